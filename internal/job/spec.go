@@ -1,0 +1,49 @@
+// Package job turns a job file into a checked plan of stages. It carries no promise to other modules.
+package job
+
+import (
+	"time"
+
+	"github.com/weir/weir/plugin"
+)
+
+// Spec is a job as its author wrote it, with variables expanded, paths resolved and defaults filled in.
+type Spec struct {
+	// File names the job file in messages.
+	File  string
+	Name  string
+	Batch time.Duration
+	Zone  *time.Location
+	Steps plugin.Steps
+}
+
+// Time is the step that makes windows follow a field.
+type Time struct {
+	Field    string         `weir:"field,main,required" doc:"The field that holds each record's time."`
+	Layout   string         `weir:"layout" doc:"A strftime pattern, or unix, unix_ms, unix_us or unix_ns. By default ISO 8601 and epoch numbers are read."`
+	Disorder *time.Duration `weir:"disorder" default:"5s" doc:"How long a window waits for records that are out of order."`
+	Idle     time.Duration  `weir:"idle" default:"1m" doc:"How long a silent input holds windows open."`
+	Keep     *time.Duration `weir:"keep" default:"1h" doc:"How long a closed window can be corrected by late records."`
+	Ahead    *time.Duration `weir:"ahead" default:"1d" doc:"A record stamped further past the clock is a dead letter."`
+}
+
+// Union is the step that merges in another stream.
+type Union struct {
+	Steps plugin.Steps `weir:"steps,inline,required" doc:"The steps of the other stream, starting with its receiver."`
+}
+
+// Fork is the step that sends a stream down several branches.
+type Fork struct {
+	Branches plugin.Branches `weir:"branches,inline,required" doc:"A name and steps for each branch."`
+}
+
+func init() {
+	for _, entry := range []plugin.Entry{
+		{Name: "time", Summary: "Makes the windows from here on follow a field, not arrival.", New: func() any { return new(Time) }},
+		{Name: "union", Summary: "Merges in another stream.", New: func() any { return new(Union) }},
+		{Name: "fork", Summary: "Sends the stream down each branch.", New: func() any { return new(Fork) }},
+	} {
+		entry.Kind = plugin.KindStructure
+		plugin.Default.Add(entry)
+	}
+}

@@ -1,0 +1,126 @@
+package plugin
+
+import (
+	"github.com/weir/weir/record"
+)
+
+// Reducer is a step that keeps state by key. It has two halves. Routers run where the records are, and turn them
+// into messages to keys. Operators own ranges of key groups, and apply those messages to state that the engine commits.
+type Reducer interface {
+	PlanReducer(p *Planner) (ReducerPlan, error)
+}
+
+// Joiner is a reducer with a second input.
+type Joiner interface {
+	Reducer
+	// SecondInput returns the steps whose output is [Planner.Second].
+	SecondInput() Steps
+}
+
+// ReducerPlan says how to run a reducer.
+type ReducerPlan struct {
+	// Reads has what the step looks at in each input.
+	Reads [2]Reads
+	// Output describes the rows that it emits.
+	Output Stream
+	// Computes spells out everything on which the meaning of the saved state depends. An edit that changes it orphans
+	// that state.
+	Computes string
+	// Parts spells out pieces of state that may be added to without harm to the others, such as aggregates.
+	// [ReducerEnv.Slots] then numbers them.
+	Parts []string
+	// Timed says that routers need the Times and Starts of blocks.
+	Timed bool
+	// Ordered asks that the messages to a key be applied in the order of their split. Routers then hold nothing back.
+	Ordered bool
+	// Serial asks for one operator that applies all messages in that order, for steps that pass records on.
+	Serial bool
+
+	// NewRouter makes a router for input 0 or 1. Each actor that feeds the step has its own.
+	NewRouter func(env *ReducerEnv, input int) Router
+	// NewOperator makes an operator over saved state, which it may read at once.
+	NewOperator func(env *ReducerEnv, state State, out Emitter) Operator
+}
+
+// ReducerEnv is what both halves of a running reducer are given.
+type ReducerEnv struct {
+	// Slots has a number for each of the plan's Parts, from 0 and without gaps, which stays with it across edits.
+	Slots []int
+	// Progress is where time stood at the last commit. It is given to operators only.
+	Progress Progress
+}
+
+// Router turns records into messages. It is used by one goroutine at a time.
+type Router interface {
+	// Route handles one block, which is never empty. Each row is used or rejected. Where the input is Identified, a
+	// replacement comes as a Removed block with the old row exactly as it came before, and then the new row.
+	Route(in *record.Block, out Shuffle)
+	// Flush sends what the router has held back in order to combine it. It is called before each commit.
+	Flush(out Shuffle)
+}
+
+// Shuffle takes a router's messages. The methods that name a row are for use during Route only.
+type Shuffle interface {
+	// Send copies a message to the operator that owns key.
+	Send(key Key, payload []byte)
+	// Reject makes a dead letter of a row.
+	Reject(row int, reason error)
+	// Horizon is the latest end of any window that an operator may have dropped by the time it gets the message.
+	Horizon() int64
+	// AppendLetter appends what [Emitter.Reject] needs to make a dead letter of the row later. It is slow.
+	AppendLetter(dst []byte, row int) []byte
+	// Order returns the place of the block's first row in its split; row i has Minor + i.
+	Order() Order
+}
+
+// Order places a record among those of its split: by Major, then by Minor. It keeps growing across restarts.
+type Order struct{ Major, Minor uint64 }
+
+// Message is what a router sent. It is valid during [Operator.Apply].
+type Message struct {
+	Key     Key
+	Payload []byte
+}
+
+// Operator applies messages to state. It is used by one goroutine at a time. Whatever it keeps outside [State] it
+// must be able to work out again from there.
+type Operator interface {
+	// Apply handles messages from one input. Those from one router to one key come in the order sent.
+	Apply(input int, messages []Message)
+	// Advance is called once all of a batch's messages are applied. It emits what is due, and drops what has expired.
+	// With nothing due, its cost must not grow with the size of the state.
+	Advance(p Progress)
+	// Rows emits every current row and changes nothing: those that it has emitted and not dropped and, if open is
+	// set, those of open windows too.
+	Rows(open bool)
+	// Floor returns a time below which no row that it has emitted will be replaced or removed.
+	Floor() int64
+}
+
+// Progress says where time stands at the end of a batch. Times are Unix nanoseconds, and none of them goes back.
+type Progress struct {
+	// Now is the arrival time.
+	Now int64
+	// Watermark closes the windows that end at or before it, on the clock that the step's input follows.
+	Watermark int64
+	// Horizon allows closed windows that end at or before it to be dropped, if MayDrop, once they have gone the
+	// input's Keep without a change.
+	Horizon int64
+	// MayDrop is false while input is unread or unreachable.
+	MayDrop bool
+	// Drain says that the input has ended for this run: open windows are emitted too, and stay open.
+	Drain bool
+}
+
+// Emitter takes an operator's output.
+type Emitter interface {
+	// Emit passes rows on, and returns when the block's memory can be used again. Blocks have the Times, Starts and IDs
+	// that the plan's Output promises. An identity is emitted at most once in a batch, always with the same time, and
+	// begins with the [Key.Group] of the state that it comes from, as one byte. A Removed block needs only IDs and
+	// Times, and removing a row that was never emitted does no harm.
+	Emit(block *record.Block)
+	// Reject makes a dead letter from what [Shuffle.AppendLetter] gave.
+	Reject(letter []byte, reason error)
+	// Filtered counts records that were dropped on purpose.
+	Filtered(records int)
+}

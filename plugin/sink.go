@@ -1,0 +1,92 @@
+package plugin
+
+import (
+	"context"
+	"io"
+	"log/slog"
+
+	"github.com/weir/weir/record"
+)
+
+// Sink is a step that writes rows out of a job.
+type Sink interface {
+	PlanSink(p *Planner) (SinkPlan, error)
+}
+
+// Promise is what a sink's destination holds after a crash.
+type Promise string
+
+// The promises.
+const (
+	ExactlyOnce Promise = "exactly once"
+	// AtLeastOnce means that the last batch may be repeated.
+	AtLeastOnce Promise = "at least once"
+)
+
+// SinkPlan says how to run a sink.
+type SinkPlan struct {
+	// Destination says where rows go, without secrets. With the step's name, it is what the sink is known by.
+	Destination string
+	Promise     Promise
+	// Table says that the destination holds one row per identity.
+	Table bool
+	// Required names fields that the sink's options refer to.
+	Required []string
+
+	// Open makes a writer. After an error that is not [Fatal], here or from the writer, the engine shows it in the
+	// job's status, closes the writer, waits, opens another, and delivers again all that is not durable.
+	Open func(ctx context.Context, env *SinkEnv) (Writer, error)
+}
+
+// SinkEnv is what a running sink is given.
+type SinkEnv struct {
+	Log *slog.Logger
+	// Stdout is the job's standard output. Each Write to it is kept apart from those of other sinks.
+	Stdout io.Writer
+	// Instance names this sink in this life of the job's state. It has only letters and digits.
+	Instance string
+	// Note is what was last given to Commit, or nil.
+	Note []byte
+	// Commit durably records that deliveries up to sequence need not come again, together with a note. It is for sinks
+	// that finish a write in two steps, and may be called during Open and Write.
+	Commit func(ctx context.Context, sequence uint64, note []byte) error
+}
+
+// Writer writes committed rows. Its methods are never called at the same time.
+type Writer interface {
+	Write(ctx context.Context, d *Delivery) (Receipt, error)
+	// Close frees what the writer holds. What was not called durable will be delivered again.
+	Close() error
+}
+
+// Delivery is a part of a batch, of about a megabyte at most. It is valid during [Writer.Write].
+type Delivery struct {
+	// Sequence grows with each delivery that has rows. A sequence that comes again has the same rows. A new instance
+	// starts at the clock's Unix time in microseconds, so it is above any earlier one's and can serve as a version.
+	// A delivery with no rows repeats the last sequence.
+	Sequence uint64
+	// Blocks holds the rows in order. Within a batch, removals come first, and no identity comes twice. Every block
+	// has Times unless its rows are running totals.
+	Blocks []*record.Block
+	// Time is the end of the batch, in Unix nanoseconds.
+	Time int64
+	// EndsBatch says that this is the batch's last delivery. A batch with no rows is one such delivery, which is left
+	// out while the sink is behind.
+	EndsBatch bool
+	// Flush asks that everything so far be made durable now, because the job is stopping or its outbox is full.
+	Flush bool
+}
+
+// Receipt is a writer's answer to a delivery.
+type Receipt struct {
+	// Durable is the highest sequence up to which nothing need come again.
+	Durable uint64
+	// Refused lists rows that the destination can never take. Each becomes a dead letter.
+	Refused []RefusedRow
+}
+
+// RefusedRow is a row of a delivery that was not written.
+type RefusedRow struct {
+	Block, Row int
+	Reason     error
+}

@@ -1,0 +1,113 @@
+// Package plugin holds the interfaces that steps and formats implement, and their registry. Built-in steps use
+// nothing else.
+//
+// A step is a pointer to a struct whose fields are its options (see [Option]) and which is a [Receiver], a
+// [Transform], a [Reducer] or a [Sink]. Its Plan method checks the options against the place where the step stands,
+// has no side effects, and returns what the engine needs to run it.
+package plugin
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Step is one step of a job, with its options filled in.
+type Step struct {
+	// Name is the name under which the step is registered.
+	Name string
+	// Options is a pointer to the step's struct.
+	Options any
+	// ID, if set, names the step's saved state, which otherwise goes by what the step computes.
+	ID string
+	// Line is where the step stands in its job file, and OptionLines where its options do. Both may be empty.
+	Line        int
+	OptionLines map[string]int
+}
+
+// Steps is a chain of steps. An option of this type holds further steps, the first of which receives.
+type Steps []Step
+
+// Planner tells a step where it stands.
+type Planner struct {
+	Job   string
+	Zone  *time.Location
+	Batch time.Duration
+	// Once says that the job runs as a batch job, in which no row is ever replaced or removed.
+	Once bool
+	// Input is what the step gets. It is empty for a receiver.
+	Input Stream
+	// Second is what the steps named by [Joiner.SecondInput] give.
+	Second Stream
+	// Registry has the formats and steps of this binary.
+	Registry *Registry
+}
+
+// TimeKind says which clock a stream's rows follow.
+type TimeKind uint8
+
+// The clocks.
+const (
+	// ArrivalTime is the start of the batch in which a record was read.
+	ArrivalTime TimeKind = iota
+	// EventTime comes from a `time` step.
+	EventTime
+	// NoTime is that of running totals, which belong to no instant.
+	NoTime
+	// MixedTime is that of a union of streams that follow different kinds of clock.
+	MixedTime
+)
+
+// Stream describes the records between two steps.
+type Stream struct {
+	// Fields lists the fields in order where the plan knows them all, and is nil where the input decides.
+	Fields []string
+	Time   TimeKind
+	// Keep is how long a closed event-time window stays open to correction.
+	Keep time.Duration
+	// Identified says that rows have IDs, so that a later row may replace an earlier one. After a union with plain
+	// records, only some do.
+	Identified bool
+	// By names the fields that, with the window, made up the rows' identity when a reducer gave it. They may have been
+	// selected away since.
+	By []string
+	// Windowed says that every row belongs to a window: blocks have Starts.
+	Windowed bool
+	// Removes says that rows may be withdrawn.
+	Removes bool
+}
+
+// Reads names the input fields that a step looks at, so that no others need be decoded. The zero value means all.
+type Reads struct {
+	// Only says that the step looks at no fields but those below.
+	Only bool
+	// Required fields are reported to the user if no record has them.
+	Required []string
+	// Optional fields are expected to be missing at times.
+	Optional []string
+}
+
+// OptionError is a problem with one option, which is then reported at that option's line. A Plan method returns
+// several problems with [errors.Join].
+type OptionError struct {
+	Option string
+	Err    error
+}
+
+func (e *OptionError) Error() string { return e.Option + ": " + e.Err.Error() }
+func (e *OptionError) Unwrap() error { return e.Err }
+
+// BadOption returns an [OptionError] with a formatted cause.
+func BadOption(option, format string, args ...any) error {
+	return &OptionError{option, fmt.Errorf(format, args...)}
+}
+
+type fatalError struct{ error }
+
+func (e fatalError) Unwrap() error { return e.error }
+
+// Fatal marks err as one that trying again cannot mend. The job then fails with it, keeping its state.
+func Fatal(err error) error { return fatalError{err} }
+
+// IsFatal reports whether [Fatal] marked err.
+func IsFatal(err error) bool { return errors.As(err, new(fatalError)) }
