@@ -1,0 +1,138 @@
+package plugin
+
+import (
+	"io"
+	"time"
+
+	"github.com/weir/weir/record"
+)
+
+// Format turns bytes into records, records into bytes, or both. It sees only UTF-8.
+type Format struct {
+	Name string
+	// Extension ends the names of files that are written in it, without the dot.
+	Extension string
+	// PlanReading checks the options. It is nil for a format that cannot be read.
+	PlanReading func(p *Planner, options ReadOptions) (Decoding, error)
+	// PlanWriting checks the options against p.Input. It is nil for a format that cannot be written.
+	PlanWriting func(p *Planner, options WriteOptions) (newEncoder func() Encoder, err error)
+}
+
+// Projection names the fields that a job looks at.
+type Projection struct {
+	// All asks for every field of each record, in its own order.
+	All bool
+	// Fields are the top-level fields that the job names. Unless All is set, a decoder may leave out any other, and
+	// may give a column of missing values for one that a record lacks.
+	Fields []string
+}
+
+// Decoding is a format with its options for reading.
+type Decoding struct {
+	// Fields lists the fields of every record, or is nil where the input decides.
+	Fields []string
+	// Headed says that a header in the input fixes the fields, so that one which it lacks will not turn up later.
+	Headed bool
+	// NewFramer makes a framer that goes on from a saved state, which is nil at the start of a split.
+	NewFramer func(projection Projection, saved []byte) Framer
+	// NewDecoder makes a decoder. Each mapper has its own.
+	NewDecoder func(projection Projection) Decoder
+}
+
+// Framer finds where records end in one split.
+type Framer interface {
+	// Frame looks at the unread bytes, of which there may be more later unless final is set. It returns how many to
+	// skip, such as a header, and how many after those are whole records of one dialect. If both are 0, it is called
+	// again with the same bytes and more. An error means that the split cannot be read in this format.
+	Frame(data []byte, final bool) (skip, records int, err error)
+	// Dialect returns what a decoder needs for the records just framed. The bytes are never changed.
+	Dialect() []byte
+	// Save returns the state from which a new framer goes on after them.
+	Save() []byte
+}
+
+// Decoder turns a chunk's bytes into blocks. It is used by one goroutine at a time.
+type Decoder interface {
+	// Start begins on whole records, which blocks may then refer to. It leaves data unchanged.
+	Start(data, dialect []byte)
+	// Next returns the next records, or nil at the end. The block is valid until the next call. For each record that
+	// it cannot read, it calls reject with the number of lines before it in data, and its bytes.
+	Next(reject func(line int, raw []byte, reason error)) *record.Block
+	// Record returns a row of the last block as an object with all its fields, and the number of lines before it in
+	// data. Asking for every row in order costs no more than decoding them all.
+	Record(row int) (whole record.Value, line int)
+}
+
+// Encoder turns blocks into the bytes of one file or stream.
+type Encoder interface {
+	// Append appends a block, after whatever starts the file if this is the first. It calls reject for each row that
+	// the format cannot hold.
+	Append(dst []byte, block *record.Block, reject func(row int, reason error)) []byte
+}
+
+// ReadOptions are embedded by receivers that read bytes.
+type ReadOptions struct {
+	Format    string   `weir:"format" default:"lines" doc:"How the bytes hold records."`
+	Encoding  string   `weir:"encoding" doc:"The text encoding, as a WHATWG label such as gbk; UTF-8 by default. A byte-order mark wins."`
+	MaxRecord Size     `weir:"max_record" default:"16MiB" doc:"A longer record is a dead letter."`
+	Columns   []string `weir:"columns" doc:"The names of the fields, for csv or tsv with no header."`
+	Separator string   `weir:"separator" doc:"What stands between cells, where it cannot be told from the input."`
+	Decimal   string   `weir:"decimal" oneof:"point,comma" doc:"The decimal mark in cells, where it cannot be told from the input."`
+}
+
+// WriteOptions are embedded by sinks that write bytes.
+type WriteOptions struct {
+	Format    string   `weir:"format" default:"json" doc:"How rows are written."`
+	Encoding  string   `weir:"encoding" doc:"The text encoding, as a WHATWG label such as gbk; UTF-8 by default."`
+	Header    *bool    `weir:"header" default:"true" doc:"Whether csv and tsv start with the names of the fields."`
+	Columns   []string `weir:"columns" doc:"The columns of csv or tsv, where records differ in their fields."`
+	Separator string   `weir:"separator" doc:"What stands between the cells of csv."`
+}
+
+// Reading is how a receiver's bytes become records.
+type Reading struct {
+	Decoding
+	Options ReadOptions
+	// Meta names the fields that the receiver adds to each record through [Chunk.Meta].
+	Meta []string
+}
+
+// Plan checks the options.
+func (o ReadOptions) Plan(p *Planner) (*Reading, error) { panic("unwritten") }
+
+// NewCutter returns a cutter for one split. saved is nil at the start of the split, and otherwise the state that
+// [Cutter.Position] gave, with r standing at the offset that it gave.
+func (r *Reading) NewCutter(projection Projection, offset int64, saved []byte) (*Cutter, error) {
+	panic("unwritten")
+}
+
+// Cutter turns the bytes of one split into chunks of whole records in UTF-8.
+type Cutter struct{ _ time.Time }
+
+// Cut reads from r until it has whole records or something to refuse, sets chunk's Data, Dialect, Line and Refused,
+// and returns nil. It does not read again once it has something, so it suits a socket as well as a file. When r gives
+// an error, [io.EOF] included, and nothing is whole, Cut returns that error; it may be called again when r has more.
+func (c *Cutter) Cut(r io.Reader, chunk *Chunk) error { panic("unwritten") }
+
+// Pending reports whether bytes were read that are not yet part of any chunk.
+func (c *Cutter) Pending() bool { panic("unwritten") }
+
+// Finish takes the pending bytes as the last record, and fills chunk with it. It returns [io.EOF] once none are left.
+// Cut may still follow, for a file that grows after all.
+func (c *Cutter) Finish(chunk *Chunk) error { panic("unwritten") }
+
+// Abandon refuses the pending bytes, which were cut off, into chunk.
+func (c *Cutter) Abandon(chunk *Chunk, reason string) { panic("unwritten") }
+
+// Position returns where a new cutter goes on after the last chunk: an offset in the split's own bytes, and a state.
+func (c *Cutter) Position() (offset int64, saved []byte) { panic("unwritten") }
+
+// Writing is how a sink's rows become bytes.
+type Writing struct {
+	Extension string
+	// NewEncoder makes the encoder for one file or stream, in the chosen text encoding.
+	NewEncoder func() Encoder
+}
+
+// Plan checks the options.
+func (o WriteOptions) Plan(p *Planner) (*Writing, error) { panic("unwritten") }
