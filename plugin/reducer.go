@@ -29,8 +29,10 @@ type ReducerPlan struct {
 	// Parts spells out pieces of state that may be added to without harm to the others, such as aggregates.
 	// [ReducerEnv.Slots] then numbers them.
 	Parts []string
-	// Timed says that routers need the Times and Starts of blocks.
-	Timed bool
+	// Clock is what the Times of a router's blocks, and the operator's watermark, go by. With ArrivalTime, rows that
+	// have an event time get their arrival time in its place. With NoTime, blocks may have no Times. With MixedTime,
+	// they keep whatever Times they have, and the watermark is that of arrival.
+	Clock TimeKind
 	// Ordered asks that the messages to a key be applied in the order of their split. Routers then hold nothing back.
 	Ordered bool
 	// Serial asks for one operator that applies all messages in that order, for steps that pass records on.
@@ -46,7 +48,9 @@ type ReducerPlan struct {
 type ReducerEnv struct {
 	// Slots has a number for each of the plan's Parts, from 0 and without gaps, which stays with it across edits.
 	Slots []int
-	// Progress is where time stood at the last commit. It is given to operators only.
+	// Memory is roughly how many bytes a router may hold back.
+	Memory int64
+	// Progress has the present arrival time, and the watermark and horizon of the last commit. It is for operators.
 	Progress Progress
 }
 
@@ -93,7 +97,8 @@ type Operator interface {
 	// Rows emits every current row and changes nothing: those that it has emitted and not dropped and, if open is
 	// set, those of open windows too.
 	Rows(open bool)
-	// Floor returns a time below which no row that it has emitted will be replaced or removed.
+	// Floor returns a time below which no row that it has emitted will be replaced or removed. An operator that calls
+	// [Emitter.Forget] for each row may return math.MinInt64.
 	Floor() int64
 }
 
@@ -119,6 +124,8 @@ type Emitter interface {
 	// begins with the [Key.Group] of the state that it comes from, as one byte. A Removed block needs only IDs and
 	// Times, and removing a row that was never emitted does no harm.
 	Emit(block *record.Block)
+	// Forget says that an emitted row will not be replaced or removed any more.
+	Forget(id string, time int64)
 	// Reject makes a dead letter from what [Shuffle.AppendLetter] gave.
 	Reject(letter []byte, reason error)
 	// Filtered counts records that were dropped on purpose.

@@ -1,0 +1,234 @@
+// Package state holds an operator's keyed tables: flat in memory, paged out to stay within a budget, and written to a
+// log of changes for each commit. It does no I/O of its own, and carries no promise to other modules.
+package state
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/weir/weir/plugin"
+)
+
+// Groups is a range of key groups, [From, To).
+type Groups struct{ From, To int }
+
+// AllGroups is the range of a lone operator.
+var AllGroups = Groups{0, plugin.KeyGroups}
+
+// Has reports whether a key group is in the range.
+func (g Groups) Has(group uint8) bool { return g.From <= int(group) && int(group) < g.To }
+
+// Overlaps reports whether two ranges share a group.
+func (g Groups) Overlaps(other Groups) bool { return g.From < other.To && other.From < g.To }
+
+// Extent is where a spilled page lies.
+type Extent struct{ Offset, Len int64 }
+
+// Spill is scratch space for pages. Nothing in it need survive the process. Tables have no way to return an error, so
+// they panic with one from here, and the job restarts from its last commit.
+type Spill interface {
+	Write(page []byte) (Extent, error)
+	Read(extent Extent) ([]byte, error)
+	Free(extent Extent)
+}
+
+// Config sets up a State. Its zero value is one that owns every key, stays in memory and logs nothing.
+type Config struct {
+	Groups Groups
+	// Budget is the memory above which pages go to Spill.
+	Budget int64
+	Spill  Spill
+	// Log is given each piece of the log in order, and must not keep it.
+	Log func(piece []byte)
+}
+
+// State implements [plugin.State]. It is used by one goroutine at a time.
+type State struct {
+	config  Config
+	tables  map[plugin.TableID]*table
+	pending []*table // changed since the last Commit
+	log     logWriter
+	now     int64
+
+	clock      uint64 // counts changes in the pages' memory, to tell which were used last
+	resident   int64
+	spilled    int // pages that are only in the spill
+	live       int64
+	prefetched uint64 // keeps the compiler from dropping Prefetch's loads
+}
+
+// New returns an empty state.
+func New(config Config) *State {
+	if config.Groups == (Groups{}) {
+		config.Groups = AllGroups
+	}
+	if config.Spill == nil {
+		config.Budget = math.MaxInt64
+	}
+	return &State{config: config, tables: map[plugin.TableID]*table{}, log: logWriter{write: config.Log}}
+}
+
+// tableOverhead is about what a table takes in the log beyond its entries.
+const tableOverhead = 32
+
+// Table implements [plugin.State].
+func (s *State) Table(id plugin.TableID) plugin.Table { return s.table(id) }
+
+func (s *State) table(id plugin.TableID) *table {
+	t := s.tables[id]
+	if t == nil {
+		t = &table{state: s, id: id, changed: s.now}
+		t.directory = []*page{{table: t, slots: make([]uint64, leastSlots)}}
+		s.tables[id] = t
+		t.resize(tableOverhead)
+		s.enlist(t)
+	}
+	return t
+}
+
+func (s *State) enlist(t *table) {
+	t.pending = true
+	s.pending = append(s.pending, t)
+}
+
+// Find implements [plugin.State].
+func (s *State) Find(id plugin.TableID) plugin.Table {
+	if t := s.tables[id]; t != nil {
+		return t
+	}
+	return nil
+}
+
+// Tables implements [plugin.State].
+func (s *State) Tables(name string) []plugin.TableID {
+	return slices.DeleteFunc(s.AllTables(), func(id plugin.TableID) bool { return id.Name != name })
+}
+
+// AllTables lists the tables by End, then Start.
+func (s *State) AllTables() []plugin.TableID {
+	ids := make([]plugin.TableID, 0, len(s.tables))
+	for id := range s.tables {
+		ids = append(ids, id)
+	}
+	slices.SortFunc(ids, func(a, b plugin.TableID) int {
+		return cmp.Or(cmp.Compare(a.End, b.End), cmp.Compare(a.Start, b.Start), cmp.Compare(a.Name, b.Name))
+	})
+	return ids
+}
+
+// Drop implements [plugin.State].
+func (s *State) Drop(id plugin.TableID) {
+	t := s.tables[id]
+	if t == nil {
+		return
+	}
+	if t.logged {
+		s.log.drop(t)
+	}
+	for p := range t.pages() {
+		if p.slots == nil {
+			s.spilled--
+		}
+		if p.spill.Len > 0 {
+			s.freeSpilled(p)
+		}
+		s.resident -= p.charged
+	}
+	s.live -= t.live
+	t.directory = nil
+	delete(s.tables, id)
+}
+
+// Owns implements [plugin.State].
+func (s *State) Owns(key plugin.Key) bool { return s.config.Groups.Has(key.Group()) }
+
+// Now implements [plugin.State].
+func (s *State) Now() int64 { return s.now }
+
+// SetNow sets the arrival time.
+func (s *State) SetNow(now int64) { s.now = now }
+
+// LiveBytes is about the size of a snapshot.
+func (s *State) LiveBytes() int64 { return s.live }
+
+// Entries counts the entries of all tables.
+func (s *State) Entries() (n int64) {
+	for _, t := range s.tables {
+		n += int64(t.count)
+	}
+	return n
+}
+
+// Paging reports whether some of the state is out of memory, so that it pays to visit keys in order of hash.
+func (s *State) Paging() bool { return s.spilled > 0 }
+
+func (s *State) use(p *page) {
+	p.used = s.clock
+	if p.slots == nil {
+		s.load(p)
+	}
+}
+
+func (s *State) load(p *page) {
+	arena, err := s.config.Spill.Read(p.spill)
+	if err != nil {
+		panic(err)
+	}
+	if p.staleMarks {
+		s.freeSpilled(p)
+	}
+	p.arena = arena
+	p.index(p.count)
+	s.spilled--
+	s.charge(p)
+}
+
+func (s *State) freeSpilled(p *page) {
+	s.config.Spill.Free(p.spill)
+	p.spill = Extent{}
+}
+
+// charge counts a page's memory anew, and evicts other pages if that breaks the budget.
+func (s *State) charge(p *page) {
+	growth := p.memory() - p.charged
+	if growth == 0 {
+		return
+	}
+	p.charged += growth
+	s.resident += growth
+	s.clock++
+	if s.resident > s.config.Budget {
+		p.pins++
+		s.evictColdest()
+		p.pins--
+	}
+}
+
+// evictColdest frees an eighth of the budget, so that its search is rare.
+func (s *State) evictColdest() {
+	var pages []*page
+	for _, t := range s.tables {
+		for p := range t.pages() {
+			if len(p.arena) > 0 && p.pins == 0 {
+				pages = append(pages, p)
+			}
+		}
+	}
+	slices.SortFunc(pages, func(a, b *page) int { return cmp.Compare(a.used, b.used) })
+	for _, p := range pages {
+		if s.resident <= s.config.Budget-s.config.Budget/8 {
+			return
+		}
+		s.log.page(p)
+		if p.spill.Len == 0 {
+			var err error
+			if p.spill, err = s.config.Spill.Write(p.arena); err != nil {
+				panic(err)
+			}
+		}
+		s.resident -= p.charged
+		s.spilled++
+		p.arena, p.slots, p.dirty, p.marked, p.charged = nil, nil, nil, nil, 0
+	}
+}

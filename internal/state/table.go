@@ -1,0 +1,293 @@
+package state
+
+import (
+	"encoding/binary"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/weir/weir/plugin"
+)
+
+// table is an extendible hash table: a page that fills up splits in two by the next bit of the hash, so that growing
+// never copies more than a page, and each page can leave memory alone.
+type table struct {
+	state     *State
+	id        plugin.TableID
+	depth     uint8
+	directory []*page // by the first depth bits of the hash
+	count     int
+	live      int64 // bytes that a snapshot of it takes
+	changed   int64
+
+	pending     bool           // it is in the state's list of tables to log
+	logged      bool           // the log knows of it
+	loggedMarks bool           // the log holds marks for it
+	loggedLen   map[string]int // for entries that were only appended to, how much of the value the log holds
+}
+
+// entryOverhead is about what an entry takes in the log beyond its key and value.
+const entryOverhead = 4
+
+func (t *table) page(hash uint32) *page {
+	p := t.directory[uint64(hash)>>(32-t.depth)]
+	t.state.use(p)
+	return p
+}
+
+func (t *table) Len() int       { return t.count }
+func (t *table) Changed() int64 { return t.changed }
+
+func (t *table) Get(key plugin.Key) ([]byte, bool) {
+	p := t.page(key.Hash)
+	if _, where := p.find(key); where != 0 {
+		return p.at(where).value(), true
+	}
+	return nil, false
+}
+
+func (t *table) Put(key plugin.Key, value []byte)   { t.write(key, value, false, flagDirty) }
+func (t *table) Append(key plugin.Key, tail []byte) { t.write(key, tail, true, flagDirty) }
+
+// write sets a value or adds to it, and sets flags.
+func (t *table) write(key plugin.Key, data []byte, appending bool, flags uint32) {
+	p := t.page(key.Hash)
+	t.touch(p)
+	t.changed = t.state.now
+	slot, where := p.find(key)
+	if where == 0 {
+		p.add(slot, key, flags, nil, data)
+		p.count++
+		t.count++
+		t.resize(len(key.Text) + len(data) + entryOverhead)
+		t.tidy(p)
+		return
+	}
+	e := p.at(where)
+	var head []byte
+	if appending {
+		head = e.value()
+		if flags&flagDirty != 0 {
+			t.noteLoggedLen(e)
+		}
+	} else if len(t.loggedLen) > 0 {
+		delete(t.loggedLen, key.Text)
+	}
+	t.resize(len(head) + len(data) - e.valueLen())
+	if sizeClass(headerBytes+len(key.Text)+len(head)+len(data)) != e.size() {
+		flags |= e.flags()
+		p.kill(e)
+		p.add(slot, key, flags, head, data)
+		t.tidy(p)
+		return
+	}
+	binary.LittleEndian.PutUint32(e[8:], uint32(len(head)+len(data)))
+	copy(e.value()[len(head):], data)
+	p.list(where, flags&^e.flags())
+	e.set(flags)
+}
+
+// noteLoggedLen spares a long entry that is about to get dirty from being logged whole.
+func (t *table) noteLoggedLen(e entry) {
+	const worthNoting = 256
+	if e.valueLen() >= worthNoting && !e.has(flagDirty) {
+		if t.loggedLen == nil {
+			t.loggedLen = map[string]int{}
+		}
+		t.loggedLen[strings.Clone(e.text())] = e.valueLen()
+	}
+}
+
+func (t *table) resize(bytes int) {
+	t.live += int64(bytes)
+	t.state.live += int64(bytes)
+}
+
+// touch comes before any change to a page.
+func (t *table) touch(p *page) {
+	if p.spill.Len > 0 {
+		t.state.freeSpilled(p)
+	}
+	if !t.pending {
+		t.state.enlist(t)
+	}
+}
+
+func (t *table) Delete(key plugin.Key) {
+	p := t.page(key.Hash)
+	slot, where := p.find(key)
+	if where == 0 {
+		return
+	}
+	t.touch(p)
+	t.changed = t.state.now
+	e := p.at(where)
+	if e.has(flagLogged) {
+		t.state.log.delete(t, key)
+	}
+	delete(t.loggedLen, key.Text)
+	t.resize(-len(key.Text) - e.valueLen() - entryOverhead)
+	p.kill(e)
+	p.vacate(slot)
+	p.count--
+	t.count--
+	t.tidy(p)
+}
+
+// tidy splits, compacts or grows a page that needs it, and keeps the state within its budget.
+func (t *table) tidy(p *page) {
+	const leastWaste, leastToSplit = 1 << 10, 64
+	full := p.crowded() && len(p.slots) >= mostSlots || len(p.arena)-p.waste > mostArena && p.count >= leastToSplit
+	switch {
+	case p.pins > 0:
+	case full && p.depth < mostDepth:
+		t.split(p)
+	case p.waste > max(leastWaste, len(p.arena)/2):
+		p.refill(p.arena, 0, 0)
+	case p.crowded():
+		p.index(p.count)
+	}
+	t.state.charge(p)
+}
+
+func (t *table) split(p *page) {
+	if p.depth == t.depth {
+		doubled := make([]*page, 2*len(t.directory))
+		for i := range doubled {
+			doubled[i] = t.directory[i/2]
+		}
+		t.directory, t.depth = doubled, t.depth+1
+	}
+	p.depth++
+	upper := &page{table: t, depth: p.depth, used: p.used}
+	half := 1 << (t.depth - p.depth)
+	first := int(uint64(entry(p.arena).hash())>>(32-t.depth)) &^ (2*half - 1)
+	for i := range half {
+		t.directory[first+half+i] = upper
+	}
+	arena, bit := p.arena, uint32(1)<<(32-p.depth)
+	upper.refill(arena, bit, bit)
+	p.refill(arena, bit, 0)
+	p.pins++
+	t.state.charge(upper)
+	p.pins--
+}
+
+// pages loops over the pages in order of hash, spilled ones too.
+func (t *table) pages() iter.Seq[*page] {
+	return func(yield func(*page) bool) {
+		for hash := uint64(0); hash < 1<<32; {
+			p := t.directory[hash>>(32-t.depth)]
+			hash += 1 << (32 - p.depth)
+			if !yield(p) {
+				return
+			}
+		}
+	}
+}
+
+// visit runs loop with the page in memory, where its entries keep their places.
+func (t *table) visit(p *page, loop func() bool) bool {
+	t.state.use(p)
+	p.pins++
+	more := loop()
+	p.pins--
+	t.tidy(p)
+	return more
+}
+
+func (t *table) entries() iter.Seq[entry] {
+	return func(yield func(entry) bool) {
+		for p := range t.pages() {
+			if p.count > 0 && !t.visit(p, func() bool {
+				for offset, end := 0, len(p.arena); offset < end; {
+					e := entry(p.arena[offset:])
+					offset += e.size()
+					if !e.has(flagDead) && !yield(e) {
+						return false
+					}
+				}
+				return true
+			}) {
+				return
+			}
+		}
+	}
+}
+
+func (t *table) All() iter.Seq2[plugin.Key, []byte] {
+	return func(yield func(plugin.Key, []byte) bool) {
+		for e := range t.entries() {
+			if !yield(e.key(), e.value()) {
+				return
+			}
+		}
+	}
+}
+
+func (t *table) Mark(key plugin.Key) {
+	p := t.page(key.Hash)
+	_, where := p.find(key)
+	if e := p.at(where); !e.has(flagMarked) {
+		t.touch(p)
+		t.noteLoggedLen(e)
+		p.list(where, (flagMarked|flagDirty)&^e.flags())
+		e.set(flagMarked | flagDirty)
+	}
+}
+
+func (t *table) Marked() iter.Seq2[plugin.Key, []byte] {
+	return func(yield func(plugin.Key, []byte) bool) {
+		for p := range t.pages() {
+			if p.hasMarks && !t.visit(p, func() bool {
+				for _, where := range slices.Clip(p.marked) {
+					if e := p.at(where); !e.has(flagDead) && !yield(e.key(), e.value()) {
+						return false
+					}
+				}
+				return true
+			}) {
+				return
+			}
+		}
+	}
+}
+
+func (t *table) Unmark() {
+	for p := range t.pages() {
+		if !p.hasMarks {
+			continue
+		}
+		for _, where := range p.marked {
+			p.at(where).unset(flagMarked)
+		}
+		p.marked, p.hasMarks, p.staleMarks = p.marked[:0], false, p.slots == nil
+		if p.slots != nil && p.spill.Len > 0 {
+			t.state.freeSpilled(p)
+		}
+	}
+	if t.loggedMarks {
+		t.state.log.unmark(t)
+		t.loggedMarks = false
+	}
+}
+
+// Prefetch relies on the processor overlapping loads that do not depend on each other: first the slots, then the entries.
+func (t *table) Prefetch(messages []plugin.Message) {
+	var sum uint64
+	for i := range messages {
+		hash := messages[i].Key.Hash
+		if p := t.directory[uint64(hash)>>(32-t.depth)]; p.slots != nil {
+			sum += p.slots[int(hash)&(len(p.slots)-1)]
+		}
+	}
+	for i := range messages {
+		hash := messages[i].Key.Hash
+		if p := t.directory[uint64(hash)>>(32-t.depth)]; p.slots != nil {
+			if where := p.candidate(hash); where != 0 {
+				sum += uint64(p.at(where)[headerBytes])
+			}
+		}
+	}
+	t.state.prefetched = sum
+}
