@@ -1,0 +1,298 @@
+package sinks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+)
+
+// engine stands in for the job's saved state.
+type engine struct {
+	instance string
+	sequence uint64
+	note     []byte
+	// before and after run on each side of a commit, and their error is its result.
+	before, after func() error
+}
+
+func (e *engine) env() *plugin.SinkEnv {
+	return &plugin.SinkEnv{Instance: e.instance, Note: e.note, Commit: func(_ context.Context, sequence uint64, note []byte) error {
+		if e.before != nil {
+			if err := e.before(); err != nil {
+				return err
+			}
+		}
+		e.sequence, e.note = sequence, note
+		if e.after != nil {
+			return e.after()
+		}
+		return nil
+	}}
+}
+
+func filesIn(path, format string, roll time.Duration) *Files {
+	return &Files{Path: path, Roll: &roll, WriteOptions: plugin.WriteOptions{Format: format, Header: new(true)}}
+}
+
+func numbered(sequence uint64) plugin.Delivery {
+	return plugin.Delivery{Sequence: sequence, EndsBatch: true, Blocks: blocksOf(fmt.Sprintf(`{"n":%d}`, sequence))}
+}
+
+// contents returns the visible files under dir, and the number of hidden ones.
+func contents(t testing.TB, dir string) (visible map[string]string, hidden int) {
+	t.Helper()
+	visible = map[string]string{}
+	expect(t, fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		if entry.Name()[0] == '.' {
+			hidden++
+			return nil
+		}
+		data, err := os.ReadFile(filepath.Join(dir, path))
+		visible[path] = string(data)
+		return err
+	}), nil)
+	return visible, hidden
+}
+
+func expectFiles(t testing.TB, dir string, want map[string]string) {
+	t.Helper()
+	got, _ := contents(t, dir)
+	expect(t, got, want)
+}
+
+func TestFilesAreShownAfterRollEachWithAHeader(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "a", "b")
+	synctest.Test(t, func(t *testing.T) {
+		w := open(t, filesIn(dir, "csv", time.Minute), new(engine).env())
+		deliver(t, w, plugin.Delivery{EndsBatch: true}, 0)
+		time.Sleep(time.Hour)
+		deliver(t, w, numbered(1), 0)
+		time.Sleep(58 * time.Second)
+		deliver(t, w, numbered(2), 0)
+		expectFiles(t, dir, nil)
+		time.Sleep(time.Second)
+		deliver(t, w, plugin.Delivery{Sequence: 2, EndsBatch: true}, 2)
+		deliver(t, w, numbered(3), 2)
+		deliver(t, w, plugin.Delivery{Sequence: 3, Flush: true}, 3)
+		deliver(t, w, plugin.Delivery{Sequence: 3, Flush: true, EndsBatch: true}, 3)
+	})
+	expectFiles(t, dir, map[string]string{"part-0000000001.csv": "n\n1\n2\n", "part-0000000002.csv": "n\n3\n"})
+}
+
+func TestFilesEndWithTheBatchOrAtTheirSize(t *testing.T) {
+	dir := t.TempDir()
+	w := open(t, filesIn(dir, "lines", 0), new(engine).env())
+	w.(*filesWriter).rollBytes = 10
+	deliver(t, w, plugin.Delivery{Sequence: 1, Blocks: blocksOf(`{"w":"a"}`)}, 0)
+	deliver(t, w, numbered(2), 2)
+	deliver(t, w, plugin.Delivery{Sequence: 3, Blocks: blocksOf(`{"w":"0123456789"}`)}, 3)
+	got, _ := contents(t, dir)
+	expect(t, slices.Sorted(maps.Values(got)), []string{"0123456789\n", "a\n2\n"})
+}
+
+func TestPartNumbersOnlyGrow(t *testing.T) {
+	dir, e := t.TempDir(), new(engine)
+	expect(t, os.WriteFile(filepath.Join(dir, "part-00041-spark.csv"), nil, 0o600), nil)
+	deliver(t, open(t, filesIn(dir, "csv", 0), e.env()), numbered(1), 1)
+	expectFiles(t, dir, map[string]string{"part-00041-spark.csv": "", "part-0000000042.csv": "n\n1\n"})
+	expect(t, os.RemoveAll(dir), nil)
+	w := open(t, filesIn(dir, "csv", 0), e.env())
+	deliver(t, w, numbered(1), 1)
+	deliver(t, w, numbered(2), 2)
+	expectFiles(t, dir, map[string]string{"part-0000000043.csv": "n\n2\n"})
+}
+
+func TestANameTakenAtTheLastMomentIsLeftAlone(t *testing.T) {
+	dir, e := t.TempDir(), new(engine)
+	e.after = func() error { return os.WriteFile(filepath.Join(dir, "part-0000000001.csv"), []byte("theirs"), 0o600) }
+	deliver(t, open(t, filesIn(dir, "csv", 0), e.env()), numbered(1), 1)
+	expectFiles(t, dir, map[string]string{"part-0000000001.csv": "theirs", "part-0000000002.csv": "n\n1\n"})
+}
+
+func TestTwoJobsShareAFolder(t *testing.T) {
+	dir := t.TempDir()
+	first := open(t, filesIn(dir, "csv", 0), (&engine{instance: "a"}).env())
+	deliver(t, first, plugin.Delivery{Sequence: 1, Blocks: blocksOf(`{"n":1}`)}, 0)
+	second := open(t, filesIn(dir, "csv", 0), (&engine{instance: "ab"}).env())
+	var both sync.WaitGroup
+	for i, w := range []plugin.Writer{first, second} {
+		both.Go(func() {
+			for n := range 30 {
+				if _, err := w.Write(t.Context(), new(numbered(uint64(100*i+n+2)))); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	both.Wait()
+	got, hidden := contents(t, dir)
+	expect(t, []int{len(slices.Compact(slices.Sorted(maps.Values(got)))), hidden}, []int{60, 0})
+}
+
+func TestRowsAreWrittenOnceWhereverItCrashes(t *testing.T) {
+	const deliveries = 6
+	for _, closes := range []bool{false, true} {
+		for crashAt := 1; ; crashAt++ {
+			dir, steps := t.TempDir(), 0
+			step := func() error {
+				if steps++; steps == crashAt {
+					return errors.New("crash")
+				}
+				return nil
+			}
+			e := &engine{instance: "job", before: step, after: step}
+			sink := filesIn(dir, "lines", 0)
+			sink.PartitionBy = []string{"p"}
+			var rows, want []string
+			// consume takes finished files away, as a loader would.
+			consume := func() {
+				files, _ := contents(t, dir)
+				for name, text := range files {
+					rows = append(rows, strings.Split(strings.TrimSuffix(text, "\n"), "\n")...)
+					expect(t, os.Remove(filepath.Join(dir, name)), nil)
+				}
+			}
+			for finished := false; !finished; consume() {
+				w := open(t, sink, e.env())
+				var err error
+				for n := e.sequence + 1; n <= deliveries && err == nil; n++ {
+					blocks := blocksOf(fmt.Sprintf(`{"p":"a","n":%d}`, n), fmt.Sprintf(`{"p":"b","n":%d}`, n))
+					if _, err = w.Write(t.Context(), &plugin.Delivery{Sequence: n, EndsBatch: n%2 == 0, Blocks: blocks}); err == nil {
+						err = step()
+					}
+				}
+				if finished = err == nil; closes {
+					expect(t, w.Close(), nil)
+				}
+			}
+			for n := range 2 * deliveries {
+				want = append(want, fmt.Sprintf("%c %d", 'a'+n/deliveries, n%deliveries+1))
+			}
+			slices.Sort(rows)
+			expect(t, rows, want)
+			_, hidden := contents(t, dir)
+			expect(t, hidden, 0)
+			if steps < crashAt {
+				break
+			}
+		}
+	}
+}
+
+func TestRecoveryFinishesTheRenamesThatAreLeft(t *testing.T) {
+	dir, e := t.TempDir(), &engine{after: func() error { return errors.New("crash") }}
+	sink := filesIn(dir, "json", 0)
+	sink.PartitionBy = []string{"n"}
+	w := open(t, sink, e.env())
+	if _, err := w.Write(t.Context(), &plugin.Delivery{Sequence: 1, Flush: true, Blocks: blocksOf(`{"n":1}`, `{"n":2}`)}); err == nil {
+		t.Fatal("the commit's error was lost")
+	}
+	crashed := w.(*filesWriter).folder
+	done, left := crashed.note.Moves[0], crashed.note.Moves[1]
+	expect(t, os.Rename(crashed.join(done.Hidden), crashed.target(done)), nil)
+	// A backup by hard links must not pass for a rename.
+	expect(t, os.Link(crashed.join(left.Hidden), filepath.Join(t.TempDir(), "backup")), nil)
+	open(t, sink, e.env())
+	got, hidden := contents(t, dir)
+	expect(t, slices.Sorted(maps.Values(got)), []string{"{\"n\":1}\n", "{\"n\":2}\n"})
+	expect(t, hidden, 0)
+}
+
+func TestRowsInAClearedFolderAreNotCommitted(t *testing.T) {
+	dir, e := t.TempDir(), new(engine)
+	w := open(t, filesIn(dir, "json", time.Hour), e.env())
+	deliver(t, w, numbered(1), 0)
+	if err := os.RemoveAll(dir); err != nil {
+		t.Skip("an open file cannot be removed here:", err)
+	}
+	if _, err := w.Write(t.Context(), &plugin.Delivery{Sequence: 1, Flush: true}); err == nil || e.sequence != 0 {
+		t.Fatalf("error %v, committed up to %d", err, e.sequence)
+	}
+}
+
+func TestPartitionValuesStayNames(t *testing.T) {
+	dir := t.TempDir()
+	sink := filesIn(dir, "json", 0)
+	sink.PartitionBy = []string{"p"}
+	block := &record.Block{}
+	block.Reset([]string{"p"})
+	for _, value := range []string{"../a/..", "", strings.Repeat("x", 300), "a\nb"} {
+		block.Append(record.Text(value))
+	}
+	w := open(t, sink, new(engine).env())
+	receipt := deliver(t, w, plugin.Delivery{Sequence: 1, EndsBatch: true, Blocks: []*record.Block{block}}, 0)
+	expect(t, []int{len(receipt.Refused), receipt.Refused[0].Row}, []int{1, 2})
+	deliver(t, w, plugin.Delivery{Sequence: 1, EndsBatch: true}, 1)
+	folders, _ := fs.Glob(os.DirFS(dir), "*")
+	expect(t, folders, []string{"p=..%2Fa%2F.%2E", "p=__HIVE_DEFAULT_PARTITION__", "p=a%0Ab"})
+}
+
+func TestManyPartitionsTakeFewDescriptors(t *testing.T) {
+	dir := t.TempDir()
+	sink := filesIn(dir, "csv", time.Hour)
+	sink.PartitionBy = []string{"n"}
+	var blocks []*record.Block
+	for n := range uint64(mostOpenFiles + 5) {
+		blocks = append(blocks, numbered(n).Blocks...)
+	}
+	w := open(t, sink, new(engine).env())
+	deliver(t, w, plugin.Delivery{Sequence: 1, Blocks: blocks}, 0)
+	expect(t, w.(*filesWriter).openFiles, mostOpenFiles)
+	deliver(t, w, plugin.Delivery{Sequence: 2, Blocks: blocks, Flush: true}, 2)
+	got, _ := contents(t, dir)
+	expect(t, len(got), len(blocks))
+	for name, text := range got {
+		expect(t, text, fmt.Sprintf("n\n%[1]s\n%[1]s\n", strings.TrimPrefix(filepath.Dir(name), "n=")))
+	}
+}
+
+func TestPathsThatCannotBeWritten(t *testing.T) {
+	for _, path := range []string{"s3://key:secret@bucket/out", "file://out/here"} {
+		if _, err := localFolder(path); err == nil || strings.Contains(err.Error(), "secret") {
+			t.Errorf("%s: got %v", path, err)
+		}
+	}
+	path, _ := localFolder("file:///tmp/a%20b/")
+	expect(t, filepath.ToSlash(path), "/tmp/a b")
+	file := filepath.Join(t.TempDir(), "file")
+	expect(t, os.WriteFile(file, nil, 0o600), nil)
+	if _, err := tryOpen(t, filesIn(file, "json", 0), new(engine).env()); !plugin.IsFatal(err) {
+		t.Errorf("a file as the folder: got %v, want a fatal error", err)
+	}
+}
+
+func BenchmarkFiles(b *testing.B) {
+	block := &record.Block{}
+	block.Reset([]string{"key", "count"})
+	for n := range record.BlockRows {
+		block.Append(record.Text(fmt.Sprint("customer-", n)), record.Int(int64(n)))
+	}
+	d := plugin.Delivery{Blocks: slices.Repeat([]*record.Block{block}, 32)}
+	w := open(b, filesIn(b.TempDir(), "json", time.Minute), new(engine).env())
+	b.ReportAllocs()
+	for b.Loop() {
+		d.Sequence++
+		if _, err := w.Write(b.Context(), &d); err != nil {
+			b.Fatal(err)
+		}
+		if d.Sequence == 1 {
+			b.SetBytes(int64(w.(*filesWriter).size))
+		}
+	}
+}

@@ -1,0 +1,89 @@
+package sinks
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/record"
+)
+
+const (
+	// emptyPartition is how Hive and Spark spell a null or empty value in a folder's name.
+	emptyPartition = "__HIVE_DEFAULT_PARTITION__"
+	longestName    = 255
+)
+
+// partitioner sorts rows into sub-folders by the values of some fields.
+type partitioner struct {
+	fields []string
+	zone   *time.Location
+
+	path, text []byte
+	taken      record.Block
+}
+
+// split calls write with each sub-folder's rows, and a way to refuse one of those.
+func (p *partitioner) split(block *record.Block, refuse func(row int, reason error),
+	write func(subfolder string, rows *record.Block, refuse func(row int, reason error)),
+) {
+	if len(p.fields) == 0 {
+		write("", block, refuse)
+		return
+	}
+	columns := make([][]record.Value, len(p.fields))
+	for i, field := range p.fields {
+		columns[i] = block.Column(field, new([]record.Value))
+	}
+	groups := map[string]*[]int32{}
+	for row := range block.Len {
+		if err := p.spell(columns, row); err != nil {
+			refuse(row, err)
+			continue
+		}
+		rows := groups[string(p.path)]
+		if rows == nil {
+			rows = new([]int32)
+			groups[string(p.path)] = rows
+		}
+		*rows = append(*rows, int32(row))
+	}
+	for subfolder, rows := range groups {
+		p.taken.Take(block, *rows)
+		write(subfolder, &p.taken, func(row int, reason error) { refuse(int((*rows)[row]), reason) })
+	}
+}
+
+// spell sets p.path to the sub-folder of a row.
+func (p *partitioner) spell(columns [][]record.Value, row int) error {
+	p.path = p.path[:0]
+	for i, field := range p.fields {
+		if i > 0 {
+			p.path = append(p.path, '/')
+		}
+		start := len(p.path)
+		if p.text = columns[i][row].AppendKeyText(p.text[:0], p.zone); len(p.text) == 0 {
+			p.text = append(p.text, emptyPartition...)
+		}
+		p.path = appendEscaped(append(appendEscaped(p.path, field), '='), record.View(p.text))
+		if size := len(p.path) - start; size > longestName {
+			return fmt.Errorf("%s is %s, which makes a folder name of %d bytes; the most is %d", field, columns[i][row], size, longestName)
+		}
+	}
+	return nil
+}
+
+// appendEscaped writes as %XX each byte that a file system or a reader of partitions gives a meaning to.
+func appendEscaped(dst []byte, text string) []byte {
+	const hex = "0123456789ABCDEF"
+	for i := range len(text) {
+		c := text[i]
+		droppedByWindows := i == len(text)-1 && (c == '.' || c == ' ')
+		if c < ' ' || droppedByWindows || strings.IndexByte("\"#%'*/:<=>?[\\]^{|}\x7f", c) >= 0 {
+			dst = append(dst, '%', hex[c>>4], hex[c&15])
+		} else {
+			dst = append(dst, c)
+		}
+	}
+	return dst
+}

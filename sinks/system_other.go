@@ -1,0 +1,12 @@
+//go:build unix && !linux && !darwin
+
+package sinks
+
+import (
+	"errors"
+	"os"
+)
+
+func renameExclusive(_, _ string) error { return errors.ErrUnsupported }
+
+func startWriteback(*os.File) {}
