@@ -1,0 +1,283 @@
+package receivers
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/plugin"
+)
+
+const (
+	// blink is how long a file may be away while an editor or a copier replaces it.
+	blink = time.Second
+	// keepDeleted is how long a split outlives its file, in case that comes back or turns up compressed.
+	keepDeleted = 10 * time.Minute
+	// keepAway is the same for a file whose whole folder is away, as on a disk that is not mounted.
+	keepAway  = 30 * 24 * time.Hour
+	mostNames = 4
+)
+
+// split is a run of bytes that is read once, in whichever file holds it.
+type split struct {
+	position
+	number uint64
+	// file is nil while no listed file holds the split, which is then an orphan since the time lost.
+	file *file
+	lost time.Time
+	// copies counts the files that are passed over for being copies of this split.
+	copies int
+}
+
+// file is a listed file.
+type file struct {
+	*entry
+	// A file holds a split, or is a copy of one, or is neither and has not been read.
+	split, copyOf *split
+	// checked says that the file was compared with the orphans, and neither has changed since.
+	checked bool
+	// still is since when the file has not changed.
+	still time.Time
+	// waiting says that all was read but an end that has to settle.
+	waiting bool
+	// rest is until when a file that is costly to open again is left alone.
+	rest time.Time
+}
+
+// catalog knows which file holds which split.
+type catalog struct {
+	system fileSystem
+	env    *plugin.ReceiverEnv
+	root   string
+	// now is the time of the last listing.
+	now time.Time
+
+	files   map[identity]*file
+	orphans map[*split]struct{}
+	// named has the splits by each name that they have had.
+	named map[string][]*split
+	next  uint64
+	// unsaved has the splits whose position goes with the next chunk: true to save it, false to forget it.
+	unsaved map[*split]bool
+
+	// failure is the first trouble with a file or folder since the last listing, and unsure says that one has changed.
+	failure error
+	unsure  bool
+}
+
+func newCatalog(system fileSystem, env *plugin.ReceiverEnv) (*catalog, error) {
+	c := &catalog{
+		system: system, env: env, files: map[identity]*file{}, orphans: map[*split]struct{}{},
+		named: map[string][]*split{}, unsaved: map[*split]bool{},
+	}
+	for name, saved := range env.Positions {
+		s := &split{}
+		var err error
+		if s.number, err = strconv.ParseUint(name, 10, 64); err == nil {
+			err = s.decode(saved)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("the saved position %q cannot be read (--reset starts over): %w", name, err)
+		}
+		c.next, c.orphans[s] = max(c.next, s.number+1), struct{}{}
+		for _, had := range s.names {
+			c.named[had] = append(c.named[had], s)
+		}
+	}
+	return c, nil
+}
+
+// save moves the changed positions into chunk.
+func (c *catalog) save(chunk *plugin.Chunk) {
+	for s, keep := range c.unsaved {
+		saved := plugin.Position{Split: strconv.FormatUint(s.number, 10)}
+		if keep {
+			saved.Value = s.encode()
+		}
+		chunk.Positions = append(chunk.Positions, saved)
+	}
+	// A cleared map would stay as costly to range over as it was at its largest.
+	c.unsaved = map[*split]bool{}
+}
+
+// fail notes trouble with one file, which must not keep the others from being read.
+func (c *catalog) fail(err error) {
+	if errors.Is(err, errChanged) {
+		c.unsure = true
+	} else {
+		c.failure = cmp.Or(c.failure, err)
+	}
+}
+
+// lacks reports whether a file that was read is not in a listing.
+func (c *catalog) lacks(l *listing) bool {
+	for id, f := range c.files {
+		if f.split != nil && l.files[id] == nil {
+			return true
+		}
+	}
+	return false
+}
+
+// update brings the catalog in line with a listing.
+func (c *catalog) update(l *listing, now time.Time) {
+	c.now, c.failure, c.unsure = now, l.failure, false
+	if c.root != l.root && l.missing == nil {
+		c.root = l.root
+		c.followRoot()
+	}
+	orphans := len(c.orphans)
+	for id, f := range c.files {
+		if l.files[id] == nil {
+			c.release(f)
+			delete(c.files, id)
+		}
+	}
+	for _, e := range l.files {
+		c.observe(e)
+	}
+	c.adopt(len(c.orphans) > orphans)
+	for s := range c.orphans {
+		c.age(s)
+	}
+}
+
+// followRoot expects the files of a folder that is no longer there under the same names in the new one.
+func (c *catalog) followRoot() {
+	for s := range c.orphans {
+		if below, inside := strings.CutPrefix(s.path(), s.root+"/"); inside && s.root != c.root {
+			if _, err := c.system.Stat(s.path()); errors.Is(err, fs.ErrNotExist) {
+				c.rename(s, path.Join(c.root, below))
+			}
+		}
+	}
+}
+
+func (c *catalog) observe(e *entry) {
+	f := c.files[e.ID]
+	if f == nil {
+		f = &file{entry: &entry{}}
+		c.files[e.ID] = f
+	}
+	was := f.entry
+	f.entry = e
+	if was.Stamp != e.Stamp || was.path != e.path {
+		f.checked, f.waiting = false, false
+		c.uncopy(f)
+		// Growth that was seen counts for more than the file's own time, which may be from another clock.
+		f.still = c.now
+		if grew := was.Stamp.Size > 0 && was.Stamp.Size != e.Stamp.Size; !grew && e.Stamp.Modified < c.now.UnixNano() {
+			f.still = time.Unix(0, e.Stamp.Modified)
+		}
+	}
+	if s := f.split; s != nil {
+		c.confirm(f, s)
+	}
+}
+
+// hold makes f the file of s.
+func (c *catalog) hold(f *file, s *split) {
+	if s.ID != f.ID || s.Folder != f.folder || s.Missing != 0 || s.root != c.root || s.path() != f.path {
+		s.ID, s.Folder, s.Missing, s.Deleted, s.root = f.ID, f.folder, 0, false, c.root
+		c.rename(s, f.path)
+		c.unsaved[s] = true
+	}
+	c.uncopy(f)
+	f.split, s.file = s, f
+	delete(c.orphans, s)
+}
+
+// begin starts a split for a file that is new input.
+func (c *catalog) begin(f *file) {
+	c.hold(f, &split{number: c.next})
+	c.next++
+}
+
+// release parts a file from what it was taken for.
+func (c *catalog) release(f *file) {
+	if s := f.split; s != nil {
+		if f.waiting {
+			c.env.Log.Warn("a file went away before its unfinished end was read", "file", s.path())
+		}
+		s.file, s.lost, c.orphans[s] = nil, c.now, struct{}{}
+	}
+	c.uncopy(f)
+	f.split, f.checked, f.waiting = nil, false, false
+}
+
+func (c *catalog) markCopy(f *file, of *split) {
+	c.uncopy(f)
+	f.copyOf = of
+	of.copies++
+}
+
+func (c *catalog) uncopy(f *file) {
+	if f.copyOf != nil {
+		f.copyOf.copies--
+		f.copyOf = nil
+	}
+}
+
+func (c *catalog) rename(s *split, name string) {
+	if len(s.names) > 0 && s.path() == name {
+		return
+	}
+	if at := slices.Index(s.names, name); at >= 0 {
+		s.names = slices.Delete(s.names, at, at+1)
+	} else {
+		c.named[name] = append(c.named[name], s)
+	}
+	if s.names = append(s.names, name); len(s.names) > mostNames {
+		c.unname(s, s.names[1])
+		s.names = slices.Delete(s.names, 1, 2)
+	}
+}
+
+func (c *catalog) unname(s *split, name string) {
+	if c.named[name] = slices.DeleteFunc(c.named[name], func(other *split) bool { return other == s }); len(c.named[name]) == 0 {
+		delete(c.named, name)
+	}
+}
+
+// age notes since when an orphan's file is gone, and forgets it once that is for good.
+func (c *catalog) age(s *split) {
+	if c.now.Sub(s.lost) < blink && c.env.Mode == plugin.Follow || s.copies > 0 {
+		return
+	}
+	if !s.Deleted {
+		// A file that the path no longer names, or that cannot be looked at, is not gone.
+		if info, err := c.system.Stat(s.path()); !errors.Is(err, fs.ErrNotExist) && (err != nil || info.ID == s.ID) {
+			return
+		}
+		if deleted := c.folderInPlace(s); deleted || s.Missing == 0 {
+			s.Missing, s.Deleted, c.unsaved[s] = c.now.UnixNano(), deleted, true
+		}
+	}
+	if gone := c.now.Sub(time.Unix(0, s.Missing)); gone > keepAway || s.Deleted && gone > keepDeleted {
+		for _, name := range s.names {
+			c.unname(s, name)
+		}
+		delete(c.orphans, s)
+		c.unsaved[s] = false
+	}
+}
+
+// folderInPlace reports whether the folder of a missing file is still there, or was deleted from a root that is.
+func (c *catalog) folderInPlace(s *split) bool {
+	own := path.Dir(s.path())
+	for folder := own; ; folder = path.Dir(folder) {
+		info, err := c.system.Stat(folder)
+		if err == nil {
+			return info.ID == s.Folder.ID || folder != own && info.Device == s.Folder.Device
+		}
+		if !errors.Is(err, fs.ErrNotExist) || len(folder) <= len(s.root) {
+			return false
+		}
+	}
+}

@@ -1,0 +1,216 @@
+package receivers
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"math"
+	"path"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"github.com/zeebo/xxh3"
+)
+
+// markBytes is how many of the first and of the last bytes a mark covers. It is part of the stored format.
+const markBytes = 1024
+
+// mark recognises a run of bytes from the start of a file, after any decompression.
+type mark struct {
+	Length     int64
+	Head, Tail uint64
+}
+
+// errChanged says that a file is no longer what the last listing saw, so that it takes another.
+var errChanged = errors.New("the file changed while it was read")
+
+// damageError says that a compressed file is cut short or corrupt, as one that is still being written is too.
+type damageError struct{ error }
+
+func isDamage(err error) bool { return errors.As(err, new(damageError)) }
+
+var decompressors = map[string]func(io.Reader) (io.ReadCloser, error){
+	".gz": func(r io.Reader) (io.ReadCloser, error) { return gzip.NewReader(r) },
+	".zst": func(r io.Reader) (io.ReadCloser, error) {
+		decoder, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1))
+		if err != nil {
+			return nil, err
+		}
+		return decoder.IOReadCloser(), nil
+	},
+}
+
+// content reads a file's bytes, decompressed, and keeps the first and last of them for a mark.
+type content struct {
+	file handle
+	// stamp is the file's when it was opened, and limit is how much of it is read.
+	stamp stamp
+	limit int64
+
+	decompress func(io.Reader) (io.ReadCloser, error)
+	stream     io.ReadCloser
+	streamErr  error
+
+	offset     int64
+	head, tail []byte
+	scratch    []byte
+}
+
+func openContent(system fileSystem, e *entry) (*content, error) {
+	file, info, err := system.Open(e.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, errChanged
+	} else if err != nil {
+		return nil, err
+	}
+	c := &content{file: file, stamp: info.Stamp, limit: info.Stamp.Size, decompress: decompressors[path.Ext(e.path)]}
+	if info.ID != e.ID {
+		c.close()
+		return nil, errChanged
+	}
+	return c, nil
+}
+
+func (c *content) close() {
+	c.rewind()
+	_ = c.file.Close()
+}
+
+func (c *content) rewind() {
+	if c.stream != nil {
+		_ = c.stream.Close()
+	}
+	c.stream, c.streamErr, c.offset, c.head, c.tail = nil, nil, 0, c.head[:0], c.tail[:0]
+}
+
+func (c *content) mark() mark { return mark{c.offset, xxh3.Hash(c.head), xxh3.Hash(c.tail)} }
+
+func (c *content) Read(p []byte) (n int, err error) {
+	if c.decompress != nil {
+		n, err = c.readStream(p)
+	} else {
+		n, err = c.readPlain(p)
+	}
+	c.offset += int64(n)
+	c.head = append(c.head, p[:min(n, markBytes-len(c.head))]...)
+	last := p[max(0, n-markBytes):n]
+	kept := c.tail[max(0, len(c.tail)+len(last)-markBytes):]
+	c.tail = append(append(c.tail[:0], kept...), last...)
+	return n, err
+}
+
+func (c *content) readPlain(p []byte) (int, error) {
+	if c.offset >= c.limit {
+		return 0, io.EOF
+	}
+	p = p[:min(int64(len(p)), c.limit-c.offset)]
+	if err := c.readAt(p, c.offset); err != nil {
+		return 0, err
+	}
+	// Had the file been emptied and refilled since the last read, these bytes would belong to other records.
+	c.scratch = append(c.scratch[:0], c.tail...)
+	if err := c.readAt(c.scratch, c.offset-int64(len(c.tail))); err != nil {
+		return 0, err
+	}
+	if !bytes.Equal(c.scratch, c.tail) {
+		return 0, errChanged
+	}
+	return len(p), nil
+}
+
+func (c *content) readAt(p []byte, offset int64) error {
+	n, err := c.file.ReadAt(p, offset)
+	switch {
+	case n == len(p):
+		return nil
+	case errors.Is(err, io.EOF):
+		return errChanged
+	}
+	return err
+}
+
+// readStream fills p if it can: decompressors give little at a time, which would make for small chunks.
+func (c *content) readStream(p []byte) (n int, err error) {
+	if c.stream == nil && c.streamErr == nil {
+		var stream io.ReadCloser
+		if stream, c.streamErr = c.decompress(io.NewSectionReader(c.file, 0, c.limit)); c.streamErr == nil {
+			c.stream = stream
+		}
+	}
+	for n < len(p) && c.streamErr == nil {
+		var more int
+		more, c.streamErr = c.stream.Read(p[n:])
+		n += more
+	}
+	switch err = c.streamErr; {
+	case n > 0 || err == nil:
+		return n, nil
+	case errors.Is(err, io.EOF) || errors.As(err, new(*fs.PathError)):
+		return 0, err
+	}
+	return 0, damageError{err}
+}
+
+// seek goes to an offset. If the content is shorter, it stops at the end and returns [io.EOF] or a [damageError].
+func (c *content) seek(offset int64) error {
+	if offset == c.offset {
+		return nil
+	}
+	if c.decompress != nil {
+		if offset < c.offset {
+			c.rewind()
+		}
+		_, err := io.CopyN(io.Discard, c, offset-c.offset)
+		return err
+	}
+	c.offset = min(offset, c.limit)
+	size := min(c.offset, markBytes)
+	c.head, c.tail = make([]byte, size), make([]byte, size)
+	if err := errors.Join(c.readAt(c.head, 0), c.readAt(c.tail, c.offset-size)); err != nil {
+		return err
+	}
+	if c.offset < offset {
+		return io.EOF
+	}
+	return nil
+}
+
+// likeness is how a file's content compares with a mark.
+type likeness uint8
+
+const (
+	different likeness = iota
+	// shorter content starts with the same markBytes, but ends before the mark does.
+	shorter
+	// unfinished content is compressed, and breaks off before it shows whether it is the same.
+	unfinished
+	same
+)
+
+func (c *content) compare(m mark) (likeness, error) {
+	err := c.seek(min(m.Length, markBytes))
+	if errors.Is(err, io.EOF) || err == nil && c.mark().Head != m.Head {
+		return different, nil
+	}
+	if err == nil {
+		err = c.seek(m.Length)
+	}
+	switch {
+	case err == nil && c.mark() == m:
+		return same, nil
+	case errors.Is(err, io.EOF):
+		return shorter, nil
+	case isDamage(err):
+		return unfinished, nil
+	}
+	return different, err
+}
+
+// whole returns the mark of all that can be read.
+func (c *content) whole() (mark, error) {
+	if err := c.seek(math.MaxInt64); !errors.Is(err, io.EOF) && !isDamage(err) {
+		return mark{}, err
+	}
+	return c.mark(), nil
+}

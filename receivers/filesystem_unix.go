@@ -1,0 +1,60 @@
+//go:build unix
+
+package receivers
+
+import (
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// openShared does not block if a pipe has taken the file's place.
+func openShared(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+}
+
+func (localFiles) Stat(path string) (fileInfo, error) { return stat(unix.AT_FDCWD, path) }
+
+func statOpen(file *os.File) (fileInfo, error) { return stat(int(file.Fd()), file.Name()) }
+
+// stat describes an open file, or path if descriptor is AT_FDCWD.
+func stat(descriptor int, path string) (fileInfo, error) {
+	for {
+		switch info, err := statWithBirth(descriptor, path); err {
+		case nil:
+			if info.ID.Origin == 0 {
+				info.ID.Origin = int64(info.Device)
+			}
+			return info, nil
+		case unix.EINTR:
+		case unix.ENOTDIR:
+			return info, &fs.PathError{Op: "stat", Path: path, Err: unix.ENOENT}
+		default:
+			return info, &fs.PathError{Op: "stat", Path: path, Err: err}
+		}
+	}
+}
+
+func plainStat(descriptor int, path string, s *unix.Stat_t) (info fileInfo, err error) {
+	if descriptor == unix.AT_FDCWD {
+		err = unix.Stat(path, s)
+	} else {
+		err = unix.Fstat(descriptor, s)
+	}
+	//nolint:unconvert // The fields' types differ between systems.
+	return fileInfo{
+		ID: identity{Inode: s.Ino}, Stamp: stamp{s.Size, s.Mtim.Nano(), s.Ctim.Nano()},
+		Device: uint64(s.Dev), Type: typeOf(uint32(s.Mode)),
+	}, err
+}
+
+func typeOf(mode uint32) fs.FileMode {
+	switch mode & unix.S_IFMT {
+	case unix.S_IFREG:
+		return 0
+	case unix.S_IFDIR:
+		return fs.ModeDir
+	}
+	return fs.ModeIrregular
+}

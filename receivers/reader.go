@@ -1,0 +1,235 @@
+package receivers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/plugin"
+)
+
+// fileReader lists its path, reads the files that have something new one after another, and lists again. It has one
+// file open at a time, and reads it no further than it was at the listing, so a busy file holds up no other.
+type fileReader struct {
+	*catalog
+	path    string
+	reading *plugin.Reading
+	settle  time.Duration
+	meta    bool
+
+	pace pace
+	// stale says that it is time for a listing.
+	stale   bool
+	queue   []*file
+	current *visit
+	// missing says why the path names nothing.
+	missing error
+
+	// A finite run reads each file up to its goal, which is its size at the start. owed has the paths of the
+	// unfinished ones, whose rotations are read in their place.
+	goals map[identity]int64
+	owed  map[string]bool
+	// unsettled says that a finite run has to look again, and announced that it has said so.
+	unsettled, announced bool
+}
+
+func (r *fileReader) finite() bool { return r.env.Mode != plugin.Follow }
+
+// Read implements [plugin.Reader].
+func (r *fileReader) Read(ctx context.Context, chunk *plugin.Chunk) error {
+	listed := false
+	for ctx.Err() == nil {
+		switch {
+		case r.current != nil:
+			filled, err := r.cut(chunk)
+			if plugin.IsFatal(err) {
+				return err
+			} else if err != nil {
+				r.fail(err)
+			}
+			if filled {
+				r.save(chunk)
+				return nil
+			}
+		case len(r.queue) > 0:
+			next := r.queue[0]
+			r.queue = r.queue[1:]
+			if err := r.open(next); err != nil {
+				r.fail(err)
+			}
+		case !listed && (r.stale || !r.finite() && r.pace.due(r.system)):
+			listed = true
+			if err := r.scan(time.Now()); err != nil {
+				return err
+			}
+		case len(r.unsaved) > 0:
+			r.save(chunk)
+			return nil
+		default:
+			return r.outcome()
+		}
+	}
+	return ctx.Err()
+}
+
+// outcome is what Read returns once all that can be read has been. Only now do troubles show, since an error closes
+// the reader.
+func (r *fileReader) outcome() error {
+	switch {
+	case !r.finite():
+		return cmp.Or(r.failure, r.missing, plugin.ErrCaughtUp)
+	case r.unsettled || r.unsure:
+		return plugin.ErrCaughtUp
+	case r.failure != nil:
+		return plugin.Fatal(r.failure)
+	}
+	return io.EOF
+}
+
+// Wait implements [plugin.Reader].
+func (r *fileReader) Wait(ctx context.Context) {
+	for !r.stale && sleep(ctx, pollPause) {
+		r.stale = r.unsure || r.pace.due(r.system)
+	}
+}
+
+// Close implements [plugin.Reader].
+func (r *fileReader) Close() error {
+	r.leave()
+	return nil
+}
+
+// scan lists the path and queues what there is to read.
+func (r *fileReader) scan(now time.Time) error {
+	start := time.Now()
+	l := list(r.system, r.path)
+	if r.lacks(l) { // A file that is renamed during a listing can be in it under neither name.
+		l = list(r.system, r.path)
+	}
+	if r.finite() && r.goals == nil {
+		if err := r.setGoals(l); err != nil {
+			return err
+		}
+	}
+	r.pace.listed(l, start)
+	if r.finite() {
+		r.noteOwed(l)
+	}
+	r.update(l, now)
+	r.stale, r.missing, r.unsettled = false, l.missing, false
+
+	var rotated []*file
+	r.queue = nil
+	for _, f := range r.files {
+		switch {
+		case !r.wants(f):
+		case f.split != nil && slices.Contains(rotatedFrom(f.path), f.split.names[0]):
+			// The rest of a rotated log comes before its successor, however late it was compressed.
+			rotated = append(rotated, f)
+		default:
+			r.queue = append(r.queue, f)
+		}
+	}
+	slices.SortFunc(rotated, oldestFirst)
+	slices.SortFunc(r.queue, oldestFirst)
+	r.queue = append(rotated, r.queue...)
+	return nil
+}
+
+func (r *fileReader) setGoals(l *listing) error {
+	if !l.matched && l.failure == nil {
+		err := cmp.Or(l.missing, fmt.Errorf("%s matches no file", r.path))
+		if len(r.orphans) == 0 {
+			return plugin.Fatal(err)
+		}
+		r.env.Log.Warn("the path names nothing now", "error", err)
+	}
+	r.goals, r.owed = make(map[identity]int64, len(l.files)), map[string]bool{}
+	for id, e := range l.files {
+		r.goals[id] = e.Stamp.Size
+	}
+	return nil
+}
+
+// noteOwed extends a finite run to the rotations of files that it has not finished.
+func (r *fileReader) noteOwed(l *listing) {
+	for id := range r.goals {
+		if f := r.files[id]; f != nil && r.goals[id] > 0 && (f.split == nil || !f.split.Done) {
+			r.owed[f.path] = true
+		}
+	}
+	for id, e := range l.files {
+		if r.files[id] == nil && len(r.owed) > 0 && slices.ContainsFunc(rotatedFrom(e.path), func(name string) bool { return r.owed[name] }) {
+			r.goals[id] = e.Stamp.Size
+		}
+	}
+}
+
+// wants reports whether a file is to be opened now.
+func (r *fileReader) wants(f *file) bool {
+	switch s := f.split; {
+	case r.finite() && r.goals[f.ID] == 0:
+		return false
+	case s == nil && (f.aside || f.copyOf != nil || !f.checked), s != nil && s.Done:
+		return false
+	case f.waiting && !r.settled(f):
+		r.await(f)
+		return false
+	case r.now.Before(f.rest):
+		r.lookAgain(f.rest)
+		return false
+	}
+	return true
+}
+
+func (r *fileReader) settled(f *file) bool {
+	return r.env.Mode == plugin.Once || r.now.Sub(f.still) >= r.settle
+}
+
+// await leaves the unfinished end of a file until it grows or has settled.
+func (r *fileReader) await(f *file) {
+	f.waiting = true
+	r.lookAgain(f.still.Add(r.settle))
+	if r.finite() && !r.announced {
+		r.announced = true
+		r.env.Log.Info("waiting for a file to settle, as it ends in the middle of a record; set `settle` to wait less",
+			"file", f.path, "settle", r.settle)
+	}
+}
+
+func (r *fileReader) lookAgain(at time.Time) {
+	r.unsettled = true
+	r.pace.wakeAt(at)
+}
+
+// open makes f the current file, unless it turns out to have nothing to read.
+func (r *fileReader) open(f *file) error {
+	start := time.Now()
+	defer func() {
+		// A compressed file is read from its start each time, which must not become all that is done while it grows.
+		if cost := time.Since(start); compressed(f.path) && cost > pollPause/busyShare {
+			f.rest = time.Now().Add(cost * busyShare)
+		}
+	}()
+	from := &split{}
+	if f.split != nil {
+		from = f.split
+	} else if skip, err := r.passOver(f); skip || err != nil {
+		return err
+	}
+	bytes, err := openContent(r.system, f.entry)
+	if err != nil {
+		return err
+	}
+	if r.current, err = r.newVisit(f, bytes, from); err != nil {
+		bytes.close()
+	}
+	if errors.Is(err, io.ErrUnexpectedEOF) { // It is being written again, and has not come as far as it was read.
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,149 @@
+package receivers
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+)
+
+// visit is the reading of one open file.
+type visit struct {
+	file   *file
+	bytes  *content
+	cutter *plugin.Cutter
+	meta   []record.Field
+	// finishing says that the file's end was reached, and what is pending is being taken as it is.
+	finishing bool
+}
+
+func (r *fileReader) newVisit(f *file, bytes *content, from *split) (*visit, error) {
+	if from.Read.Length > 0 {
+		if err := verify(bytes, from); err != nil {
+			return nil, err
+		}
+	}
+	if err := bytes.seek(from.Offset); err != nil {
+		return nil, fmt.Errorf("%s: %w", f.path, err)
+	}
+	if bytes.decompress == nil {
+		bytes.limit = min(bytes.limit, f.Stamp.Size)
+	}
+	cutter, err := r.reading.NewCutter(r.env.Projection, from.Offset, from.state)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.path, err)
+	}
+	v := &visit{file: f, bytes: bytes, cutter: cutter}
+	if r.meta {
+		v.meta = []record.Field{{Name: fileField, Value: record.Text(f.path)}}
+	}
+	return v, nil
+}
+
+func (r *fileReader) leave() {
+	if r.current != nil {
+		r.current.bytes.close()
+		r.current = nil
+	}
+}
+
+// cut takes one step in the current file, and reports whether that filled chunk.
+func (r *fileReader) cut(chunk *plugin.Chunk) (filled bool, err error) {
+	v := r.current
+	if v.finishing {
+		err = v.cutter.Finish(chunk)
+	} else {
+		err = v.cutter.Cut(v.bytes, chunk)
+	}
+	switch {
+	case err == nil:
+		chunk.Source, chunk.Meta = v.file.path, v.meta
+		r.advance(v, v.bytes.decompress == nil && v.bytes.offset == v.bytes.limit && !v.cutter.Pending())
+		return true, nil
+	case errors.Is(err, io.EOF) && (v.finishing || !v.cutter.Pending()):
+		r.advance(v, true)
+	case errors.Is(err, io.EOF):
+		// The end of a compressed stream shows that its writer is done.
+		if v.finishing = v.bytes.decompress != nil || r.mayEnd(v); !v.finishing {
+			r.pause(v)
+		}
+	case isDamage(err) && r.mayEnd(v):
+		r.refuseRest(v, chunk, err)
+		return true, nil
+	case isDamage(err):
+		r.pause(v)
+	default:
+		r.leave()
+		if !errors.As(err, new(*fs.PathError)) {
+			err = fmt.Errorf("%s: %w", v.file.path, err)
+		}
+		return false, err
+	}
+	return false, nil
+}
+
+// mayEnd reports whether an unfinished end is all that the file is going to have.
+func (r *fileReader) mayEnd(v *visit) bool {
+	if !r.settled(v.file) {
+		return false
+	}
+	// The file may have grown since the listing.
+	info, err := r.system.Stat(v.file.path)
+	return err != nil || info.ID != v.file.ID || info.Stamp.Size == v.bytes.limit
+}
+
+// pause leaves a file whose end is unfinished.
+func (r *fileReader) pause(v *visit) {
+	r.advance(v, false)
+	r.leave()
+	f := v.file
+	if r.finite() && v.bytes.decompress == nil && f.split != nil && f.split.Offset >= r.goals[f.ID] {
+		delete(r.goals, f.ID)
+		return
+	}
+	r.await(f)
+}
+
+// refuseRest makes one dead letter of the damaged end of a compressed file. The position stays before it, so that no
+// record is lost if the file is mended.
+func (r *fileReader) refuseRest(v *visit, chunk *plugin.Chunk, damage error) {
+	if v.file.split == nil {
+		r.begin(v.file)
+	}
+	r.advance(v, true)
+	reason := fmt.Sprintf("the compressed file is damaged or cut short after %d bytes: %v", v.bytes.offset, damage)
+	if v.cutter.Pending() {
+		v.cutter.Abandon(chunk, reason)
+	}
+	if len(chunk.Refused) == 0 {
+		chunk.Refused = append(chunk.Refused, plugin.Refused{Reason: reason})
+	}
+	chunk.Source = v.file.path
+}
+
+// advance moves the split's position to the cutter's, and leaves the file if it is done.
+func (r *fileReader) advance(v *visit, done bool) {
+	f := v.file
+	if f.split == nil && (v.bytes.offset > 0 || done) {
+		r.begin(f)
+	}
+	if s := f.split; s != nil {
+		s.Offset, s.state = v.cutter.Position()
+		if v.bytes.offset >= s.Read.Length {
+			s.Read = v.bytes.mark()
+		}
+		s.Stamp, s.Done = f.Stamp, done
+		if v.bytes.decompress != nil {
+			s.Stamp = v.bytes.stamp
+		}
+		s.Reliable, r.unsaved[s] = s.Stamp.reliable(r.now), true
+	}
+	if done {
+		f.waiting = false
+		delete(r.goals, f.ID)
+		r.leave()
+	}
+}
