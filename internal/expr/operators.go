@@ -1,0 +1,160 @@
+package expr
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/expr-lang/expr/ast"
+
+	"github.com/weir/weir/record"
+)
+
+var synonyms = map[string]string{"and": "&&", "or": "||", "not": "!", "^": "**"}
+
+var operators = map[string]function{
+	"+": {run: add}, "-": {run: subtract}, "**": {run: power},
+	"*": arithmetic(record.Multiply), "/": arithmetic(record.Divide), "%": arithmetic(record.Remainder),
+	"in":         {takesNull: true, run: func(c call) record.Value { return record.Bool(isIn(c)) }},
+	"contains":   test(contains),
+	"startsWith": test(func(c call) bool { return strings.HasPrefix(c.text(0), c.text(1)) }),
+	"endsWith":   test(func(c call) bool { return strings.HasSuffix(c.text(0), c.text(1)) }),
+	"matches":    {takesNull: true, run: test(matches).run, prepare: preparePattern},
+}
+
+// orders has each comparison's answer for less, equal and greater.
+var orders = map[string][3]bool{
+	"<": {true, false, false}, "<=": {true, true, false}, ">": {false, false, true}, ">=": {false, true, true},
+}
+
+// test makes an operator that is false if either side is null.
+func test(holds func(c call) bool) function {
+	return function{takesNull: true, run: func(c call) record.Value {
+		return record.Bool(!c.args[0].IsNull() && !c.args[1].IsNull() && holds(c))
+	}}
+}
+
+func (c *compiler) unary(n *ast.UnaryNode) *node {
+	operator := cmp.Or(synonyms[n.Operator], n.Operator)
+	if v, ok := c.tree.number(n.Node, operator); ok && operator != "!" {
+		return literal(v)
+	}
+	operand := c.compile(n.Node)
+	text := "(" + operator + operand.text + ")"
+	switch operator {
+	case "!":
+		return c.fold(text, func(e *Evaluator) record.Value { return record.Bool(!e.truth(operand)) }, operand)
+	case "-":
+		return c.call(text, function{run: negate}, operand)
+	default:
+		return c.call(text, numberFunctions["number"], operand)
+	}
+}
+
+func (c *compiler) binary(n *ast.BinaryNode) *node {
+	operator, wasOptional := cmp.Or(synonyms[n.Operator], n.Operator), c.optional
+	if span, ok := n.Right.(*ast.BinaryNode); ok && operator == "in" && span.Operator == ".." {
+		return c.compile(&ast.BinaryNode{
+			Operator: "&&",
+			Left:     &ast.BinaryNode{Operator: ">=", Left: n.Left, Right: span.Left},
+			Right:    &ast.BinaryNode{Operator: "<=", Left: n.Left, Right: span.Right},
+		})
+	}
+	c.optional = wasOptional || operator == "??"
+	left := c.compile(n.Left)
+	c.optional = wasOptional
+	right := c.compile(n.Right)
+	text := "(" + left.text + " " + operator + " " + right.text + ")"
+	if f, ok := operators[operator]; ok {
+		return c.call(text, f, left, right)
+	}
+	var eval func(e *Evaluator) record.Value
+	switch operator {
+	case "&&":
+		eval = func(e *Evaluator) record.Value { return record.Bool(e.truth(left) && e.truth(right)) }
+	case "||":
+		eval = func(e *Evaluator) record.Value { return record.Bool(e.truth(left) || e.truth(right)) }
+	case "??":
+		eval = func(e *Evaluator) record.Value {
+			if v := left.eval(e); !v.IsNull() {
+				return v
+			}
+			return right.eval(e)
+		}
+	case "==", "!=":
+		wanted := operator == "=="
+		eval = func(e *Evaluator) record.Value {
+			return record.Bool(record.Equal(left.eval(e), right.eval(e), e.zone) == wanted)
+		}
+	case "<", "<=", ">", ">=":
+		answers := orders[operator]
+		eval = func(e *Evaluator) record.Value {
+			a, b := left.eval(e), right.eval(e)
+			return record.Bool(!a.IsNull() && !b.IsNull() && answers[1+e.order(a, b, left, right)])
+		}
+	default:
+		return c.fail(errors.New("a range may only follow `in`, as in `status in 200..299`"))
+	}
+	return c.fold(text, eval, left, right)
+}
+
+// order compares two values that are not null and came from left and right. It fails the row if they have no order.
+func (e *Evaluator) order(a, b record.Value, left, right *node) int {
+	if a.Kind() == b.Kind() && a.Kind() != record.KindText {
+		return record.Compare(a, b)
+	}
+	if a.Kind() == record.KindTime || b.Kind() == record.KindTime {
+		x, leftErr := e.times.Parse(a)
+		y, rightErr := e.times.Parse(b)
+		if err := cmp.Or(leftErr, rightErr); err != nil {
+			e.fail(fmt.Errorf("comparing %s with %s: %w", left.label(), right.label(), err))
+		}
+		return cmp.Compare(x, y)
+	}
+	x, leftIsNumber := a.Number()
+	y, rightIsNumber := b.Number()
+	if leftIsNumber && rightIsNumber {
+		return record.Compare(x, y)
+	}
+	// A written word asks for the order of text, whatever the other side happens to spell.
+	wordWritten := left.constant && !leftIsNumber || right.constant && !rightIsNumber
+	if a.Kind() == b.Kind() && (leftIsNumber == rightIsNumber || wordWritten) {
+		return strings.Compare(e.spell(a), e.spell(b))
+	}
+	if leftIsNumber {
+		a, b, left, right = b, a, right, left
+	}
+	wanted := b.Kind()
+	if leftIsNumber || rightIsNumber {
+		wanted = record.KindNumber
+	}
+	e.fail(fmt.Errorf("%s is %s, which is not %s and cannot be compared with %s", left.label(), a, wanted, right.label()))
+	return 0
+}
+
+func (e *Evaluator) holds(items []record.Value, v record.Value) bool {
+	return slices.ContainsFunc(items, func(item record.Value) bool { return record.Equal(item, v, e.zone) })
+}
+
+func isIn(c call) bool {
+	switch container := c.args[1]; container.Kind() {
+	case record.KindList:
+		return c.holds(container.Items(), c.args[0])
+	case record.KindObject:
+		return !c.args[0].IsNull() && !container.Get(c.text(0)).IsMissing()
+	case record.KindNull:
+		return false
+	default:
+		c.refuse(1, "a list or an object; to search text, use contains")
+		return false
+	}
+}
+
+func contains(c call) bool {
+	if c.args[0].Kind() == record.KindList {
+		return c.holds(c.args[0].Items(), c.args[1])
+	}
+	return strings.Contains(c.text(0), c.text(1))
+}

@@ -1,0 +1,157 @@
+package timetext
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/bits"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/record"
+)
+
+var (
+	// ErrRange means that a time does not fit in 64 bits of nanoseconds.
+	ErrRange = errors.New("it is outside the years 1678 to 2261")
+
+	errNoTime    = errors.New("there is no time: the value is null or missing")
+	errUnknown   = errors.New("it is neither ISO 8601 nor an epoch number; describe it with `layout`")
+	errDayFirst  = errors.New("day and month could stand either way round; give a `layout` such as %d/%m/%Y or %m/%d/%Y")
+	errDigitDate = errors.New("it could be a date or an epoch number; give a `layout` such as %Y%m%d or unix")
+	errCalendar  = errors.New("there is no such date or time of day")
+	errNotEpoch  = errors.New("the layout asks for an epoch number")
+
+	earliest, latest = time.Unix(0, math.MinInt64), time.Unix(0, math.MaxInt64)
+)
+
+// Parser reads times. It is used by one goroutine at a time.
+type Parser struct {
+	pattern *pattern      // nil unless the layout is a strftime pattern
+	unit    time.Duration // 0 unless the layout names an epoch unit
+	zone    *time.Location
+	spelled []byte
+}
+
+// NewParser returns a parser that takes times with no offset to be in zone. With an empty layout it reads ISO 8601,
+// also with a space or slashes, and epoch numbers, whose unit it tells by their size.
+func NewParser(layout string, zone *time.Location) (*Parser, error) {
+	if err := checkLayout(layout); err != nil {
+		return nil, err
+	}
+	p := &Parser{unit: epochUnits[layout], zone: orUTC(zone)}
+	if layout != "" && p.unit == 0 {
+		var err error
+		if p.pattern, err = newPattern(layout, p.zone); err != nil {
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+// Parse returns the time that v stands for, in nanoseconds since the Unix epoch. The error shows v.
+func (p *Parser) Parse(v record.Value) (unixNanos int64, err error) {
+	if t, ok := v.AsTime(); ok {
+		return t, nil
+	}
+	if v.IsNull() {
+		return 0, errNoTime
+	}
+	if unixNanos, err = p.parse(v); err != nil {
+		return 0, fmt.Errorf("cannot read %s as a time: %w", v, err)
+	}
+	return unixNanos, nil
+}
+
+func (p *Parser) parse(v record.Value) (int64, error) {
+	text, isText := v.AsText()
+	text = strings.TrimSpace(text)
+	if p.pattern != nil {
+		if !isText {
+			p.spelled = v.AppendText(p.spelled[:0], p.zone)
+			text = record.View(p.spelled)
+		}
+		return p.pattern.parse(text)
+	}
+	if number, ok := v.Number(); ok {
+		return p.epoch(number)
+	}
+	if p.unit != 0 {
+		return 0, errNotEpoch
+	}
+	return parseISO(text, p.zone)
+}
+
+func (p *Parser) epoch(number record.Value) (int64, error) {
+	whole, isInt := number.AsInt()
+	var billionths int64
+	if !isInt {
+		var err error
+		if whole, billionths, err = p.splitAtPoint(number); err != nil {
+			return 0, err
+		}
+	}
+	unit := int64(p.unit)
+	if unit == 0 {
+		if isInt && spellsDate(whole) {
+			return 0, errDigitDate
+		}
+		unit = int64(unitBySize(whole))
+	}
+	nanos := whole*unit + billionths*unit/1e9
+	high, low := bits.Mul64(uint64(max(whole, -whole)), uint64(unit))
+	if high != 0 || low > math.MaxInt64 || whole != 0 && (nanos < 0) != (whole < 0) {
+		return 0, ErrRange
+	}
+	return nanos, nil
+}
+
+// splitAtPoint works on the number's digits, because a float of epoch seconds has no room for nanoseconds.
+func (p *Parser) splitAtPoint(number record.Value) (whole, billionths int64, err error) {
+	p.spelled = number.AppendText(p.spelled[:0], p.zone)
+	if strings.ContainsAny(record.View(p.spelled), "eE") {
+		p.spelled = strconv.AppendFloat(p.spelled[:0], number.Float64(), 'f', -1, 64)
+	}
+	before, after, _ := strings.Cut(record.View(p.spelled), ".")
+	if whole, err = strconv.ParseInt(before, 10, 64); err != nil {
+		return 0, 0, ErrRange
+	}
+	fraction := scanner{text: after}
+	if billionths = int64(fraction.billionths()); before[0] == '-' {
+		billionths = -billionths
+	}
+	return whole, billionths, nil
+}
+
+func unitBySize(n int64) time.Duration {
+	switch {
+	case -1e11 < n && n < 1e11:
+		return time.Second
+	case -1e14 < n && n < 1e14:
+		return time.Millisecond
+	case -1e17 < n && n < 1e17:
+		return time.Microsecond
+	default:
+		return time.Nanosecond
+	}
+}
+
+// spellsDate reports whether n reads as YYYYMMDD, alone or followed by minutes, seconds or milliseconds of the day.
+func spellsDate(n int64) bool {
+	for _, clock := range [...]int64{1, 1e4, 1e6, 1e9} {
+		if 1900_00_00*clock <= n && n < 2100_00_00*clock {
+			month, day := n/clock/100%100, n/clock%100
+			return 1 <= month && month <= 12 && 1 <= day && day <= 31
+		}
+	}
+	return false
+}
+
+// Nanos returns t in nanoseconds since the Unix epoch, or [ErrRange].
+func Nanos(t time.Time) (int64, error) {
+	if t.Before(earliest) || t.After(latest) {
+		return 0, ErrRange
+	}
+	return t.UnixNano(), nil
+}
