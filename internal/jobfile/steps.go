@@ -1,0 +1,204 @@
+package jobfile
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/weir/weir/plugin"
+)
+
+// steps reads a list of steps, or a single one. A bad step does not make the chain bad: it keeps its place.
+func (l *loader) steps(label string, n *node, receives bool) (plugin.Steps, bool) {
+	items := n.items
+	switch {
+	case n.kind == broken:
+		return nil, false
+	case n.kind == scalar || n.kind == mapping:
+		items = []*node{n}
+	case len(items) == 0:
+		return nil, l.fail(n.line, "%s: no steps are listed", label)
+	}
+	steps := make(plugin.Steps, len(items))
+	for i, item := range items {
+		steps[i] = l.step(item, receives && i == 0)
+	}
+	return steps, true
+}
+
+func (l *loader) step(n *node, receiver bool) plugin.Step {
+	step := plugin.Step{Line: n.line}
+	var value *node
+	switch {
+	case n.kind == scalar:
+		step.Name = n.text
+	case n.kind == mapping && len(n.pairs) > 0:
+		step.Name, step.Line, value = n.pairs[0].key, n.pairs[0].line, n.pairs[0].value
+	default:
+		if n.kind != broken {
+			l.fail(n.line, "a step is written `name`, `name: value` or `name: {options}`")
+		}
+		return step
+	}
+	entry, known := l.registry.Step(step.Name, receiver)
+	if !known {
+		l.unknownStep(step, receiver)
+		return step
+	}
+	options := entry.New()
+	declared := plugin.OptionsOf(options)
+	if len(n.pairs) > 1 {
+		l.besideStep(step.Name, n.pairs[1])
+		return step
+	}
+	if given, ok := l.given(step, declared, value); ok && l.setOptions(&step, declared, given) {
+		step.Options = options
+	}
+	return step
+}
+
+func (l *loader) unknownStep(step plugin.Step, receiver bool) {
+	var names []string
+	for _, entry := range l.registry.Steps(receiver) {
+		names = append(names, entry.Name)
+	}
+	other, misplaced := l.registry.Step(step.Name, !receiver)
+	word := step.Name
+	if end := strings.IndexAny(word, " :"); end > 0 {
+		word = word[:end]
+	}
+	switch {
+	case misplaced && receiver:
+		kind := "a " + string(other.Kind)
+		if other.Kind == plugin.KindStructure {
+			kind = "no receiver"
+		}
+		l.fail(step.Line, "%s is %s, and the first step must receive; put a receiver before it: %s", step.Name, kind, strings.Join(names, ", "))
+	case misplaced:
+		l.fail(step.Line, "%s is a receiver, so it can only come first; to read a second input, put it under `union`", step.Name)
+	case slices.Contains(names, word):
+		l.fail(step.Line, "a colon and a space go between a step and its value; write %s",
+			l.form(word, strings.TrimLeft(step.Name[len(word):], " :")))
+	case receiver:
+		l.fail(step.Line, "there is no receiver %q%s", word, plugin.Suggest(word, names))
+	default:
+		l.fail(step.Line, "there is no step %q%s", word, plugin.Suggest(word, names))
+	}
+}
+
+// besideStep reports a key that stands level with a step's name.
+func (l *loader) besideStep(name string, p pair) {
+	if _, isStep := l.registry.Step(p.key, false); isStep {
+		l.fail(p.line, "%q stands beside %q; start a new step with a dash, or indent an option further", p.key, name)
+		return
+	}
+	l.fail(p.line, "%q stands beside the step %q; indent a step's options further than its name", p.key, name)
+}
+
+// inlineMapping returns the option that a step's whole mapping sets, if there is one.
+func inlineMapping(declared []plugin.Option) (plugin.Option, bool) {
+	for _, option := range declared {
+		switch reflect.New(baseType(option.Field.Type())).Interface().(type) {
+		case *plugin.Assignments, *plugin.Pairs, *plugin.Steps, *plugin.Branches:
+			if option.Inline {
+				return option, true
+			}
+		}
+	}
+	return plugin.Option{}, false
+}
+
+// given returns the options that a step's value sets. The value is nil for a step that is only a name.
+func (l *loader) given(step plugin.Step, declared []plugin.Option, value *node) ([]pair, bool) {
+	inline, isInline := inlineMapping(declared)
+	main := slices.IndexFunc(declared, func(o plugin.Option) bool { return o.Main || o.Inline })
+	switch {
+	case value == nil:
+		return nil, true
+	case value.kind == broken:
+		return nil, false
+	case value.kind == absent:
+		if slices.ContainsFunc(declared, func(o plugin.Option) bool { return o.Required }) {
+			return nil, l.fail(step.Line, "%s: nothing follows the colon; `weir steps %[1]s` lists its options", step.Name)
+		}
+		return nil, l.fail(step.Line, "%s: nothing follows the colon; give it options, or leave the colon out", step.Name)
+	case isInline:
+		return []pair{{inline.Name, step.Line, value}}, true
+	case value.kind == mapping:
+		return value.pairs, true
+	case main < 0:
+		return nil, l.fail(step.Line, "%s has no main option, so write %[1]s: {option: value}; its options are %s",
+			step.Name, strings.Join(optionNames(declared), ", "))
+	}
+	return []pair{{declared[main].Name, step.Line, value}}, true
+}
+
+// optionNames lists what a step's mapping may hold.
+func optionNames(declared []plugin.Option) []string {
+	var names []string
+	for _, option := range withID(declared, new(string)) {
+		names = append(names, option.Name)
+	}
+	return names
+}
+
+// withID adds the option `id` to those of a step that can take it and has none of its own by that name.
+func withID(declared []plugin.Option, id *string) []plugin.Option {
+	_, inline := inlineMapping(declared)
+	if inline || slices.ContainsFunc(declared, func(o plugin.Option) bool { return o.Name == "id" }) {
+		return declared
+	}
+	return append(slices.Clip(declared), plugin.Option{
+		Name: "id", Doc: "A name for the step's saved state, which then survives edits to the step.", Field: reflect.ValueOf(id).Elem(),
+	})
+}
+
+func (l *loader) setOptions(step *plugin.Step, declared []plugin.Option, given []pair) bool {
+	options := withID(declared, &step.ID)
+	step.OptionLines = map[string]int{}
+	ok, misspelt := true, false
+	for _, p := range given {
+		i := slices.IndexFunc(options, func(o plugin.Option) bool { return o.Name == p.key })
+		if i < 0 {
+			if !l.isCutConditional(p, step.Name) {
+				l.fail(p.line, "%s has no option %q%s", step.Name, p.key, plugin.Suggest(p.key, optionNames(declared)))
+			}
+			ok, misspelt = false, true
+			continue
+		}
+		step.OptionLines[p.key] = p.line
+		s := slot{Option: options[i], label: step.Name + ": " + p.key, key: p.key}
+		if (s.Main || s.Inline) && len(given) == 1 && !strings.Contains(l.line(p.line), p.key+":") {
+			s.label, s.key = step.Name, step.Name
+		}
+		if baseType(s.Field.Type()) == reflect.TypeFor[plugin.Assignments]() {
+			for _, assignment := range p.value.pairs {
+				step.OptionLines[p.key+"."+assignment.key] = assignment.line
+			}
+		}
+		ok = l.set(s, p.value) && ok
+	}
+	for _, option := range declared {
+		if _, isGiven := step.OptionLines[option.Name]; isGiven || !option.Field.IsZero() {
+			continue
+		}
+		switch {
+		case option.Default != "":
+			s := slot{Option: option, label: step.Name + ": the default of " + option.Name}
+			s.Raw = true
+			ok = l.set(s, &node{kind: scalar, line: step.Line, text: option.Default}) && ok
+		case option.Required && !misspelt: // the misspelt option is most likely this one
+			ok = l.fail(step.Line, "%s", strings.TrimSpace(step.Name+" needs the option `"+option.Name+"`. "+option.Doc))
+		}
+	}
+	return ok
+}
+
+// isCutConditional reports `a ? b : c` on a line of its own, which YAML reads as a key and a value.
+func (l *loader) isCutConditional(p pair, key string) bool {
+	if !strings.Contains(p.key, "?") || p.value.kind != scalar {
+		return false
+	}
+	l.fail(p.line, "YAML takes the colon in this value for the end of a key; write %s", l.form(key, quote(p.key+" : "+p.value.text)))
+	return true
+}
