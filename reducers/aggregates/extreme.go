@@ -1,0 +1,160 @@
+package aggregates
+
+import (
+	"bytes"
+	"container/heap"
+	"fmt"
+	"time"
+
+	"github.com/weir/weir/internal/timetext"
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+)
+
+var isoParser, _ = timetext.NewParser("", time.UTC) // the empty layout is valid
+
+// magnitude returns what a value is compared as: the time that text spells, or else the value itself.
+func magnitude(v record.Value) (record.Value, error) {
+	if v.Kind() != record.KindText {
+		return v, nil
+	}
+	parser := *isoParser
+	instant, err := parser.Parse(v)
+	return record.Time(instant), err
+}
+
+func acceptComparable(v record.Value) (record.Value, error) {
+	if number, ok := v.Number(); ok {
+		return number, nil
+	}
+	if size, err := magnitude(v); err != nil || size.Kind() != record.KindTime {
+		return v, fmt.Errorf("%s is neither a number nor a time", v)
+	}
+	return v, nil
+}
+
+func newExtreme(wins direction, retracts bool) plugin.Aggregate {
+	return plugin.Aggregate{Accept: acceptComparable, New: func() plugin.Accumulator {
+		if retracts {
+			return &retractingExtreme{multiset: multiset{watching: true}, best: contenders{wins: wins}}
+		}
+		return &extreme{wins: wins}
+	}}
+}
+
+// A contender is a value for min or max.
+type contender struct {
+	size    record.Value
+	encoded []byte
+}
+
+func newContender(encoded []byte) contender {
+	size, _ := magnitude(decode(encoded))
+	return contender{size, encoded}
+}
+
+// beats breaks ties by the encoding, which puts 7 before 7.0.
+func (c contender) beats(other contender, wins direction) bool {
+	order := direction(record.Compare(c.size, other.size))
+	return order == wins || order == 0 && bytes.Compare(c.encoded, other.encoded) < 0
+}
+
+// extreme is min or max. Integers need no encoding until the end, and so have a best of their own.
+type extreme struct {
+	wins     direction
+	hasWhole bool
+	whole    int64
+	other    contender // none while its encoding is empty
+	spare    []byte
+}
+
+func (e *extreme) Reset() { e.hasWhole, e.other.encoded = false, e.other.encoded[:0] }
+
+func (e *extreme) Add(v record.Value, _ int64, _ *plugin.Stamp) {
+	n, isInt := v.AsInt()
+	switch {
+	case !isInt:
+		e.addOther(v)
+	case !e.hasWhole || (n > e.whole) == (e.wins == greatest):
+		e.hasWhole, e.whole = true, n
+	}
+}
+
+func (e *extreme) addOther(v record.Value) {
+	e.spare = record.AppendValue(e.spare[:0], v)
+	if c := newContender(e.spare); len(e.other.encoded) == 0 || c.beats(e.other, e.wins) {
+		e.spare, e.other = e.other.encoded, c
+	}
+}
+
+func (e *extreme) Merge(state []byte) {
+	if len(state) > 0 {
+		e.Add(decode(state), 1, nil)
+	}
+}
+
+// wholeWins reports whether the result is the best integer.
+func (e *extreme) wholeWins() bool {
+	return e.hasWhole && (len(e.other.encoded) == 0 || direction(record.Compare(e.other.size, record.Int(e.whole))) != e.wins)
+}
+
+func (e *extreme) Append(dst []byte) []byte {
+	if e.wholeWins() {
+		return record.AppendValue(dst, record.Int(e.whole))
+	}
+	return append(dst, e.other.encoded...)
+}
+
+func (e *extreme) Result() record.Value {
+	switch {
+	case e.wholeWins():
+		return record.Int(e.whole)
+	case len(e.other.encoded) == 0:
+		return record.Null()
+	}
+	return decode(e.other.encoded).Clone()
+}
+
+// retractingExtreme keeps every value. One that was taken back leaves the heap only when it comes to the top.
+type retractingExtreme struct {
+	multiset
+	best contenders
+}
+
+func (e *retractingExtreme) Reset() {
+	e.multiset.Reset()
+	e.best.heap = e.best.heap[:0]
+}
+
+func (e *retractingExtreme) Result() record.Value {
+	for _, at := range e.arrived {
+		heap.Push(&e.best, heapEntry{newContender(e.members[at].bytes), at})
+	}
+	e.arrived = e.arrived[:0]
+	for ; len(e.best.heap) > 0; heap.Pop(&e.best) {
+		if top := e.best.heap[0]; e.members[top.member].count > 0 {
+			return decode(top.encoded).Clone()
+		}
+	}
+	return record.Null()
+}
+
+type heapEntry struct {
+	contender
+	member int32
+}
+
+type contenders struct {
+	wins direction
+	heap []heapEntry
+}
+
+func (c *contenders) Len() int           { return len(c.heap) }
+func (c *contenders) Less(i, j int) bool { return c.heap[i].beats(c.heap[j].contender, c.wins) }
+func (c *contenders) Swap(i, j int)      { c.heap[i], c.heap[j] = c.heap[j], c.heap[i] }
+func (c *contenders) Push(entry any)     { c.heap = append(c.heap, entry.(heapEntry)) }
+
+func (c *contenders) Pop() any {
+	c.heap = c.heap[:len(c.heap)-1]
+	return nil
+}

@@ -1,0 +1,171 @@
+package aggregates
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+
+	"github.com/cockroachdb/apd/v3"
+
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+)
+
+// largestTerm is small enough that 2^63 such numbers add up to a float, so no sum overflows.
+const largestTerm = 1e289
+
+func acceptTerm(v record.Value) (record.Value, error) {
+	if _, isInt := v.AsInt(); isInt {
+		return v, nil
+	}
+	number, ok := v.Number()
+	if !ok {
+		return v, fmt.Errorf("%s is %s, not a number", v, v.Kind())
+	}
+	if math.Abs(number.Float64()) > largestTerm {
+		return v, fmt.Errorf("%s is too large to add up; the limit is %g", v, largestTerm)
+	}
+	return number, nil
+}
+
+func newSum(mean, retracts bool) plugin.Aggregate {
+	return plugin.Aggregate{Accept: acceptTerm, New: func() plugin.Accumulator { return &sum{mean: mean, retracts: retracts} }}
+}
+
+// sum is a sum or a mean. It keeps integers, other exact numbers and floats apart, so that only the last can depend on
+// their order.
+type sum struct {
+	terms, whole int64
+	// rest has exact fractions, and what does not fit in whole. It is missing until there are any.
+	rest record.Value
+	// floats counts the inexact terms. They add up in rounded or, if they may be taken back, in unrounded.
+	floats    int64
+	rounded   float64
+	unrounded *apd.Decimal
+
+	mean, retracts bool
+}
+
+// The state starts with the number of terms, above flags for the parts that follow whole.
+const (
+	hasRest = 1 << iota
+	hasFloats
+	flagBits = iota
+)
+
+func (s *sum) Reset() { *s = sum{mean: s.mean, retracts: s.retracts} }
+
+func (s *sum) Add(v record.Value, weight int64, _ *plugin.Stamp) {
+	s.terms += weight
+	switch n, isInt := v.AsInt(); {
+	case isInt && n != math.MinInt64:
+		s.addWhole(n * weight)
+	case v.IsExact():
+		s.addRest(v, weight)
+	case s.retracts:
+		term, _ := record.Float(v.Float64()).Decimal()
+		if weight < 0 {
+			term.Neg(term)
+		}
+		s.addUnrounded(term, weight)
+	default:
+		s.floats, s.rounded = 1, s.rounded+v.Float64()
+	}
+}
+
+func (s *sum) addWhole(n int64) {
+	total := s.whole + n
+	if (total > s.whole) != (n > 0) {
+		s.addRest(record.Int(s.whole), 1)
+		total = n
+	}
+	s.whole = total
+}
+
+func (s *sum) addRest(v record.Value, weight int64) {
+	if s.rest.IsMissing() {
+		s.rest = record.Int(0)
+	}
+	if weight > 0 {
+		s.rest, _ = record.Add(s.rest, v)
+	} else {
+		s.rest, _ = record.Subtract(s.rest, v)
+	}
+}
+
+func (s *sum) addUnrounded(term *apd.Decimal, floats int64) {
+	if s.floats += floats; s.unrounded == nil {
+		s.unrounded = term
+		return
+	}
+	_, _ = apd.BaseContext.Add(s.unrounded, s.unrounded, term) // it never rounds, and floats are well within its range
+}
+
+func (s *sum) Merge(state []byte) {
+	r := record.NewReader(state)
+	head := r.Varint()
+	s.terms += head >> flagBits
+	s.addWhole(r.Varint())
+	if head&hasRest != 0 {
+		s.addRest(r.Value(), 1)
+	}
+	switch {
+	case head&hasFloats == 0:
+	case s.retracts:
+		floats := r.Varint()
+		term, _, _ := apd.NewFromString(r.Text())
+		s.addUnrounded(term, floats)
+	default:
+		s.floats, s.rounded = 1, s.rounded+math.Float64frombits(r.Uint64())
+	}
+}
+
+func (s *sum) Append(dst []byte) []byte {
+	head := s.terms << flagBits
+	if !s.mean && !s.retracts {
+		head = min(s.terms, 1) << flagBits // it only matters that there are some
+	}
+	if n, isInt := s.rest.AsInt(); !s.rest.IsMissing() && (!isInt || n != 0) {
+		head |= hasRest
+	}
+	if s.floats != 0 || s.unrounded != nil && !s.unrounded.IsZero() {
+		head |= hasFloats
+	}
+	if head == 0 && s.whole == 0 {
+		return dst
+	}
+	dst = binary.AppendVarint(binary.AppendVarint(dst, head), s.whole)
+	if head&hasRest != 0 {
+		dst = record.AppendValue(dst, s.rest)
+	}
+	switch {
+	case head&hasFloats == 0:
+		return dst
+	case s.retracts:
+		s.unrounded.Reduce(s.unrounded)
+		return record.AppendBytes(binary.AppendVarint(dst, s.floats), s.unrounded.Text('e'))
+	default:
+		return binary.LittleEndian.AppendUint64(dst, math.Float64bits(s.rounded))
+	}
+}
+
+func (s *sum) Result() record.Value {
+	if s.terms <= 0 {
+		return record.Null()
+	}
+	total := record.Int(s.whole)
+	if !s.rest.IsMissing() {
+		total, _ = record.Add(total, s.rest)
+	}
+	if s.floats != 0 {
+		inexact := s.rounded
+		if s.retracts {
+			inexact, _ = s.unrounded.Float64()
+		}
+		total = record.Float(total.Float64() + inexact)
+	}
+	if s.mean {
+		total, _ = record.Divide(total, record.Int(s.terms))
+	}
+	return total
+}
