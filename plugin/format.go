@@ -1,11 +1,6 @@
 package plugin
 
-import (
-	"io"
-	"time"
-
-	"github.com/weir/weir/record"
-)
+import "github.com/weir/weir/record"
 
 // Format turns bytes into records, records into bytes, or both. It sees only UTF-8.
 type Format struct {
@@ -39,7 +34,8 @@ type Decoding struct {
 	NewDecoder func(projection Projection) Decoder
 }
 
-// Framer finds where records end in one split.
+// Framer finds where records end in one split. It is shown at most one byte more than [ReadOptions.MaxRecord]; if it
+// finds nothing in so many, the record is refused up to the end of its line.
 type Framer interface {
 	// Frame looks at the unread bytes, of which there may be more later unless final is set. It returns how many to
 	// skip, such as a header, and how many after those are whole records of one dialect. If both are 0, it is called
@@ -49,6 +45,18 @@ type Framer interface {
 	Dialect() []byte
 	// Save returns the state from which a new framer goes on after them.
 	Save() []byte
+}
+
+// Discarder is a framer that knows better than a line end where a refused record stops.
+type Discarder interface {
+	// Discard is given the record's bytes from its start, piece by piece, and returns how many belong to it: all of
+	// them unless it is done. Save covers how far it has come.
+	Discard(data []byte) (n int, done bool)
+}
+
+// LineEnder is a framer whose lines may end with another byte than LF.
+type LineEnder interface {
+	LineEnd() byte
 }
 
 // Decoder turns a chunk's bytes into blocks. It is used by one goroutine at a time.
@@ -61,6 +69,14 @@ type Decoder interface {
 	// Record returns a row of the last block as an object with all its fields, and the number of lines before it in
 	// data. Asking for every row in order costs no more than decoding them all.
 	Record(row int) (whole record.Value, line int)
+}
+
+// LineDecoder is a decoder that can read many separate texts in one go.
+type LineDecoder interface {
+	// StartLines is like Start, for lines that end with LF and were not framed. No record goes past its line.
+	StartLines(data []byte)
+	// Line returns the number of lines in data before a row of the last block.
+	Line(row int) int
 }
 
 // Encoder turns blocks into the bytes of one file or stream.
@@ -88,51 +104,3 @@ type WriteOptions struct {
 	Columns   []string `weir:"columns" doc:"The columns of csv or tsv, where records differ in their fields."`
 	Separator string   `weir:"separator" doc:"What stands between the cells of csv."`
 }
-
-// Reading is how a receiver's bytes become records.
-type Reading struct {
-	Decoding
-	Options ReadOptions
-	// Meta names the fields that the receiver adds to each record through [Chunk.Meta].
-	Meta []string
-}
-
-// Plan checks the options.
-func (o ReadOptions) Plan(p *Planner) (*Reading, error) { panic("unwritten") }
-
-// NewCutter returns a cutter for one split. saved is nil at the start of the split, and otherwise the state that
-// [Cutter.Position] gave, with r standing at the offset that it gave.
-func (r *Reading) NewCutter(projection Projection, offset int64, saved []byte) (*Cutter, error) {
-	panic("unwritten")
-}
-
-// Cutter turns the bytes of one split into chunks of whole records in UTF-8.
-type Cutter struct{ _ time.Time }
-
-// Cut reads from r until it has whole records or something to refuse, sets chunk's Data, Dialect, Line and Refused,
-// and returns nil. It does not read again once it has something, so it suits a socket as well as a file. When r gives
-// an error, [io.EOF] included, and nothing is whole, Cut returns that error; it may be called again when r has more.
-func (c *Cutter) Cut(r io.Reader, chunk *Chunk) error { panic("unwritten") }
-
-// Pending reports whether bytes were read that are not yet part of any chunk.
-func (c *Cutter) Pending() bool { panic("unwritten") }
-
-// Finish takes the pending bytes as the last record, and fills chunk with it. It returns [io.EOF] once none are left.
-// Cut may still follow, for a file that grows after all.
-func (c *Cutter) Finish(chunk *Chunk) error { panic("unwritten") }
-
-// Abandon refuses the pending bytes, which were cut off, into chunk.
-func (c *Cutter) Abandon(chunk *Chunk, reason string) { panic("unwritten") }
-
-// Position returns where a new cutter goes on after the last chunk: an offset in the split's own bytes, and a state.
-func (c *Cutter) Position() (offset int64, saved []byte) { panic("unwritten") }
-
-// Writing is how a sink's rows become bytes.
-type Writing struct {
-	Extension string
-	// NewEncoder makes the encoder for one file or stream, in the chosen text encoding.
-	NewEncoder func() Encoder
-}
-
-// Plan checks the options.
-func (o WriteOptions) Plan(p *Planner) (*Writing, error) { panic("unwritten") }

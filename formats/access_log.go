@@ -1,0 +1,197 @@
+package formats
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+)
+
+const (
+	accessClient = iota
+	accessUser
+	accessTime
+	accessMethod
+	accessPath
+	accessStatus
+	accessBytes
+	accessReferer
+	accessAgent
+	accessFieldCount
+)
+
+var accessFields = []string{"client", "user", "time", "method", "path", "status", "bytes", "referer", "agent"}
+
+var errAccessLine = errors.New(`an access log line starts CLIENT - USER [TIME] "REQUEST" STATUS BYTES; for another layout, read lines and use parse with a pattern`)
+
+func planAccessLogReading(_ *plugin.Planner, o plugin.ReadOptions) (plugin.Decoding, error) {
+	return plugin.Decoding{
+		Fields:     accessFields,
+		NewFramer:  newLineFramer,
+		NewDecoder: func(plugin.Projection) plugin.Decoder { return new(accessLogDecoder) },
+	}, refuseCellOptions(o.Format, o.Columns, o.Separator, o.Decimal)
+}
+
+// accessLogDecoder reads the common and combined log formats of Apache and nginx.
+type accessLogDecoder struct {
+	cursor
+	valid     bool // all of the chunk is UTF-8
+	row       [accessFieldCount]record.Value
+	unescaped []byte
+	// Neighbouring lines mostly share their time.
+	lastStamp []byte
+	lastTime  record.Value
+}
+
+func (d *accessLogDecoder) Start(data, _ []byte) { d.StartLines(data) }
+
+func (d *accessLogDecoder) StartLines(data []byte) {
+	d.start(data)
+	d.valid = utf8.Valid(data)
+}
+
+func (d *accessLogDecoder) Next(reject rejectFunc) *record.Block {
+	d.unescaped = d.unescaped[:0]
+	room, rows := d.open(accessFields), 0
+	for rows < room && d.at < len(d.text) {
+		start := d.at
+		var line string
+		line, d.at = d.lineAt(start)
+		if line = strings.TrimSpace(strings.TrimPrefix(line, "\uFEFF")); line == "" {
+			continue
+		}
+		if err := d.readLine(line); err != nil {
+			d.refuse(reject, start, d.at, err)
+			continue
+		}
+		for i, value := range d.row {
+			d.block.Columns[i][rows] = value
+		}
+		d.starts[rows] = start
+		rows++
+	}
+	return d.close(rows)
+}
+
+func (d *accessLogDecoder) Record(row int) (record.Value, int) {
+	return d.block.Record(row), d.Line(row)
+}
+
+func (d *accessLogDecoder) readLine(line string) (err error) {
+	if !d.valid && !utf8.ValidString(line) {
+		return errEncoding
+	}
+	head, rest, found := strings.Cut(line, `] "`)
+	open := strings.LastIndexByte(head, '[')
+	if !found || open < 0 {
+		return errAccessLine
+	}
+	client, names := cutWord(head[:open])
+	for hop := client; strings.HasSuffix(hop, ","); { // a list from X-Forwarded-For, which starts with the client
+		hop, names = cutWord(names)
+	}
+	client, _, _ = strings.Cut(client, ",")
+	identity, user := cutWord(names)
+	if user == "" || len(identity) > 1 && strings.HasPrefix(user, "- ") { // such as a virtual host in front
+		return errAccessLine
+	}
+	d.row[accessClient], d.row[accessUser] = d.field(client), d.field(strings.TrimSpace(user))
+	if d.row[accessTime], err = d.readTime(head[open+1:]); err != nil {
+		return err
+	}
+	request, rest := cutQuoted(rest)
+	d.readRequest(request)
+	for _, i := range [...]int{accessStatus, accessBytes} {
+		var word string
+		word, rest = cutWord(rest)
+		if n, err := strconv.ParseUint(word, 10, 63); err == nil {
+			d.row[i] = record.Int(int64(n))
+		} else if d.row[i] = record.Null(); word != "-" {
+			return fmt.Errorf("%s is %.40q and not a number: %w", accessFields[i], word, errAccessLine)
+		}
+	}
+	for _, i := range [...]int{accessReferer, accessAgent} {
+		var text string
+		if inside, quoted := strings.CutPrefix(rest, `"`); quoted {
+			text, rest = cutQuoted(inside)
+		}
+		d.row[i] = d.field(text)
+	}
+	return nil
+}
+
+func (d *accessLogDecoder) readTime(stamp string) (record.Value, error) {
+	if stamp != "" && stamp == string(d.lastStamp) {
+		return d.lastTime, nil
+	}
+	t, err := time.Parse("2/Jan/2006:15:04:05 -0700", stamp)
+	if err != nil {
+		t, err = time.Parse(time.RFC3339, stamp)
+	}
+	if err != nil || !time.Unix(0, t.UnixNano()).Equal(t) {
+		return record.Value{}, fmt.Errorf("the time %.40q is not one like 10/Oct/2024:13:55:36 +0200", stamp)
+	}
+	d.lastStamp, d.lastTime = append(d.lastStamp[:0], stamp...), record.Time(t.UnixNano())
+	return d.lastTime, nil
+}
+
+// readRequest leaves both method and path null for what is not an HTTP request, such as a TLS handshake.
+func (d *accessLogDecoder) readRequest(request string) {
+	method, path := cutWord(request)
+	if last := strings.LastIndexByte(path, ' '); strings.HasPrefix(path[last+1:], "HTTP/") {
+		path = strings.TrimRight(path[:last+1], " ")
+	}
+	if path == "" || strings.ContainsFunc(method, func(r rune) bool { return (r|0x20 < 'a' || r|0x20 > 'z') && r != '-' && r != '_' }) {
+		method, path = "", ""
+	}
+	d.row[accessMethod], d.row[accessPath] = d.field(method), d.field(path)
+}
+
+// field undoes a server's escapes, unless they stand for bytes that are not text.
+func (d *accessLogDecoder) field(text string) record.Value {
+	if text == "" || text == "-" || text == `""` {
+		return record.Null()
+	}
+	if !strings.Contains(text, `\`) {
+		return record.Text(text)
+	}
+	held := len(d.unescaped)
+	for rest := text; rest != ""; {
+		b, size := rest[0], 1
+		if b == '\\' {
+			if r, wide, tail, err := strconv.UnquoteChar(rest, '"'); err == nil && !wide {
+				b, size = byte(r), len(rest)-len(tail)
+			}
+		}
+		d.unescaped, rest = append(d.unescaped, b), rest[size:]
+	}
+	if plain := d.unescaped[held:]; utf8.Valid(plain) {
+		text = record.View(plain)
+	}
+	return record.Text(text)
+}
+
+func cutWord(text string) (word, rest string) {
+	word, rest, _ = strings.Cut(text, " ")
+	return word, strings.TrimLeft(rest, " ")
+}
+
+// cutQuoted takes text up to a quote that is not escaped and ends a word, or all of it if it was cut short.
+func cutQuoted(text string) (inside, rest string) {
+	for end := 0; ; end++ {
+		next := strings.IndexByte(text[end:], '"')
+		if next < 0 {
+			return text, ""
+		}
+		end += next
+		backslashes := end - len(strings.TrimRight(text[:end], `\`))
+		if backslashes%2 == 0 && (end+1 == len(text) || text[end+1] == ' ' || text[end+1] == '\t') {
+			return text[:end], strings.TrimLeft(text[end+1:], " \t")
+		}
+	}
+}

@@ -1,0 +1,185 @@
+package formats
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+)
+
+func planCSVWriting(p *plugin.Planner, o plugin.WriteOptions) (func() plugin.Encoder, error) {
+	separator, err := parseSeparator(o.Separator)
+	planned := csvEncoder{
+		zone: zoneOf(p), separator: cmp.Or(separator, usualSeparator(o.Format)), header: o.Header == nil || *o.Header,
+		marks: p.Input.Removes, chosen: len(o.Columns) > 0,
+	}
+	for _, b := range []byte{planned.separator, '"', '\r', '\n'} {
+		planned.quoted[b] = true
+	}
+	planned.plainInts = !strings.ContainsRune("-0123456789", rune(planned.separator))
+	problems := []error{err, checkColumns(o.Columns)}
+	columns := p.Input.Fields
+	if planned.chosen {
+		columns = o.Columns
+	}
+	for _, name := range o.Columns {
+		top, _, _ := strings.Cut(name, ".")
+		if known := p.Input.Fields; known != nil && name != deletedField && !slices.Contains(known, name) && !slices.Contains(known, top) {
+			problems = append(problems, plugin.BadOption("columns", "the rows have no field %q%s", name, plugin.Suggest(name, known)))
+		}
+	}
+	return func() plugin.Encoder {
+		encoder := planned
+		if columns != nil {
+			encoder.setColumns(columns)
+		}
+		return &encoder
+	}, errors.Join(problems...)
+}
+
+type csvEncoder struct {
+	zone      *time.Location
+	separator byte
+	quoted    [256]bool // the bytes that a cell holds only within quotes
+	plainInts bool      // no integer needs quotes
+	header    bool      // is still to be written
+	marks     bool      // there is a last column for removals
+	chosen    bool      // the user named the columns, so other fields are left out on purpose
+
+	names   []string
+	places  map[string]bool
+	columns [][]record.Value
+	scratch [][]record.Value
+	extra   []int // the block's fields that have no column
+	text    []byte
+}
+
+func (e *csvEncoder) setColumns(names []string) {
+	e.places = map[string]bool{}
+	for _, name := range names {
+		if name = strings.Clone(name); !e.marks || name != deletedField {
+			e.names = append(e.names, name)
+		}
+		e.places[name] = true
+	}
+	e.columns, e.scratch = make([][]record.Value, len(e.names)), make([][]record.Value, len(e.names))
+}
+
+func (e *csvEncoder) Append(dst []byte, block *record.Block, reject func(row int, reason error)) []byte {
+	if block.Removed && !e.marks {
+		return dst
+	}
+	if e.places == nil {
+		if len(block.Fields) == 0 {
+			for row := range block.Len {
+				reject(row, errors.New("the row has no fields to make columns of; name them with `columns`"))
+			}
+			return dst
+		}
+		e.setColumns(block.Fields)
+	}
+	if e.header {
+		dst, e.header = e.appendHeader(dst), false
+	}
+	e.match(block)
+	mark := strconv.FormatBool(block.Removed)
+	for row := range block.Len {
+		if len(e.extra) > 0 && e.rejectExtra(block, row, reject) {
+			continue
+		}
+		start := len(dst)
+		for _, column := range e.columns {
+			if text, ok := column[row].AsText(); ok {
+				dst = e.appendCell(dst, text)
+			} else if n, ok := column[row].AsInt(); ok && e.plainInts {
+				dst = strconv.AppendInt(dst, n, 10)
+			} else {
+				e.text = column[row].AppendText(e.text[:0], e.zone)
+				dst = e.appendCell(dst, record.View(e.text))
+			}
+			dst = append(dst, e.separator)
+		}
+		dst = e.endRow(dst, start, mark)
+	}
+	return dst
+}
+
+func (e *csvEncoder) match(block *record.Block) {
+	e.extra = e.extra[:0]
+	if slices.Equal(block.Fields, e.names) {
+		copy(e.columns, block.Columns)
+		return
+	}
+	for i, name := range e.names {
+		e.columns[i] = block.Column(name, &e.scratch[i])
+	}
+	for i, name := range block.Fields {
+		if !e.chosen && !e.places[name] {
+			e.extra = append(e.extra, i)
+		}
+	}
+}
+
+// rejectExtra rejects a row that has a value for which there is no column.
+func (e *csvEncoder) rejectExtra(block *record.Block, row int, reject func(row int, reason error)) bool {
+	for _, i := range e.extra {
+		if !block.Columns[i][row].IsNull() {
+			reject(row, fmt.Errorf("there is no column for the field %q; list the fields to write in `columns`", block.Fields[i]))
+			return true
+		}
+	}
+	return false
+}
+
+func (e *csvEncoder) appendHeader(dst []byte) []byte {
+	start := len(dst)
+	for _, name := range e.names {
+		if strings.ContainsAny(name, csvSeparators) { // or a reader could take it for the separator
+			dst = appendQuotedCell(dst, name)
+		} else {
+			dst = e.appendCell(dst, name)
+		}
+		dst = append(dst, e.separator)
+	}
+	return e.endRow(dst, start, deletedField)
+}
+
+// endRow follows cells that each have a separator after them.
+func (e *csvEncoder) endRow(dst []byte, start int, mark string) []byte {
+	switch {
+	case e.marks:
+		return append(append(dst, mark...), '\n')
+	case len(dst)-start <= 1: // an empty line would not be a row
+		return append(dst[:start], '"', '"', '\n')
+	}
+	dst[len(dst)-1] = '\n'
+	return dst
+}
+
+func (e *csvEncoder) appendCell(dst []byte, cell string) []byte {
+	for i := range len(cell) {
+		if e.quoted[cell[i]] {
+			return appendQuotedCell(dst, cell)
+		}
+	}
+	if cell != "" && (cell[0] == ' ' || cell[len(cell)-1] == ' ') {
+		return appendQuotedCell(dst, cell)
+	}
+	return append(dst, cell...)
+}
+
+func appendQuotedCell(dst []byte, cell string) []byte {
+	dst = append(dst, '"')
+	for i := range len(cell) {
+		if dst = append(dst, cell[i]); cell[i] == '"' {
+			dst = append(dst, '"')
+		}
+	}
+	return append(dst, '"')
+}

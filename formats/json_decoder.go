@@ -1,0 +1,263 @@
+package formats
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+)
+
+const (
+	mostJSONKeys   = 4096
+	longestJSONKey = 256
+)
+
+// jsonKey is the bytes between one value of a record and the next, such as `,"host":`. Records mostly repeat them in
+// one order, so each key remembers the one that followed it, and one comparison then replaces reading a name.
+type jsonKey struct {
+	words, masks [2]uint64 // the first 16 bytes of spelling
+	spelling     string
+	column       int // -1 if the field is not wanted
+	next         *jsonKey
+	name         string
+}
+
+type jsonDecoder struct {
+	cursor
+	scanner   jsonScanner
+	extent    jsonExtent
+	maxRecord int
+	inArray   bool
+	oneLine   bool
+
+	all     bool
+	fields  []string
+	columns map[string]int
+	members []record.Field // of the record just read, if all are wanted
+
+	keys  map[string]*jsonKey
+	first jsonKey // its next opens a record
+	spare jsonKey // stands for a key that is not worth keeping
+}
+
+func newJSONDecoder(projection plugin.Projection, maxRecord int) *jsonDecoder {
+	d := &jsonDecoder{maxRecord: maxRecord, all: projection.All, columns: map[string]int{}, keys: map[string]*jsonKey{}}
+	for _, name := range projection.Fields {
+		if _, repeated := d.columns[name]; !repeated && !d.all {
+			d.columns[name], d.fields = len(d.fields), append(d.fields, name)
+		}
+	}
+	return d
+}
+
+func (d *jsonDecoder) Start(data, dialect []byte) {
+	d.start(data)
+	d.scanner.input, d.inArray, d.oneLine = data, len(dialect) > 0, false
+}
+
+func (d *jsonDecoder) StartLines(data []byte) {
+	d.Start(data, nil)
+	d.oneLine = true
+}
+
+func (d *jsonDecoder) Next(reject rejectFunc) *record.Block {
+	d.scanner.release()
+	room, rows := d.open(d.fields), 0
+	for rows < room {
+		start := skipBetween(d.data, d.at, d.inArray)
+		if d.at = start; start == len(d.data) {
+			break
+		}
+		end := d.afterRecord(start, d.readRecord(start, rows))
+		if end == invalid {
+			d.at = start + d.sizeAt(start)
+			d.refuse(reject, start, d.at, explainJSON(d.text[start:d.at]))
+			continue
+		}
+		if d.all {
+			if !d.membersFit() {
+				if rows > 0 {
+					break
+				}
+				room = d.openForMembers()
+			}
+			for i, member := range d.members {
+				d.block.Columns[i][rows] = member.Value
+			}
+		}
+		d.starts[rows], d.at = start, end
+		rows++
+	}
+	return d.close(rows)
+}
+
+// readRecord reads the object at i into a row, or into members. It reads plain strings and small integers itself.
+func (d *jsonDecoder) readRecord(i, row int) int {
+	data, columns := d.data, d.block.Columns
+	if strings.HasPrefix(d.text[i:], "\uFEFF") { // files were joined together
+		i += len("\uFEFF")
+	}
+	for _, column := range columns {
+		column[row] = record.Value{}
+	}
+	d.members = d.members[:0]
+	for previous := &d.first; ; {
+		key, word := previous.next, wordAt(data, i)
+		switch {
+		case byte(word) == '}' && previous != &d.first:
+			return i + 1
+		case key != nil && word&key.masks[0] == key.words[0] && wordAt(data, i+8)&key.masks[1] == key.words[1] &&
+			(len(key.spelling) <= 16 || strings.HasPrefix(d.text[i:], key.spelling)):
+			i += len(key.spelling)
+		default:
+			if key, i = d.readKey(i, previous); key == nil {
+				return i
+			}
+		}
+		previous = key
+
+		var value record.Value
+		end := invalid
+		if word = wordAt(data, i); byte(word) == '"' {
+			at := i + 1
+			stops := stringStops(wordAt(data, at))
+			for ; stops == 0; stops = stringStops(wordAt(data, at)) {
+				at += 8
+			}
+			if at += firstByte(stops); at < len(data) && data[at] == '"' {
+				value, end = record.Text(d.text[i+1:at]), at+1
+			}
+		} else if digits := leadingDigits(word); digits == 1 || digits > 1 && byte(word) != '0' {
+			n, at := digitsValue(word, digits), i+digits
+			if digits == 8 {
+				word = wordAt(data, at)
+				digits = leadingDigits(word)
+				n, at = n*powersOfTen[digits]+digitsValue(word, digits), at+digits
+			}
+			if after := byte(word >> (8 * uint(digits))); after == ',' || after == '}' {
+				value, end = record.Int(n), at
+			}
+		}
+		if end == invalid {
+			if value, end = d.scanner.value(d.scanner.skipSpace(i), 1, d.all || key.column >= 0); end == invalid {
+				return invalid
+			}
+		}
+		if i = end; key.column >= 0 {
+			columns[key.column][row] = value
+		} else if d.all {
+			d.members = append(d.members, record.Field{Name: key.name, Value: value})
+		}
+	}
+}
+
+var powersOfTen = [...]int64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
+
+// readKey reads a key that was not foreseen. Where the object ends or is invalid instead, it returns none.
+func (d *jsonDecoder) readKey(start int, previous *jsonKey) (*jsonKey, int) {
+	first := previous == &d.first
+	if first && d.scanner.byteAt(start) != '{' {
+		return nil, invalid
+	}
+	i, more := d.scanner.nextMember(start, first, '}')
+	if !more {
+		return nil, i
+	}
+	name, i := d.scanner.name(i, true)
+	if i == invalid {
+		return nil, invalid
+	}
+	spelling := d.text[start:i]
+	key := d.keys[spelling]
+	if key == nil {
+		column, wanted := d.columns[name]
+		if !wanted {
+			column = -1
+		}
+		if len(d.keys) == mostJSONKeys || len(spelling) > longestJSONKey {
+			d.spare.name, d.spare.column = name, column
+			return &d.spare, i
+		}
+		key = &jsonKey{spelling: strings.Clone(spelling), name: strings.Clone(name), column: column}
+		for at, b := range d.data[start:min(i, start+16)] {
+			key.words[at/8] |= uint64(b) << (at % 8 * 8)
+			key.masks[at/8] |= 0xff << (at % 8 * 8)
+		}
+		d.keys[key.spelling] = key
+	}
+	previous.next = key
+	return key, i
+}
+
+// afterRecord checks that the object in data[start:end] is a record by itself, and returns where that ends.
+func (d *jsonDecoder) afterRecord(start, end int) int {
+	switch {
+	case end == invalid || end-start > d.maxRecord || d.oneLine && strings.Contains(d.text[start:end], "\n"):
+		return invalid
+	case d.inArray || end == len(d.data):
+		return end
+	case d.data[end] == '\n':
+		return end + 1
+	case d.data[end] == '{' && strings.Contains(d.text[start:end], "\n"):
+		return end
+	}
+	if rest, next := d.lineAt(end); strings.Trim(rest, " \t\r") == "" {
+		return next
+	}
+	return invalid
+}
+
+// sizeAt returns the size of the invalid record that starts at an offset.
+func (d *jsonDecoder) sizeAt(start int) int {
+	if d.oneLine {
+		_, next := d.lineAt(start)
+		return next - start
+	}
+	d.extent.reset()
+	return d.extent.find(d.data[start:min(len(d.data), start+d.maxRecord+1)], d.inArray, true, true)
+}
+
+// membersFit reports whether the record just read has the block's fields.
+func (d *jsonDecoder) membersFit() bool {
+	sameName := func(member record.Field, name string) bool { return member.Name == name }
+	if slices.EqualFunc(d.members, d.fields, sameName) {
+		return true
+	}
+	d.members = record.Unique(d.members)
+	return slices.EqualFunc(d.members, d.fields, sameName)
+}
+
+// openForMembers starts a block with the fields of the record just read. Later steps may hold on to a list of fields,
+// so it is never changed.
+func (d *jsonDecoder) openForMembers() int {
+	d.fields = make([]string, len(d.members))
+	for i, member := range d.members {
+		if d.fields[i] = member.Name; d.spare.name != "" { // some names are not our own copies
+			d.fields[i] = strings.Clone(member.Name)
+		}
+	}
+	return d.open(d.fields)
+}
+
+func (d *jsonDecoder) Record(row int) (record.Value, int) {
+	scanner := jsonScanner{input: bytes.TrimPrefix(d.data[d.starts[row]:], []byte("\uFEFF"))}
+	whole, _ := scanner.value(0, 0, true)
+	return whole, d.Line(row)
+}
+
+func explainJSON(text string) error {
+	value, err := record.ParseJSON(text)
+	if err == nil {
+		return fmt.Errorf("a JSON record is an object, and this is %s", value.Kind())
+	}
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return fmt.Errorf("invalid JSON at byte %d: %w", syntax.ByteOffset+1, syntax.Err)
+	}
+	return fmt.Errorf("invalid JSON: %w", err)
+}

@@ -1,0 +1,151 @@
+package formats
+
+import (
+	"bytes"
+
+	"github.com/weir/weir/plugin"
+)
+
+// jsonLayout says where in a split a framer stands. The numbers are stored.
+type jsonLayout byte
+
+const (
+	layoutUnknown jsonLayout = iota // at the start, or after an array
+	layoutObjects
+	layoutArray
+)
+
+// jsonDiscard says what ends the refused record that a framer is in. The numbers are stored.
+type jsonDiscard byte
+
+const (
+	discardNothing jsonDiscard = iota
+	discardLine
+	discardValue
+)
+
+var arrayDialect = []byte{'['}
+
+// jsonFramer finds objects that follow each other, on one line each or on several, or are the elements of an array.
+type jsonFramer struct {
+	maxRecord int
+	layout    jsonLayout
+	extent    jsonExtent
+	waiting   bool // extent has looked at the first record
+	discard   jsonDiscard
+	refused   jsonNesting
+}
+
+func planJSONReading(_ *plugin.Planner, o plugin.ReadOptions) (plugin.Decoding, error) {
+	return plugin.Decoding{
+		NewFramer: func(_ plugin.Projection, saved []byte) plugin.Framer {
+			f := &jsonFramer{maxRecord: int(o.MaxRecord)}
+			if len(saved) >= 3 {
+				f.layout, f.discard = jsonLayout(saved[0]), jsonDiscard(saved[1])
+				f.refused = jsonNesting{last: saved[2], open: bytes.Clone(saved[3:])}
+			}
+			return f
+		},
+		NewDecoder: func(projection plugin.Projection) plugin.Decoder { return newJSONDecoder(projection, int(o.MaxRecord)) },
+	}, refuseCellOptions(o.Format, o.Columns, o.Separator, o.Decimal)
+}
+
+func (f *jsonFramer) Save() []byte {
+	return append([]byte{byte(f.layout), byte(f.discard), f.refused.last}, f.refused.open...)
+}
+
+func (f *jsonFramer) Dialect() []byte {
+	if f.layout == layoutArray {
+		return arrayDialect
+	}
+	return nil
+}
+
+func (f *jsonFramer) Frame(data []byte, final bool) (skip, records int, err error) {
+	inArray := f.layout == layoutArray
+	if skip = skipBetween(data, 0, inArray); skip > 0 {
+		return skip, 0, nil
+	}
+	switch {
+	case inArray && data[0] == ']':
+		f.layout = layoutUnknown
+		return 1, 0, nil
+	case f.layout == layoutUnknown && data[0] == '[':
+		// A log line such as "[INFO] started" opens no array.
+		rest := bytes.TrimLeft(data[1:min(len(data), 16)], " \t\r")
+		if len(rest) == 0 && len(data) < 16 && !final {
+			return 0, 0, nil
+		}
+		if len(rest) == 0 || rest[0] == '{' || rest[0] == ']' || rest[0] == '\n' {
+			f.layout = layoutArray
+			return 1, 0, nil
+		}
+	}
+	if records = f.wholeRecords(data, inArray, final); records > 0 && !inArray {
+		f.layout = layoutObjects
+	}
+	return 0, records, nil
+}
+
+func (f *jsonFramer) wholeRecords(data []byte, inArray, final bool) int {
+	end := 0
+	for at := 0; at < len(data) && (!inArray || data[at] != ']'); at = skipBetween(data, end, inArray) {
+		if !f.waiting {
+			f.extent.reset()
+		}
+		size := f.extent.find(data[at:], inArray, final, len(data)-at > f.maxRecord)
+		if f.waiting = size == 0 && at == 0; size == 0 {
+			break
+		}
+		if end = at + size; at == 0 && !inArray {
+			end += lastSureStart(data[end:])
+		}
+	}
+	return end
+}
+
+// lastSureStart finds the last line that opens with a brace after one that closes with a brace. No value can hold
+// that, so all before it is whole records and need not be looked at.
+func lastSureStart(data []byte) int {
+	for end := len(data) - 1; end > 0; {
+		if end = bytes.LastIndexByte(data[:end], '\n'); end < 0 {
+			break
+		}
+		if data[end+1] == '{' && bytes.HasSuffix(bytes.TrimRight(data[:end], " \t\r"), []byte{'}'}) {
+			return end + 1
+		}
+	}
+	return 0
+}
+
+// skipBetween passes what stands between records.
+func skipBetween(data []byte, i int, inArray bool) int {
+	for i < len(data) && (isSpace(data[i]) || inArray && data[i] == ',') {
+		i++
+	}
+	return i
+}
+
+func (f *jsonFramer) Discard(data []byte) (n int, done bool) {
+	if f.discard == discardNothing {
+		if f.discard = discardLine; f.layout == layoutArray || startsIndented(data) {
+			f.discard = discardValue
+		}
+	}
+	if f.discard == discardValue {
+		var result nestingResult
+		if n, result = f.refused.follow(data, 0); result == nestingOpen {
+			return n, false
+		}
+		if f.discard, f.refused = discardLine, (jsonNesting{}); result == nestingClosed || data[n] == '{' {
+			f.discard = discardNothing
+			return n, true
+		}
+	}
+	end := bytes.IndexByte(data[n:], '\n')
+	if end < 0 {
+		return len(data), false
+	}
+	f.discard = discardNothing
+	return n + end + 1, true
+}

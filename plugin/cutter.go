@@ -1,0 +1,361 @@
+package plugin
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/weir/weir/record"
+)
+
+const (
+	smallestRead  = 4 << 10
+	refusedBytes  = 1 << 10 // how much of a record that is too long is kept
+	cutterVersion = 1
+)
+
+// cutterPhase says what the next bytes of a split are. The numbers are stored.
+type cutterPhase byte
+
+const (
+	atRecord     cutterPhase = iota
+	atStart                  // a byte-order mark may come
+	inRefused                // the rest of a record that is too long
+	afterUnended             // the line end of a record that was taken without it may come
+)
+
+// Cutter turns the bytes of one split into chunks of whole records in UTF-8.
+type Cutter struct {
+	reading    *Reading
+	projection Projection
+	framer     Framer
+	maxRecord  int
+	transcoder *transcoder // nil for UTF-8
+	marked     bool        // the split starts with a byte-order mark
+
+	phase    cutterPhase
+	pending  []byte
+	offset   int64 // of pending: in the split, or in the transcoder's text
+	lines    int64 // before pending
+	readSize int
+}
+
+// NewCutter returns a cutter for one split. saved is nil at the start of the split, and otherwise the state that
+// [Cutter.Position] gave, with r standing at the offset that it gave.
+func (r *Reading) NewCutter(projection Projection, offset int64, saved []byte) (*Cutter, error) {
+	c := &Cutter{
+		reading: r, projection: projection, maxRecord: int(cmp.Or(r.Options.MaxRecord, defaultMaxRecord)),
+		phase: atStart, offset: offset, readSize: smallestRead,
+	}
+	if len(saved) == 0 {
+		c.framer = r.NewFramer(projection, nil)
+		return c, nil
+	}
+	state := record.NewReader(bytes.Clone(saved))
+	version := state.Byte()
+	c.phase, c.marked, c.lines = cutterPhase(state.Byte()), state.Byte() != 0, state.Varint()
+	encoding, from := state.Text(), anchor{source: offset, text: state.Varint(), shift: state.Text()}
+	format, framed := state.Text(), state.Bytes()
+	if version != cutterVersion || state.Err() != nil {
+		return nil, Fatal(errors.New("the saved read position is damaged, or is from a newer version of weir"))
+	}
+	if len(framed) == 0 || format != r.Options.Format {
+		framed = nil
+	}
+	c.framer = r.NewFramer(projection, framed)
+	if c.phase == atStart {
+		return c, nil
+	}
+	// A mark's encoding stays with its split, and so does one that the position counts in. Otherwise an edit counts.
+	if !c.marked && from.text == 0 {
+		encoding = r.Options.Encoding
+	}
+	return c, c.useEncoding(encoding, from)
+}
+
+// Position returns where a new cutter goes on after the last chunk: an offset in the split's own bytes, and a state.
+func (c *Cutter) Position() (offset int64, saved []byte) {
+	encoding, from := utf8Name, anchor{source: c.offset, text: c.offset}
+	if c.transcoder != nil {
+		encoding, from = c.transcoder.name, c.transcoder.anchors[0]
+	}
+	var marked byte
+	if c.marked {
+		marked = 1
+	}
+	saved = binary.AppendVarint([]byte{cutterVersion, byte(c.phase), marked}, c.lines)
+	saved = binary.AppendVarint(record.AppendBytes(saved, encoding), from.text-c.offset)
+	saved = record.AppendBytes(record.AppendBytes(saved, from.shift), c.reading.Options.Format)
+	return from.source, record.AppendBytes(saved, c.framer.Save())
+}
+
+// Cut reads from r until it has whole records or something to refuse, sets chunk's Data, Dialect, Line and Refused,
+// and returns nil. It does not read again once it has something, so it suits a socket as well as a file. When r gives
+// an error, [io.EOF] included, and nothing is whole, Cut returns that error; it may be called again when r has more.
+//
+// A chunk with neither data nor refusals says that bytes such as a header were skipped, and the position has moved.
+// Cut reads into the spare capacity of chunk.Data, and adds to that only while r fills it.
+func (c *Cutter) Cut(r io.Reader, chunk *Chunk) error {
+	if moved, err := c.cutPending(chunk, false); moved || err != nil {
+		return err
+	}
+	for {
+		// A short tail moves to the chunk, so that records are read into place. A long one is not copied to and fro.
+		tail := c.pending
+		inPlace := len(tail) <= ChunkBytes/8
+		if inPlace {
+			c.pending = append(chunk.Data[:0], tail...)
+		}
+		readErr := c.read(r)
+		buffer := c.pending
+		records, moved, err := c.frame(chunk, false)
+		if inPlace {
+			c.pending, chunk.Data = append(tail[:0], c.pending...), buffer
+		}
+		c.deliver(chunk, records)
+		if moved || err != nil {
+			return err
+		}
+		if readErr != nil {
+			return readErr
+		}
+	}
+}
+
+// Pending reports whether bytes were read that are not yet part of any chunk.
+func (c *Cutter) Pending() bool {
+	return len(c.pending) > 0 || c.transcoder != nil && len(c.transcoder.raw) > 0
+}
+
+// Finish takes the pending bytes as the last record, and fills chunk with it. It returns [io.EOF] once none are left.
+// Cut may still follow, for a file that grows after all.
+func (c *Cutter) Finish(chunk *Chunk) error {
+	if !c.Pending() {
+		return io.EOF
+	}
+	if moved, err := c.cutPending(chunk, true); moved || err != nil {
+		return err
+	}
+	c.Abandon(chunk, "the input ends in the middle of a record")
+	return nil
+}
+
+// Abandon refuses the pending bytes, which were cut off, into chunk.
+func (c *Cutter) Abandon(chunk *Chunk, reason string) {
+	if c.transcoder != nil {
+		c.pending = c.transcoder.decode(c.pending, true)
+	}
+	if len(c.pending) > 0 && c.phase != inRefused {
+		chunk.Refused = append(chunk.Refused, Refused{c.lines + 1, bytes.Clone(c.pending), reason})
+	}
+	c.advance(len(c.pending))
+	c.pending = nil
+	c.rewindFramer(c.framer.Save())
+}
+
+func (c *Cutter) cutPending(chunk *Chunk, final bool) (moved bool, err error) {
+	records, moved, err := c.frame(chunk, final)
+	c.deliver(chunk, records)
+	return moved, err
+}
+
+func (c *Cutter) deliver(chunk *Chunk, records []byte) {
+	if len(records) > 0 && len(chunk.Data) > 0 && &records[0] == &chunk.Data[0] {
+		chunk.Data = chunk.Data[:len(records)]
+	} else {
+		chunk.Data = append(chunk.Data[:0], records...)
+	}
+	if len(c.pending) == 0 {
+		c.pending = nil // a quiet connection holds no memory
+	}
+}
+
+// read adds to pending with one call of r.
+func (c *Cutter) read(r io.Reader) error {
+	into := &c.pending
+	if c.transcoder != nil {
+		into = &c.transcoder.raw
+	}
+	held := len(*into)
+	if cap(*into)-held < max(c.readSize/2, smallestRead/2) {
+		*into = slices.Grow(*into, max(c.readSize, held))
+	}
+	room := (*into)[held:min(cap(*into), held+ChunkBytes)]
+	n, err := r.Read(room)
+	*into = (*into)[:held+n]
+	if n == len(room) {
+		c.readSize = min(4*c.readSize, ChunkBytes)
+	} else if n < c.readSize/4 {
+		c.readSize = max(c.readSize/2, smallestRead)
+	}
+	if c.transcoder != nil {
+		c.pending = c.transcoder.decode(c.pending, false)
+	}
+	return err
+}
+
+// frame takes what it can from pending: bytes to skip or refuse, and then one run of records.
+func (c *Cutter) frame(chunk *Chunk, final bool) (records []byte, moved bool, err error) {
+	if c.phase == atStart {
+		if err := c.start(final); err != nil || c.phase == atStart {
+			return nil, false, err
+		}
+		moved = c.marked
+	}
+	if final && c.transcoder != nil {
+		c.pending = c.transcoder.decode(c.pending, true)
+	}
+	start := c.offset
+	chunk.Line, chunk.Dialect = c.lines+1, c.framer.Dialect()
+	for len(c.pending) > 0 && records == nil {
+		if c.phase == inRefused {
+			c.discard()
+			continue
+		}
+		if c.phase == afterUnended && !c.skipLateLineEnd(final) {
+			break
+		}
+		skip, size, err := c.frameFrom(0, final)
+		if err != nil {
+			if c.offset > start {
+				break // the error comes again once this chunk is handed over
+			}
+			return nil, false, Fatal(err)
+		}
+		if skip+size == 0 {
+			if len(c.pending) <= c.maxRecord {
+				break
+			}
+			c.refuse(chunk)
+			continue
+		}
+		c.advance(skip)
+		if size > 0 {
+			chunk.Line, chunk.Dialect = c.lines+1, c.framer.Dialect()
+			records = c.pending[:c.extend(size, chunk.Dialect, final)]
+			c.advance(len(records))
+			if final && len(c.pending) == 0 && records[len(records)-1] != c.lineEnd() {
+				c.phase = afterUnended
+			}
+		}
+	}
+	return records, moved || c.offset > start, nil
+}
+
+// frameFrom shows the framer no more than one record may take, so that it never passes a longer one.
+func (c *Cutter) frameFrom(at int, final bool) (skip, records int, err error) {
+	data := c.pending[at:]
+	if len(data) > c.maxRecord {
+		data, final = data[:c.maxRecord+1], false
+	}
+	if len(data) == 0 {
+		return 0, 0, nil
+	}
+	return c.framer.Frame(data, final)
+}
+
+// extend adds the records that follow the first size bytes, so that a small max_record does not make small chunks.
+func (c *Cutter) extend(size int, dialect []byte, final bool) int {
+	for seen := c.maxRecord + 1; seen < len(c.pending) && size < ChunkBytes; {
+		before := c.framer.Save()
+		skip, more, err := c.frameFrom(size, final)
+		if err != nil || skip > 0 || more == 0 || !bytes.Equal(dialect, c.framer.Dialect()) {
+			c.rewindFramer(before)
+			break
+		}
+		seen, size = size+c.maxRecord+1, size+more
+	}
+	return size
+}
+
+func (c *Cutter) rewindFramer(saved []byte) { c.framer = c.reading.NewFramer(c.projection, saved) }
+
+// start settles the encoding, unless the bytes so far may yet become a byte-order mark.
+func (c *Cutter) start(final bool) error {
+	encoding := c.reading.Options.Encoding
+	for _, known := range byteOrderMarks {
+		if strings.HasPrefix(record.View(c.pending), known.mark) {
+			encoding, c.pending, c.offset = known.encoding, c.pending[len(known.mark):], c.offset+int64(len(known.mark))
+			c.marked = true
+			break
+		}
+		if !final && strings.HasPrefix(known.mark, record.View(c.pending)) {
+			return nil
+		}
+	}
+	c.phase = atRecord
+	return c.useEncoding(encoding, anchor{source: c.offset})
+}
+
+func (c *Cutter) useEncoding(label string, from anchor) (err error) {
+	if _, name, _ := findEncoding(label); name == utf8Name {
+		return nil
+	}
+	if c.transcoder, err = newTranscoder(label, from); err != nil {
+		return Fatal(err)
+	}
+	c.transcoder.raw, c.offset = bytes.Clone(c.pending), 0
+	c.pending = c.transcoder.decode(nil, false)
+	return nil
+}
+
+// skipLateLineEnd reports false while it cannot tell whether one has come.
+func (c *Cutter) skipLateLineEnd(final bool) bool {
+	text := record.View(c.pending)
+	switch {
+	case text == "\r" && !final:
+		return false
+	case strings.HasPrefix(text, "\r\n"):
+		c.advance(2)
+	case text[0] == '\n':
+		c.advance(1)
+	}
+	c.phase = atRecord
+	return true
+}
+
+func (c *Cutter) refuse(chunk *Chunk) {
+	chunk.Refused = append(chunk.Refused, Refused{
+		Line:   c.lines + 1,
+		Bytes:  bytes.Clone(c.pending[:min(c.maxRecord, refusedBytes)]),
+		Reason: fmt.Sprintf("the record is longer than %s; raise `max_record` to read it", humanize.IBytes(uint64(c.maxRecord))),
+	})
+	c.phase = inRefused
+	c.rewindFramer(c.framer.Save())
+}
+
+func (c *Cutter) discard() {
+	data := c.pending[:min(len(c.pending), c.maxRecord+1)]
+	n, done := len(data), false
+	if discarder, ok := c.framer.(Discarder); ok {
+		n, done = discarder.Discard(data)
+	} else if end := bytes.IndexByte(data, c.lineEnd()); end >= 0 {
+		n, done = end+1, true
+	}
+	c.advance(n)
+	if done {
+		c.phase = atRecord
+	}
+}
+
+func (c *Cutter) advance(n int) {
+	c.lines += int64(bytes.Count(c.pending[:n], []byte{c.lineEnd()}))
+	c.pending, c.offset = c.pending[n:], c.offset+int64(n)
+	if c.transcoder != nil {
+		c.transcoder.release(c.offset)
+	}
+}
+
+func (c *Cutter) lineEnd() byte {
+	if ender, ok := c.framer.(LineEnder); ok {
+		return ender.LineEnd()
+	}
+	return '\n'
+}

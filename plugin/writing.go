@@ -1,0 +1,94 @@
+package plugin
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/transform"
+
+	"github.com/weir/weir/record"
+)
+
+// Writing is how a sink's rows become bytes.
+type Writing struct {
+	Extension string
+	// NewEncoder makes the encoder for one file or stream, in the chosen text encoding.
+	NewEncoder func() Encoder
+}
+
+// Plan checks the options.
+func (o WriteOptions) Plan(p *Planner) (*Writing, error) {
+	o.Format = cmp.Or(o.Format, "json")
+	target, name, problems := findEncoding(o.Encoding)
+	format, err := cmp.Or(p.Registry, Default).Format(o.Format)
+	if err == nil && format.PlanWriting == nil {
+		err = BadOption("format", "%s can be read but not written", o.Format)
+	}
+	if err != nil {
+		return nil, errors.Join(problems, err)
+	}
+	newEncoder, err := format.PlanWriting(p, o)
+	if err := errors.Join(problems, err); err != nil {
+		return nil, err
+	}
+	if name == utf8Name {
+		return &Writing{format.Extension, newEncoder}, nil
+	}
+	if _, err := target.NewEncoder().String(strings.Join(o.Columns, ",")); err != nil {
+		return nil, BadOption("columns", "%s cannot spell these names; choose another `encoding`", name)
+	}
+	return &Writing{format.Extension, func() Encoder {
+		return &recoder{newInner: newEncoder, inner: newEncoder(), target: target.NewEncoder(), name: name}
+	}}, nil
+}
+
+// recoder turns an encoder's UTF-8 into another encoding. It goes row by row, so that one can be refused alone.
+type recoder struct {
+	newInner func() Encoder
+	inner    Encoder
+	target   *encoding.Encoder
+	name     string
+	started  bool
+	row      record.Block
+	text     []byte
+}
+
+func (r *recoder) Append(dst []byte, block *record.Block, reject func(row int, reason error)) []byte {
+	if block.Len == 0 {
+		dst, _ = r.appendText(dst, r.inner.Append(r.text[:0], block, reject))
+		return dst
+	}
+	var row int
+	rejectRow := func(_ int, reason error) { reject(row, reason) }
+	for row = range block.Len {
+		r.row.Take(block, []int32{int32(row)})
+		r.text = r.inner.Append(r.text[:0], &r.row, rejectRow)
+		var err error
+		if dst, err = r.appendText(dst, r.text); err != nil {
+			reject(row, err)
+		}
+	}
+	return dst
+}
+
+func (r *recoder) appendText(dst, text []byte) ([]byte, error) {
+	if len(text) == 0 {
+		return dst, nil
+	}
+	out := dst
+	if !r.started && strings.HasPrefix(r.name, "utf-16") {
+		out, _, _ = transform.Append(r.target, out, []byte("\uFEFF")) // readers know UTF-16 only by its mark
+	}
+	out, read, err := transform.Append(r.target, out, text)
+	if err != nil {
+		if !r.started {
+			r.inner = r.newInner() // the header went with the row, and must come again
+		}
+		return dst, fmt.Errorf("%s has no %.1q; choose another `encoding`", r.name, text[read:])
+	}
+	r.started = true
+	return out, nil
+}
