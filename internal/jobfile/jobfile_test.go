@@ -95,6 +95,7 @@ func TestShortForms(t *testing.T) {
 
 func TestPunctuationInPlainValues(t *testing.T) {
 	equal(t, second[tally](t, "tally: {by: [a:1, 10.0.0.1:9092, http://h/a?b=c]}").By, []string{"a:1", "10.0.0.1:9092", "http://h/a?b=c"})
+	equal(t, second[tally](t, "tally: {by: [a:b:c , 'd:1', 12:30]}").By, []string{"a:b:c", "d:1", "12:30"})
 	equal(t, second[tally](t, "tally: [a:1, b:2]").By, []string{"a:1", "b:2"})
 	for _, text := range []string{"localhost:9999", "calls-%Y.%m.%d", "a#b", "it's", "a - b", "x*", "(", "1e3", "0x1F", "~", "2027-01-02", "a <<b", "词:1"} {
 		equal(t, second[tally](t, "tally: {as: "+text+", limit: 1}").As, text)

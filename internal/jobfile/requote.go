@@ -37,7 +37,8 @@ func quote(text string) string {
 // scan returns the index of the first byte outside all brackets and quotes for which stop is true, or len(text). It
 // also says whether a bracket or quote was still open at the end.
 func scan(text string, stop func(i int) bool) (end int, open bool) {
-	depth, closer := 0, byte(0)
+	var brackets []byte // those still to be closed
+	var closer byte     // of the open quote
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; {
 		case c == '\\' && closer == '"':
@@ -46,18 +47,18 @@ func scan(text string, stop func(i int) bool) (end int, open bool) {
 			if c == closer {
 				closer = 0
 			}
-		case depth == 0 && stop(i):
+		case len(brackets) == 0 && stop(i):
 			return i, false
 		case c == '\'' && i > 0 && unicode.IsLetter(rune(text[i-1])): // an apostrophe
 		case c == '"' || c == '\'' || c == '`':
 			closer = c
 		case c == '(' || c == '[' || c == '{':
-			depth++
-		case c == ')' || c == ']' || c == '}':
-			depth = max(0, depth-1)
+			brackets = append(brackets, ")]}"[strings.IndexByte("([{", c)])
+		case len(brackets) > 0 && c == brackets[len(brackets)-1]:
+			brackets = brackets[:len(brackets)-1]
 		}
 	}
-	return len(text), depth > 0 || closer != 0
+	return len(text), len(brackets) > 0 || closer != 0
 }
 
 func isOpen(text string) bool {

@@ -31,7 +31,7 @@ func (l *loader) read(source []byte) *node {
 		return nil
 	}
 	for range maxRepairs {
-		tokens := lexer.Tokenize(strings.Join(l.lines, "\n"))
+		tokens := rejoinColons(lexer.Tokenize(strings.Join(l.lines, "\n")))
 		if !l.checkNesting(tokens) {
 			return nil
 		}
@@ -90,6 +90,32 @@ func flowStep(t *token.Token) int {
 		return -1
 	}
 	return 0
+}
+
+// rejoinColons mends `{brokers: [host:9092]}`. Inside braces the lexer takes such a colon for the end of a key, although
+// YAML wants a space after that.
+func rejoinColons(tokens token.Tokens) token.Tokens {
+	isPlain := func(t *token.Token) bool { return t.Indicator == token.NotIndicator && t.Type != token.InvalidType }
+	var joined token.Tokens
+	var open []token.Type
+	for i := 0; i < len(tokens); i++ {
+		t := tokens[i]
+		if step := flowStep(t); step > 0 {
+			open = append(open, t.Type)
+		} else if step < 0 && len(open) > 0 {
+			open = open[:len(open)-1]
+		}
+		inList := len(open) > 0 && open[len(open)-1] == token.SequenceStartType
+		if inList && isPlain(t) && i+2 < len(tokens) && tokens[i+1].Type == token.MappingValueType {
+			if rest := tokens[i+2]; isPlain(rest) && strings.TrimLeft(rest.Origin, " \t\n") == rest.Origin {
+				written := t.Origin + ":" + rest.Origin
+				t = token.String(strings.TrimSpace(written), written, t.Position)
+				i += 2
+			}
+		}
+		joined.Add(t)
+	}
+	return joined
 }
 
 // checkNesting runs before the parser, whose memory grows with the square of the depth.
