@@ -1,0 +1,182 @@
+package elasticsearch
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strconv"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/elastic/go-elasticsearch/v8/esapi"
+
+	"github.com/weir/weir/record"
+)
+
+const (
+	requestBytes = 5 << 20
+	// patience is how long a busy server is tried again before the engine is told, and shows it in the job's status.
+	patience = 5 * time.Second
+)
+
+// bulk sends actions.
+type bulk struct {
+	server *server
+	ledger *ledger
+	// limit is the size of a request, which comes down when the server finds one too large.
+	limit    int
+	patience time.Duration
+}
+
+// round is one attempt at some actions.
+type round struct {
+	version uint64
+	refuse  func(*action, error)
+	// again has the actions for the next round.
+	again []*action
+	// busy is why the server could not take some of them.
+	busy error
+	// foreign is the highest version in their way that is not ours.
+	foreign uint64
+}
+
+// run returns nil once each action, of which no two are on one document, is applied or refused.
+func (b *bulk) run(ctx context.Context, sequence uint64, actions []*action, refuse func(*action, error)) error {
+	pauses := backoff.NewExponentialBackOff()
+	pauses.InitialInterval = 50 * time.Millisecond
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		for len(actions) > 0 {
+			r := round{version: b.ledger.versionOf(sequence), refuse: refuse}
+			err := b.send(ctx, &r, actions)
+			if err == nil && r.foreign > 0 {
+				err = b.ledger.overtake(ctx, sequence, r.foreign)
+			}
+			if err != nil {
+				return struct{}{}, backoff.Permanent(err)
+			}
+			if actions = r.again; r.busy != nil {
+				return struct{}{}, r.busy
+			}
+		}
+		return struct{}{}, nil
+	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(b.patience))
+	return err
+}
+
+type bulkAnswer struct {
+	Items []struct{ Index, Delete outcome }
+}
+
+type outcome struct {
+	Status int
+	Error  json.RawMessage
+}
+
+func (b *bulk) send(ctx context.Context, r *round, actions []*action) error {
+	for len(actions) > 0 {
+		body, count := b.encode(actions, r.version)
+		var answer bulkAnswer
+		request := esapi.BulkRequest{Body: bytes.NewReader(body), FilterPath: []string{"items.*.status", "items.*.error"}}
+		err := b.server.call(ctx, "writing", request, &answer)
+		refusal, _ := errors.AsType[*failure](err)
+		switch tooLarge := statusOf(err) == http.StatusRequestEntityTooLarge; {
+		case tooLarge && count > 1:
+			b.limit = len(body) / 2
+			continue
+		case tooLarge && actions[0].source != nil:
+			r.reject(actions[0], fmt.Errorf("the server takes no document of %d bytes: %w", len(actions[0].source), refusal))
+		case refusal != nil && refusal.isPassing():
+			r.again, r.busy = append(r.again, actions...), err
+			return nil
+		case err != nil:
+			return err
+		case len(answer.Items) != count:
+			return fmt.Errorf("%s answered %d of %d actions", b.server.address, len(answer.Items), count)
+		}
+		for i, item := range answer.Items {
+			result := item.Index
+			if actions[i].source == nil {
+				result = item.Delete
+			}
+			if err := b.settle(r, actions[i], result); err != nil {
+				return err
+			}
+		}
+		actions = actions[count:]
+	}
+	return nil
+}
+
+// encode returns a request for the first count actions. Its memory is new, since after an early answer the HTTP
+// client may go on reading it.
+func (b *bulk) encode(actions []*action, version uint64) (body []byte, count int) {
+	// An equal version is a repeat of the same action, or a sweep that follows the delivery.
+	tail := fmt.Appendf(nil, `,"version":%d,"version_type":"external_gte"`, version)
+	if b.server.mappingType != "" {
+		tail = record.AppendQuoted(append(tail, `,"_type":`...), b.server.mappingType)
+	}
+	tail = append(tail, "}}\n"...)
+
+	const put, remove, id = `{"index":{"_index":`, `{"delete":{"_index":`, `,"_id":`
+	size := 0
+	for _, a := range actions {
+		more := len(remove+id+`""""`) + len(a.index) + len(a.id) + len(tail) + len(a.source)
+		if count > 0 && size+more > b.limit {
+			break
+		}
+		size, count = size+more, count+1
+	}
+	body = make([]byte, 0, size)
+	for _, a := range actions[:count] {
+		verb := put
+		if a.source == nil {
+			verb = remove
+		}
+		body = record.AppendQuoted(append(body, verb...), a.index)
+		body = append(record.AppendQuoted(append(body, id...), a.id), tail...)
+		if a.source != nil {
+			body = append(append(body, a.source...), '\n')
+		}
+	}
+	return body, count
+}
+
+// currentVersion matches how every server words a conflict. The id comes earlier in the reason, and may look alike.
+var currentVersion = regexp.MustCompile(`(?s)^.*current (?:version )?\[(\d+)\]`)
+
+func (b *bulk) settle(r *round, a *action, result outcome) error {
+	if result.Status/100 == 2 || a.source == nil && result.Status == http.StatusNotFound && result.Error == nil {
+		return nil
+	}
+	f := b.server.failure(result.Status, result.Error)
+	if match := currentVersion.FindStringSubmatch(f.reason); f.status == http.StatusConflict && match != nil {
+		if current, _ := strconv.ParseUint(match[1], 10, 64); !b.ledger.isOurs(current) {
+			r.again, r.foreign = append(r.again, a), max(r.foreign, current)
+		}
+		return nil
+	}
+	switch {
+	case a.source == nil && f.kind == "index_not_found_exception":
+		return nil
+	case a.source != nil && f.blamesDocument():
+		r.reject(a, f)
+		return nil
+	}
+	err := fmt.Errorf("writing to index %s at %s: %w", a.index, b.server.address, f)
+	if !f.isPassing() {
+		return err
+	}
+	r.again, r.busy = append(r.again, a), err
+	return nil
+}
+
+func (r *round) reject(a *action, reason error) {
+	r.refuse(a, reason)
+	if a.replaced != nil {
+		r.again = append(r.again, a.replaced)
+	}
+}

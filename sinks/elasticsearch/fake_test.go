@@ -1,0 +1,222 @@
+package elasticsearch
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// release is a server's version, with the rules that it has.
+type release struct {
+	number, distribution     string
+	needsType, lacksKeywords bool
+	conflict                 string
+}
+
+const (
+	oldConflict = "[doc][%s]: version conflict, current [%d], provided [%d]"
+	newConflict = "[%s]: version conflict, current version [%d] is higher than the one provided [%d]"
+)
+
+var (
+	latest   = release{number: "9.1.0", conflict: newConflict}
+	releases = []release{
+		{number: "2.1.2", needsType: true, lacksKeywords: true, conflict: oldConflict},
+		{number: "5.6.16", needsType: true, conflict: newConflict},
+		{number: "6.8.23", needsType: true, conflict: newConflict},
+		{number: "7.17.0", conflict: newConflict},
+		{number: "8.19.0", conflict: newConflict},
+		latest,
+		{number: "2.19.0", distribution: "opensearch", conflict: newConflict},
+		{number: "3.5.0-SNAPSHOT", distribution: "opensearch", conflict: newConflict},
+	}
+)
+
+type fakeDocument struct {
+	Index   string          `json:"_index"`
+	ID      string          `json:"_id"`
+	Source  json.RawMessage `json:"_source"`
+	version uint64
+}
+
+// fake is a server whose searches see only what was there at the last refresh, and whose field n is a number.
+type fake struct {
+	release
+	*httptest.Server
+
+	sync.Mutex
+	indexes              map[string]bool
+	documents, refreshed map[address]fakeDocument
+	scrolling            []fakeDocument
+	// sent has the ids of each bulk request that was read, and types each _type in them.
+	sent  [][]string
+	types map[string]bool
+	// intercept may answer a request, and item an action, in the server's place. A status of 0 leaves it alone.
+	intercept func(r *http.Request) (status int, body any)
+	item      func(id string) (status int, body any)
+}
+
+func newFake(t testing.TB, r release) *fake {
+	f := &fake{release: r, indexes: map[string]bool{}, documents: map[address]fakeDocument{}, types: map[string]bool{}}
+	f.Server = httptest.NewServer(f)
+	t.Cleanup(f.Close)
+	return f
+}
+
+func problem(status int, kind, reason string) (int, any) {
+	return status, object{"status": status, "error": object{"type": kind, "reason": reason}}
+}
+
+func (f *fake) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	f.Lock()
+	defer f.Unlock()
+	body, _ := io.ReadAll(r.Body)
+	status, answer := 0, any(nil)
+	if f.intercept != nil {
+		status, answer = f.intercept(r)
+	}
+	if status == 0 {
+		status, answer = f.route(r, body)
+	}
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(answer)
+}
+
+func (f *fake) route(r *http.Request, body []byte) (int, any) {
+	index, verb, _ := strings.Cut(r.URL.Path[1:], "/")
+	switch {
+	case len(body) > 0 && strings.Contains(r.Header.Get("Content-Type"), "compatible-with"):
+		return 406, nil
+	case index == "":
+		return 200, object{"version": object{"number": f.number, "distribution": f.distribution}}
+	case index == "_bulk":
+		return f.bulk(string(body))
+	case index == "_mget":
+		return f.mget(body)
+	case index == "_search":
+		return f.nextPage(pageSize)
+	case r.Method == http.MethodPut:
+		return f.create(index, body)
+	case !f.indexes[index]:
+		return problem(404, "index_not_found_exception", "no such index")
+	case verb == "_refresh":
+		f.refreshed = maps.Clone(f.documents)
+	case verb == "_search":
+		return f.search(index, body)
+	}
+	return 200, object{}
+}
+
+func (f *fake) create(index string, body []byte) (int, any) {
+	var definition struct{ Mappings object }
+	_ = json.Unmarshal(body, &definition)
+	_, typeless := definition.Mappings["dynamic_templates"]
+	switch {
+	case f.indexes[index]:
+		return problem(400, "resource_already_exists_exception", index)
+	case typeless == f.needsType:
+		return problem(400, "mapper_parsing_exception", "Root mapping definition has unsupported parameters")
+	case strings.Contains(string(body), `"type":"keyword"`) == f.lacksKeywords:
+		return problem(400, "mapper_parsing_exception", "No handler for type")
+	}
+	f.indexes[index] = true
+	return 200, object{}
+}
+
+type fakeAction struct {
+	fakeDocument
+	Type        string `json:"_type"`
+	Version     uint64
+	VersionType string `json:"version_type"`
+}
+
+func (f *fake) bulk(body string) (int, any) {
+	var items []object
+	var ids []string
+	for lines := strings.Split(body, "\n"); len(lines) > 1; lines = lines[1:] {
+		var line map[string]fakeAction
+		if err := json.Unmarshal([]byte(lines[0]), &line); err != nil {
+			return problem(400, "illegal_argument_exception", "Malformed action/metadata line")
+		}
+		for verb, a := range line {
+			badType := (a.Type != "") != f.needsType || f.number < "6" && strings.HasPrefix(a.Type, "_")
+			if badType || a.ID == "" || len(a.ID) > 512 || a.VersionType != "external_gte" || slices.Contains(ids, a.ID) {
+				return problem(400, "action_request_validation_exception", lines[0])
+			}
+			if verb == "index" {
+				a.Source, lines = json.RawMessage(lines[1]), lines[1:]
+			}
+			_, item := f.apply(a)
+			items, ids, f.types[a.Type] = append(items, object{verb: item}), append(ids, a.ID), true
+		}
+	}
+	f.sent = append(f.sent, ids)
+	return 200, object{"items": items}
+}
+
+func (f *fake) apply(a fakeAction) (int, any) {
+	if f.item != nil {
+		if status, body := f.item(a.ID); status != 0 {
+			return status, body
+		}
+	}
+	at, status := address{a.Index, a.ID}, 201
+	held := f.documents[at]
+	switch {
+	case strings.Contains(string(a.Source), `"n":"`):
+		return problem(400, "mapper_parsing_exception", "failed to parse field [n]")
+	case held.version > a.Version:
+		return problem(409, "version_conflict_engine_exception", fmt.Sprintf(f.conflict, a.ID, held.version, a.Version))
+	case a.Source == nil && held.Source == nil:
+		status = 404
+	}
+	a.version = a.Version
+	f.documents[at], f.indexes[a.Index] = a.fakeDocument, true
+	return status, object{"status": status}
+}
+
+func (f *fake) mget(body []byte) (int, any) {
+	var request struct{ Docs []fakeAction }
+	_ = json.Unmarshal(body, &request)
+	var found []fakeDocument
+	for _, wanted := range request.Docs {
+		found = append(found, f.documents[address{wanted.Index, wanted.ID}])
+	}
+	return 200, object{"docs": found}
+}
+
+func (f *fake) search(index string, body []byte) (int, any) {
+	var request struct {
+		Size  int
+		Query struct {
+			Bool struct {
+				MustNot struct{ Term map[string]int64 } `json:"must_not"`
+			}
+		}
+	}
+	_ = json.Unmarshal(body, &request)
+	f.scrolling = nil
+	for _, document := range f.refreshed {
+		matches := document.Index == index && document.Source != nil
+		for field, value := range request.Query.Bool.MustNot.Term {
+			matches = matches && !strings.Contains(string(document.Source), fmt.Sprintf("%q:%d}", field, value))
+		}
+		if matches {
+			f.scrolling = append(f.scrolling, document)
+		}
+	}
+	return f.nextPage(request.Size)
+}
+
+func (f *fake) nextPage(size int) (int, any) {
+	hits := f.scrolling[:min(size, len(f.scrolling))]
+	f.scrolling = f.scrolling[len(hits):]
+	return 200, object{"_scroll_id": "scroll", "hits": object{"hits": hits}}
+}

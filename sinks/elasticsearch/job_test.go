@@ -1,0 +1,180 @@
+package elasticsearch
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	neturl "net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+)
+
+// job stands in for the engine around one sink.
+type job struct {
+	testing.TB
+	sink           Sink
+	input          plugin.Stream
+	name, instance string
+	note           []byte
+	committed      uint64
+	commitErr      error
+	writer         plugin.Writer
+}
+
+func newJob(t testing.TB, url string) *job {
+	return &job{TB: t, name: "Job", instance: "one", sink: Sink{URL: url, Index: "weir-test-" + strings.ToLower(rand.Text())}}
+}
+
+// realJob returns a job for the server that WEIR_TEST_ELASTICSEARCH names.
+func realJob(t *testing.T) *job {
+	url := os.Getenv("WEIR_TEST_ELASTICSEARCH")
+	if url == "" {
+		t.Skip("needs a server: set WEIR_TEST_ELASTICSEARCH to its URL")
+	}
+	j := newJob(t, url)
+	prefix := j.sink.Index
+	t.Cleanup(func() {
+		var made object
+		expect(t, json.Unmarshal(j.request("GET", prefix+"*/_alias", ""), &made), nil)
+		for index := range made {
+			j.request("DELETE", neturl.QueryEscape(index), "")
+		}
+	})
+	return j
+}
+
+// onEveryServer runs test against a fake of each release, and against the real server.
+func onEveryServer(t *testing.T, test func(t *testing.T, j *job)) {
+	for _, r := range releases {
+		t.Run(r.distribution+r.number, func(t *testing.T) { test(t, newJob(t, newFake(t, r).URL)) })
+	}
+	t.Run("real", func(t *testing.T) { test(t, realJob(t)) })
+}
+
+func (j *job) plan() (plugin.SinkPlan, error) {
+	return j.sink.PlanSink(&plugin.Planner{Job: j.name, Zone: time.FixedZone("", 8*3600), Input: j.input})
+}
+
+// restart makes the next write open a new writer.
+func (j *job) restart() { j.writer = nil }
+
+func (j *job) try(d plugin.Delivery) (plugin.Receipt, error) {
+	if j.writer == nil {
+		plan, err := j.plan()
+		expect(j, err, nil)
+		w, err := plan.Open(j.Context(), &plugin.SinkEnv{
+			Log: slog.New(slog.DiscardHandler), Instance: j.instance, Note: j.note,
+			Commit: func(_ context.Context, sequence uint64, note []byte) error {
+				if j.commitErr == nil {
+					j.committed, j.note = sequence, note
+				}
+				return j.commitErr
+			},
+		})
+		if err != nil {
+			return plugin.Receipt{}, err
+		}
+		j.Cleanup(func() { _ = w.Close() })
+		j.writer = w
+	}
+	return j.writer.Write(j.Context(), &d)
+}
+
+// batch writes a whole batch, and returns the rows that were refused.
+func (j *job) batch(sequence uint64, blocks ...*record.Block) []plugin.RefusedRow {
+	j.Helper()
+	receipt, err := j.try(plugin.Delivery{Sequence: sequence, Blocks: blocks, EndsBatch: true})
+	expect(j, err, nil)
+	expect(j, receipt.Durable >= sequence, true)
+	return receipt.Refused
+}
+
+func (j *job) request(method, path, body string) []byte {
+	j.Helper()
+	request, _ := http.NewRequest(method, j.sink.URL+"/"+path, strings.NewReader(body))
+	request.Header.Set("Content-Type", "application/json")
+	response, err := http.DefaultClient.Do(request)
+	expect(j, err, nil)
+	defer response.Body.Close()
+	answer, _ := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		j.Fatalf("%s %s: %s", method, path, answer)
+	}
+	return answer
+}
+
+var marks = regexp.MustCompile(`,"weir_job":"\w+","weir_window_end":\d+`)
+
+// expectIn checks the documents of an index, without their marks.
+func (j *job) expectIn(index string, want ...string) {
+	j.Helper()
+	j.request("POST", index+"/_refresh", "")
+	var answer struct{ Hits struct{ Hits []fakeDocument } }
+	expect(j, json.Unmarshal(j.request("POST", index+"/_search", `{"size":10000}`), &answer), nil)
+	var got []string
+	for _, hit := range answer.Hits.Hits {
+		got = append(got, marks.ReplaceAllString(string(hit.Source), ""))
+	}
+	expect(j, slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
+}
+
+func (j *job) expectDocuments(want ...string) {
+	j.Helper()
+	j.expectIn(j.sink.Index, want...)
+}
+
+func expect[T any](t testing.TB, got, want T) {
+	t.Helper()
+	if fmt.Sprint(got) != fmt.Sprint(want) {
+		t.Fatalf("got\n%.2000v\nwant\n%.2000v", fmt.Sprint(got), fmt.Sprint(want))
+	}
+}
+
+func expectError(t testing.TB, err error, part string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), part) {
+		t.Fatalf("got error %v, want one with %q", err, part)
+	}
+}
+
+// plain makes a block of one record from a JSON object.
+func plain(text string) *record.Block {
+	v, err := record.ParseJSON(text)
+	if err != nil {
+		panic(err)
+	}
+	block := &record.Block{Len: 1}
+	for _, field := range v.Fields() {
+		block.Fields, block.Columns = append(block.Fields, field.Name), append(block.Columns, []record.Value{field.Value})
+	}
+	return block
+}
+
+func row(id, text string) *record.Block {
+	block := plain(text)
+	block.IDs = []string{id}
+	return block
+}
+
+func removal(block *record.Block) *record.Block {
+	block.Removed = true
+	return block
+}
+
+// inWindow makes a row of the window that ends at a second.
+func inWindow(end int64, text string) *record.Block {
+	block := row(fmt.Sprint(end, text), text)
+	block.Starts, block.Times = []int64{(end - 10) * 1e9}, []int64{end*1e9 - 1}
+	return block
+}
