@@ -46,6 +46,8 @@ type file struct {
 	still time.Time
 	// waiting says that all was read but an end that has to settle.
 	waiting bool
+	// stalled says that a compressed file is being written again, and has not come as far as it was read.
+	stalled bool
 	// rest is until when a file that is costly to open again is left alone.
 	rest time.Time
 }
@@ -55,6 +57,7 @@ type catalog struct {
 	system fileSystem
 	env    *plugin.ReceiverEnv
 	root   string
+	rootID identity
 	// now is the time of the last listing.
 	now time.Time
 
@@ -127,8 +130,8 @@ func (c *catalog) lacks(l *listing) bool {
 
 // update brings the catalog in line with a listing.
 func (c *catalog) update(l *listing, now time.Time) {
-	c.now, c.failure, c.unsure = now, l.failure, false
-	if c.root != l.root && l.missing == nil {
+	c.now, c.rootID, c.failure, c.unsure = now, l.rootID, l.failure, false
+	if c.root != l.root && len(l.folders) > 0 {
 		c.root = l.root
 		c.followRoot()
 	}
@@ -168,7 +171,7 @@ func (c *catalog) observe(e *entry) {
 	was := f.entry
 	f.entry = e
 	if was.Stamp != e.Stamp || was.path != e.path {
-		f.checked, f.waiting = false, false
+		f.checked, f.waiting, f.stalled = false, false, false
 		c.uncopy(f)
 		// Growth that was seen counts for more than the file's own time, which may be from another clock.
 		f.still = c.now
@@ -176,15 +179,15 @@ func (c *catalog) observe(e *entry) {
 			f.still = time.Unix(0, e.Stamp.Modified)
 		}
 	}
-	if s := f.split; s != nil {
+	if s := f.split; s != nil && !f.stalled {
 		c.confirm(f, s)
 	}
 }
 
 // hold makes f the file of s.
 func (c *catalog) hold(f *file, s *split) {
-	if s.ID != f.ID || s.Folder != f.folder || s.Missing != 0 || s.root != c.root || s.path() != f.path {
-		s.ID, s.Folder, s.Missing, s.Deleted, s.root = f.ID, f.folder, 0, false, c.root
+	if s.ID != f.ID || s.Folder != f.folder || s.Missing != 0 || s.Root != c.rootID || s.root != c.root || s.path() != f.path {
+		s.ID, s.Folder, s.Root, s.root, s.Missing, s.Deleted = f.ID, f.folder, c.rootID, c.root, 0, false
 		c.rename(s, f.path)
 		c.unsaved[s] = true
 	}
@@ -274,7 +277,7 @@ func (c *catalog) folderInPlace(s *split) bool {
 	for folder := own; ; folder = path.Dir(folder) {
 		info, err := c.system.Stat(folder)
 		if err == nil {
-			return info.ID == s.Folder.ID || folder != own && info.Device == s.Folder.Device
+			return info.ID == s.Folder.ID || folder != own && info.Device == s.Folder.Device && s.Root == c.rootID
 		}
 		if !errors.Is(err, fs.ErrNotExist) || len(folder) <= len(s.root) {
 			return false

@@ -189,6 +189,9 @@ const (
 )
 
 func (c *content) compare(m mark) (likeness, error) {
+	if c.decompress != nil && c.limit == 0 {
+		return unfinished, nil
+	}
 	err := c.seek(min(m.Length, markBytes))
 	if errors.Is(err, io.EOF) || err == nil && c.mark().Head != m.Head {
 		return different, nil

@@ -3,9 +3,11 @@
 package receivers
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 
+	"github.com/zeebo/xxh3"
 	"golang.org/x/sys/unix"
 )
 
@@ -21,14 +23,17 @@ func statOpen(file *os.File) (fileInfo, error) { return stat(int(file.Fd()), fil
 // stat describes an open file, or path if descriptor is AT_FDCWD.
 func stat(descriptor int, path string) (fileInfo, error) {
 	for {
-		switch info, err := statWithBirth(descriptor, path); err {
-		case nil:
+		switch info, err := statWithBirth(descriptor, path); {
+		case err == nil:
 			if info.ID.Origin == 0 {
 				info.ID.Origin = int64(info.Device)
 			}
+			if info.ID.Inode == 0 { // Some network file systems number nothing.
+				info.ID.Inode = xxh3.HashString(path)
+			}
 			return info, nil
-		case unix.EINTR:
-		case unix.ENOTDIR:
+		case errors.Is(err, unix.EINTR):
+		case errors.Is(err, unix.ENOTDIR):
 			return info, &fs.PathError{Op: "stat", Path: path, Err: unix.ENOENT}
 		default:
 			return info, &fs.PathError{Op: "stat", Path: path, Err: err}

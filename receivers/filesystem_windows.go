@@ -1,6 +1,7 @@
 package receivers
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 
@@ -17,7 +18,7 @@ func openWith(path string, access uint32) (*os.File, error) {
 	if err == nil {
 		file, err = windows.CreateFile(name, access, share, nil, windows.OPEN_EXISTING, windows.FILE_FLAG_BACKUP_SEMANTICS, 0)
 	}
-	if err == windows.ERROR_INVALID_NAME { // A glob is no name.
+	if errors.Is(err, windows.ERROR_INVALID_NAME) { // A glob is no name.
 		err = fs.ErrNotExist
 	}
 	if err != nil {

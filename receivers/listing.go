@@ -35,6 +35,7 @@ type listing struct {
 	system fileSystem
 	// root is the folder that the path starts from. pattern is the rest, which is empty for all that root holds.
 	root, pattern string
+	rootID        identity
 	segments      []string
 	glob          bool
 
@@ -72,6 +73,7 @@ func list(system fileSystem, target string) *listing {
 		l.fail(err)
 		l.missing = fmt.Errorf("%s matches nothing: there is no folder %s", target, l.root)
 	default:
+		l.rootID = info.ID
 		l.walk(&entry{fileInfo: info, path: l.root}, "", l.matched)
 		if !l.matched && !l.glob {
 			l.missing = fmt.Errorf("%s does not exist", target)

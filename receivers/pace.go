@@ -27,7 +27,7 @@ type pace struct {
 
 func (p *pace) listed(l *listing, start time.Time) {
 	p.watches = append(newest(l.folders), newest(l.files)...)
-	p.last, p.wake = time.Now(), time.Time{}
+	p.last = time.Now()
 	p.costs = [2]time.Duration{p.last.Sub(start), p.costs[0]}
 }
 

@@ -31,6 +31,7 @@ type progress struct {
 
 	ID     identity
 	Folder place
+	Root   identity
 	// Stamp is the file's when it was last found to hold Read. Reliable says that it still does if the stamp is the
 	// same, and Done that it then has nothing more.
 	Stamp          stamp

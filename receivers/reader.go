@@ -23,8 +23,10 @@ type fileReader struct {
 
 	pace pace
 	// stale says that it is time for a listing.
-	stale   bool
-	queue   []*file
+	stale bool
+	queue []*file
+	// unread has the queued files that hold no split, by path.
+	unread  map[string]*file
 	current *visit
 	// missing says why the path names nothing.
 	missing error
@@ -58,6 +60,7 @@ func (r *fileReader) Read(ctx context.Context, chunk *plugin.Chunk) error {
 		case len(r.queue) > 0:
 			next := r.queue[0]
 			r.queue = r.queue[1:]
+			delete(r.unread, next.path)
 			if err := r.open(next); err != nil {
 				r.fail(err)
 			}
@@ -115,28 +118,24 @@ func (r *fileReader) scan(now time.Time) error {
 			return err
 		}
 	}
-	r.pace.listed(l, start)
+	r.pace.wake = time.Time{}
 	if r.finite() {
 		r.noteOwed(l)
 	}
 	r.update(l, now)
 	r.stale, r.missing, r.unsettled = false, l.missing, false
 
-	var rotated []*file
-	r.queue = nil
+	r.queue, r.unread = nil, map[string]*file{}
 	for _, f := range r.files {
-		switch {
-		case !r.wants(f):
-		case f.split != nil && slices.Contains(rotatedFrom(f.path), f.split.names[0]):
-			// The rest of a rotated log comes before its successor, however late it was compressed.
-			rotated = append(rotated, f)
-		default:
+		if r.wants(f) {
 			r.queue = append(r.queue, f)
+			if f.split == nil {
+				r.unread[f.path] = f
+			}
 		}
 	}
-	slices.SortFunc(rotated, oldestFirst)
-	slices.SortFunc(r.queue, oldestFirst)
-	r.queue = append(rotated, r.queue...)
+	r.queue = inReadingOrder(r.queue)
+	r.pace.listed(l, start)
 	return nil
 }
 
@@ -174,7 +173,7 @@ func (r *fileReader) wants(f *file) bool {
 	switch s := f.split; {
 	case r.finite() && r.goals[f.ID] == 0:
 		return false
-	case s == nil && (f.aside || f.copyOf != nil || !f.checked), s != nil && s.Done:
+	case s == nil && (f.aside || f.copyOf != nil || !f.checked), s != nil && (s.Done || f.stalled):
 		return false
 	case f.waiting && !r.settled(f):
 		r.await(f)
@@ -206,6 +205,17 @@ func (r *fileReader) lookAgain(at time.Time) {
 	r.pace.wakeAt(at)
 }
 
+// skips reports whether an unread file is a copy, or has to be put back until it shows whether it is.
+func (r *fileReader) skips(f *file) (bool, error) {
+	if later, err := r.awaitsOriginal(f, r.unread); later || err != nil {
+		if later {
+			r.queue = append(r.queue, f)
+		}
+		return later, err
+	}
+	return r.passOver(f)
+}
+
 // open makes f the current file, unless it turns out to have nothing to read.
 func (r *fileReader) open(f *file) error {
 	start := time.Now()
@@ -218,7 +228,7 @@ func (r *fileReader) open(f *file) error {
 	from := &split{}
 	if f.split != nil {
 		from = f.split
-	} else if skip, err := r.passOver(f); skip || err != nil {
+	} else if skip, err := r.skips(f); skip || err != nil {
 		return err
 	}
 	bytes, err := openContent(r.system, f.entry)
@@ -228,7 +238,7 @@ func (r *fileReader) open(f *file) error {
 	if r.current, err = r.newVisit(f, bytes, from); err != nil {
 		bytes.close()
 	}
-	if errors.Is(err, io.ErrUnexpectedEOF) { // It is being written again, and has not come as far as it was read.
+	if f.stalled = errors.Is(err, io.ErrUnexpectedEOF); f.stalled {
 		return nil
 	}
 	return err

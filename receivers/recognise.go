@@ -197,6 +197,25 @@ func (c *catalog) passOver(f *file) (bool, error) {
 	return false, nil
 }
 
+// awaitsOriginal reports whether an unread file is a copy of the start of one that has not had its turn yet. Being born
+// later tells it from an earlier generation that happens to be alike.
+func (c *catalog) awaitsOriginal(f *file, unread map[string]*file) (bool, error) {
+	for _, name := range rotatedFrom(f.path) {
+		original := unread[name]
+		if original == nil || original.ID.Origin >= f.ID.Origin || compressed(f.path) {
+			continue
+		}
+		whole, err := c.wholeMark(f)
+		if err != nil {
+			return false, err
+		}
+		if like, err := c.compare(original, whole); like == same || errors.Is(err, errChanged) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
 // startsWith reports whether the file of s starts with the marked bytes.
 func (c *catalog) startsWith(s *split, m mark) (bool, error) {
 	bytes, err := openContent(c.system, s.file.entry)
@@ -227,14 +246,4 @@ func verify(bytes *content, s *split) error {
 		return io.ErrUnexpectedEOF
 	}
 	return errChanged
-}
-
-// oldestFirst orders files by their time. Within one tick of a coarse clock, a.log.2 is older than a.log.1 and a.log.
-func oldestFirst(a, b *file) int {
-	if order := cmp.Compare(a.Stamp.Modified, b.Stamp.Modified); order != 0 {
-		return order
-	}
-	stemA, numberA := generation(a.path)
-	stemB, numberB := generation(b.path)
-	return cmp.Or(cmp.Compare(stemA, stemB), cmp.Compare(numberB, numberA), cmp.Compare(a.path, b.path))
 }

@@ -1,0 +1,194 @@
+package receivers
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+
+	_ "github.com/weir/weir/formats"
+	"github.com/weir/weir/plugin"
+)
+
+var lineOptions = plugin.ReadOptions{Format: "lines", MaxRecord: 1 << 20}
+
+func planner() *plugin.Planner { return &plugin.Planner{Zone: time.UTC, Registry: plugin.Default} }
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// job stands in for the engine: it keeps the positions, and opens readers from them.
+type job struct {
+	testing.TB
+	dir       string
+	options   Files
+	mode      plugin.Mode
+	system    fileSystem
+	positions map[string][]byte
+	reader    *fileReader
+	// ahead is added to the reader's clock.
+	ahead   time.Duration
+	refused []plugin.Refused
+	last    plugin.Chunk
+	log     bytes.Buffer
+}
+
+func newJob(t testing.TB, path string) *job {
+	j := &job{TB: t, dir: filepath.Join(t.TempDir(), "in"), system: localFiles{}, positions: map[string][]byte{}}
+	must(t, os.Mkdir(j.dir, 0o700))
+	j.options = Files{Path: j.at(path), Settle: new(time.Minute), ReadOptions: lineOptions}
+	t.Cleanup(j.restart)
+	return j
+}
+
+func (j *job) at(name string) string { return filepath.Join(j.dir, name) }
+
+func (j *job) restart() {
+	if j.reader != nil {
+		must(j, j.reader.Close())
+		j.reader = nil
+	}
+}
+
+func (j *job) start() {
+	if j.reader != nil {
+		return
+	}
+	plan, err := j.options.PlanReceiver(planner())
+	must(j, err)
+	reader, err := plan.Open(context.Background(), &plugin.ReceiverEnv{
+		Mode: j.mode, Log: slog.New(slog.NewTextHandler(&j.log, nil)), Positions: maps.Clone(j.positions),
+		Projection: plugin.Projection{All: true},
+	})
+	must(j, err)
+	j.reader = reader.(*fileReader)
+	j.reader.system = j.system
+}
+
+// chunk reads one chunk and returns its lines.
+func (j *job) chunk() ([]string, error) {
+	j.start()
+	var chunk plugin.Chunk
+	if err := j.reader.Read(context.Background(), &chunk); err != nil {
+		return nil, err
+	}
+	for _, p := range chunk.Positions {
+		if j.positions[p.Split] = p.Value; p.Value == nil {
+			delete(j.positions, p.Split)
+		}
+	}
+	j.refused = append(j.refused, chunk.Refused...)
+	var lines []string
+	for line := range strings.Lines(string(chunk.Data)) {
+		lines, j.last = append(lines, strings.TrimSuffix(line, "\n")), chunk
+	}
+	return lines, nil
+}
+
+// look lists the path at once, and reads all that there is.
+func (j *job) look() (lines []string, err error) {
+	j.start()
+	if j.reader.current == nil && len(j.reader.queue) == 0 {
+		err = j.reader.scan(time.Now().Add(j.ahead))
+	}
+	for err == nil {
+		var more []string
+		j.reader.pace.last = time.Now().Add(time.Hour)
+		more, err = j.chunk()
+		lines = append(lines, more...)
+	}
+	return lines, err
+}
+
+// expect looks, and wants these lines, which are given with spaces between them.
+func (j *job) expect(want string) {
+	j.Helper()
+	lines, err := j.look()
+	if !errors.Is(err, plugin.ErrCaughtUp) && !errors.Is(err, io.EOF) {
+		j.Fatal(err)
+	}
+	if !slices.Equal(lines, strings.Fields(want)) {
+		j.Fatalf("read %.30q, want %.300q", lines[:min(len(lines), 30)], want)
+	}
+}
+
+// run reads as the engine does, until the reader ends or fails.
+func (j *job) run() (string, error) {
+	defer j.restart()
+	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	defer cancel()
+	var lines []string
+	for ctx.Err() == nil {
+		more, err := j.chunk()
+		lines = append(lines, more...)
+		if errors.Is(err, plugin.ErrCaughtUp) {
+			j.reader.Wait(ctx)
+		} else if err != nil {
+			return strings.Join(lines, " "), err
+		}
+	}
+	return "", ctx.Err()
+}
+
+func (j *job) write(name, text string) {
+	must(j, os.MkdirAll(filepath.Dir(j.at(name)), 0o700))
+	must(j, os.WriteFile(j.at(name), []byte(text), 0o600))
+}
+
+func (j *job) append(name, text string) {
+	file, err := os.OpenFile(j.at(name), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	must(j, err)
+	_, err = file.WriteString(text)
+	must(j, errors.Join(err, file.Close()))
+}
+
+func (j *job) text(name string) string {
+	data, err := os.ReadFile(j.at(name))
+	must(j, err)
+	return string(data)
+}
+
+func (j *job) move(from, to string) { must(j, os.Rename(j.at(from), j.at(to))) }
+func (j *job) remove(name string)   { must(j, os.RemoveAll(j.at(name))) }
+
+func (j *job) date(name string, age time.Duration) {
+	must(j, os.Chtimes(j.at(name), time.Time{}, time.Now().Add(-age)))
+}
+
+func pack(t testing.TB, extension, text string) string {
+	var packed bytes.Buffer
+	var writer io.WriteCloser = gzip.NewWriter(&packed)
+	if extension == ".zst" {
+		var err error
+		writer, err = zstd.NewWriter(&packed)
+		must(t, err)
+	}
+	_, err := io.WriteString(writer, text)
+	must(t, errors.Join(err, writer.Close()))
+	return packed.String()
+}
+
+// numbers returns the lines from..to.
+func numbers(from, to int) string {
+	var text strings.Builder
+	for n := from; n <= to; n++ {
+		fmt.Fprintln(&text, n)
+	}
+	return text.String()
+}
