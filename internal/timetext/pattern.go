@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/itchyny/timefmt-go"
+
+	"github.com/weir/weir/record"
 )
 
 // directive matches one %-directive, with any flags that only say how to pad it.
@@ -21,7 +23,9 @@ type pattern struct {
 	lacksYear bool
 	// namesZone is set where an abbreviation is all that tells the offset.
 	namesZone bool
-	prefixed  []byte
+	// inJanuary is the layout followed by a second month, or empty if it has no day of the month.
+	inJanuary string
+	extended  []byte
 }
 
 func newPattern(written string, zone *time.Location) (*pattern, error) {
@@ -33,6 +37,9 @@ func newPattern(written string, zone *time.Location) (*pattern, error) {
 		written: written, layout: directive.ReplaceAllString(strings.TrimSpace(written), "%$1"), zone: zone,
 		lacksYear: strings.ContainsAny(letters, "mbBhj") && !strings.ContainsAny(letters, "YyGgsFDxcv+"),
 		namesZone: strings.ContainsAny(letters, "Z+") && !strings.Contains(letters, "z"),
+	}
+	if strings.ContainsAny(letters, "deFDxcv+") {
+		p.inJanuary = p.layout + " %m"
 	}
 	if p.lacksYear {
 		p.layout = "%Y " + p.layout
@@ -48,6 +55,9 @@ func (p *pattern) parse(text string) (int64, error) {
 	t, err := p.parseInRecentYear(text)
 	if err != nil {
 		return 0, fmt.Errorf("it does not fit the layout %q", p.written)
+	}
+	if p.overflowsMonth(text, t) {
+		return 0, errCalendar
 	}
 	if p.namesZone {
 		if name, offset := t.Zone(); offset == 0 && name != "UTC" && name != "GMT" {
@@ -66,10 +76,21 @@ func (p *pattern) parseInRecentYear(text string) (t time.Time, err error) {
 	}
 	limit := time.Now().Add(24 * time.Hour).In(p.zone)
 	for _, year := range [...]int{limit.Year(), limit.Year() - 1} {
-		p.prefixed = append(append(strconv.AppendInt(p.prefixed[:0], int64(year), 10), ' '), text...)
-		if t, err = timefmt.ParseInLocation(string(p.prefixed), p.layout, p.zone); err == nil && !t.After(limit) {
+		p.extended = append(append(strconv.AppendInt(p.extended[:0], int64(year), 10), ' '), text...)
+		if t, err = timefmt.ParseInLocation(record.View(p.extended), p.layout, p.zone); err == nil && !t.After(limit) {
 			break
 		}
 	}
 	return t, err
+}
+
+// overflowsMonth reports whether text has a day such as February 30, which the library moves into the next month. Read
+// as a day of January, which has them all, it then comes out as another.
+func (p *pattern) overflowsMonth(text string, t time.Time) bool {
+	if p.inJanuary == "" || t.Day() > 3 {
+		return false
+	}
+	p.extended = append(append(p.extended[:0], text...), " 01"...)
+	january, err := timefmt.Parse(record.View(p.extended), p.inJanuary)
+	return err == nil && january.Day() > 28
 }

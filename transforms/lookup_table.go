@@ -1,0 +1,247 @@
+package transforms
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+)
+
+// noMatch is the row of a table that holds nulls, and so is what a key that is not there finds.
+const noMatch = 0
+
+// lookupTable holds a table's fields but for its key. It never changes once it is read.
+type lookupTable struct {
+	rows    map[string]int32
+	fields  []string
+	columns [][]record.Value
+}
+
+// sharedTable is the one copy of a table that all of a step's mappers use.
+type sharedTable struct {
+	source  *tableSource
+	refresh time.Duration
+	current atomic.Pointer[lookupTable]
+
+	mu sync.Mutex
+	// users counts the mappers whose context has not ended. While there are any, stop ends the refreshing.
+	users int
+	stop  func()
+}
+
+// acquire makes sure that there is a table, and keeps it fresh until ctx ends.
+func (s *sharedTable) acquire(ctx context.Context, env *plugin.TransformEnv) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.users == 0 {
+		table, err := s.source.read(ctx, env)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err != nil {
+			return plugin.Fatal(err)
+		}
+		s.current.Store(table)
+		refreshing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		var refresher sync.WaitGroup
+		if s.refresh > 0 {
+			refresher.Go(func() { s.keepFresh(refreshing, env) })
+		}
+		s.stop = func() {
+			cancel()
+			refresher.Wait()
+		}
+	}
+	s.users++
+	context.AfterFunc(ctx, s.release)
+	return nil
+}
+
+func (s *sharedTable) release() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.users--; s.users == 0 {
+		s.stop()
+	}
+}
+
+func (s *sharedTable) keepFresh(ctx context.Context, env *plugin.TransformEnv) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(s.refresh):
+		}
+		if table, err := s.source.read(ctx, env); err == nil {
+			s.current.Store(table)
+		} else if ctx.Err() == nil {
+			env.Log.Warn("lookup keeps the table that it has", "error", err)
+		}
+	}
+}
+
+// tableSource is the receiver that gives a table.
+type tableSource struct {
+	plan plugin.ReceiverPlan
+	keys []string
+	zone *time.Location
+}
+
+func (s *tableSource) isKey(name string) bool { return slices.Contains(s.keys, name) }
+
+func (s *tableSource) checkKeys(fields []string) error {
+	for _, key := range s.keys {
+		if !slices.ContainsFunc(fields, func(name string) bool { return key == name || strings.HasPrefix(key, name+".") }) {
+			return fmt.Errorf("the table has no field %q%s", key, plugin.Suggest(key, fields))
+		}
+	}
+	return nil
+}
+
+func (s *tableSource) read(ctx context.Context, env *plugin.TransformEnv) (*lookupTable, error) {
+	// Naming the fields lets a header in another letter case take the job's spelling.
+	projection := plugin.Projection{All: true, Fields: slices.Concat(s.keys, env.Wanted.Fields)}
+	b := &tableBuilder{
+		lookupTable: lookupTable{rows: map[string]int32{}},
+		source:      s, decoder: s.plan.Reading.NewDecoder(projection), keys: newKeyMaker(s.keys, s.zone),
+		places: map[string]int{},
+	}
+	err := b.addAll(ctx, &plugin.ReceiverEnv{Mode: plugin.Once, Log: env.Log, Positions: map[string][]byte{}, Projection: projection})
+	// A wrong name makes every key null, so it is the likelier cause of a repeated key too.
+	if len(b.rows) > 0 && (err == nil || errors.Is(err, errRepeatedKey)) {
+		if missing := s.checkKeys(b.seen); missing != nil {
+			err = missing
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the lookup table %s: %w", s.plan.Source, err)
+	}
+	if len(b.rows) == 0 {
+		env.Log.Warn("the lookup table is empty, so no record finds a match", "table", s.plan.Source)
+	}
+	return &lookupTable{b.rows, b.fields, b.columns}, nil
+}
+
+var errRepeatedKey = errors.New("comes again with other values; a table has one row for each key, so add a field to `by` or use `join`")
+
+type tableBuilder struct {
+	lookupTable
+	source  *tableSource
+	decoder plugin.Decoder
+	keys    *keyMaker
+	// seen has every field so far, and places has its column, or -1 for a field of the key.
+	seen   []string
+	places map[string]int
+}
+
+func (b *tableBuilder) addAll(ctx context.Context, env *plugin.ReceiverEnv) error {
+	reader, err := b.source.plan.Open(ctx, env)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	chunk := plugin.Chunk{Data: make([]byte, 0, plugin.ChunkBytes)}
+	for err == nil && ctx.Err() == nil {
+		chunk.Reset()
+		switch err = reader.Read(ctx, &chunk); {
+		case err == nil:
+			err = b.addChunk(&chunk)
+		case errors.Is(err, plugin.ErrCaughtUp):
+			reader.Wait(ctx)
+			err = nil
+		case errors.Is(err, io.EOF):
+			return nil
+		}
+	}
+	return errors.Join(err, ctx.Err())
+}
+
+func (b *tableBuilder) addChunk(chunk *plugin.Chunk) error {
+	if len(chunk.Refused) > 0 {
+		return fmt.Errorf("%s:%d: %s", chunk.Source, chunk.Refused[0].Line, chunk.Refused[0].Reason)
+	}
+	if len(chunk.Data) == 0 {
+		return nil
+	}
+	var first error
+	reject := func(line int, _ []byte, reason error) {
+		if first == nil {
+			first = fmt.Errorf("%s:%d: %w", chunk.Source, chunk.Line+int64(line), reason)
+		}
+	}
+	var block record.Block
+	b.decoder.Start(chunk.Data, chunk.Dialect)
+	for decoded := b.decoder.Next(reject); decoded != nil && first == nil; decoded = b.decoder.Next(reject) {
+		shareColumns(&block, decoded)
+		for _, field := range chunk.Meta {
+			putColumn(&block, field.Name, slices.Repeat([]record.Value{field.Value}, block.Len))
+		}
+		if row, err := b.addBlock(&block); err != nil {
+			_, line := b.decoder.Record(row)
+			reject(line, nil, err)
+		}
+	}
+	return first
+}
+
+func (b *tableBuilder) addBlock(block *record.Block) (badRow int, err error) {
+	places := make([]int, len(block.Fields))
+	for i, name := range block.Fields {
+		places[i] = b.place(name)
+	}
+	values := make([]record.Value, len(b.columns))
+	b.keys.start(block)
+	for row := range block.Len {
+		for i := range values {
+			values[i] = record.Null()
+		}
+		for i, place := range places {
+			if v := block.Columns[i][row]; place >= 0 && !v.IsNull() {
+				values[place] = v
+			}
+		}
+		if !b.addRow(b.keys.key(row), values) {
+			return row, fmt.Errorf("the key %s %w", record.List(b.keys.values), errRepeatedKey)
+		}
+	}
+	return 0, nil
+}
+
+// addRow reports false if the key already has other values.
+func (b *tableBuilder) addRow(key []byte, values []record.Value) bool {
+	earlier, repeated := b.rows[string(key)]
+	for i, v := range values {
+		if !repeated {
+			b.columns[i] = append(b.columns[i], v.Clone())
+		} else if !record.Equal(b.columns[i][earlier], v, b.source.zone) {
+			return false
+		}
+	}
+	if !repeated {
+		b.rows[string(key)] = int32(len(b.rows) + 1)
+	}
+	return true
+}
+
+// place returns a field's column, which starts with nulls for the rows that came before the field did.
+func (b *tableBuilder) place(name string) int {
+	place, known := b.places[name]
+	if known {
+		return place
+	}
+	name, place = strings.Clone(name), -1
+	if !b.source.isKey(name) {
+		place, b.fields = len(b.fields), append(b.fields, name)
+		b.columns = append(b.columns, slices.Repeat([]record.Value{record.Null()}, len(b.rows)+1))
+	}
+	b.places[name], b.seen = place, append(b.seen, name)
+	return place
+}

@@ -1,0 +1,114 @@
+package transforms
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weir/weir/internal/expr"
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+)
+
+func init() { plugin.Register[Set]("set", "Adds or replaces fields with the values of expressions.") }
+
+// Set is the `set` step.
+type Set struct {
+	Fields plugin.Assignments `weir:"fields,inline,required" doc:"Each field's name and expression, which sees the fields set before it."`
+}
+
+// PlanTransform implements [plugin.Transform].
+func (s *Set) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
+	if len(s.Fields) == 0 {
+		return plugin.TransformPlan{}, errors.New("there is nothing to set; write `field: expression`")
+	}
+	plan := plugin.TransformPlan{Reads: plugin.Reads{Only: true}, Known: true, KeepsAll: true}
+	programs := make([]*expr.Program, len(s.Fields))
+	var problems []error
+	for i, field := range s.Fields {
+		var err error
+		if programs[i], err = expr.Compile(string(field.Value), p.Zone); err != nil {
+			problems = append(problems, &plugin.OptionError{Option: field.Name, Err: err})
+			continue
+		}
+		addInputReads(&plan.Reads, programs[i].Reads(), plan.Writes)
+		plan.Writes = appendNewName(plan.Writes, field.Name)
+	}
+	plan.New = func(context.Context, *plugin.TransformEnv) (plugin.Mapper, error) {
+		m := &setMapper{}
+		for i, program := range programs {
+			m.assignments = append(m.assignments, assignment{name: s.Fields[i].Name, value: program.NewEvaluator()})
+		}
+		return m, nil
+	}
+	return plan, errors.Join(problems...)
+}
+
+// addInputReads adds to all what one expression reads of the step's input, rather than of the fields already written.
+func addInputReads(all *plugin.Reads, one plugin.Reads, written []string) {
+	all.Only = all.Only && one.Only
+	for i, path := range slices.Concat(one.Required, one.Optional) {
+		insideWritten := slices.ContainsFunc(written, func(name string) bool { return strings.HasPrefix(path, name+".") })
+		switch {
+		case slices.Contains(written, path):
+		case i < len(one.Required) && !insideWritten:
+			all.Required = appendNewName(all.Required, path)
+		default:
+			all.Optional = appendNewName(all.Optional, path)
+		}
+	}
+	all.Optional = slices.DeleteFunc(all.Optional, func(path string) bool { return slices.Contains(all.Required, path) })
+}
+
+func appendNewName(names []string, name string) []string {
+	if slices.Contains(names, name) {
+		return names
+	}
+	return append(names, name)
+}
+
+type assignment struct {
+	name    string
+	value   *expr.Evaluator
+	scratch []record.Value
+}
+
+type setMapper struct {
+	assignments []assignment
+	block       record.Block
+	// failures has each row's first error. It stays empty while no row of the block has failed.
+	failures []error
+	sound    rowSubset
+}
+
+func (m *setMapper) Map(in *record.Block, out plugin.Output) error {
+	shareColumns(&m.block, in)
+	m.failures = m.failures[:0]
+	for i := range m.assignments {
+		a := &m.assignments[i]
+		column := a.value.Column(&m.block, func(row int, err error) {
+			if len(m.failures) == 0 {
+				m.failures = append(m.failures, make([]error, in.Len)...)
+			}
+			if m.failures[row] == nil {
+				m.failures[row] = fmt.Errorf("cannot set %s: %w", a.name, err)
+			}
+		})
+		putColumn(&m.block, a.name, nullForMissing(column, &a.scratch))
+	}
+	if len(m.failures) == 0 {
+		out.Emit(&m.block, nil)
+		return nil
+	}
+	for row, err := range m.failures {
+		if err != nil {
+			out.Reject(row, err)
+		} else {
+			m.sound.keep(row)
+		}
+	}
+	m.sound.emit(&m.block, out)
+	return nil
+}

@@ -1,0 +1,88 @@
+package transforms
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+)
+
+func init() {
+	plugin.Register[Split]("split", "Makes one record for each word, or other piece, of a text.")
+}
+
+// Split is the `split` step.
+type Split struct {
+	Field     string `weir:"field,main" default:"line" doc:"The field to cut up, by default at white space; empty pieces are left out."`
+	As        string `weir:"as" default:"word" doc:"The name of the piece, which takes the field's place."`
+	Separator string `weir:"separator" doc:"The text to cut at."`
+	Pattern   string `weir:"pattern,raw" doc:"A regular expression that matches what to cut at."`
+}
+
+// PlanTransform implements [plugin.Transform].
+func (s *Split) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
+	cut := (*pieces).addWords
+	switch {
+	case s.Separator != "" && s.Pattern != "":
+		return plugin.TransformPlan{}, plugin.BadOption("pattern", "give `separator` or `pattern`, not both")
+	case s.Separator != "":
+		cut = func(p *pieces, text string, row int) {
+			for piece := range strings.SplitSeq(text, s.Separator) {
+				p.addText(piece, row)
+			}
+		}
+	case s.Pattern != "":
+		pattern, err := regexp.Compile(s.Pattern)
+		if err != nil {
+			return plugin.TransformPlan{}, &plugin.OptionError{Option: "pattern", Err: err}
+		}
+		cut = func(p *pieces, text string, row int) {
+			for _, piece := range pattern.Split(text, -1) {
+				p.addText(piece, row)
+			}
+		}
+	}
+	plan, zone := planPieces(s.Field, s.As), p.Zone
+	plan.New = func(context.Context, *plugin.TransformEnv) (plugin.Mapper, error) {
+		return &splitMapper{pieces: pieces{field: s.Field, as: s.As}, cut: cut, zone: zone}, nil
+	}
+	return plan, nil
+}
+
+func (p *pieces) addText(piece string, row int) {
+	if piece != "" {
+		p.add(record.Text(piece), row)
+	}
+}
+
+type splitMapper struct {
+	pieces
+	cut  func(p *pieces, text string, row int)
+	zone *time.Location
+	// spelled holds the block's numbers, booleans and times as text.
+	spelled []byte
+}
+
+func (m *splitMapper) Map(in *record.Block, out plugin.Output) error {
+	m.spelled = m.spelled[:0]
+	for row, v := range m.start(in, out) {
+		switch v.Kind() {
+		case record.KindText:
+			text, _ := v.AsText()
+			m.cut(&m.pieces, text, row)
+		case record.KindNull:
+		case record.KindList, record.KindObject:
+			out.Reject(row, fmt.Errorf("%s is %s, which is not text; for a list, use `explode`", m.field, v))
+		default:
+			start := len(m.spelled)
+			m.spelled = v.AppendText(m.spelled, m.zone)
+			m.cut(&m.pieces, record.View(m.spelled[start:]), row)
+		}
+	}
+	m.flush()
+	return nil
+}
