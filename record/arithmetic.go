@@ -100,14 +100,11 @@ func multiply64(x, y int64) (int64, bool) {
 
 // compute applies exact if both operands are exact, and otherwise returns the float result.
 func compute(a, b Value, exact func(result, x, y *apd.Decimal) (apd.Condition, error), inexact float64) (Value, error) {
-	if a.form == formFloat || b.form == formFloat {
+	if !a.IsExact() || !b.IsExact() {
 		return finite(inexact)
 	}
-	x, xExact := a.exactDecimal()
-	y, yExact := b.exactDecimal()
-	if !xExact || !yExact {
-		return finite(inexact)
-	}
+	x, _ := a.exactDecimal()
+	y, _ := b.exactDecimal()
 	var result apd.Decimal
 	if _, err := exact(&result, x, y); err != nil || result.NumDigits()+int64(result.Exponent) >= MaxDigits {
 		return Value{}, ErrOverflow

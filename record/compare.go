@@ -18,7 +18,7 @@ func Equal(a, b Value, zone *time.Location) bool {
 		return a.n == b.n
 	}
 	var left, right [48]byte
-	return bytes.Equal(a.AppendKeyText(left[:0], zone), b.AppendKeyText(right[:0], zone))
+	return a.keyText(left[:0], zone) == b.keyText(right[:0], zone)
 }
 
 // Compare orders any two values, returning -1, 0 or 1. Text that spells a number is that number. Values of

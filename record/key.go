@@ -21,7 +21,7 @@ func AppendKey(dst []byte, zone *time.Location, values ...Value) []byte {
 			return v.AppendKeyText(dst, zone)
 		case !isText:
 			var spelled [40]byte
-			dst = AppendBytes(dst, v.AppendKeyText(spelled[:0], zone))
+			dst = AppendBytes(dst, v.keyText(spelled[:0], zone))
 			continue
 		}
 		if !last {

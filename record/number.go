@@ -153,8 +153,15 @@ func (v Value) Float64() float64 {
 			return float64(v.n) / float64(powersOfTen[v.scale])
 		}
 	}
-	f, _ := strconv.ParseFloat(string(v.appendNumber(nil)), 64)
+	f, _ := strconv.ParseFloat(v.spelling(), 64)
 	return f
+}
+
+func (v Value) spelling() string {
+	if v.form == formDigits {
+		return v.str()
+	}
+	return View(v.appendNumber(nil))
 }
 
 // IsExact reports whether v is a number on which sums and products are exact.
@@ -174,7 +181,7 @@ func (v Value) Decimal() (*apd.Decimal, bool) {
 	if v.form == formDigits && v.n > MaxDigits {
 		return nil, false
 	}
-	d, _, err := apd.NewFromString(string(v.appendNumber(nil)))
+	d, _, err := apd.NewFromString(v.spelling())
 	if err != nil {
 		return nil, false
 	}
@@ -191,7 +198,7 @@ func FromDecimal(d *apd.Decimal) Value {
 }
 
 func (v Value) exactDecimal() (*apd.Decimal, bool) {
-	if v.form == formFloat {
+	if v.form == formFloat || v.form == formDigits && hasLongFraction(v.str()) {
 		return nil, false
 	}
 	d, ok := v.Decimal()
@@ -199,6 +206,13 @@ func (v Value) exactDecimal() (*apd.Decimal, bool) {
 		return nil, false
 	}
 	return d, d.Exponent <= maxExactExponent || !strings.ContainsAny(v.str(), "eE")
+}
+
+// hasLongFraction recognises the usual spelling of a float in JSON without the cost of making a decimal of it.
+func hasLongFraction(number string) bool {
+	_, rest, _ := strings.Cut(number, ".")
+	fraction, exponent := cutDigits(rest)
+	return exponent == "" && len(strings.TrimRight(fraction, "0")) > ExactPlaces
 }
 
 func (v Value) appendNumber(dst []byte) []byte {

@@ -21,7 +21,7 @@ func (v Value) AppendText(dst []byte, zone *time.Location) []byte {
 	case KindNumber:
 		return v.appendNumber(dst)
 	case KindTime:
-		return time.Unix(0, v.n).In(zone).AppendFormat(dst, time.RFC3339Nano)
+		return v.appendTime(dst, zone)
 	default:
 		return v.AppendJSON(dst, zone)
 	}
@@ -38,6 +38,26 @@ func (v Value) AppendKeyText(dst []byte, zone *time.Location) []byte {
 	default:
 		return v.AppendText(dst, zone)
 	}
+}
+
+// keyText returns what [Value.AppendKeyText] appends. Unlike that, it lets scratch stay on the caller's stack.
+func (v Value) keyText(scratch []byte, zone *time.Location) string {
+	switch v.form {
+	case formText:
+		return v.str()
+	case formBool:
+		return strconv.FormatBool(v.n != 0)
+	case formInt, formDecimal:
+		return View(reduced(v.n, int(v.scale)).appendNumber(scratch))
+	case formTime:
+		return View(v.appendTime(scratch, zone))
+	default:
+		return View(v.AppendKeyText(nil, zone))
+	}
+}
+
+func (v Value) appendTime(dst []byte, zone *time.Location) []byte {
+	return time.Unix(0, v.n).In(zone).AppendFormat(dst, time.RFC3339Nano)
 }
 
 func (v Value) canonical() Value {
