@@ -1,0 +1,40 @@
+package transforms
+
+import (
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	_ "github.com/weir/weir/formats"
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/receivers"
+)
+
+func TestLookupReadsACSVFileWithTheJobsSpelling(t *testing.T) {
+	settle := time.Minute
+	files := &receivers.Files{Path: filepath.Join(t.TempDir(), "users.csv"), Settle: &settle}
+	files.Format, files.MaxRecord = "csv", 1<<20
+	step := &Lookup{From: plugin.Steps{{Name: "files", Options: files}}, By: byUser}
+	plan, err := step.PlanTransform(&plugin.Planner{Zone: time.UTC, Registry: plugin.Default})
+	if err != nil {
+		t.Fatal(err)
+	}
+	env := &plugin.TransformEnv{Log: slog.New(slog.DiscardHandler), Wanted: plugin.Projection{Fields: []string{"city"}}}
+	if _, err := plan.New(t.Context(), env); !plugin.IsFatal(err) {
+		t.Fatalf("a missing file gives %v", err)
+	}
+	if err := os.WriteFile(files.Path, []byte("ID;City\n7;Oslo\n8;Lima"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	mapper, err := plan.New(t.Context(), env)
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := transcribe(t, mapper, blockOfObjects(`{"user":8}`, `{"user":9}`))
+	if want := []string{`0 {"user":8,"city":"Lima"}`, `1 {"user":9,"city":null}`}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}

@@ -1,0 +1,151 @@
+package transforms
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+)
+
+// fakeTable is a receiver of JSON objects, one in each chunk. With no rows set it cannot be opened.
+type fakeTable struct {
+	fields []string
+	rows   atomic.Pointer[[]string]
+	opens  atomic.Int32
+}
+
+func newFakeTable(rows ...string) *fakeTable {
+	table := &fakeTable{}
+	table.rows.Store(&rows)
+	return table
+}
+
+func (f *fakeTable) steps() plugin.Steps { return plugin.Steps{{Name: "fake", Options: f}} }
+
+func (f *fakeTable) PlanReceiver(*plugin.Planner) (plugin.ReceiverPlan, error) {
+	decoding := plugin.Decoding{Fields: f.fields, NewDecoder: func(plugin.Projection) plugin.Decoder { return &fakeTableDecoder{} }}
+	return plugin.ReceiverPlan{Source: "users", Reading: &plugin.Reading{Decoding: decoding}, Open: f.open}, nil
+}
+
+func (f *fakeTable) open(context.Context, *plugin.ReceiverEnv) (plugin.Reader, error) {
+	f.opens.Add(1)
+	rows := f.rows.Load()
+	if rows == nil {
+		return nil, errors.New("it does not exist")
+	}
+	return &fakeTableReader{rows: *rows}, nil
+}
+
+type fakeTableReader struct {
+	rows []string
+	line int
+}
+
+func (r *fakeTableReader) Read(_ context.Context, chunk *plugin.Chunk) error {
+	if r.line == len(r.rows) {
+		return io.EOF
+	}
+	chunk.Data = append(chunk.Data, r.rows[r.line]...)
+	r.line++
+	chunk.Source, chunk.Line = "users.json", int64(r.line)
+	return nil
+}
+
+func (*fakeTableReader) Wait(context.Context) {}
+func (*fakeTableReader) Close() error         { return nil }
+
+type fakeTableDecoder struct{ data []byte }
+
+func (d *fakeTableDecoder) Start(data, _ []byte)           { d.data = data }
+func (d *fakeTableDecoder) Record(int) (record.Value, int) { return record.Null(), 0 }
+
+func (d *fakeTableDecoder) Next(reject func(int, []byte, error)) *record.Block {
+	data := d.data
+	if d.data = nil; data == nil {
+		return nil
+	}
+	if _, err := record.ParseJSON(string(data)); err != nil {
+		reject(0, data, errors.New("not JSON"))
+		return nil
+	}
+	return blockOfObjects(string(data))
+}
+
+var byUser = plugin.Pairs{{Left: "user", Right: "id"}}
+
+func TestLookupAddsTheTablesFields(t *testing.T) {
+	table := newFakeTable(`{"id":"7","name":"Ann"}`, `{"age":30,"id":8,"name":"Bo"}`, `{"id":7.0,"name":"Ann"}`)
+	in := blockOfObjects(`{"user":7,"name":"x"}`, `{"user":"007","name":"y"}`, `{"user":"8","name":"z"}`)
+	ann, bo := `0 {"user":7,"name":"x","name_right":"Ann","age":null}`, `2 {"user":"8","name":"z","name_right":"Bo","age":30}`
+	expectRows(t, &Lookup{From: table.steps(), By: byUser, Kind: "inner"}, in, ann, bo)
+	expectRows(t, &Lookup{From: table.steps(), By: byUser, Kind: "left"}, in,
+		ann, `1 {"user":"007","name":"y","name_right":null,"age":null}`, bo)
+}
+
+func TestLookupNamesItsFieldsWhereBothSidesAreKnown(t *testing.T) {
+	step := &Lookup{From: (&fakeTable{fields: []string{"id", "name", "name_right"}}).steps(), By: byUser}
+	plan, err := step.PlanTransform(&plugin.Planner{Input: plugin.Stream{Fields: []string{"user", "name"}}})
+	if want := []string{"name_right_right", "name_right"}; err != nil || !plan.Known || !slices.Equal(plan.Writes, want) {
+		t.Errorf("it writes %v (known %v, error %v), want %v", plan.Writes, plan.Known, err, want)
+	}
+}
+
+func TestBadLookupTableIsFatal(t *testing.T) {
+	for want, table := range map[string]*fakeTable{
+		"table users: it does not exist":        {},
+		"users.json:2: not JSON":                newFakeTable(`{"id":1}`, `{`),
+		"users.json:2: the key [1] comes again": newFakeTable(`{"id":1,"v":1}`, `{"id":1,"v":2}`),
+		`no field "id"; did you mean "ID"`:      newFakeTable(`{"ID":1}`, `{"ID":2}`),
+	} {
+		_, err := mustPlan(t, &Lookup{From: table.steps(), By: byUser}).New(t.Context(), &plugin.TransformEnv{Log: slog.Default()})
+		if !plugin.IsFatal(err) || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v; want a fatal error with %q", err, want)
+		}
+	}
+}
+
+func TestLookupRefreshesOneTableUntilItsLastMapperEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log bytes.Buffer
+		env := &plugin.TransformEnv{Log: slog.New(slog.NewTextHandler(&log, nil))}
+		table := newFakeTable(`{"id":1,"v":"old"}`)
+		plan := mustPlan(t, &Lookup{From: table.steps(), By: byUser, Refresh: time.Minute})
+		firstLife, endFirst := context.WithCancel(t.Context())
+		secondLife, endSecond := context.WithCancel(t.Context())
+		_, _ = plan.New(firstLife, env)
+		mapper, _ := plan.New(secondLife, env)
+		afterAMinute := func(opens int32, want string) {
+			t.Helper()
+			time.Sleep(time.Minute)
+			synctest.Wait()
+			got := transcribe(t, mapper, blockOfObjects(`{"user":1}`))[0]
+			if !strings.Contains(got, want) || table.opens.Load() != opens {
+				t.Errorf("got %s after %d reads; want %s after %d", got, table.opens.Load(), want, opens)
+			}
+		}
+		endFirst()
+		table.rows.Store(nil)
+		afterAMinute(2, "old")
+		if !strings.Contains(log.String(), "does not exist") {
+			t.Errorf("the failure is not in the log: %s", &log)
+		}
+		table.rows.Store(&[]string{`{"id":1,"v":"new"}`})
+		afterAMinute(3, "new")
+		endSecond()
+		afterAMinute(3, "new")
+
+		table.rows.Store(&[]string{`{"id":1,"v":"restarted"}`})
+		mapper, _ = plan.New(t.Context(), env)
+		afterAMinute(5, "restarted")
+	})
+}
