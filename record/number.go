@@ -231,7 +231,7 @@ func (v Value) appendNumber(dst []byte) []byte {
 		dst[point] = '.'
 		return dst
 	case formFloat:
-		f := v.Float64()
+		f := math.Float64frombits(uint64(v.n))
 		if size := math.Abs(f); size != 0 && (size < 1e-6 || size >= 1e21) {
 			return strconv.AppendFloat(dst, f, 'e', -1, 64)
 		}

@@ -170,11 +170,12 @@ func (c call) integer(i, otherwise int) int {
 	return int(max(-math.MaxInt32, min(f, math.MaxInt32)))
 }
 
-func (c call) elements(i int) []record.Value {
-	if c.args[i].Kind() != record.KindList {
-		c.refuse(i, "a list")
+// elements returns the first argument as a list.
+func (c call) elements() []record.Value {
+	if c.args[0].Kind() != record.KindList {
+		c.refuse(0, "a list")
 	}
-	return c.args[i].Items()
+	return c.args[0].Items()
 }
 
 func (c call) instant(i int) int64 {

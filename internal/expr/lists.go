@@ -13,8 +13,8 @@ import (
 var listFunctions = map[string]function{
 	"len":     {usage: "x", run: func(c call) record.Value { return record.Int(int64(length(c))) }},
 	"type":    {usage: "x", takesNull: true, run: func(c call) record.Value { return record.Text(kindNames[c.args[0].Kind()]) }},
-	"first":   {usage: "list", run: func(c call) record.Value { return element(c.elements(0), 0) }},
-	"last":    {usage: "list", run: func(c call) record.Value { return element(c.elements(0), -1) }},
+	"first":   {usage: "list", run: func(c call) record.Value { return element(c.elements(), 0) }},
+	"last":    {usage: "list", run: func(c call) record.Value { return element(c.elements(), -1) }},
 	"append":  {usage: "list, x...", takesNull: true, run: appendItems},
 	"sort":    rearrange(func(items []record.Value) { slices.SortStableFunc(items, record.Compare) }),
 	"reverse": rearrange(slices.Reverse[[]record.Value]),
@@ -111,7 +111,7 @@ func slice(c call) record.Value {
 func appendItems(c call) record.Value {
 	start := len(c.items)
 	if !c.args[0].IsNull() {
-		c.items = append(c.items, c.elements(0)...)
+		c.items = append(c.items, c.elements()...)
 	}
 	c.items = append(c.items, c.args[1:]...)
 	return c.listFrom(start)
@@ -119,7 +119,7 @@ func appendItems(c call) record.Value {
 
 func rearrange(change func([]record.Value)) function {
 	return function{usage: "list", run: func(c call) record.Value {
-		copied := c.list(c.elements(0))
+		copied := c.list(c.elements())
 		change(copied.Items())
 		return copied
 	}}
@@ -127,7 +127,7 @@ func rearrange(change func([]record.Value)) function {
 
 func unique(c call) record.Value {
 	start, seen := len(c.items), map[string]bool{}
-	for _, item := range c.elements(0) {
+	for _, item := range c.elements() {
 		from := len(c.bytes)
 		c.bytes = record.AppendKey(c.bytes, c.zone, item)
 		if key := record.View(c.bytes[from:]); !seen[key] {

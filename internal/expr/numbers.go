@@ -232,7 +232,7 @@ func extreme(sign int) func(call) record.Value {
 
 func sum(c call) record.Value {
 	total := record.Int(0)
-	for _, item := range c.elements(0) {
+	for _, item := range c.elements() {
 		if n, ok := item.Number(); ok && c.err == nil {
 			total = c.result(record.Add(total, n))
 		} else if !item.IsNull() {

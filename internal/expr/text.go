@@ -120,7 +120,7 @@ func (e *Evaluator) joined(values []record.Value, separator string) record.Value
 	return e.textFrom(start)
 }
 
-func join(c call) record.Value { return c.joined(c.elements(0), c.text(1)) }
+func join(c call) record.Value { return c.joined(c.elements(), c.text(1)) }
 
 // concat joins lists if it is given nothing else, and otherwise text. Null adds nothing.
 func concat(c call) record.Value {
