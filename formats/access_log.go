@@ -86,6 +86,9 @@ func (d *accessLogDecoder) readLine(line string) (err error) {
 	if !d.valid && !utf8.ValidString(line) {
 		return errEncoding
 	}
+	if strings.Contains(line, "\r") { // servers escape it, so what follows is another line
+		return errors.New("the line holds a bare CR; lines of an access log end with LF or CRLF")
+	}
 	head, rest, found := strings.Cut(line, `] "`)
 	open := strings.LastIndexByte(head, '[')
 	if !found || open < 0 {

@@ -99,6 +99,7 @@ func cellValue(cell string) record.Value {
 func (d *csvDecoder) readPlainRows(rows, room int) int {
 	data, text, columns := d.data, d.text, d.block.Columns
 	separator, lineEnd, last, firstName := d.dialect.separator, d.lineEnd, len(d.columns)-1, d.header[0]
+	separators, initial := lowBits*uint64(separator), cmp.Or(firstName, " ")[0]|0x20
 	for ; rows < room && d.at < len(data); rows++ {
 		at := d.at
 		if first := data[at]; first <= ' ' || first == separator || first == "\uFEFF"[0] {
@@ -108,7 +109,7 @@ func (d *csvDecoder) readPlainRows(rows, room int) int {
 			end := at
 			for {
 				word := wordAt(data, end)
-				if stops := bytesEqual(word, separator) | bytesEqual(word, '"') | bytesBelow(word, '\r'+1); stops != 0 {
+				if stops := bytesBelow(word^separators, 1) | bytesEqual(word, '"') | bytesBelow(word, '\r'+1); stops != 0 {
 					end += firstByte(stops)
 					break
 				}
@@ -119,7 +120,7 @@ func (d *csvDecoder) readPlainRows(rows, room int) int {
 				end++
 			}
 			if end == len(data) || i < last && data[end] != separator || i == last && data[end] != lineEnd ||
-				i == 0 && len(cell) == len(firstName) && cell[0]|0x20 == firstName[0]|0x20 && strings.EqualFold(cell, firstName) {
+				i == 0 && data[at]|0x20 == initial && strings.EqualFold(cell, firstName) {
 				return rows
 			}
 			if column >= 0 {

@@ -40,10 +40,12 @@ func (n *jsonNesting) follow(data []byte, i int) (int, nestingResult) {
 			case b == '\\':
 				n.last = inEscape
 			case b == '"':
-				n.last = b
+				if n.last = b; len(n.open) == 0 {
+					return i + 1, nestingClosed
+				}
 			}
 		case len(n.open) == 0 && n.last != 0 && (b == ',' || b == ']' || b == '\n'):
-			return i, nestingClosed // of a string or number that stands alone
+			return i, nestingClosed // of a number or word that stands alone
 		case isSpace(b):
 		case b == '}' || b == ']':
 			if len(n.open) == 0 || n.open[len(n.open)-1] != b-2 { // in ASCII, a bracket is two above its opener
@@ -106,7 +108,7 @@ func (e *jsonExtent) find(data []byte, inArray, final, full bool) int {
 			e.at, result = e.nesting.follow(data, e.at)
 		}
 		switch {
-		case result == nestingClosed && inArray:
+		case result == nestingClosed && inArray, result == nestingOpen && inArray && final && len(e.nesting.open) == 0 && e.nesting.last > inEscape:
 			return e.at
 		case result == nestingClosed:
 			e.stage, e.closed = afterValue, e.at

@@ -108,16 +108,15 @@ func (c *Cutter) Cut(r io.Reader, chunk *Chunk) error {
 	}
 	for {
 		// A short tail moves to the chunk, so that records are read into place. A long one is not copied to and fro.
-		tail := c.pending
-		inPlace := len(tail) <= ChunkBytes/8
+		inPlace := len(c.pending) <= c.readSize
 		if inPlace {
-			c.pending = append(chunk.Data[:0], tail...)
+			c.pending = append(chunk.Data[:0], c.pending...)
 		}
 		readErr := c.read(r)
 		buffer := c.pending
 		records, moved, err := c.frame(chunk, false)
 		if inPlace {
-			c.pending, chunk.Data = append(tail[:0], c.pending...), buffer
+			c.pending, chunk.Data = bytes.Clone(c.pending), buffer
 		}
 		c.deliver(chunk, records)
 		if moved || err != nil {
@@ -197,6 +196,9 @@ func (c *Cutter) read(r io.Reader) error {
 	}
 	if c.transcoder != nil {
 		c.pending = c.transcoder.decode(c.pending, false)
+		if cap(*into) > 4*c.readSize {
+			*into = bytes.Clone(*into) // the burst is over
+		}
 	}
 	return err
 }

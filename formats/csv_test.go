@@ -1,0 +1,117 @@
+package formats
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+)
+
+func TestCSVAsPeopleSaveIt(t *testing.T) {
+	reading := planReading(t, plugin.ReadOptions{Format: "csv"})
+	for _, input := range []string{
+		"name,amount\nx,1.5\ny,2",
+		"name;amount\r\nx;1,5\r\ny;2\r\n",
+		"name\tamount\rx\t1.5\ry\t2\r",
+		"name|amount\r\r\nx|1.5\r\r\ny|2\r\r\n",
+		"sep=;\nname;amount\nx;1,5\ny;2\n",
+		"Sales report\nExported on Monday\n\nname,amount\n\nx,1.5\n,\ny,2\n",
+		"Sales, January\nname,amount\nx,1.5\ny,2\n",
+		"Sales;\n;\nname;amount\nx;1,5\ny;2\n",
+		"Report:,Sales,all\nYear:,2024\n\nname,amount\nx,1.5\ny,2\n",
+		"name,amount,\nx,1.5,\n\uFEFFname,amount,\ny,2,\n",
+		"name, amount\nx, 1.5\n\"y\", \"2\"\n",
+		encoded(t, "utf-16le", "\uFEFF\"name\"\t\"amount\"\r\nx\t1.5\r\ny\t2\r\n"),
+	} {
+		for _, projection := range []plugin.Projection{everything, only("name", "amount")} {
+			got := readAll(t, reading, projection, input, nil)
+			if len(got.records) != 2 || got.dead != nil ||
+				!strings.HasSuffix(got.records[0], `{"name":"x","amount":"1.5"}`) || !strings.HasSuffix(got.records[1], `{"name":"y","amount":"2"}`) {
+				t.Errorf("%q with %v gives %q", input, projection, got)
+			}
+			checkCutsChangeNothing(t, reading, projection, input, 10)
+		}
+	}
+}
+
+func TestCSV(t *testing.T) {
+	columns := plugin.ReadOptions{Columns: []string{"k", "v"}}
+	runReadCases(t, "csv", []readCase{
+		{name: "the job's spelling", fields: []string{"amount"}, input: "Name, AMOUNT \nx,1\n", want: []string{"2 {'amount':'1'}"}},
+		{name: "repeated and empty names", input: ",a,a,a_2,\n1,2,3,4,5\n", want: []string{"2 {'column_1':'1','a':'2','a_3':'3','a_2':'4','column_5':'5'}"}},
+		{name: "quotes", input: "a,b\n\"x\n\"\"y\"\",\",\n5\" nail,\"\"\n", want: []string{`2 {'a':'x\n\'y\',','b':null}`, `4 {'a':'5\' nail','b':null}`}},
+		{name: "unclosed quotes", input: "a,b\n1,\"x\n2,y\n3,\"z\"\n4,\"w\n5,v\n", want: []string{"3 {'a':'2','b':'y'}", "4 {'a':'3','b':'z'}", "6 {'a':'5','b':'v'}"}, dead: []string{"2! quote", "5! quote"}},
+		{name: "wrong widths", input: "a,b\nx,2,3\n1\n1,2\n", want: []string{"4 {'a':'1','b':'2'}"}, dead: []string{"2! has 3", "3! has 1"}},
+		{name: "one column", input: "word\nword\n\"\"\n", want: []string{"2 {'word':'word'}", "3 {'word':null}"}},
+		{name: "columns", options: columns, input: "K;V\nbad\n1;2,5\n", want: []string{"3 {'k':'1','v':'2.5'}"}, dead: []string{"2! `columns`"}},
+		{name: "columns and two separators", options: columns, input: "1;2,5\n1;2\n", want: []string{"2 {'k':'1','v':'2'}"}, dead: []string{"1! `separator`"}},
+		{name: "header and two separators", input: "a;b,c\n1;2,3\n", dead: []string{"fatal: `separator`"}},
+		{name: "no header", input: "1,2\n3,4\n", dead: []string{"fatal: `columns`"}},
+		{name: "header in gbk", input: "\xd6\xd0,b\n1,2\n", dead: []string{"fatal: `encoding`"}},
+		{name: "bare quotes in tsv", options: plugin.ReadOptions{Format: "tsv"}, input: "a\tb\n\"Hi\" she said\t1,5\n", want: []string{`2 {'a':'\'Hi\' she said','b':'1,5'}`}},
+		{name: "CR and a long row", options: plugin.ReadOptions{MaxRecord: 10}, input: "a,b\r1,2\r1,234567890123\r3,4\r", want: []string{"2 {'a':'1','b':'2'}", "4 {'a':'3','b':'4'}"}, dead: []string{"3! `max_record`"}},
+	})
+}
+
+func TestDecimalMarksAreNeverGuessed(t *testing.T) {
+	for _, c := range [][4]string{
+		{";", "", "-1.234,56", "-1234.56"}, {";", "", "1 234,5", "1234.5"}, {";", "", "1,234", "1.234"}, {";", "", "1,234.5", "1234.5"},
+		{";", "", "1.234", "`decimal`"}, {";", "", "0.234", "0.234"}, {";", "", "1.5", "1.5"}, {";", "", "1,2,3", "1,2,3"}, {";", "", "01.02.2024", "01.02.2024"},
+		{";", "comma", "1.234", "1234"}, {";", "comma", "192.168.100.200", "192.168.100.200"}, {";", "point", "1.234", "1.234"},
+		{",", "", "1,234", "1,234"}, {",", "point", "1,234", "1234"}, {",", "point", "1,5", "1,5"}, {",", "comma", "1,5", "1.5"},
+	} {
+		reading := planReading(t, plugin.ReadOptions{Format: "csv", Decimal: c[1]})
+		got := readAll(t, reading, only("v"), fmt.Sprintf("k%sv\nx%[1]s%q\n", c[0], c[2]), nil)
+		if all := strings.Join(append(got.records, got.dead...), ""); all != `2 {"v":"`+c[3]+`"}` && (c[3][0] != '`' || !strings.Contains(all, c[3])) {
+			t.Errorf("%q gives %s", c, all)
+		}
+	}
+}
+
+func TestWrittenCellsReadBack(t *testing.T) {
+	random, pieces := rand.New(rand.NewPCG(5, 5)), []string{",", "\t", ";", `"`, "\n", "\r", " ", "x", "中"}
+	for _, format := range []string{"csv", "tsv"} {
+		block := blockOf("id,x;y,z")
+		for row := range 2000 {
+			cell := func() record.Value {
+				return record.Text(pieces[random.IntN(len(pieces))] + pieces[random.IntN(len(pieces))] + pieces[random.IntN(len(pieces))])
+			}
+			block.Append(record.Text(fmt.Sprint(row)), cell(), cell())
+		}
+		writing, _ := plugin.WriteOptions{Format: format}.Plan(&plugin.Planner{})
+		got := readAll(t, planReading(t, plugin.ReadOptions{Format: format}), everything, string(writing.NewEncoder().Append(nil, block, nil)), nil)
+		if len(got.records) != block.Len {
+			t.Fatalf("%s gives %d rows and %q", format, len(got.records), got.dead)
+		}
+		for row, read := range got.records {
+			if want := string(block.Record(row).AppendJSON(nil, time.UTC)); !strings.HasSuffix(read, want) {
+				t.Fatalf("%s gives %s for %s", format, read, want)
+			}
+		}
+	}
+}
+
+func BenchmarkReadCSV(b *testing.B) {
+	benchmarkReading(b, plugin.ReadOptions{Format: "csv", Columns: []string{"key", "n"}}, only("key", "n"), func(r *rand.Rand) string {
+		return fmt.Sprintf("%d,%d", r.IntN(5e6), r.IntN(1000))
+	})
+}
+
+func BenchmarkWriteCSV(b *testing.B) {
+	block := blockOf("key,n")
+	for row := range record.BlockRows {
+		block.Append(record.Text(fmt.Sprint(row*4001)), record.Int(int64(row*7)))
+	}
+	writing, _ := plugin.WriteOptions{Format: "csv"}.Plan(&plugin.Planner{})
+	encoder := writing.NewEncoder()
+	var out []byte
+	b.ReportAllocs()
+	for b.Loop() {
+		out = encoder.Append(out[:0], block, nil)
+	}
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*block.Len), "ns/record")
+}

@@ -1,0 +1,122 @@
+package formats
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+)
+
+func TestJSON(t *testing.T) {
+	q := func(s string) string { return strings.ReplaceAll(s, "'", `"`) }
+	cases := []readCase{
+		{name: "changing fields", input: q("{'a':1,'b':'x'}\r\n\n{'b':[{}],'a':1.50,'b':2}\n{}"), want: []string{"1 {'a':1,'b':'x'}", "3 {'b':2,'a':1.50}", "4 {}"}},
+		{name: "projection", fields: []string{"a"}, input: q("{'x':{'a':[1]},'a':9007199254740993}\n{'b':1}\n"), want: []string{"1 {'a':9007199254740993}", "2 {'a':null}"}},
+		{name: "unwanted fields are checked", fields: []string{"a"}, input: q("{'a':1,'b':01}\n{'a':1,'b':'\xd6'}\n{'a':1} x\n7\n"), dead: []string{"1! invalid JSON", "2! `encoding`", "3! more follows", "4! a number"}},
+		{name: "array on one line", input: q("[{'a':1},2,{'a':']'}]"), want: []string{"1 {'a':1}", "1 {'a':']'}"}, dead: []string{"1! a number"}},
+		{name: "indented array", input: q("[\n  {\n    'a': 1\n  },\n  {\n    'a': 2\n  }\n]\n"), want: []string{"2 {'a':1}", "5 {'a':2}"}},
+		{name: "indented objects", input: q("{\n 'a': 1\n}{\n 'a': 2\n}\n{'a':3}\n"), want: []string{"1 {'a':1}", "3 {'a':2}", "6 {'a':3}"}},
+		{name: "no part of a broken object is a record", input: q("{\n 'a': 'x,\n 'b': [\n  {'c':1}\n ]\n}\n{\n 'a': 2\n}\n"), want: []string{"7 {'a':2}"}, dead: []string{"1! invalid JSON"}},
+		{name: "unclosed element", input: q("[\n {\n  'a': 1,\n {\n  'a': 2\n }\n]"), want: []string{"4 {'a':2}"}, dead: []string{"2! invalid JSON"}},
+		{name: "unclosed quote in an array", input: q("[{'a':'x},{'a':'y'},{'a':3}]"), want: []string{"1 {'a':'y'}", "1 {'a':3}"}, dead: []string{"1! invalid JSON"}},
+		{name: "long element", options: plugin.ReadOptions{MaxRecord: 20}, input: q("[{'a':1},{'a':['}]" + strings.Repeat("x", 70) + "']},{'a':2}]"), want: []string{"1 {'a':1}", "1 {'a':2}"}, dead: []string{"1! `max_record`"}},
+		{name: "too deep", input: q("{'a':" + strings.Repeat("[", 1000) + strings.Repeat("]", 1000) + "}\n{}"), want: []string{"2 {}"}, dead: []string{"1! levels"}},
+	}
+	for _, broken := range []string{"{", "{'a':", "{'a':[", "{'a':1,", "{'a':'x", "[INFO] up", "[1,2]", "1}"} {
+		cases = append(cases, readCase{name: "first line " + broken, input: q(broken + "\n{'a':1}\n{'a':2}\n"), want: []string{"2 {'a':1}", "3 {'a':2}"}, dead: []string{"1! JSON"}})
+	}
+	runReadCases(t, "json", cases)
+}
+
+func TestJSONWithEverNewNames(t *testing.T) {
+	var input strings.Builder
+	for i := range 2 * mostJSONKeys {
+		fmt.Fprintf(&input, `{"k%d":1,"\u0061%d":2}`+"\n", i, i)
+	}
+	for i, got := range readAll(t, planReading(t, plugin.ReadOptions{Format: "json"}), everything, input.String(), nil).records {
+		if want := fmt.Sprintf(`%d {"k%d":1,"a%d":2}`, i+1, i, i); got != want {
+			t.Fatalf("got %s, want %s", got, want)
+		}
+	}
+}
+
+var jsonSamples = []string{
+	`{"ts":1704067200000,"host":"10.1.2.3","a":7,"b":"ping"}`,
+	`{"a": -0.5e+3, "b": "中\u6587\n\ud83d\ude00", "c": [true, false, null, {"a": 1, "a": 2}]}`,
+	`{"a":12345678,"b":1234567890123456,"a_name_of_more_than_sixteen_bytes":12345678901234567890,"\u0061":0}`,
+}
+
+// checkAgainstParseJSON reads text after each sample, so that keys are foreseen both rightly and wrongly.
+func checkAgainstParseJSON(t *testing.T, text string) {
+	t.Helper()
+	if strings.ContainsAny(text, "\n\uFEFF") || strings.Trim(text, " \t\r") == "" {
+		return
+	}
+	want, err := record.ParseJSON(text)
+	valid := err == nil && want.Kind() == record.KindObject
+	spell := func(v record.Value) string { return string(v.AppendJSON(nil, time.UTC)) }
+	for _, projection := range []plugin.Projection{everything, only("a", "b"), only()} {
+		decoder := newJSONDecoder(projection, 1<<20)
+		for _, sample := range jsonSamples {
+			decoder.StartLines([]byte(sample))
+			decoder.Next(nil)
+			decoder.StartLines([]byte(text))
+			block := decoder.Next(func(int, []byte, error) {})
+			if (block != nil) != valid {
+				t.Fatalf("%q is accepted: %v; ParseJSON gives %v", text, block != nil, err)
+			}
+			if !valid {
+				continue
+			}
+			if whole, _ := decoder.Record(0); spell(whole) != spell(want) || projection.All && spell(block.Record(0)) != spell(want) {
+				t.Fatalf("%q gives %v and %v", text, whole, block.Record(0))
+			}
+			for i, name := range projection.Fields {
+				if got := block.Columns[i][0]; spell(got) != spell(want.Get(name)) {
+					t.Fatalf("%q gives %s = %v", text, name, got)
+				}
+			}
+		}
+	}
+}
+
+func FuzzJSONDecoder(f *testing.F) {
+	for _, sample := range jsonSamples {
+		f.Add(sample)
+	}
+	f.Fuzz(checkAgainstParseJSON)
+}
+
+func TestJSONDecoderAgreesWithParseJSONOnDamagedRecords(t *testing.T) {
+	const alphabet = "{}[]\",:\\ \t019-+.eEutn!#\x00\x1f\x7f\x80\xe4\xff"
+	random := rand.New(rand.NewPCG(3, 3))
+	for range propertyRuns {
+		text := jsonSamples[random.IntN(len(jsonSamples))]
+		for range 1 + random.IntN(2) {
+			at, pick := random.IntN(len(text)), random.IntN(len(alphabet))
+			text = text[:at] + alphabet[pick:pick+random.IntN(2)] + text[at+random.IntN(2):]
+		}
+		checkAgainstParseJSON(t, text)
+	}
+}
+
+func BenchmarkReadJSON(b *testing.B) {
+	options, wanted := plugin.ReadOptions{Format: "json"}, only("ts", "host", "callTimes", "status")
+	flat := func(r *rand.Rand) string {
+		return fmt.Sprintf(`{"ts":%d,"host":"10.1.%d.%d","remote":"10.4.%d.%d","callTimes":%d,"method":%q,"status":200}`,
+			1704067200000+r.Int64N(1e6), r.IntN(20), r.IntN(256), r.IntN(20), r.IntN(256), r.IntN(20), []string{"ping", "getUser", "search"}[r.IntN(3)])
+	}
+	b.Run("flat", func(b *testing.B) { benchmarkReading(b, options, wanted, flat) })
+	b.Run("all fields", func(b *testing.B) { benchmarkReading(b, options, everything, flat) })
+	b.Run("mixed", func(b *testing.B) {
+		benchmarkReading(b, options, wanted, func(r *rand.Rand) string {
+			members := []string{`"ts": 1704067200000`, `"host": "北京机房"`, `"note": "a\tb"`, `"tags": {"x": [1, 2.5, "y"]}`, `"status": 200`}
+			r.Shuffle(len(members), func(i, j int) { members[i], members[j] = members[j], members[i] })
+			return "{" + strings.Join(members, ", ") + "}"
+		})
+	})
+}

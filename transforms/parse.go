@@ -1,0 +1,274 @@
+package transforms
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+)
+
+func init() { plugin.Register[Parse]("parse", "Replaces a text field by the fields in it.") }
+
+// Parse is the `parse` step.
+type Parse struct {
+	Format    string   `weir:"format,main" doc:"The format of the text, such as json, csv or access_log."`
+	Pattern   string   `weir:"pattern,raw" doc:"A regular expression whose named groups become fields, in place of a format."`
+	Field     string   `weir:"field" default:"line" doc:"The field that holds the text."`
+	Columns   []string `weir:"columns" doc:"The names of the cells of csv or tsv."`
+	Separator string   `weir:"separator" doc:"What stands between cells, where it cannot be told from the text."`
+	Decimal   string   `weir:"decimal" oneof:"point,comma" doc:"The decimal mark in cells, where it cannot be told from the text."`
+}
+
+// PlanTransform implements [plugin.Transform].
+func (s *Parse) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
+	var (
+		fields    []string
+		newParser func(wanted plugin.Projection) parser
+		err       error
+	)
+	switch {
+	case s.Format != "" && s.Pattern != "":
+		err = plugin.BadOption("pattern", "give `format` or `pattern`, not both")
+	case s.Format != "":
+		fields, newParser, err = s.planFormat(p)
+	case s.Pattern != "":
+		fields, newParser, err = s.planPattern()
+	default:
+		err = plugin.BadOption("format", "give a `format`, such as json, or a `pattern`")
+	}
+	if err != nil {
+		return plugin.TransformPlan{}, err
+	}
+	plan := plugin.TransformPlan{
+		Reads: plugin.Reads{Only: true, Required: []string{s.Field}}, Writes: fields, Known: fields != nil, KeepsAll: true,
+		New: func(_ context.Context, env *plugin.TransformEnv) (plugin.Mapper, error) {
+			return &parseMapper{field: s.Field, zone: p.Zone, parser: newParser(env.Wanted)}, nil
+		},
+	}
+	if !slices.Contains(fields, s.Field) {
+		plan.Drops = []string{s.Field}
+	}
+	return plan, nil
+}
+
+func (s *Parse) planFormat(p *plugin.Planner) ([]string, func(plugin.Projection) parser, error) {
+	reading, err := plugin.ReadOptions{Format: s.Format, Columns: s.Columns, Separator: s.Separator, Decimal: s.Decimal}.Plan(p)
+	if err != nil {
+		return nil, nil, err
+	}
+	if reading.Headed {
+		return nil, nil, plugin.BadOption("columns", "a field holds no header, so %s needs `columns`; to use a file's header, give the receiver `format: %[1]s`", s.Format)
+	}
+	return reading.Fields, func(wanted plugin.Projection) parser {
+		return &parseByFormat{decoder: reading.NewDecoder(wanted)}
+	}, nil
+}
+
+func (s *Parse) planPattern() ([]string, func(plugin.Projection) parser, error) {
+	if len(s.Columns) > 0 || s.Separator != "" || s.Decimal != "" {
+		return nil, nil, plugin.BadOption("pattern", "`columns`, `separator` and `decimal` are for csv and tsv, not for a pattern")
+	}
+	pattern, err := regexp.Compile(s.Pattern)
+	if err != nil {
+		return nil, nil, &plugin.OptionError{Option: "pattern", Err: err}
+	}
+	var fields []string
+	var columns []int
+	for _, name := range pattern.SubexpNames() {
+		if name != "" && !slices.Contains(fields, name) {
+			fields = append(fields, name)
+		}
+		columns = append(columns, slices.Index(fields, name))
+	}
+	if fields == nil {
+		return nil, nil, plugin.BadOption("pattern", "it has no named group to make a field of; write one as (?P<name>...)")
+	}
+	return fields, func(plugin.Projection) parser {
+		return &parseByPattern{pattern: pattern, fields: fields, columns: columns}
+	}, nil
+}
+
+// parser turns texts into rows. It emits or rejects each of them, by its index, and emits them in order.
+type parser interface {
+	parse(texts []string, out plugin.Output)
+}
+
+// parseMapper finds the texts, and is the parser's output: it puts what was parsed among the input's other fields.
+type parseMapper struct {
+	field  string
+	zone   *time.Location
+	parser parser
+
+	in      *record.Block
+	out     plugin.Output
+	scratch []record.Value
+	texts   []string
+	rows    []int32 // of each text in the input
+	from    []int32
+	others  record.Block // the input's rows that were parsed
+	block   record.Block
+}
+
+func (m *parseMapper) Map(in *record.Block, out plugin.Output) error {
+	m.in, m.out, m.texts, m.rows = in, out, m.texts[:0], m.rows[:0]
+	for row, v := range in.Column(m.field, &m.scratch) {
+		text, isText := v.AsText()
+		if v.IsNull() {
+			out.Reject(row, fmt.Errorf("%s is null, so there is nothing to parse", m.field))
+			continue
+		}
+		if !isText {
+			text = string(v.AppendText(nil, m.zone))
+		}
+		m.texts, m.rows = append(m.texts, text), append(m.rows, int32(row))
+	}
+	m.parser.parse(m.texts, m)
+	return nil
+}
+
+func (m *parseMapper) Reject(text int, reason error) {
+	m.out.Reject(int(m.rows[text]), fmt.Errorf("cannot parse %s: %w", m.field, reason))
+}
+
+func (m *parseMapper) Emit(parsed *record.Block, texts []int32) {
+	m.from = record.Gather(m.from, m.rows, texts)
+	m.others.Take(m.in, m.from)
+	m.block = record.Block{Len: parsed.Len, Fields: m.block.Fields[:0], Columns: m.block.Columns[:0]}
+	addParsed := func() {
+		m.block.Fields, m.block.Columns = append(m.block.Fields, parsed.Fields...), append(m.block.Columns, parsed.Columns...)
+	}
+	for i, name := range m.in.Fields {
+		if name == m.field {
+			addParsed()
+		} else if !slices.Contains(parsed.Fields, name) {
+			m.block.Fields, m.block.Columns = append(m.block.Fields, name), append(m.block.Columns, m.others.Columns[i])
+		}
+	}
+	if !slices.Contains(m.in.Fields, m.field) { // it is inside another field
+		addParsed()
+	}
+	// Where names clash the parsed value wins, but a decoder also gives columns for fields that a text lacks.
+	for i, name := range m.in.Fields {
+		if clash := slices.Index(parsed.Fields, name); clash >= 0 && name != m.field {
+			for row, v := range parsed.Columns[clash] {
+				if !v.IsMissing() {
+					m.others.Columns[i][row] = v
+				}
+			}
+			putColumn(&m.block, name, m.others.Columns[i])
+		}
+	}
+	m.out.Emit(&m.block, m.from)
+}
+
+type parseByPattern struct {
+	pattern *regexp.Regexp
+	fields  []string
+	columns []int // of each group, or -1
+	block   record.Block
+	row     []record.Value
+	from    []int32
+}
+
+var errParseNoMatch = errors.New("the text does not match `pattern`")
+
+func (p *parseByPattern) parse(texts []string, out plugin.Output) {
+	p.block.Reset(p.fields)
+	p.from = p.from[:0]
+	for i, text := range texts {
+		match := p.pattern.FindStringSubmatchIndex(text)
+		if match == nil {
+			out.Reject(i, errParseNoMatch)
+			continue
+		}
+		p.row = p.row[:0]
+		for range p.fields {
+			p.row = append(p.row, record.Null())
+		}
+		for group, column := range p.columns {
+			if start := match[2*group]; column >= 0 && start >= 0 {
+				p.row[column] = record.Text(text[start:match[2*group+1]])
+			}
+		}
+		p.block.Append(p.row...)
+		p.from = append(p.from, int32(i))
+	}
+	if p.block.Len > 0 {
+		out.Emit(&p.block, p.from)
+	}
+}
+
+type parseByFormat struct {
+	decoder plugin.Decoder
+	data    []byte
+	from    []int32
+	block   record.Block
+}
+
+func (p *parseByFormat) parse(texts []string, out plugin.Output) {
+	lines, takesLines := p.decoder.(plugin.LineDecoder)
+	for first := 0; first < len(texts); {
+		end := first
+		for p.data = p.data[:0]; takesLines && end < len(texts) && parseIsOneLine(texts[end]); end++ {
+			p.data = append(append(p.data, texts[end]...), '\n')
+		}
+		if end > first {
+			p.parseLines(lines, first, out)
+		} else if end++; p.parseAlone(texts[first], first, out) {
+			out.Emit(&p.block, append(p.from[:0], int32(first)))
+		}
+		first = end
+	}
+}
+
+// parseIsOneLine is false for blank text too, which a decoder would skip without a word.
+func parseIsOneLine(text string) bool {
+	return !strings.Contains(text, "\n") && strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF")) != ""
+}
+
+func (p *parseByFormat) parseLines(lines plugin.LineDecoder, first int, out plugin.Output) {
+	reject := func(line int, _ []byte, reason error) { out.Reject(first+line, reason) }
+	lines.StartLines(p.data)
+	for block := p.decoder.Next(reject); block != nil; block = p.decoder.Next(reject) {
+		p.from = p.from[:0]
+		for row := range block.Len {
+			p.from = append(p.from, int32(first+lines.Line(row)))
+		}
+		out.Emit(block, p.from)
+	}
+}
+
+// parseAlone puts the one record of a text in p.block, or rejects the text.
+func (p *parseByFormat) parseAlone(text string, index int, out plugin.Output) bool {
+	var problem error
+	reject := func(_ int, _ []byte, reason error) {
+		if problem == nil {
+			problem = reason
+		}
+	}
+	p.data = append(p.data[:0], text...)
+	p.decoder.Start(p.data, nil)
+	records := 0
+	for block := p.decoder.Next(reject); block != nil; block = p.decoder.Next(reject) {
+		if records += block.Len; records == 1 {
+			p.block.Reset(slices.Clone(block.Fields))
+			for i, column := range block.Columns {
+				p.block.Columns[i] = append(p.block.Columns[i], column[0].Clone())
+			}
+			p.block.Len = 1
+		}
+	}
+	if records != 1 {
+		reject(0, nil, fmt.Errorf("it holds %d records, and must hold one", records))
+	}
+	if problem != nil {
+		out.Reject(index, problem)
+	}
+	return problem == nil
+}
