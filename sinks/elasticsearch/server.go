@@ -71,9 +71,10 @@ func (s *Sink) connect(ctx context.Context, address *url.URL, inURL *url.Userinf
 		}
 	}
 	connections := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig, IdleConnTimeout: 30 * time.Second}
-	transport, err := elastictransport.New(elastictransport.Config{
-		URLs: []*url.URL{address}, Header: header, UserAgent: "weir", Transport: connections, DisableRetry: true,
-	})
+	transport, err := elastictransport.NewClient(
+		elastictransport.WithURLs(address), elastictransport.WithHeader(header), elastictransport.WithUserAgent("weir"),
+		elastictransport.WithTransport(connections), elastictransport.WithDisableRetry(),
+	)
 	if err != nil {
 		return nil, err
 	}
