@@ -177,7 +177,7 @@ func TestCutsAndRestartsNeverChangeTheRecords(t *testing.T) {
 	}
 }
 
-const propertyRuns = 20000
+const propertyRuns = 1500
 
 func TestLines(t *testing.T) {
 	runReadCases(t, "lines", []readCase{

@@ -23,7 +23,8 @@ const (
 type jsonKey struct {
 	words, masks [2]uint64 // the first 16 bytes of spelling
 	spelling     string
-	column       int // -1 if the field is not wanted
+	wanted       bool
+	column       int
 	next         *jsonKey
 	name         string
 }
@@ -41,9 +42,10 @@ type jsonDecoder struct {
 	columns map[string]int
 	members []record.Field // of the record just read, if all are wanted
 
-	keys  map[string]*jsonKey
-	first jsonKey // its next opens a record
-	spare jsonKey // stands for a key that is not worth keeping
+	keys     map[string]*jsonKey
+	first    jsonKey // its next opens a record
+	spare    jsonKey // stands for a key that is not worth keeping
+	borrowed bool    // spare has been used, so names may refer to the input
 }
 
 func newJSONDecoder(projection plugin.Projection, maxRecord int) *jsonDecoder {
@@ -97,63 +99,92 @@ func (d *jsonDecoder) Next(reject rejectFunc) *record.Block {
 	return d.close(rows)
 }
 
-// readRecord reads the object at i into a row, or into members. It reads plain strings and small integers itself.
+// readRecord reads the object at i into a row, or into members.
 func (d *jsonDecoder) readRecord(i, row int) int {
-	data, columns := d.data, d.block.Columns
 	if strings.HasPrefix(d.text[i:], "\uFEFF") { // files were joined together
 		i += len("\uFEFF")
 	}
-	for _, column := range columns {
+	for _, column := range d.block.Columns {
 		column[row] = record.Value{}
 	}
 	d.members = d.members[:0]
-	for previous := &d.first; ; {
-		key, word := previous.next, wordAt(data, i)
-		switch {
-		case byte(word) == '}' && previous != &d.first:
+	for key := &d.first; ; {
+		if key, i = d.readForeseen(key, i, row); key != &d.first && d.scanner.byteAt(i) == '}' {
 			return i + 1
-		case key != nil && word&key.masks[0] == key.words[0] && wordAt(data, i+8)&key.masks[1] == key.words[1] &&
-			(len(key.spelling) <= 16 || strings.HasPrefix(d.text[i:], key.spelling)):
-			i += len(key.spelling)
-		default:
-			if key, i = d.readKey(i, previous); key == nil {
-				return i
-			}
 		}
-		previous = key
-
+		if next := key.next; next != nil && strings.HasPrefix(d.text[i:], next.spelling) {
+			key, i = next, d.scanner.skipSpace(i+len(next.spelling))
+		} else if key, i = d.readKey(i, key); key == nil {
+			return i
+		}
 		var value record.Value
-		end := invalid
-		if word = wordAt(data, i); byte(word) == '"' {
-			at := i + 1
-			stops := stringStops(wordAt(data, at))
-			for ; stops == 0; stops = stringStops(wordAt(data, at)) {
-				at += 8
-			}
-			if at += firstByte(stops); at < len(data) && data[at] == '"' {
-				value, end = record.Text(d.text[i+1:at]), at+1
-			}
-		} else if digits := leadingDigits(word); digits == 1 || digits > 1 && byte(word) != '0' {
-			n, at := digitsValue(word, digits), i+digits
-			if digits == 8 {
-				word = wordAt(data, at)
-				digits = leadingDigits(word)
-				n, at = n*powersOfTen[digits]+digitsValue(word, digits), at+digits
-			}
-			if after := byte(word >> (8 * uint(digits))); after == ',' || after == '}' {
-				value, end = record.Int(n), at
-			}
+		if value, i = d.scanner.value(i, 1, key.wanted); i == invalid {
+			return invalid
 		}
-		if end == invalid {
-			if value, end = d.scanner.value(d.scanner.skipSpace(i), 1, d.all || key.column >= 0); end == invalid {
-				return invalid
+		if key.wanted {
+			d.keep(key, row, value)
+		}
+	}
+}
+
+// readForeseen reads members for as long as each has the foreseen key, and a short ASCII string or a small integer.
+// It returns the last key that it read, and the place after its value.
+func (d *jsonDecoder) readForeseen(previous *jsonKey, i, row int) (*jsonKey, int) {
+	for data := d.data; i+windowSize <= len(data); {
+		w, key := (*window)(data[i:]), previous.next
+		if key == nil || (w.word(0)^key.words[0])&key.masks[0]|(w.word(8)^key.words[1])&key.masks[1] != 0 {
+			break
+		}
+		at := uint(len(key.spelling))
+		if at > 16 && (at > 32 || string(w[:at]) != key.spelling) {
+			break
+		}
+		word := w.word(at)
+		if byte(word) == '"' {
+			end := at + 1
+			stops := stringStops(w.word(end))
+			for ; stops == 0 && end < windowReach-8; stops = stringStops(w.word(end)) {
+				end += 8
 			}
+			if end += uint(firstByte(stops)); w[end] != '"' {
+				break
+			}
+			if key.wanted {
+				d.keep(key, row, record.Text(record.View(w[at+1:end])))
+			}
+			previous, i = key, i+int(end)+1
+			continue
 		}
-		if i = end; key.column >= 0 {
-			columns[key.column][row] = value
-		} else if d.all {
-			d.members = append(d.members, record.Field{Name: key.name, Value: value})
+		digits := leadingDigits(word)
+		if digits == 0 || digits > 1 && byte(word) == '0' {
+			break
 		}
+		more, rest := 0, uint64(0)
+		if digits == 8 {
+			rest = w.word(at + 8)
+			more = leadingDigits(rest)
+		}
+		end := at + uint(digits+more)
+		if after := w[end]; after != ',' && after != '}' {
+			break
+		}
+		if key.wanted {
+			n := digitsValue(word, digits)
+			if more > 0 {
+				n = n*powersOfTen[more] + digitsValue(rest, more)
+			}
+			d.keep(key, row, record.Int(n))
+		}
+		previous, i = key, i+int(end)
+	}
+	return previous, i
+}
+
+func (d *jsonDecoder) keep(key *jsonKey, row int, value record.Value) {
+	if d.all {
+		d.members = append(d.members, record.Field{Name: key.name, Value: value})
+	} else {
+		d.block.Columns[key.column][row] = value
 	}
 }
 
@@ -177,14 +208,13 @@ func (d *jsonDecoder) readKey(start int, previous *jsonKey) (*jsonKey, int) {
 	key := d.keys[spelling]
 	if key == nil {
 		column, wanted := d.columns[name]
-		if !wanted {
-			column = -1
-		}
+		wanted = wanted || d.all
 		if len(d.keys) == mostJSONKeys || len(spelling) > longestJSONKey {
-			d.spare.name, d.spare.column = name, column
+			d.spare = jsonKey{name: name, wanted: wanted, column: column}
+			d.borrowed = true
 			return &d.spare, i
 		}
-		key = &jsonKey{spelling: strings.Clone(spelling), name: strings.Clone(name), column: column}
+		key = &jsonKey{spelling: strings.Clone(spelling), name: strings.Clone(name), wanted: wanted, column: column}
 		for at, b := range d.data[start:min(i, start+16)] {
 			key.words[at/8] |= uint64(b) << (at % 8 * 8)
 			key.masks[at/8] |= 0xff << (at % 8 * 8)
@@ -238,7 +268,7 @@ func (d *jsonDecoder) membersFit() bool {
 func (d *jsonDecoder) openForMembers() int {
 	d.fields = make([]string, len(d.members))
 	for i, member := range d.members {
-		if d.fields[i] = member.Name; d.spare.name != "" { // some names are not our own copies
+		if d.fields[i] = member.Name; d.borrowed {
 			d.fields[i] = strings.Clone(member.Name)
 		}
 	}

@@ -191,7 +191,7 @@ func (s *jsonScanner) object(i, depth int, keep bool) (record.Value, int) {
 	if depth > record.MaxDepth {
 		return record.Value{}, invalid
 	}
-	base, held := len(s.openFields), 0
+	base := len(s.openFields)
 	i, more := s.nextMember(i, true, '}')
 	for ; more; i, more = s.nextMember(i, false, '}') {
 		var field record.Field
@@ -200,7 +200,8 @@ func (s *jsonScanner) object(i, depth int, keep bool) (record.Value, int) {
 			s.openFields = append(s.openFields, field)
 		}
 	}
-	held, s.fields = len(s.fields), append(s.fields, record.Unique(s.openFields[base:])...)
+	held := len(s.fields)
+	s.fields = append(s.fields, record.Unique(s.openFields[base:])...)
 	s.openFields = s.openFields[:base]
 	return record.Object(s.fields[held:]), i
 }
@@ -209,7 +210,7 @@ func (s *jsonScanner) list(i, depth int, keep bool) (record.Value, int) {
 	if depth > record.MaxDepth {
 		return record.Value{}, invalid
 	}
-	base, held := len(s.openItems), 0
+	base := len(s.openItems)
 	i, more := s.nextMember(i, true, ']')
 	for ; more; i, more = s.nextMember(i, false, ']') {
 		var item record.Value
@@ -217,7 +218,8 @@ func (s *jsonScanner) list(i, depth int, keep bool) (record.Value, int) {
 			s.openItems = append(s.openItems, item)
 		}
 	}
-	held, s.items = len(s.items), append(s.items, s.openItems[base:]...)
+	held := len(s.items)
+	s.items = append(s.items, s.openItems[base:]...)
 	s.openItems = s.openItems[:base]
 	return record.List(s.items[held:]), i
 }

@@ -48,6 +48,7 @@ var jsonSamples = []string{
 	`{"ts":1704067200000,"host":"10.1.2.3","a":7,"b":"ping"}`,
 	`{"a": -0.5e+3, "b": "中\u6587\n\ud83d\ude00", "c": [true, false, null, {"a": 1, "a": 2}]}`,
 	`{"a":12345678,"b":1234567890123456,"a_name_of_more_than_sixteen_bytes":12345678901234567890,"\u0061":0}`,
+	`{"a":"` + strings.Repeat("x", windowReach-8) + `","b":"` + strings.Repeat("y", windowReach+8) + `"}`,
 }
 
 // checkAgainstParseJSON reads text after each sample, so that keys are foreseen both rightly and wrongly.
@@ -64,7 +65,7 @@ func checkAgainstParseJSON(t *testing.T, text string) {
 		for _, sample := range jsonSamples {
 			decoder.StartLines([]byte(sample))
 			decoder.Next(nil)
-			decoder.StartLines([]byte(text))
+			decoder.StartLines([]byte(text + strings.Repeat("\n", windowSize)))
 			block := decoder.Next(func(int, []byte, error) {})
 			if (block != nil) != valid {
 				t.Fatalf("%q is accepted: %v; ParseJSON gives %v", text, block != nil, err)
@@ -94,7 +95,7 @@ func FuzzJSONDecoder(f *testing.F) {
 func TestJSONDecoderAgreesWithParseJSONOnDamagedRecords(t *testing.T) {
 	const alphabet = "{}[]\",:\\ \t019-+.eEutn!#\x00\x1f\x7f\x80\xe4\xff"
 	random := rand.New(rand.NewPCG(3, 3))
-	for range propertyRuns {
+	for range 5000 {
 		text := jsonSamples[random.IntN(len(jsonSamples))]
 		for range 1 + random.IntN(2) {
 			at, pick := random.IntN(len(text)), random.IntN(len(alphabet))

@@ -46,3 +46,14 @@ func digitsValue(word uint64, n int) int64 {
 	word = word * (100<<16 + 1) >> 16 & 0x0000ffff0000ffff
 	return int64(word * (10000<<32 + 1) >> 32)
 }
+
+const (
+	windowReach = 128
+	windowSize  = windowReach + 8
+)
+
+// window is a piece of input of a fixed size, in which words are read with no further checks of bounds.
+type window [windowSize]byte
+
+// word returns the eight bytes from i, which is below windowReach.
+func (w *window) word(i uint) uint64 { return binary.LittleEndian.Uint64(w[i%windowReach:]) }
