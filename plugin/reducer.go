@@ -131,3 +131,9 @@ type Emitter interface {
 	// Filtered counts records that were dropped on purpose.
 	Filtered(records int)
 }
+
+// PartialRemoval is a [Shuffle] that matters to a reducer with Parts, whose rows may have come before a part was added.
+type PartialRemoval interface {
+	// Slots is how many parts the block's rows count for: all, unless it removes rows that only the first few took in.
+	Slots() int
+}

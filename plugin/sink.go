@@ -75,6 +75,9 @@ type Delivery struct {
 	EndsBatch bool
 	// Flush asks that everything so far be made durable now, because the job is stopping or its outbox is full.
 	Flush bool
+	// Refuse makes a dead letter of a row that the destination can never take. It counts once the row's delivery is
+	// durable, so a writer calls it before any [SinkEnv.Commit] that covers the row.
+	Refuse func(block, row int, reason error)
 }
 
 // Receipt is a writer's answer to a delivery.

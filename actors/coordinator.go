@@ -1,0 +1,391 @@
+package actors
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/persistence"
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/windows"
+)
+
+// coordinator decides when epochs end, where time stands, and what is committed and delivered. It does no I/O and reads
+// no clock: a message and the time go in, and commands come out.
+//
+// An epoch goes through these stages, with at most two between the first and the last:
+//
+//	ended      the receivers have their tick
+//	advanced   each stage has been told where time stands, once every actor before it has reported
+//	reported   every actor has written its pieces and reported
+//	committed  its output may be delivered
+//
+// It takes: start, alarm, cut, inputEnded, stop, report, committed, delivered, sinkCommit.
+type coordinator struct {
+	layout
+	batches windows.Grid
+	finite  bool // the run is meant to end by itself
+	now     int64
+	out     []command
+
+	open        *epoch // nil after the last
+	uncommitted []*endedEpoch
+	cutWanted   bool
+	stopWanted  bool
+	reading     map[int]bool // receivers whose input has not ended
+
+	clocks   map[*job.Clock]*eventClock
+	stages   map[*job.Reducer]stageTime
+	progress progress // as of the last commit that was sent
+
+	// pending is what the next commit will hold, and sent what the committer has; each with what follows from it.
+	pending, sent *commitPlan
+
+	queues  []*sinkQueue
+	fields  *fieldWatch
+	letters letterPiece
+	keys    map[Address]int64
+	paused  string // why receivers may not read
+	// advances counts the commits that have got records through.
+	advances int64
+	// failure, once set, ends the generation, as does finished.
+	failure  error
+	finished bool
+}
+
+type command struct {
+	to      Address
+	message any
+}
+
+type commitPlan struct {
+	changes []persistence.Change
+	then    []func()
+}
+
+// endedEpoch gathers the reports on an epoch.
+type endedEpoch struct {
+	*epoch
+	now int64
+	// endsBatch says that reducers emit, drain that the input has ended, and last that no epoch follows.
+	endsBatch, drain, last bool
+
+	reports    map[Address]report
+	latest     map[clockPart]int64
+	advanced   map[*job.Reducer]stageTime
+	watermarks map[*job.Clock]savedClock
+	planned    bool // it is in a commit, or needs none
+}
+
+const mostUncommittedEpochs = 2
+
+func newCoordinator(l layout, view *persistence.View, now int64) *coordinator {
+	c := &coordinator{
+		layout: l, batches: windows.New(l.plan.Batch, l.plan.Batch, l.plan.Zone), now: now, reading: map[int]bool{},
+		clocks: map[*job.Clock]*eventClock{}, stages: map[*job.Reducer]stageTime{}, keys: map[Address]int64{},
+		progress: readJSON[progress](view.Get(keyProgress)), fields: newFieldWatch(l.plan, view),
+	}
+	for _, r := range l.plan.Receivers {
+		c.reading[r.Index] = true
+	}
+	for _, clock := range l.plan.Clocks {
+		c.clocks[clock] = newEventClock(clock, c.progress.Clocks[clock.Handle], now)
+	}
+	for _, r := range l.plan.Reducers {
+		c.stages[r] = c.progress.stage(r)
+	}
+	for _, sink := range l.plan.Sinks {
+		c.queues = append(c.queues, newSinkQueue(sink, view, now))
+	}
+	for _, entry := range view.Under(keyDead) {
+		c.countLetters(entry)
+	}
+	balance := map[string]Counts{}
+	for _, step := range l.plan.Steps {
+		balance[step.Handle] = c.progress.Balance[step.Handle]
+	}
+	c.progress.Balance = balance
+	return c
+}
+
+// handle returns what to send, which is valid until the next call.
+func (c *coordinator) handle(message any, now int64) []command {
+	c.out = c.out[:0]
+	if !c.plan.Once {
+		c.now = now
+	}
+	switch m := message.(type) {
+	case start:
+		if !c.progress.Finished {
+			// The first epoch has no input. In it, reducers bring new edges up to date.
+			c.open = c.newEpoch(0)
+			c.cutWanted = true
+		}
+	case cut:
+		c.cutWanted = c.cutWanted || c.open != nil && m.epoch == c.open.number
+	case inputEnded:
+		delete(c.reading, m.receiver)
+	case stop:
+		c.stopWanted = true
+	case report:
+		c.take(m)
+	case committed:
+		for _, follow := range c.sent.then {
+			follow()
+		}
+		c.sent = nil
+	case delivered:
+		c.queue(m.sink).answered(m)
+		c.trim(m.sinkOutcome)
+	case sinkCommit:
+		c.trim(m.sinkOutcome)
+		c.commitLater(func() { close(m.done) }, m.note)
+	}
+	c.planCommits()
+	c.endEpochIfDue()
+	if c.sent == nil && c.pending != nil && c.failure == nil {
+		c.sent, c.pending = c.pending, nil
+		c.send(committerAddress, commit{append(c.sent.changes, setJSON(keyProgress, "", c.progress))})
+	}
+	c.deliver()
+	return c.out
+}
+
+func (c *coordinator) send(to Address, message any) { c.out = append(c.out, command{to, message}) }
+
+func (c *coordinator) sendReceivers(message any) {
+	for _, r := range c.plan.Receivers {
+		c.send(Address{RoleReceiver, r.Index, 0}, message)
+	}
+}
+
+// nextAlarm is when the next tick is due, if one is.
+func (c *coordinator) nextAlarm() (int64, bool) {
+	if c.open == nil || c.plan.Once {
+		return 0, false
+	}
+	return c.open.batchEnd, len(c.uncommitted) < mostUncommittedEpochs
+}
+
+func (c *coordinator) newEpoch(number uint64) *epoch {
+	batch := c.batches.PaneSpan(c.batches.Pane(c.now))
+	e := &epoch{number: number, arrival: batch.Start, batchEnd: batch.End, horizons: slices.Repeat([]int64{math.MinInt64}, len(c.plan.Steps))}
+	// Routers learn of a horizon an epoch before operators act on it.
+	for r, at := range c.stages {
+		if r.Clock == plugin.EventTime && !c.plan.Once {
+			at.Horizon = max(at.Horizon, min(at.Watermark, c.now-int64(r.Keep)))
+			c.stages[r], e.horizons[r.Index] = at, at.Horizon
+		}
+	}
+	return e
+}
+
+func (c *coordinator) endEpochIfDue() {
+	if c.open == nil || len(c.uncommitted) >= mostUncommittedEpochs {
+		return
+	}
+	e := &endedEpoch{epoch: c.open, now: c.now}
+	if e.number > 0 {
+		e.drain = len(c.reading) == 0
+		e.last = e.drain || c.stopWanted
+		e.endsBatch = e.last || c.now >= e.batchEnd && !c.plan.Once
+	}
+	if !e.endsBatch && !c.cutWanted {
+		return
+	}
+	e.reports, e.latest = map[Address]report{}, map[clockPart]int64{}
+	e.advanced, e.watermarks = map[*job.Reducer]stageTime{}, map[*job.Clock]savedClock{}
+	c.uncommitted, c.cutWanted, c.open = append(c.uncommitted, e), false, nil
+	if !e.last {
+		c.open = c.newEpoch(e.number + 1)
+	}
+	c.sendReceivers(tick{e.epoch, c.open})
+	for _, sink := range c.plan.Sinks {
+		c.send(Address{RoleOutbox, sink.Index, 0}, advance{epoch: e.epoch})
+	}
+}
+
+func (c *coordinator) take(r report) {
+	e := c.uncommitted[r.epoch-c.uncommitted[0].number]
+	e.reports[r.from] = r
+	for part, latest := range r.latest {
+		if known, ok := e.latest[part]; !ok || latest > known {
+			e.latest[part] = latest
+		}
+	}
+	for _, reducer := range c.plan.Reducers {
+		if _, done := e.advanced[reducer]; !done && c.inputReported(e, reducer) {
+			c.advance(e, reducer)
+		}
+	}
+}
+
+func (c *coordinator) inputReported(e *endedEpoch, r *job.Reducer) bool {
+	reported := func(from Address) bool { return e.reports[from].from == from }
+	for _, source := range r.Sources {
+		if !reported(Address{RoleReceiver, source.Index, 0}) {
+			return false
+		}
+	}
+	for _, edge := range r.Inputs {
+		for _, runner := range c.runners(edge.From) {
+			if !reported(runner) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// sourcesAre reports whether what all of a producer's receivers said of an epoch passes a test.
+func (e *endedEpoch) sourcesAre(p *job.Producer, test func(r report) bool) bool {
+	return !slices.ContainsFunc(p.Sources, func(source *job.Receiver) bool { return !test(e.reports[Address{RoleReceiver, source.Index, 0}]) })
+}
+
+// advance tells a reducer's actors where time stands at the end of an epoch.
+func (c *coordinator) advance(e *endedEpoch, r *job.Reducer) {
+	at := c.stages[r]
+	p := plugin.Progress{Now: e.now, Drain: e.drain, MayDrop: true, Watermark: c.batches.PaneSpan(c.batches.Pane(e.now)).Start}
+	if r.Clock == plugin.EventTime {
+		p.Watermark = math.MaxInt64
+		for _, clock := range r.Clocks {
+			p.Watermark = min(p.Watermark, c.watermark(e, clock))
+		}
+		p.MayDrop = e.sourcesAre(&r.Producer, func(r report) bool { return r.caughtUp && r.reachable })
+	}
+	p.Watermark = max(p.Watermark, at.Watermark)
+	switch {
+	case c.plan.Once:
+		p.Watermark, p.Horizon, p.MayDrop = math.MaxInt64, math.MinInt64, false
+	case r.Clock == plugin.EventTime:
+		// No router has sent anything for a later epoch without knowing of this one's horizon, or a later.
+		p.Horizon = e.horizons[r.Index]
+	default:
+		p.Horizon = p.Watermark
+	}
+	message := advance{epoch: e.epoch}
+	if e.endsBatch {
+		at.Watermark, message.progress = p.Watermark, &p
+	}
+	c.stages[r], e.advanced[r] = at, at
+	for _, to := range c.reducers(r) {
+		c.send(to, message)
+	}
+}
+
+func (c *coordinator) watermark(e *endedEpoch, plan *job.Clock) int64 {
+	if _, known := e.watermarks[plan]; !known {
+		c.clocks[plan].advance(e.now, e.latest, func(part *job.Producer) bool {
+			return e.sourcesAre(part, func(r report) bool { return r.caughtUp })
+		})
+		e.watermarks[plan] = c.clocks[plan].save()
+	}
+	return e.watermarks[plan].Watermark
+}
+
+func (c *coordinator) reporters() int {
+	n := len(c.plan.Receivers) + c.cores + len(c.plan.Sinks)
+	for _, r := range c.plan.Reducers {
+		n += c.operators(r)
+	}
+	return n
+}
+
+// planCommits puts each epoch that is fully reported into the next commit.
+func (c *coordinator) planCommits() {
+	for _, e := range slices.Clone(c.uncommitted) {
+		if !e.planned {
+			if len(e.reports) < c.reporters() {
+				return
+			}
+			c.planCommit(e)
+		}
+	}
+}
+
+func (c *coordinator) planCommit(e *endedEpoch) {
+	e.planned = true
+	var changes []persistence.Change
+	var trims []command
+	counted := false
+	// Deleting a piece that two reducers read after a rescale is harmless twice, and no other key has two writers.
+	for from, r := range e.reports {
+		changes = append(append(changes, c.absorb(r)...), c.fields.take(r.fields)...)
+		counted = counted || r.counts != nil
+		if r.spooled != nil {
+			trims = append(trims, command{from, trimSpool{r.spooled}})
+		}
+		if from.Role == RoleReducer {
+			c.keys[from] = r.stateKeys
+		}
+	}
+	c.failure = cmp.Or(c.failure, c.fields.judge(e.last))
+	releases := make([]func(), len(c.queues))
+	for i, q := range c.queues {
+		var added []persistence.Change
+		added, releases[i] = q.add(e.reports[Address{RoleOutbox, q.plan.Index, 0}].output, e, c.batchTime(e))
+		changes = append(changes, added...)
+	}
+
+	c.progress.Now, c.progress.Finished = e.now, c.plan.Once && e.last
+	c.progress.Stages, c.progress.Clocks = map[int]stageTime{}, map[string]savedClock{}
+	for r, at := range e.advanced {
+		c.progress.Stages[r.Number] = at
+	}
+	for clock, saved := range e.watermarks {
+		c.progress.Clocks[clock.Handle] = saved
+	}
+	if e.endsBatch {
+		c.progress.Batches++
+	}
+	done := func() {
+		c.uncommitted, c.out = c.uncommitted[1:], append(c.out, trims...)
+		for _, release := range releases {
+			release()
+		}
+		if counted {
+			c.advances++
+		}
+	}
+	// An idle job writes nothing.
+	if len(changes) > 0 || counted || e.last || e != c.uncommitted[0] {
+		c.commitLater(done, changes...)
+	} else {
+		done()
+	}
+}
+
+// batchTime is the end of the last batch that an epoch closes or, if it closes none, of the one that it is part of.
+func (c *coordinator) batchTime(e *endedEpoch) int64 {
+	return max(e.batchEnd, c.batches.PaneSpan(c.batches.Pane(e.now)).Start)
+}
+
+// absorb adds a report to the balance, and returns its changes.
+func (c *coordinator) absorb(r report) []persistence.Change {
+	for step, counts := range r.counts {
+		handle := c.plan.Steps[step].Handle
+		c.progress.Balance[handle] = c.progress.Balance[handle].plus(counts)
+	}
+	for _, change := range r.changes {
+		if strings.HasPrefix(change.Key, keyDead) {
+			c.countLetters(change.Entry)
+		}
+	}
+	return r.changes
+}
+
+func (c *coordinator) countLetters(entry persistence.Entry) {
+	// Each piece is in the ledger too, so their number needs a bound as well.
+	const leastCost = 4 << 10
+	piece := readJSON[letterPiece](entry)
+	c.letters = letterPiece{c.letters.Count + piece.Count, c.letters.Bytes + max(piece.Bytes, leastCost)}
+}
+
+func (c *coordinator) commitLater(then func(), changes ...persistence.Change) {
+	if c.pending == nil {
+		c.pending = &commitPlan{}
+	}
+	c.pending.changes, c.pending.then = append(c.pending.changes, changes...), append(c.pending.then, then)
+}

@@ -1,0 +1,148 @@
+package actors
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/persistence"
+	"github.com/weir/weir/plugin"
+)
+
+// Past these, reading pauses.
+const (
+	outboxLimit  = 1 << 30 // for each sink
+	lettersLimit = 4 << 30
+)
+
+// sinkQueue is the coordinator's view of one sink's outbox.
+type sinkQueue struct {
+	plan   *job.Sink
+	next   uint64        // the sequence of the next piece
+	pieces []outboxPiece // committed, and not yet durable at the sink
+	bytes  int64
+	// written is the last sequence that the sink has been given.
+	written uint64
+	// quietBatch is the end of the last batch, if it had no piece of its own to end it and the sink has not been told.
+	quietBatch    int64
+	busy, flushed bool
+}
+
+func newSinkQueue(plan *job.Sink, view *persistence.View, now int64) *sinkQueue {
+	q := &sinkQueue{plan: plan, next: readJSON[uint64](view.Get(stepKey(plan.Number, underNext)))}
+	if q.next == 0 {
+		q.next = uint64(now / int64(time.Microsecond))
+	}
+	for _, entry := range view.Under(stepKey(plan.Number, underOut)) {
+		piece := readJSON[outboxPiece](entry)
+		piece.Piece = entry.Piece
+		q.pieces, q.bytes = append(q.pieces, piece), q.bytes+piece.weight()
+	}
+	return q
+}
+
+// weight counts a small piece for more than its bytes, which bounds their number.
+func (p outboxPiece) weight() int64 { return max(p.Bytes, 4<<10) }
+
+// add numbers an epoch's output. It returns the changes that commit it, and a function to call once they are committed.
+func (q *sinkQueue) add(output []outboxPiece, e *endedEpoch, batchTime int64) (changes []persistence.Change, release func()) {
+	for i := range output {
+		piece := &output[i]
+		piece.Sequence, piece.Time = q.next, batchTime
+		piece.EndsBatch = i == len(output)-1 && (e.endsBatch || e.number == 0)
+		q.next++
+		changes = append(changes, setJSON(outKey(q.plan, piece.Sequence), piece.Piece, piece))
+	}
+	if len(output) > 0 {
+		changes = append(changes, setJSON(stepKey(q.plan.Number, underNext), "", q.next))
+	}
+	return changes, func() {
+		for _, piece := range output {
+			q.pieces, q.bytes, q.quietBatch = append(q.pieces, piece), q.bytes+piece.weight(), 0
+		}
+		// The end of a run is no batch of its own, unless it is the only one.
+		if len(output) == 0 && e.endsBatch && (!e.last || e.number == 1 && e.drain) {
+			q.quietBatch = batchTime
+		}
+	}
+}
+
+func (q *sinkQueue) answered(m delivered) { q.busy, q.written, q.flushed = false, m.written, m.flushed }
+
+// after returns the pieces that follow a sequence.
+func (q *sinkQueue) after(sequence uint64) []outboxPiece {
+	return q.pieces[sort.Search(len(q.pieces), func(i int) bool { return q.pieces[i].Sequence > sequence }):]
+}
+
+// take returns the sink's next work, if it has any. ending says that no more output will come.
+func (q *sinkQueue) take(ending bool) (deliver, bool) {
+	// The outbox is trimmed between handfuls, so a kill repeats little.
+	const handful = 16
+	waiting := q.after(q.written)
+	d := deliver{pieces: slices.Clone(waiting[:min(len(waiting), handful)])}
+	if len(d.pieces) == len(waiting) {
+		d.quietBatch = q.quietBatch
+		d.flush = len(q.pieces) > 0 && (ending || q.bytes >= outboxLimit) && (len(waiting) > 0 || !q.flushed)
+	}
+	if q.busy || len(d.pieces) == 0 && d.quietBatch == 0 && !d.flush {
+		return d, false
+	}
+	q.busy, q.quietBatch = true, q.quietBatch-d.quietBatch
+	return d, true
+}
+
+func (c *coordinator) queue(sink int) *sinkQueue {
+	return c.queues[slices.IndexFunc(c.queues, func(q *sinkQueue) bool { return q.plan.Index == sink })]
+}
+
+// trim commits that a sink needs some of its output no more.
+func (c *coordinator) trim(outcome sinkOutcome) {
+	q, changes := c.queue(outcome.sink), c.absorb(outcome.letters)
+	for ; len(q.pieces) > 0 && q.pieces[0].Sequence <= outcome.durable; q.pieces = q.pieces[1:] {
+		changes, q.bytes = append(changes, remove(outKey(q.plan, q.pieces[0].Sequence))), q.bytes-q.pieces[0].weight()
+	}
+	if len(changes) > 0 {
+		c.commitLater(func() {}, changes...)
+	}
+}
+
+// ending reports whether the last epoch is committed.
+func (c *coordinator) ending() bool { return c.open == nil && len(c.uncommitted) == 0 }
+
+// deliver gives idle sinks their next work, pauses or resumes reading, and sees whether the job is done.
+func (c *coordinator) deliver() {
+	// A batch job gives no output until every field that it names has turned up.
+	holding := c.plan.Once && !c.ending() && c.fields.waiting()
+	if holding || c.failure != nil {
+		return
+	}
+	idle, reason := true, ""
+	for _, q := range c.queues {
+		if work, ok := q.take(c.ending()); ok {
+			c.send(Address{RoleSink, q.plan.Index, 0}, work)
+		}
+		if idle = idle && !q.busy; q.bytes >= outboxLimit {
+			reason = fmt.Sprintf("sink %s is %s behind", q.plan.Handle, humanize.IBytes(outboxLimit))
+		}
+		if c.ending() && !q.busy && len(q.pieces) > 0 {
+			c.failure = plugin.Fatal(fmt.Errorf("%s: the sink did not make its output durable when asked to", q.plan.Handle))
+		}
+	}
+	if c.letters.Bytes >= lettersLimit {
+		reason = fmt.Sprintf("dead letters have reached %s; save them with `weir dead`, and start again with `--reset %s`",
+			humanize.IBytes(lettersLimit), ResetLetters)
+		if c.finite {
+			c.failure = plugin.Fatal(errors.New(reason))
+		}
+	}
+	if (reason == "") != (c.paused == "") {
+		c.sendReceivers(pause{reason != ""})
+	}
+	c.paused = reason
+	c.finished = c.ending() && idle && c.sent == nil && c.pending == nil
+}

@@ -1,0 +1,271 @@
+package actors
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/persistence"
+	"github.com/weir/weir/plugin"
+)
+
+// generation is one life of a job's actors, from a commit to the next fault or the end. Its fields do not change.
+// Each has its own actors and transport, so no message of an earlier one can reach it.
+type generation struct {
+	layout
+	job       *Job
+	identity  identity
+	ledger    *persistence.Ledger
+	view      *persistence.View // the commit that it starts from
+	progress  progress          // as of that commit
+	now       int64             // the arrival time at its start
+	transport Transport
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	started chan struct{} // closed when messages may be sent
+	ended   chan error    // takes the first reason to end; nil means finished
+	stopped chan struct{} // closed when every actor has stopped
+}
+
+// newGeneration commits the generation's number before anything is read or delivered, which fences earlier ones.
+func (j *Job) newGeneration() (*generation, error) {
+	ledger, err := persistence.OpenLedger(j.config.Store)
+	if err != nil {
+		return nil, err
+	}
+	view, release := ledger.View()
+	release() // only this generation's commits delete pieces, and its actors have read theirs by then
+	g := &generation{
+		layout: layout{j.config.Plan, j.config.Cores}, job: j, ledger: ledger, view: view,
+		identity: readJSON[identity](view.Get(keyIdentity)), progress: readJSON[progress](view.Get(keyProgress)),
+		transport: j.config.NewTransport(j.system),
+		started:   make(chan struct{}), ended: make(chan error, 1), stopped: make(chan struct{}),
+	}
+	g.identity.Generation++
+	g.now = j.arrival.now(g.progress.Now)
+	changes := []persistence.Change{setJSON(keyIdentity, "", g.identity)}
+	if g.plan.Once && g.progress.Now != 0 {
+		g.now = g.progress.Now // a batch job is one batch, even across a restart
+	}
+	if err := ledger.Commit(changes); err != nil {
+		return nil, err
+	}
+	if err := ledger.Collect(); err != nil {
+		return nil, err
+	}
+	j.mu.Lock()
+	j.ledger = ledger
+	j.mu.Unlock()
+	g.ctx, g.cancel = context.WithCancel(context.Background())
+	return g, nil
+}
+
+func (g *generation) send(to Address, message any) { g.transport.Send(to, message) }
+
+func (g *generation) end(reason error) {
+	select {
+	case g.ended <- reason:
+	default:
+	}
+}
+
+func (g *generation) log(step *job.Step) *slog.Logger {
+	return g.job.config.Log.With("step", step.Handle)
+}
+
+// pieceWriter names and writes one actor's pieces, which sort in the order written.
+type pieceWriter struct {
+	g       *generation
+	self    Address
+	written int
+}
+
+func (w *pieceWriter) write(data []byte) string {
+	w.written++
+	name := fmt.Sprintf("%s-%08d-%s-%010d", w.g.identity.Instance, w.g.identity.Generation, w.self, w.written)
+	must(w.g.ledger.Put(name, data))
+	return name
+}
+
+// must fails the actor, and so its generation, from code that has no way to return an error.
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+// layout says which actors a job has.
+type layout struct {
+	plan  *job.Plan
+	cores int
+}
+
+func (l layout) operators(r *job.Reducer) int {
+	if r.Serial {
+		return 1
+	}
+	return l.cores
+}
+
+// groupsOf returns the key groups of one of n operators; ownerOf is its inverse.
+func groupsOf(index, n int) state.Groups {
+	return state.Groups{From: (index*plugin.KeyGroups + n - 1) / n, To: ((index+1)*plugin.KeyGroups + n - 1) / n}
+}
+
+func ownerOf(group uint8, n int) int { return int(group) * n / plugin.KeyGroups }
+
+func (l layout) mappers() []Address { return addresses(RoleMapper, 0, l.cores) }
+
+func (l layout) reducers(r *job.Reducer) []Address {
+	return addresses(RoleReducer, r.Index, l.operators(r))
+}
+
+func (l layout) targets(edge *job.Edge) []Address {
+	if edge.Sink != nil {
+		return addresses(RoleOutbox, edge.Sink.Index, 1)
+	}
+	return l.reducers(edge.Reducer)
+}
+
+// runners returns the actors that run a producer's nodes.
+func (l layout) runners(p *job.Producer) []Address {
+	if p.Reducer == nil {
+		return l.mappers()
+	}
+	return l.reducers(p.Reducer)
+}
+
+// barriers is how many a stage's actor waits for in each epoch: one along each edge from each runner, and the
+// coordinator's.
+func (l layout) barriers(stage *job.Stage) int {
+	n := 1
+	for _, edge := range stage.Inputs {
+		n += len(l.runners(edge.From))
+	}
+	return n
+}
+
+func addresses(role Role, step, n int) []Address {
+	list := make([]Address, n)
+	for i := range list {
+		list[i] = Address{role, step, i}
+	}
+	return list
+}
+
+// behaviour is an actor without the library's plumbing. An error or a panic ends the generation, since an actor that
+// has lost a message has lost part of the answer.
+type behaviour interface {
+	handle(message any) error
+}
+
+// supervisor is the parent of a generation's actors.
+type supervisor struct{ *generation }
+
+func (s *supervisor) Receive(c actor.Context) {
+	switch c.Message().(type) {
+	case *actor.Started:
+		var order []Address
+		spawn := func(self Address, b behaviour) {
+			s.transport.Bind(self, c.Spawn(actor.PropsFromProducer(func() actor.Actor { return &shell{b, s.generation} })))
+			order = append(order, self)
+		}
+		for _, r := range s.plan.Receivers {
+			spawn(Address{RoleReceiver, r.Index, 0}, &receiver{g: s.generation, plan: r})
+		}
+		for _, self := range s.mappers() {
+			spawn(self, &mapper{g: s.generation, self: self})
+		}
+		for _, r := range s.plan.Reducers {
+			for _, self := range s.reducers(r) {
+				spawn(self, &reducer{g: s.generation, plan: r, self: self})
+			}
+		}
+		for _, sink := range s.plan.Sinks {
+			spawn(Address{RoleOutbox, sink.Index, 0}, &outbox{g: s.generation, plan: sink})
+			spawn(Address{RoleSink, sink.Index, 0}, &sinkActor{g: s.generation, plan: sink})
+		}
+		spawn(committerAddress, &committer{g: s.generation})
+		// The coordinator comes last, and nothing moves until it has started.
+		spawn(coordinatorAddress, &coordinatorActor{g: s.generation})
+		for _, self := range order {
+			s.send(self, start{})
+		}
+		close(s.started)
+	case *actor.Stopped:
+		close(s.stopped)
+	}
+}
+
+// HandleFailure implements [actor.SupervisorStrategy]. No actor is restarted alone: the job is, from its last commit.
+func (s *supervisor) HandleFailure(_ *actor.ActorSystem, parent actor.Supervisor, child *actor.PID, _ *actor.RestartStatistics, reason, _ any) {
+	err, _ := reason.(error)
+	s.end(cmp.Or(err, fmt.Errorf("%v", reason)))
+	parent.StopChildren(child)
+}
+
+// shell makes an actor of a behaviour.
+type shell struct {
+	behaviour
+	g *generation
+}
+
+func (s *shell) Receive(c actor.Context) {
+	switch message := c.Message().(type) {
+	case *actor.Stopped:
+		if closer, ok := s.behaviour.(interface{ close() }); ok {
+			closer.close()
+		}
+	case actor.SystemMessage, actor.AutoReceiveMessage:
+	default:
+		if s.g.ctx.Err() == nil {
+			must(guarded(func() error { return s.handle(message) }))
+		}
+	}
+}
+
+// guarded turns a panic into an error, with the stack if it comes from a bug and not from [must].
+func guarded(call func() error) (err error) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case runtime.Error:
+			err = fmt.Errorf("panic: %w\n%s", cause, debug.Stack())
+		case error:
+			err = cause
+		default:
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return call()
+}
+
+// committer makes commits, so that the coordinator need not wait for the disk.
+type committer struct {
+	g       *generation
+	commits int
+}
+
+func (c *committer) handle(message any) error {
+	m, ok := message.(commit)
+	if !ok {
+		return nil
+	}
+	c.commits++
+	log := c.g.job.config.Log
+	log.Debug("committing", "generation", c.g.identity.Generation, "commit", c.commits)
+	if err := c.g.ledger.Commit(m.changes); err != nil {
+		return fmt.Errorf("cannot commit: %w", err)
+	}
+	log.Debug("committed", "generation", c.g.identity.Generation, "commit", c.commits)
+	c.g.send(coordinatorAddress, committed{})
+	return nil
+}

@@ -1,0 +1,135 @@
+package actors
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+
+	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+)
+
+// mapper decodes chunks from any receiver, runs the stateless steps on them, and routes what is left. It never waits.
+//
+// It takes: start, mapChunk, barrier.
+type mapper struct {
+	g     *generation
+	self  Address
+	inbox inbox
+	tally *tally
+	lanes map[int]*lane // by the receiver's step
+}
+
+// lane is a mapper's way from one receiver.
+type lane struct {
+	*pipeline
+	plan    *job.Receiver
+	decoder plugin.Decoder
+	chunk   *plugin.Chunk
+	// withMeta is the decoder's block with the chunk's own fields added.
+	withMeta record.Block
+	meta     [][]record.Value
+}
+
+func (m *mapper) handle(message any) error {
+	switch message := message.(type) {
+	case start:
+		m.tally, m.lanes = newTally(m.g, m.self), map[int]*lane{}
+		m.inbox = inbox{barriers: len(m.g.plan.Receivers), take: m.take, finish: m.finish}
+		for _, r := range m.g.plan.Receivers {
+			l := &lane{plan: r, decoder: r.Reading.NewDecoder(r.Projection)}
+			var err error
+			if l.pipeline, err = newPipeline(m.tally, &r.Producer, l, nil); err != nil {
+				return err
+			}
+			l.headed = r.Reading.Headed
+			m.lanes[r.Index] = l
+		}
+	case epochMessage:
+		m.inbox.accept(message)
+	}
+	return nil
+}
+
+func (m *mapper) take(message epochMessage) {
+	c, ok := message.(mapChunk)
+	if !ok {
+		return
+	}
+	l := m.lanes[c.receiver]
+	l.begin(c.epoch, c.number)
+	l.decode(c.chunk)
+	passedOn := l.dispatch(c.receiver)
+	m.g.send(Address{RoleReceiver, c.receiver, 0}, credit{cost(c.chunk.Data) - passedOn, m.self.Index})
+	chunkPool.Put(c.chunk)
+}
+
+func (m *mapper) finish(ended *epoch) {
+	for _, r := range m.g.plan.Receivers {
+		l := m.lanes[r.Index]
+		l.begin(ended, 0)
+		l.endEpoch()
+	}
+	m.g.send(coordinatorAddress, m.tally.report(ended))
+}
+
+func (l *lane) decode(chunk *plugin.Chunk) {
+	l.chunk = chunk
+	counts := l.tally.count(l.plan.Step)
+	refuse := func(line int64, raw []byte, reason error) {
+		counts.In++
+		l.tally.dead(l.plan.Step, reason, unreadLetter(origin(chunk.Source, line), raw))
+	}
+	for _, refused := range chunk.Refused {
+		refuse(refused.Line, refused.Bytes, errors.New(refused.Reason))
+	}
+	if len(chunk.Data) == 0 {
+		return
+	}
+	reject := func(line int, raw []byte, reason error) { refuse(chunk.Line+int64(line), raw, reason) }
+	l.decoder.Start(chunk.Data, chunk.Dialect)
+	for block := l.decoder.Next(reject); block != nil; block = l.decoder.Next(reject) {
+		counts.In += int64(block.Len)
+		l.push(l.addMeta(block))
+	}
+}
+
+func (l *lane) addMeta(block *record.Block) *record.Block {
+	if len(l.chunk.Meta) == 0 {
+		return block
+	}
+	b := &l.withMeta
+	b.Len, b.Fields, b.Columns = block.Len, append(b.Fields[:0], block.Fields...), append(b.Columns[:0], block.Columns...)
+	for i, field := range l.chunk.Meta {
+		if i == len(l.meta) {
+			l.meta = append(l.meta, nil)
+		}
+		l.meta[i] = l.meta[i][:0]
+		for range block.Len {
+			l.meta[i] = append(l.meta[i], field.Value)
+		}
+		if at := slices.Index(b.Fields, field.Name); at >= 0 {
+			b.Columns[at] = l.meta[i]
+		} else {
+			b.Fields, b.Columns = append(b.Fields, field.Name), append(b.Columns, l.meta[i])
+		}
+	}
+	return b
+}
+
+// source implements recordSource.
+func (l *lane) source(_ *record.Block, row int) (whole record.Value, from string) {
+	whole, line := l.decoder.Record(row)
+	if len(l.chunk.Meta) > 0 {
+		whole = record.Object(record.Unique(slices.Concat(whole.Fields(), l.chunk.Meta)))
+	}
+	return whole, origin(l.chunk.Source, l.chunk.Line+int64(line))
+}
+
+func origin(source string, line int64) string {
+	if line == 0 {
+		return source
+	}
+	return source + ":" + strconv.FormatInt(line, 10)
+}

@@ -1,0 +1,73 @@
+package actors
+
+import (
+	"github.com/weir/weir/internal/job"
+)
+
+// outbox writes what is meant for a sink into pieces, in order, for the next commit.
+//
+// It takes: start, parcel, barrier, advance.
+type outbox struct {
+	g    *generation
+	plan *job.Sink
+
+	inbox     inbox
+	sequencer *sequencer
+	writer    pieceWriter
+	// These are indexed like a parcel's input: rows, then removals.
+	pending [2][]byte
+	pieces  [2][]outboxPiece
+	bytes   int // written in this epoch
+}
+
+const (
+	deliveryBytes = 1 << 20
+	// mostUncommitted is how much output ends an epoch early, so that delivery starts and the outbox's limit holds.
+	mostUncommitted = 64 << 20
+)
+
+func (o *outbox) handle(message any) error {
+	switch message := message.(type) {
+	case start:
+		o.writer = pieceWriter{g: o.g, self: Address{RoleOutbox, o.plan.Index, 0}}
+		o.sequencer = newSequencer(o.g, true, o.add)
+		o.inbox = inbox{barriers: o.g.barriers(&o.plan.Stage), finish: o.finish, take: func(message epochMessage) {
+			if p, ok := message.(*parcel); ok {
+				o.sequencer.accept(p)
+			}
+		}}
+	case epochMessage:
+		o.inbox.accept(message)
+	}
+	return nil
+}
+
+func (o *outbox) add(p *parcel) {
+	if len(o.pending[p.input])+len(p.data) > deliveryBytes {
+		o.write(p.input)
+	}
+	o.pending[p.input] = append(o.pending[p.input], p.data...)
+	if o.bytes += len(p.data); o.bytes > mostUncommitted {
+		o.bytes = 0
+		o.g.send(coordinatorAddress, cut{p.epoch.number})
+	}
+}
+
+func (o *outbox) write(kind int) {
+	if data := o.pending[kind]; len(data) > 0 {
+		o.pieces[kind] = append(o.pieces[kind], outboxPiece{Piece: o.writer.write(data), Bytes: int64(len(data))})
+		o.pending[kind] = data[:0]
+	}
+}
+
+func (o *outbox) finish(ended *epoch) {
+	o.sequencer.reset()
+	if len(o.pieces[0]) == 0 && len(o.pending[1]) > 0 {
+		// A small batch is one delivery, so that a sink can write it at once.
+		o.pending[0], o.pending[1] = o.pending[0][:0], append(o.pending[1], o.pending[0]...)
+	}
+	o.write(1)
+	o.write(0)
+	o.g.send(coordinatorAddress, report{epoch: ended.number, from: o.writer.self, output: append(o.pieces[1], o.pieces[0]...)})
+	o.pieces, o.bytes = [2][]outboxPiece{}, 0
+}

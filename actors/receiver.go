@@ -1,0 +1,207 @@
+package actors
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/plugin"
+)
+
+// receiver reads chunks while it has credit, and deals them to the mappers. Each read runs beside the actor and comes
+// back as a message, so that a tick is never kept waiting.
+//
+// It takes: start, tick, pause, credit, trimSpool, readResult.
+type receiver struct {
+	g    *generation
+	plan *job.Receiver
+	self Address
+
+	epoch     *epoch // nil before the first tick and after the last
+	chunks    uint64 // dealt in this epoch
+	bytes     int
+	positions map[string][]byte
+	moved     map[string][]byte // in this epoch
+	credit    int
+	load      []int // chunks at each mapper
+
+	reading, paused, ended, failing bool
+	// waiting says that the last read found nothing, and caughtUp that some read in this epoch did.
+	waiting, caughtUp bool
+
+	// These belong to the read that is under way, if there is one.
+	reader plugin.Reader
+	waits  *backoff.ExponentialBackOff
+	reads  sync.WaitGroup
+}
+
+type readResult struct {
+	chunk *plugin.Chunk
+	err   error
+}
+
+func (r *receiver) handle(message any) error {
+	switch m := message.(type) {
+	case start:
+		r.self, r.waits = Address{RoleReceiver, r.plan.Index, 0}, newBackOff()
+		r.positions, r.moved, r.load = map[string][]byte{}, map[string][]byte{}, make([]int, r.g.cores)
+		for split, entry := range r.g.view.Under(stepKey(r.plan.Number, underPosition)) {
+			r.positions[split] = entry.Value
+		}
+		// Enough to keep every core busy, and little enough for a barrier to get through in milliseconds.
+		r.credit = (4*r.g.cores + 2) * plugin.ChunkBytes
+	case tick:
+		r.endEpoch(m)
+	case pause:
+		r.paused = m.paused
+	case credit:
+		if r.credit += m.bytes; m.mapper != noMapper {
+			r.load[m.mapper]--
+		}
+	case trimSpool:
+		if err := r.g.job.spools[r.plan.Index].log.Trim(decodeSpoolPosition(m.position)); err != nil {
+			return err
+		}
+	case readResult:
+		if err := r.take(m); err != nil {
+			return err
+		}
+	}
+	if !r.reading && !r.paused && !r.ended && r.epoch != nil && r.credit > 0 {
+		r.startRead()
+	}
+	return nil
+}
+
+func (r *receiver) startRead() {
+	var positions map[string][]byte
+	if r.reader == nil {
+		positions = maps.Clone(r.positions)
+	}
+	r.reading = true
+	wait, retry := r.waiting, r.failing
+	r.reads.Go(func() {
+		chunk := chunkPool.Get().(*plugin.Chunk)
+		chunk.Reset()
+		err := guarded(func() error { return r.read(r.g.ctx, chunk, positions, wait, retry) })
+		r.g.send(r.self, readResult{chunk, err})
+	})
+}
+
+func (r *receiver) read(ctx context.Context, chunk *plugin.Chunk, positions map[string][]byte, wait, retry bool) (err error) {
+	if retry {
+		sleep(ctx, r.waits.NextBackOff())
+	} else {
+		r.waits.Reset()
+	}
+	if r.reader == nil {
+		open, env := r.plan.Open, r.g.job.receiverEnv(r.plan)
+		if s := r.g.job.spools[r.plan.Index]; s != nil {
+			open = s.open
+		}
+		env.Positions = positions
+		reader, err := open(ctx, env)
+		if err != nil {
+			return err
+		}
+		r.reader = reader
+	} else if wait {
+		r.reader.Wait(ctx)
+	}
+	return r.reader.Read(ctx, chunk)
+}
+
+func (j *Job) receiverEnv(r *job.Receiver) *plugin.ReceiverEnv {
+	return &plugin.ReceiverEnv{Mode: j.config.Mode, Log: j.config.Log.With("step", r.Handle), Stdin: j.config.Stdin, Projection: r.Projection}
+}
+
+func (r *receiver) take(result readResult) error {
+	wasFailing, err := r.failing, result.err
+	r.reading, r.ended = false, err == io.EOF //nolint:errorlint // a wrapped EOF is a fault
+	r.waiting = r.ended || errors.Is(err, plugin.ErrCaughtUp)
+	r.caughtUp, r.failing = r.caughtUp || r.waiting, err != nil && !r.waiting
+	switch {
+	case plugin.IsFatal(err):
+		return fmt.Errorf("%s: %w", r.plan.Handle, err)
+	case r.failing:
+		r.g.job.board.setHealth(r.plan.Step, err)
+		r.closeReader()
+	case wasFailing:
+		r.g.job.board.setHealth(r.plan.Step, nil)
+	}
+	if r.ended {
+		r.g.send(coordinatorAddress, inputEnded{r.plan.Index})
+	}
+	if err != nil || r.epoch == nil || !r.deal(result.chunk) {
+		chunkPool.Put(result.chunk)
+	}
+	return nil
+}
+
+// deal notes a chunk's positions and, if it has records, sends it to the least busy mapper.
+func (r *receiver) deal(chunk *plugin.Chunk) bool {
+	for _, position := range chunk.Positions {
+		r.moved[position.Split], r.positions[position.Split] = position.Value, position.Value
+		if position.Value == nil {
+			delete(r.positions, position.Split)
+		}
+	}
+	if len(chunk.Data) == 0 && len(chunk.Refused) == 0 {
+		return false
+	}
+	// A spool is trimmed only by commits, so it needs them before it fills, however long the batch.
+	if r.bytes += cost(chunk.Data); r.plan.Listen != nil && r.bytes > spoolLimit/4 {
+		r.bytes = 0
+		r.g.send(coordinatorAddress, cut{r.epoch.number})
+	}
+	mapper := slices.Index(r.load, slices.Min(r.load))
+	r.load[mapper]++
+	r.credit -= cost(chunk.Data)
+	r.g.send(Address{RoleMapper, 0, mapper}, mapChunk{r.epoch, r.plan.Index, r.chunks, chunk})
+	r.chunks++
+	return true
+}
+
+func (r *receiver) endEpoch(t tick) {
+	for _, mapper := range r.g.mappers() {
+		r.g.send(mapper, barrier{t.ending})
+	}
+	rep := report{
+		epoch: t.ending.number, from: r.self,
+		caughtUp: r.caughtUp && !r.paused, reachable: r.g.job.board.healthy(r.plan.Step),
+	}
+	for split, value := range r.moved {
+		change := set(stepKey(r.plan.Number, underPosition+split), value)
+		change.Delete = value == nil
+		rep.changes = append(rep.changes, change)
+	}
+	if r.plan.Listen != nil {
+		rep.spooled = r.moved[spoolSplit]
+	}
+	r.g.send(coordinatorAddress, rep)
+	r.epoch, r.chunks, r.bytes, r.caughtUp = t.next, 0, 0, r.waiting
+	if len(r.moved) > 0 {
+		r.moved = map[string][]byte{}
+	}
+}
+
+func (r *receiver) closeReader() {
+	if r.reader != nil {
+		if err := r.reader.Close(); err != nil {
+			r.g.log(r.plan.Step).Warn("cannot close the input", "error", err)
+		}
+		r.reader = nil
+	}
+}
+
+func (r *receiver) close() {
+	r.reads.Wait()
+	r.closeReader()
+}

@@ -1,0 +1,226 @@
+package actors
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"slices"
+	"strings"
+
+	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/persistence"
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+)
+
+// reducer owns a range of a step's key groups. It runs their operator and the stateless steps after it, and writes
+// their part of each commit. It implements [plugin.Emitter].
+//
+// It takes: start, parcel, barrier, advance.
+type reducer struct {
+	g    *generation
+	plan *job.Reducer
+	self Address
+
+	inbox     inbox
+	sequencer *sequencer
+	tally     *tally
+	pipeline  *pipeline
+	operator  plugin.Operator
+	progress  *plugin.Progress // of the epoch that is ending
+	messages  []plugin.Message
+
+	groups state.Groups
+	budget int64
+	state  *state.State
+	spill  *persistence.Spill
+	log    stateLog
+	// backlog holds messages by input and by the first bits of their hash, while the state is larger than memory.
+	backlog      [2][][]byte
+	backlogBytes int64
+}
+
+func (r *reducer) handle(message any) error {
+	switch message := message.(type) {
+	case start:
+		return r.open()
+	case epochMessage:
+		r.inbox.accept(message)
+	}
+	return nil
+}
+
+func (r *reducer) open() error {
+	g := r.g
+	r.tally, r.spill = newTally(g, r.self), persistence.NewSpill(spillDir(g.job.config.Dir))
+	r.inbox = inbox{barriers: g.barriers(&r.plan.Stage), take: r.take, finish: r.finish}
+	r.sequencer = newSequencer(g, r.plan.InOrder, r.receive)
+	r.groups = groupsOf(r.self.Index, g.operators(r.plan))
+	r.budget = g.job.config.Memory * 3 / 4 / int64(len(g.plan.Reducers)*g.operators(r.plan))
+
+	config := state.Config{Groups: r.groups, Budget: r.budget, Spill: r.spill}
+	scratch := func() *state.State { return state.New(config) }
+	r.state = state.New(state.Config{Groups: r.groups, Budget: r.budget, Spill: r.spill, Log: r.writeLog})
+	var err error
+	if r.log, err = restoreState(g.ledger, g.view, r.plan.Number, r.groups, r.state, scratch); err != nil {
+		return err
+	}
+	r.state.SetNow(g.now)
+	for _, id := range r.state.AllTables() {
+		used := slices.ContainsFunc(r.plan.Edges, func(e *job.Edge) bool { return e.Remembers && memoName(e) == id.Name })
+		if strings.HasPrefix(id.Name, memoPrefix) && !used {
+			r.state.Drop(id)
+		}
+	}
+	if r.pipeline, err = newPipeline(r.tally, &r.plan.Producer, r, r.state); err != nil {
+		return err
+	}
+	r.operator = r.plan.NewOperator(operatorEnv(r.plan, &g.progress, g.now), r.state, r)
+	return nil
+}
+
+func operatorEnv(plan *job.Reducer, saved *progress, now int64) *plugin.ReducerEnv {
+	at := saved.stage(plan)
+	return &plugin.ReducerEnv{Slots: plan.Slots, Progress: plugin.Progress{Now: now, Watermark: at.Watermark, Horizon: at.Horizon}}
+}
+
+func (r *reducer) take(message epochMessage) {
+	e := message.of()
+	r.pipeline.begin(e, 0)
+	// The end of the batch is the latest that a record of it can have arrived, so no key is taken for idle too soon.
+	r.state.SetNow(e.batchEnd)
+	switch message := message.(type) {
+	case *parcel:
+		r.sequencer.accept(message)
+	case advance:
+		r.progress = message.progress
+	}
+}
+
+func (r *reducer) receive(p *parcel) {
+	if r.backlogBytes == 0 && (!r.state.Paging() || r.plan.Serial) {
+		r.apply(p.input, p.data)
+		return
+	}
+	// Going through the keys in order of hash reads each page once, rather than once for every message.
+	const buckets, bucketShift = 1 << 12, 32 - 12
+	if r.backlog[p.input] == nil {
+		r.backlog[p.input] = make([][]byte, buckets)
+	}
+	for reader := record.NewReader(p.data); reader.Len() > 0; {
+		rest := reader.Rest()
+		bucket := &r.backlog[p.input][readMessage(&reader).Key.Hash>>bucketShift]
+		*bucket = append(*bucket, rest[:len(rest)-reader.Len()]...)
+	}
+	if r.backlogBytes += int64(len(p.data)); r.backlogBytes > r.budget/4 {
+		r.applyBacklog()
+	}
+}
+
+func (r *reducer) applyBacklog() {
+	for input, buckets := range r.backlog {
+		for _, data := range buckets {
+			r.apply(input, data)
+		}
+	}
+	r.backlog, r.backlogBytes = [2][][]byte{}, 0
+}
+
+func (r *reducer) apply(input int, data []byte) {
+	for reader := record.NewReader(data); reader.Len() > 0; {
+		r.messages = r.messages[:0]
+		for reader.Len() > 0 && len(r.messages) < record.BlockRows {
+			r.messages = append(r.messages, readMessage(&reader))
+		}
+		r.operator.Apply(input, r.messages)
+	}
+}
+
+func (r *reducer) finish(ended *epoch) {
+	r.applyBacklog()
+	r.sequencer.reset()
+	if ended.number == 0 {
+		r.prime()
+	}
+	if r.progress != nil {
+		r.operator.Advance(*r.progress)
+		for _, e := range r.pipeline.edges {
+			if e.memo != nil {
+				e.memo.forgetBefore(r.operator.Floor())
+			}
+		}
+	}
+	r.pipeline.endEpoch()
+
+	if r.state.Commit(); r.log.outgrows(r.state.LiveBytes()) {
+		for _, key := range r.log.keys {
+			r.tally.change(remove(key))
+		}
+		r.log = stateLog{}
+		r.state.Snapshot()
+	}
+	r.tally.next.stateKeys = r.state.Entries()
+	r.g.send(coordinatorAddress, r.tally.report(ended))
+}
+
+// prime sends the current rows down each edge that is new or has been edited. It happens in a generation's first
+// epoch, which has no input.
+func (r *reducer) prime() {
+	key := func(e *edge) string { return stepKey(r.plan.Number, underEdge+edgeName(e.Edge)) }
+	// A recipe is stored as its hash, since options may hold what a variable gave them.
+	recipe := func(e *edge) []byte {
+		sum := sha256.Sum256([]byte(e.Recipe))
+		return sum[:]
+	}
+	edges := slices.DeleteFunc(slices.Clone(r.pipeline.edges), func(e *edge) bool { return bytes.Equal(r.g.view.Get(key(e)).Value, recipe(e)) })
+	if !r.plan.Output.Identified || len(edges) == 0 {
+		return
+	}
+	r.pipeline.only = func(e *edge) bool { return slices.Contains(edges, e) }
+	r.operator.Rows(false)
+	r.pipeline.only = nil
+	for _, e := range edges {
+		r.tally.change(set(key(e), recipe(e)))
+	}
+}
+
+func (r *reducer) writeLog(data []byte) {
+	piece := r.tally.write(data)
+	key := logPrefix(r.plan.Number, r.groups) + piece
+	r.log.add(key, int64(len(data)))
+	r.tally.change(setJSON(key, piece, logPiece{int64(len(data)), r.state.Entries()}))
+}
+
+// Emit implements [plugin.Emitter].
+func (r *reducer) Emit(block *record.Block) { r.pipeline.push(block) }
+
+// Forget implements [plugin.Emitter].
+func (r *reducer) Forget(id string, time int64) {
+	for _, e := range r.pipeline.edges {
+		if e.memo != nil {
+			e.memo.forget(e.memo.tableOf([]int64{time}, 0), id)
+		}
+	}
+}
+
+// Reject implements [plugin.Emitter].
+func (r *reducer) Reject(letter []byte, reason error) {
+	reader := record.NewReader(letter)
+	r.tally.dead(r.plan.Step, reason, reader.Value())
+}
+
+// Filtered implements [plugin.Emitter].
+func (r *reducer) Filtered(records int) { r.tally.count(r.plan.Step).Filtered += int64(records) }
+
+// source implements recordSource.
+func (r *reducer) source(block *record.Block, row int) (record.Value, string) {
+	return block.Record(row), r.plan.Handle
+}
+
+func (r *reducer) close() {
+	if r.spill != nil {
+		if err := r.spill.Close(); err != nil {
+			r.g.log(r.plan.Step).Warn("cannot delete paged-out state", "error", err)
+		}
+	}
+}

@@ -1,0 +1,148 @@
+package actors
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/persistence"
+)
+
+// The keys of a job's ledger, where N is a step's number:
+//
+//	identity                    the instance and generation, and the steps that own state
+//	progress                    time and the record balance
+//	seen/STEP/FIELD             a watched field that some record has had
+//	dead/PIECE                  dead letters
+//	step/N/position/SPLIT       a receiver's position
+//	step/N/log/FROM-TO/PIECE    a piece of the state log of a reducer's key groups
+//	step/N/edge/EDGE            the recipe by which a reducer's rows have gone down an edge
+//	step/N/out/SEQUENCE         a sink's undelivered output
+//	step/N/next, step/N/note    its next sequence, and its own note
+const (
+	keyIdentity = "identity"
+	keyProgress = "progress"
+	keySeen     = "seen/"
+	keyDead     = "dead/"
+	keyStep     = "step/"
+
+	underPosition = "position/"
+	underLog      = "log/"
+	underEdge     = "edge/"
+	underOut      = "out/"
+	underNext     = "next"
+	underNote     = "note"
+)
+
+func stepKey(number int, rest string) string { return keyStep + strconv.Itoa(number) + "/" + rest }
+
+func outKey(sink *job.Sink, sequence uint64) string {
+	return stepKey(sink.Number, fmt.Sprintf("%s%020d", underOut, sequence))
+}
+
+func seenKey(watch *job.Watch) string { return keySeen + watch.Step.Handle + "/" + watch.Field }
+
+// edgeName stays the same across edits, for as long as the state at both ends does.
+func edgeName(edge *job.Edge) string { return fmt.Sprintf("%d.%d", edge.To().Number, edge.Input) }
+
+type identity struct {
+	// Instance is new whenever the job starts from no state.
+	Instance   string    `json:"instance"`
+	Generation uint64    `json:"generation"`
+	Steps      job.Saved `json:"steps"`
+}
+
+type progress struct {
+	// Now is the arrival time.
+	Now     int64  `json:"now"`
+	Batches uint64 `json:"batches"`
+	// Finished says that a batch job has committed its results, and has only to deliver them.
+	Finished bool                  `json:"finished,omitempty"`
+	Stages   map[int]stageTime     `json:"stages"` // by number
+	Clocks   map[string]savedClock `json:"clocks"` // by handle
+	Balance  map[string]Counts     `json:"balance"`
+}
+
+type stageTime struct {
+	Watermark int64 `json:"watermark"`
+	Horizon   int64 `json:"horizon"`
+}
+
+func (p *progress) stage(reducer *job.Reducer) stageTime {
+	if saved, ok := p.Stages[reducer.Number]; ok {
+		return saved
+	}
+	return stageTime{math.MinInt64, math.MinInt64}
+}
+
+// letterPiece describes a piece of dead letters.
+type letterPiece struct {
+	Count int64 `json:"count"`
+	Bytes int64 `json:"bytes"`
+}
+
+func set(key string, value []byte) persistence.Change {
+	return persistence.Change{Key: key, Entry: persistence.Entry{Value: value}}
+}
+
+func setJSON(key, piece string, value any) persistence.Change {
+	data, err := json.Marshal(value)
+	if err != nil {
+		panic(err) // only our own structs come here
+	}
+	return persistence.Change{Key: key, Entry: persistence.Entry{Piece: piece, Value: data}}
+}
+
+func remove(key string) persistence.Change { return persistence.Change{Key: key, Delete: true} }
+
+// readJSON decodes an entry, which gives the zero value if it is missing. Entries have passed their checksum.
+func readJSON[T any](entry persistence.Entry) T {
+	var value T
+	if len(entry.Value) > 0 {
+		if err := json.Unmarshal(entry.Value, &value); err != nil {
+			panic(fmt.Errorf("%w: %w", persistence.ErrDamaged, err))
+		}
+	}
+	return value
+}
+
+// savedSteps returns the steps that own state in a commit, and notes which have something to lose.
+func savedSteps(view *persistence.View, dir string) job.Saved {
+	saved := readJSON[identity](view.Get(keyIdentity)).Steps
+	for i := range saved.Steps {
+		step := &saved.Steps[i]
+		step.Holds = persistence.SpoolHasUnread(spoolDir(dir, step.Number), committedSpool(view, step.Number))
+		for rest, entry := range view.Under(stepKey(step.Number, "")) {
+			holdsKeys := strings.HasPrefix(rest, underLog) && readJSON[logPiece](entry).Keys > 0
+			position := strings.HasPrefix(rest, underPosition) && rest != underPosition+spoolSplit
+			step.Holds = step.Holds || holdsKeys || position || strings.HasPrefix(rest, underOut)
+		}
+	}
+	return saved
+}
+
+// discard returns the changes that delete the state of every step that is not among the kept.
+func discard(view *persistence.View, kept job.Saved) []persistence.Change {
+	numbers := map[string]bool{}
+	for _, step := range kept.Steps {
+		numbers[strconv.Itoa(step.Number)] = true
+	}
+	var changes []persistence.Change
+	for rest := range view.Under(keyStep) {
+		if number, _, _ := strings.Cut(rest, "/"); !numbers[number] {
+			changes = append(changes, remove(keyStep+rest))
+		}
+	}
+	return changes
+}
+
+func removeUnder(view *persistence.View, prefix string) []persistence.Change {
+	var changes []persistence.Change
+	for rest := range view.Under(prefix) {
+		changes = append(changes, remove(prefix+rest))
+	}
+	return changes
+}

@@ -1,0 +1,237 @@
+package actors
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/persistence"
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+)
+
+const (
+	spoolLimit = 256 << 20
+	spoolSplit = "spool"
+)
+
+// spool stands between a receiver that listens and the job, which reads it like any log. It outlives generations, so
+// that a restart drops no connection. It holds chunks of whole records, so no connection's half record is in a position.
+type spool struct {
+	plan *job.Receiver
+	log  *persistence.Spool
+	// ended is done once the receiver has kept all that it ever will.
+	ended context.Context
+	end   context.CancelFunc
+	up    func()
+}
+
+func spoolDir(dir string, number int) string {
+	return filepath.Join(dir, "spool", strconv.Itoa(number))
+}
+
+func decodeSpoolPosition(data []byte) persistence.SpoolPosition {
+	r := record.NewReader(data)
+	return persistence.SpoolPosition{Segment: r.Varint(), Offset: r.Varint()}
+}
+
+func committedSpool(view *persistence.View, number int) persistence.SpoolPosition {
+	return decodeSpoolPosition(view.Get(stepKey(number, underPosition+spoolSplit)).Value)
+}
+
+// openSpools also deletes those of steps that are gone.
+func (j *Job) openSpools(view *persistence.View) error {
+	used := map[string]bool{}
+	for _, r := range j.config.Plan.Receivers {
+		if r.Listen == nil {
+			continue
+		}
+		dir := spoolDir(j.config.Dir, r.Number)
+		log, err := persistence.OpenSpool(dir, committedSpool(view, r.Number), spoolLimit)
+		if err != nil {
+			return err
+		}
+		s := &spool{plan: r, log: log, up: func() { j.board.setHealth(r.Step, nil) }}
+		s.ended, s.end = context.WithCancel(context.Background())
+		j.spools[r.Index], used[filepath.Base(dir)] = s, true
+	}
+	parent := filepath.Dir(spoolDir(j.config.Dir, 0))
+	dirs, _ := os.ReadDir(parent)
+	for _, dir := range dirs {
+		if !used[dir.Name()] {
+			if err := os.RemoveAll(filepath.Join(parent, dir.Name())); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (j *Job) closeSpools() (err error) {
+	for _, s := range j.spools {
+		err = errors.Join(err, s.log.Close())
+	}
+	return err
+}
+
+// listen runs the receiver until the job stops or the input ends.
+func (s *spool) listen(j *Job) {
+	waits := newBackOff()
+	for ctx := j.stopping; ; sleep(ctx, waits.NextBackOff()) {
+		began := time.Now()
+		err := guarded(func() error { return s.plan.Listen(ctx, j.receiverEnv(s.plan), s) })
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err == nil:
+			s.end()
+			return
+		case plugin.IsFatal(err):
+			j.listenerFatal <- fmt.Errorf("%s: %w", s.plan.Handle, err)
+			return
+		case time.Since(began) > time.Second:
+			waits.Reset()
+		}
+		j.board.setHealth(s.plan.Step, err)
+	}
+}
+
+// Up implements [plugin.Spool].
+func (s *spool) Up() { s.up() }
+
+// Sync implements [plugin.Spool].
+func (s *spool) Sync() error { return s.log.Sync() }
+
+// Copy implements [plugin.Spool].
+func (s *spool) Copy(ctx context.Context, source string, r io.Reader) error {
+	cutter, err := s.plan.Reading.NewCutter(s.plan.Projection, 0, nil)
+	if err != nil {
+		return err
+	}
+	r, release := interruptible(ctx, r)
+	defer release()
+	var chunk plugin.Chunk
+	var frame []byte
+	// keep spools the chunks that next gives, and returns the error that it ends with.
+	keep := func(next func() error) error {
+		for {
+			chunk.Reset()
+			if err := next(); err != nil {
+				return err
+			}
+			if len(chunk.Data) > 0 || len(chunk.Refused) > 0 {
+				frame = appendChunk(persistence.NewFrame(frame), source, &chunk)
+				if err := s.log.Append(ctx, frame); err != nil {
+					return plugin.Fatal(fmt.Errorf("cannot write the spool: %w", err))
+				}
+			}
+		}
+	}
+	err = keep(func() error { return cutter.Cut(r, &chunk) })
+	if err == io.EOF { //nolint:errorlint // readers give it bare
+		if err = keep(func() error { return cutter.Finish(&chunk) }); errors.Is(err, io.EOF) {
+			return nil
+		}
+	}
+	err = cmp.Or(ctx.Err(), err)
+	reason := "the input was cut off in this record: " + err.Error()
+	if ctx.Err() != nil {
+		reason = "the job was stopped before the end of this record came"
+	}
+	if failure := keep(func() error {
+		if !cutter.Pending() {
+			return io.EOF
+		}
+		cutter.Abandon(&chunk, reason)
+		return nil
+	}); plugin.IsFatal(failure) {
+		return failure
+	}
+	return err
+}
+
+// interruptible returns a reader that stops blocking when ctx ends.
+func interruptible(ctx context.Context, r io.Reader) (_ io.Reader, release func() bool) {
+	if conn, ok := r.(interface{ SetReadDeadline(time.Time) error }); ok && conn.SetReadDeadline(time.Time{}) == nil {
+		return r, context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })
+	}
+	out, in := io.Pipe()
+	go func() {
+		// The wrapper hides any WriteTo, which would use a small buffer.
+		_, err := io.CopyBuffer(in, struct{ io.Reader }{r}, make([]byte, plugin.ChunkBytes))
+		in.CloseWithError(err)
+	}()
+	return out, context.AfterFunc(ctx, func() { in.CloseWithError(ctx.Err()) })
+}
+
+func appendChunk(dst []byte, source string, chunk *plugin.Chunk) []byte {
+	dst = record.AppendBytes(record.AppendBytes(dst, source), chunk.Dialect)
+	dst = binary.AppendUvarint(binary.AppendVarint(dst, chunk.Line), uint64(len(chunk.Refused)))
+	for _, refused := range chunk.Refused {
+		dst = record.AppendBytes(record.AppendBytes(binary.AppendVarint(dst, refused.Line), refused.Bytes), refused.Reason)
+	}
+	return append(dst, chunk.Data...)
+}
+
+func (s *spool) open(_ context.Context, env *plugin.ReceiverEnv) (plugin.Reader, error) {
+	return &spoolReader{spool: s, at: decodeSpoolPosition(env.Positions[spoolSplit]), buffer: make([]byte, 2*plugin.ChunkBytes)}, nil
+}
+
+type spoolReader struct {
+	*spool
+	at     persistence.SpoolPosition
+	buffer []byte
+}
+
+func (r *spoolReader) Read(_ context.Context, chunk *plugin.Chunk) error {
+	ended := r.ended.Err() != nil // first, since more may be kept until then
+	nextLine := int64(-1)
+	at, err := r.log.Read(r.at, r.buffer, func(frame []byte) bool {
+		f := record.NewReader(frame)
+		source, dialect, line := f.Text(), f.Bytes(), f.Varint()
+		if nextLine < 0 {
+			chunk.Source, chunk.Dialect, chunk.Line = strings.Clone(source), bytes.Clone(dialect), line
+		} else if source != chunk.Source || line != nextLine || !bytes.Equal(dialect, chunk.Dialect) ||
+			len(chunk.Data)+f.Len() > plugin.ChunkBytes || !bytes.HasSuffix(chunk.Data, []byte("\n")) {
+			return false
+		}
+		for range f.Count() {
+			chunk.Refused = append(chunk.Refused, plugin.Refused{Line: f.Varint(), Bytes: bytes.Clone(f.Bytes()), Reason: string(f.Bytes())})
+		}
+		chunk.Data, nextLine = append(chunk.Data, f.Rest()...), line+int64(bytes.Count(f.Rest(), []byte("\n")))
+		return true
+	})
+	switch {
+	case errors.Is(err, persistence.ErrDamaged):
+		chunk.Source, chunk.Refused = "the spool", []plugin.Refused{{Reason: err.Error()}}
+	case errors.Is(err, io.EOF):
+		if r.at = at; !ended {
+			return plugin.ErrCaughtUp
+		}
+		return io.EOF
+	case err != nil:
+		return err
+	}
+	r.at = at
+	chunk.Positions = []plugin.Position{{Split: spoolSplit, Value: binary.AppendVarint(binary.AppendVarint(nil, at.Segment), at.Offset)}}
+	return nil
+}
+
+func (r *spoolReader) Wait(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(r.ended, cancel)()
+	r.log.Wait(ctx, r.at)
+}
+
+func (r *spoolReader) Close() error { return nil }

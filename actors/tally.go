@@ -1,0 +1,113 @@
+package actors
+
+import (
+	"encoding/base64"
+	"fmt"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/persistence"
+	"github.com/weir/weir/record"
+)
+
+// Counts is a step's record balance: what came in and is neither filtered nor dead was passed on or used.
+type Counts struct {
+	In       int64 `json:"in"`
+	Filtered int64 `json:"filtered"`
+	Dead     int64 `json:"dead"`
+	// Out is the number of records or rows that the step gave.
+	Out int64 `json:"out"`
+}
+
+func (c Counts) plus(other Counts) Counts {
+	return Counts{c.In + other.In, c.Filtered + other.Filtered, c.Dead + other.Dead, c.Out + other.Out}
+}
+
+// tally gathers one actor's report on an epoch.
+type tally struct {
+	pieceWriter
+	next        report
+	letters     []byte
+	letterCount int64
+}
+
+func newTally(g *generation, self Address) *tally {
+	return &tally{pieceWriter: pieceWriter{g: g, self: self}}
+}
+
+// count returns a step's counts, to add to until the next report.
+func (t *tally) count(step *job.Step) *Counts {
+	if t.next.counts == nil {
+		t.next.counts = make([]Counts, len(t.g.plan.Steps))
+	}
+	return &t.next.counts[step.Index]
+}
+
+func (t *tally) change(changes ...persistence.Change) {
+	t.next.changes = append(t.next.changes, changes...)
+}
+
+func (t *tally) report(ended *epoch) report {
+	t.flushLetters()
+	r := t.next
+	t.next = report{}
+	r.epoch, r.from = ended.number, t.self
+	return r
+}
+
+// A letter is an object with these members, and is stored with `reason`, `step` and `time` added.
+const (
+	letterOrigin = "origin"
+	// letterRecord is the whole record, or the text of input that could not be read as one.
+	letterRecord = "record"
+	// letterAfter names the step that the record had just left, where a replay would enter.
+	letterAfter = "after"
+	// letterBytes has unread input in base64 if it is not UTF-8.
+	letterBytes = "bytes"
+)
+
+func newLetter(from string, whole record.Value, after *job.Step) record.Value {
+	return record.Object([]record.Field{
+		{Name: letterOrigin, Value: record.Text(from)}, {Name: letterRecord, Value: whole}, {Name: letterAfter, Value: record.Text(after.Handle)},
+	})
+}
+
+func unreadLetter(from string, raw []byte) record.Value {
+	fields := []record.Field{
+		{Name: letterOrigin, Value: record.Text(from)}, {Name: letterRecord, Value: record.Text(strings.ToValidUTF8(string(raw), "\uFFFD"))},
+	}
+	if !utf8.Valid(raw) {
+		fields = append(fields, record.Field{Name: letterBytes, Value: record.Text(base64.StdEncoding.EncodeToString(raw))})
+	}
+	return record.Object(fields)
+}
+
+// dead keeps a dead letter of a step.
+func (t *tally) dead(step *job.Step, reason error, letter record.Value) {
+	t.count(step).Dead++
+	fields := append([]record.Field{{Name: "reason", Value: record.Text(strings.ToValidUTF8(reason.Error(), "\uFFFD"))}}, letter.Fields()...)
+	fields = append(fields,
+		record.Field{Name: "step", Value: record.Text(step.Handle)},
+		record.Field{Name: "time", Value: record.Time(t.g.job.config.Now().Truncate(time.Millisecond).UnixNano())})
+	t.letters = record.AppendValue(t.letters, record.Object(fields))
+	t.letterCount++
+	t.g.job.board.noteLetter(func() string {
+		from, _ := letter.Get(letterOrigin).AsText()
+		return from + ": " + step.Handle + ": " + reason.Error()
+	})
+	if len(t.letters) >= deliveryBytes {
+		t.flushLetters()
+	}
+}
+
+func (t *tally) flushLetters() {
+	if t.letterCount > 0 {
+		piece := t.write(t.letters)
+		// The time in the key keeps the letters of all actors roughly in order.
+		key := fmt.Sprintf("%s%020d-%s", keyDead, t.g.job.config.Now().UnixNano(), piece)
+		t.change(setJSON(key, piece, letterPiece{t.letterCount, int64(len(t.letters))}))
+		t.letters, t.letterCount = t.letters[:0], 0
+	}
+}

@@ -1,0 +1,11 @@
+// Package all registers every built-in step and format. Import it for that alone.
+package all
+
+import (
+	_ "github.com/weir/weir/formats"             // lines, json, csv, tsv, access_log
+	_ "github.com/weir/weir/receivers"           // files, socket, stdin
+	_ "github.com/weir/weir/reducers"            // count, sum and the other steps with state
+	_ "github.com/weir/weir/sinks"               // print, stdout, files
+	_ "github.com/weir/weir/sinks/elasticsearch" // elasticsearch
+	_ "github.com/weir/weir/transforms"          // filter, set and the other steps without
+)

@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/jobfile"
+	"github.com/weir/weir/internal/node"
+	"github.com/weir/weir/plugin"
+)
+
+func checkCommand() *cobra.Command {
+	var data dataFlag
+	command := &cobra.Command{Use: "check JOB.yaml", Short: "Check a job file, and show what running it would do to saved state", Args: jobFileFirst(false)}
+	data.register(command)
+	resets := command.Flags().StringSlice("reset", nil, "show the outcome with the state of a `step`, or all, discarded")
+	command.RunE = action(func(command *cobra.Command, args []string) error {
+		plan, err := loadPlan(args[0], false)
+		if err != nil {
+			return err
+		}
+		saved, err := savedSteps(data.dir(args[0], plan.Name))
+		if err != nil {
+			return err
+		}
+		edit, refusal := actors.Preview(plan, saved, *resets)
+		table := tabwriter.NewWriter(command.OutOrStdout(), 0, 0, 2, ' ', 0)
+		if refusal == nil {
+			fmt.Fprintf(table, "%s is a valid job.\n", args[0])
+		}
+		if len(saved.Steps) > 0 {
+			for _, outcome := range edit.Outcomes {
+				fmt.Fprintf(table, "%s\t%s\t%s\n", outcome.Fate, outcome.Handle, printable(outcome.Detail))
+			}
+		}
+		return cmp.Or(refusal, table.Flush())
+	})
+	return command
+}
+
+func savedSteps(dir string) (job.Saved, error) {
+	state, err := node.Inspect(dir)
+	if errors.Is(err, node.ErrNoState) {
+		return job.Saved{}, nil
+	}
+	if err != nil {
+		return job.Saved{}, err
+	}
+	saved, err := state.Saved()
+	return saved, cmp.Or(err, state.Close())
+}
+
+func stepsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "steps [NAME]", Short: "List the steps in this binary, or the options of one", Args: cobra.MaximumNArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			w, entries := command.OutOrStdout(), slices.Concat(plugin.Default.Steps(true), plugin.Default.Steps(false))
+			if len(args) == 0 {
+				order := []plugin.Kind{plugin.KindReceiver, plugin.KindTransform, plugin.KindStructure, plugin.KindReducer, plugin.KindSink}
+				slices.SortStableFunc(entries, func(a, b plugin.Entry) int { return slices.Index(order, a.Kind) - slices.Index(order, b.Kind) })
+				table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+				for _, entry := range entries {
+					fmt.Fprintf(table, "%s\t%s\t%s\n", entry.Name, entry.Kind, entry.Summary)
+				}
+				return table.Flush()
+			}
+			var names []string
+			for _, entry := range entries {
+				if entry.Name == args[0] {
+					if slices.Contains(names, entry.Name) {
+						fmt.Fprintln(w)
+					}
+					jobfile.Describe(w, entry)
+				}
+				names = append(names, entry.Name)
+			}
+			if !slices.Contains(names, args[0]) {
+				return fmt.Errorf("there is no step %q%s", args[0], plugin.Suggest(args[0], names))
+			}
+			return nil
+		},
+	}
+}

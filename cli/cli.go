@@ -1,0 +1,128 @@
+// Package cli is weir's command line. A binary with steps of its own imports them and calls [Main].
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/jobfile"
+	"github.com/weir/weir/plugin"
+)
+
+const (
+	exitFailed      = 1
+	exitUsage       = 2
+	exitDeadLetters = 3
+)
+
+// errDeadLetters ends a finite run whose summary has said all there is to say.
+var errDeadLetters = errors.New("there were dead letters")
+
+// failure is an error of a command that was used rightly.
+type failure struct{ error }
+
+func (f failure) Unwrap() error { return f.error }
+
+// Main runs the command that the process was started with, on the steps in [plugin.Default], and exits.
+func Main() {
+	// A closed pipe then comes as an error, and the job ends in order.
+	signal.Ignore(syscall.SIGPIPE)
+	root := &cobra.Command{
+		Use: "weir", Short: "weir counts, sums and joins streams of events, and stays exact after a crash.",
+		SilenceErrors: true, SilenceUsage: true, PersistentPreRunE: flagsFromEnvironment,
+	}
+	root.AddCommand(runCommand(), checkCommand(), stepsCommand(), stateCommand(), statusCommand(), deadCommand())
+	command, err := root.ExecuteC()
+	var problems job.Problems
+	switch {
+	case err == nil:
+		os.Exit(0)
+	case errors.Is(err, errDeadLetters):
+		os.Exit(exitDeadLetters)
+	case errors.Is(err, syscall.EPIPE) && command.Name() != "run":
+		os.Exit(exitFailed)
+	case errors.As(err, &problems):
+		fmt.Fprintln(os.Stderr, problems)
+		os.Exit(exitUsage)
+	case errors.As(err, new(failure)):
+		fmt.Fprintln(os.Stderr, "weir:", err)
+		os.Exit(exitFailed)
+	}
+	fmt.Fprintf(os.Stderr, "weir: %v\nSee `%s --help`.\n", err, command.CommandPath())
+	os.Exit(exitUsage)
+}
+
+// action marks a command's errors as failures; any other error is one of usage.
+func action(run func(command *cobra.Command, args []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		if err := run(command, args); err != nil {
+			return failure{err}
+		}
+		return nil
+	}
+}
+
+// flagsFromEnvironment lets WEIR_DATA stand for --data, and so on.
+func flagsFromEnvironment(command *cobra.Command, _ []string) (err error) {
+	command.Flags().VisitAll(func(flag *pflag.Flag) {
+		name := "WEIR_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		if value := os.Getenv(name); value != "" && !flag.Changed && flag.Name != "help" {
+			if bad := command.Flags().Set(flag.Name, value); bad != nil {
+				err = fmt.Errorf("%s: %w", name, bad)
+			}
+		}
+	})
+	return err
+}
+
+// jobFileFirst checks a command's arguments, of which more may follow the job file if rest is set.
+func jobFileFirst(rest bool) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) == 0:
+			return errors.New("name a job file")
+		case len(args) > 1 && !rest:
+			return fmt.Errorf("name one job file, not %d", len(args))
+		}
+		return nil
+	}
+}
+
+// loadPlan reports the problems of a file's syntax and of its plan together.
+func loadPlan(path string, once bool) (*job.Plan, error) {
+	spec, err := jobfile.Load(path, plugin.Default, os.LookupEnv)
+	if spec == nil {
+		return nil, err
+	}
+	plan, planErr := job.NewPlan(spec, plugin.Default, once)
+	var inFile, inPlan job.Problems
+	errors.As(err, &inFile)
+	errors.As(planErr, &inPlan)
+	if problems := append(inFile, inPlan...); len(problems) > 0 { //nolint:gocritic // inFile is not used again
+		return nil, problems
+	}
+	return plan, nil
+}
+
+// dataFlag is --data.
+type dataFlag struct{ root string }
+
+func (d *dataFlag) register(command *cobra.Command) {
+	command.Flags().StringVar(&d.root, "data", "", "the `folder` that holds state, with a sub-folder for each job (default .weir beside the job file)")
+}
+
+func (d *dataFlag) dir(jobFile, name string) string {
+	if d.root == "" {
+		return filepath.Join(filepath.Dir(jobFile), ".weir", name)
+	}
+	return filepath.Join(d.root, name)
+}

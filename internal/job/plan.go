@@ -1,0 +1,143 @@
+package job
+
+import (
+	"time"
+
+	"github.com/weir/weir/internal/timetext"
+	"github.com/weir/weir/plugin"
+)
+
+// Plan is a checked job. Records start at a producer (a receiver or a reducer), pass through a tree of stateless nodes
+// in the actor that has them, and leave by edges to reducers and sinks.
+type Plan struct {
+	*Spec
+	Once bool
+	// Steps has every step in the order written. Each of the other lists is in an order that records can follow.
+	Steps     []*Step
+	Receivers []*Receiver
+	Reducers  []*Reducer
+	Sinks     []*Sink
+	Clocks    []*Clock
+	Watches   []*Watch
+}
+
+// Step is what all steps have in common.
+type Step struct {
+	Index int // in Plan.Steps
+	Name  string
+	Kind  plugin.Kind
+	// Handle is how users name the step: its id, or its branch and name. No two steps share one.
+	Handle string
+	Line   int
+
+	// Number names the saved state of a receiver, reducer or sink. [Plan.Match] sets it.
+	Number int
+	id     string
+	branch string
+	// computes is what a reducer's state means, a receiver's source, or a sink's destination.
+	computes string
+}
+
+// Producer is the start of a tree of nodes.
+type Producer struct {
+	*Step
+	// Root passes the producer's output on as it is.
+	Root *Node
+	// Edges are the leaves of the tree. No two go to one stage.
+	Edges []*Edge
+	// Sources are the receivers that its records come from.
+	Sources []*Receiver
+	// Reducer is nil for a receiver.
+	Reducer *Reducer
+}
+
+// Receiver is a planned receiver.
+type Receiver struct {
+	Producer
+	plugin.ReceiverPlan
+	Projection plugin.Projection
+}
+
+// Stage is the end of some edges: a reducer, or the outbox of a sink.
+type Stage struct {
+	Inputs []*Edge
+	// InOrder says that what comes from a receiver must be applied in the order read.
+	InOrder bool
+}
+
+// Reducer is a planned reducer.
+type Reducer struct {
+	Producer
+	Stage
+	plugin.ReducerPlan
+	// Clocks are the event clocks whose least watermark closes its windows.
+	Clocks []*Clock
+	// Keep is the longest that those keep a closed window.
+	Keep time.Duration
+	// Slots numbers the plan's Parts. [Plan.Match] sets it.
+	Slots []int
+}
+
+// Sink is a planned sink.
+type Sink struct {
+	*Step
+	Stage
+	plugin.SinkPlan
+}
+
+// Clock is a planned `time` step.
+type Clock struct {
+	*Step
+	Field                       string
+	Disorder, Idle, Keep, Ahead time.Duration
+	NewParser                   func() *timetext.Parser
+	// Parts are the producers whose records pass through it.
+	Parts []*Producer
+}
+
+// Node is one stateless step on the way from one producer. At most one of Transform, Clock and Edge is set.
+type Node struct {
+	Step      *Step
+	Transform *plugin.TransformPlan
+	Clock     *Clock
+	Edge      *Edge
+	Next      []*Node
+	// Wanted is what the nodes after this one look at.
+	Wanted plugin.Projection
+	// Watches are fields to look out for in the node's output.
+	Watches []*Watch
+	// Reentry says that a dead letter of a later step holds the record as it left this node.
+	Reentry bool
+}
+
+// Edge leads from a producer to a stage. One of Reducer and Sink is set.
+type Edge struct {
+	From    *Producer
+	Reducer *Reducer
+	Input   int
+	Sink    *Sink
+	// EventTime says that rows get here with event times.
+	EventTime bool
+	// Identified says that rows get here with IDs, to which Tag is added to keep the streams of a union apart.
+	Identified bool
+	Tag        string
+	// Remembers says that the rows last sent for each identity are kept, because they may have to be taken back.
+	Remembers bool
+	// Recipe spells out the steps along the edge. When it changes, the producer's current rows are sent again.
+	Recipe string
+}
+
+// To returns the step that the edge leads to.
+func (e *Edge) To() *Step {
+	if e.Sink != nil {
+		return e.Sink.Step
+	}
+	return e.Reducer.Step
+}
+
+// Watch is a field that a step needs and that only the input can show to exist.
+type Watch struct {
+	Index int // in Plan.Watches
+	Step  *Step
+	Field string
+}

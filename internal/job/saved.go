@@ -1,0 +1,212 @@
+package job
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weir/weir/plugin"
+)
+
+// Saved lists the steps that own a job's saved state. It is stored as JSON.
+type Saved struct {
+	Steps []SavedStep `json:"steps"`
+	// Numbered is the highest number that a step has had. None is used twice.
+	Numbered int `json:"numbered"`
+}
+
+// SavedStep is a receiver, reducer or sink as its state knows it.
+type SavedStep struct {
+	Number   int         `json:"number"`
+	Kind     plugin.Kind `json:"kind"`
+	Name     string      `json:"name"`
+	Handle   string      `json:"handle"`
+	ID       string      `json:"id,omitempty"`
+	Branch   string      `json:"branch,omitempty"`
+	Computes string      `json:"computes"`
+	// Parts are a reducer's, by slot.
+	Parts []string `json:"parts,omitempty"`
+	// Follows numbers the reducers whose rows it holds and can be asked to take back, each times 2 plus the input.
+	Follows []int `json:"follows,omitempty"`
+	// Holds says that losing the step's state would lose something. It is worked out, not stored.
+	Holds bool `json:"holds,omitempty"`
+}
+
+// Fate is what an edit does to a step's state.
+type Fate string
+
+// The fates.
+const (
+	Kept     Fate = "kept"
+	New      Fate = "new"
+	Reset    Fate = "reset"
+	Orphaned Fate = "orphaned"
+)
+
+// Outcome is the fate of one step.
+type Outcome struct {
+	Fate   Fate
+	Handle string
+	Detail string
+}
+
+// Edit is what running a plan does to the saved state.
+type Edit struct {
+	// Saved describes the plan's steps. The state of any other number is to be deleted.
+	Saved    Saved
+	Outcomes []Outcome
+}
+
+// Match gives each of the plan's steps the saved state that belongs to it, or a new number. resets names steps that
+// are to start empty. If state would be orphaned, it returns the edit and [Problems].
+func (p *Plan) Match(saved Saved, resets []string) (Edit, error) {
+	for _, reset := range resets {
+		var handles []string
+		for _, old := range saved.Steps {
+			handles = append(handles, old.Handle)
+		}
+		if len(handles) > 0 && !slices.Contains(handles, reset) {
+			cause := fmt.Sprintf("--reset: no step with saved state is called %q%s", reset, plugin.Suggest(reset, handles))
+			return Edit{}, Problems{{File: p.File, Cause: cause}}
+		}
+	}
+	m := matcher{plan: p, free: slices.Clone(saved.Steps), edit: Edit{Saved: Saved{Numbered: saved.Numbered}}}
+	m.reset(resets)
+	for _, step := range p.Steps {
+		step.Number = 0
+	}
+	for _, r := range p.Receivers {
+		m.claim(r.Step, nil)
+	}
+	for _, r := range p.Reducers {
+		m.claim(r.Step, r)
+	}
+	for _, s := range p.Sinks {
+		m.claim(s.Step, nil)
+	}
+	var problems Problems
+	for _, old := range m.free {
+		if old.Holds {
+			m.edit.Outcomes = append(m.edit.Outcomes, Outcome{Orphaned, old.Handle, old.describe()})
+			problems = append(problems, m.orphan(old))
+		}
+	}
+	if len(problems) > 0 {
+		return m.edit, problems
+	}
+	return m.edit, nil
+}
+
+type matcher struct {
+	plan *Plan
+	free []SavedStep // not yet claimed
+	edit Edit
+}
+
+// reset lets go of the named steps, and of the reducers that hold their rows.
+func (m *matcher) reset(handles []string) {
+	var numbers []int
+	m.free = slices.DeleteFunc(m.free, func(old SavedStep) bool {
+		follows := slices.ContainsFunc(old.Follows, func(input int) bool { return slices.Contains(numbers, input/2) })
+		if !follows && !slices.Contains(handles, old.Handle) {
+			return false
+		}
+		numbers, m.edit.Outcomes = append(numbers, old.Number), append(m.edit.Outcomes, Outcome{Reset, old.Handle, old.describe()})
+		return true
+	})
+}
+
+func (m *matcher) claim(step *Step, reducer *Reducer) {
+	now := SavedStep{Kind: step.Kind, Name: step.Name, Handle: step.Handle, ID: step.id, Branch: step.branch, Computes: step.computes}
+	if reducer != nil {
+		now.Parts = reducer.Parts
+		for _, edge := range reducer.Inputs {
+			if edge.Identified {
+				now.Follows = append(now.Follows, 2*edge.From.Number+edge.Input)
+			}
+		}
+	}
+	fate := Kept
+	if at := m.find(now); at >= 0 {
+		old := m.free[at]
+		m.free = slices.Delete(m.free, at, at+1)
+		now.Number, now.Parts = old.Number, fieldsAfter(append([]string{}, old.Parts...), &plugin.TransformPlan{Known: true, Writes: now.Parts})
+	} else {
+		m.edit.Saved.Numbered++
+		now.Number, fate = m.edit.Saved.Numbered, New
+	}
+	if step.Number = now.Number; reducer != nil {
+		reducer.Slots = nil
+		for _, part := range reducer.Parts {
+			reducer.Slots = append(reducer.Slots, slices.Index(now.Parts, part))
+		}
+	}
+	m.edit.Saved.Steps = append(m.edit.Saved.Steps, now)
+	m.edit.Outcomes = append(m.edit.Outcomes, Outcome{fate, now.Handle, now.describe()})
+}
+
+// find looks for a step's state: by id, then by branch, and then wherever only one step could be meant, as when a step
+// has moved into a fork or a receiver's address has changed.
+func (m *matcher) find(now SavedStep) int {
+	if now.ID != "" {
+		if at := slices.IndexFunc(m.free, func(old SavedStep) bool { return old.ID == now.ID }); at >= 0 {
+			if old := m.free[at]; old.suits(now) || old.Kind != plugin.KindReducer && old.Kind == now.Kind && old.Name == now.Name {
+				return at
+			}
+			return -1
+		}
+	}
+	if at := slices.IndexFunc(m.free, func(old SavedStep) bool { return old.ID == "" && old.Branch == now.Branch && old.suits(now) }); at >= 0 {
+		return at
+	}
+	found := -1
+	for at, old := range m.free {
+		moved := old.Kind == plugin.KindReceiver && now.Kind == old.Kind && old.Name == now.Name && old.Branch == now.Branch
+		if (moved || old.suits(now)) && !m.spokenFor(old, now) {
+			if found >= 0 {
+				return -1
+			}
+			found = at
+		}
+	}
+	return found
+}
+
+// spokenFor reports whether another step that has no state yet has as good a claim to old as now does.
+func (m *matcher) spokenFor(old, now SavedStep) bool {
+	return slices.ContainsFunc(m.plan.Steps, func(s *Step) bool {
+		if s.Number != 0 || s.Handle == now.Handle || s.Kind != old.Kind || s.Name != old.Name {
+			return false
+		}
+		return old.ID != "" && s.id == old.ID || s.computes == old.Computes && (s.branch == old.Branch || s.Kind == plugin.KindReceiver)
+	})
+}
+
+// suits reports whether state that old saved means the same to now.
+func (old SavedStep) suits(now SavedStep) bool {
+	lacks := func(have []string) func(string) bool {
+		return func(part string) bool { return !slices.Contains(have, part) }
+	}
+	return old.Kind == now.Kind && old.Name == now.Name && old.Computes == now.Computes &&
+		!slices.ContainsFunc(old.Parts, lacks(now.Parts)) && (len(old.Follows) > 0) == (len(now.Follows) > 0) &&
+		!slices.ContainsFunc(old.Follows, func(input int) bool { return !slices.Contains(now.Follows, input) })
+}
+
+func (old SavedStep) describe() string {
+	return strings.TrimSpace(strings.Join(old.Parts, ", ") + " " + old.Computes)
+}
+
+func (m *matcher) orphan(old SavedStep) Problem {
+	problem := Problem{File: m.plan.File}
+	for _, step := range m.plan.Steps {
+		if step.Handle == old.Handle {
+			problem.Line = step.Line
+		}
+	}
+	what := map[plugin.Kind]string{
+		plugin.KindReceiver: "reading position", plugin.KindReducer: "saved state", plugin.KindSink: "undelivered output",
+	}[old.Kind]
+	problem.Cause = fmt.Sprintf("this edit would orphan the %s of step %q (%s); undo it, or discard that with `--reset %s`, "+
+		"or start the whole job again with `--reset all`", what, old.Handle, old.describe(), old.Handle)
+	return problem
+}

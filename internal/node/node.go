@@ -1,0 +1,92 @@
+// Package node is one process's side of a job: its data folder, and the private address at which other commands reach
+// it while it runs. It carries no promise to other modules.
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/weir/weir/actors"
+	"github.com/weir/weir/persistence"
+)
+
+// Running is a job that this process runs in a data folder.
+type Running struct {
+	*actors.Job
+	store   *persistence.Badger
+	control *controlServer
+}
+
+// Run starts a job in config.Dir, which no other process may be running it in. It sets config.Store.
+func Run(config actors.Config) (*Running, error) {
+	store, owner, err := openOrDial(config.Dir)
+	if owner != nil {
+		return nil, fmt.Errorf("job %q is already running, as process %d, with its state in %s", config.Plan.Name, owner.PID, config.Dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	config.Store = store
+	r := &Running{store: store}
+	if r.Job, err = actors.Start(config); err != nil {
+		return nil, cmp.Or(err, store.Close())
+	}
+	if !config.Plan.Once {
+		if r.control, err = serveControl(config.Dir, r.Job, config.Plan); err != nil {
+			r.Abort()
+			return nil, cmp.Or(err, r.Wait(), r.Close())
+		}
+	}
+	return r, nil
+}
+
+// Close frees the data folder of a job that has ended.
+func (r *Running) Close() error {
+	if r.control == nil {
+		return r.store.Close()
+	}
+	return errors.Join(r.control.close(), r.store.Close())
+}
+
+// openOrDial opens a job's store or, if a running job has it, returns that job's address. A store that is locked while
+// nobody answers is being read by another command, or its job is starting or stopping, so that is waited out.
+func openOrDial(dir string) (*persistence.Badger, *controlAddress, error) {
+	const patience = 10 * time.Second
+	for began := time.Now(); ; time.Sleep(50 * time.Millisecond) {
+		store, err := persistence.OpenBadger(dir)
+		if !errors.Is(err, persistence.ErrLocked) {
+			return store, nil, err
+		}
+		if address := dialControl(dir); address != nil {
+			return nil, address, nil
+		}
+		if time.Since(began) > patience {
+			return nil, nil, fmt.Errorf("%w, in %s, and does not answer", err, dir)
+		}
+	}
+}
+
+// ErrNoState means that a job has not run with this data folder.
+var ErrNoState = errors.New("the job has no saved state")
+
+// Inspect opens a job's state for reading, whether or not it is running.
+func Inspect(dir string) (Inspector, error) {
+	if _, err := os.Stat(dir); errors.Is(err, os.ErrNotExist) {
+		return nil, fmt.Errorf("%w in %s", ErrNoState, dir)
+	}
+	store, address, err := openOrDial(dir)
+	if address != nil {
+		return address, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	snapshot, err := actors.OpenSnapshot(store, dir)
+	if err != nil {
+		return nil, cmp.Or(err, store.Close())
+	}
+	return &stopped{store, snapshot}, nil
+}

@@ -1,0 +1,292 @@
+package persistence
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/options"
+	"github.com/dustin/go-humanize"
+	"github.com/shirou/gopsutil/v4/disk"
+)
+
+// Badger is the Store of one machine. The head and small pieces are in Badger, where a commit with all its pieces is
+// one synced transaction. Each large piece is a plain file.
+//
+// Badger would put large values in its value log, which frees no space until a compaction that such values never
+// cause, counts against the process's memory, and ignores a failed sync. A file has none of those faults.
+type Badger struct {
+	dir string
+	// closing keeps calls out while Badger closes, which it does not survive.
+	closing sync.RWMutex
+	db      *badger.DB
+	// committing orders commits, and keeps a piece from being deleted while it is on its way into Badger.
+	committing sync.Mutex
+
+	mu       sync.Mutex
+	waiting  map[string][]byte // small pieces for the next commit
+	deleted  []string          // small pieces that the next commit deletes
+	unsynced []string          // files
+}
+
+const (
+	largestSmallPiece = 32 << 10
+	headKey           = "head"
+	piecePrefix       = "piece/"
+	// Badger writes through memory maps, so on a full disk it is killed rather than told.
+	leastFreeSpace = 64 << 20
+)
+
+var errClosed = errors.New("the store is closed")
+
+// OpenBadger opens the store in dir, or makes it. Only one process can have it open.
+func OpenBadger(dir string) (*Badger, error) {
+	s := &Badger{dir: dir, waiting: map[string][]byte{}}
+	if err := os.MkdirAll(s.file(""), 0o700); err != nil {
+		return nil, err
+	}
+	if err := s.checkSpace(); err != nil {
+		return nil, err
+	}
+	settings := badger.DefaultOptions(filepath.Join(dir, "commits")).
+		WithSyncWrites(true).WithLogger(nil).WithMetricsEnabled(false).WithDetectConflicts(false).
+		WithMemTableSize(2 << 20).WithNumMemtables(2).WithValueThreshold(2 * largestSmallPiece).WithValueLogFileSize(1 << 20).
+		WithBaseTableSize(1 << 20).WithBaseLevelSize(4 << 20).WithNumLevelZeroTables(2).WithNumCompactors(2).
+		WithCompression(options.None).WithBlockCacheSize(0).WithChecksumVerificationMode(options.OnBlockRead)
+	db, err := badger.Open(settings)
+	if err != nil && strings.Contains(err.Error(), "Create a new file") {
+		// A kill can leave a log file that was made but not yet sized. Badger sizes it, and reports that as an error.
+		for try := 0; err != nil && try < 4; try++ {
+			db, err = badger.Open(settings)
+		}
+	}
+	switch {
+	case err == nil:
+		s.db = db
+		return s, nil
+	case strings.Contains(err.Error(), "Another process is using"):
+		return nil, ErrLocked
+	}
+	return nil, fmt.Errorf("cannot open the saved state in %s: %w", dir, err)
+}
+
+func (s *Badger) file(name string) string { return filepath.Join(s.dir, "pieces", name) }
+
+func (s *Badger) checkSpace() error {
+	usage, err := disk.Usage(s.dir)
+	if err == nil && usage.Free < leastFreeSpace {
+		return fmt.Errorf("the disk that holds %s is full: %s are free, and a commit needs %s",
+			s.dir, humanize.IBytes(usage.Free), humanize.IBytes(leastFreeSpace))
+	}
+	return err
+}
+
+// whileOpen runs a call unless the store is closed.
+func (s *Badger) whileOpen(call func() error) error {
+	s.closing.RLock()
+	defer s.closing.RUnlock()
+	if s.db == nil {
+		return errClosed
+	}
+	return call()
+}
+
+func (s *Badger) read(key string, buffer []byte) (value []byte, err error) {
+	err = s.db.View(func(txn *badger.Txn) error {
+		item, err := txn.Get([]byte(key))
+		if err == nil {
+			value, err = item.ValueCopy(buffer)
+		}
+		return err
+	})
+	return value, err
+}
+
+func (s *Badger) head() (string, error) {
+	head, err := s.read(headKey, nil)
+	if errors.Is(err, badger.ErrKeyNotFound) {
+		err = nil
+	}
+	return string(head), err
+}
+
+// Head implements [Store].
+func (s *Badger) Head() (head string, err error) {
+	err = s.whileOpen(func() error {
+		head, err = s.head()
+		return err
+	})
+	return head, err
+}
+
+// Put implements [Store].
+func (s *Badger) Put(name string, data []byte) error {
+	return s.whileOpen(func() error {
+		small := len(data) <= largestSmallPiece
+		if !small {
+			if err := os.WriteFile(s.file(name), data, 0o600); err != nil {
+				return errors.Join(err, os.Remove(s.file(name)))
+			}
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if small {
+			s.waiting[name] = slices.Clone(data)
+		} else {
+			s.unsynced = append(s.unsynced, name)
+		}
+		return nil
+	})
+}
+
+// Get implements [Store].
+func (s *Badger) Get(name string, buffer []byte) (data []byte, err error) {
+	err = s.whileOpen(func() error {
+		s.mu.Lock()
+		waiting, found := s.waiting[name]
+		s.mu.Unlock()
+		if found {
+			data = append(buffer[:0], waiting...)
+			return nil
+		}
+		if data, err = s.read(piecePrefix+name, buffer); errors.Is(err, badger.ErrKeyNotFound) {
+			data, err = readFile(s.file(name), buffer)
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("%w: piece %s is missing", ErrDamaged, name)
+		}
+		return err
+	})
+	return data, err
+}
+
+// Commit implements [Store].
+func (s *Badger) Commit(previous, head string) error {
+	return s.whileOpen(func() error {
+		s.committing.Lock()
+		defer s.committing.Unlock()
+		if current, err := s.head(); err != nil || current != previous {
+			return cmp.Or(err, ErrFenced)
+		}
+		if err := s.checkSpace(); err != nil {
+			return err
+		}
+		s.mu.Lock()
+		waiting, deleted, unsynced := maps.Clone(s.waiting), s.deleted, s.unsynced
+		s.deleted, s.unsynced = nil, nil
+		s.mu.Unlock()
+		if err := syncFiles(s.file(""), unsynced); err != nil {
+			return err
+		}
+		if err := s.write(waiting, deleted, head); err != nil {
+			return err
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		for name := range waiting {
+			delete(s.waiting, name)
+		}
+		return nil
+	})
+}
+
+// write is one transaction if it can be. Only the last, which has the head, makes any of it count.
+func (s *Badger) write(pieces map[string][]byte, deleted []string, head string) error {
+	txn := s.db.NewTransaction(true)
+	defer func() { txn.Discard() }()
+	var failure error
+	add := func(change func() error) {
+		if failure != nil {
+			return
+		}
+		if failure = change(); errors.Is(failure, badger.ErrTxnTooBig) {
+			if failure = txn.Commit(); failure == nil {
+				txn = s.db.NewTransaction(true)
+				failure = change()
+			}
+		}
+	}
+	for _, name := range deleted {
+		add(func() error { return txn.Delete([]byte(piecePrefix + name)) })
+	}
+	for name, data := range pieces {
+		add(func() error { return txn.Set([]byte(piecePrefix+name), data) })
+	}
+	if head != "" {
+		add(func() error { return txn.Set([]byte(headKey), []byte(head)) })
+	}
+	if failure != nil {
+		return failure
+	}
+	return txn.Commit()
+}
+
+// Delete implements [Store].
+func (s *Badger) Delete(names []string) error {
+	return s.whileOpen(func() error {
+		s.committing.Lock()
+		defer s.committing.Unlock()
+		for _, name := range names {
+			if err := os.Remove(s.file(name)); errors.Is(err, fs.ErrNotExist) {
+				s.mu.Lock()
+				delete(s.waiting, name)
+				s.deleted = append(s.deleted, name)
+				s.mu.Unlock()
+			} else if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// List implements [Store].
+func (s *Badger) List() (names []string, err error) {
+	err = s.whileOpen(func() error {
+		s.committing.Lock()
+		defer s.committing.Unlock()
+		files, err := os.ReadDir(s.file(""))
+		if err != nil {
+			return err
+		}
+		for _, file := range files {
+			names = append(names, file.Name())
+		}
+		s.mu.Lock()
+		names = slices.AppendSeq(names, maps.Keys(s.waiting))
+		s.mu.Unlock()
+		return s.db.View(func(txn *badger.Txn) error {
+			keys := txn.NewIterator(badger.IteratorOptions{Prefix: []byte(piecePrefix)})
+			defer keys.Close()
+			for keys.Rewind(); keys.Valid(); keys.Next() {
+				names = append(names, string(keys.Item().Key()[len(piecePrefix):]))
+			}
+			return nil
+		})
+	})
+	return names, err
+}
+
+// Close implements [Store].
+func (s *Badger) Close() error {
+	s.closing.Lock()
+	defer s.closing.Unlock()
+	if s.db == nil {
+		return nil
+	}
+	// On a full disk Badger cannot close, and what it has is already synced.
+	err := s.checkSpace()
+	if err == nil {
+		err = errors.Join(s.write(nil, s.deleted, ""), s.db.Close())
+	}
+	s.db = nil
+	return err
+}

@@ -1,0 +1,263 @@
+package persistence
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/zeebo/xxh3"
+)
+
+// Spool is a log of input that cannot be read again, in numbered files. A frame is its length, its checksum and its
+// bytes. Each opening starts a new file, so a frame that a crash tore is only ever at the end of one.
+//
+// What is appended survives the process at once, and the machine after Sync. Its methods may be called at the same time.
+type Spool struct {
+	dir   string
+	limit int64
+
+	mu       sync.Mutex
+	segments []SpoolPosition // each file, with its size
+	file     *os.File        // the last; nil after a failed write
+	size     int64
+	unsynced []string
+	changed  chan struct{} // closed at the next change, if anyone waits
+}
+
+// SpoolPosition is a place in a spool.
+type SpoolPosition struct{ Segment, Offset int64 }
+
+const (
+	segmentBytes     = 4 << 20
+	frameHeaderBytes = 8
+)
+
+// OpenSpool opens the spool in dir, which has been read up to committed. Appending waits while it holds limit bytes.
+func OpenSpool(dir string, committed SpoolPosition, limit int64) (*Spool, error) {
+	s := &Spool{dir: dir, limit: limit}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	var err error
+	if s.segments, err = listSegments(dir); err != nil {
+		return nil, err
+	}
+	last := committed.Segment
+	for _, segment := range s.segments {
+		s.size, last = s.size+segment.Offset, max(last, segment.Segment)
+	}
+	if err := s.startSegment(last + 1); err != nil {
+		return nil, err
+	}
+	return s, s.Trim(committed)
+}
+
+func segmentName(number int64) string { return fmt.Sprintf("%012d", number) }
+
+func (s *Spool) startSegment(number int64) error {
+	if err := s.closeSegment(); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(filepath.Join(s.dir, segmentName(number)), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err == nil {
+		s.file, s.segments = file, append(s.segments, SpoolPosition{Segment: number})
+	}
+	return err
+}
+
+func (s *Spool) closeSegment() error {
+	file := s.file
+	if s.file = nil; file == nil {
+		return nil
+	}
+	return file.Close()
+}
+
+// NewFrame returns an empty frame, in the memory of buffer, to which the caller appends the bytes for [Spool.Append].
+func NewFrame(buffer []byte) []byte { return append(buffer[:0], make([]byte, frameHeaderBytes)...) }
+
+// Append adds a frame. It waits while the spool is full, but only until ctx ends: what has been read must be kept.
+func (s *Spool) Append(ctx context.Context, frame []byte) error {
+	binary.LittleEndian.PutUint32(frame, uint32(len(frame)-frameHeaderBytes))
+	binary.LittleEndian.PutUint32(frame[4:], uint32(xxh3.Hash(frame[frameHeaderBytes:])))
+	s.waitUntil(ctx, func() bool { return s.size < s.limit })
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if last := s.segments[len(s.segments)-1]; s.file == nil || last.Offset >= segmentBytes {
+		if err := s.startSegment(last.Segment + 1); err != nil {
+			return err
+		}
+	}
+	if _, err := s.file.Write(frame); err != nil {
+		return errors.Join(err, s.closeSegment())
+	}
+	last := &s.segments[len(s.segments)-1]
+	last.Offset += int64(len(frame))
+	s.size += int64(len(frame))
+	if name := segmentName(last.Segment); len(s.unsynced) == 0 || s.unsynced[len(s.unsynced)-1] != name {
+		s.unsynced = append(s.unsynced, name)
+	}
+	s.announce()
+	return nil
+}
+
+func (s *Spool) announce() {
+	if s.changed != nil {
+		close(s.changed)
+		s.changed = nil
+	}
+}
+
+func (s *Spool) waitUntil(ctx context.Context, ready func() bool) {
+	for ctx.Err() == nil {
+		s.mu.Lock()
+		if ready() {
+			s.mu.Unlock()
+			return
+		}
+		if s.changed == nil {
+			s.changed = make(chan struct{})
+		}
+		changed := s.changed
+		s.mu.Unlock()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Wait blocks until there is something after a position, or ctx ends.
+func (s *Spool) Wait(ctx context.Context, at SpoolPosition) {
+	s.waitUntil(ctx, func() bool {
+		_, _, more := s.next(at)
+		return more
+	})
+}
+
+// next returns the first unread position from at on, and the size of its segment.
+func (s *Spool) next(at SpoolPosition) (next SpoolPosition, size int64, more bool) {
+	for _, segment := range s.segments {
+		if segment.Segment > at.Segment {
+			at = SpoolPosition{Segment: segment.Segment}
+		}
+		if segment.Segment == at.Segment && at.Offset < segment.Offset {
+			return at, segment.Offset, true
+		}
+	}
+	return at, 0, false
+}
+
+// Sync makes all that was appended durable.
+func (s *Spool) Sync() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	err := syncFiles(s.dir, s.unsynced)
+	if err == nil {
+		s.unsynced = nil
+	}
+	return err
+}
+
+// Full reports whether appending has to wait.
+func (s *Spool) Full() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.size >= s.limit
+}
+
+// Trim deletes the files that have nothing after a committed position.
+func (s *Spool) Trim(committed SpoolPosition) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	next, _, _ := s.next(committed)
+	for len(s.segments) > 1 && s.segments[0].Segment < next.Segment {
+		name := segmentName(s.segments[0].Segment)
+		if err := os.Remove(filepath.Join(s.dir, name)); err != nil {
+			return err
+		}
+		s.size, s.segments = s.size-s.segments[0].Offset, s.segments[1:]
+		s.unsynced = slices.DeleteFunc(s.unsynced, func(other string) bool { return other == name })
+		s.announce()
+	}
+	return nil
+}
+
+// Close syncs and closes the spool.
+func (s *Spool) Close() error {
+	err := s.Sync()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return errors.Join(err, s.closeSegment())
+}
+
+// Read gives take the frames after a position, of which it reads about len(buffer) bytes at once, until take returns
+// false. It returns the position after the last one taken, and [io.EOF] if there was none to give. A frame that fails
+// its checksum gives [ErrDamaged], with the position of the next file.
+func (s *Spool) Read(at SpoolPosition, buffer []byte, take func(frame []byte) bool) (SpoolPosition, error) {
+	s.mu.Lock()
+	at, size, more := s.next(at)
+	s.mu.Unlock()
+	if !more {
+		return at, io.EOF
+	}
+	file, err := os.Open(filepath.Join(s.dir, segmentName(at.Segment)))
+	if err != nil {
+		return at, err
+	}
+	defer file.Close()
+	data := buffer[:min(int64(len(buffer)), size-at.Offset)]
+	if _, err := file.ReadAt(data, at.Offset); err != nil {
+		return at, err
+	}
+	for first := true; ; first = false {
+		length := int64(frameHeaderBytes)
+		if len(data) >= frameHeaderBytes {
+			length += int64(binary.LittleEndian.Uint32(data))
+		}
+		switch {
+		case length <= int64(len(data)):
+		case !first:
+			return at, nil
+		case at.Offset+length > size: // torn by a crash, and never acknowledged
+			return s.Read(SpoolPosition{at.Segment, size}, buffer, take)
+		default:
+			return s.Read(at, make([]byte, length), take)
+		}
+		if frame := data[frameHeaderBytes:length]; uint32(xxh3.Hash(frame)) != binary.LittleEndian.Uint32(data[4:]) {
+			if !first {
+				return at, nil
+			}
+			return SpoolPosition{at.Segment, size}, fmt.Errorf("%w: the last %d bytes of %s", ErrDamaged, size-at.Offset, file.Name())
+		} else if !take(frame) {
+			return at, nil
+		}
+		at.Offset, data = at.Offset+length, data[length:]
+	}
+}
+
+// SpoolHasUnread reports whether the spool in dir, if there is one, holds anything after a position.
+func SpoolHasUnread(dir string, at SpoolPosition) bool {
+	segments, _ := listSegments(dir)
+	_, _, more := (&Spool{segments: segments}).next(at)
+	return more
+}
+
+func listSegments(dir string) ([]SpoolPosition, error) {
+	files, err := os.ReadDir(dir)
+	var segments []SpoolPosition
+	for _, file := range files {
+		info, err := file.Info()
+		if number, notOurs := strconv.ParseInt(file.Name(), 10, 64); notOurs == nil && err == nil {
+			segments = append(segments, SpoolPosition{number, info.Size()})
+		}
+	}
+	return segments, err
+}

@@ -1,0 +1,293 @@
+package reducers
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/internal/expr"
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+	"github.com/weir/weir/reducers/aggregates"
+)
+
+func init() {
+	plugin.Register[Count]("count", "Counts records by key.")
+	plugin.Register[Sum]("sum", "Adds up a field by key, exactly.")
+	plugin.Register[Min]("min", "Gives the least number or time in a field, by key.")
+	plugin.Register[Max]("max", "Gives the greatest number or time in a field, by key.")
+	plugin.Register[Avg]("avg", "Gives the mean of a field, by key.")
+	plugin.Register[Distinct]("distinct", "Counts the different values of a field exactly, by key.")
+	plugin.Register[First]("first", "Gives the first value of a field, or the first record, by key.")
+	plugin.Register[Last]("last", "Gives the last value of a field, or the last record, by key.")
+	plugin.Register[Collect]("collect", "Gathers the values of a field in a list, by key.")
+	plugin.Register[Aggregate]("aggregate", "Computes several aggregates of any expressions at once, by key.")
+}
+
+// Count is the `count` step.
+type Count struct {
+	By []string `weir:"by,main" doc:"The fields that make the key."`
+	As string   `weir:"as" default:"count" doc:"The name of the result."`
+	Window
+}
+
+// Measure holds the options of the steps that compute one aggregate of one field.
+type Measure struct {
+	Of string   `weir:"of,main" doc:"The field whose values are taken."`
+	By []string `weir:"by" doc:"The fields that make the key."`
+	As string   `weir:"as" doc:"The name of the result; by default the step's."`
+	Window
+}
+
+// The steps that compute one aggregate of one field.
+type (
+	// Sum is the `sum` step.
+	Sum struct{ Measure }
+	// Min is the `min` step.
+	Min struct{ Measure }
+	// Max is the `max` step.
+	Max struct{ Measure }
+	// Avg is the `avg` step.
+	Avg struct{ Measure }
+	// Distinct is the `distinct` step.
+	Distinct struct{ Measure }
+	// First is the `first` step.
+	First struct{ Measure }
+	// Last is the `last` step.
+	Last struct{ Measure }
+	// Collect is the `collect` step.
+	Collect struct{ Measure }
+)
+
+// Aggregate is the `aggregate` step.
+type Aggregate struct {
+	Into plugin.Assignments `weir:"into,required" doc:"A name and a call for each result, such as errors: count(status >= 500)."`
+	By   []string           `weir:"by" doc:"The fields that make the key."`
+	Window
+}
+
+// PlanReducer implements [plugin.Reducer].
+func (s *Sum) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) { return s.planOne(p, "sum") }
+
+// PlanReducer implements [plugin.Reducer].
+func (s *Min) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) { return s.planOne(p, "min") }
+
+// PlanReducer implements [plugin.Reducer].
+func (s *Max) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) { return s.planOne(p, "max") }
+
+// PlanReducer implements [plugin.Reducer].
+func (s *Avg) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) { return s.planOne(p, "avg") }
+
+// PlanReducer implements [plugin.Reducer].
+func (s *Distinct) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
+	return s.planOne(p, "distinct")
+}
+
+// PlanReducer implements [plugin.Reducer].
+func (s *First) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
+	return s.planOne(p, "first")
+}
+
+// PlanReducer implements [plugin.Reducer].
+func (s *Last) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
+	return s.planOne(p, "last")
+}
+
+// PlanReducer implements [plugin.Reducer].
+func (s *Collect) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
+	return s.planOne(p, "collect")
+}
+
+// PlanReducer implements [plugin.Reducer].
+func (s *Count) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
+	a := &aggregation{by: s.By, zeroWhenQuiet: len(s.By) == 0}
+	return a.plan(p, s.Window, a.add(p, "as", s.As, "count", nil))
+}
+
+func (m *Measure) planOne(p *plugin.Planner, function string) (plugin.ReducerPlan, error) {
+	a := &aggregation{by: m.By}
+	var arguments []*expr.Program
+	switch {
+	case m.Of != "":
+		arguments = append(arguments, expr.Field(m.Of))
+	case !takesRecords(function):
+		return plugin.ReducerPlan{}, plugin.BadOption("of", "it is required: the field to take the %s of", function)
+	default:
+		a.wholeRecord = m.As == ""
+	}
+	return a.plan(p, m.Window, a.add(p, "of", cmp.Or(m.As, function), function, arguments))
+}
+
+func takesRecords(function string) bool {
+	return function == "first" || function == "last" || function == "collect"
+}
+
+// PlanReducer implements [plugin.Reducer].
+func (s *Aggregate) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
+	a := &aggregation{by: s.By}
+	var problems []error
+	for _, into := range s.Into {
+		function, arguments, err := expr.ParseCall(string(into.Value), p.Zone)
+		if err != nil {
+			problems = append(problems, plugin.BadOption("into", "%s: %w", into.Name, err))
+			continue
+		}
+		problems = append(problems, a.add(p, "into", into.Name, function, arguments))
+	}
+	return a.plan(p, s.Window, errors.Join(problems...))
+}
+
+// aggregation is the plan of every step in this file.
+type aggregation struct {
+	by       []string
+	measures []measure // each is stored once, however many results use it
+	results  []result
+	// wholeRecord says that the one result is a record, whose fields become the row's.
+	wholeRecord   bool
+	zeroWhenQuiet bool
+	window        windowing
+	zone          *time.Location
+}
+
+type measure struct {
+	plugin.Aggregate
+	call string
+	// argument is nil for a measure of whole records.
+	argument *expr.Program
+	// countsRows marks count(), which needs no work for each record.
+	countsRows bool
+}
+
+type result struct {
+	name    string
+	measure int
+}
+
+func (a *aggregation) add(p *plugin.Planner, option, name, function string, arguments []*expr.Program) error {
+	if (function == "first" || function == "last") && p.Input.Identified {
+		return fmt.Errorf("%s cannot follow a reducer, whose rows are replaced and come in no order; use min, max or top", function)
+	}
+	m := measure{countsRows: function == "count" && len(arguments) == 0}
+	var spelled []string
+	var parameters []record.Value
+	for i, argument := range arguments {
+		spelled = append(spelled, argument.Canonical())
+		if constant, ok := argument.Constant(); i == 0 {
+			m.argument = argument
+		} else if ok {
+			parameters = append(parameters, constant)
+		} else {
+			return plugin.BadOption(option, "%s: argument %d of %s must be a constant", name, i+1, function)
+		}
+	}
+	var err error
+	if m.Aggregate, err = aggregates.New(function, parameters, p.Input.Identified && !p.Once); err != nil {
+		return plugin.BadOption(option, "%s: %w", name, err)
+	}
+	if m.argument == nil && !m.countsRows && !takesRecords(function) {
+		return plugin.BadOption(option, "%s: %s needs a value to take, as in %s(amount)", name, function, function)
+	}
+	m.call = function + "(" + strings.Join(spelled, ", ") + ")"
+	a.wholeRecord = a.wholeRecord && function != "collect"
+	at := slices.IndexFunc(a.measures, func(other measure) bool { return other.call == m.call })
+	if at < 0 {
+		at, a.measures = len(a.measures), append(a.measures, m)
+	}
+	a.results = append(a.results, result{name, at})
+	return nil
+}
+
+func (a *aggregation) fields() []string {
+	fields := slices.Clone(a.by)
+	for _, r := range a.results {
+		fields = append(fields, r.name)
+	}
+	return a.window.fields(fields)
+}
+
+func (a *aggregation) plan(p *plugin.Planner, window Window, problem error) (plugin.ReducerPlan, error) {
+	var err error
+	a.zone = p.Zone
+	a.window, err = window.plan(p, p.Input)
+	if err = errors.Join(problem, err); err != nil {
+		return plugin.ReducerPlan{}, err
+	}
+	plan := plugin.ReducerPlan{
+		Output:   a.window.output(a.by),
+		Computes: fmt.Sprintf("by %q %s", a.by, a.window.computes),
+		Clock:    a.window.clock(),
+		NewRouter: func(env *plugin.ReducerEnv, _ int) plugin.Router {
+			return newCombiner(a, env)
+		},
+		NewOperator: a.newOperator,
+	}
+	if !a.wholeRecord {
+		plan.Output.Fields = a.fields()
+	}
+	for i, name := range a.fields() {
+		if slices.Index(a.fields(), name) < i {
+			return plan, fmt.Errorf("the result would have two fields called %q; rename one", name)
+		}
+	}
+	reads := plugin.Reads{Only: true, Required: slices.Clone(a.by)}
+	for _, m := range a.measures {
+		plan.Parts = append(plan.Parts, m.call)
+		if m.Ordered && plan.Clock != plugin.EventTime && p.Input.Time == plugin.EventTime && a.window.kind == windowAll {
+			plan.Clock = plugin.EventTime
+		}
+		if m.argument == nil {
+			reads.Only = reads.Only && m.countsRows
+			continue
+		}
+		own := m.argument.Reads()
+		reads.Only = reads.Only && own.Only
+		reads.Required, reads.Optional = append(reads.Required, own.Required...), append(reads.Optional, own.Optional...)
+	}
+	plan.Reads[0] = reads
+	return plan, nil
+}
+
+func (a *aggregation) newOperator(env *plugin.ReducerEnv, state plugin.State, out plugin.Emitter) plugin.Operator {
+	cells := newCellStore(a, env.Slots, out)
+	var operator plugin.Operator
+	switch a.window.kind {
+	case windowSliding:
+		operator = openSliding(cells, state, env.Progress)
+	case windowSession:
+		return openSessions(cells, state, env.Progress)
+	default:
+		operator = openTumbling(cells, state, env.Progress)
+	}
+	onGrid := a.window.kind == windowTumbling || a.window.kind == windowSliding
+	if a.zeroWhenQuiet && onGrid && !a.window.eventTime && !a.window.input.Identified && state.Owns(plugin.NewKey("")) {
+		return &quietCounter{Operator: operator, cells: cells, watermark: env.Progress.Now}
+	}
+	return operator
+}
+
+// quietCounter gives a count of 0 for a window in arrival time that ends while the job runs and has no record.
+type quietCounter struct {
+	plugin.Operator
+	cells     *cellStore
+	watermark int64
+}
+
+func (q *quietCounter) Advance(now plugin.Progress) {
+	grid := q.cells.window.grid
+	window := grid.WindowSpan(grid.FirstOpen(now.Watermark) - grid.Slide())
+	due := window.End > q.watermark
+	if q.cells.window.once {
+		window = grid.WindowSpan(grid.FirstOpen(now.Now))
+	}
+	q.watermark = max(q.watermark, now.Watermark)
+	q.cells.watched, q.cells.sawWatched = window, false
+	q.Operator.Advance(now)
+	if due && !q.cells.sawWatched {
+		q.cells.scratch.reset()
+		q.cells.emit(plugin.NewKey(""), window, q.cells.scratch)
+		q.cells.flush()
+	}
+}

@@ -1,0 +1,293 @@
+package reducers
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/weir/weir/internal/expr"
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+	"github.com/weir/weir/windows"
+)
+
+// combiner is an aggregation's router. It sums up the records of each key and pane, and sends one frame for them all.
+// Where keys hardly repeat, it sends each record's frame at once.
+type combiner struct {
+	*aggregation
+	slots      []int
+	keys       *keyReader
+	evaluators []*expr.Evaluator
+	panes      paneFinder
+	stamped    bool // stamps have the event time
+	stamp      plugin.Stamp
+
+	// For the block in hand, by row.
+	arguments [][]record.Value // by measure; null where there is nothing to add
+	skipped   []bool           // rejected or already sent; empty if none is
+	numbers   []int32
+	counted   int // slots that the rows count for
+
+	// For what is held back, by the index's numbers.
+	index        keyIndex
+	accumulators [][]plugin.Accumulator // by measure; nil for count()
+	kinds        []record.Kind          // empty while every key is all text
+	extents      []windows.Span         // for sessions, the first and last time
+	held         int                    // records
+	capacity     int
+	bypass       int // records still to be sent alone
+
+	scratch *cell
+	frame   cell // borrows accumulators, to be written
+	payload []byte
+	letter  []byte
+}
+
+func newCombiner(a *aggregation, env *plugin.ReducerEnv) *combiner {
+	const bytesPerKey, leastCapacity, mostCapacity = 96, 1 << 12, 1<<18 - 2*record.BlockRows
+	c := &combiner{
+		aggregation: a, slots: env.Slots, keys: newKeyReader(a.by, a.zone), panes: paneFinder{window: a.window},
+		stamped:   a.window.input.Time == plugin.EventTime && (a.window.eventTime || a.window.kind == windowAll),
+		arguments: make([][]record.Value, len(a.measures)), accumulators: make([][]plugin.Accumulator, len(a.measures)),
+		capacity: min(max(int(env.Memory/bytesPerKey), leastCapacity), mostCapacity),
+		scratch:  newCell(a, env.Slots),
+	}
+	c.frame = cell{kinds: c.scratch.kinds, retracts: a.window.retracts, bySlot: slices.Clone(c.scratch.bySlot)}
+	for _, m := range a.measures {
+		var evaluator *expr.Evaluator
+		if m.argument != nil {
+			evaluator = m.argument.NewEvaluator()
+		}
+		c.evaluators = append(c.evaluators, evaluator)
+	}
+	return c
+}
+
+// Route implements [plugin.Router].
+func (c *combiner) Route(in *record.Block, out plugin.Shuffle) {
+	weight := int64(1)
+	if in.Removed {
+		weight = -1
+	}
+	c.skipped = c.skipped[:0]
+	keys, panes := c.keys.read(in), c.panes.find(in)
+	c.counted = len(c.slots)
+	if partial, ok := out.(plugin.PartialRemoval); ok && partial.Slots() < c.counted {
+		c.counted, c.bypass = partial.Slots(), max(c.bypass, in.Len)
+	}
+	c.evaluate(in, out)
+	if horizon := out.Horizon(); c.bypass > 0 || c.panes.earliestEnd <= horizon || len(c.skipped) > 0 {
+		keys, panes = c.sendSome(in, keys, panes, weight, out)
+	}
+	c.bypass = max(0, c.bypass-in.Len)
+	c.combine(in, keys, panes, weight, out.Order())
+
+	// An accumulator such as a list grows with its records, not with the keys.
+	const mostHeld, mostKeyBytes, bypassRounds = 1 << 21, 16 << 20, 16
+	full := len(c.index.entries) >= c.capacity || len(c.index.texts) >= mostKeyBytes
+	if full && c.held < len(c.index.entries)*5/4 {
+		c.bypass = bypassRounds * c.capacity
+	}
+	if full || c.held >= mostHeld && slices.ContainsFunc(c.measures, func(m measure) bool { return !m.countsRows }) {
+		c.Flush(out)
+	} else if len(c.index.entries) == 0 {
+		c.panes.reset()
+	}
+}
+
+// evaluate works out every measure's argument, so that a record which fails one is added to none.
+func (c *combiner) evaluate(in *record.Block, out plugin.Shuffle) {
+	for i := range c.measures {
+		m := &c.measures[i]
+		if m.countsRows || c.slots[i] >= c.counted {
+			continue
+		}
+		reject := func(row int, err error) {
+			if len(c.skipped) == 0 {
+				c.skipped = append(c.skipped, make([]bool, in.Len)...)
+			}
+			if !c.skipped[row] {
+				c.skipped[row] = true
+				out.Reject(row, fmt.Errorf("%s: %w", m.call, err))
+			}
+		}
+		arguments := c.arguments[i][:0]
+		if m.argument == nil {
+			for row := range in.Len {
+				arguments = append(arguments, in.Record(row))
+			}
+		} else {
+			arguments = append(arguments, c.evaluators[i].Column(in, reject)...)
+		}
+		for row := 0; m.Accept != nil && row < len(arguments); row++ {
+			if !arguments[row].IsNull() {
+				var err error
+				if arguments[row], err = m.Accept(arguments[row]); err != nil {
+					reject(row, err)
+				}
+			}
+		}
+		c.arguments[i] = arguments
+	}
+}
+
+// sendSome sends the rows that must not wait: all while combining does not pay, and those that may be for a dropped
+// window, each with its letter. It returns the keys and panes of the rest, having marked the others as skipped.
+func (c *combiner) sendSome(in *record.Block, keys []string, panes []int32, weight int64, out plugin.Shuffle) ([]string, []int32) {
+	if len(c.skipped) == 0 {
+		c.skipped = append(c.skipped, make([]bool, in.Len)...)
+	}
+	horizon, order, kept := out.Horizon(), out.Order(), 0
+	for row, key := range keys {
+		if c.skipped[row] {
+			continue
+		}
+		var e envelope
+		if panes != nil {
+			pane := &c.panes.known[panes[row]]
+			if e.span = pane.Span; c.window.kind == windowSession {
+				e.span = windows.Span{Start: in.Times[row], End: in.Times[row] + 1}
+			}
+			if c.window.eventTime && pane.earliestEnd <= horizon {
+				c.letter = out.AppendLetter(c.letter[:0], row)
+				e.letter = c.letter
+			}
+		}
+		if e.letter == nil && c.bypass <= 0 {
+			if keys[kept] = key; panes != nil {
+				panes[kept] = panes[row]
+			}
+			kept++
+			continue
+		}
+		c.skipped[row] = true
+		c.scratch.reset()
+		c.keys.mergeKinds(c.scratch.kinds, row)
+		c.scratch.rows = weight
+		for i := range c.measures {
+			if c.slots[i] >= c.counted {
+				continue
+			}
+			if accumulator := c.scratch.bySlot[c.slots[i]]; c.measures[i].countsRows {
+				accumulator.Add(record.Null(), weight, nil)
+			} else if v := c.arguments[i][row]; !v.IsNull() {
+				accumulator.Add(v, weight, c.stampOf(in, order, row))
+			}
+		}
+		c.payload = c.scratch.appendFrame(e.append(c.payload[:0]))
+		out.Send(plugin.NewKey(key), c.payload)
+	}
+	return keys[:kept], panes[:min(kept, len(panes))]
+}
+
+func (c *combiner) stampOf(in *record.Block, order plugin.Order, row int) *plugin.Stamp {
+	c.stamp.Order = plugin.Order{Major: order.Major, Minor: order.Minor + uint64(row)}
+	if c.stamped && in.Times != nil {
+		c.stamp.Time = in.Times[row]
+	}
+	return &c.stamp
+}
+
+// combine takes in the rows that are not skipped, whose keys and panes are given.
+func (c *combiner) combine(in *record.Block, keys []string, panes []int32, weight int64, order plugin.Order) {
+	if len(keys) == 0 {
+		return
+	}
+	c.held += len(keys)
+	before := len(c.index.entries)
+	c.numbers = slices.Grow(c.numbers[:0], in.Len)[:in.Len]
+	c.index.count(keys, panes, weight, c.numbers)
+	for row, from := in.Len-1, len(keys); len(c.skipped) > 0 && row >= 0; row-- {
+		if c.skipped[row] {
+			c.numbers[row] = -1
+		} else {
+			from--
+			c.numbers[row] = c.numbers[from]
+		}
+	}
+	for i := range c.measures {
+		m := &c.measures[i]
+		if m.countsRows {
+			continue
+		}
+		for len(c.accumulators[i]) < len(c.index.entries) {
+			c.accumulators[i] = append(c.accumulators[i], m.New())
+		}
+		accumulators, arguments, stamp := c.accumulators[i], c.arguments[i], &c.stamp
+		for row, number := range c.numbers {
+			if number >= 0 && !arguments[row].IsNull() {
+				if m.Ordered {
+					stamp = c.stampOf(in, order, row)
+				}
+				accumulators[number].Add(arguments[row], weight, stamp)
+			}
+		}
+	}
+	if !c.keys.allText || len(c.kinds) > 0 {
+		c.noteKinds(before)
+	}
+	if c.window.kind == windowSession {
+		c.noteExtents(in.Times)
+	}
+}
+
+// noteKinds is given the number of keys that were held before this block.
+func (c *combiner) noteKinds(before int) {
+	width := len(c.by)
+	for len(c.kinds) < before*width {
+		c.kinds = append(c.kinds, record.KindText)
+	}
+	c.kinds = append(c.kinds, make([]record.Kind, len(c.index.entries)*width-len(c.kinds))...)
+	for row, number := range c.numbers {
+		if number >= 0 {
+			c.keys.mergeKinds(c.kinds[int(number)*width:], row)
+		}
+	}
+}
+
+func (c *combiner) noteExtents(times []int64) {
+	for row, number := range c.numbers {
+		switch t := times[row]; {
+		case int(number) == len(c.extents):
+			c.extents = append(c.extents, windows.Span{Start: t, End: t + 1})
+		case number >= 0:
+			c.extents[number] = windows.Span{Start: min(c.extents[number].Start, t), End: max(c.extents[number].End, t+1)}
+		}
+	}
+}
+
+// Flush implements [plugin.Router].
+func (c *combiner) Flush(out plugin.Shuffle) {
+	for number := range c.index.entries {
+		slot := c.index.slot(number)
+		c.frame.rows = slot.rows
+		for i := range c.frame.kinds {
+			if c.frame.kinds[i] = record.KindText; len(c.kinds) > 0 {
+				c.frame.kinds[i] = c.kinds[number*len(c.by)+i]
+			}
+		}
+		for i := range c.measures {
+			if c.measures[i].countsRows {
+				c.frame.bySlot[c.slots[i]].Reset()
+				c.frame.bySlot[c.slots[i]].Add(record.Null(), slot.rows, nil)
+			} else {
+				c.frame.bySlot[c.slots[i]] = c.accumulators[i][number]
+			}
+		}
+		var e envelope
+		switch c.window.kind {
+		case windowAll:
+		case windowSession:
+			e.span = c.extents[number]
+		default:
+			e.span = c.panes.known[slot.pane].Span
+		}
+		c.payload = c.frame.appendFrame(e.append(c.payload[:0]))
+		out.Send(plugin.NewKey(c.index.text(number)), c.payload)
+		for _, accumulator := range c.frame.bySlot {
+			accumulator.Reset()
+		}
+	}
+	c.index.reset()
+	c.panes.reset()
+	c.kinds, c.extents, c.held = c.kinds[:0], c.extents[:0], 0
+}
