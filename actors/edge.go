@@ -79,6 +79,9 @@ func (e *edge) send(in *frame) {
 		}
 		b.Times, b.Starts = e.arrivals[:b.Len], nil
 	}
+	if e.Sink != nil && e.Sink.IgnoresIDs {
+		b.IDs = nil
+	}
 	if e.Tag != "" && b.IDs != nil {
 		e.ids, e.idBytes = e.ids[:0], e.idBytes[:0]
 		for _, id := range b.IDs {

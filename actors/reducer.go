@@ -35,7 +35,7 @@ type reducer struct {
 	state  *state.State
 	spill  *persistence.Spill
 	log    stateLog
-	// backlog holds messages by input and by the first bits of their hash, while the state is larger than memory.
+	// backlog holds messages by input and by the first bits of their hash, while the state is large.
 	backlog      [2][][]byte
 	backlogBytes int64
 }
@@ -97,33 +97,46 @@ func (r *reducer) take(message epochMessage) {
 	}
 }
 
+// receive applies a parcel, or holds it in the backlog if the state is large. Going through many keys in order of hash
+// fetches each page once, from disk or into the processor's cache, rather than once for every message.
 func (r *reducer) receive(p *parcel) {
-	if r.backlogBytes == 0 && (!r.state.Paging() || r.plan.Serial) {
+	const cached, buckets, bucketShift = 4 << 20, 1 << 10, 32 - 10
+	if r.backlogBytes == 0 && (r.plan.Serial || r.state.Scattered() < cached && !r.state.Paging()) {
 		r.apply(p.input, p.data)
 		return
 	}
-	// Going through the keys in order of hash reads each page once, rather than once for every message.
-	const buckets, bucketShift = 1 << 12, 32 - 12
 	if r.backlog[p.input] == nil {
 		r.backlog[p.input] = make([][]byte, buckets)
 	}
+	backlog := r.backlog[p.input]
 	for reader := record.NewReader(p.data); reader.Len() > 0; {
 		rest := reader.Rest()
-		bucket := &r.backlog[p.input][readMessage(&reader).Key.Hash>>bucketShift]
+		bucket := &backlog[readMessage(&reader).Key.Hash>>bucketShift]
 		*bucket = append(*bucket, rest[:len(rest)-reader.Len()]...)
 	}
-	if r.backlogBytes += int64(len(p.data)); r.backlogBytes > r.budget/4 {
+	limit := r.budget / 4
+	if !r.state.Paging() {
+		limit = min(limit, r.state.Scattered()/4)
+	}
+	if r.backlogBytes += int64(len(p.data)); r.backlogBytes > limit {
 		r.applyBacklog()
 	}
 }
 
 func (r *reducer) applyBacklog() {
+	if r.backlogBytes == 0 {
+		return
+	}
 	for input, buckets := range r.backlog {
-		for _, data := range buckets {
+		for i, data := range buckets {
 			r.apply(input, data)
+			// A hot key's bucket is not kept at its largest.
+			if buckets[i] = data[:0]; int64(cap(data)) > 2*r.budget/int64(len(buckets)) {
+				buckets[i] = nil
+			}
 		}
 	}
-	r.backlog, r.backlogBytes = [2][][]byte{}, 0
+	r.backlogBytes = 0
 }
 
 func (r *reducer) apply(input int, data []byte) {

@@ -76,18 +76,16 @@ func (s *sinkActor) deliver(m deliver) error {
 		}
 		s.writer = writer
 	}
-	closing := m.quietBatch != 0 || m.flush && len(m.pieces) == 0
-	for i, piece := range m.pieces {
+	for _, piece := range m.pieces {
 		if piece.Sequence <= s.durable {
 			continue
 		}
-		last := i == len(m.pieces)-1 && !closing
-		d := &plugin.Delivery{Sequence: piece.Sequence, Blocks: s.read(piece), Time: piece.Time, EndsBatch: piece.EndsBatch, Flush: m.flush && last}
+		d := &plugin.Delivery{Sequence: piece.Sequence, Blocks: s.read(piece), Time: piece.Time, EndsBatch: piece.EndsBatch}
 		if err := s.write(d); err != nil {
 			return err
 		}
 	}
-	if !closing {
+	if m.quietBatch == 0 && !m.flush {
 		return nil
 	}
 	return s.write(&plugin.Delivery{Sequence: s.written, Time: m.quietBatch, EndsBatch: m.quietBatch != 0, Flush: m.flush})
@@ -109,16 +107,13 @@ func (s *sinkActor) read(piece outboxPiece) []*record.Block {
 }
 
 func (s *sinkActor) write(d *plugin.Delivery) error {
-	d.Refuse = func(block, row int, reason error) {
-		letter := newLetter(s.plan.Destination, d.Blocks[block].Record(row).Clone(), s.plan.Step)
-		s.refused = append(s.refused, refusedRow{d.Sequence, reason, letter})
-	}
 	receipt, err := s.writer.Write(s.g.ctx, d)
 	if err != nil {
 		return err
 	}
 	for _, row := range receipt.Refused {
-		d.Refuse(row.Block, row.Row, row.Reason)
+		letter := newLetter(s.plan.Destination, d.Blocks[row.Block].Record(row.Row).Clone(), s.plan.Step)
+		s.refused = append(s.refused, refusedRow{d.Sequence, row.Reason, letter})
 	}
 	s.written, s.durable = d.Sequence, max(s.durable, min(receipt.Durable, d.Sequence))
 	s.g.job.board.noteDelivery()

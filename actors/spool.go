@@ -25,6 +25,8 @@ const (
 	spoolSplit = "spool"
 )
 
+var errSpoolWrite = errors.New("cannot write the spool")
+
 // spool stands between a receiver that listens and the job, which reads it like any log. It outlives generations, so
 // that a restart drops no connection. It holds chunks of whole records, so no connection's half record is in a position.
 type spool struct {
@@ -132,7 +134,7 @@ func (s *spool) Copy(ctx context.Context, source string, r io.Reader) error {
 			if len(chunk.Data) > 0 || len(chunk.Refused) > 0 {
 				frame = appendChunk(persistence.NewFrame(frame), source, &chunk)
 				if err := s.log.Append(ctx, frame); err != nil {
-					return plugin.Fatal(fmt.Errorf("cannot write the spool: %w", err))
+					return plugin.Fatal(fmt.Errorf("%w: %w", errSpoolWrite, err))
 				}
 			}
 		}
@@ -143,8 +145,14 @@ func (s *spool) Copy(ctx context.Context, source string, r io.Reader) error {
 			return nil
 		}
 	}
-	err = cmp.Or(ctx.Err(), err)
-	reason := "the input was cut off in this record: " + err.Error()
+	// One sender's bytes that fit no format cost it its connection, and do not end the job.
+	if plugin.IsFatal(err) && !errors.Is(err, errSpoolWrite) {
+		err = errors.New(err.Error())
+	}
+	if !plugin.IsFatal(err) {
+		err = cmp.Or(ctx.Err(), err)
+	}
+	reason := "reading ended in this record: " + err.Error()
 	if ctx.Err() != nil {
 		reason = "the job was stopped before the end of this record came"
 	}

@@ -30,6 +30,8 @@ type SinkPlan struct {
 	Promise     Promise
 	// Table says that the destination holds one row per identity.
 	Table bool
+	// IgnoresIDs lets the engine leave the IDs out of the blocks that it keeps for this sink.
+	IgnoresIDs bool
 	// Required names fields that the sink's options refer to.
 	Required []string
 
@@ -48,7 +50,8 @@ type SinkEnv struct {
 	// Note is what was last given to Commit, or nil.
 	Note []byte
 	// Commit durably records that deliveries up to sequence need not come again, together with a note. It is for sinks
-	// that finish a write in two steps, and may be called during Open and Write.
+	// that finish a write in two steps, and may be called during Open and Write. It must not cover a row whose refusal
+	// the writer has yet to return.
 	Commit func(ctx context.Context, sequence uint64, note []byte) error
 }
 
@@ -73,11 +76,9 @@ type Delivery struct {
 	// EndsBatch says that this is the batch's last delivery. A batch with no rows is one such delivery, which is left
 	// out while the sink is behind.
 	EndsBatch bool
-	// Flush asks that everything so far be made durable now, because the job is stopping or its outbox is full.
+	// Flush asks that everything so far be made durable now, because the job is stopping or its outbox is full. Such
+	// a delivery has no rows.
 	Flush bool
-	// Refuse makes a dead letter of a row that the destination can never take. It counts once the row's delivery is
-	// durable, so a writer calls it before any [SinkEnv.Commit] that covers the row.
-	Refuse func(block, row int, reason error)
 }
 
 // Receipt is a writer's answer to a delivery.

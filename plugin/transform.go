@@ -30,7 +30,7 @@ type TransformPlan struct {
 	Splits bool
 
 	// New makes a mapper. Each actor that runs the step has its own. An error fails the job if it is [Fatal], and
-	// otherwise restarts it from the last commit.
+	// otherwise restarts it from the last commit. ctx ends when the mapper is no longer used.
 	New func(ctx context.Context, env *TransformEnv) (Mapper, error)
 }
 

@@ -256,3 +256,11 @@ func (v Value) appendCanonicalNumber(dst []byte) []byte {
 		return d.Append(dst, 'f')
 	}
 }
+
+// NumberHint returns the end of a message about a value that is no number, if a likely cause can be named.
+func (v Value) NumberHint() string {
+	if text, _ := v.AsText(); strings.Contains(text, ",") && strings.Trim(text, "+-0123456789., ") == "" {
+		return "; in csv or tsv, `decimal: comma` or `decimal: point` says how to read it"
+	}
+	return ""
+}

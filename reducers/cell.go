@@ -20,6 +20,19 @@ type cell struct {
 	rows     int64
 	retracts bool
 	bySlot   []plugin.Accumulator
+	spacers  []*cell
+}
+
+// newScratchCell returns a cell for a hot loop. Its parts are tiny, and would share cache lines with those of another
+// core's cell, which made the loop several times slower; so it is the middle one of many that are made in a row.
+func newScratchCell(a *aggregation, slots []int) *cell {
+	cells := make([]*cell, 33)
+	for i := range cells {
+		cells[i] = newCell(a, slots)
+	}
+	c := cells[len(cells)/2]
+	c.kinds, c.spacers = make([]record.Kind, len(a.by), len(a.by)+128), cells
+	return c
 }
 
 func newCell(a *aggregation, slots []int) *cell {
@@ -140,7 +153,7 @@ const (
 func newCellStore(a *aggregation, slots []int, out plugin.Emitter) *cellStore {
 	return &cellStore{
 		aggregation: a, slots: slots, out: out, rows: newRowWriter(out, a.fields(), a.window),
-		scratch: newCell(a, slots), decoded: map[decodedKey]*decodedCell{},
+		scratch: newScratchCell(a, slots), decoded: map[decodedKey]*decodedCell{},
 	}
 }
 

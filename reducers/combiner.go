@@ -3,6 +3,7 @@ package reducers
 import (
 	"fmt"
 	"slices"
+	"unsafe"
 
 	"github.com/weir/weir/internal/expr"
 	"github.com/weir/weir/plugin"
@@ -49,7 +50,7 @@ func newCombiner(a *aggregation, env *plugin.ReducerEnv) *combiner {
 		stamped:   a.window.input.Time == plugin.EventTime && (a.window.eventTime || a.window.kind == windowAll),
 		arguments: make([][]record.Value, len(a.measures)), accumulators: make([][]plugin.Accumulator, len(a.measures)),
 		capacity: min(max(int(env.Memory/bytesPerKey), leastCapacity), mostCapacity),
-		scratch:  newCell(a, env.Slots),
+		scratch:  newScratchCell(a, env.Slots),
 	}
 	c.frame = cell{kinds: c.scratch.kinds, retracts: a.window.retracts, bySlot: slices.Clone(c.scratch.bySlot)}
 	for _, m := range a.measures {
@@ -82,10 +83,12 @@ func (c *combiner) Route(in *record.Block, out plugin.Shuffle) {
 	c.combine(in, keys, panes, weight, out.Order())
 
 	// An accumulator such as a list grows with its records, not with the keys.
-	const mostHeld, mostKeyBytes, bypassRounds = 1 << 21, 16 << 20, 16
+	const mostHeld, mostKeyBytes, bypassRounds = 1 << 21, 16 << 20, 4
 	full := len(c.index.entries) >= c.capacity || len(c.index.texts) >= mostKeyBytes
-	if full && c.held < len(c.index.entries)*5/4 {
-		c.bypass = bypassRounds * c.capacity
+	// Keys that would fit in the index repeat more often than this by the time that it is an eighth full.
+	hopeless := len(c.index.entries) >= c.capacity/8 && c.held < len(c.index.entries)*33/32
+	if hopeless || full && c.held < len(c.index.entries)*5/4 {
+		c.bypass, full = bypassRounds*c.capacity, true
 	}
 	if full || c.held >= mostHeld && slices.ContainsFunc(c.measures, func(m measure) bool { return !m.countsRows }) {
 		c.Flush(out)
@@ -213,6 +216,7 @@ func (c *combiner) combine(in *record.Block, keys []string, panes []int32, weigh
 			c.accumulators[i] = append(c.accumulators[i], m.New())
 		}
 		accumulators, arguments, stamp := c.accumulators[i], c.arguments[i], &c.stamp
+		c.index.touched += warm(accumulators, c.numbers)
 		for row, number := range c.numbers {
 			if number >= 0 && !arguments[row].IsNull() {
 				if m.Ordered {
@@ -228,6 +232,16 @@ func (c *combiner) combine(in *record.Block, keys []string, panes []int32, weigh
 	if c.window.kind == windowSession {
 		c.noteExtents(in.Times)
 	}
+}
+
+// warm loads the first byte of each numbered accumulator. These loads overlap, whereas those of the calls that follow
+// would each wait for memory in turn.
+func warm(accumulators []plugin.Accumulator, numbers []int32) (sum int64) {
+	type iface struct{ _, value *byte }
+	for _, number := range numbers {
+		sum += int64(*(*iface)(unsafe.Pointer(&accumulators[max(number, 0)])).value)
+	}
+	return sum
 }
 
 // noteKinds is given the number of keys that were held before this block.

@@ -29,13 +29,14 @@ type keySlot struct {
 	rows      int64
 }
 
-type keyEntry struct{ slot, textEnd int }
+type keyEntry struct{ slot, text int }
 
 type keyProbe struct{ low, high, hash uint64 }
 
 const (
 	longestInline = 15
-	longKey       = 0xff << 56 // in high, where an inline key has its length
+	// longKey stands in high where an inline key has its length. In a slot, the offset of its text is added.
+	longKey = 0xff << 56
 )
 
 var inlineMasks = func() (masks [longestInline + 1][2]uint64) {
@@ -96,6 +97,11 @@ func (x *keyIndex) count(keys []string, panes []int32, weight int64, numbers []i
 	for row := range probes {
 		touched += slots[probes[row].hash&mask].rows
 	}
+	for row := range probes {
+		if probes[row].high == longKey && len(x.texts) > 0 {
+			touched += int64(x.texts[min(uint64(len(x.texts)-1), slots[probes[row].hash&mask].high&^longKey)])
+		}
+	}
 	x.touched = touched
 	numbers = numbers[:len(probes)]
 	for row := range probes {
@@ -106,11 +112,9 @@ func (x *keyIndex) count(keys []string, panes []int32, weight int64, numbers []i
 		for at := probe.hash & mask; ; at = (at + 1) & mask {
 			slot := &slots[at]
 			if slot.number == 0 {
-				x.texts = append(x.texts, keys[row]...)
-				x.entries = append(x.entries, keyEntry{int(at), len(x.texts)})
-				*slot = keySlot{probe.low, probe.high, pane, int32(len(x.entries)), 0}
-			} else if (slot.low^probe.low)|(slot.high^probe.high)|uint64(slot.pane^pane) != 0 ||
-				slot.high == longKey && x.text(int(slot.number-1)) != keys[row] {
+				x.add(int(at), *probe, pane, keys[row])
+			} else if (slot.low^probe.low)|(min(slot.high, longKey)^probe.high)|uint64(slot.pane^pane) != 0 ||
+				probe.high == longKey && x.textAt(int(slot.high&^longKey)) != keys[row] {
 				continue
 			}
 			slot.rows += weight
@@ -120,13 +124,21 @@ func (x *keyIndex) count(keys []string, panes []int32, weight int64, numbers []i
 	}
 }
 
-func (x *keyIndex) text(number int) string {
-	start := 0
-	if number > 0 {
-		start = x.entries[number-1].textEnd
+func (x *keyIndex) add(at int, probe keyProbe, pane int32, key string) {
+	if probe.high == longKey {
+		probe.high += uint64(len(x.texts))
 	}
-	return record.View(x.texts[start:x.entries[number].textEnd])
+	x.entries = append(x.entries, keyEntry{at, len(x.texts)})
+	x.texts = record.AppendBytes(x.texts, key)
+	x.slots[at] = keySlot{probe.low, probe.high, pane, int32(len(x.entries)), 0}
 }
+
+func (x *keyIndex) textAt(offset int) string {
+	text, _ := cutSized(x.texts[offset:])
+	return record.View(text)
+}
+
+func (x *keyIndex) text(number int) string { return x.textAt(x.entries[number].text) }
 
 func (x *keyIndex) slot(number int) *keySlot { return &x.slots[x.entries[number].slot] }
 
@@ -136,11 +148,12 @@ func (x *keyIndex) reserve(entries int) {
 		return
 	}
 	old := x.slots
-	x.slots = make([]keySlot, 1<<bits.Len(uint(2*entries-1)))
+	size := 1 << bits.Len(uint(2*entries-1))
+	x.slots = make([]keySlot, size)
 	mask := uint64(len(x.slots) - 1)
 	for i := range x.entries {
 		slot := old[x.entries[i].slot]
-		at := mix(slot.low, slot.high, slot.pane) & mask
+		at := mix(slot.low, min(slot.high, longKey), slot.pane) & mask
 		for x.slots[at].number != 0 {
 			at = (at + 1) & mask
 		}

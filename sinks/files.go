@@ -41,8 +41,8 @@ func (s *Files) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 	}
 	return plugin.SinkPlan{
 		Destination: path,
-		Promise:     plugin.ExactlyOnce,
-		Required:    s.PartitionBy,
+		Promise:     plugin.ExactlyOnce, IgnoresIDs: true,
+		Required: s.PartitionBy,
 		Open: func(ctx context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
 			folder, err := openFolder(ctx, path, env)
 			if err != nil {

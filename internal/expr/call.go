@@ -124,7 +124,7 @@ func (c call) failed(err error) record.Value {
 // refuse fails the row because argument i is not what is wanted.
 func (c call) refuse(i int, wanted string) record.Value {
 	if param := c.site.params[i]; !param.constant {
-		return c.fail(fmt.Errorf("%s is %s, which is not %s", param.label(), c.args[i], wanted))
+		return c.fail(fmt.Errorf("%s is %s, which is not %s%s", param.label(), c.args[i], wanted, c.args[i].NumberHint()))
 	}
 	return c.failed(fmt.Errorf("%s is not %s", c.args[i], wanted))
 }

@@ -66,35 +66,32 @@ func (w *logWriter) delete(t *table, key plugin.Key) {
 	w.piece = record.AppendBytes(append(w.piece, opDelete, key.Group()), key.Text)
 }
 
-// entry writes e, leaving out so many bytes of its value, which the log already holds.
-func (w *logWriter) entry(t *table, e entry, held int) {
-	op := byte(opPut)
+// entry writes an entry, leaving out so many bytes of its value, which the log already holds.
+func (w *logWriter) entry(p *page, where place, held int) {
+	op, e := byte(opPut), p.at(where)
 	if held > 0 {
 		op = opAppend
 	}
-	if e.has(flagMarked) {
-		op, t.loggedMarks = op|opMarked, true
+	if p.marked.has(where) {
+		op, p.table.loggedMarks = op|opMarked, true
 	}
-	w.name(t)
+	w.name(p.table)
 	key := e.key()
 	w.piece = record.AppendBytes(record.AppendBytes(append(w.piece, op, key.Group()), key.Text), e.value()[held:])
-	e.set(flagLogged)
-	e.unset(flagDirty)
 }
 
 func (w *logWriter) page(p *page) {
 	t := p.table
-	for _, where := range p.dirty {
-		if e := p.at(where); e.flags()&(flagDead|flagDirty) == flagDirty {
-			held := 0
-			if len(t.loggedLen) > 0 {
-				held = t.loggedLen[e.text()]
-				delete(t.loggedLen, e.text())
-			}
-			w.entry(t, e, held)
+	for where := range p.dirty.below(len(p.arena)) {
+		held := 0
+		if len(t.loggedLen) > 0 {
+			text := p.at(where).text()
+			held = t.loggedLen[text]
+			delete(t.loggedLen, text)
 		}
+		w.entry(p, where, held)
 	}
-	p.dirty = p.dirty[:0]
+	p.dirty.clear()
 }
 
 // Commit logs all that changed since the last one.
@@ -117,8 +114,8 @@ func (s *State) Commit() {
 func (s *State) Snapshot() {
 	for _, t := range s.tables {
 		s.log.name(t)
-		for e := range t.entries() {
-			s.log.entry(t, e, 0)
+		for p, where := range t.entries(false) {
+			s.log.entry(p, where, 0)
 		}
 	}
 	s.log.flush()
@@ -161,11 +158,12 @@ func (s *State) Replay(piece []byte) error {
 }
 
 func (t *table) restore(key plugin.Key, value []byte, appending, marked bool) {
-	flags := uint32(flagLogged)
-	if marked {
-		flags, t.loggedMarks = flags|flagMarked, true
+	p, where := t.write(key, value, appending)
+	if p.marked.remove(where); marked {
+		p.marked.add(where)
+		t.loggedMarks = true
 	}
-	t.write(key, value, appending, flags)
+	t.tidy(p)
 }
 
 // Absorb moves every table of other, whose keys are not in s, into s. It logs nothing, so a snapshot must follow.
@@ -178,8 +176,8 @@ func (s *State) Absorb(other *State) {
 		}
 		into := s.table(id)
 		into.changed = s.now
-		for e := range from.entries() {
-			into.restore(e.key(), e.value(), false, e.has(flagMarked))
+		for p, where := range from.entries(false) {
+			into.restore(p.at(where).key(), p.at(where).value(), false, p.marked.has(where))
 		}
 		other.Drop(id)
 	}

@@ -55,6 +55,7 @@ type State struct {
 	resident   int64
 	spilled    int // pages that are only in the spill
 	live       int64
+	largest    int64
 	prefetched uint64 // keeps the compiler from dropping Prefetch's loads
 }
 
@@ -160,7 +161,10 @@ func (s *State) Entries() (n int64) {
 	return n
 }
 
-// Paging reports whether some of the state is out of memory, so that it pays to visit keys in order of hash.
+// Scattered is the most that any table has held in this process, in bytes: the range over which its keys scatter.
+func (s *State) Scattered() int64 { return s.largest }
+
+// Paging reports whether some of the state is out of memory.
 func (s *State) Paging() bool { return s.spilled > 0 }
 
 func (s *State) use(p *page) {
@@ -174,9 +178,6 @@ func (s *State) load(p *page) {
 	arena, err := s.config.Spill.Read(p.spill)
 	if err != nil {
 		panic(err)
-	}
-	if p.staleMarks {
-		s.freeSpilled(p)
 	}
 	p.arena = arena
 	p.index(p.count)
@@ -229,6 +230,6 @@ func (s *State) evictColdest() {
 		}
 		s.resident -= p.charged
 		s.spilled++
-		p.arena, p.slots, p.dirty, p.marked, p.charged = nil, nil, nil, nil, 0
+		p.arena, p.slots, p.dirty, p.charged = nil, nil, placeSet{}, 0
 	}
 }

@@ -3,7 +3,6 @@ package state
 import (
 	"encoding/binary"
 	"iter"
-	"slices"
 	"strings"
 
 	"github.com/weir/weir/plugin"
@@ -46,51 +45,58 @@ func (t *table) Get(key plugin.Key) ([]byte, bool) {
 	return nil, false
 }
 
-func (t *table) Put(key plugin.Key, value []byte)   { t.write(key, value, false, flagDirty) }
-func (t *table) Append(key plugin.Key, tail []byte) { t.write(key, tail, true, flagDirty) }
+func (t *table) Put(key plugin.Key, value []byte) {
+	p, where := t.write(key, value, false)
+	p.dirty.add(where)
+	t.tidy(p)
+}
 
-// write sets a value or adds to it, and sets flags.
-func (t *table) write(key plugin.Key, data []byte, appending bool, flags uint32) {
+func (t *table) Append(key plugin.Key, tail []byte) {
+	p := t.page(key.Hash)
+	if _, where := p.find(key); where != 0 {
+		t.noteLoggedLen(p, where)
+	}
+	p, where := t.write(key, tail, true)
+	p.dirty.add(where)
+	t.tidy(p)
+}
+
+// write sets a value or adds to it, and returns where the entry now is. Its page must then be tidied.
+func (t *table) write(key plugin.Key, data []byte, appending bool) (*page, place) {
 	p := t.page(key.Hash)
 	t.touch(p)
-	t.changed = t.state.now
 	slot, where := p.find(key)
 	if where == 0 {
-		p.add(slot, key, flags, nil, data)
 		p.count++
 		t.count++
 		t.resize(len(key.Text) + len(data) + entryOverhead)
-		t.tidy(p)
-		return
+		return p, p.add(slot, key, nil, data)
 	}
 	e := p.at(where)
 	var head []byte
 	if appending {
 		head = e.value()
-		if flags&flagDirty != 0 {
-			t.noteLoggedLen(e)
-		}
 	} else if len(t.loggedLen) > 0 {
 		delete(t.loggedLen, key.Text)
 	}
 	t.resize(len(head) + len(data) - e.valueLen())
-	if sizeClass(headerBytes+len(key.Text)+len(head)+len(data)) != e.size() {
-		flags |= e.flags()
-		p.kill(e)
-		p.add(slot, key, flags, head, data)
-		t.tidy(p)
-		return
+	if sizeClass(headerBytes+len(key.Text)+len(head)+len(data)) == e.size() {
+		binary.LittleEndian.PutUint32(e[8:], uint32(len(head)+len(data)))
+		copy(e.value()[len(head):], data)
+		return p, where
 	}
-	binary.LittleEndian.PutUint32(e[8:], uint32(len(head)+len(data)))
-	copy(e.value()[len(head):], data)
-	p.list(where, flags&^e.flags())
-	e.set(flags)
+	marked := p.marked.has(where)
+	p.kill(where)
+	if where = p.add(slot, key, head, data); marked {
+		p.marked.add(where)
+	}
+	return p, where
 }
 
 // noteLoggedLen spares a long entry that is about to get dirty from being logged whole.
-func (t *table) noteLoggedLen(e entry) {
+func (t *table) noteLoggedLen(p *page, where place) {
 	const worthNoting = 256
-	if e.valueLen() >= worthNoting && !e.has(flagDirty) {
+	if e := p.at(where); !p.dirty.has(where) && e.valueLen() >= worthNoting {
 		if t.loggedLen == nil {
 			t.loggedLen = map[string]int{}
 		}
@@ -101,10 +107,12 @@ func (t *table) noteLoggedLen(e entry) {
 func (t *table) resize(bytes int) {
 	t.live += int64(bytes)
 	t.state.live += int64(bytes)
+	t.state.largest = max(t.state.largest, t.live)
 }
 
 // touch comes before any change to a page.
 func (t *table) touch(p *page) {
+	t.changed = t.state.now
 	if p.spill.Len > 0 {
 		t.state.freeSpilled(p)
 	}
@@ -120,14 +128,13 @@ func (t *table) Delete(key plugin.Key) {
 		return
 	}
 	t.touch(p)
-	t.changed = t.state.now
 	e := p.at(where)
-	if e.has(flagLogged) {
+	if t.logged {
 		t.state.log.delete(t, key)
 	}
 	delete(t.loggedLen, key.Text)
 	t.resize(-len(key.Text) - e.valueLen() - entryOverhead)
-	p.kill(e)
+	p.kill(where)
 	p.vacate(slot)
 	p.count--
 	t.count--
@@ -143,7 +150,7 @@ func (t *table) tidy(p *page) {
 	case full && p.depth < mostDepth:
 		t.split(p)
 	case p.waste > max(leastWaste, len(p.arena)/2):
-		p.refill(p.arena, 0, 0)
+		p.refill(*p, 0, 0)
 	case p.crowded():
 		p.index(p.count)
 	}
@@ -165,9 +172,9 @@ func (t *table) split(p *page) {
 	for i := range half {
 		t.directory[first+half+i] = upper
 	}
-	arena, bit := p.arena, uint32(1)<<(32-p.depth)
-	upper.refill(arena, bit, bit)
-	p.refill(arena, bit, 0)
+	old, bit := *p, uint32(1)<<(32-p.depth)
+	upper.refill(old, bit, bit)
+	p.refill(old, bit, 0)
 	p.pins++
 	t.state.charge(upper)
 	p.pins--
@@ -196,14 +203,20 @@ func (t *table) visit(p *page, loop func() bool) bool {
 	return more
 }
 
-func (t *table) entries() iter.Seq[entry] {
-	return func(yield func(entry) bool) {
+// entries loops over every entry, or every marked one, by its page and place.
+func (t *table) entries(markedOnly bool) iter.Seq2[*page, place] {
+	return func(yield func(*page, place) bool) {
 		for p := range t.pages() {
-			if p.count > 0 && !t.visit(p, func() bool {
-				for offset, end := 0, len(p.arena); offset < end; {
-					e := entry(p.arena[offset:])
-					offset += e.size()
-					if !e.has(flagDead) && !yield(e) {
+			if p.count == 0 || markedOnly && !p.marked.used() {
+				continue
+			}
+			if !t.visit(p, func() bool {
+				places := p.places()
+				if markedOnly {
+					places = p.marked.below(len(p.arena))
+				}
+				for where := range places {
+					if !yield(p, where) {
 						return false
 					}
 				}
@@ -215,56 +228,34 @@ func (t *table) entries() iter.Seq[entry] {
 	}
 }
 
-func (t *table) All() iter.Seq2[plugin.Key, []byte] {
+func (t *table) values(markedOnly bool) iter.Seq2[plugin.Key, []byte] {
 	return func(yield func(plugin.Key, []byte) bool) {
-		for e := range t.entries() {
-			if !yield(e.key(), e.value()) {
+		for p, where := range t.entries(markedOnly) {
+			if e := p.at(where); !yield(e.key(), e.value()) {
 				return
 			}
 		}
 	}
 }
+
+func (t *table) All() iter.Seq2[plugin.Key, []byte]    { return t.values(false) }
+func (t *table) Marked() iter.Seq2[plugin.Key, []byte] { return t.values(true) }
 
 func (t *table) Mark(key plugin.Key) {
 	p := t.page(key.Hash)
-	_, where := p.find(key)
-	if e := p.at(where); !e.has(flagMarked) {
-		t.touch(p)
-		t.noteLoggedLen(e)
-		p.list(where, (flagMarked|flagDirty)&^e.flags())
-		e.set(flagMarked | flagDirty)
-	}
-}
-
-func (t *table) Marked() iter.Seq2[plugin.Key, []byte] {
-	return func(yield func(plugin.Key, []byte) bool) {
-		for p := range t.pages() {
-			if p.hasMarks && !t.visit(p, func() bool {
-				for _, where := range slices.Clip(p.marked) {
-					if e := p.at(where); !e.has(flagDead) && !yield(e.key(), e.value()) {
-						return false
-					}
-				}
-				return true
-			}) {
-				return
-			}
+	if _, where := p.find(key); where != 0 && !p.marked.has(where) {
+		if !t.pending {
+			t.state.enlist(t)
 		}
+		t.noteLoggedLen(p, where)
+		p.marked.add(where)
+		p.dirty.add(where)
 	}
 }
 
 func (t *table) Unmark() {
 	for p := range t.pages() {
-		if !p.hasMarks {
-			continue
-		}
-		for _, where := range p.marked {
-			p.at(where).unset(flagMarked)
-		}
-		p.marked, p.hasMarks, p.staleMarks = p.marked[:0], false, p.slots == nil
-		if p.slots != nil && p.spill.Len > 0 {
-			t.state.freeSpilled(p)
-		}
+		p.marked.clear()
 	}
 	if t.loggedMarks {
 		t.state.log.unmark(t)

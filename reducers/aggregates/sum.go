@@ -20,7 +20,7 @@ func acceptTerm(v record.Value) (record.Value, error) {
 	}
 	number, ok := v.Number()
 	if !ok {
-		return v, fmt.Errorf("%s is %s, not a number", v, v.Kind())
+		return v, fmt.Errorf("%s is %s, not a number%s", v, v.Kind(), v.NumberHint())
 	}
 	if math.Abs(number.Float64()) > largestTerm {
 		return v, fmt.Errorf("%s is too large to add up; the limit is %g", v, largestTerm)
