@@ -1,0 +1,103 @@
+package reducers
+
+import (
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+)
+
+func TestFoldMatchesALoop(t *testing.T) {
+	updates := map[plugin.Expression]func(state, v int) (next int, kept bool){
+		"state + v":                            func(state, v int) (int, bool) { return state + v, true },
+		"state - v * 2":                        func(state, v int) (int, bool) { return state - v*2, true },
+		"state - v - 1":                        func(state, v int) (int, bool) { return state - v - 1, true },
+		"v * 1 == 0 ? null : state*3 % 97 + v": func(state, v int) (int, bool) { return state*3%97 + v, v != 0 },
+		"state + (state % 2 + v) + len($env)":  func(state, v int) (int, bool) { return state + state%2 + v + 3, true },
+	}
+	for update, model := range updates {
+		t.Run(string(update), func(t *testing.T) {
+			random := rand.New(rand.NewPCG(1, 2))
+			r := newRig(t, &Fold{By: []string{"k"}, Start: "5", Update: update, As: "n", TTL: 3 * time.Second}, rigPlanner(rigEvents, plugin.Stream{}))
+			states, seen, bad := map[int]int{}, map[int]int64{}, 0
+			for range 200 {
+				for range random.IntN(8) {
+					k, v := random.IntN(8), random.IntN(5)
+					if r.shake(random); random.IntN(10) == 0 {
+						r.send(0, rigEvents, rigRow{fields: rigFields("k", k, "v", "oops")})
+						bad++
+						continue
+					}
+					r.send(0, rigEvents, rigRow{fields: rigFields("k", k, "v", v, "state", "hidden")})
+					state, known := states[k]
+					if !known {
+						state = 5
+					}
+					if states[k], known = model(state, v); !known {
+						delete(states, k)
+					}
+					seen[k] = r.progress.Now
+				}
+				r.tick(0, false)
+				var want []string
+				for k, state := range states {
+					if seen[k]+3*rigSecond <= r.progress.Now {
+						delete(states, k)
+					} else {
+						want = append(want, rigText(0, rigFields("k", k, "n", state)))
+					}
+				}
+				r.expect(want...)
+				r.expectRows(false, want)
+			}
+			if len(r.letters) != bad || !strings.Contains(r.letters[0], "oops") {
+				t.Errorf("got %d dead letters, want %d: %q", len(r.letters), bad, r.letters)
+			}
+			r.lapse(r.progress.Now + 10*rigSecond)
+			if r.expect(); r.entries() != 0 {
+				t.Errorf("%d entries outlive their keys", r.entries())
+			}
+		})
+	}
+}
+
+func TestFoldNeedsNoLettersForASum(t *testing.T) {
+	for update, want := range map[plugin.Expression]bool{"state + 1": true, "state-(a*b)": true, "state + state": false, "state * a": false} {
+		plan, err := (&Fold{Start: "0", Update: update, As: "n"}).PlanReducer(rigPlanner(rigEvents, plugin.Stream{}))
+		if err != nil || (plan.NewRouter(nil, 0).(*foldRouter).terms != nil) != want {
+			t.Errorf("%s: routers find the term: want %t, error %v", update, want, err)
+		}
+	}
+}
+
+func TestFoldKeepsObjectsAndRefusesEndlessNesting(t *testing.T) {
+	r := newRig(t, &Fold{Update: "{n: (state.n ?? 0) + 1, inner: deep ? state : null}", As: "state"}, rigPlanner(rigEvents, plugin.Stream{}))
+	for range record.MaxDepth + 2 {
+		r.send(0, rigEvents, rigRow{fields: rigFields("deep", record.Bool(true))})
+	}
+	r.send(0, rigEvents, rigRow{fields: rigFields("deep", record.Bool(false))})
+	r.tick(0, false)
+	if r.expect(`{"state":{"n":1001,"inner":null}}`); len(r.letters) != 2 {
+		t.Errorf("dead letters: %q", r.letters)
+	}
+}
+
+func TestFoldRefusals(t *testing.T) {
+	plain := rigPlanner(rigEvents, plugin.Stream{})
+	rigExpectRefusal(t, &Fold{Update: "1"}, rigPlanner(rigTotals, plugin.Stream{}), "", "cannot follow a reducer")
+	rigExpectRefusal(t, &Fold{Update: "1", Start: "idle"}, plain, "start", "cannot read fields")
+	rigExpectRefusal(t, &Fold{Update: "1 +"}, plain, "update", "")
+	rigExpectRefusal(t, &Fold{Update: "1", By: []string{"n"}, As: "n"}, plain, "as", "another name")
+}
+
+func BenchmarkFold(b *testing.B) {
+	for name, update := range map[string]plugin.Expression{"counter": "state + 1", "with letters": "v > state ? v : state"} {
+		b.Run(name, func(b *testing.B) {
+			r := newRig(b, &Fold{By: []string{"k"}, Start: "0", Update: update, As: "n"}, rigPlanner(rigEvents, plugin.Stream{}))
+			rigBenchmark(b, r, func() { r.tick(0, false) }, rigManyRecords(100_000, 10_000))
+		})
+	}
+}

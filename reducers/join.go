@@ -1,0 +1,223 @@
+package reducers
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+	"github.com/weir/weir/windows"
+)
+
+func init() {
+	plugin.Register[Join]("join", "Pairs the records of two streams that have the same key and are near in time.")
+}
+
+// Join is the `join` step.
+type Join struct {
+	With    plugin.Steps   `weir:"with,required" doc:"The steps that give the right side, starting with a receiver."`
+	By      plugin.Pairs   `weir:"by,required" doc:"The fields of the key: names, or a mapping of left names to right ones."`
+	Kind    string         `weir:"kind" default:"inner" oneof:"inner,left,right,full" doc:"Which side's unmatched records give a row too."`
+	Over    Over           `weir:"over" doc:"Pairs records of the same window: all, or a duration."`
+	Every   time.Duration  `weir:"every" doc:"Makes the window slide by this much."`
+	Within  *time.Duration `weir:"within" doc:"Pairs records that are at most this far apart in time."`
+	MaxRows int            `weir:"max_rows" default:"10000000" doc:"How many rows of one key a side holds in a window; more are dead letters."`
+}
+
+// SecondInput implements [plugin.Joiner].
+func (s *Join) SecondInput() plugin.Steps { return s.With }
+
+// The sides of a join, which are the numbers of its inputs.
+const (
+	joinLeft = iota
+	joinRight
+)
+
+type joinPlan struct {
+	by     [2][]string
+	inputs [2]plugin.Stream
+	// outer says whether a side's unmatched rows are emitted.
+	outer   [2]bool
+	maxRows int64
+	window  windowing
+	// near says that rows are paired if they are at most within apart, and not by window.
+	near   bool
+	within int64
+	output plugin.Stream
+}
+
+// PlanReducer implements [plugin.Reducer].
+func (s *Join) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
+	j := &joinPlan{
+		inputs: [2]plugin.Stream{p.Input, p.Second}, maxRows: int64(s.MaxRows),
+		outer: [2]bool{s.Kind == "left" || s.Kind == "full", s.Kind == "right" || s.Kind == "full"},
+	}
+	for _, pair := range s.By {
+		j.by[joinLeft], j.by[joinRight] = append(j.by[joinLeft], pair.Left), append(j.by[joinRight], pair.Right)
+	}
+	problems := []error{j.planWindow(s, p)}
+	if len(s.By) == 0 {
+		problems = append(problems, plugin.BadOption("by", "it is required: the fields that must be equal on both sides"))
+	}
+	if s.MaxRows < 1 {
+		problems = append(problems, plugin.BadOption("max_rows", "it must be 1 or more"))
+	}
+	if err := errors.Join(problems...); err != nil {
+		return plugin.ReducerPlan{}, err
+	}
+	j.output = j.window.output(j.identityFields())
+	j.output.Windowed = j.output.Windowed && !j.near
+	j.output.Removes = !p.Once && (j.window.retracts || j.outer != [2]bool{})
+	j.output.Fields = j.knownFields()
+	return plugin.ReducerPlan{
+		Reads:  [2]plugin.Reads{{Required: j.by[joinLeft]}, {Required: j.by[joinRight]}},
+		Output: j.output, Clock: j.window.clock(),
+		Computes: fmt.Sprintf("outer %t by %q %s", j.outer, j.by, j.window.computes),
+		NewRouter: func(_ *plugin.ReducerEnv, side int) plugin.Router {
+			return &joinRouter{joinPlan: j, keys: newKeyReader(j.by[side], p.Zone), envelopes: rowEnvelopes{finder: paneFinder{window: j.window}}}
+		},
+		NewOperator: j.open,
+	}, nil
+}
+
+func (j *joinPlan) planWindow(s *Join, p *plugin.Planner) (err error) {
+	left, right := p.Input, p.Second
+	option := "over"
+	if j.near = s.Within != nil; j.near {
+		option = "within"
+	}
+	switch {
+	case s.Over == 0 && !j.near:
+		return errors.New("join needs to know which records may pair: write `over: 1m`, `over: all` or `within: 1m`")
+	case j.near && (s.Over != 0 || s.Every != 0):
+		return plugin.BadOption(option, "it takes the place of a window; leave out `over` and `every`, or `within`")
+	case j.near && *s.Within > windows.Longest:
+		return plugin.BadOption(option, "it is at most 10 years; `over: all` pairs records however far apart they are")
+	case s.Over == All:
+	case left.Time == plugin.NoTime || right.Time == plugin.NoTime:
+		return plugin.BadOption(option, "running totals have no time; join them with `over: all`")
+	case left.Time != right.Time || left.Time == plugin.MixedTime:
+		return plugin.BadOption(option, "the records follow different clocks; give both sides a `time` step, or neither")
+	}
+	both := plugin.Stream{Time: left.Time, Keep: max(left.Keep, right.Keep), Identified: left.Identified || right.Identified}
+	if !j.near {
+		j.window, err = Window{Over: s.Over, Every: s.Every}.plan(p, both)
+		return err
+	}
+	// The clock and the keeping of state are those of any tumbling window.
+	j.window, err = Window{Over: Over(p.Batch)}.plan(p, both)
+	j.within = int64(*s.Within)
+	j.window.computes = fmt.Sprintf("within %s, in event time: %t", *s.Within, j.window.eventTime)
+	return err
+}
+
+// identityFields returns the fields that tell pairs apart, if both sides are tables that have a key.
+func (j *joinPlan) identityFields() []string {
+	for _, input := range j.inputs {
+		if len(input.By) == 0 || input.Windowed || input.Fields == nil {
+			return nil
+		}
+	}
+	fields := slices.Clone(j.by[joinLeft])
+	for _, name := range j.inputs[joinLeft].By {
+		if !slices.Contains(fields, name) {
+			fields = append(fields, name)
+		}
+	}
+	left, right := j.inputs[joinLeft].Fields, j.inputs[joinRight].Fields
+	layout := j.layout(left, right)
+	for _, name := range j.inputs[joinRight].By {
+		if slices.Contains(j.by[joinRight], name) {
+			continue
+		}
+		at := slices.Index(right, name)
+		if at < 0 || !slices.Contains(layout.sources, len(left)+at) {
+			return nil
+		}
+		fields = append(fields, layout.fields[slices.Index(layout.sources, len(left)+at)])
+	}
+	return fields
+}
+
+func (j *joinPlan) knownFields() []string {
+	left, right := j.inputs[joinLeft].Fields, j.inputs[joinRight].Fields
+	if left == nil || right == nil || j.outer[joinRight] && len(j.absentLeft()) > len(left) {
+		return nil
+	}
+	return j.layout(left, right).fields
+}
+
+// Under `within`, time is cut into buckets so narrow that all rows in one are near each other, and so wide that only
+// those in the next and the last can be near them too. A pane is a run of buckets, so that tables stay few.
+
+func (j *joinPlan) bucketOf(t int64) windows.Span { return joinAligned(t, j.within+1) }
+
+func (j *joinPlan) paneOf(t int64) windows.Span {
+	const shortestPane = int64(10 * time.Second)
+	return joinAligned(t, (j.within+1)*max(1, shortestPane/(j.within+1)))
+}
+
+func joinAligned(t, width int64) windows.Span {
+	start := t - (t%width+width)%width
+	return windows.Span{Start: start, End: start + width}
+}
+
+// joinRouter sends an envelope, an ID behind its length, a time, and then the whole row unless it is a removal.
+type joinRouter struct {
+	*joinPlan
+	keys           *keyReader
+	envelopes      rowEnvelopes
+	busy           [1 << 12]joinVote
+	shape, payload []byte
+}
+
+// joinVote finds the most frequent of the keys that share it, by Boyer and Moore's majority vote.
+type joinVote struct {
+	hash uint32
+	lead int64
+}
+
+// crowded reports whether a key is frequent enough that it may reach max_rows. A letter is too costly to send with
+// every row, so the limit holds for such keys only.
+func (r *joinRouter) crowded(key plugin.Key) bool {
+	const mostRouters = 64
+	vote := &r.busy[key.Hash%uint32(len(r.busy))]
+	if vote.hash != key.Hash {
+		if vote.lead > 0 {
+			vote.lead--
+			return r.maxRows < mostRouters
+		}
+		vote.hash = key.Hash
+	}
+	vote.lead++
+	return vote.lead > r.maxRows/mostRouters
+}
+
+func (r *joinRouter) Route(in *record.Block, out plugin.Shuffle) {
+	if !r.near {
+		r.envelopes.read(in)
+	}
+	r.shape = appendShape(r.shape[:0], in.Fields)
+	for row, text := range r.keys.read(in) {
+		key := plugin.NewKey(text)
+		var t int64
+		if r.window.kind != windowAll {
+			t = in.Times[row]
+		}
+		var id string
+		if in.IDs != nil {
+			id = in.IDs[row]
+		}
+		withLetter := !in.Removed && r.crowded(key) || r.near && t <= out.Horizon()
+		r.payload = binary.AppendVarint(record.AppendBytes(r.envelopes.of(row, out, withLetter).append(r.payload[:0]), id), t)
+		if !in.Removed {
+			r.payload = appendWholeRow(r.payload, r.shape, in, row)
+		}
+		out.Send(key, r.payload)
+	}
+}
+
+func (*joinRouter) Flush(plugin.Shuffle) {}

@@ -1,0 +1,170 @@
+package reducers
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+	"github.com/weir/weir/windows"
+)
+
+// joinLayout says where a joined row's fields come from, among the left's values, the right's and the window's.
+type joinLayout struct {
+	left, right []string
+	fields      []string
+	sources     []int
+}
+
+func (j *joinPlan) layout(left, right []string) *joinLayout {
+	l := &joinLayout{left: left, right: right}
+	windowed := j.window.kind != windowAll && !j.near
+	add := func(name string, source int) { l.fields, l.sources = append(l.fields, name), append(l.sources, source) }
+	for i, name := range left {
+		if !windowed || !isWindowField(name) {
+			add(name, i)
+		}
+	}
+	for i, name := range right {
+		if windowed && isWindowField(name) || slices.Contains(j.by[joinRight], name) {
+			continue
+		}
+		if slices.Contains(l.fields, name) {
+			for slices.Contains(l.fields, name) || slices.Contains(right, name) {
+				name += "_right"
+			}
+		}
+		add(name, len(left)+i)
+	}
+	if windowed {
+		add(fieldWindowStart, len(left)+len(right))
+		add(fieldWindowEnd, len(left)+len(right)+1)
+	}
+	return l
+}
+
+// absentLeft returns the fields that stand in for a missing left side: those that the plan knows, and the key's.
+func (j *joinPlan) absentLeft() []string {
+	fields := slices.Clone(j.inputs[joinLeft].Fields)
+	for _, name := range j.by[joinLeft] {
+		if !slices.Contains(fields, name) {
+			fields = append(fields, name)
+		}
+	}
+	return fields
+}
+
+// joinWriter turns pairs into rows. A missing side is nil.
+type joinWriter struct {
+	*joinPlan
+	rows wholeRowWriter
+	// absent has the shape that stands in for each side.
+	absent  [2][]byte
+	layouts map[string]*joinLayout
+	current *joinLayout
+
+	shapes, id     []byte
+	inputs, values []record.Value
+	members        []record.Field
+}
+
+func newJoinWriter(j *joinPlan, out plugin.Emitter) *joinWriter {
+	return &joinWriter{
+		joinPlan: j, rows: newWholeRowWriter(out, j.output), layouts: map[string]*joinLayout{},
+		absent: [2][]byte{appendShape(nil, j.absentLeft()), appendShape(nil, j.inputs[joinRight].Fields)},
+	}
+}
+
+// joinPair is a left row and a right one.
+type joinPair [2]joinRow
+
+func joinAlone(side int, row joinRow) (pair joinPair) {
+	pair[side] = row
+	return pair
+}
+
+// identify returns a pair's ID, and a span that ends just after its time.
+func (w *joinWriter) identify(key plugin.Key, window windows.Span, pair *joinPair) ([]byte, windows.Span) {
+	w.id = record.AppendBytes(append(w.id[:0], key.Group()), key.Text)
+	for i := range pair {
+		switch row := &pair[i]; {
+		case !row.present:
+			w.id = append(w.id, 0)
+		case len(row.id) > 0:
+			w.id = record.AppendBytes(append(w.id, 1), row.id)
+		default:
+			w.id = binary.AppendVarint(binary.AppendVarint(append(w.id, 2), row.serial), row.time)
+		}
+	}
+	switch left, right := &pair[joinLeft], &pair[joinRight]; {
+	case w.output.Windowed:
+		w.id = appendSpan(w.id, window)
+	case left.present && right.present:
+		window.End = max(left.time, right.time) + 1
+	default:
+		window.End = left.time + right.time + w.within + 1
+	}
+	return w.id, window
+}
+
+func (w *joinWriter) remove(key plugin.Key, window windows.Span, pair joinPair) {
+	w.rows.withdraw(w.identify(key, window, &pair))
+}
+
+func (w *joinWriter) put(key plugin.Key, window windows.Span, pair joinPair) {
+	shapes, encoded := w.absent, [2][]byte{}
+	for side := range pair {
+		if pair[side].present {
+			shapes[side], encoded[side] = cutSized(pair[side].whole)
+		}
+	}
+	layout := w.turnTo(shapes)
+	w.inputs = w.inputs[:0]
+	for side, fields := range [...][]string{layout.left, layout.right} {
+		if w.inputs = w.rows.decode(w.inputs, encoded[side]); !pair[side].present {
+			for range fields {
+				w.inputs = append(w.inputs, record.Null())
+			}
+		}
+	}
+	if !pair[joinLeft].present {
+		w.fillKey(layout)
+	}
+	w.inputs, w.values = append(w.inputs, record.Time(window.Start), record.Time(window.End)), w.values[:0]
+	for _, source := range layout.sources {
+		w.values = append(w.values, w.inputs[source])
+	}
+	id, span := w.identify(key, window, &pair)
+	w.rows.write(id, span, w.values)
+}
+
+func (w *joinWriter) turnTo(shapes [2][]byte) *joinLayout {
+	const mostLayouts = 1 << 10
+	w.shapes = append(record.AppendBytes(w.shapes[:0], shapes[joinLeft]), shapes[joinRight]...)
+	layout := w.layouts[string(w.shapes)]
+	if layout == nil {
+		if len(w.layouts) >= mostLayouts {
+			clear(w.layouts)
+		}
+		layout = w.layout(shapeFields(shapes[joinLeft]), shapeFields(shapes[joinRight]))
+		w.layouts[string(w.shapes)] = layout
+	}
+	if layout != w.current && !slices.Equal(layout.fields, w.rows.puts.Fields) {
+		w.rows.turnTo(layout.fields)
+	}
+	w.current = layout
+	return layout
+}
+
+// fillKey gives the left's key fields the right's values.
+func (w *joinWriter) fillKey(layout *joinLayout) {
+	w.members = w.members[:0]
+	for i, name := range layout.right {
+		w.members = append(w.members, record.Field{Name: name, Value: w.inputs[len(layout.left)+i]})
+	}
+	for i, name := range w.by[joinLeft] {
+		if v := record.Object(w.members).Get(w.by[joinRight][i]); !v.IsNull() {
+			w.inputs[slices.Index(layout.left, name)] = v
+		}
+	}
+}

@@ -1,0 +1,318 @@
+package reducers
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"sort"
+
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+	"github.com/weir/weir/windows"
+)
+
+// joinRow is a row of one side.
+type joinRow struct {
+	present bool
+	// A plain record has no id, and is known by its serial number in its cell together with its time.
+	id           []byte
+	serial, time int64
+	status       joinStatus
+	whole        []byte
+}
+
+func (r *joinRow) append(dst []byte) []byte {
+	dst = append(record.AppendBytes(dst, r.id), byte(r.status))
+	return append(binary.AppendVarint(binary.AppendVarint(dst, r.serial), r.time), r.whole...)
+}
+
+func readJoinRow(stored []byte) joinRow {
+	r := record.NewReader(stored)
+	return joinRow{present: true, id: r.Bytes(), status: joinStatus(r.Byte()), serial: r.Varint(), time: r.Varint(), whole: r.Rest()}
+}
+
+// joinCell is one key's rows in a pane or, under `within`, in a bucket.
+type joinCell struct {
+	pane  windows.Span
+	sides [2]joinSide
+}
+
+// joinSide tells its rows apart by how they have changed since the last batch, which is all that emitting the
+// difference takes. Slots from settled on are fresh. Earlier rows are kept, or gone and listed in the note.
+type joinSide struct {
+	rowList
+	settled, kept, gone int64
+	serials             int64
+	// Under `within`, these are the rows' extreme times, unless one of those rows was removed and blurred is 1.
+	earliest, latest, blurred int64
+}
+
+func (s *joinSide) numbers() [9]*int64 {
+	return [...]*int64{&s.slots, &s.live, &s.settled, &s.kept, &s.gone, &s.serials, &s.earliest, &s.latest, &s.blurred}
+}
+
+func (s *joinSide) changed() bool { return s.gone > 0 || s.live > s.kept }
+
+// A joinAge selects rows of a side.
+type joinAge uint8
+
+const (
+	joinKept joinAge = 1 << iota
+	joinFresh
+	// joinReplaced is the old form of a row that is fresh too, and joinRemoved that of one which is not.
+	joinReplaced
+	joinRemoved
+
+	joinLive   = joinKept | joinFresh
+	joinGone   = joinReplaced | joinRemoved
+	joinFormer = joinKept | joinGone
+)
+
+// joinRows is the rows of some ages on one side of some cells.
+type joinRows struct {
+	cells []joinCell
+	side  int
+	ages  joinAge
+}
+
+// most returns the number of rows, or more if only some of the gone ones are selected.
+func (rows joinRows) most() (n int64) {
+	for i := range rows.cells {
+		s := &rows.cells[i].sides[rows.side]
+		if rows.ages&joinKept != 0 {
+			n += s.kept
+		}
+		if rows.ages&joinFresh != 0 {
+			n += s.live - s.kept
+		}
+		if rows.ages&joinGone != 0 {
+			n += s.gone
+		}
+	}
+	return n
+}
+
+// each calls visit, which must not write to the rows' tables.
+func (rows joinRows) each(visit func(joinRow)) {
+	for i := range rows.cells {
+		s := &rows.cells[i].sides[rows.side]
+		from, to := s.settled, s.settled
+		if rows.ages&joinKept != 0 {
+			from = 0
+		}
+		if rows.ages&joinFresh != 0 {
+			to = s.slots
+		}
+		for _, stored := range s.between(from, to) {
+			visit(readJoinRow(stored))
+		}
+		if rows.ages&joinGone == 0 || s.gone == 0 {
+			continue
+		}
+		note, _ := s.table.Get(s.noteKey())
+		for r := record.NewReader(note); r.Len() > 0; {
+			row, age := readJoinRow(r.Bytes()), joinRemoved
+			if _, back := s.find(row.id); back {
+				age = joinReplaced
+			}
+			if rows.ages&age != 0 {
+				visit(row)
+			}
+		}
+	}
+}
+
+// joinStore is what the two kinds of join operator share.
+type joinStore struct {
+	*joinWriter
+	panes *rowPanes
+	out   plugin.Emitter
+
+	errFull         error
+	cellKey, buffer []byte
+	old             []byte
+	held            []joinRow
+	cells           []joinCell
+}
+
+func (j *joinPlan) open(env *plugin.ReducerEnv, state plugin.State, out plugin.Emitter) plugin.Operator {
+	s := &joinStore{
+		joinWriter: newJoinWriter(j, out), panes: openRowPanes(state, j.window, env.Progress), out: out,
+		errFull: fmt.Errorf("its side of the join already holds %d rows of its key; filter that key out, or raise `max_rows`", j.maxRows),
+	}
+	if j.near {
+		return openJoinNear(s)
+	}
+	return joinOver{s}
+}
+
+// load reads the cell that is stored under a key. One that is not there is empty, and has no table for its rows.
+func (s *joinStore) load(c *joinCell, pane windows.Span, key plugin.Key) (found bool) {
+	stored := s.panes.stored(pane, key)
+	*c = joinCell{pane: pane}
+	if stored == nil {
+		return false
+	}
+	r := record.NewReader(stored)
+	for side := range c.sides {
+		for _, n := range c.sides[side].numbers() {
+			*n = r.Varint()
+		}
+	}
+	s.attach(c, key)
+	return true
+}
+
+func (s *joinStore) attach(c *joinCell, key plugin.Key) {
+	left, right := &c.sides[joinLeft], &c.sides[joinRight]
+	s.panes.attach(&left.rowList, c.pane, key)
+	right.table, right.owner, right.scratch, right.side = left.table, key, left.scratch, joinRight
+}
+
+func (s *joinStore) save(c *joinCell) {
+	s.buffer = s.buffer[:0]
+	for side := range c.sides {
+		for _, n := range c.sides[side].numbers() {
+			s.buffer = binary.AppendVarint(s.buffer, *n)
+		}
+	}
+	s.panes.table(c.pane).Put(c.sides[joinLeft].owner, s.buffer)
+}
+
+func readJoinMessage(payload []byte) (envelope, joinRow) {
+	e, rest := openEnvelope(payload)
+	r := record.NewReader(rest)
+	return e, joinRow{id: r.Bytes(), time: r.Varint(), whole: r.Rest()}
+}
+
+// change adds a row to a cell or, if it has no fields and values, removes it.
+func (s *joinStore) change(side int, e envelope, key plugin.Key, row joinRow) {
+	var c joinCell
+	if !s.load(&c, e.span, key) {
+		s.attach(&c, key)
+	}
+	own := &c.sides[side]
+	s.takeOut(own, row.id)
+	switch {
+	case len(row.whole) == 0:
+	case own.live >= s.maxRows && e.letter != nil:
+		s.out.Reject(e.letter, s.errFull)
+	default:
+		if s.near && own.live == 0 {
+			own.earliest, own.latest, own.blurred = row.time, row.time, 0
+		} else if s.near {
+			own.earliest, own.latest = min(own.earliest, row.time), max(own.latest, row.time)
+		}
+		if len(row.id) == 0 {
+			row.serial = own.serials
+			own.serials++
+		}
+		s.buffer = row.append(s.buffer[:0])
+		own.add(s.buffer)
+	}
+	s.save(&c)
+	s.panes.table(c.pane).Mark(key)
+	s.panes.noteMarks(c.pane)
+}
+
+func (s *joinStore) takeOut(own *joinSide, id []byte) {
+	var slot int64
+	var found bool
+	if s.old, slot, found = own.remove(s.old[:0], id); !found {
+		return
+	}
+	row := readJoinRow(s.old)
+	if s.near && own.earliest != own.latest && (row.time == own.earliest || row.time == own.latest) {
+		own.blurred = 1
+	}
+	if slot < own.settled {
+		own.kept, own.gone = own.kept-1, own.gone+1
+		s.buffer = record.AppendBytes(s.buffer[:0], s.old[:len(s.old)-len(row.whole)])
+		own.table.Append(own.noteKey(), s.buffer)
+	}
+}
+
+// joinChanges is the keys of the cells that changed in a pane.
+type joinChanges struct {
+	pane windows.Span
+	keys []plugin.Key
+}
+
+func (s *joinStore) takeChanges() (changes []joinChanges) {
+	for _, pane := range s.panes.takeMarked() {
+		changes = append(changes, joinChanges{pane, s.panes.takeChanged(pane)})
+	}
+	return changes
+}
+
+// settle ends a batch, after which all rows count as kept. It calls packed for a side whose rows got other slots.
+func (s *joinStore) settle(changes []joinChanges, now plugin.Progress, packed func(*joinSide)) {
+	s.rows.flush()
+	var c joinCell
+	for _, change := range changes {
+		for _, key := range change.keys {
+			s.load(&c, change.pane, key)
+			for side := range c.sides {
+				own := &c.sides[side]
+				if own.gone > 0 {
+					own.table.Delete(own.noteKey())
+				}
+				if own.pack() && packed != nil {
+					packed(own)
+				}
+				own.settled, own.kept, own.gone = own.slots, own.live, 0
+			}
+			if c.sides[joinLeft].live+c.sides[joinRight].live == 0 {
+				s.panes.table(c.pane).Delete(key)
+			} else {
+				s.save(&c)
+			}
+		}
+	}
+	s.panes.watermark = now.Watermark
+	s.panes.expire(now)
+}
+
+// cross calls visit for each pair that the rows of two sides make. It holds only the fewer of them in memory.
+func (s *joinStore) cross(few, many joinRows, visit func(joinPair)) {
+	if few.most() > many.most() {
+		few, many = many, few
+	}
+	if few.most() == 0 {
+		return
+	}
+	held := s.held[:0]
+	few.each(func(row joinRow) { held = append(held, row) })
+	if s.held = held; len(held) == 0 {
+		return
+	}
+	if s.near {
+		slices.SortFunc(held, func(a, b joinRow) int { return cmp.Compare(a.time, b.time) })
+	}
+	many.each(func(row joinRow) {
+		pair, matches := joinAlone(many.side, row), held
+		if s.near {
+			matches = matches[sort.Search(len(matches), func(i int) bool { return matches[i].time >= row.time-s.within }):]
+			matches = matches[:sort.Search(len(matches), func(i int) bool { return matches[i].time > row.time+s.within })]
+		}
+		for _, pair[few.side] = range matches {
+			visit(pair)
+		}
+	})
+	clear(held)
+}
+
+// withdrawPairs removes the pairs that have lost a row in own, whose partners are in around.
+func (s *joinStore) withdrawPairs(key plugin.Key, window windows.Span, own, around []joinCell) {
+	remove := func(pair joinPair) { s.remove(key, window, pair) }
+	s.cross(joinRows{own, joinLeft, joinRemoved}, joinRows{around, joinRight, joinFormer}, remove)
+	s.cross(joinRows{own, joinRight, joinRemoved}, joinRows{around, joinLeft, joinKept | joinReplaced}, remove)
+}
+
+// emitFreshPairs emits the pairs that have a fresh row in own, whose partners are in around.
+func (s *joinStore) emitFreshPairs(key plugin.Key, window windows.Span, own, around []joinCell) {
+	put := func(pair joinPair) { s.put(key, window, pair) }
+	s.cross(joinRows{own, joinLeft, joinFresh}, joinRows{around, joinRight, joinLive}, put)
+	s.cross(joinRows{own, joinRight, joinFresh}, joinRows{around, joinLeft, joinKept}, put)
+}

@@ -1,0 +1,262 @@
+package reducers
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+	"github.com/weir/weir/windows"
+)
+
+// topOperator ranks a window's rows from the best of each of its panes. For each window and group it remembers the
+// ID and a fingerprint of each row that it has shown, and emits only the difference.
+type topOperator struct {
+	*topPlan
+	panes *rowPanes
+	idle  idleKeys
+	out   plugin.Emitter
+	rows  wholeRowWriter
+
+	shape   []byte
+	sources []int // nil until there is a shape
+
+	entries            []topEntry
+	before             map[string]uint64
+	inputs, values     []record.Value
+	buffer, old, shown []byte
+}
+
+func (t *topPlan) open(env *plugin.ReducerEnv, state plugin.State, out plugin.Emitter) plugin.Operator {
+	o := &topOperator{topPlan: t, panes: openRowPanes(state, t.window, env.Progress), out: out, rows: newWholeRowWriter(out, t.output)}
+	if t.window.kind == windowAll {
+		o.idle = openIdleKeys(state, o.panes.table(windows.Span{}), t.window.ttl)
+	}
+	return o
+}
+
+func (o *topOperator) Apply(_ int, messages []plugin.Message) {
+	for _, m := range messages {
+		if e, entry := openEnvelope(m.Payload); o.panes.admit(e, o.out) {
+			o.idle.touch(m.Key)
+			o.apply(e.span, m.Key, entry)
+		}
+	}
+}
+
+func (o *topOperator) apply(pane windows.Span, key plugin.Key, entry topEntry) {
+	table := o.panes.table(pane)
+	stored, _ := table.Get(key)
+	g := topGroup{topPlan: o.topPlan}
+	g.load(stored)
+	id, rest := cutSized(entry)
+	leads := len(rest) > 0 && g.leads(entry)
+	if !leads && !o.window.retracts {
+		return
+	}
+	o.panes.attach(&g.rowList, pane, key)
+	if o.window.retracts {
+		var found bool
+		if o.old, _, found = g.remove(o.old[:0], id); found && g.leads(o.old) {
+			g.log(topRemoved, o.old, &o.buffer)
+		}
+		if len(rest) > 0 {
+			g.add(entry)
+		}
+	}
+	if leads {
+		g.log(topAdded, entry, &o.buffer)
+	}
+	const leastWorthSorting = 1 << 10
+	if g.logged > max(g.sorted, leastWorthSorting) {
+		o.entries = g.leaders(o.entries[:0])
+		g.store(o.entries, &o.buffer)
+	}
+	o.buffer = g.appendStored(o.buffer[:0])
+	table.Put(key, o.buffer)
+	table.Mark(key)
+	o.panes.noteMarks(pane)
+}
+
+// settle sorts a changed group's leaders, and deletes a group that has none.
+func (o *topOperator) settle(pane windows.Span, key plugin.Key) {
+	g := o.group(pane, key)
+	o.entries = g.best(o.entries[:0])
+	g.store(o.entries, &o.buffer)
+	g.pack()
+	if o.buffer = o.buffer[:0]; len(o.entries) > 0 {
+		o.buffer = g.appendStored(o.buffer)
+	}
+	putOrDelete(o.panes.table(pane), key, o.buffer)
+}
+
+func (o *topOperator) Advance(now plugin.Progress) {
+	o.idle.expire(now.Now, func(key plugin.Key) {
+		g := o.group(windows.Span{}, key)
+		g.store(nil, &o.buffer)
+		o.panes.table(windows.Span{}).Put(key, nil)
+		o.panes.table(windows.Span{}).Mark(key)
+		o.panes.noteMarks(windows.Span{})
+	})
+	marked := o.panes.takeMarked()
+	changed := make([][]plugin.Key, len(marked))
+	for i, pane := range marked {
+		changed[i] = o.panes.takeChanged(pane)
+		for _, key := range changed[i] {
+			o.settle(pane, key)
+		}
+	}
+	for _, window := range o.dueWhole(now) {
+		o.showWindow(window)
+	}
+	// A group that has been shown in this batch has no difference left.
+	for i, pane := range marked {
+		for _, window := range o.panes.windowsOver(pane) {
+			if o.window.emit != emitClosed || window.End <= o.panes.watermark {
+				for _, key := range changed[i] {
+					o.show(window, key, o.panes.panesOf(window), false)
+				}
+			}
+		}
+	}
+	o.rows.flush()
+	o.panes.watermark = now.Watermark
+	o.panes.expire(now)
+}
+
+// dueWhole returns the windows of which every group is to be shown.
+func (o *topOperator) dueWhole(now plugin.Progress) []windows.Span {
+	switch {
+	case o.window.emit == emitChanged:
+		return nil
+	case o.window.kind == windowAll:
+		return o.panes.spans
+	case now.Drain || o.window.emit == emitAll:
+		return o.panes.windowsEnding(o.panes.watermark, math.MaxInt64)
+	}
+	return o.panes.windowsEnding(o.panes.watermark, now.Watermark)
+}
+
+func (o *topOperator) showWindow(window windows.Span) {
+	// A drain may have shown groups that have lost all their rows since.
+	var earlier []plugin.Key
+	if shown := o.panes.state.Find(tableID(rowsShownTable, window)); shown != nil && o.window.emit == emitClosed {
+		for key := range shown.All() {
+			earlier = append(earlier, cloneKey(key))
+		}
+	}
+	o.panes.eachKey(window, func(key plugin.Key, panes []windows.Span) { o.show(window, key, panes, o.window.emit == emitAll) })
+	for _, key := range earlier {
+		o.show(window, key, o.panes.panesOf(window), false)
+	}
+}
+
+// show emits how a group's rows differ from those last shown and, if asked, the others too.
+func (o *topOperator) show(window windows.Span, key plugin.Key, panes []windows.Span, unchangedToo bool) {
+	table := o.panes.state.Table(tableID(rowsShownTable, window))
+	stored, _ := table.Get(key)
+	const mostKept = 256 // clearing a map costs its greatest size
+	if o.before == nil || len(o.before) > mostKept {
+		o.before = map[string]uint64{}
+	}
+	clear(o.before)
+	for r := record.NewReader(stored); r.Len() > 0; {
+		id := r.Text()
+		o.before[id] = r.Uint64()
+	}
+	o.shown = o.shown[:0]
+	o.rank(window, key, panes, func(id, row []byte, rank int) {
+		fingerprint := xxh3.HashSeed(row, uint64(rank)) | 1
+		was, known := o.before[string(id)]
+		if o.shown = binary.LittleEndian.AppendUint64(record.AppendBytes(o.shown, id), fingerprint); known {
+			o.before[record.View(o.shown[len(o.shown)-8-len(id):len(o.shown)-8])] = 0
+		}
+		if was != fingerprint || unchangedToo {
+			o.write(window, id, row, rank)
+		}
+	})
+	for r := record.NewReader(stored); r.Len() > 0; r.Uint64() {
+		if id := r.Bytes(); o.before[string(id)] != 0 {
+			o.rows.withdraw(id, window)
+		}
+	}
+	if !bytes.Equal(stored, o.shown) {
+		putOrDelete(table, key, o.shown)
+	}
+}
+
+// rank calls visit for a group's first rows in a window.
+func (o *topOperator) rank(window windows.Span, key plugin.Key, panes []windows.Span, visit func(id, row []byte, rank int)) {
+	entries, merged := o.entries[:0], topGroup{topPlan: o.topPlan}
+	for _, pane := range panes {
+		g, held := o.group(pane, key), len(entries)
+		if g.sorted+g.logged == 0 && g.live == 0 {
+			continue
+		}
+		if entries = g.best(entries); held > 0 {
+			for len(entries) > held && !merged.leads(entries[len(entries)-1]) {
+				entries = entries[:len(entries)-1]
+			}
+			if len(entries) > held {
+				entries = merged.cut(entries, o.n)
+			}
+		}
+	}
+	o.entries = entries
+	rank, copies := 0, uint64(0)
+	for i, entry := range entries {
+		if i == 0 || !o.ties || o.compareValues(entries[i-1], entry) != 0 {
+			rank = i + 1
+		}
+		if rank > o.n {
+			return
+		}
+		id, _, row := entry.parts()
+		o.buffer = append(append(o.buffer[:0], key.Group()), id...)
+		if len(id) == 0 {
+			// Plain records are known by their content and, among those that are alike, by their place.
+			if copies++; i == 0 || !bytes.Equal(entries[i-1], entry) {
+				copies = 0
+			}
+			hash := xxh3.Hash128(row).Bytes()
+			o.buffer = binary.AppendUvarint(append(o.buffer, hash[:]...), copies)
+		}
+		if o.ownWindow || len(id) == 0 && o.output.Windowed {
+			o.buffer = appendSpan(o.buffer, window)
+		}
+		visit(o.buffer, row, rank)
+	}
+}
+
+func (o *topOperator) write(window windows.Span, id, row []byte, rank int) {
+	shape, encoded := cutSized(row)
+	if o.sources == nil || !bytes.Equal(shape, o.shape) {
+		var fields []string
+		fields, o.sources = o.layout(shapeFields(shape))
+		o.shape = append(o.shape[:0], shape...)
+		o.rows.turnTo(fields)
+	}
+	o.inputs = append(o.rows.decode(o.inputs[:0], encoded), record.Int(int64(rank)), record.Time(window.Start), record.Time(window.End))
+	o.values = o.values[:0]
+	for _, source := range o.sources {
+		o.values = append(o.values, o.inputs[source])
+	}
+	o.rows.write(id, window, o.values)
+}
+
+func (o *topOperator) Rows(open bool) {
+	for _, window := range o.panes.allWindows() {
+		shown := o.panes.state.Find(tableID(rowsShownTable, window)) != nil
+		if shown || open && (o.window.kind != windowSliding || window.End > o.panes.watermark) {
+			o.panes.eachKey(window, func(key plugin.Key, panes []windows.Span) {
+				o.rank(window, key, panes, func(id, row []byte, rank int) { o.write(window, id, row, rank) })
+			})
+		}
+	}
+	o.rows.flush()
+}
+
+func (o *topOperator) Floor() int64 { return o.panes.floor() }
