@@ -1,0 +1,65 @@
+package lawtest
+
+import (
+	"testing"
+
+	"github.com/weir/weir/actors"
+	"github.com/weir/weir/plugin"
+)
+
+func TestABatchJobGivesTheModelsAnswer(t *testing.T) {
+	forSeeds(t, 60, func(t *testing.T, d dice) {
+		j := newRandomJob(d)
+		o := newOrdeal(newRig(t, j.text()), d, j.input, "10ms", "1s")
+		o.send(1)
+		o.finite(plugin.Once, j.check)
+	})
+}
+
+func TestStopsKillsAndSettingsDoNotChangeTheAnswer(t *testing.T) {
+	forSeeds(t, 60, func(t *testing.T, d dice) {
+		j := newRandomJob(d)
+		newOrdeal(newRig(t, j.text()), d, j.input, "10ms", "10ms", "25ms").undergo(j.check)
+	})
+}
+
+// check compares a run that has read all the input so far with the model.
+func (j *randomJob) check(r *run) {
+	want, status := j.answer(r.input()), r.Status()
+	if len(status.Steps) != len(want.tallies) {
+		r.t.Fatalf("the status lists %d steps, not %d", len(status.Steps), len(want.tallies))
+	}
+	var dead int64
+	for i, step := range status.Steps {
+		dead += step.Dead
+		r.checkBalance(r.plan.Steps[i].Name, step, want.tallies[i])
+		if want.tallies[i].keepsRows {
+			if problem := difference(r.savedRows(step.Step), want.tallies[i].out); problem != "" {
+				r.t.Fatalf("the saved state of %s: %s", step.Step, problem)
+			}
+		}
+	}
+	if letters := int64(len(r.letters())); letters != dead || status.DeadLetters != dead {
+		r.t.Errorf("the steps count %d dead letters, the job counts %d, and %d are kept", dead, status.DeadLetters, letters)
+	}
+	for name, rows := range want.tables {
+		if problem := difference(r.table(name).rows(), rows); problem != "" {
+			r.t.Errorf("table %s: %s", name, problem)
+		}
+	}
+}
+
+func (r *run) checkBalance(name string, step actors.StepStatus, want tally) {
+
+	oneForOne := step.Kind != plugin.KindSink && !want.keepsRows && name != "split" && name != "explode"
+	if oneForOne && step.In != step.Out+step.Filtered+step.Dead {
+		r.t.Errorf("the records of %s do not add up: %+v", step.Step, step.Counts)
+	}
+	// How many versions of a row a step sees depends on the batches.
+	if want.in.revised && !r.plan.Once {
+		return
+	}
+	if counts := (actors.Counts{In: int64(len(want.in.rows)), Filtered: int64(want.filtered), Dead: int64(want.dead), Out: step.Out}); step.Counts != counts {
+		r.t.Errorf("%s counts %+v, not %+v", step.Step, step.Counts, counts)
+	}
+}

@@ -1,0 +1,269 @@
+package lawtest
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// content says what a field holds, and so which steps can take it.
+type content int
+
+const (
+	keys         content = iota // numbers and text in mixed spellings, and nulls
+	words                       // text that spells no number, and is never null
+	counts                      // small whole numbers
+	amounts                     // exact numbers of any size
+	dirtyAmounts                // amounts, and text that is no number
+	lists                       // of keys
+	moments                     // epoch milliseconds
+	stamps                      // times in any spelling
+	opaque
+)
+
+type column struct {
+	name    string
+	content content
+}
+
+// draft is a chain of steps with what is known of its output.
+type draft struct {
+	steps   chain
+	columns []column
+	// timed rows have an event time. Of a reducer's rows, windowed ones have a window and totals have no time at all.
+	timed, windowed, totals bool
+	// revised rows come from a reducer, and ordered ones from one receiver.
+	revised, ordered bool
+	// open says that records may have fields beyond the columns.
+	open bool
+	// unique names fields that order the rows fully. With keyed, their identity does so in the order of its text.
+	unique []string
+	keyed  bool
+}
+
+func (d *draft) names(of ...content) (names []string) {
+	for _, c := range d.columns {
+		if len(of) == 0 || slices.Contains(of, c.content) {
+			names = append(names, c.name)
+		}
+	}
+	return names
+}
+
+func (d *draft) contentOf(name string) content {
+	return d.columns[slices.Index(d.names(), name)].content
+}
+
+func (d *draft) drop(names ...string) {
+	d.columns = slices.DeleteFunc(slices.Clone(d.columns), func(c column) bool { return slices.Contains(names, c.name) })
+	if slices.ContainsFunc(d.unique, func(name string) bool { return slices.Contains(names, name) }) {
+		d.unique = nil
+	}
+}
+
+func (d *draft) put(name string, c content) {
+	d.drop(name)
+	d.columns = append(d.columns, column{name, c})
+}
+
+func (d *draft) add(s step) { d.steps = append(slices.Clip(d.steps), s) }
+
+// randomJob is a job with its input.
+type randomJob struct {
+	dice
+	zone     *time.Location
+	calendar calendar
+	steps    chain
+	input    map[string][]string
+	named    int
+}
+
+func newRandomJob(d dice) *randomJob {
+	const mostRows = 6000
+	for {
+		zone, _ := time.LoadLocation(pick(d, "UTC", "Asia/Shanghai", "Asia/Kolkata", "Europe/Paris", "America/New_York"))
+		j := &randomJob{dice: d, zone: zone, calendar: pick(d, calendars...), input: map[string][]string{"labels": labels}}
+		main := j.source(pick(d, 12, 40, 40, 150, 150, 400, 2500))
+		j.grow(&main, 1+d.IntN(5))
+		j.finish(&main)
+		j.steps = main.steps
+		if !slices.ContainsFunc(j.answer(j.input).tallies, func(t tally) bool { return len(t.out) > mostRows }) {
+			return j
+		}
+	}
+}
+
+func (j *randomJob) text() string {
+	return fmt.Sprintf("timezone: %s\n%s\n", j.zone, nest("steps", j.steps.text()))
+}
+
+func (j *randomJob) answer(input map[string][]string) *model {
+	m := &model{zone: j.zone, input: input, tables: map[string][]row{}}
+	j.steps.run(m, stream{})
+	return m
+}
+
+func (j *randomJob) name(prefix string) string {
+	j.named++
+	return fmt.Sprint(prefix, j.named)
+}
+
+// column picks a field with one of these contents, if there is any.
+func (j *randomJob) column(d *draft, of ...content) (string, bool) {
+	names := d.names(of...)
+	if len(names) == 0 {
+		return "", false
+	}
+	return pick(j.dice, names...), true
+}
+
+func (j *randomJob) source(records int) draft {
+	name := j.name("in")
+	j.input[name] = j.records(records, j.calendar)
+	d := draft{steps: chain{feedStep(name, "json")}, columns: inputColumns, ordered: true, open: true, unique: []string{"id"}}
+	if j.oneIn(5) {
+		d.steps = chain{feedStep(name, "lines"), parseStep()}
+	}
+	if !j.oneIn(4) {
+		j.addTime(&d)
+	}
+	return d
+}
+
+// grow adds steps. A move that does not suit the stream adds none.
+func (j *randomJob) grow(d *draft, steps int) {
+	moves := []func(*draft){
+		j.addFilter, j.addFilter, j.addSet, j.addSet, j.addSplit, j.addExplode, j.addSelect, j.addTime, j.addLookup, j.addUnion,
+		j.addAggregate, j.addAggregate, j.addAggregate, j.addAggregate, j.addAggregate, j.addAggregate,
+		j.addFold, j.addDedupe, j.addTop, j.addTop, j.addJoin, j.addJoin, j.addTable,
+	}
+	for want := len(d.steps) + steps; len(d.steps) < want; {
+		pick(j.dice, moves...)(d)
+	}
+}
+
+func (j *randomJob) finish(d *draft) {
+	if !j.oneIn(6) {
+		j.addTable(d)
+		return
+	}
+	branches := make([]chain, 2)
+	for i := range branches {
+		branch := *d
+		branch.steps = nil
+		j.grow(&branch, j.IntN(3))
+		j.addTable(&branch)
+		branches[i] = branch.steps
+	}
+	d.add(forkStep(branches...))
+}
+
+func (j *randomJob) addTable(d *draft) { d.add(tableStep(j.name("out"))) }
+
+func (j *randomJob) condition(d *draft) (expression, bool) {
+	name, ok := j.column(d, keys, words, counts, amounts, dirtyAmounts)
+	if !ok {
+		return expression{}, false
+	}
+	switch x := field(name); d.contentOf(name) {
+	case keys:
+		return binary(x, pick(j.dice, "!=", "!=", "=="), constant(pick(j.dice, "7", `"2"`, "null"))), true
+	case words:
+		return binary(x, "startsWith", constant(`"a"`)), true
+	case counts:
+		if j.oneIn(2) {
+			return binary(binary(x, "%", constant("2")), "==", constant("1")), true
+		}
+	}
+	return binary(field(name), pick(j.dice, "<", ">"), constant(pick(j.dice, "2", "4", "1.5"))), true
+}
+
+func (j *randomJob) addFilter(d *draft) {
+	if condition, ok := j.condition(d); ok {
+		d.add(filterStep(condition))
+	}
+}
+
+func (j *randomJob) addSet(d *draft) {
+	from, ok := j.column(d, counts, amounts, dirtyAmounts)
+	if !ok {
+		return
+	}
+	x, result := field(from), amounts
+	e := pick(j.dice, binary(x, "*", constant("3")), binary(x, "+", constant("0.1")), binary(constant("1"), "-", x))
+	if d.contentOf(from) == counts {
+		remainder := binary(x, "%", constant("3"))
+		e, result = pick(j.dice, remainder, binary(constant("7"), "%", remainder)), counts
+		if d.open && j.oneIn(2) {
+			e = binary(binary(field("extra"), "??", constant("0")), "+", x)
+		}
+	}
+	name := pick(j.dice, from, j.name("set"))
+	d.add(setStep(name, e))
+	d.put(name, result)
+}
+
+func (j *randomJob) addSplit(d *draft) {
+	if from, ok := j.column(d, words); ok {
+		j.addPieces(d, splitStep, from, words)
+	}
+}
+
+func (j *randomJob) addExplode(d *draft) {
+	if from, ok := j.column(d, lists); ok {
+		j.addPieces(d, explodeStep, from, keys)
+	}
+}
+
+func (j *randomJob) addPieces(d *draft, cut func(field, as string) step, from string, pieces content) {
+	as := j.name("piece")
+	d.add(cut(from, as))
+	d.drop(from)
+	d.put(as, pieces)
+	d.unique, d.keyed = nil, false
+}
+
+func (j *randomJob) addSelect(d *draft) {
+	for _, name := range d.names() {
+		if len(d.columns) > 1 && j.oneIn(4) {
+			d.drop(name)
+		}
+	}
+	d.add(selectStep(d.names()))
+	d.open = false
+}
+
+func (j *randomJob) addTime(d *draft) {
+	if from, ok := j.column(d, moments, stamps); ok {
+		d.add(timeStep(from, pick[time.Duration](j.dice, 0, 4, 40)*j.calendar.tick, pick(j.dice, time.Minute, 10*time.Millisecond)))
+		d.timed, d.windowed, d.totals = true, false, false
+	}
+}
+
+func (j *randomJob) addLookup(d *draft) {
+	if by, ok := j.column(d, keys, counts); ok && !slices.Contains(d.names(), "label") {
+		d.add(lookupStep(by, pick(j.dice, "left", "left", "inner")))
+		d.put("label", keys)
+	}
+}
+
+// addUnion merges in the same steps over other input, so that both streams have the same fields.
+func (j *randomJob) addUnion(d *draft) {
+	other, ok := j.twin(d.steps)
+	if ok {
+		d.add(unionStep(other))
+		d.ordered, d.unique, d.keyed = false, nil, false
+	}
+}
+
+// twin returns a chain's steps behind a new feed, if they are simple enough to be written twice.
+func (j *randomJob) twin(steps chain) (chain, bool) {
+	branches := func(s step) bool { return strings.Contains(s.text, "$RIG") }
+	if len(steps) == 0 || !strings.HasSuffix(steps[0].text, "format: json}") || slices.ContainsFunc(steps[1:], branches) {
+		return nil, false
+	}
+	name := j.name("in")
+	j.input[name] = j.records(pick(j.dice, 10, 100), j.calendar)
+	return append(chain{feedStep(name, "json")}, steps[1:]...), true
+}
