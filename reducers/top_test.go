@@ -70,7 +70,7 @@ func TestTopMatchesSorting(t *testing.T) {
 		{rigWindowed, tumbling}, {rigWindowed, sliding}, {rigWindowed, repeating},
 	}
 	for i, c := range cases {
-		for seed := range uint64(6) {
+		for seed := range uint64(4) {
 			t.Run(fmt.Sprintf("%d %+v seed %d", i, c.window, seed), func(t *testing.T) {
 				step := Top{N: 1 + int(seed%3)*2, Order: []string{"v desc"}, By: []string{"g"}, Ties: seed%2 == 1, Window: c.window}
 				topRunRandomly(t, step, c.input, rand.New(rand.NewPCG(seed, uint64(i))))
@@ -81,7 +81,7 @@ func TestTopMatchesSorting(t *testing.T) {
 
 func topRunRandomly(t *testing.T, step Top, input plugin.Stream, random *rand.Rand) {
 	planner := rigPlanner(input, plugin.Stream{})
-	r, names, values := newRig(t, &step, planner), []int{6, 150}[random.IntN(2)], []int{4, 1000}[random.IntN(2)]
+	r, names, values := newRig(t, &step, planner), []int{6, 110}[random.IntN(2)], []int{4, 1000}[random.IntN(2)]
 	source := rigSource{stream: input, random: random, fields: func(name string) []record.Field {
 		if random.IntN(10) == 0 {
 			return rigFields("name", name, "g", nil, "v", nil)

@@ -84,8 +84,10 @@ func (p *rowPanes) stored(pane windows.Span, key plugin.Key) (value []byte) {
 // takeChanged returns a pane's marked keys, and unmarks them.
 func (p *rowPanes) takeChanged(pane windows.Span) (keys []plugin.Key) {
 	table := p.table(pane)
+	var texts []byte
 	for key := range table.Marked() {
-		keys = append(keys, cloneKey(key))
+		texts = append(texts, key.Text...)
+		keys = append(keys, plugin.Key{Text: record.View(texts[len(texts)-len(key.Text):]), Hash: key.Hash})
 	}
 	table.Unmark()
 	return keys
