@@ -1,0 +1,79 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/job"
+)
+
+// Service is what any node of a cluster can do for all of it.
+type Service interface {
+	// Healthy returns nil while this node is in touch with its cluster.
+	Healthy() error
+	// Submit starts a job or updates it, and returns once that is recorded. A bad job or a refused edit gives
+	// [job.Problems], and the running version goes on.
+	Submit(ctx context.Context, s Submission) (JobInfo, error)
+	// Jobs lists the jobs by name.
+	Jobs(ctx context.Context) ([]JobInfo, error)
+	Job(ctx context.Context, name string) (JobInfo, error)
+	// Nodes lists the live nodes by name.
+	Nodes(ctx context.Context) ([]Info, error)
+	// Stop returns when the job has ended. Its state is kept, and submitting it again resumes it.
+	Stop(ctx context.Context, name string) (JobInfo, error)
+	// Remove stops the job and deletes it with its state.
+	Remove(ctx context.Context, name string) error
+
+	// WriteOutput writes what a run gives to standard output, from as far back as is kept, and returns when that run has
+	// ended and all is written.
+	WriteOutput(ctx context.Context, w io.Writer, name, run string) error
+	// Saved, WriteRows, WriteLetters and WriteBackup read the job's last commit.
+	Saved(ctx context.Context, name string) (job.Saved, error)
+	WriteRows(ctx context.Context, w io.Writer, name string, query actors.Query) error
+	WriteLetters(ctx context.Context, w io.Writer, name string) error
+	WriteBackup(ctx context.Context, w io.Writer, name string) error
+	// Upload stores a backup, and returns what to put in [Submission.Restore].
+	Upload(ctx context.Context, backup io.Reader) (string, error)
+}
+
+// What errors of a [Service] may wrap. Any other is the cluster's own trouble, and the call may be tried again.
+var (
+	ErrNotFound = errors.New("not found")
+	// ErrConflict means that the request does not fit the jobs that there are.
+	ErrConflict = errors.New("conflict")
+	// ErrBadRequest means that something other than the job file is wrong with the request.
+	ErrBadRequest = errors.New("bad request")
+)
+
+// Submission is a job as a client sends it.
+type Submission struct {
+	Source    string            `json:"source" doc:"The text of the job file."`
+	File      string            `json:"file,omitempty" doc:"The job file's name as messages should show it; job.yaml by default."`
+	Dir       string            `json:"dir,omitempty" doc:"The absolute folder of the job file, against which its relative paths are resolved; by default the node's working folder."`
+	Variables map[string]string `json:"variables,omitempty" doc:"The values of the job file's variables. The node's own environment is never used."`
+	Mode      string            `json:"mode,omitempty" enum:"follow,drain,once" doc:"How far the job reads; follow by default."`
+	Reset     []string          `json:"reset,omitempty" doc:"Steps whose saved state is discarded, or all, or dead-letters."`
+	Restore   string            `json:"restore,omitempty" doc:"The id of an uploaded backup, from which a job that has no state starts."`
+}
+
+// JobInfo is a job's status in a cluster. It holds nothing of the job's source or variables.
+type JobInfo struct {
+	actors.Status
+	Mode      string    `json:"mode" enum:"follow,drain,once"`
+	RunID     string    `json:"run_id" doc:"Names the job's last submission."`
+	Submitted time.Time `json:"submitted"`
+	Node      string    `json:"node,omitempty" doc:"The node that coordinates the job."`
+	ExitCode  *int      `json:"exit_code,omitempty" doc:"Once the job has ended, what weir run would have exited with."`
+}
+
+// Info describes a node.
+type Info struct {
+	Name      string   `json:"name"`
+	Cores     int      `json:"cores"`
+	KeyGroups int      `json:"key_groups" doc:"How many key groups the node owns, over all running jobs."`
+	Jobs      []string `json:"jobs" doc:"The jobs that it coordinates."`
+	Leaving   bool     `json:"leaving,omitempty"`
+}
