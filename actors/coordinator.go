@@ -22,7 +22,7 @@ import (
 //	reported   every actor has written its pieces and reported
 //	committed  its output may be delivered
 //
-// It takes: start, alarm, cut, inputEnded, stop, report, committed, delivered, sinkCommit.
+// It takes: start, alarm, cut, inputEnded, stop, handover, report, committed, delivered, sinkCommit.
 type coordinator struct {
 	layout
 	batches windows.Grid
@@ -30,11 +30,13 @@ type coordinator struct {
 	now     int64
 	out     []command
 
-	open        *epoch // nil after the last
+	open        *Epoch // nil after the last
 	uncommitted []*endedEpoch
 	cutWanted   bool
 	stopWanted  bool
-	reading     map[int]bool // receivers whose input has not ended
+	// handoverWanted ends the generation but not the run, unless that ends first.
+	handoverWanted, handingOver bool
+	reading                     map[int]bool // receivers whose input has not ended
 
 	clocks   map[*job.Clock]*eventClock
 	stages   map[*job.Reducer]stageTime
@@ -67,7 +69,7 @@ type commitPlan struct {
 
 // endedEpoch gathers the reports on an epoch.
 type endedEpoch struct {
-	*epoch
+	*Epoch
 	now int64
 	// endsBatch says that reducers emit, drain that the input has ended, and last that no epoch follows.
 	endsBatch, drain, last bool
@@ -124,11 +126,13 @@ func (c *coordinator) handle(message any, now int64) []command {
 			c.cutWanted = true
 		}
 	case cut:
-		c.cutWanted = c.cutWanted || c.open != nil && m.epoch == c.open.number
+		c.cutWanted = c.cutWanted || c.open != nil && m.Epoch == c.open.Number
 	case inputEnded:
-		delete(c.reading, m.receiver)
+		delete(c.reading, m.Receiver)
 	case stop:
 		c.stopWanted = true
+	case handover:
+		c.handoverWanted = true
 	case report:
 		c.take(m)
 	case committed:
@@ -137,11 +141,11 @@ func (c *coordinator) handle(message any, now int64) []command {
 		}
 		c.sent = nil
 	case delivered:
-		c.queue(m.sink).answered(m)
-		c.trim(m.sinkOutcome)
+		c.queue(m.Outcome.Sink).answered(m)
+		c.trim(m.Outcome)
 	case sinkCommit:
-		c.trim(m.sinkOutcome)
-		c.commitLater(func() { close(m.done) }, m.note)
+		c.trim(m.Outcome)
+		c.commitLater(func() { c.send(Address{RoleClerk, m.Outcome.Sink, 0}, sinkCommitted{}) }, m.Note)
 	}
 	c.planCommits()
 	c.endEpochIfDue()
@@ -166,17 +170,17 @@ func (c *coordinator) nextAlarm() (int64, bool) {
 	if c.open == nil || c.plan.Once {
 		return 0, false
 	}
-	return c.open.batchEnd, len(c.uncommitted) < mostUncommittedEpochs
+	return c.open.BatchEnd, len(c.uncommitted) < mostUncommittedEpochs
 }
 
-func (c *coordinator) newEpoch(number uint64) *epoch {
+func (c *coordinator) newEpoch(number uint64) *Epoch {
 	batch := c.batches.PaneSpan(c.batches.Pane(c.now))
-	e := &epoch{number: number, arrival: batch.Start, batchEnd: batch.End, horizons: slices.Repeat([]int64{math.MinInt64}, len(c.plan.Steps))}
+	e := &Epoch{Number: number, Arrival: batch.Start, BatchEnd: batch.End, Horizons: slices.Repeat([]int64{math.MinInt64}, len(c.plan.Steps))}
 	// Routers learn of a horizon an epoch before operators act on it.
 	for r, at := range c.stages {
 		if r.Clock == plugin.EventTime && !c.plan.Once {
 			at.Horizon = max(at.Horizon, min(at.Watermark, c.now-int64(r.Keep)))
-			c.stages[r], e.horizons[r.Index] = at, at.Horizon
+			c.stages[r], e.Horizons[r.Index] = at, at.Horizon
 		}
 	}
 	return e
@@ -186,31 +190,33 @@ func (c *coordinator) endEpochIfDue() {
 	if c.open == nil || len(c.uncommitted) >= mostUncommittedEpochs {
 		return
 	}
-	e := &endedEpoch{epoch: c.open, now: c.now}
-	if e.number > 0 {
+	e := &endedEpoch{Epoch: c.open, now: c.now}
+	if e.Number > 0 {
 		e.drain = len(c.reading) == 0
 		e.last = e.drain || c.stopWanted
-		e.endsBatch = e.last || c.now >= e.batchEnd && !c.plan.Once
+		e.endsBatch = e.last || c.now >= e.BatchEnd && !c.plan.Once
+		c.handingOver = c.handoverWanted && !e.last
+		e.last = e.last || c.handingOver
 	}
-	if !e.endsBatch && !c.cutWanted {
+	if !e.endsBatch && !e.last && !c.cutWanted {
 		return
 	}
 	e.reports, e.latest = map[Address]report{}, map[clockPart]int64{}
 	e.advanced, e.watermarks = map[*job.Reducer]stageTime{}, map[*job.Clock]savedClock{}
 	c.uncommitted, c.cutWanted, c.open = append(c.uncommitted, e), false, nil
 	if !e.last {
-		c.open = c.newEpoch(e.number + 1)
+		c.open = c.newEpoch(e.Number + 1)
 	}
-	c.sendReceivers(tick{e.epoch, c.open})
+	c.sendReceivers(tick{e.Epoch, c.open})
 	for _, sink := range c.plan.Sinks {
-		c.send(Address{RoleOutbox, sink.Index, 0}, advance{epoch: e.epoch})
+		c.send(Address{RoleOutbox, sink.Index, 0}, advance{Epoch: e.Epoch})
 	}
 }
 
 func (c *coordinator) take(r report) {
-	e := c.uncommitted[r.epoch-c.uncommitted[0].number]
-	e.reports[r.from] = r
-	for part, latest := range r.latest {
+	e := c.uncommitted[r.Epoch-c.uncommitted[0].Number]
+	e.reports[r.From] = r
+	for part, latest := range r.Latest {
 		if known, ok := e.latest[part]; !ok || latest > known {
 			e.latest[part] = latest
 		}
@@ -223,7 +229,7 @@ func (c *coordinator) take(r report) {
 }
 
 func (c *coordinator) inputReported(e *endedEpoch, r *job.Reducer) bool {
-	reported := func(from Address) bool { return e.reports[from].from == from }
+	reported := func(from Address) bool { return e.reports[from].From == from }
 	for _, source := range r.Sources {
 		if !reported(Address{RoleReceiver, source.Index, 0}) {
 			return false
@@ -253,7 +259,7 @@ func (c *coordinator) advance(e *endedEpoch, r *job.Reducer) {
 		for _, clock := range r.Clocks {
 			p.Watermark = min(p.Watermark, c.watermark(e, clock))
 		}
-		p.MayDrop = e.sourcesAre(&r.Producer, func(r report) bool { return r.caughtUp && r.reachable })
+		p.MayDrop = e.sourcesAre(&r.Producer, func(r report) bool { return r.CaughtUp && r.Reachable })
 	}
 	p.Watermark = max(p.Watermark, at.Watermark)
 	switch {
@@ -261,13 +267,13 @@ func (c *coordinator) advance(e *endedEpoch, r *job.Reducer) {
 		p.Watermark, p.Horizon, p.MayDrop = math.MaxInt64, math.MinInt64, false
 	case r.Clock == plugin.EventTime:
 		// No router has sent anything for a later epoch without knowing of this one's horizon, or a later.
-		p.Horizon = e.horizons[r.Index]
+		p.Horizon = e.Horizons[r.Index]
 	default:
 		p.Horizon = p.Watermark
 	}
-	message := advance{epoch: e.epoch}
+	message := advance{Epoch: e.Epoch}
 	if e.endsBatch {
-		at.Watermark, message.progress = p.Watermark, &p
+		at.Watermark, message.Progress = p.Watermark, &p
 	}
 	c.stages[r], e.advanced[r] = at, at
 	for _, to := range c.reducers(r) {
@@ -278,7 +284,7 @@ func (c *coordinator) advance(e *endedEpoch, r *job.Reducer) {
 func (c *coordinator) watermark(e *endedEpoch, plan *job.Clock) int64 {
 	if _, known := e.watermarks[plan]; !known {
 		c.clocks[plan].advance(e.now, e.latest, func(part *job.Producer) bool {
-			return e.sourcesAre(part, func(r report) bool { return r.caughtUp })
+			return e.sourcesAre(part, func(r report) bool { return r.CaughtUp })
 		})
 		e.watermarks[plan] = c.clocks[plan].save()
 	}
@@ -312,24 +318,24 @@ func (c *coordinator) planCommit(e *endedEpoch) {
 	counted := false
 	// Deleting a piece that two reducers read after a rescale is harmless twice, and no other key has two writers.
 	for from, r := range e.reports {
-		changes = append(append(changes, c.absorb(r)...), c.fields.take(r.fields)...)
-		counted = counted || r.counts != nil
-		if r.spooled != nil {
-			trims = append(trims, command{from, trimSpool{r.spooled}})
+		changes = append(append(changes, c.absorb(r)...), c.fields.take(r.Fields)...)
+		counted = counted || r.Counts != nil
+		if r.Spooled != nil {
+			trims = append(trims, command{from, trimSpool{r.Spooled}})
 		}
 		if from.Role == RoleReducer {
-			c.keys[from] = r.stateKeys
+			c.keys[from] = r.StateKeys
 		}
 	}
-	c.failure = cmp.Or(c.failure, c.fields.judge(e.last))
+	c.failure = cmp.Or(c.failure, c.fields.judge(e.drain))
 	releases := make([]func(), len(c.queues))
 	for i, q := range c.queues {
 		var added []persistence.Change
-		added, releases[i] = q.add(e.reports[Address{RoleOutbox, q.plan.Index, 0}].output, e, c.batchTime(e))
+		added, releases[i] = q.add(e.reports[Address{RoleOutbox, q.plan.Index, 0}].Output, e, c.batchTime(e))
 		changes = append(changes, added...)
 	}
 
-	c.progress.Now, c.progress.Finished = e.now, c.plan.Once && e.last
+	c.progress.Now, c.progress.Finished = e.now, c.plan.Once && e.drain
 	c.progress.Stages, c.progress.Clocks = map[int]stageTime{}, map[string]savedClock{}
 	for r, at := range e.advanced {
 		c.progress.Stages[r.Number] = at
@@ -359,21 +365,21 @@ func (c *coordinator) planCommit(e *endedEpoch) {
 
 // batchTime is the end of the last batch that an epoch closes or, if it closes none, of the one that it is part of.
 func (c *coordinator) batchTime(e *endedEpoch) int64 {
-	return max(e.batchEnd, c.batches.PaneSpan(c.batches.Pane(e.now)).Start)
+	return max(e.BatchEnd, c.batches.PaneSpan(c.batches.Pane(e.now)).Start)
 }
 
 // absorb adds a report to the balance, and returns its changes.
 func (c *coordinator) absorb(r report) []persistence.Change {
-	for step, counts := range r.counts {
+	for step, counts := range r.Counts {
 		handle := c.plan.Steps[step].Handle
 		c.progress.Balance[handle] = c.progress.Balance[handle].plus(counts)
 	}
-	for _, change := range r.changes {
+	for _, change := range r.Changes {
 		if strings.HasPrefix(change.Key, keyDead) {
 			c.countLetters(change.Entry)
 		}
 	}
-	return r.changes
+	return r.Changes
 }
 
 func (c *coordinator) countLetters(entry persistence.Entry) {

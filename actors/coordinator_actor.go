@@ -17,7 +17,7 @@ type coordinatorActor struct {
 }
 
 func (a *coordinatorActor) handle(message any) error {
-	now := a.g.job.arrival.now(0)
+	now := a.g.job.arrival.now(a.g.now)
 	switch message.(type) {
 	case start:
 		a.core = newCoordinator(a.g.layout, a.g.view, a.g.now)
@@ -37,7 +37,11 @@ func (a *coordinatorActor) handle(message any) error {
 		a.alarmAt = at
 		a.timer.Reset(min(time.Duration(at-now), time.Second))
 	}
-	if a.core.finished && a.core.failure == nil {
+	switch {
+	case !a.core.finished || a.core.failure != nil:
+	case a.core.handingOver:
+		a.g.end(errPlacedAnew)
+	default:
 		a.g.end(nil)
 	}
 	return a.core.failure

@@ -41,7 +41,7 @@ func newSinkQueue(plan *job.Sink, view *persistence.View, now int64) *sinkQueue 
 	for _, entry := range view.Under(stepKey(plan.Number, underOut)) {
 		piece := readJSON[outboxPiece](entry)
 		piece.Piece = entry.Piece
-		q.pieces, q.bytes = append(q.pieces, piece), q.bytes+piece.weight()
+		q.pieces, q.bytes, q.next = append(q.pieces, piece), q.bytes+piece.weight(), max(q.next, piece.Sequence+1)
 	}
 	return q
 }
@@ -54,7 +54,7 @@ func (q *sinkQueue) add(output []outboxPiece, e *endedEpoch, batchTime int64) (c
 	for i := range output {
 		piece := &output[i]
 		piece.Sequence, piece.Time = q.next, batchTime
-		piece.EndsBatch = i == len(output)-1 && (e.endsBatch || e.number == 0)
+		piece.EndsBatch = i == len(output)-1 && (e.endsBatch || e.Number == 0)
 		q.next++
 		changes = append(changes, setJSON(outKey(q.plan, piece.Sequence), piece.Piece, piece))
 	}
@@ -66,13 +66,13 @@ func (q *sinkQueue) add(output []outboxPiece, e *endedEpoch, batchTime int64) (c
 			q.pieces, q.bytes, q.quietBatch = append(q.pieces, piece), q.bytes+piece.weight(), 0
 		}
 		// The end of a run is no batch of its own, unless it is the only one.
-		if len(output) == 0 && e.endsBatch && (!e.last || e.number == 1 && e.drain) {
+		if len(output) == 0 && e.endsBatch && (!e.last || e.Number == 1 && e.drain) {
 			q.quietBatch = batchTime
 		}
 	}
 }
 
-func (q *sinkQueue) answered(m delivered) { q.busy, q.written, q.flushed = false, m.written, m.flushed }
+func (q *sinkQueue) answered(m delivered) { q.busy, q.written, q.flushed = false, m.Written, m.Flushed }
 
 // after returns the pieces that follow a sequence.
 func (q *sinkQueue) after(sequence uint64) []outboxPiece {
@@ -84,15 +84,15 @@ func (q *sinkQueue) take(ending bool) (deliver, bool) {
 	// The outbox is trimmed between handfuls, so a kill repeats little.
 	const handful = 16
 	waiting := q.after(q.written)
-	d := deliver{pieces: slices.Clone(waiting[:min(len(waiting), handful)])}
-	if len(d.pieces) == len(waiting) {
-		d.quietBatch = q.quietBatch
-		d.flush = len(q.pieces) > 0 && (ending || q.bytes >= outboxLimit) && (len(waiting) > 0 || !q.flushed)
+	d := deliver{Pieces: slices.Clone(waiting[:min(len(waiting), handful)])}
+	if len(d.Pieces) == len(waiting) {
+		d.QuietBatch = q.quietBatch
+		d.Flush = len(q.pieces) > 0 && (ending || q.bytes >= outboxLimit) && (len(waiting) > 0 || !q.flushed)
 	}
-	if q.busy || len(d.pieces) == 0 && d.quietBatch == 0 && !d.flush {
+	if q.busy || len(d.Pieces) == 0 && d.QuietBatch == 0 && !d.Flush {
 		return d, false
 	}
-	q.busy, q.quietBatch = true, q.quietBatch-d.quietBatch
+	q.busy, q.quietBatch = true, q.quietBatch-d.QuietBatch
 	return d, true
 }
 
@@ -102,8 +102,8 @@ func (c *coordinator) queue(sink int) *sinkQueue {
 
 // trim commits that a sink needs some of its output no more.
 func (c *coordinator) trim(outcome sinkOutcome) {
-	q, changes := c.queue(outcome.sink), c.absorb(outcome.letters)
-	for ; len(q.pieces) > 0 && q.pieces[0].Sequence <= outcome.durable; q.pieces = q.pieces[1:] {
+	q, changes := c.queue(outcome.Sink), c.absorb(outcome.Letters)
+	for ; len(q.pieces) > 0 && q.pieces[0].Sequence <= outcome.Durable; q.pieces = q.pieces[1:] {
 		changes, q.bytes = append(changes, remove(outKey(q.plan, q.pieces[0].Sequence))), q.bytes-q.pieces[0].weight()
 	}
 	if len(changes) > 0 {
@@ -117,8 +117,9 @@ func (c *coordinator) ending() bool { return c.open == nil && len(c.uncommitted)
 // deliver gives idle sinks their next work, pauses or resumes reading, and sees whether the job is done.
 func (c *coordinator) deliver() {
 	// A batch job gives no output until every field that it names has turned up.
-	holding := c.plan.Once && !c.ending() && c.fields.waiting()
+	holding := c.plan.Once && !(c.ending() && c.progress.Finished) && c.fields.waiting()
 	if holding || c.failure != nil {
+		c.finished = c.ending()
 		return
 	}
 	idle, reason := true, ""

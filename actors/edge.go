@@ -46,7 +46,7 @@ func newEdge(n *node, memory *state.State) *edge {
 		e.parcels, e.whole = make([]*parcel, 2), e.From.Reducer == nil
 	} else {
 		e.parcels, e.whole = make([]*parcel, len(e.targets)), e.From.Reducer == nil && e.Reducer.InOrder
-		share := g.job.config.Memory / 8 / int64(g.cores*len(g.plan.Reducers))
+		share := g.job.config.Memory / 8 / int64(g.job.config.Cores*len(g.plan.Reducers))
 		e.router = e.Reducer.NewRouter(&plugin.ReducerEnv{Slots: e.Reducer.Slots, Memory: share}, e.Input)
 		e.slots = len(e.Reducer.Slots)
 	}
@@ -74,8 +74,8 @@ func (e *edge) send(in *frame) {
 	b := &e.current.Block
 	perBatch := e.Reducer != nil && e.Reducer.Clock == plugin.ArrivalTime && e.EventTime
 	if perBatch || b.Times == nil && b.IDs == nil && (e.Sink != nil || e.Reducer.Clock != plugin.NoTime) {
-		if len(e.arrivals) < b.Len || e.arrivals[0] != e.p.epoch.arrival {
-			e.arrivals = slices.Repeat([]int64{e.p.epoch.arrival}, b.Len)
+		if len(e.arrivals) < b.Len || e.arrivals[0] != e.p.epoch.Arrival {
+			e.arrivals = slices.Repeat([]int64{e.p.epoch.Arrival}, b.Len)
 		}
 		b.Times, b.Starts = e.arrivals[:b.Len], nil
 	}
@@ -102,7 +102,7 @@ func (e *edge) send(in *frame) {
 		kind = 1
 	}
 	p := e.parcel(kind)
-	if p.data = record.AppendBlock(p.data, b); len(p.data) >= parcelBytes && !e.whole {
+	if p.Data = record.AppendBlock(p.Data, b); len(p.Data) >= parcelBytes && !e.whole {
 		e.post(kind, noReceiver)
 	}
 }
@@ -117,11 +117,11 @@ func (e *edge) parcel(i int) *parcel {
 // post sends a parcel, and returns its cost.
 func (e *edge) post(i, receiver int) int {
 	p, to := e.parcel(i), e.targets[0]
-	p.epoch, p.receiver, p.number, p.input = e.p.epoch, receiver, e.p.chunk, i
+	p.Epoch, p.Receiver, p.Number, p.Input = e.p.epoch, receiver, e.p.chunk, i
 	if e.router != nil {
-		p.input, to = e.Input, e.targets[i]
+		p.Input, to = e.Input, e.targets[i]
 	}
-	held := cost(p.data)
+	held := cost(p.Data)
 	e.parcels[i] = nil
 	e.p.g.send(to, p)
 	return held
@@ -159,9 +159,9 @@ func (e *edge) endEpoch() {
 func (e *edge) Send(key plugin.Key, payload []byte) {
 	owner := ownerOf(key.Group(), len(e.parcels))
 	p := e.parcel(owner)
-	p.data = record.AppendBytes(record.AppendBytes(binary.LittleEndian.AppendUint32(p.data, key.Hash), key.Text), payload)
+	p.Data = record.AppendBytes(record.AppendBytes(binary.LittleEndian.AppendUint32(p.Data, key.Hash), key.Text), payload)
 	switch {
-	case len(p.data) < parcelBytes || e.whole:
+	case len(p.Data) < parcelBytes || e.whole:
 	case e.flushing || e.From.Reducer != nil:
 		e.post(owner, noReceiver)
 	default:
@@ -183,7 +183,7 @@ func (e *edge) Reject(row int, reason error) {
 }
 
 // Horizon implements [plugin.Shuffle].
-func (e *edge) Horizon() int64 { return e.p.epoch.horizons[e.Reducer.Index] }
+func (e *edge) Horizon() int64 { return e.p.epoch.Horizons[e.Reducer.Index] }
 
 // AppendLetter implements [plugin.Shuffle].
 func (e *edge) AppendLetter(dst []byte, row int) []byte {
@@ -192,7 +192,7 @@ func (e *edge) AppendLetter(dst []byte, row int) []byte {
 
 // Order implements [plugin.Shuffle].
 func (e *edge) Order() plugin.Order {
-	return plugin.Order{Major: e.p.g.identity.Generation<<40 | e.p.epoch.number, Minor: e.p.chunk<<32 + e.rows}
+	return plugin.Order{Major: e.p.g.identity.Generation<<40 | e.p.epoch.Number, Minor: e.p.chunk<<32 + e.rows}
 }
 
 // Slots implements [plugin.PartialRemoval].

@@ -19,7 +19,7 @@ type fieldWatch struct {
 func newFieldWatch(plan *job.Plan, view *persistence.View) *fieldWatch {
 	f := &fieldWatch{plan, make([]fieldSighting, len(plan.Watches))}
 	for i, watch := range plan.Watches {
-		f.sightings[i].seen = view.Get(seenKey(watch)).Value != nil
+		f.sightings[i].Seen = view.Get(seenKey(watch)).Value != nil
 	}
 	return f
 }
@@ -27,34 +27,34 @@ func newFieldWatch(plan *job.Plan, view *persistence.View) *fieldWatch {
 // take returns the changes that remember the fields seen for the first time.
 func (f *fieldWatch) take(sightings []fieldSighting) (changes []persistence.Change) {
 	for _, s := range sightings {
-		known := &f.sightings[s.watch]
-		if s.seen && !known.seen {
-			changes = append(changes, set(seenKey(f.plan.Watches[s.watch]), []byte{1}))
+		known := &f.sightings[s.Watch]
+		if s.Seen && !known.Seen {
+			changes = append(changes, set(seenKey(f.plan.Watches[s.Watch]), []byte{1}))
 		}
-		known.seen, known.headed = known.seen || s.seen, known.headed || s.headed
-		if !s.seen {
-			known.others = slices.Compact(slices.Sorted(slices.Values(slices.Concat(known.others, s.others, []string{""}))))
+		known.Seen, known.Headed = known.Seen || s.Seen, known.Headed || s.Headed
+		if !s.Seen {
+			known.Others = slices.Compact(slices.Sorted(slices.Values(slices.Concat(known.Others, s.Others, []string{""}))))
 		}
 	}
 	return changes
 }
 
 func (f *fieldWatch) waiting() bool {
-	return slices.ContainsFunc(f.sightings, func(s fieldSighting) bool { return !s.seen })
+	return slices.ContainsFunc(f.sightings, func(s fieldSighting) bool { return !s.Seen })
 }
 
 // missing describes the fields that records have come without, and none with.
 func (f *fieldWatch) missing(which func(s fieldSighting) bool) (problems job.Problems) {
 	for i, s := range f.sightings {
-		if s.seen || s.others == nil || !which(s) {
+		if s.Seen || s.Others == nil || !which(s) {
 			continue
 		}
 		watch, cause := f.plan.Watches[i], "%s: no record has had a field %q%s"
-		if s.headed {
+		if s.Headed {
 			cause = "%s: the header has no column %q%s"
 		}
 		// The first of the others is the empty name, which marks that there was a record.
-		cause = fmt.Sprintf(cause, watch.Step.Name, watch.Field, plugin.Suggest(watch.Field, s.others[1:]))
+		cause = fmt.Sprintf(cause, watch.Step.Name, watch.Field, plugin.Suggest(watch.Field, s.Others[1:]))
 		problems = append(problems, job.Problem{File: f.plan.File, Line: watch.Step.Line, Cause: cause})
 	}
 	return problems
@@ -62,7 +62,7 @@ func (f *fieldWatch) missing(which func(s fieldSighting) bool) (problems job.Pro
 
 // judge fails the job for a field that cannot turn up any more: a header lacks it, or a batch job's input has ended.
 func (f *fieldWatch) judge(last bool) error {
-	if problems := f.missing(func(s fieldSighting) bool { return s.headed || last && f.plan.Once }); len(problems) > 0 {
+	if problems := f.missing(func(s fieldSighting) bool { return s.Headed || last && f.plan.Once }); len(problems) > 0 {
 		return problems
 	}
 	return nil

@@ -16,57 +16,73 @@ import (
 	"github.com/weir/weir/plugin"
 )
 
-// generation is one life of a job's actors, from a commit to the next fault or the end. Its fields do not change.
+// generation is one life of a job's actors, from a commit to the next fault or the end. Its fields do not change
+// once it has started.
 // Each has its own actors and transport, so no message of an earlier one can reach it.
 type generation struct {
 	layout
-	job       *Job
-	identity  identity
-	ledger    *persistence.Ledger
-	view      *persistence.View // the commit that it starts from
-	progress  progress          // as of that commit
-	now       int64             // the arrival time at its start
-	transport Transport
+	job        *host
+	identity   identity
+	ledger     *persistence.Ledger
+	view       *persistence.View // the commit that it starts from
+	progress   progress          // as of that commit
+	now        int64             // the arrival time at its start
+	transport  Transport
+	supervisor *actor.PID
+	actors     []Address // on this node
 
 	ctx     context.Context
 	cancel  context.CancelFunc
-	started chan struct{} // closed when messages may be sent
+	started chan struct{} // closed when every local actor has its address
 	ended   chan error    // takes the first reason to end; nil means finished
 	stopped chan struct{} // closed when every actor has stopped
 }
 
-// newGeneration commits the generation's number before anything is read or delivered, which fences earlier ones.
-func (j *Job) newGeneration() (*generation, error) {
-	ledger, err := persistence.OpenLedger(j.config.Store)
-	if err != nil {
-		return nil, err
-	}
+// newGeneration returns a generation that starts from a ledger's last commit.
+func (h *host) newGeneration(ledger *persistence.Ledger, placement Placement, now int64) *generation {
 	view, release := ledger.View()
 	release() // only this generation's commits delete pieces, and its actors have read theirs by then
 	g := &generation{
-		layout: layout{j.config.Plan, j.config.Cores}, job: j, ledger: ledger, view: view,
+		layout: layout{h.config.Plan, len(placement.Slots), placement}, job: h, ledger: ledger, view: view, now: now,
 		identity: readJSON[identity](view.Get(keyIdentity)), progress: readJSON[progress](view.Get(keyProgress)),
-		transport: j.config.NewTransport(j.system),
-		started:   make(chan struct{}), ended: make(chan error, 1), stopped: make(chan struct{}),
+		started: make(chan struct{}), ended: make(chan error, 1), stopped: make(chan struct{}),
 	}
-	g.identity.Generation++
-	g.now = j.arrival.now(g.progress.Now)
-	changes := []persistence.Change{setJSON(keyIdentity, "", g.identity)}
-	if g.plan.Once && g.progress.Now != 0 {
-		g.now = g.progress.Now // a batch job is one batch, even across a restart
-	}
-	if err := ledger.Commit(changes); err != nil {
-		return nil, err
-	}
-	if err := ledger.Collect(); err != nil {
-		return nil, err
-	}
-	j.mu.Lock()
-	j.ledger = ledger
-	j.mu.Unlock()
 	g.ctx, g.cancel = context.WithCancel(context.Background())
-	return g, nil
+	return g
 }
+
+// spawn starts this node's actors, all but the coordinator.
+func (g *generation) spawn(rereads bool) error {
+	local := newLocalTransport(g.job.system)
+	g.transport = local
+	if peers := g.placement.others(g.job.node); len(peers) > 0 {
+		g.transport = newClusterTransport(g, local, peers, rereads)
+	}
+	g.supervisor = g.job.system.Root.Spawn(actor.PropsFromProducer(func() actor.Actor { return &supervisor{generation: g} }))
+	if err := g.job.openSpools(g); err != nil {
+		return err
+	}
+	<-g.started
+	for _, self := range g.actors {
+		if self != coordinatorAddress {
+			g.send(self, start{})
+		}
+	}
+	return nil
+}
+
+// stop ends this node's actors, and waits for them until patience ends.
+func (g *generation) stop(patience context.Context) {
+	g.cancel()
+	g.transport.Close()
+	g.job.system.Root.Stop(g.supervisor)
+	select {
+	case <-g.stopped:
+	case <-patience.Done():
+	}
+}
+
+func (g *generation) isLocal(a Address) bool { return g.placement.nodeOf(a) == g.job.node }
 
 func (g *generation) send(to Address, message any) { g.transport.Send(to, message) }
 
@@ -104,8 +120,9 @@ func must(err error) {
 
 // layout says which actors a job has.
 type layout struct {
-	plan  *job.Plan
-	cores int
+	plan      *job.Plan
+	cores     int // of all nodes
+	placement Placement
 }
 
 func (l layout) operators(r *job.Reducer) int {
@@ -173,10 +190,11 @@ type supervisor struct{ *generation }
 func (s *supervisor) Receive(c actor.Context) {
 	switch c.Message().(type) {
 	case *actor.Started:
-		var order []Address
 		spawn := func(self Address, b behaviour) {
-			s.transport.Bind(self, c.Spawn(actor.PropsFromProducer(func() actor.Actor { return &shell{b, s.generation} })))
-			order = append(order, self)
+			if s.isLocal(self) {
+				s.transport.Bind(self, c.Spawn(actor.PropsFromProducer(func() actor.Actor { return &shell{b, s.generation} })))
+				s.actors = append(s.actors, self)
+			}
 		}
 		for _, r := range s.plan.Receivers {
 			spawn(Address{RoleReceiver, r.Index, 0}, &receiver{g: s.generation, plan: r})
@@ -191,14 +209,12 @@ func (s *supervisor) Receive(c actor.Context) {
 		}
 		for _, sink := range s.plan.Sinks {
 			spawn(Address{RoleOutbox, sink.Index, 0}, &outbox{g: s.generation, plan: sink})
-			spawn(Address{RoleSink, sink.Index, 0}, &sinkActor{g: s.generation, plan: sink})
+			woken := make(clerk, 1)
+			spawn(Address{RoleSink, sink.Index, 0}, &sinkActor{g: s.generation, plan: sink, clerk: woken})
+			spawn(Address{RoleClerk, sink.Index, 0}, woken)
 		}
 		spawn(committerAddress, &committer{g: s.generation})
-		// The coordinator comes last, and nothing moves until it has started.
 		spawn(coordinatorAddress, &coordinatorActor{g: s.generation})
-		for _, self := range order {
-			s.send(self, start{})
-		}
 		close(s.started)
 	case *actor.Stopped:
 		close(s.stopped)
@@ -262,7 +278,7 @@ func (c *committer) handle(message any) error {
 	c.commits++
 	log := c.g.job.config.Log
 	log.Debug("committing", "generation", c.g.identity.Generation, "commit", c.commits)
-	if err := c.g.ledger.Commit(m.changes); err != nil {
+	if err := c.g.ledger.Commit(m.Changes); err != nil {
 		return fmt.Errorf("cannot commit: %w", err)
 	}
 	log.Debug("committed", "generation", c.g.identity.Generation, "commit", c.commits)

@@ -9,16 +9,16 @@ type inbox struct {
 	waiting  []epochMessage
 	// take handles a message of the present epoch, a barrier too, and finish its end.
 	take   func(message epochMessage)
-	finish func(ended *epoch)
+	finish func(ended *Epoch)
 }
 
-type epochMessage interface{ of() *epoch }
+type epochMessage interface{ of() *Epoch }
 
-func (e *epoch) of() *epoch { return e }
+func (e *Epoch) of() *Epoch { return e }
 
 func (in *inbox) accept(message epochMessage) {
 	e := message.of()
-	if e.number > in.epoch {
+	if e.Number > in.epoch {
 		in.waiting = append(in.waiting, message)
 		return
 	}
@@ -58,12 +58,12 @@ func newSequencer(g *generation, inOrder bool, apply func(p *parcel)) *sequencer
 }
 
 func (s *sequencer) accept(p *parcel) {
-	receiver := p.receiver
+	receiver := p.Receiver
 	if !s.inOrder || receiver == noReceiver {
 		s.use(p)
 		return
 	}
-	s.early[chunkID{receiver, p.number}] = p
+	s.early[chunkID{receiver, p.Number}] = p
 	for {
 		id := chunkID{receiver, s.next[receiver]}
 		due := s.early[id]
@@ -78,8 +78,8 @@ func (s *sequencer) accept(p *parcel) {
 
 func (s *sequencer) use(p *parcel) {
 	s.apply(p)
-	if p.receiver != noReceiver {
-		s.g.send(Address{RoleReceiver, p.receiver, 0}, credit{cost(p.data), noMapper})
+	if p.Receiver != noReceiver {
+		s.g.send(Address{RoleReceiver, p.Receiver, 0}, credit{cost(p.Data), noMapper})
 	}
 	p.recycle()
 }

@@ -10,15 +10,11 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
-	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/asynkron/protoactor-go/actor"
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/weir/weir/internal/job"
@@ -48,8 +44,12 @@ type Config struct {
 	Stdout io.Writer
 	// Now is the wall clock.
 	Now func() time.Time
-	// NewTransport makes the transport of each generation.
-	NewTransport func(system *actor.ActorSystem) Transport
+
+	// Cluster is nil for a job that runs in this process alone.
+	Cluster Cluster
+	// RunID, if set, is the same when one run is started again on another node, so that it resets nothing twice and its
+	// counts go on.
+	RunID string
 }
 
 // What Config.Reset may hold beside the names of steps.
@@ -64,63 +64,39 @@ const DefaultMemory = 512 << 20
 // Errors with which a job ends.
 var (
 	ErrAborted     = errors.New("the job was cut short; it resumes from its last commit")
+	ErrLeft        = errors.New("the job has left this node")
 	ErrInterrupted = errors.New("stopped before the end of the input, so the results are incomplete")
 )
 
-// Job is a running job: a series of generations, each of which starts from the last commit.
+// Job is a running job, on the node that has its coordinator: a series of generations, each from the last commit.
 type Job struct {
-	config Config
-	system *actor.ActorSystem
-	board  *board
-	spools map[int]*spool // by step
-	// arrival outlives generations, so that a restart does not set it back.
-	arrival *arrivalClock
+	*host
 
 	mu     sync.Mutex
 	ledger *persistence.Ledger
+	// rereads allows other nodes to read chunks from their source, until one finds other bytes there.
+	rereads bool
 
-	stopping      context.Context
-	requestStop   context.CancelFunc
-	aborting      context.Context
-	abort         context.CancelFunc
-	listeners     sync.WaitGroup
-	listenerFatal chan error
-	done          chan struct{}
-	err           error
+	stopping, leaving, aborting context.Context
+	requestStop, leave, abort   context.CancelFunc
+	done                        chan struct{}
+	err                         error
 }
 
 // Start matches the plan to the saved state and runs it. An edit that would orphan state gives [job.Problems].
 func Start(config Config) (*Job, error) {
-	config.Cores = min(cmp.Or(config.Cores, runtime.GOMAXPROCS(0)), plugin.KeyGroups)
-	config.Memory = cmp.Or(config.Memory, DefaultMemory)
-	config.StopPatience = cmp.Or(config.StopPatience, 10*time.Second)
-	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
-	config.Stdout = &lockedWriter{writer: cmp.Or(config.Stdout, io.Discard)}
-	if config.Now == nil {
-		config.Now = time.Now
-	}
-	if config.NewTransport == nil {
-		config.NewTransport = newLocalTransport
-	}
-	j := &Job{
-		config: config, board: newBoard(config.Plan, config.Log), spools: map[int]*spool{}, arrival: &arrivalClock{wall: config.Now},
-		listenerFatal: make(chan error, len(config.Plan.Receivers)), done: make(chan struct{}),
-	}
+	j := &Job{host: newHost(config), rereads: true, done: make(chan struct{})}
 	j.stopping, j.requestStop = context.WithCancel(context.Background())
+	j.leaving, j.leave = context.WithCancel(context.Background())
 	j.aborting, j.abort = context.WithCancel(context.Background())
-	if err := j.adopt(); err != nil {
-		return nil, errors.Join(err, j.closeSpools())
-	}
-	// The library's own log would show the content of messages.
-	j.system = actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) }))
-	for _, s := range j.spools {
-		j.listeners.Go(func() { s.listen(j) })
+	if err := guarded(j.adopt); err != nil {
+		return nil, cmp.Or(err, j.close())
 	}
 	go j.run()
 	return j, nil
 }
 
-// adopt commits the plan as the owner of the saved state, and opens the spools.
+// adopt commits the plan as the owner of the saved state.
 func (j *Job) adopt() error {
 	ledger, err := persistence.OpenLedger(j.config.Store)
 	if err != nil {
@@ -128,28 +104,30 @@ func (j *Job) adopt() error {
 	}
 	view, release := ledger.View()
 	defer release()
-	self := readJSON[identity](view.Get(keyIdentity))
+	self, resets := readJSON[identity](view.Get(keyIdentity)), j.config.Reset
+	if self.Run != "" && self.Run == j.config.RunID {
+		resets = nil
+	} else {
+		self.Run, self.Before = j.config.RunID, totals(j.config.Plan, readJSON[progress](view.Get(keyProgress)).Balance)
+	}
 	var changes []persistence.Change
 	switch {
-	case slices.Contains(j.config.Reset, ResetAll):
-		changes, self.Instance = removeUnder(view, ""), ""
-	case slices.Contains(j.config.Reset, ResetLetters):
+	case slices.Contains(resets, ResetAll):
+		changes, self.Instance, self.Before = removeUnder(view, ""), "", RunStatus{}
+	case slices.Contains(resets, ResetLetters):
 		changes = removeUnder(view, keyDead)
 	}
-	edit, err := Preview(j.config.Plan, savedSteps(view, j.config.Dir), j.config.Reset)
+	edit, err := Preview(j.config.Plan, savedSteps(view, j.config.Dir, j.node), resets)
 	if err != nil {
 		return err
 	}
-	self.Instance, self.Steps = cmp.Or(self.Instance, strings.ToLower(rand.Text()[:12])), edit.Saved
+	if self.Restored {
+		changes = append(changes, resendToTables(j.config.Plan)...)
+	}
+	self.Instance, self.Steps, self.Restored = cmp.Or(self.Instance, strings.ToLower(rand.Text()[:12])), edit.Saved, false
 	changes = append(append(changes, discard(view, edit.Saved)...), setJSON(keyIdentity, "", self))
-	if err := ledger.Commit(changes); err != nil {
-		return err
-	}
-	j.ledger = ledger
-	if err := os.RemoveAll(spillDir(j.config.Dir)); err != nil {
-		return err
-	}
-	return j.openSpools(view)
+	j.ledger, j.board.before = ledger, self.Before
+	return ledger.Commit(changes)
 }
 
 // Preview matches a plan to saved state as [Start] would with these resets.
@@ -163,10 +141,11 @@ func Preview(plan *job.Plan, saved job.Saved, resets []string) (job.Edit, error)
 	return plan.Match(saved, steps)
 }
 
-func spillDir(dir string) string { return filepath.Join(dir, "spill") }
-
 // Stop asks the job to commit what it has read, deliver it, and end.
 func (j *Job) Stop() { j.requestStop() }
+
+// Leave asks the job to commit what it has read and end with [ErrLeft], so that another node can go on with it.
+func (j *Job) Leave() { j.leave() }
 
 // Abort ends the job at once, as a kill would.
 func (j *Job) Abort() { j.abort() }
@@ -181,44 +160,50 @@ func (j *Job) Wait() error {
 }
 
 // Status returns how the job is doing.
-func (j *Job) Status() Status { return j.board.snapshot(j.spools) }
+func (j *Job) Status() Status { return j.board.snapshot(j.allSpools()) }
 
 // Snapshot returns the job's last commit, which must be closed.
 func (j *Job) Snapshot() *Snapshot {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return newSnapshot(j.ledger, j.config.Dir)
+	return newSnapshot(j.ledger, j.config.Dir, j.node)
 }
 
 func (j *Job) run() {
-	// A fault that comes back without a batch getting through in between will not go away.
-	const mostTries = 5
+	// A fault that comes back without a batch getting through in between will not go away. An outage will.
+	const mostTries, outagePause = 5, 200 * time.Millisecond
 	waits := newBackOff()
-	for tries := 1; ; tries++ {
+	for tries := 0; ; {
 		before := j.board.progressMade()
 		j.err = j.runGeneration()
 		if j.board.progressMade() > before {
-			tries = 1
+			tries = 0
 			waits.Reset()
+		}
+		if errors.Is(j.err, errPlacedAnew) {
+			continue
+		}
+		pause := outagePause
+		if !errors.Is(j.err, persistence.ErrUnavailable) {
+			tries, pause = tries+1, waits.NextBackOff()
 		}
 		if j.err == nil || !recoverable(j.err) || tries == mostTries {
 			break
 		}
+		j.rereads = j.rereads && !errors.Is(j.err, errMisread)
 		j.config.Log.Warn("restarting from the last commit", "cause", j.err)
-		sleep(j.aborting, waits.NextBackOff())
+		sleep(j.aborting, pause)
 	}
-	stopped := j.stopping.Err() != nil
-	j.requestStop()
-	j.abort()
-	j.listeners.Wait()
-	j.err = cmp.Or(j.err, j.closeSpools())
-	j.system.Shutdown()
-	j.board.end(j.err, stopped)
+	j.err = cmp.Or(j.err, j.close())
+	j.board.end(j.err, j.stopping.Err() != nil)
 	close(j.done)
 }
 
+// errPlacedAnew ends a generation because the nodes have changed.
+var errPlacedAnew = errors.New("the job's nodes have changed")
+
 func recoverable(err error) bool {
-	for _, final := range []error{ErrAborted, ErrInterrupted, persistence.ErrDamaged, persistence.ErrVersion, persistence.ErrFenced} {
+	for _, final := range []error{ErrAborted, ErrLeft, ErrInterrupted, persistence.ErrDamaged, persistence.ErrVersion, persistence.ErrFenced} {
 		if errors.Is(err, final) {
 			return false
 		}
@@ -228,36 +213,100 @@ func recoverable(err error) bool {
 
 // runGeneration returns nil when the job has finished, and otherwise why it has not.
 func (j *Job) runGeneration() error {
-	if j.aborting.Err() != nil {
+	ctx, cancel := context.WithCancel(j.aborting)
+	defer cancel()
+	placement, outdated, err := j.place(ctx)
+	switch {
+	case j.aborting.Err() != nil:
 		return ErrAborted
+	case j.leaving.Err() != nil:
+		return ErrLeft
+	case err != nil && j.config.Plan.Once:
+		return ErrInterrupted
+	case err != nil:
+		return nil // it was stopped while it waited for a node
 	}
-	g, err := j.newGeneration()
+	g, err := j.nextGeneration(placement)
 	if err != nil {
 		return err
 	}
-	supervisor := j.system.Root.Spawn(actor.PropsFromProducer(func() actor.Actor { return &supervisor{generation: g} }))
-	err = j.await(g)
-	g.cancel()
-	j.system.Root.Stop(supervisor)
+	if err = g.spawn(j.rereads); err == nil {
+		err = j.launch(outdated, g)
+	}
+	if err == nil {
+		// Nothing moves until the coordinator has started.
+		g.send(coordinatorAddress, start{})
+		err = j.await(g, outdated)
+	}
 	// An actor can be stuck in a write to a pipe that nobody reads. That must not hold up an exit, but it does hold up
 	// the next generation, which would write there too.
-	patience := j.aborting
 	if err == nil || !recoverable(err) {
-		var cancel context.CancelFunc
-		patience, cancel = context.WithTimeout(context.Background(), 2*time.Second)
+		ctx, cancel = context.WithTimeout(context.Background(), 2*time.Second)
 		defer cancel()
 	}
-	select {
-	case <-g.stopped:
-	case <-patience.Done():
-	}
+	g.stop(ctx)
 	return err
 }
 
-// await passes on a request to stop, and waits for the generation's end.
-func (j *Job) await(g *generation) error {
-	stopRequested, started := j.stopping.Done(), g.started
-	var overdue <-chan time.Time
+// place returns where the actors are to run, and a context that ends when that is out of date. It fails only if the job
+// is asked to end while it waits for a node.
+func (j *Job) place(ctx context.Context) (Placement, context.Context, error) {
+	if j.config.Cluster == nil {
+		return Placement{Slots: make([]string, j.config.Cores)}, ctx, nil
+	}
+	for {
+		placement, outdated, obstacle := j.config.Cluster.Place(ctx, j.config.Plan)
+		if obstacle == nil {
+			return placement, outdated, nil
+		}
+		j.board.setPaused(obstacle.Error())
+		select {
+		case <-outdated.Done():
+		case <-j.stopping.Done():
+		case <-j.leaving.Done():
+		}
+		if err := cmp.Or(ctx.Err(), j.stopping.Err(), j.leaving.Err()); err != nil {
+			return placement, nil, err
+		}
+	}
+}
+
+// nextGeneration commits the generation's number before anything is read or delivered, which fences earlier ones.
+func (j *Job) nextGeneration(placement Placement) (*generation, error) {
+	ledger, err := persistence.OpenLedger(j.config.Store)
+	if err != nil {
+		return nil, err
+	}
+	view, release := ledger.View()
+	release()
+	self, saved := readJSON[identity](view.Get(keyIdentity)), readJSON[progress](view.Get(keyProgress))
+	self.Generation++
+	if err := ledger.Commit([]persistence.Change{setJSON(keyIdentity, "", self)}); err != nil {
+		return nil, err
+	}
+	if err := ledger.Collect(); err != nil {
+		return nil, err
+	}
+	j.mu.Lock()
+	j.ledger = ledger
+	j.mu.Unlock()
+	now := j.arrival.now(saved.Now)
+	if j.config.Plan.Once && saved.Now != 0 {
+		now = saved.Now // a batch job is one batch, even across a restart
+	}
+	return j.newGeneration(ledger, placement, now), nil
+}
+
+// await passes on requests to stop or move, and waits for the generation's end.
+func (j *Job) await(g *generation, outdated context.Context) error {
+	// A handover saves redoing the open epoch, which is not worth a long wait.
+	const handoverPatience = time.Second
+	stopRequested, moved, leaving := j.stopping.Done(), outdated.Done(), j.leaving.Done()
+	var stopOverdue, handoverOverdue <-chan time.Time
+	handOver := func() {
+		moved, leaving, handoverOverdue = nil, nil, time.After(handoverPatience)
+		g.send(coordinatorAddress, handover{})
+	}
 	progress := j.board.deliveries()
 	for {
 		select {
@@ -267,17 +316,22 @@ func (j *Job) await(g *generation) error {
 			return err
 		case <-j.aborting.Done():
 			return ErrAborted
+		case <-moved:
+			handOver()
+		case <-leaving:
+			handOver()
+		case <-handoverOverdue:
+			return errPlacedAnew
 		case <-stopRequested:
 			if j.config.Plan.Once {
 				return ErrInterrupted
 			}
-			stopRequested, overdue = nil, time.After(j.config.StopPatience)
-			j.listeners.Wait()
-			<-started
+			stopRequested, stopOverdue = nil, time.After(j.config.StopPatience)
+			j.StopListening()
 			g.send(coordinatorAddress, stop{})
-		case <-overdue:
+		case <-stopOverdue:
 			if now := j.board.deliveries(); now > progress || !j.board.waitingForSinks() {
-				progress, overdue = now, time.After(j.config.StopPatience)
+				progress, stopOverdue = now, time.After(j.config.StopPatience)
 				continue
 			}
 			return plugin.Fatal(fmt.Errorf("gave up waiting for %s; its output is saved, and is delivered at the next start", j.board.stalledSinks()))
@@ -294,15 +348,4 @@ func sleep(ctx context.Context, d time.Duration) {
 	case <-time.After(d):
 	case <-ctx.Done():
 	}
-}
-
-type lockedWriter struct {
-	mu     sync.Mutex
-	writer io.Writer
-}
-
-func (w *lockedWriter) Write(b []byte) (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.writer.Write(b)
 }

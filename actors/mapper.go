@@ -57,15 +57,18 @@ func (m *mapper) take(message epochMessage) {
 	if !ok {
 		return
 	}
-	l := m.lanes[c.receiver]
-	l.begin(c.epoch, c.number)
-	l.decode(c.chunk)
-	passedOn := l.dispatch(c.receiver)
-	m.g.send(Address{RoleReceiver, c.receiver, 0}, credit{cost(c.chunk.Data) - passedOn, m.self.Index})
-	chunkPool.Put(c.chunk)
+	l := m.lanes[c.Receiver]
+	if c.Reread != nil {
+		must(c.Reread.fill(c.Chunk, l.plan))
+	}
+	l.begin(c.Epoch, c.Number)
+	l.decode(c.Chunk)
+	passedOn := l.dispatch(c.Receiver)
+	m.g.send(Address{RoleReceiver, c.Receiver, 0}, credit{cost(c.Chunk.Data) - passedOn, m.self.Index})
+	chunkPool.Put(c.Chunk)
 }
 
-func (m *mapper) finish(ended *epoch) {
+func (m *mapper) finish(ended *Epoch) {
 	for _, r := range m.g.plan.Receivers {
 		l := m.lanes[r.Index]
 		l.begin(ended, 0)

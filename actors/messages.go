@@ -7,13 +7,13 @@ import (
 	"github.com/weir/weir/plugin"
 )
 
-// epoch is the stretch of input between two barriers. It is never changed once it has been sent.
-type epoch struct {
-	number uint64
-	// arrival is the start of the batch that the epoch is part of, and batchEnd its end.
-	arrival, batchEnd int64
-	// horizons has, by step, the [plugin.Shuffle.Horizon] of each reducer.
-	horizons []int64
+// Epoch is the stretch of input between two barriers. It is never changed once it has been sent.
+type Epoch struct {
+	Number uint64
+	// Arrival is the start of the batch that the epoch is part of, and BatchEnd its end.
+	Arrival, BatchEnd int64
+	// Horizons has, by step, the [plugin.Shuffle.Horizon] of each reducer.
+	Horizons []int64
 }
 
 // start is every actor's first message, which comes once they all have their addresses.
@@ -21,53 +21,59 @@ type start struct{}
 
 // Messages from the coordinator.
 type (
-	// tick tells a receiver to end an epoch. next is nil after the last.
-	tick struct{ ending, next *epoch }
+	// tick tells a receiver to end an epoch. Next is nil after the last.
+	tick struct{ Ending, Next *Epoch }
 	// pause stops or resumes a receiver's reading.
-	pause struct{ paused bool }
+	pause struct{ Paused bool }
 	// trimSpool tells a receiver that a position is committed.
-	trimSpool struct{ position []byte }
+	trimSpool struct{ Position []byte }
 	// advance is the last barrier that a stage waits for.
 	advance struct {
-		*epoch
-		// progress is nil if the epoch does not end a batch.
-		progress *plugin.Progress
+		*Epoch `cbor:"epoch"`
+		// Progress is nil if the epoch does not end a batch.
+		Progress *plugin.Progress
 	}
 	// commit asks the committer for one commit.
-	commit struct{ changes []persistence.Change }
+	commit struct{ Changes []persistence.Change }
 	// deliver hands a sink committed output. It gets no more until it has answered with delivered.
 	deliver struct {
-		pieces []outboxPiece
-		// quietBatch is the end of a batch with no rows that comes after the pieces, or 0.
-		quietBatch int64
-		flush      bool
+		Pieces []outboxPiece
+		// QuietBatch is the end of a batch with no rows that comes after the pieces, or 0.
+		QuietBatch int64
+		Flush      bool
 	}
+	// sinkCommitted answers sinkCommit. It goes to the sink's clerk, since the sink itself is waiting in a write.
+	sinkCommitted struct{}
 )
 
 // Messages along the stream.
 type (
 	// mapChunk hands a mapper the number'th chunk that a receiver read in an epoch.
 	mapChunk struct {
-		*epoch
-		receiver int // its step
-		number   uint64
-		chunk    *plugin.Chunk
+		*Epoch   `cbor:"epoch"`
+		Receiver int // its step
+		Number   uint64
+		Chunk    *plugin.Chunk
+		// Reread, if set, stands for the chunk's data, which the mapper is to read from the source itself.
+		Reread *reread
 	}
 	// parcel carries encoded messages to a reducer, or encoded blocks to an outbox.
 	parcel struct {
-		*epoch
-		input int // for an outbox, 1 if the blocks are removals
-		data  []byte
+		*Epoch `cbor:"epoch"`
+		Input  int // for an outbox, 1 if the blocks are removals
+		Data   []byte
 		// A parcel made of one chunk names it, and holds credit of its receiver until it has been applied.
-		receiver int // its step, or noReceiver
-		number   uint64
+		Receiver int // its step, or noReceiver
+		Number   uint64
 	}
 	// barrier says that the sender has nothing more for an epoch.
-	barrier struct{ *epoch }
+	barrier struct {
+		*Epoch `cbor:"epoch"`
+	}
 	// credit gives bytes back to a receiver. From a mapper, which has passed the rest on, it may be negative.
 	credit struct {
-		bytes  int
-		mapper int // or noMapper
+		Bytes  int
+		Mapper int // or noMapper
 	}
 )
 
@@ -81,67 +87,84 @@ type (
 	// alarm is its own timer.
 	alarm struct{}
 	// cut asks that the epoch end before its tick, because something is piling up.
-	cut struct{ epoch uint64 }
+	cut struct{ Epoch uint64 }
 	// inputEnded says that a receiver has read all that it ever will.
-	inputEnded struct{ receiver int }
+	inputEnded struct{ Receiver int }
 	// stop asks for a last commit and for the sinks to finish.
 	stop struct{}
+	// handover asks for a last commit that ends no batch, because the job is to be placed anew.
+	handover struct{}
+	// news is what another node has to add to the status, and failure the reason why its actors have stopped.
+	news struct {
+		Health     map[int]Health // by step
+		FirstDead  []string
+		Deliveries int64
+	}
+	failure struct {
+		Cause                       string
+		Fatal, Unavailable, Misread bool
+	}
 	// committed is the committer's answer.
 	committed struct{}
-	// delivered is a sink's answer: it has been given everything up to written.
+	// delivered is a sink's answer: it has been given everything up to Written.
 	delivered struct {
-		sinkOutcome
-		written uint64
-		flushed bool
+		Outcome sinkOutcome
+		Written uint64
+		Flushed bool
 	}
-	// sinkCommit is [plugin.SinkEnv.Commit]; done is closed once it is durable.
+	// sinkCommit is [plugin.SinkEnv.Commit], which is answered with sinkCommitted.
 	sinkCommit struct {
-		sinkOutcome
-		note persistence.Change
-		done chan struct{}
+		Outcome sinkOutcome
+		Note    persistence.Change
 	}
 )
 
+// reread tells bytes that another node has read from any others.
+type reread struct {
+	Bytes int
+	Hash  uint64
+}
+
 // sinkOutcome says how far a sink's output is durable, with the dead letters up to there.
 type sinkOutcome struct {
-	sink    int
-	durable uint64
-	letters report
+	Sink    int
+	Durable uint64
+	Letters report
 }
 
 // report is an actor's part of an epoch's commit. Its pieces are written already.
 type report struct {
-	epoch   uint64
-	from    Address
-	changes []persistence.Change
-	counts  []Counts // by step; nil if nothing was counted
-	// latest has the greatest event time that each producer has brought to each clock.
-	latest map[clockPart]int64
-	fields []fieldSighting
-	// output is what an outbox has to add, in order.
-	output []outboxPiece
-	// stateKeys is the number of entries that a reducer holds.
-	stateKeys int64
+	Epoch   uint64
+	From    Address
+	Changes []persistence.Change
+	Counts  []Counts // by step; nil if nothing was counted
+	// Latest has the greatest event time that each producer has brought to each clock.
+	Latest map[clockPart]int64
+	Fields []fieldSighting
+	// Output is what an outbox has to add, in order.
+	Output []outboxPiece
+	// StateKeys is the number of entries that a reducer holds.
+	StateKeys int64
 	// From a receiver: whether it had nothing unread at some time in the epoch, and where its spool stands.
-	caughtUp, reachable bool
-	spooled             []byte
+	CaughtUp, Reachable bool
+	Spooled             []byte
 }
 
 // clockPart names a clock and a producer by their steps.
-type clockPart struct{ clock, producer int }
+type clockPart struct{ Clock, Producer int }
 
 // fieldSighting says that a watched field was seen, or that records came without it.
 type fieldSighting struct {
-	watch int
-	seen  bool
-	// headed says that a header lacked it, and others lists fields that there were.
-	headed bool
-	others []string
+	Watch int
+	Seen  bool
+	// Headed says that a header lacked it, and Others lists fields that there were.
+	Headed bool
+	Others []string
 }
 
 // outboxPiece is one delivery. It is stored as JSON, but for its piece.
 type outboxPiece struct {
-	Piece     string `json:"-"`
+	Piece     string `json:"-" cbor:"piece"`
 	Sequence  uint64 `json:"sequence"`
 	Bytes     int64  `json:"bytes"`
 	Time      int64  `json:"time"`
@@ -155,7 +178,7 @@ var (
 )
 
 func (p *parcel) recycle() {
-	*p = parcel{data: p.data[:0]}
+	*p = parcel{Data: p.Data[:0]}
 	parcelPool.Put(p)
 }
 

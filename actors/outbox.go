@@ -43,13 +43,13 @@ func (o *outbox) handle(message any) error {
 }
 
 func (o *outbox) add(p *parcel) {
-	if len(o.pending[p.input])+len(p.data) > deliveryBytes {
-		o.write(p.input)
+	if len(o.pending[p.Input])+len(p.Data) > deliveryBytes {
+		o.write(p.Input)
 	}
-	o.pending[p.input] = append(o.pending[p.input], p.data...)
-	if o.bytes += len(p.data); o.bytes > mostUncommitted {
+	o.pending[p.Input] = append(o.pending[p.Input], p.Data...)
+	if o.bytes += len(p.Data); o.bytes > mostUncommitted {
 		o.bytes = 0
-		o.g.send(coordinatorAddress, cut{p.epoch.number})
+		o.g.send(coordinatorAddress, cut{p.Epoch.Number})
 	}
 }
 
@@ -60,7 +60,7 @@ func (o *outbox) write(kind int) {
 	}
 }
 
-func (o *outbox) finish(ended *epoch) {
+func (o *outbox) finish(ended *Epoch) {
 	o.sequencer.reset()
 	if len(o.pieces[0]) == 0 && len(o.pending[1]) > 0 {
 		// A small batch is one delivery, so that a sink can write it at once.
@@ -68,6 +68,6 @@ func (o *outbox) finish(ended *epoch) {
 	}
 	o.write(1)
 	o.write(0)
-	o.g.send(coordinatorAddress, report{epoch: ended.number, from: o.writer.self, output: append(o.pieces[1], o.pieces[0]...)})
+	o.g.send(coordinatorAddress, report{Epoch: ended.Number, From: o.writer.self, Output: append(o.pieces[1], o.pieces[0]...)})
 	o.pieces, o.bytes = [2][]outboxPiece{}, 0
 }

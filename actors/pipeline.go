@@ -24,7 +24,7 @@ type pipeline struct {
 	// headed says that a header fixes the producer's fields.
 	headed bool
 
-	epoch *epoch
+	epoch *Epoch
 	chunk uint64
 	// only, if set, keeps rows from the edges that it refuses.
 	only func(e *edge) bool
@@ -118,8 +118,8 @@ func (p *pipeline) build(plan *job.Node, memory *state.State) (*node, error) {
 }
 
 // begin says which epoch and chunk the next blocks belong to.
-func (p *pipeline) begin(e *epoch, chunk uint64) {
-	if e != p.epoch || chunk != p.chunk {
+func (p *pipeline) begin(e *Epoch, chunk uint64) {
+	if p.epoch == nil || e.Number != p.epoch.Number || chunk != p.chunk {
 		for _, edge := range p.edges {
 			edge.rows = 0
 		}
@@ -264,14 +264,14 @@ func (n *node) watch() {
 	t := n.p.tally
 	n.watches = slices.DeleteFunc(n.watches, func(w *job.Watch) bool {
 		if slices.ContainsFunc(n.out.Column(w.Field, &n.scratch), func(v record.Value) bool { return !v.IsMissing() }) {
-			t.next.fields = append(t.next.fields, fieldSighting{watch: w.Index, seen: true})
+			t.next.Fields = append(t.next.Fields, fieldSighting{Watch: w.Index, Seen: true})
 			return true
 		}
 		if !slices.Contains(n.missed, w) {
 			n.missed = append(n.missed, w)
-			sighting := fieldSighting{watch: w.Index, headed: n.p.headed && n == n.p.root, others: n.fieldNames()}
-			if t.next.fields = append(t.next.fields, sighting); sighting.headed {
-				n.p.g.send(coordinatorAddress, cut{n.p.epoch.number})
+			sighting := fieldSighting{Watch: w.Index, Headed: n.p.headed && n == n.p.root, Others: n.fieldNames()}
+			if t.next.Fields = append(t.next.Fields, sighting); sighting.Headed {
+				n.p.g.send(coordinatorAddress, cut{n.p.epoch.Number})
 			}
 		}
 		return false

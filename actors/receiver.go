@@ -24,7 +24,7 @@ type receiver struct {
 	plan *job.Receiver
 	self Address
 
-	epoch     *epoch // nil before the first tick and after the last
+	epoch     *Epoch // nil before the first tick and after the last
 	chunks    uint64 // dealt in this epoch
 	bytes     int
 	positions map[string][]byte
@@ -60,13 +60,13 @@ func (r *receiver) handle(message any) error {
 	case tick:
 		r.endEpoch(m)
 	case pause:
-		r.paused = m.paused
+		r.paused = m.Paused
 	case credit:
-		if r.credit += m.bytes; m.mapper != noMapper {
-			r.load[m.mapper]--
+		if r.credit += m.Bytes; m.Mapper != noMapper {
+			r.load[m.Mapper]--
 		}
 	case trimSpool:
-		if err := r.g.job.spools[r.plan.Index].log.Trim(decodeSpoolPosition(m.position)); err != nil {
+		if err := r.g.job.spool(r.plan).trim(m.Position); err != nil {
 			return err
 		}
 	case readResult:
@@ -103,7 +103,7 @@ func (r *receiver) read(ctx context.Context, chunk *plugin.Chunk, positions map[
 	}
 	if r.reader == nil {
 		open, env := r.plan.Open, r.g.job.receiverEnv(r.plan)
-		if s := r.g.job.spools[r.plan.Index]; s != nil {
+		if s := r.g.job.spool(r.plan); s != nil {
 			open = s.open
 		}
 		env.Positions = positions
@@ -118,7 +118,7 @@ func (r *receiver) read(ctx context.Context, chunk *plugin.Chunk, positions map[
 	return r.reader.Read(ctx, chunk)
 }
 
-func (j *Job) receiverEnv(r *job.Receiver) *plugin.ReceiverEnv {
+func (j *host) receiverEnv(r *job.Receiver) *plugin.ReceiverEnv {
 	return &plugin.ReceiverEnv{Mode: j.config.Mode, Log: j.config.Log.With("step", r.Handle), Stdin: j.config.Stdin, Projection: r.Projection}
 }
 
@@ -159,34 +159,34 @@ func (r *receiver) deal(chunk *plugin.Chunk) bool {
 	// A spool is trimmed only by commits, so it needs them before it fills, however long the batch.
 	if r.bytes += cost(chunk.Data); r.plan.Listen != nil && r.bytes > spoolLimit/4 {
 		r.bytes = 0
-		r.g.send(coordinatorAddress, cut{r.epoch.number})
+		r.g.send(coordinatorAddress, cut{r.epoch.Number})
 	}
 	mapper := slices.Index(r.load, slices.Min(r.load))
 	r.load[mapper]++
 	r.credit -= cost(chunk.Data)
-	r.g.send(Address{RoleMapper, 0, mapper}, mapChunk{r.epoch, r.plan.Index, r.chunks, chunk})
+	r.g.send(Address{RoleMapper, 0, mapper}, mapChunk{r.epoch, r.plan.Index, r.chunks, chunk, nil})
 	r.chunks++
 	return true
 }
 
 func (r *receiver) endEpoch(t tick) {
 	for _, mapper := range r.g.mappers() {
-		r.g.send(mapper, barrier{t.ending})
+		r.g.send(mapper, barrier{t.Ending})
 	}
 	rep := report{
-		epoch: t.ending.number, from: r.self,
-		caughtUp: r.caughtUp && !r.paused, reachable: r.g.job.board.healthy(r.plan.Step),
+		Epoch: t.Ending.Number, From: r.self,
+		CaughtUp: r.caughtUp && !r.paused, Reachable: r.g.job.board.healthy(r.plan.Step),
 	}
 	for split, value := range r.moved {
 		change := set(stepKey(r.plan.Number, underPosition+split), value)
 		change.Delete = value == nil
-		rep.changes = append(rep.changes, change)
+		rep.Changes = append(rep.Changes, change)
 	}
 	if r.plan.Listen != nil {
-		rep.spooled = r.moved[spoolSplit]
+		rep.Spooled = r.moved[spoolSplit(r.g.job.node)]
 	}
 	r.g.send(coordinatorAddress, rep)
-	r.epoch, r.chunks, r.bytes, r.caughtUp = t.next, 0, 0, r.waiting
+	r.epoch, r.chunks, r.bytes, r.caughtUp = t.Next, 0, 0, r.waiting
 	if len(r.moved) > 0 {
 		r.moved = map[string][]byte{}
 	}

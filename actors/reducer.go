@@ -56,7 +56,7 @@ func (r *reducer) open() error {
 	r.inbox = inbox{barriers: g.barriers(&r.plan.Stage), take: r.take, finish: r.finish}
 	r.sequencer = newSequencer(g, r.plan.InOrder, r.receive)
 	r.groups = groupsOf(r.self.Index, g.operators(r.plan))
-	r.budget = g.job.config.Memory * 3 / 4 / int64(len(g.plan.Reducers)*g.operators(r.plan))
+	r.budget = g.job.config.Memory * 3 / 4 / int64(len(g.plan.Reducers)*min(g.operators(r.plan), g.job.config.Cores))
 
 	config := state.Config{Groups: r.groups, Budget: r.budget, Spill: r.spill}
 	scratch := func() *state.State { return state.New(config) }
@@ -88,12 +88,12 @@ func (r *reducer) take(message epochMessage) {
 	e := message.of()
 	r.pipeline.begin(e, 0)
 	// The end of the batch is the latest that a record of it can have arrived, so no key is taken for idle too soon.
-	r.state.SetNow(e.batchEnd)
+	r.state.SetNow(e.BatchEnd)
 	switch message := message.(type) {
 	case *parcel:
 		r.sequencer.accept(message)
 	case advance:
-		r.progress = message.progress
+		r.progress = message.Progress
 	}
 }
 
@@ -102,14 +102,14 @@ func (r *reducer) take(message epochMessage) {
 func (r *reducer) receive(p *parcel) {
 	const cached, buckets, bucketShift = 4 << 20, 1 << 10, 32 - 10
 	if r.backlogBytes == 0 && (r.plan.Serial || r.state.Scattered() < cached && !r.state.Paging()) {
-		r.apply(p.input, p.data)
+		r.apply(p.Input, p.Data)
 		return
 	}
-	if r.backlog[p.input] == nil {
-		r.backlog[p.input] = make([][]byte, buckets)
+	if r.backlog[p.Input] == nil {
+		r.backlog[p.Input] = make([][]byte, buckets)
 	}
-	backlog := r.backlog[p.input]
-	for reader := record.NewReader(p.data); reader.Len() > 0; {
+	backlog := r.backlog[p.Input]
+	for reader := record.NewReader(p.Data); reader.Len() > 0; {
 		rest := reader.Rest()
 		bucket := &backlog[readMessage(&reader).Key.Hash>>bucketShift]
 		*bucket = append(*bucket, rest[:len(rest)-reader.Len()]...)
@@ -118,7 +118,7 @@ func (r *reducer) receive(p *parcel) {
 	if !r.state.Paging() {
 		limit = min(limit, r.state.Scattered()/4)
 	}
-	if r.backlogBytes += int64(len(p.data)); r.backlogBytes > limit {
+	if r.backlogBytes += int64(len(p.Data)); r.backlogBytes > limit {
 		r.applyBacklog()
 	}
 }
@@ -149,10 +149,10 @@ func (r *reducer) apply(input int, data []byte) {
 	}
 }
 
-func (r *reducer) finish(ended *epoch) {
+func (r *reducer) finish(ended *Epoch) {
 	r.applyBacklog()
 	r.sequencer.reset()
-	if ended.number == 0 {
+	if ended.Number == 0 {
 		r.prime()
 	}
 	if r.progress != nil {
@@ -172,7 +172,7 @@ func (r *reducer) finish(ended *epoch) {
 		r.log = stateLog{}
 		r.state.Snapshot()
 	}
-	r.tally.next.stateKeys = r.state.Entries()
+	r.tally.next.StateKeys = r.state.Entries()
 	r.g.send(coordinatorAddress, r.tally.report(ended))
 }
 

@@ -53,6 +53,11 @@ type identity struct {
 	Instance   string    `json:"instance"`
 	Generation uint64    `json:"generation"`
 	Steps      job.Saved `json:"steps"`
+	// Run is the [Config.RunID] that last started, and Before what had been done by then.
+	Run    string    `json:"run,omitempty"`
+	Before RunStatus `json:"before"`
+	// Restored says that the state comes from a backup, and no plan has adopted it yet.
+	Restored bool `json:"restored,omitempty"`
 }
 
 type progress struct {
@@ -110,14 +115,14 @@ func readJSON[T any](entry persistence.Entry) T {
 }
 
 // savedSteps returns the steps that own state in a commit, and notes which have something to lose.
-func savedSteps(view *persistence.View, dir string) job.Saved {
+func savedSteps(view *persistence.View, dir, node string) job.Saved {
 	saved := readJSON[identity](view.Get(keyIdentity)).Steps
 	for i := range saved.Steps {
 		step := &saved.Steps[i]
-		step.Holds = persistence.SpoolHasUnread(spoolDir(dir, step.Number), committedSpool(view, step.Number))
+		step.Holds = persistence.SpoolHasUnread(spoolDir(dir, step.Number), committedSpool(view, step.Number, node))
 		for rest, entry := range view.Under(stepKey(step.Number, "")) {
 			holdsKeys := strings.HasPrefix(rest, underLog) && readJSON[logPiece](entry).Keys > 0
-			position := strings.HasPrefix(rest, underPosition) && rest != underPosition+spoolSplit
+			position := strings.HasPrefix(rest, underPosition) && !strings.HasPrefix(rest, underPosition+spoolSplits)
 			step.Holds = step.Holds || holdsKeys || position || strings.HasPrefix(rest, underOut)
 		}
 	}

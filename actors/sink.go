@@ -17,8 +17,9 @@ import (
 //
 // It takes: start, deliver.
 type sinkActor struct {
-	g    *generation
-	plan *job.Sink
+	g     *generation
+	plan  *job.Sink
+	clerk clerk
 
 	writer           plugin.Writer // nil until it is needed, and after a failure
 	note             []byte
@@ -30,6 +31,16 @@ type sinkActor struct {
 
 	buffer []byte
 	blocks []*record.Block
+}
+
+// clerk is the actor that wakes a sink which waits for its commit.
+type clerk chan struct{}
+
+func (c clerk) handle(message any) error {
+	if _, done := message.(sinkCommitted); done {
+		c <- struct{}{}
+	}
+	return nil
 }
 
 type refusedRow struct {
@@ -60,7 +71,7 @@ func (s *sinkActor) handle(message any) error {
 			s.written, s.refused = s.durable, nil
 			sleep(s.g.ctx, s.waits.NextBackOff())
 		}
-		s.g.send(coordinatorAddress, delivered{sinkOutcome: outcome, written: s.written, flushed: m.flush && err == nil})
+		s.g.send(coordinatorAddress, delivered{Outcome: outcome, Written: s.written, Flushed: m.Flush && err == nil})
 	}
 	return nil
 }
@@ -76,7 +87,7 @@ func (s *sinkActor) deliver(m deliver) error {
 		}
 		s.writer = writer
 	}
-	for _, piece := range m.pieces {
+	for _, piece := range m.Pieces {
 		if piece.Sequence <= s.durable {
 			continue
 		}
@@ -85,10 +96,10 @@ func (s *sinkActor) deliver(m deliver) error {
 			return err
 		}
 	}
-	if m.quietBatch == 0 && !m.flush {
+	if m.QuietBatch == 0 && !m.Flush {
 		return nil
 	}
-	return s.write(&plugin.Delivery{Sequence: s.written, Time: m.quietBatch, EndsBatch: m.quietBatch != 0, Flush: m.flush})
+	return s.write(&plugin.Delivery{Sequence: s.written, Time: m.QuietBatch, EndsBatch: m.QuietBatch != 0, Flush: m.Flush})
 }
 
 func (s *sinkActor) read(piece outboxPiece) []*record.Block {
@@ -128,19 +139,19 @@ func (s *sinkActor) outcome() sinkOutcome {
 		}
 		return row.sequence <= s.durable
 	})
-	return sinkOutcome{sink: s.plan.Index, durable: s.durable, letters: s.tally.report(&epoch{})}
+	return sinkOutcome{Sink: s.plan.Index, Durable: s.durable, Letters: s.tally.report(&Epoch{})}
 }
 
-func (s *sinkActor) commit(ctx context.Context, sequence uint64, note []byte) error {
+// commit waits even if the caller's context ends first, since the answer must not be taken for that of the next.
+func (s *sinkActor) commit(_ context.Context, sequence uint64, note []byte) error {
 	s.durable, s.note = max(s.durable, sequence), slices.Clone(note)
 	s.written = max(s.written, s.durable)
-	done := make(chan struct{})
-	s.g.send(coordinatorAddress, sinkCommit{s.outcome(), set(stepKey(s.plan.Number, underNote), s.note), done})
+	s.g.send(coordinatorAddress, sinkCommit{s.outcome(), set(stepKey(s.plan.Number, underNote), s.note)})
 	select {
-	case <-done:
+	case <-s.clerk:
 		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+	case <-s.g.ctx.Done():
+		return s.g.ctx.Err()
 	}
 }
 

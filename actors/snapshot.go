@@ -19,34 +19,35 @@ import (
 
 // Snapshot reads one commit of a job, running or stopped, without holding the job up.
 type Snapshot struct {
-	ledger *persistence.Ledger
-	view   *persistence.View
-	dir    string
+	ledger    *persistence.Ledger
+	view      *persistence.View
+	dir, node string
 	// Close lets the job delete what only this commit needed.
 	Close func()
 }
 
-// OpenSnapshot returns the last commit of a job that is not running. dir is its [Config.Dir].
-func OpenSnapshot(store persistence.Store, dir string) (*Snapshot, error) {
+// OpenSnapshot returns the last commit of a job that is not running. dir is its [Config.Dir] on this node.
+func OpenSnapshot(store persistence.Store, dir, node string) (*Snapshot, error) {
 	ledger, err := persistence.OpenLedger(store)
 	if err != nil {
 		return nil, err
 	}
-	return newSnapshot(ledger, dir), nil
+	return newSnapshot(ledger, dir, node), nil
 }
 
-func newSnapshot(ledger *persistence.Ledger, dir string) *Snapshot {
+func newSnapshot(ledger *persistence.Ledger, dir, node string) *Snapshot {
 	view, release := ledger.View()
-	return &Snapshot{ledger, view, dir, release}
+	return &Snapshot{ledger, view, dir, node, release}
 }
 
 // Saved returns the steps that own state.
-func (s *Snapshot) Saved() job.Saved { return savedSteps(s.view, s.dir) }
+func (s *Snapshot) Saved() job.Saved { return savedSteps(s.view, s.dir, s.node) }
 
 // Status returns what the commit can tell of a stopped job.
 func (s *Snapshot) Status(plan *job.Plan) Status {
 	b := newBoard(plan, slog.New(slog.DiscardHandler))
-	b.post(newCoordinator(layout{plan, 1}, s.view, 0))
+	b.before = readJSON[identity](s.view.Get(keyIdentity)).Before
+	b.post(newCoordinator(layout{plan: plan, cores: 1}, s.view, 0))
 	b.end(nil, true)
 	return b.snapshot(nil)
 }

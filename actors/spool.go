@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/internal/job"
@@ -21,8 +22,8 @@ import (
 )
 
 const (
-	spoolLimit = 256 << 20
-	spoolSplit = "spool"
+	spoolLimit  = 256 << 20
+	spoolSplits = "spool@"
 )
 
 var errSpoolWrite = errors.New("cannot write the spool")
@@ -33,9 +34,14 @@ type spool struct {
 	plan *job.Receiver
 	log  *persistence.Spool
 	// ended is done once the receiver has kept all that it ever will.
-	ended context.Context
-	end   context.CancelFunc
-	up    func()
+	ended     context.Context
+	end       context.CancelFunc
+	host      *host
+	committed atomic.Pointer[persistence.SpoolPosition]
+	// listening ends the receiver, which closes stopped.
+	listening context.Context
+	stop      context.CancelFunc
+	stopped   chan struct{}
 }
 
 func spoolDir(dir string, number int) string {
@@ -47,27 +53,42 @@ func decodeSpoolPosition(data []byte) persistence.SpoolPosition {
 	return persistence.SpoolPosition{Segment: r.Varint(), Offset: r.Varint()}
 }
 
-func committedSpool(view *persistence.View, number int) persistence.SpoolPosition {
-	return decodeSpoolPosition(view.Get(stepKey(number, underPosition+spoolSplit)).Value)
+// A spool is on one node's disk, so each node that has had a receiver has a position of its own.
+func spoolSplit(node string) string { return spoolSplits + node }
+
+func committedSpool(view *persistence.View, number int, node string) persistence.SpoolPosition {
+	return decodeSpoolPosition(view.Get(stepKey(number, underPosition+spoolSplit(node))).Value)
 }
 
-// openSpools also deletes those of steps that are gone.
-func (j *Job) openSpools(view *persistence.View) error {
+// openSpools listens for the receivers that a generation has on this node, and for no others. It deletes the spools of
+// steps that are gone.
+func (h *host) openSpools(g *generation) error {
 	used := map[string]bool{}
-	for _, r := range j.config.Plan.Receivers {
-		if r.Listen == nil {
-			continue
+	for _, r := range h.config.Plan.Receivers {
+		dir := spoolDir(h.config.Dir, r.Number)
+		used[filepath.Base(dir)] = true
+		wanted, s := r.Listen != nil && g.isLocal(Address{RoleReceiver, r.Index, 0}), h.spool(r)
+		switch {
+		case s != nil && !wanted:
+			h.spools.Delete(r)
+			if err := s.close(); err != nil {
+				return err
+			}
+		case s == nil && wanted:
+			committed := committedSpool(g.view, r.Number, h.node)
+			log, err := persistence.OpenSpool(dir, committed, spoolLimit)
+			if err != nil {
+				return err
+			}
+			s = &spool{plan: r, host: h, log: log, stopped: make(chan struct{})}
+			s.ended, s.end = context.WithCancel(context.Background())
+			s.listening, s.stop = context.WithCancel(h.listening)
+			s.committed.Store(&committed)
+			h.spools.Store(r, s)
+			go s.listen()
 		}
-		dir := spoolDir(j.config.Dir, r.Number)
-		log, err := persistence.OpenSpool(dir, committedSpool(view, r.Number), spoolLimit)
-		if err != nil {
-			return err
-		}
-		s := &spool{plan: r, log: log, up: func() { j.board.setHealth(r.Step, nil) }}
-		s.ended, s.end = context.WithCancel(context.Background())
-		j.spools[r.Index], used[filepath.Base(dir)] = s, true
 	}
-	parent := filepath.Dir(spoolDir(j.config.Dir, 0))
+	parent := filepath.Dir(spoolDir(h.config.Dir, 0))
 	dirs, _ := os.ReadDir(parent)
 	for _, dir := range dirs {
 		if !used[dir.Name()] {
@@ -79,19 +100,38 @@ func (j *Job) openSpools(view *persistence.View) error {
 	return nil
 }
 
-func (j *Job) closeSpools() (err error) {
-	for _, s := range j.spools {
-		err = errors.Join(err, s.log.Close())
+func (h *host) spool(r *job.Receiver) *spool {
+	s, _ := h.spools.Load(r)
+	open, _ := s.(*spool)
+	return open
+}
+
+func (h *host) allSpools() (spools []*spool) {
+	for _, s := range h.spools.Range {
+		spools = append(spools, s.(*spool))
 	}
-	return err
+	return spools
+}
+
+func (s *spool) trim(position []byte) error {
+	committed := decodeSpoolPosition(position)
+	s.committed.Store(&committed)
+	return s.log.Trim(committed)
+}
+
+func (s *spool) close() error {
+	s.stop()
+	<-s.stopped
+	return s.log.Close()
 }
 
 // listen runs the receiver until the job stops or the input ends.
-func (s *spool) listen(j *Job) {
+func (s *spool) listen() {
+	defer close(s.stopped)
 	waits := newBackOff()
-	for ctx := j.stopping; ; sleep(ctx, waits.NextBackOff()) {
+	for ctx := s.listening; ; sleep(ctx, waits.NextBackOff()) {
 		began := time.Now()
-		err := guarded(func() error { return s.plan.Listen(ctx, j.receiverEnv(s.plan), s) })
+		err := guarded(func() error { return s.plan.Listen(ctx, s.host.receiverEnv(s.plan), s) })
 		switch {
 		case ctx.Err() != nil:
 			return
@@ -99,17 +139,20 @@ func (s *spool) listen(j *Job) {
 			s.end()
 			return
 		case plugin.IsFatal(err):
-			j.listenerFatal <- fmt.Errorf("%s: %w", s.plan.Handle, err)
+			select {
+			case s.host.listenerFatal <- fmt.Errorf("%s: %w", s.plan.Handle, err):
+			default:
+			}
 			return
 		case time.Since(began) > time.Second:
 			waits.Reset()
 		}
-		j.board.setHealth(s.plan.Step, err)
+		s.host.board.setHealth(s.plan.Step, err)
 	}
 }
 
 // Up implements [plugin.Spool].
-func (s *spool) Up() { s.up() }
+func (s *spool) Up() { s.host.board.setHealth(s.plan.Step, nil) }
 
 // Sync implements [plugin.Spool].
 func (s *spool) Sync() error { return s.log.Sync() }
@@ -192,7 +235,7 @@ func appendChunk(dst []byte, source string, chunk *plugin.Chunk) []byte {
 }
 
 func (s *spool) open(_ context.Context, env *plugin.ReceiverEnv) (plugin.Reader, error) {
-	return &spoolReader{spool: s, at: decodeSpoolPosition(env.Positions[spoolSplit]), buffer: make([]byte, 2*plugin.ChunkBytes)}, nil
+	return &spoolReader{spool: s, at: decodeSpoolPosition(env.Positions[spoolSplit(s.host.node)]), buffer: make([]byte, 2*plugin.ChunkBytes)}, nil
 }
 
 type spoolReader struct {
@@ -231,7 +274,7 @@ func (r *spoolReader) Read(_ context.Context, chunk *plugin.Chunk) error {
 		return err
 	}
 	r.at = at
-	chunk.Positions = []plugin.Position{{Split: spoolSplit, Value: binary.AppendVarint(binary.AppendVarint(nil, at.Segment), at.Offset)}}
+	chunk.Positions = []plugin.Position{{Split: spoolSplit(r.host.node), Value: binary.AppendVarint(binary.AppendVarint(nil, at.Segment), at.Offset)}}
 	return nil
 }
 

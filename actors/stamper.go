@@ -43,11 +43,11 @@ func (s *stamper) run(in *frame) {
 	s.out.Times, s.out.Starts = times, nil
 
 	t, part := s.p.tally, clockPart{s.Step.Index, s.p.producer.Index}
-	if t.next.latest == nil {
-		t.next.latest = map[clockPart]int64{}
+	if t.next.Latest == nil {
+		t.next.Latest = map[clockPart]int64{}
 	}
-	if before, noted := t.next.latest[part]; !noted || latest > before {
-		t.next.latest[part] = latest
+	if before, noted := t.next.Latest[part]; !noted || latest > before {
+		t.next.Latest[part] = latest
 	}
 	t.count(s.Step).Out += int64(len(kept))
 	s.pass()

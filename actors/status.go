@@ -69,8 +69,8 @@ type board struct {
 
 	mu     sync.Mutex
 	status Status
-	// before is the balance at the start of the run, once that is known.
-	before   *RunStatus
+	// before is the balance at the start of the run.
+	before   RunStatus
 	advances int64 // of this generation
 	ending   bool
 
@@ -85,7 +85,7 @@ func newBoard(plan *job.Plan, log *slog.Logger) *board {
 	return b
 }
 
-func (b *board) snapshot(spools map[int]*spool) Status {
+func (b *board) snapshot(spools []*spool) Status {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	s := b.status
@@ -110,21 +110,10 @@ func (b *board) post(c *coordinator) {
 		b.log.Warn("reading is paused: " + c.paused)
 	}
 	s.Batch, s.Paused, s.DeadLetters, b.advances, b.ending = c.progress.Batches, c.paused, c.letters.Count, c.advances, c.ending()
-	var total RunStatus
 	for i := range s.Steps {
-		step := &s.Steps[i]
-		step.Counts, step.Keys = c.progress.Balance[step.Step], 0
-		total.Dead += step.Dead
-		switch step.Kind {
-		case plugin.KindReceiver:
-			total.Read += step.In
-		case plugin.KindSink:
-			total.Written += step.In - step.Dead
-		}
+		s.Steps[i].Counts, s.Steps[i].Keys = c.progress.Balance[s.Steps[i].Step], 0
 	}
-	if b.before == nil {
-		b.before = &total
-	}
+	total := totals(b.plan, c.progress.Balance)
 	s.Run.Read, s.Run.Written, s.Run.Dead = total.Read-b.before.Read, total.Written-b.before.Written, total.Dead-b.before.Dead
 	for from, keys := range c.keys {
 		s.Steps[from.Step].Keys += keys
@@ -138,12 +127,62 @@ func (b *board) post(c *coordinator) {
 		}
 	}
 	var warnings []string
-	for _, problem := range c.fields.missing(func(s fieldSighting) bool { return !s.headed && !b.plan.Once }) {
+	for _, problem := range c.fields.missing(func(s fieldSighting) bool { return !s.Headed && !b.plan.Once }) {
 		if warnings = append(warnings, problem.String()); !slices.Contains(s.Warnings, problem.String()) {
 			b.log.Warn(problem.String())
 		}
 	}
 	s.Warnings = warnings
+}
+
+func totals(plan *job.Plan, balance map[string]Counts) (total RunStatus) {
+	for _, step := range plan.Steps {
+		counts := balance[step.Handle]
+		total.Dead += counts.Dead
+		switch step.Kind {
+		case plugin.KindReceiver:
+			total.Read += counts.In
+		case plugin.KindSink:
+			total.Written += counts.In - counts.Dead
+		}
+	}
+	return total
+}
+
+// setPaused says why there is no generation.
+func (b *board) setPaused(reason string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if reason != b.status.Paused {
+		b.log.Warn("waiting: " + reason)
+	}
+	b.status.Paused = reason
+}
+
+// news returns what a worker has to tell of the steps that it runs.
+func (b *board) news(runs func(step *job.Step) bool) news {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	n := news{Health: map[int]Health{}, FirstDead: b.status.Run.FirstDead, Deliveries: b.delivered.Swap(0)}
+	b.status.Run.FirstDead = nil
+	for _, step := range b.plan.Steps {
+		if runs(step) {
+			n.Health[step.Index] = b.status.Steps[step.Index].Health
+		}
+	}
+	return n
+}
+
+func (b *board) takeNews(n news) {
+	b.delivered.Add(n.Deliveries)
+	for _, letter := range n.FirstDead {
+		b.noteLetter(func() string { return letter })
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for step, health := range n.Health {
+		b.status.Steps[step].Health = health
+	}
 }
 
 // setHealth records how a receiver's or sink's last attempt went, and logs the start and end of an outage.

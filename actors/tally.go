@@ -39,21 +39,21 @@ func newTally(g *generation, self Address) *tally {
 
 // count returns a step's counts, to add to until the next report.
 func (t *tally) count(step *job.Step) *Counts {
-	if t.next.counts == nil {
-		t.next.counts = make([]Counts, len(t.g.plan.Steps))
+	if t.next.Counts == nil {
+		t.next.Counts = make([]Counts, len(t.g.plan.Steps))
 	}
-	return &t.next.counts[step.Index]
+	return &t.next.Counts[step.Index]
 }
 
 func (t *tally) change(changes ...persistence.Change) {
-	t.next.changes = append(t.next.changes, changes...)
+	t.next.Changes = append(t.next.Changes, changes...)
 }
 
-func (t *tally) report(ended *epoch) report {
+func (t *tally) report(ended *Epoch) report {
 	t.flushLetters()
 	r := t.next
 	t.next = report{}
-	r.epoch, r.from = ended.number, t.self
+	r.Epoch, r.From = ended.Number, t.self
 	return r
 }
 

@@ -10,7 +10,7 @@ import (
 type Role string
 
 // The roles. A job has one coordinator and one committer, a mapper for each core, a receiver for each receiving step,
-// several reducers for each reducing step, and an outbox and a sink for each sink step.
+// several reducers for each reducing step, and an outbox, a sink and a clerk for each sink step.
 const (
 	RoleCoordinator Role = "coordinator"
 	RoleCommitter   Role = "committer"
@@ -19,6 +19,7 @@ const (
 	RoleReducer     Role = "reducer"
 	RoleOutbox      Role = "outbox"
 	RoleSink        Role = "sink"
+	RoleClerk       Role = "clerk"
 )
 
 // Address names an actor within one generation of a job.
@@ -38,8 +39,9 @@ var (
 type Transport interface {
 	// Bind says which local actor has an address. All are bound before the first Send.
 	Bind(address Address, pid *actor.PID)
-	// Send never blocks: mailboxes have no bound, and credits keep them short.
+	// Send never waits for an actor: mailboxes have no bound, and credits keep them short.
 	Send(to Address, message any)
+	Close()
 }
 
 // localTransport serves a job whose actors are all in this process.
@@ -48,9 +50,10 @@ type localTransport struct {
 	pids map[Address]*actor.PID
 }
 
-func newLocalTransport(system *actor.ActorSystem) Transport {
+func newLocalTransport(system *actor.ActorSystem) *localTransport {
 	return &localTransport{system.Root, map[Address]*actor.PID{}}
 }
 
 func (t *localTransport) Bind(address Address, pid *actor.PID) { t.pids[address] = pid }
 func (t *localTransport) Send(to Address, message any)         { t.root.Send(t.pids[to], message) }
+func (t *localTransport) Close()                               {}

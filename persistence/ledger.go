@@ -55,11 +55,24 @@ const pieceOverhead = 512
 
 // OpenLedger reads the last commit of a store.
 func OpenLedger(store Store) (*Ledger, error) {
-	l := &Ledger{store: store, owner: strings.ToLower(rand.Text()[:8]), entries: map[string]Entry{}}
-	name, err := store.Head()
+	head, err := store.Head()
 	if err != nil {
 		return nil, err
 	}
+	return OpenLedgerAt(store, head)
+}
+
+// Head names the ledger's last commit.
+func (l *Ledger) Head() string {
+	if len(l.chain) == 0 {
+		return ""
+	}
+	return l.chain[len(l.chain)-1]
+}
+
+// OpenLedgerAt reads the commit that [Ledger.Head] named.
+func OpenLedgerAt(store Store, name string) (*Ledger, error) {
+	l := &Ledger{store: store, owner: strings.ToLower(rand.Text()[:8]), entries: map[string]Entry{}}
 	var commits []record.Reader
 	for name != "" {
 		data, err := l.Get(name, nil)
@@ -74,9 +87,7 @@ func OpenLedger(store Store) (*Ledger, error) {
 	slices.Reverse(l.chain)
 	for _, r := range slices.Backward(commits) {
 		for r.Len() > 0 {
-			change := Change{Key: string(r.Bytes()), Delete: r.Byte() == 1}
-			change.Piece, change.Value = string(r.Bytes()), slices.Clone(r.Bytes())
-			l.apply(change)
+			l.apply(readChange(&r))
 		}
 		if r.Err() != nil {
 			return nil, ErrDamaged
@@ -108,14 +119,17 @@ func appendChange(dst []byte, change Change) []byte {
 	return record.AppendBytes(record.AppendBytes(dst, change.Piece), change.Value)
 }
 
+func readChange(r *record.Reader) Change {
+	change := Change{Key: string(r.Bytes()), Delete: r.Byte() == 1}
+	change.Piece, change.Value = string(r.Bytes()), slices.Clone(r.Bytes())
+	return change
+}
+
 // Commit makes the changes, in order, and the pieces that they name durable all at once. It then deletes the pieces
 // that nothing names any more.
 func (l *Ledger) Commit(changes []Change) error {
 	const slack = 128 << 10
-	previous := ""
-	if len(l.chain) > 0 {
-		previous = l.chain[len(l.chain)-1]
-	}
+	previous := l.Head()
 	snapshot := l.chainBytes > 2*l.liveBytes+slack
 	data := record.AppendBytes(nil, previous)
 	if snapshot {
@@ -168,7 +182,14 @@ func (l *Ledger) Collect() error {
 	for _, entry := range l.entries {
 		named[entry.Piece] = true
 	}
-	return l.store.Delete(slices.DeleteFunc(names, func(name string) bool { return named[name] }))
+	if names = slices.DeleteFunc(names, func(name string) bool { return named[name] }); len(names) == 0 {
+		return nil
+	}
+	// A commit after the listing shows that none of these belongs to a later owner.
+	if err := l.Commit(nil); err != nil {
+		return err
+	}
+	return l.store.Delete(names)
 }
 
 // Put writes a piece for a later commit to name. It may use the spare capacity of data.

@@ -261,3 +261,11 @@ func listSegments(dir string) ([]SpoolPosition, error) {
 	}
 	return segments, err
 }
+
+// Unread reports whether there is anything after a position.
+func (s *Spool) Unread(at SpoolPosition) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, _, more := s.next(at)
+	return more
+}

@@ -24,8 +24,10 @@ type Store interface {
 
 // Errors of a store.
 var (
-	ErrFenced  = errors.New("another owner has committed to this job's state")
-	ErrLocked  = errors.New("another process has this job's state open")
-	ErrDamaged = errors.New("the saved state is damaged")
-	ErrVersion = errors.New("the saved state has a format that this version of weir does not know")
+	ErrFenced = errors.New("another owner has committed to this job's state")
+	// ErrUnavailable is an outage, which is waited out for as long as it lasts.
+	ErrUnavailable = errors.New("the cluster does not answer")
+	ErrLocked      = errors.New("another process has this job's state open")
+	ErrDamaged     = errors.New("the saved state is damaged")
+	ErrVersion     = errors.New("the saved state has a format that this version of weir does not know")
 )

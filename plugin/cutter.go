@@ -96,6 +96,11 @@ func (c *Cutter) Position() (offset int64, saved []byte) {
 	return from.source, record.AppendBytes(saved, c.framer.Save())
 }
 
+// Locate sets Verbatim and Offset in the chunk that was just cut, unless its bytes came in another encoding.
+func (c *Cutter) Locate(chunk *Chunk) {
+	chunk.Verbatim, chunk.Offset = c.transcoder == nil, c.offset-int64(len(chunk.Data))
+}
+
 // Cut reads from r until it has whole records or something to refuse, sets chunk's Data, Dialect, Line and Refused,
 // and returns nil. It does not read again once it has something, so it suits a socket as well as a file. When r gives
 // an error, [io.EOF] included, and nothing is whole, Cut returns that error; it may be called again when r has more.

@@ -21,10 +21,16 @@ type ReceiverPlan struct {
 	Source string
 	// Reading is how the bytes become records, from [ReadOptions.Plan].
 	Reading *Reading
+	// Reach says where in a cluster the receiver can run.
+	Reach Reach
 
 	// Open starts reading at the committed positions. After an error that is not [Fatal], here or from the reader,
 	// the engine closes the reader, waits, and opens another at the positions of the last chunk that it was given.
 	Open func(ctx context.Context, env *ReceiverEnv) (Reader, error)
+
+	// Reread, if set, fills data with the bytes at an offset of a chunk's Source. It lets another node that sees the
+	// same source take a Verbatim chunk from there, and not over the network. The engine checks what it gives.
+	Reread func(source string, offset int64, data []byte) error
 
 	// Listen writes to spool until ctx ends, and returns only when nothing of it writes there any more. It returns nil
 	// when the input has ended for good. After an error that is not [Fatal], the engine shows it in the job's status,
@@ -83,6 +89,9 @@ type Chunk struct {
 	// Source names the file or peer, and Line is the number, from 1, of Data's first line there.
 	Source string
 	Line   int64
+	// Verbatim says that Data is the very bytes at Offset in the source.
+	Verbatim bool
+	Offset   int64
 	// Meta holds fields to add to each record, and is never changed.
 	Meta []record.Field
 	// Refused is input that cannot be a record, such as a line that is too long. Each becomes a dead letter.

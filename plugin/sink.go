@@ -23,6 +23,19 @@ const (
 	AtLeastOnce Promise = "at least once"
 )
 
+// Reach is where in a cluster a step does the same thing.
+type Reach uint8
+
+// The reaches.
+const (
+	// OneNode is that of a step that touches a local path or port.
+	OneNode Reach = iota
+	// EveryNode is that of a step that only talks to a server elsewhere.
+	EveryNode
+	// Console is that of a sink that writes to the job's standard output.
+	Console
+)
+
 // SinkPlan says how to run a sink.
 type SinkPlan struct {
 	// Destination says where rows go, without secrets. With the step's name, it is what the sink is known by.
@@ -32,6 +45,8 @@ type SinkPlan struct {
 	Table bool
 	// IgnoresIDs lets the engine leave the IDs out of the blocks that it keeps for this sink.
 	IgnoresIDs bool
+	// Reach says where in a cluster the sink can run.
+	Reach Reach
 	// Required names fields that the sink's options refer to.
 	Required []string
 

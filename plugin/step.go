@@ -20,10 +20,16 @@ type Step struct {
 	Options any
 	// ID, if set, names the step's saved state, which otherwise goes by what the step computes.
 	ID string
+	// Node is where a receiver or sink runs in a cluster: a node's name, or [AnyNode]. By default, one that touches a
+	// local path or port runs on the node that took the job.
+	Node string
 	// Line is where the step stands in its job file, and OptionLines where its options do. Both may be empty.
 	Line        int
 	OptionLines map[string]int
 }
+
+// AnyNode says that every node sees the same paths and addresses.
+const AnyNode = "any"
 
 // Steps is a chain of steps. An option of this type holds further steps, the first of which receives.
 type Steps []Step

@@ -41,7 +41,16 @@ func (f *Files) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
 		}
 		return &fileReader{catalog: known, path: path, reading: reading, settle: *f.Settle, meta: f.Meta, stale: true}, nil
 	}
-	return plugin.ReceiverPlan{Source: path, Reading: reading, Open: open}, nil
+	reread := func(source string, offset int64, data []byte) error {
+		file, _, err := system.Open(source)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		_, err = file.ReadAt(data, offset)
+		return err
+	}
+	return plugin.ReceiverPlan{Source: path, Reading: reading, Open: open, Reread: reread}, nil
 }
 
 // locate finds the file system that a path is on, and the absolute path there.

@@ -61,6 +61,9 @@ func (r *fileReader) cut(chunk *plugin.Chunk) (filled bool, err error) {
 	switch {
 	case err == nil:
 		chunk.Source, chunk.Meta = v.file.path, v.meta
+		if v.bytes.decompress == nil {
+			v.cutter.Locate(chunk)
+		}
 		r.advance(v, v.bytes.decompress == nil && v.bytes.offset == v.bytes.limit && !v.cutter.Pending())
 		return true, nil
 	case errors.Is(err, io.EOF) && (v.finishing || !v.cutter.Pending()):

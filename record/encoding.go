@@ -252,3 +252,13 @@ func (r *Reader) deltas(dst []int64, n int) []int64 {
 	}
 	return dst
 }
+
+// MarshalBinary implements [encoding.BinaryMarshaler].
+func (v Value) MarshalBinary() ([]byte, error) { return AppendValue(nil, v), nil }
+
+// UnmarshalBinary implements [encoding.BinaryUnmarshaler].
+func (v *Value) UnmarshalBinary(data []byte) error {
+	r := NewReader(slices.Clone(data))
+	*v = r.Value()
+	return r.Err()
+}

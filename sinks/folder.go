@@ -80,6 +80,12 @@ func openFolder(ctx context.Context, path string, env *plugin.SinkEnv) (*folder,
 			delete(hidden, m.Hidden)
 		}
 	}
+	// A commit after the listing shows that none of these belongs to a node that has since taken the job over.
+	if len(hidden) > 0 {
+		if err := env.Commit(ctx, f.note.Sequence, env.Note); err != nil {
+			return nil, err
+		}
+	}
 	for name := range hidden {
 		if err := removeIfThere(f.join(name)); err != nil {
 			return nil, err

@@ -28,7 +28,7 @@ type Print struct {
 func (s *Print) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 	return plugin.SinkPlan{
 		Destination: standardOutput,
-		Promise:     plugin.AtLeastOnce, IgnoresIDs: true,
+		Promise:     plugin.AtLeastOnce, IgnoresIDs: true, Reach: plugin.Console,
 		Open: func(_ context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
 			return &printer{out: env.Stdout, zone: p.Zone, limit: *s.Limit, sections: map[int64]*section{}}, nil
 		},

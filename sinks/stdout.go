@@ -36,7 +36,7 @@ func (s *Stdout) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 	}
 	return plugin.SinkPlan{
 		Destination: standardOutput,
-		Promise:     plugin.AtLeastOnce, IgnoresIDs: true,
+		Promise:     plugin.AtLeastOnce, IgnoresIDs: true, Reach: plugin.Console,
 		Open: func(_ context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
 			return &stdoutWriter{out: env.Stdout, encoder: writing.NewEncoder()}, nil
 		},

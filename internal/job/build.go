@@ -81,7 +81,12 @@ func (b *builder) newStep(step plugin.Step, kind plugin.Kind, branch, computes s
 		}
 		handle = fmt.Sprintf("%s#%d", handle, b.handles[handle])
 	}
-	s := &Step{Index: len(b.plan.Steps), Name: step.Name, Kind: kind, Handle: handle, Line: step.Line, id: step.ID, branch: branch, computes: computes}
+	s := &Step{Index: len(b.plan.Steps), Name: step.Name, Kind: kind, Handle: handle, Line: step.Line, Node: step.Node, id: step.ID, branch: branch, computes: computes}
+	for _, option := range plugin.OptionsOf(step.Options) {
+		if table, nested := option.Field.Interface().(plugin.Steps); nested && kind == plugin.KindTransform && len(table) > 0 {
+			s.Node, s.ReadsTable = table[0].Node, true
+		}
+	}
 	b.plan.Steps = append(b.plan.Steps, s)
 	return s
 }

@@ -29,6 +29,10 @@ type Step struct {
 	// Handle is how users name the step: its id, or its branch and name. No two steps share one.
 	Handle string
 	Line   int
+	// Node is the [plugin.Step.Node] of a receiver or sink. For a transform that reads a table, it is that of the table's
+	// receiver, and ReadsTable is set.
+	Node       string
+	ReadsTable bool
 
 	// Number names the saved state of a receiver, reducer or sink. [Plan.Match] sets it.
 	Number int

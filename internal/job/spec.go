@@ -10,8 +10,10 @@ import (
 // Spec is a job as its author wrote it, with variables expanded, paths resolved and defaults filled in.
 type Spec struct {
 	// File names the job file in messages.
-	File  string
-	Name  string
+	File string
+	Name string
+	// Named says that the name was written, and does not come from the file's.
+	Named bool
 	Batch time.Duration
 	Zone  *time.Location
 	Steps plugin.Steps

@@ -17,7 +17,7 @@ func Describe(w io.Writer, entry plugin.Entry) {
 	fmt.Fprintf(w, "%s (%s): %s\n\n", entry.Name, entry.Kind, entry.Summary)
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "OPTION\tTYPE\tDEFAULT\tUSE\tDESCRIPTION")
-	for _, option := range withID(plugin.OptionsOf(entry.New()), new(string)) {
+	for _, option := range withCommon(plugin.OptionsOf(entry.New()), &plugin.Step{Options: entry.New()}) {
 		kind := typeName(option.Field.Type())
 		switch {
 		case len(option.OneOf) > 0:

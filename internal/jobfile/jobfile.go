@@ -132,6 +132,7 @@ func (l *loader) spec(root *node) *job.Spec {
 	for _, p := range root.pairs {
 		switch p.key {
 		case "name":
+			spec.Named = true
 		case "batch":
 			var batch time.Duration
 			if !l.setting(p, &batch) {

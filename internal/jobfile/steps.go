@@ -136,25 +136,34 @@ func (l *loader) given(step plugin.Step, declared []plugin.Option, value *node) 
 // optionNames lists what a step's mapping may hold.
 func optionNames(declared []plugin.Option) []string {
 	var names []string
-	for _, option := range withID(declared, new(string)) {
+	for _, option := range withCommon(declared, new(plugin.Step)) {
 		names = append(names, option.Name)
 	}
 	return names
 }
 
-// withID adds the option `id` to those of a step that can take it and has none of its own by that name.
-func withID(declared []plugin.Option, id *string) []plugin.Option {
-	_, inline := inlineMapping(declared)
-	if inline || slices.ContainsFunc(declared, func(o plugin.Option) bool { return o.Name == "id" }) {
+// withCommon adds the options that the engine reads, `id` and `node`, to those of a step that can take them and has none
+// of its own by their names.
+func withCommon(declared []plugin.Option, step *plugin.Step) []plugin.Option {
+	if _, inline := inlineMapping(declared); inline {
 		return declared
 	}
-	return append(slices.Clip(declared), plugin.Option{
-		Name: "id", Doc: "A name for the step's saved state, which then survives edits to the step.", Field: reflect.ValueOf(id).Elem(),
-	})
+	common := []plugin.Option{{
+		Name: "id", Doc: "A name for the step's saved state, which then survives edits to the step.", Field: reflect.ValueOf(&step.ID).Elem(),
+	}}
+	switch step.Options.(type) {
+	case plugin.Receiver, plugin.Sink:
+		common = append(common, plugin.Option{
+			Name: "node", Doc: "In a cluster, the node that runs the step, or any if all see the same paths.", Field: reflect.ValueOf(&step.Node).Elem(),
+		})
+	}
+	return slices.Concat(declared, slices.DeleteFunc(common, func(added plugin.Option) bool {
+		return slices.ContainsFunc(declared, func(o plugin.Option) bool { return o.Name == added.Name })
+	}))
 }
 
 func (l *loader) setOptions(step *plugin.Step, declared []plugin.Option, given []pair) bool {
-	options := withID(declared, &step.ID)
+	options := withCommon(declared, step)
 	step.OptionLines = map[string]int{}
 	ok, misspelt := true, false
 	for _, p := range given {

@@ -66,6 +66,7 @@ func serveControl(dir string, running *actors.Job, plan *job.Plan) (*controlServ
 	route("/status", func(w io.Writer, _ url.Values) error { return json.NewEncoder(w).Encode(running.Status()) })
 	fromCommit("/saved", func(s *actors.Snapshot, w io.Writer, _ url.Values) error { return json.NewEncoder(w).Encode(s.Saved()) })
 	fromCommit("/dead", func(s *actors.Snapshot, w io.Writer, _ url.Values) error { return s.WriteLetters(w, plan.Zone) })
+	fromCommit("/backup", func(s *actors.Snapshot, w io.Writer, _ url.Values) error { return s.WriteBackup(w) })
 	fromCommit("/state", func(s *actors.Snapshot, w io.Writer, query url.Values) error {
 		return s.WriteRows(w, plan, actors.Query{Step: query.Get("step"), Keys: query["key"]})
 	})
@@ -145,6 +146,10 @@ func (a *controlAddress) WriteRows(w io.Writer, _ LoadPlan, query actors.Query) 
 
 func (a *controlAddress) WriteLetters(w io.Writer, _ LoadPlan) error {
 	return a.get(context.Background(), w, "/dead")
+}
+
+func (a *controlAddress) WriteBackup(w io.Writer) error {
+	return a.get(context.Background(), w, "/backup")
 }
 
 func (a *controlAddress) Close() error { return nil }

@@ -15,6 +15,7 @@ type Inspector interface {
 	Status(load LoadPlan) (actors.Status, error)
 	WriteRows(w io.Writer, load LoadPlan, query actors.Query) error
 	WriteLetters(w io.Writer, load LoadPlan) error
+	WriteBackup(w io.Writer) error
 	Close() error
 }
 
@@ -60,5 +61,7 @@ func (s *stopped) WriteLetters(w io.Writer, load LoadPlan) error {
 	}
 	return s.snapshot.WriteLetters(w, zone)
 }
+
+func (s *stopped) WriteBackup(w io.Writer) error { return s.snapshot.WriteBackup(w) }
 
 func (s *stopped) Close() error { return s.store.Close() }

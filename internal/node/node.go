@@ -6,10 +6,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"time"
 
 	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/persistence"
 )
 
@@ -69,6 +71,31 @@ func openOrDial(dir string) (*persistence.Badger, *controlAddress, error) {
 	}
 }
 
+// Restore fills the data folder of a job that has no state from a backup.
+func Restore(dir string, backup io.Reader) error {
+	store, owner, err := openOrDial(dir)
+	if owner != nil {
+		return fmt.Errorf("the job is running, as process %d", owner.PID)
+	}
+	if err != nil {
+		return err
+	}
+	return cmp.Or(actors.Restore(store, backup), store.Close())
+}
+
+// ExitCode is what a process that ran a job to its end exits with.
+func ExitCode(status actors.Status, err error) int {
+	switch {
+	case errors.As(err, new(job.Problems)):
+		return 2
+	case err != nil:
+		return 1
+	case status.State == "finished" && status.Run.Dead > 0:
+		return 3
+	}
+	return 0
+}
+
 // ErrNoState means that a job has not run with this data folder.
 var ErrNoState = errors.New("the job has no saved state")
 
@@ -84,7 +111,7 @@ func Inspect(dir string) (Inspector, error) {
 	if err != nil {
 		return nil, err
 	}
-	snapshot, err := actors.OpenSnapshot(store, dir)
+	snapshot, err := actors.OpenSnapshot(store, dir, "")
 	if err != nil {
 		return nil, cmp.Or(err, store.Close())
 	}

@@ -5,6 +5,7 @@ package elasticsearch
 import (
 	"context"
 	"errors"
+	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -62,7 +63,12 @@ func (s *Sink) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 	public := *address
 	public.User = nil
 	planned := settings{job: p.Job, zone: p.Zone, index: index, key: s.Key, rule: ruleFor(s.Key, p.Input)}
+	reach := plugin.EveryNode
+	if host := address.Hostname(); host == "localhost" || net.ParseIP(host).IsLoopback() || s.CAFile+s.CertFile != "" {
+		reach = plugin.OneNode
+	}
 	return plugin.SinkPlan{
+		Reach:       reach,
 		Destination: public.String() + "/" + index.text,
 		Promise:     plugin.ExactlyOnce,
 		Table:       true,

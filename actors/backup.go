@@ -1,0 +1,62 @@
+package actors
+
+import (
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/persistence"
+)
+
+// WriteBackup writes the whole commit, for [Restore].
+func (s *Snapshot) WriteBackup(w io.Writer) error { return s.ledger.WriteBackup(w, s.view) }
+
+// ErrHasState means that a backup was to be restored over a job's state.
+var ErrHasState = errors.New("the job already has saved state; a backup is restored only into a job that has none")
+
+// Restore fills an empty store from a backup. The job is then a new instance, so what belongs to the old one's spools
+// and sinks is left out.
+func Restore(store persistence.Store, backup io.Reader) error {
+	ledger, err := persistence.OpenLedger(store)
+	if err != nil {
+		return err
+	}
+	if ledger.Head() != "" {
+		return ErrHasState
+	}
+	saved, err := ledger.ReadBackup(backup)
+	if err != nil {
+		return err
+	}
+	return guarded(func() error {
+		var changes []persistence.Change
+		for _, change := range saved {
+			_, rest, _ := strings.Cut(strings.TrimPrefix(change.Key, keyStep), "/")
+			ofStep := strings.HasPrefix(change.Key, keyStep)
+			switch {
+			case change.Key == keyIdentity:
+				self := readJSON[identity](change.Entry)
+				self.Instance, self.Run, self.Restored = "", "", true
+				change = setJSON(keyIdentity, "", self)
+			case ofStep && (rest == underNote || rest == underNext || strings.HasPrefix(rest, underPosition+spoolSplits)):
+				continue
+			}
+			changes = append(changes, change)
+		}
+		return ledger.Commit(changes)
+	})
+}
+
+// resendToTables returns the changes that make reducers send their current rows to the sinks that are tables, which may
+// hold anything by now.
+func resendToTables(plan *job.Plan) (changes []persistence.Change) {
+	for _, sink := range plan.Sinks {
+		for _, edge := range sink.Inputs {
+			if sink.Table && edge.Identified {
+				changes = append(changes, remove(stepKey(edge.From.Number, underEdge+edgeName(edge))))
+			}
+		}
+	}
+	return changes
+}
