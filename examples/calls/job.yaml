@@ -14,5 +14,5 @@ steps:
   - select: [hostIp, remoteIp, callTimes, time]
   - elasticsearch:
       url: ${ELASTICSEARCH_URL:-http://localhost:9200}
-      index: jsf_node_speed
+      index: ${INDEX:-jsf_node_speed}
       type: infoType

@@ -11,4 +11,5 @@ steps:
   - count: {by: word, over: all}
   - top: {n: 10, order: [count desc, word]}
   - select: [word, count]
-  - print
+  # In a running job, a batch can remove ten words and add ten.
+  - print: 20
