@@ -15,8 +15,9 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// Spool is a log of input that cannot be read again, in numbered files. A frame is its length, its checksum and its
-// bytes. Each opening starts a new file, so a frame that a crash tore is only ever at the end of one.
+// Spool is a log of input that cannot be read again, in numbered files. A frame is its length, the checksums of that and
+// of its bytes, and its bytes. Each opening starts a new file, so a frame that a crash tore is only ever at the end of
+// one. The length's own checksum tells such a frame from one whose length is damaged.
 //
 // What is appended survives the process at once, and the machine after Sync. Its methods may be called at the same time.
 type Spool struct {
@@ -36,8 +37,10 @@ type SpoolPosition struct{ Segment, Offset int64 }
 
 const (
 	segmentBytes     = 4 << 20
-	frameHeaderBytes = 8
+	frameHeaderBytes = 12
 )
+
+func checksum(data []byte) uint32 { return uint32(xxh3.Hash(data)) }
 
 // OpenSpool opens the spool in dir, which has been read up to committed. Appending waits while it holds limit bytes.
 func OpenSpool(dir string, committed SpoolPosition, limit int64) (*Spool, error) {
@@ -86,7 +89,8 @@ func NewFrame(buffer []byte) []byte { return append(buffer[:0], make([]byte, fra
 // Append adds a frame. It waits while the spool is full, but only until ctx ends: what has been read must be kept.
 func (s *Spool) Append(ctx context.Context, frame []byte) error {
 	binary.LittleEndian.PutUint32(frame, uint32(len(frame)-frameHeaderBytes))
-	binary.LittleEndian.PutUint32(frame[4:], uint32(xxh3.Hash(frame[frameHeaderBytes:])))
+	binary.LittleEndian.PutUint32(frame[4:], checksum(frame[:4]))
+	binary.LittleEndian.PutUint32(frame[8:], checksum(frame[frameHeaderBytes:]))
 	s.waitUntil(ctx, func() bool { return s.size < s.limit })
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -219,7 +223,8 @@ func (s *Spool) Read(at SpoolPosition, buffer []byte, take func(frame []byte) bo
 	}
 	for first := true; ; first = false {
 		length := int64(frameHeaderBytes)
-		if len(data) >= frameHeaderBytes {
+		measured := len(data) >= frameHeaderBytes && checksum(data[:4]) == binary.LittleEndian.Uint32(data[4:])
+		if measured {
 			length += int64(binary.LittleEndian.Uint32(data))
 		}
 		switch {
@@ -231,7 +236,7 @@ func (s *Spool) Read(at SpoolPosition, buffer []byte, take func(frame []byte) bo
 		default:
 			return s.Read(at, make([]byte, length), take)
 		}
-		if frame := data[frameHeaderBytes:length]; uint32(xxh3.Hash(frame)) != binary.LittleEndian.Uint32(data[4:]) {
+		if frame := data[frameHeaderBytes:length]; !measured || checksum(frame) != binary.LittleEndian.Uint32(data[8:]) {
 			if !first {
 				return at, nil
 			}
