@@ -91,11 +91,15 @@ func (g Grid) start(pane int64) int64 {
 	for at := wall - int64(day); ; {
 		reached := max(at, wall-g.offset(at))
 		_, change := time.Unix(0, at).In(g.zone).ZoneBounds()
-		if change.IsZero() || reached < change.UnixNano() {
+		until := change.UnixNano()
+		// Past a zone's listed changes, ZoneBounds ends a leap year a day early, and so behind at.
+		if until <= at {
+			until = at + int64(time.Hour)
+		}
+		if change.IsZero() || reached < until {
 			return reached
 		}
-		// Far in the future, ZoneBounds gives year ends that can lie behind at.
-		at = max(change.UnixNano(), at+int64(time.Hour))
+		at = until
 	}
 }
 
