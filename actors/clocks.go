@@ -44,12 +44,14 @@ type eventClock struct {
 type savedClock struct {
 	Field     string `json:"field"`
 	Watermark int64  `json:"watermark"`
+	// Idle says that every part is, so that the clock holds no other back.
+	Idle bool `json:"-"`
 	// Latest is the greatest event time of each part, by its producer's number.
 	Latest map[int]int64 `json:"latest"`
 }
 
 func newEventClock(plan *job.Clock, saved savedClock, now int64) *eventClock {
-	c := &eventClock{plan: plan, savedClock: savedClock{plan.Field, math.MinInt64, map[int]int64{}}, heard: map[int]int64{}}
+	c := &eventClock{plan: plan, savedClock: savedClock{Field: plan.Field, Watermark: math.MinInt64, Latest: map[int]int64{}}, heard: map[int]int64{}}
 	for _, part := range plan.Parts {
 		c.heard[part.Number] = now
 		if latest, ok := saved.Latest[part.Number]; ok && saved.Field == plan.Field {
@@ -67,8 +69,8 @@ func (c *eventClock) stand(now int64) {
 	}
 }
 
-// advance takes in an epoch's greatest event times, and returns the watermark.
-func (c *eventClock) advance(now int64, latest map[clockPart]int64, caughtUp func(part *job.Producer) bool) int64 {
+// advance takes in an epoch's greatest event times.
+func (c *eventClock) advance(now int64, latest map[clockPart]int64, caughtUp func(part *job.Producer) bool) {
 	least, heard := int64(math.MaxInt64), false
 	for _, part := range c.plan.Parts {
 		known, timed := c.Latest[part.Number]
@@ -86,8 +88,8 @@ func (c *eventClock) advance(now int64, latest map[clockPart]int64, caughtUp fun
 			least = math.MinInt64
 		}
 	}
-	switch {
-	case least != math.MaxInt64:
+	switch c.Idle = least == math.MaxInt64; {
+	case !c.Idle:
 		c.Watermark = max(c.Watermark, least)
 	case c.stood != math.MinInt64:
 		c.Watermark = max(c.Watermark, c.stood+(now-c.stoodAt))
@@ -95,7 +97,8 @@ func (c *eventClock) advance(now int64, latest map[clockPart]int64, caughtUp fun
 	if heard {
 		c.stand(now)
 	}
-	return c.Watermark
 }
 
-func (c *eventClock) save() savedClock { return savedClock{c.Field, c.Watermark, maps.Clone(c.Latest)} }
+func (c *eventClock) save() savedClock {
+	return savedClock{c.Field, c.Watermark, c.Idle, maps.Clone(c.Latest)}
+}

@@ -255,10 +255,7 @@ func (c *coordinator) advance(e *endedEpoch, r *job.Reducer) {
 	at := c.stages[r]
 	p := plugin.Progress{Now: e.now, Drain: e.drain, MayDrop: true, Watermark: c.batches.PaneSpan(c.batches.Pane(e.now)).Start}
 	if r.Clock == plugin.EventTime {
-		p.Watermark = math.MaxInt64
-		for _, clock := range r.Clocks {
-			p.Watermark = min(p.Watermark, c.watermark(e, clock))
-		}
+		p.Watermark = c.watermark(e, r.Clocks)
 		p.MayDrop = e.sourcesAre(&r.Producer, func(r report) bool { return r.CaughtUp && r.Reachable })
 	}
 	p.Watermark = max(p.Watermark, at.Watermark)
@@ -281,14 +278,22 @@ func (c *coordinator) advance(e *endedEpoch, r *job.Reducer) {
 	}
 }
 
-func (c *coordinator) watermark(e *endedEpoch, plan *job.Clock) int64 {
-	if _, known := e.watermarks[plan]; !known {
-		c.clocks[plan].advance(e.now, e.latest, func(part *job.Producer) bool {
-			return e.sourcesAre(part, func(r report) bool { return r.CaughtUp })
-		})
-		e.watermarks[plan] = c.clocks[plan].save()
+// watermark is that of the slowest clock that is not idle or, if all are, of the one that has run on furthest.
+func (c *coordinator) watermark(e *endedEpoch, clocks []*job.Clock) int64 {
+	slowest, furthest := int64(math.MaxInt64), int64(math.MinInt64)
+	for _, plan := range clocks {
+		if _, known := e.watermarks[plan]; !known {
+			c.clocks[plan].advance(e.now, e.latest, func(part *job.Producer) bool {
+				return e.sourcesAre(part, func(r report) bool { return r.CaughtUp })
+			})
+			e.watermarks[plan] = c.clocks[plan].save()
+		}
+		clock := e.watermarks[plan]
+		if furthest = max(furthest, clock.Watermark); !clock.Idle {
+			slowest = min(slowest, clock.Watermark)
+		}
 	}
-	return e.watermarks[plan].Watermark
+	return min(slowest, furthest)
 }
 
 func (c *coordinator) reporters() int {

@@ -1,11 +1,6 @@
 package actors
 
 import (
-	"bytes"
-	"crypto/sha256"
-	"slices"
-	"strings"
-
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/persistence"
@@ -66,12 +61,6 @@ func (r *reducer) open() error {
 		return err
 	}
 	r.state.SetNow(g.now)
-	for _, id := range r.state.AllTables() {
-		used := slices.ContainsFunc(r.plan.Edges, func(e *job.Edge) bool { return e.Remembers && memoName(e) == id.Name })
-		if strings.HasPrefix(id.Name, memoPrefix) && !used {
-			r.state.Drop(id)
-		}
-	}
 	if r.pipeline, err = newPipeline(r.tally, &r.plan.Producer, r, r.state); err != nil {
 		return err
 	}
@@ -174,27 +163,6 @@ func (r *reducer) finish(ended *Epoch) {
 	}
 	r.tally.next.StateKeys = r.state.Entries()
 	r.g.send(coordinatorAddress, r.tally.report(ended))
-}
-
-// prime sends the current rows down each edge that is new or has been edited. It happens in a generation's first
-// epoch, which has no input.
-func (r *reducer) prime() {
-	key := func(e *edge) string { return stepKey(r.plan.Number, underEdge+edgeName(e.Edge)) }
-	// A recipe is stored as its hash, since options may hold what a variable gave them.
-	recipe := func(e *edge) []byte {
-		sum := sha256.Sum256([]byte(e.Recipe))
-		return sum[:]
-	}
-	edges := slices.DeleteFunc(slices.Clone(r.pipeline.edges), func(e *edge) bool { return bytes.Equal(r.g.view.Get(key(e)).Value, recipe(e)) })
-	if !r.plan.Output.Identified || len(edges) == 0 {
-		return
-	}
-	r.pipeline.only = func(e *edge) bool { return slices.Contains(edges, e) }
-	r.operator.Rows(false)
-	r.pipeline.only = nil
-	for _, e := range edges {
-		r.tally.change(set(key(e), recipe(e)))
-	}
 }
 
 func (r *reducer) writeLog(data []byte) {

@@ -79,7 +79,8 @@ type Stream struct {
 	By []string
 	// Windowed says that every row belongs to a window: blocks have Starts.
 	Windowed bool
-	// Removes says that rows may be withdrawn.
+	// Removes says that rows may be withdrawn. Without it, the one removal is that of a row whose new version fails a
+	// step; it has the identity, and the fields from before that step.
 	Removes bool
 }
 

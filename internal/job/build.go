@@ -316,7 +316,10 @@ func (b *builder) connect(f flow, to Edge, stage *Stage) {
 		edge := to
 		edge.From, edge.EventTime, edge.Identified, edge.Tag = e.producer, e.eventTime, e.identified, e.tag
 		edge.Recipe += e.recipe
-		edge.Remembers = e.identified && !b.plan.Once && (to.Reducer != nil || e.reshaped || e.producer.Reducer.Output.Removes)
+		// A row that fails a step is removed too, and a table that goes by fields of its own needs their old values.
+		keyed := to.Sink != nil && to.Sink.Table && len(to.Sink.Required) > 0 && e.altered
+		edge.Remembers = e.identified && !b.plan.Once && (to.Reducer != nil || keyed || e.reshaped || e.producer.Reducer.Output.Removes)
+		edge.Fields = f.Fields
 		e.node.Next = append(e.node.Next, &Node{Step: edge.To(), Edge: &edge})
 		e.producer.Edges, stage.Inputs = append(e.producer.Edges, &edge), append(stage.Inputs, &edge)
 	}

@@ -120,6 +120,8 @@ type Edge struct {
 	Reducer *Reducer
 	Input   int
 	Sink    *Sink
+	// Fields are those of the rows that get here, if the plan knows them.
+	Fields []string
 	// EventTime says that rows get here with event times.
 	EventTime bool
 	// Identified says that rows get here with IDs, to which Tag is added to keep the streams of a union apart.
