@@ -13,22 +13,26 @@ import (
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/internal/jobfile"
 	"github.com/weir/weir/internal/node"
+	"github.com/weir/weir/internal/web"
 	"github.com/weir/weir/plugin"
 )
 
 func checkCommand() *cobra.Command {
-	var data dataFlag
+	var flags clientFlags
 	command := &cobra.Command{Use: "check JOB.yaml", Short: "Check a job file, and show what running it would do to saved state", Args: jobFileFirst(false)}
-	data.register(command)
+	flags.register(command)
 	resets := command.Flags().StringSlice("reset", nil, "show the outcome with the state of a `step`, or all, discarded")
 	command.RunE = action(func(command *cobra.Command, args []string) error {
 		plan, err := loadPlan(args[0], false)
 		if err != nil {
 			return err
 		}
-		saved, err := savedSteps(data.dir(args[0], plan.Name))
-		if err != nil {
-			return err
+		saved, err := savedSteps(flags.inspect(command.Context(), args[0], plan.Name))
+		if errors.Is(err, web.ErrNoAnswer) && flags.server == "" {
+			// A node that was killed leaves its address behind, which is no reason not to check a file.
+			fmt.Fprintf(command.ErrOrStderr(), "Saved state is not compared: %v\n", err)
+		} else if err != nil && !errors.Is(err, node.ErrNoState) && !errors.Is(err, node.ErrNotFound) {
+			return flags.explain(err)
 		}
 		edit, refusal := actors.Preview(plan, saved, *resets)
 		table := tabwriter.NewWriter(command.OutOrStdout(), 0, 0, 2, ' ', 0)
@@ -45,11 +49,7 @@ func checkCommand() *cobra.Command {
 	return command
 }
 
-func savedSteps(dir string) (job.Saved, error) {
-	state, err := node.Inspect(dir)
-	if errors.Is(err, node.ErrNoState) {
-		return job.Saved{}, nil
-	}
+func savedSteps(state node.Inspector, err error) (job.Saved, error) {
 	if err != nil {
 		return job.Saved{}, err
 	}

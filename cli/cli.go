@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -15,17 +15,22 @@ import (
 
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/internal/jobfile"
+	"github.com/weir/weir/internal/node"
 	"github.com/weir/weir/plugin"
 )
 
 const (
-	exitFailed      = 1
-	exitUsage       = 2
-	exitDeadLetters = 3
+	exitFailed = 1
+	exitUsage  = 2
 )
 
-// errDeadLetters ends a finite run whose summary has said all there is to say.
-var errDeadLetters = errors.New("there were dead letters")
+// exitCode ends a command that has said all there is to say.
+type exitCode int
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
+
+// misuse is an error of usage that shows only once a command runs.
+type misuse struct{ error }
 
 // failure is an error of a command that was used rightly.
 type failure struct{ error }
@@ -40,20 +45,25 @@ func Main() {
 		Use: "weir", Short: "weir counts, sums and joins streams of events, and stays exact after a crash.",
 		SilenceErrors: true, SilenceUsage: true, PersistentPreRunE: flagsFromEnvironment,
 	}
-	root.AddCommand(runCommand(), checkCommand(), stepsCommand(), stateCommand(), statusCommand(), deadCommand())
+	root.AddCommand(runCommand(), checkCommand(), stepsCommand(), stateCommand(), statusCommand(), deadCommand(), backupCommand(),
+		nodeCommand(), submitCommand(), jobsCommand(), nodesCommand(), stopCommand(), removeCommand())
 	command, err := root.ExecuteC()
 	var problems job.Problems
+	var code exitCode
 	switch {
 	case err == nil:
 		os.Exit(0)
-	case errors.Is(err, errDeadLetters):
-		os.Exit(exitDeadLetters)
+	case errors.As(err, &code):
+		os.Exit(int(code))
 	case errors.Is(err, syscall.EPIPE) && command.Name() != "run":
 		os.Exit(exitFailed)
 	case errors.As(err, &problems):
 		fmt.Fprintln(os.Stderr, problems)
 		os.Exit(exitUsage)
-	case errors.As(err, new(failure)):
+	case errors.Is(err, node.ErrBadRequest), errors.Is(err, node.ErrConflict):
+		fmt.Fprintln(os.Stderr, "weir:", err)
+		os.Exit(exitUsage)
+	case errors.As(err, new(failure)) && !errors.As(err, new(misuse)):
 		fmt.Fprintln(os.Stderr, "weir:", err)
 		os.Exit(exitFailed)
 	}
@@ -113,16 +123,15 @@ func loadPlan(path string, once bool) (*job.Plan, error) {
 	return plan, nil
 }
 
-// dataFlag is --data.
-type dataFlag struct{ root string }
-
-func (d *dataFlag) register(command *cobra.Command) {
-	command.Flags().StringVar(&d.root, "data", "", "the `folder` that holds state, with a sub-folder for each job (default .weir beside the job file)")
-}
-
-func (d *dataFlag) dir(jobFile, name string) string {
-	if d.root == "" {
-		return filepath.Join(filepath.Dir(jobFile), ".weir", name)
+// exactly checks that a command has count arguments, and otherwise says what it wants. It never quotes one, since a
+// stray argument may be a secret.
+func exactly(count int, want string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) != count || slices.Contains(args, "") {
+			return errors.New(want)
+		}
+		return nil
 	}
-	return filepath.Join(d.root, name)
 }
+
+var noArguments = exactly(0, "this command takes flags only")

@@ -2,43 +2,100 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
-	"fmt"
 	"io"
 	"os"
-	"text/tabwriter"
-	"time"
+	"path/filepath"
+	"strings"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/internal/jobfile"
 	"github.com/weir/weir/internal/node"
+	"github.com/weir/weir/internal/web"
 )
 
-// inspecting gives a command --data, and makes it act on a job's state, running or stopped.
+const jobArgumentHelp = `JOB is a job file, or the name of a job on a node. A job file means the state that "weir run" keeps for it, unless
+--server is given, or there is no such state and a node runs in the data folder.`
+
+// inspecting makes a command act on a job's state, running or stopped, in a folder or on a node.
 func inspecting(command *cobra.Command, act func(w io.Writer, state node.Inspector, load node.LoadPlan, rest []string) error) *cobra.Command {
-	var data dataFlag
-	data.register(command)
+	var flags clientFlags
+	flags.register(command)
+	command.Long = command.Short + ".\n\n" + jobArgumentHelp
 	command.RunE = action(func(command *cobra.Command, args []string) error {
-		name, err := jobfile.Name(args[0], os.LookupEnv)
-		if err != nil {
-			return err
-		}
-		state, err := node.Inspect(data.dir(args[0], name))
+		state, err := flags.inspectArgument(command.Context(), args[0])
 		if err != nil {
 			return err
 		}
 		load := func() (*job.Plan, error) { return loadPlan(args[0], false) }
-		return cmp.Or(act(command.OutOrStdout(), state, load, args[1:]), state.Close())
+		return flags.explain(cmp.Or(act(command.OutOrStdout(), state, load, args[1:]), state.Close()))
 	})
 	return command
 }
 
+func (f *clientFlags) inspectArgument(ctx context.Context, argument string) (node.Inspector, error) {
+	if !isJobFile(argument) && (f.knowsNode() || f.tokenGiven()) {
+		return f.inspectOnNode(ctx, argument)
+	}
+	name, err := jobfile.Name(argument, os.LookupEnv)
+	if err != nil {
+		return nil, err
+	}
+	return f.inspect(ctx, argument, name)
+}
+
+// inspect opens the state of the job in a file.
+func (f *clientFlags) inspect(ctx context.Context, path, name string) (node.Inspector, error) {
+	dir := jobDir(f.data, path, name)
+	if _, err := os.Stat(dir); f.server != "" || err != nil && f.knowsNode() {
+		return f.inspectOnNode(ctx, name)
+	}
+	return node.Inspect(dir)
+}
+
+// isJobFile tells a job file, even a mistyped one, from a job's name.
+func isJobFile(argument string) bool {
+	info, err := os.Stat(argument)
+	extension := filepath.Ext(argument)
+	return err == nil && !info.IsDir() || strings.ContainsAny(argument, `/\`) || extension == ".yaml" || extension == ".yml"
+}
+
+func (f *clientFlags) inspectOnNode(ctx context.Context, name string) (node.Inspector, error) {
+	client, err := f.connect()
+	return jobOnNode{ctx, client, name}, err
+}
+
+// jobOnNode is a [node.Inspector]. The node has the job's plan, so no file is loaded.
+type jobOnNode struct {
+	ctx    context.Context
+	client *web.Client
+	name   string
+}
+
+func (j jobOnNode) Saved() (job.Saved, error) { return j.client.Saved(j.ctx, j.name) }
+
+func (j jobOnNode) Status(node.LoadPlan) (actors.Status, error) {
+	info, err := j.client.Job(j.ctx, j.name)
+	return info.Status, err
+}
+
+func (j jobOnNode) WriteRows(w io.Writer, _ node.LoadPlan, query actors.Query) error {
+	return j.client.WriteRows(j.ctx, w, j.name, query)
+}
+
+func (j jobOnNode) WriteLetters(w io.Writer, _ node.LoadPlan) error {
+	return j.client.WriteLetters(j.ctx, w, j.name)
+}
+
+func (j jobOnNode) WriteBackup(w io.Writer) error { return j.client.WriteBackup(j.ctx, w, j.name) }
+func (j jobOnNode) Close() error                  { return nil }
+
 func stateCommand() *cobra.Command {
-	command := &cobra.Command{Use: "state JOB.yaml [KEY...]", Short: "Print a job's current results as JSON lines", Args: jobFileFirst(true)}
+	command := &cobra.Command{Use: "state JOB [KEY...]", Short: "Print a job's current results as JSON lines", Args: jobFileFirst(true)}
 	step := command.Flags().String("step", "", "print the results of this `step`, not of the last")
 	return inspecting(command, func(w io.Writer, state node.Inspector, load node.LoadPlan, keys []string) error {
 		return state.WriteRows(w, load, actors.Query{Step: *step, Keys: keys})
@@ -46,14 +103,14 @@ func stateCommand() *cobra.Command {
 }
 
 func deadCommand() *cobra.Command {
-	command := &cobra.Command{Use: "dead JOB.yaml", Short: "Print a job's dead letters as JSON lines", Args: jobFileFirst(false)}
+	command := &cobra.Command{Use: "dead JOB", Short: "Print a job's dead letters as JSON lines", Args: jobFileFirst(false)}
 	return inspecting(command, func(w io.Writer, state node.Inspector, load node.LoadPlan, _ []string) error {
 		return state.WriteLetters(w, load)
 	})
 }
 
 func statusCommand() *cobra.Command {
-	command := &cobra.Command{Use: "status JOB.yaml", Short: "Show where a job's records have gone, and how its connections are doing", Args: jobFileFirst(false)}
+	command := &cobra.Command{Use: "status JOB", Short: "Show where a job's records have gone, and how its connections are doing", Args: jobFileFirst(false)}
 	asJSON := command.Flags().Bool("json", false, "print one JSON object")
 	return inspecting(command, func(w io.Writer, state node.Inspector, load node.LoadPlan, _ []string) error {
 		status, err := state.Status(load)
@@ -65,36 +122,4 @@ func statusCommand() *cobra.Command {
 		}
 		return printStatus(w, status)
 	})
-}
-
-func printStatus(w io.Writer, status actors.Status) error {
-	fmt.Fprintf(w, "%s is %s. Batches: %d. Dead letters: %d.\n", status.Name, status.State, status.Batch, status.DeadLetters)
-	if status.Paused != "" {
-		fmt.Fprintf(w, "Reading is paused: %s.\n", status.Paused)
-	}
-	for _, warning := range status.Warnings {
-		fmt.Fprintln(w, printable(warning))
-	}
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "\nSTEP\tIN\tFILTERED\tDEAD\tOUT\tNOTE")
-	for _, step := range status.Steps {
-		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%s\n", step.Step, step.In, step.Filtered, step.Dead, step.Out, printable(stepNote(step)))
-	}
-	return table.Flush()
-}
-
-func stepNote(step actors.StepStatus) string {
-	switch {
-	case !step.DownSince.IsZero():
-		return fmt.Sprintf("down for %s: %s", time.Since(step.DownSince).Round(time.Second), step.LastError)
-	case step.Outages > 0:
-		return fmt.Sprintf("up; outages: %d; the last: %s", step.Outages, step.LastError)
-	case step.Backlog > 0:
-		return humanize.IBytes(uint64(step.Backlog)) + " not yet durable"
-	case step.Keys > 0:
-		return humanize.Comma(step.Keys) + " entries"
-	case !step.Watermark.IsZero():
-		return "watermark " + step.Watermark.Format(time.RFC3339)
-	}
-	return ""
 }

@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/jobfile"
+	"github.com/weir/weir/internal/node"
+	"github.com/weir/weir/internal/web"
+	"github.com/weir/weir/plugin"
+)
+
+type submitFlags struct {
+	startFlags
+	wait, asJSON bool
+}
+
+func submitCommand() *cobra.Command {
+	var flags submitFlags
+	command := &cobra.Command{Use: "submit JOB.yaml", Short: "Start a job on a node, or update it", Args: jobFileFirst(false)}
+	flags.register(command)
+	command.Flags().BoolVar(&flags.wait, "wait", false, "show the job's output until it ends, and exit with its code")
+	command.Flags().BoolVar(&flags.asJSON, "json", false, "print the job's status as one JSON object")
+	command.MarkFlagsMutuallyExclusive("wait", "json")
+	return calling(command, func(ctx context.Context, client *web.Client, args []string) error {
+		began := time.Now()
+		info, err := flags.submit(ctx, client, args[0], command.ErrOrStderr())
+		switch {
+		case err != nil:
+			return err
+		case flags.wait:
+			return await(command, client, info, began)
+		case flags.asJSON:
+			return json.NewEncoder(command.OutOrStdout()).Encode(info)
+		}
+		fmt.Fprintf(command.ErrOrStderr(), "%s is submitted.\n", info.Name)
+		return nil
+	})
+}
+
+func (f *submitFlags) submit(ctx context.Context, client *web.Client, path string, notices io.Writer) (info node.JobInfo, err error) {
+	submission, err := readSubmission(path)
+	if err != nil {
+		return info, err
+	}
+	submission.Reset = f.reset
+	switch {
+	case f.once:
+		submission.Mode = "once"
+	case f.drain:
+		submission.Mode = "drain"
+	}
+	// Only a node's own "not now" is tried again: with no answer at all, the job may have been taken.
+	err = persist(ctx, notices, []error{web.ErrUnavailable}, func() (err error) {
+		if f.restore != "" && submission.Restore == "" {
+			if submission.Restore, err = upload(ctx, client, f.restore); err != nil {
+				return err
+			}
+		}
+		info, err = client.Submit(ctx, submission)
+		return err
+	})
+	return info, err
+}
+
+func upload(ctx context.Context, client *web.Client, name string) (string, error) {
+	backup, err := openBackup(name)
+	if err != nil {
+		return "", err
+	}
+	defer backup.Close()
+	return client.Upload(ctx, backup)
+}
+
+var (
+	commentLine       = regexp.MustCompile(`(?m)^\s*#.*`)
+	variableReference = regexp.MustCompile(`\$\$|\$\{?([A-Za-z_]\w*)`)
+)
+
+// readSubmission reads a job file and the variables that it uses. Whether the job is good is for the node to say,
+// since its binary may have steps that this one lacks.
+func readSubmission(path string) (node.Submission, error) {
+	source, err := readSource(path)
+	if err != nil {
+		return node.Submission{}, job.Problems{{File: path, Cause: "cannot read the job file: " + cmp.Or(errors.Unwrap(err), err).Error()}}
+	}
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return node.Submission{}, err
+	}
+	variables := map[string]string{}
+	record := func(name string) (string, bool) {
+		value, set := os.LookupEnv(name)
+		if set {
+			variables[name] = value
+		}
+		return value, set
+	}
+	spec, err := jobfile.Parse(path, source, dir, plugin.Default, record)
+	if spec == nil || !utf8.Valid(source) {
+		return node.Submission{}, cmp.Or[error](err, job.Problems{{File: path, Cause: "a job file is written in UTF-8"}})
+	}
+	if err != nil {
+		// The options of a step that is unknown here were not read, so the text has to say what they use.
+		for _, match := range variableReference.FindAllSubmatch(commentLine.ReplaceAll(source, nil), -1) {
+			record(string(match[1]))
+		}
+		record("HOME")
+	}
+	for name, value := range variables {
+		if !utf8.ValidString(value) {
+			return node.Submission{}, job.Problems{{File: path, Cause: "the variable " + name + " is not UTF-8, so it cannot be sent to a node"}}
+		}
+	}
+	return node.Submission{Source: string(source), File: path, Dir: dir, Variables: variables}, nil
+}
+
+func readSource(path string) ([]byte, error) {
+	const tooLarge = 1 << 20 // more than the parser takes
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, tooLarge))
+}

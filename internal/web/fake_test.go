@@ -1,0 +1,130 @@
+package web
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/node"
+)
+
+const testToken = "a-token-for-the-tests"
+
+// fake is a service that records its calls. Each fails with err, and a stream is whatever write writes.
+type fake struct {
+	err   error
+	write func(ctx context.Context, w io.Writer) error
+
+	mu    sync.Mutex
+	calls [][]any
+}
+
+func (f *fake) note(call ...any) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.calls = append(f.calls, call)
+	return f.err
+}
+
+// taken returns the calls since it was last asked.
+func (f *fake) taken() (calls [][]any) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	calls, f.calls = f.calls, nil
+	return calls
+}
+
+func (f *fake) stream(ctx context.Context, w io.Writer, call ...any) error {
+	if err := f.note(call...); err != nil || f.write == nil {
+		return err
+	}
+	return f.write(ctx, w)
+}
+
+func info(name string) node.JobInfo {
+	return node.JobInfo{Status: actors.Status{Name: name, State: "running", Batch: 7}, Mode: "follow", RunID: "last"}
+}
+
+func (f *fake) Healthy() error                               { return f.err }
+func (f *fake) Jobs(context.Context) ([]node.JobInfo, error) { return nil, f.note("jobs") }
+func (f *fake) Remove(_ context.Context, name string) error  { return f.note("remove", name) }
+
+func (f *fake) Nodes(context.Context) ([]node.Info, error) {
+	return []node.Info{{Name: "a", KeyGroups: 64}}, f.note("nodes")
+}
+
+func (f *fake) Submit(_ context.Context, s node.Submission) (node.JobInfo, error) {
+	return info("new"), f.note("submit", s)
+}
+
+func (f *fake) Job(_ context.Context, name string) (node.JobInfo, error) {
+	return info(name), f.note("job", name)
+}
+
+func (f *fake) Stop(_ context.Context, name string) (node.JobInfo, error) {
+	return info(name), f.note("stop", name)
+}
+
+func (f *fake) Saved(_ context.Context, name string) (job.Saved, error) {
+	return job.Saved{Numbered: 3}, f.note("saved", name)
+}
+
+func (f *fake) WriteOutput(ctx context.Context, w io.Writer, name, run string) error {
+	return f.stream(ctx, w, "output", name, run)
+}
+
+func (f *fake) WriteRows(ctx context.Context, w io.Writer, name string, query actors.Query) error {
+	return f.stream(ctx, w, "rows", name, query)
+}
+
+func (f *fake) WriteLetters(ctx context.Context, w io.Writer, name string) error {
+	return f.stream(ctx, w, "letters", name)
+}
+
+func (f *fake) WriteBackup(ctx context.Context, w io.Writer, name string) error {
+	return f.stream(ctx, w, "backup", name)
+}
+
+func (f *fake) Upload(_ context.Context, backup io.Reader) (string, error) {
+	data, err := io.ReadAll(backup)
+	if err != nil {
+		return "", err
+	}
+	return "upload-1", f.note("upload", string(data))
+}
+
+var silent = slog.New(slog.DiscardHandler)
+
+// serve returns a client of the service, whose server field is the address.
+func serve(t *testing.T, service node.Service) *Client {
+	t.Helper()
+	server := httptest.NewServer(Handler(service, testToken, silent))
+	t.Cleanup(server.Close)
+	return must(NewClient(server.URL, testToken, nil))
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// send makes a request with the token, unless headers, which come in pairs, replace it.
+func send(c *Client, method, path, body string, headers ...string) (*http.Response, string) {
+	request := must(http.NewRequest(method, c.server+path, strings.NewReader(body)))
+	request.Header.Set("Authorization", "Bearer "+testToken)
+	for i := 0; i < len(headers); i += 2 {
+		request.Header.Set(headers[i], headers[i+1])
+	}
+	response := must(c.http.Do(request))
+	defer response.Body.Close()
+	return response, string(must(io.ReadAll(response.Body)))
+}
