@@ -14,18 +14,23 @@ import (
 	"github.com/weir/weir/plugin"
 )
 
-// Cluster is what a job needs of the nodes that it is spread over.
-type Cluster interface {
+// Peers is what a job needs on each of the nodes that it is spread over.
+type Peers interface {
 	// Node is this node's name.
 	Node() string
-	// Place says where the job's actors run, or what stands in the way. The context that it returns ends with ctx, or
-	// when the answer has changed. Only the coordinator's node calls it, and Launch.
-	Place(ctx context.Context, plan *job.Plan) (Placement, context.Context, error)
-	// Launch has another node call [Worker.Serve].
-	Launch(ctx context.Context, node string, a Assignment) error
 	// Connect opens a generation's link to other nodes. It gives receive each message, whole and in order, or else calls
 	// broken: when one is lost, a node falls silent, or a node has closed the link for all.
 	Connect(name string, nodes []string, receive func(message []byte), broken func(error)) Link
+}
+
+// Leader is what [Config.Cluster] must also be on the coordinator's node.
+type Leader interface {
+	Peers
+	// Place says where the job's actors run, or what stands in the way. The context that it returns ends with ctx, or
+	// when the answer has changed.
+	Place(ctx context.Context, plan *job.Plan) (Placement, context.Context, error)
+	// Launch has another node call [Worker.Serve].
+	Launch(ctx context.Context, node string, a Assignment) error
 }
 
 // Link carries messages to other nodes.
@@ -88,7 +93,7 @@ func (j *Job) launch(ctx context.Context, g *generation) error {
 	failures := make([]error, len(nodes))
 	var launches sync.WaitGroup
 	for i, node := range nodes {
-		launches.Go(func() { failures[i] = j.config.Cluster.Launch(ctx, node, a) })
+		launches.Go(func() { failures[i] = j.config.Cluster.(Leader).Launch(ctx, node, a) })
 	}
 	launches.Wait()
 	return errors.Join(failures...)

@@ -46,7 +46,7 @@ type Config struct {
 	Now func() time.Time
 
 	// Cluster is nil for a job that runs in this process alone.
-	Cluster Cluster
+	Cluster Peers
 	// RunID, if set, is the same when one run is started again on another node, so that it resets nothing twice and its
 	// counts go on.
 	RunID string
@@ -255,7 +255,7 @@ func (j *Job) place(ctx context.Context) (Placement, context.Context, error) {
 		return Placement{Slots: make([]string, j.config.Cores)}, ctx, nil
 	}
 	for {
-		placement, outdated, obstacle := j.config.Cluster.Place(ctx, j.config.Plan)
+		placement, outdated, obstacle := j.config.Cluster.(Leader).Place(ctx, j.config.Plan)
 		if obstacle == nil {
 			return placement, outdated, nil
 		}

@@ -136,6 +136,10 @@ func (r *receiver) take(result readResult) error {
 	case wasFailing:
 		r.g.job.board.setHealth(r.plan.Step, nil)
 	}
+	// A node that is leaving waits for what it has spooled to be committed, and a batch may be long.
+	if s := r.g.job.spool(r.plan); s != nil && s.listening.Err() != nil && r.epoch != nil && (len(r.moved) > 0 || err == nil) {
+		defer r.g.send(coordinatorAddress, cut{r.epoch.Number})
+	}
 	if r.ended {
 		r.g.send(coordinatorAddress, inputEnded{r.plan.Index})
 	}

@@ -71,6 +71,9 @@ func (s *Snapshot) WriteLetters(w io.Writer, zone *time.Location) error {
 	return nil
 }
 
+// ErrNoResults means that a query names no reducer.
+var ErrNoResults = errors.New("no step that keeps results")
+
 // Query picks rows of a job's state.
 type Query struct {
 	// Step is the handle of a reducer. By default, those that feed no other are meant.
@@ -94,9 +97,9 @@ func (s *Snapshot) WriteRows(w io.Writer, plan *job.Plan, query Query) error {
 	}
 	switch {
 	case len(handles) == 0:
-		return errors.New("the job has no step that keeps results")
+		return fmt.Errorf("the job has %w", ErrNoResults)
 	case len(chosen) == 0:
-		return fmt.Errorf("no step that keeps results is called %q%s", query.Step, plugin.Suggest(query.Step, handles))
+		return fmt.Errorf("%w is called %q%s", ErrNoResults, query.Step, plugin.Suggest(query.Step, handles))
 	}
 	for _, r := range chosen {
 		printer := &rowPrinter{w: w, zone: plan.Zone, by: r.Output.By, keys: query.Keys}

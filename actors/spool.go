@@ -242,6 +242,8 @@ type spoolReader struct {
 	*spool
 	at     persistence.SpoolPosition
 	buffer []byte
+	// sawStop says that a wait has ended since the receiver stopped listening.
+	sawStop bool
 }
 
 func (r *spoolReader) Read(_ context.Context, chunk *plugin.Chunk) error {
@@ -282,7 +284,11 @@ func (r *spoolReader) Wait(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(r.ended, cancel)()
+	if !r.sawStop {
+		defer context.AfterFunc(r.listening, cancel)()
+	}
 	r.log.Wait(ctx, r.at)
+	r.sawStop = r.listening.Err() != nil
 }
 
 func (r *spoolReader) Close() error { return nil }

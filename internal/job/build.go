@@ -371,3 +371,18 @@ func (b *builder) reducer(f flow, step plugin.Step, options plugin.Reducer, bran
 	}
 	return out
 }
+
+// PlanLoaded plans what a loader returned, and reports its problems and the plan's together.
+func PlanLoaded(spec *Spec, loadErr error, registry *plugin.Registry, once bool) (*Plan, error) {
+	if spec == nil {
+		return nil, loadErr
+	}
+	plan, planErr := NewPlan(spec, registry, once)
+	var inFile, inPlan Problems
+	errors.As(loadErr, &inFile)
+	errors.As(planErr, &inPlan)
+	if problems := slices.Concat(inFile, inPlan); len(problems) > 0 {
+		return nil, problems
+	}
+	return plan, nil
+}

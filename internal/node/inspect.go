@@ -53,13 +53,16 @@ func (s *stopped) WriteRows(w io.Writer, load LoadPlan, query actors.Query) erro
 	return s.snapshot.WriteRows(w, plan, query)
 }
 
-// WriteLetters needs only the job's zone, so it works with a job file that is being mended.
 func (s *stopped) WriteLetters(w io.Writer, load LoadPlan) error {
-	zone := time.UTC
+	return s.snapshot.WriteLetters(w, zoneOf(load))
+}
+
+// zoneOf falls back on UTC, so that dead letters can be read while the job file is being mended.
+func zoneOf(load LoadPlan) *time.Location {
 	if plan, err := load(); err == nil {
-		zone = plan.Zone
+		return plan.Zone
 	}
-	return s.snapshot.WriteLetters(w, zone)
+	return time.UTC
 }
 
 func (s *stopped) WriteBackup(w io.Writer) error { return s.snapshot.WriteBackup(w) }

@@ -1,0 +1,224 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/weir/weir/persistence"
+)
+
+// Two streams hold everything, each with one message to a subject. Control is always read from its leader. Data is
+// never changed, so any copy of it will do.
+const (
+	controlStream = "WEIR_CONTROL"
+	dataStream    = "WEIR_DATA"
+
+	recordSubject = "weir.record." // KEY
+	headSubject   = "weir.head."   // STATE
+	pieceSubject  = "weir.piece."  // STATE.NAME.PART
+	outputSubject = "weir.output." // STATE.ID
+	// These are not stored.
+	nodeSubject  = "weir.node." // INCARNATION.METHOD
+	nudgeSubject = "weir.nudge"
+)
+
+// Cluster is one node's connection to the others.
+type Cluster struct {
+	options  Options
+	embedded *server.Server // nil if NATS is elsewhere
+	conn     *nats.Conn
+	js       jetstream.JetStream
+	// leaders reads from a stream's leader even where the stream allows any copy to answer.
+	leaders nats.JetStreamContext
+	// control and data are set before ready is closed.
+	control, data jetstream.Stream
+	ready         chan struct{}
+	// incarnation tells this process from any other that has had its name.
+	incarnation string
+
+	roll    *roll
+	links   sync.Map // name to *link
+	sweeper sweeper
+	// beaten is when a heartbeat last got through, and readAt when the view was last current, in Unix nanoseconds.
+	beaten, readAt atomic.Int64
+
+	ctx     context.Context
+	end     context.CancelCauseFunc
+	workers sync.WaitGroup
+}
+
+// Join connects to NATS, starting it if it is embedded, and goes on to find the cluster in the background.
+func Join(options Options, self Member) (*Cluster, error) {
+	c := &Cluster{options: options, incarnation: rand.Text(), ready: make(chan struct{})}
+	self.Name, self.Incarnation = options.Name, c.incarnation
+	c.roll = newRoll(self)
+	c.ctx, c.end = context.WithCancelCause(context.Background())
+	if err := c.connect(); err != nil {
+		c.Close()
+		return nil, err
+	}
+	c.workers.Go(func() {
+		if c.openStreams() {
+			c.workers.Go(c.sweep)
+			c.keepRoll()
+		}
+	})
+	return c, nil
+}
+
+func (c *Cluster) connect() (err error) {
+	if c.options.URL == "" {
+		if c.embedded, err = c.options.startServer(); err != nil {
+			return err
+		}
+	}
+	if c.conn, err = c.options.connect(c.embedded, c.end); err != nil {
+		return err
+	}
+	if c.js, err = jetstream.New(c.conn); err != nil {
+		return err
+	}
+	if c.leaders, err = c.conn.JetStream(); err != nil {
+		return err
+	}
+	if _, err = c.conn.Subscribe(nudgeSubject, func(*nats.Msg) { c.roll.nudge() }); err != nil {
+		return err
+	}
+	// Its subscription is as old as the node, so every server knows of it before the first message.
+	links, err := c.conn.Subscribe(nodeSubject+c.incarnation+".link", c.receive)
+	if err != nil {
+		return err
+	}
+	return links.SetPendingLimits(-1, -1)
+}
+
+// openStreams reports whether it has found or made the streams before the node's end.
+func (c *Cluster) openStreams() bool {
+	began, warned := time.Now(), false
+	for ; c.ctx.Err() == nil; sleep(c.ctx, 200*time.Millisecond) {
+		var err error
+		if c.control, err = c.openStream(controlStream, false, recordSubject, headSubject); err == nil {
+			c.data, err = c.openStream(dataStream, true, pieceSubject, outputSubject)
+		}
+		if err == nil {
+			return true
+		}
+		if !warned && time.Since(began) > 10*time.Second {
+			warned = true
+			c.options.Log.Warn("still waiting for JetStream; it must be enabled, and a new cluster needs all its peers to start", "error", err)
+		}
+	}
+	return false
+}
+
+func (c *Cluster) openStream(name string, direct bool, prefixes ...string) (jetstream.Stream, error) {
+	ctx, cancel := context.WithTimeout(c.ctx, 2*time.Second)
+	defer cancel()
+	stream, err := c.js.Stream(ctx, name)
+	if !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return stream, err
+	}
+	config := jetstream.StreamConfig{Name: name, MaxMsgsPerSubject: 1, AllowDirect: direct, Replicas: c.options.Replicas}
+	for _, prefix := range prefixes {
+		config.Subjects = append(config.Subjects, prefix+">")
+	}
+	if config.Replicas == 0 && c.conn.ConnectedClusterName() != "" {
+		config.Replicas = 3
+	}
+	return c.js.CreateStream(ctx, config)
+}
+
+// Done is closed when the node cannot go on, or has left. Err then says why, or is nil.
+func (c *Cluster) Done() <-chan struct{} { return c.ctx.Done() }
+
+// Err returns the reason why the node cannot go on.
+func (c *Cluster) Err() error {
+	if err := context.Cause(c.ctx); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
+}
+
+// Healthy returns nil if JetStream has lately taken this node's heartbeat.
+func (c *Cluster) Healthy() error {
+	if time.Since(time.Unix(0, c.beaten.Load())) > leaseBeats*beatEvery {
+		return fmt.Errorf("%w: this node is not in touch with JetStream, which needs a majority of its servers", persistence.ErrUnavailable)
+	}
+	return nil
+}
+
+// StepDown has the embedded server hand on the streams that it leads, so that its leaving needs no election.
+func (c *Cluster) StepDown() {
+	if c.embedded != nil && c.embedded.JetStreamIsClustered() {
+		for _, stream := range []string{controlStream, dataStream} {
+			if c.embedded.JetStreamIsStreamLeader(server.DEFAULT_GLOBAL_ACCOUNT, stream) {
+				_ = c.embedded.JetStreamStepdownStream(server.DEFAULT_GLOBAL_ACCOUNT, stream)
+			}
+		}
+	}
+}
+
+// Close leaves the cluster.
+func (c *Cluster) Close() {
+	c.end(nil)
+	c.workers.Wait()
+	if c.conn != nil {
+		c.conn.Close()
+	}
+	if c.embedded != nil {
+		c.embedded.Shutdown()
+		c.embedded.WaitForShutdown()
+	}
+}
+
+// An election takes JetStream up to about ten seconds.
+const outagePatience = 20 * time.Second
+
+// insist repeats a call that may be repeated, while JetStream does not answer. The first tries are short, since a
+// request to a leader that has just gone is never answered. An error from settled ends it.
+func (c *Cluster) insist(ctx context.Context, call func(ctx context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, outagePatience)
+	defer cancel()
+	defer context.AfterFunc(c.ctx, cancel)()
+	err := errors.New("it has not been reached yet")
+	select {
+	case <-c.ready:
+	case <-ctx.Done():
+	}
+	for limit := 750 * time.Millisecond; ctx.Err() == nil; sleep(ctx, 50*time.Millisecond) {
+		try, cancel := context.WithTimeout(ctx, limit)
+		err = call(try)
+		if try.Err() != nil {
+			limit = min(limit*3/2, 3*time.Second)
+		}
+		cancel()
+		var final settled
+		if err == nil || errors.As(err, &final) {
+			return final.error
+		}
+	}
+	return fmt.Errorf("%w: %w", persistence.ErrUnavailable, cmp.Or(err, ctx.Err()))
+}
+
+// settled wraps an answer that asking again would not change.
+type settled struct{ error }
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
+
+// partBytes is how much of something larger goes into one message.
+func (c *Cluster) partBytes() int { return int(min(cmp.Or(c.conn.MaxPayload(), 1<<20), 1<<20)) - 2<<10 }

@@ -1,0 +1,272 @@
+package cluster
+
+import (
+	"context"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// A node holds its lease by writing its record at every beat. Another counts it dead once it has itself written so many
+// beats in a row without seeing that record change, so time in which JetStream does not answer counts against nobody.
+const (
+	beatEvery  = 400 * time.Millisecond
+	leaseBeats = 10
+
+	memberKeys = "node."
+)
+
+// Member is a node as it describes itself.
+type Member struct {
+	Name        string `json:"name"`
+	Incarnation string `json:"incarnation"`
+	// Folder names its data folder, which only one process can have open.
+	Folder string `json:"folder"`
+	Cores  int    `json:"cores"`
+	// Leaving says that it takes no work and is giving up what it has.
+	Leaving bool `json:"leaving,omitempty"`
+	// Reading names the states whose pieces must not be deleted for now.
+	Reading []string `json:"reading,omitempty"`
+}
+
+// View is what a node knows of its cluster at one time. It is never changed.
+type View struct {
+	// Members has the live nodes by name. It is empty until this node has joined.
+	Members map[string]Member
+	// Records has every record but the nodes' own, by key.
+	Records map[string]Record
+	// Outdated is closed when there is a later view.
+	Outdated chan struct{}
+}
+
+// KeyPart spells a name so that it can be one token of a key.
+func KeyPart(name string) string { return hex.EncodeToString([]byte(name)) }
+
+// roll follows the records.
+type roll struct {
+	nudged chan struct{}
+
+	mu   sync.Mutex
+	self Member
+	view View
+
+	// These belong to keepRoll.
+	sequence uint64 // read up to here
+	leases   map[string]*lease
+}
+
+type lease struct {
+	Member
+	missed int
+	at     time.Time // by JetStream's clock
+}
+
+func newRoll(self Member) *roll {
+	return &roll{self: self, nudged: make(chan struct{}, 1), leases: map[string]*lease{}, view: View{Outdated: make(chan struct{})}}
+}
+
+func (r *roll) nudge() {
+	select {
+	case r.nudged <- struct{}{}:
+	default:
+	}
+}
+
+// View returns what this node knows now.
+func (c *Cluster) View() View {
+	c.roll.mu.Lock()
+	defer c.roll.mu.Unlock()
+	return c.roll.view
+}
+
+// CatchUp returns once the view holds every write that came before the call.
+func (c *Cluster) CatchUp(ctx context.Context) error {
+	called := time.Now().UnixNano()
+	return c.insist(ctx, func(context.Context) error {
+		if c.readAt.Load() > called {
+			return nil
+		}
+		c.roll.nudge()
+		return errors.New("the records cannot be read")
+	})
+}
+
+// Self returns this node's record.
+func (c *Cluster) Self() Member {
+	c.roll.mu.Lock()
+	defer c.roll.mu.Unlock()
+	return c.roll.self
+}
+
+// Describe changes this node's record, which the others then soon see. edit must not change slices in place.
+func (c *Cluster) Describe(edit func(self *Member)) {
+	c.roll.mu.Lock()
+	defer c.roll.mu.Unlock()
+	edit(&c.roll.self)
+	c.roll.nudge()
+}
+
+// replaceView is called with the lock held.
+func (r *roll) replaceView(members map[string]Member, records map[string]Record) {
+	close(r.view.Outdated)
+	r.view = View{members, records, make(chan struct{})}
+}
+
+func (r *roll) learn(key string, record Record) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if record.Revision > r.view.Records[key].Revision {
+		records := map[string]Record{}
+		maps.Copy(records, r.view.Records)
+		records[key] = record
+		r.replaceView(r.view.Members, records)
+	}
+}
+
+// keepRoll beats and reads until the node's end, and then gives up its lease.
+func (c *Cluster) keepRoll() {
+	subject := recordSubject + memberKeys + KeyPart(c.options.Name)
+	revision, err := c.claimName(subject)
+	if err != nil {
+		c.end(err)
+		return
+	}
+	var written Member
+	for due, joined, healthy := (time.Time{}), false, true; c.ctx.Err() == nil; {
+		ctx, cancel := context.WithTimeout(c.ctx, 3*beatEvery)
+		self, beat := c.Self(), !time.Now().Before(due)
+		if edited := !reflect.DeepEqual(self, written); beat || edited {
+			due = time.Now().Add(beatEvery)
+			if revision, err = c.beat(ctx, subject, self, revision); err == nil && edited {
+				written = self
+				_ = c.conn.Publish(nudgeSubject, nil)
+			}
+		}
+		cancel()
+		if err == nil {
+			err = c.readChanges(beat, !joined)
+		}
+		if err == nil && beat {
+			c.beaten.Store(time.Now().UnixNano())
+			if !joined {
+				joined = true
+				close(c.ready)
+			}
+		}
+		if now := c.Healthy() == nil; joined && now != healthy && c.ctx.Err() == nil {
+			healthy = now
+			c.options.Log.Warn(map[bool]string{true: "in touch with JetStream again", false: "out of touch with JetStream"}[now])
+		}
+		select {
+		case <-time.After(time.Until(due)):
+		case <-c.roll.nudged:
+		case <-c.ctx.Done():
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	if current, err := c.readOnce(ctx, subject); err == nil && memberOf(current.Value).Incarnation == c.incarnation {
+		_, _ = c.writeOnce(ctx, subject, nil, current.Revision) // failing that, the lease runs out
+		_ = c.conn.Publish(nudgeSubject, nil)
+	}
+}
+
+func memberOf(value []byte) (m Member) {
+	_ = json.Unmarshal(value, &m) // a deleted record gives no name
+	return m
+}
+
+// claimName waits to see whether another node with this name is alive, and returns the revision to write over.
+func (c *Cluster) claimName(subject string) (uint64, error) {
+	var first Record
+	for quiet := 0; c.ctx.Err() == nil; sleep(c.ctx, beatEvery) {
+		ctx, cancel := context.WithTimeout(c.ctx, 3*beatEvery)
+		current, err := c.readOnce(ctx, subject)
+		cancel()
+		switch {
+		case err != nil:
+			continue
+		case len(current.Value) == 0 || memberOf(current.Value).Folder == c.Self().Folder || quiet == leaseBeats/2:
+			return current.Revision, nil
+		case quiet > 0 && current.Revision != first.Revision:
+			return 0, fmt.Errorf("%w: another node is already called %q; give this one another --name", ErrOptions, c.options.Name)
+		}
+		first, quiet = current, quiet+1
+	}
+	return 0, c.ctx.Err()
+}
+
+func (c *Cluster) beat(ctx context.Context, subject string, self Member, revision uint64) (uint64, error) {
+	value, _ := json.Marshal(self)
+	written, err := c.writeOnce(ctx, subject, value, revision)
+	if err == nil {
+		return written, nil
+	}
+	if errors.As(err, new(settled)) {
+		current, readErr := c.readOnce(ctx, subject)
+		switch other := memberOf(current.Value); {
+		case readErr != nil:
+		case other.Name != "" && other.Folder != self.Folder && c.beaten.Load() != 0:
+			c.end(fmt.Errorf("another node has taken the name %q while this one was out of touch", self.Name))
+		default:
+			revision = current.Revision
+		}
+	}
+	return revision, err
+}
+
+// readChanges brings the view up to date. It asks the stream's leader for one record after another, which needs no
+// consumer, and so nothing but that leader.
+func (c *Cluster) readChanges(beat, joining bool) error {
+	r := c.roll
+	heard, began := map[string]bool{}, time.Now().UnixNano()
+	for {
+		ctx, cancel := context.WithTimeout(c.ctx, 3*beatEvery)
+		message, err := c.control.GetMsg(ctx, r.sequence+1, jetstream.WithGetMsgSubject(recordSubject+">"))
+		cancel()
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			break
+		}
+		if err != nil {
+			return err
+		}
+		r.sequence = message.Sequence
+		if key := strings.TrimPrefix(message.Subject, recordSubject); strings.HasPrefix(key, memberKeys) {
+			r.leases[key], heard[key] = &lease{Member: memberOf(message.Data), at: message.Time}, true
+		} else {
+			r.learn(key, Record{message.Data, message.Sequence})
+		}
+	}
+	members, own := map[string]Member{}, r.leases[memberKeys+KeyPart(c.options.Name)]
+	for key, l := range r.leases {
+		switch {
+		case joining && own != nil:
+			l.missed = int(own.at.Sub(l.at) / beatEvery)
+		case beat && !heard[key]:
+			l.missed++
+		}
+		if l.Name != "" && l.missed < leaseBeats {
+			members[l.Name] = l.Member
+		}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !reflect.DeepEqual(members, r.view.Members) {
+		names := slices.Sorted(maps.Keys(members))
+		if !slices.Equal(names, slices.Sorted(maps.Keys(r.view.Members))) {
+			c.options.Log.Info("nodes", "live", strings.Join(names, ","))
+		}
+		r.replaceView(members, r.view.Records)
+	}
+	c.readAt.Store(began)
+	return nil
+}

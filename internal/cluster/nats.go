@@ -1,0 +1,246 @@
+// Package cluster is what nodes share over NATS: who is alive, a few records that change by compare-and-set, messages
+// between actors, and each job's store. All agreement comes from JetStream. It carries no promise to other modules.
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"crypto/tls"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+)
+
+// Options say how to reach NATS. With none of Listen, Peers and URL, it is embedded and has no port at all.
+type Options struct {
+	Name string
+	// Dir holds the embedded server's store.
+	Dir string
+	// Listen is where the embedded server takes clients, and Advertise where others reach that, if it differs.
+	Listen, Advertise string
+	// Peers are the Listen addresses of the nodes that the embedded server replicates with.
+	Peers []string
+	// URL names another node or a server of the user's, in place of the embedded one, and Creds a file to log in with.
+	URL, Creds string
+	// Replicas is the number of copies of what is stored; by default 3 on replicated NATS.
+	Replicas               int
+	TLSCert, TLSKey, TLSCA string
+	// Token is the cluster's secret, from which those for NATS are derived.
+	Token string
+	Log   *slog.Logger
+}
+
+// ErrOptions marks options that cannot work.
+var ErrOptions = errors.New("bad options")
+
+// routeOffset takes a client port to its route port, as in NATS's own 4222 and 6222.
+const routeOffset = 2000
+
+// secret derives one use's secret, so that knowing it gives away no other.
+func (o Options) secret(use string) string {
+	mac := hmac.New(sha256.New, []byte(o.Token))
+	mac.Write([]byte(use))
+	return hex.EncodeToString(mac.Sum(nil))
+}
+
+// splitAddress reads host:port, in which a missing host is loopback.
+func splitAddress(address string) (host string, port int, err error) {
+	address = strings.TrimPrefix(address, "nats://")
+	if !strings.Contains(address, ":") {
+		address = ":" + address
+	}
+	host, portText, err := net.SplitHostPort(address)
+	if err == nil {
+		port, err = strconv.Atoi(portText)
+	}
+	if err != nil || port < 1 || port > 65535-routeOffset {
+		return "", 0, fmt.Errorf("%w: %q is not host:port with a port up to %d", ErrOptions, address, 65535-routeOffset)
+	}
+	return cmp.Or(host, "127.0.0.1"), port, nil
+}
+
+func routeAddress(address string) (string, error) {
+	host, port, err := splitAddress(address)
+	return net.JoinHostPort(host, strconv.Itoa(port+routeOffset)), err
+}
+
+// claimStore refuses a store that was written in the other mode. NATS would take its streams for orphans, and delete them.
+func (o Options) claimStore() error {
+	mode, file := "alone", filepath.Join(o.Dir, "mode")
+	if len(o.Peers) > 0 {
+		mode = "with --peers"
+	}
+	switch before, err := os.ReadFile(file); {
+	case errors.Is(err, os.ErrNotExist):
+		return os.WriteFile(file, []byte(mode), 0o600)
+	case err == nil && string(before) != mode:
+		return fmt.Errorf("%w: this data folder was made by a node that ran %s, and would be lost if opened otherwise; start it as "+
+			"before, save each job with `weir backup`, and submit them with --restore to nodes with new data folders", ErrOptions, before)
+	default:
+		return err
+	}
+}
+
+func (o Options) serverOptions() (*server.Options, error) {
+	settings := &server.Options{
+		ServerName: o.Name, NoSigs: true, DontListen: o.Listen == "", Authorization: o.secret("nats client"),
+		JetStream: true, StoreDir: o.Dir, DisableJetStreamBanner: true,
+		// By default JetStream syncs every two minutes, and gives space back only then.
+		SyncAlways: true, SyncInterval: 10 * time.Second,
+	}
+	var err error
+	if o.Listen == "" {
+		if len(o.Peers) > 0 {
+			err = fmt.Errorf("%w: --peers needs --listen, the address at which the peers reach this node", ErrOptions)
+		}
+		return settings, err
+	}
+	if settings.Host, settings.Port, err = splitAddress(o.Listen); err != nil {
+		return nil, err
+	}
+	settings.ClientAdvertise = o.Advertise
+	if o.TLSCert != "" {
+		if settings.TLSConfig, err = server.GenTLSConfig(&server.TLSConfigOpts{CertFile: o.TLSCert, KeyFile: o.TLSKey, CaFile: o.TLSCA}); err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrOptions, err)
+		}
+		settings.TLSConfig.RootCAs, settings.TLSTimeout = settings.TLSConfig.ClientCAs, 5
+	}
+	if len(o.Peers) == 0 {
+		return settings, nil
+	}
+	routes := &settings.Cluster
+	*routes = server.ClusterOpts{
+		Name: "weir", Host: settings.Host, Port: settings.Port + routeOffset, Username: "weir", Password: o.secret("nats route"),
+		// A route to a node that has been cut off is given up in seconds, and made again when it is back.
+		PingInterval: 2 * time.Second, MaxPingsOut: 3, ConnectRetries: 10,
+	}
+	if settings.TLSConfig != nil {
+		routes.TLSConfig, routes.TLSTimeout = settings.TLSConfig.Clone(), 5
+		routes.TLSConfig.ClientAuth = tls.NoClientCert
+	}
+	if o.Advertise != "" {
+		if routes.Advertise, err = routeAddress(o.Advertise); err != nil {
+			return nil, err
+		}
+	}
+	for _, peer := range o.Peers {
+		address, err := routeAddress(peer)
+		if err != nil {
+			return nil, err
+		}
+		settings.Routes = append(settings.Routes, &url.URL{Scheme: "nats-route", Host: address, User: url.UserPassword(routes.Username, routes.Password)})
+	}
+	return settings, nil
+}
+
+func (o Options) startServer() (*server.Server, error) {
+	settings, err := o.serverOptions()
+	if err == nil {
+		err = os.MkdirAll(o.Dir, 0o700)
+	}
+	if err == nil {
+		err = o.claimStore()
+	}
+	if err != nil {
+		return nil, err
+	}
+	embedded, err := server.NewServer(settings)
+	if err != nil {
+		return nil, err
+	}
+	log := &serverLog{o.Log.With("from", "nats"), make(chan string, 1)}
+	embedded.SetLoggerV2(log, false, false, false)
+	embedded.Start()
+	for !embedded.ReadyForConnections(100 * time.Millisecond) {
+		select {
+		case cause := <-log.fatal:
+			embedded.Shutdown()
+			return nil, fmt.Errorf("cannot start NATS: %s", cause)
+		default:
+		}
+	}
+	return embedded, nil
+}
+
+// serverLog keeps the embedded server's chatter at debug level; the node reports what matters in its own words.
+type serverLog struct {
+	log   *slog.Logger
+	fatal chan string
+}
+
+func (l *serverLog) Noticef(format string, args ...any) { l.log.Debug(fmt.Sprintf(format, args...)) }
+func (l *serverLog) Warnf(format string, args ...any)   { l.Noticef(format, args...) }
+func (l *serverLog) Debugf(string, ...any)              {}
+func (l *serverLog) Tracef(string, ...any)              {}
+
+func (l *serverLog) Errorf(format string, args ...any) {
+	text, level := fmt.Sprintf(format, args...), slog.LevelWarn
+	if strings.Contains(text, "connect to route") {
+		level = slog.LevelDebug
+	}
+	l.log.Log(context.Background(), level, text)
+}
+
+func (l *serverLog) Fatalf(format string, args ...any) {
+	l.log.Error(fmt.Sprintf(format, args...))
+	select {
+	case l.fatal <- fmt.Sprintf(format, args...):
+	default:
+	}
+}
+
+// connect tries for ever, unless the server refuses this node: closed is then given the reason.
+func (o Options) connect(embedded *server.Server, closed func(error)) (*nats.Conn, error) {
+	settings := []nats.Option{
+		nats.Name("weir " + o.Name), nats.MaxReconnects(-1), nats.ReconnectWait(250 * time.Millisecond), nats.RetryOnFailedConnect(true),
+		nats.ReconnectJitter(100*time.Millisecond, 100*time.Millisecond), nats.PingInterval(time.Second), nats.MaxPingsOutstanding(4),
+		// What cannot be sent now must fail now, and not arrive in some later generation.
+		nats.ReconnectBufSize(-1),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { o.Log.Warn("trouble with NATS", "error", err) }),
+		nats.ClosedHandler(func(conn *nats.Conn) {
+			if err := conn.LastError(); err != nil {
+				closed(fmt.Errorf("NATS has turned this node away (does it have the cluster's WEIR_TOKEN, or the server's credentials?): %w", err))
+			}
+		}),
+	}
+	switch {
+	case o.Creds != "":
+		settings = append(settings, nats.UserCredentials(o.Creds))
+	case !strings.Contains(o.URL, "@"):
+		settings = append(settings, nats.Token(o.secret("nats client")))
+	}
+	if embedded != nil {
+		return nats.Connect("", append(settings, nats.InProcessServer(embedded), nats.IgnoreDiscoveredServers(), nats.PingInterval(time.Minute))...)
+	}
+	if o.TLSCA != "" {
+		settings = append(settings, nats.RootCAs(o.TLSCA))
+	}
+	if o.TLSCert != "" && (o.TLSCA != "" || strings.HasPrefix(o.URL, "tls://")) {
+		settings = append(settings, nats.ClientCert(o.TLSCert, o.TLSKey))
+	}
+	var lastTrouble string
+	settings = append(settings, nats.ReconnectErrHandler(func(_ *nats.Conn, err error) {
+		if err.Error() != lastTrouble {
+			lastTrouble = err.Error()
+			o.Log.Warn("cannot reach NATS, and trying again", "error", err)
+		}
+	}))
+	conn, err := nats.Connect(o.URL, settings...)
+	if malformed := new(url.Error); errors.As(err, &malformed) {
+		return nil, fmt.Errorf("%w: --nats is not a URL such as nats://host:4222", ErrOptions) // the error would repeat its password
+	}
+	return conn, err
+}

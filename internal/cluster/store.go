@@ -1,0 +1,239 @@
+package cluster
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/weir/weir/persistence"
+)
+
+// Store implements [persistence.Store] in JetStream. A piece is durable when Put returns, whichever node put it, and the
+// head changes by compare-and-set. A piece is cut into parts that fit a message, each behind the number of parts.
+type Store struct {
+	cluster *Cluster
+	state   string
+	// confirm, if set, is called after the head is read, and fails if this node no longer owns the job. So a node that
+	// has lost it cannot commit on top of its successor.
+	confirm func() error
+	ctx     context.Context
+	close   context.CancelFunc
+
+	mu   sync.Mutex
+	head Record
+}
+
+// Store returns the store of the state with this id, which is one token of a subject. Closing it ends its calls.
+func (c *Cluster) Store(ctx context.Context, state string, confirm func() error) *Store {
+	s := &Store{cluster: c, state: state, confirm: confirm}
+	s.ctx, s.close = context.WithCancel(ctx)
+	return s
+}
+
+// Head implements [persistence.Store].
+func (s *Store) Head() (string, error) {
+	head, err := s.cluster.read(s.ctx, headSubject+s.state)
+	if err == nil && s.confirm != nil {
+		err = s.confirm()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.head = head
+	return string(head.Value), err
+}
+
+// Commit implements [persistence.Store].
+func (s *Store) Commit(previous, head string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if string(s.head.Value) != previous {
+		return persistence.ErrFenced
+	}
+	revision, err := s.cluster.write(s.ctx, headSubject+s.state, []byte(head), s.head.Revision)
+	switch {
+	case errors.Is(err, ErrChanged):
+		return persistence.ErrFenced
+	case err == nil:
+		s.head = Record{[]byte(head), revision}
+	}
+	return err
+}
+
+func (s *Store) pieces() string { return pieceSubject + s.state + "." }
+
+// Put implements [persistence.Store].
+func (s *Store) Put(name string, data []byte) error {
+	parts := slices.Collect(slices.Chunk(data, s.cluster.partBytes()))
+	var message []byte
+	for i, part := range parts {
+		message = append(binary.AppendUvarint(message[:0], uint64(len(parts))), part...)
+		if err := s.cluster.putData(s.ctx, s.pieces()+name+"."+strconv.Itoa(i), message); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) putData(ctx context.Context, subject string, data []byte) error {
+	return c.insist(ctx, func(ctx context.Context) error {
+		_, err := c.js.Publish(ctx, subject, data, jetstream.WithRetryAttempts(0))
+		return err
+	})
+}
+
+// Get implements [persistence.Store].
+func (s *Store) Get(name string, buffer []byte) ([]byte, error) {
+	buffer = buffer[:0]
+	for i, parts := uint64(0), uint64(1); i < parts; i++ {
+		part, err := s.getPart(s.pieces() + name + "." + strconv.FormatUint(i, 10))
+		if err != nil {
+			return nil, fmt.Errorf("piece %s: %w", name, err)
+		}
+		var width int
+		if parts, width = binary.Uvarint(part); width <= 0 {
+			return nil, persistence.ErrDamaged
+		}
+		buffer = append(buffer, part[width:]...)
+	}
+	return buffer, nil
+}
+
+func (s *Store) getPart(subject string) (data []byte, err error) {
+	// A copy may be behind, and for a moment so may a new leader.
+	const mostMisses = 40
+	misses, c := 0, s.cluster
+	err = c.insist(s.ctx, func(ctx context.Context) error {
+		if misses == 0 {
+			message, err := c.data.GetLastMsgForSubject(ctx, subject)
+			if err == nil {
+				data = message.Data
+				return nil
+			}
+			if misses++; ctx.Err() != nil {
+				return err
+			}
+		}
+		message, err := c.leaders.GetLastMsg(dataStream, subject, nats.Context(ctx))
+		if err == nil {
+			data = message.Data
+		} else if errors.Is(err, nats.ErrMsgNotFound) {
+			if misses++; misses > mostMisses {
+				return settled{fmt.Errorf("%w: it is missing", persistence.ErrDamaged)}
+			}
+		}
+		return err
+	})
+	return data, err
+}
+
+// List implements [persistence.Store].
+func (s *Store) List() (names []string, err error) {
+	err = s.cluster.insist(s.ctx, func(ctx context.Context) error {
+		// A handle of its own, since asking for its state changes a handle.
+		stream, err := s.cluster.js.Stream(ctx, dataStream)
+		if err != nil {
+			return err
+		}
+		info, err := stream.Info(ctx, jetstream.WithSubjectFilter(s.pieces()+">"))
+		if err != nil {
+			return err
+		}
+		for subject := range info.State.Subjects {
+			name, _, _ := strings.Cut(strings.TrimPrefix(subject, s.pieces()), ".")
+			names = append(names, name)
+		}
+		return nil
+	})
+	slices.Sort(names)
+	return slices.Compact(names), err
+}
+
+// Delete implements [persistence.Store].
+func (s *Store) Delete(names []string) error {
+	w := &s.cluster.sweeper
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, name := range names {
+		w.queue = append(w.queue, doomed{s.state, s.pieces() + name + ".*", time.Now()})
+	}
+	return nil
+}
+
+// Close implements [persistence.Store].
+func (s *Store) Close() error {
+	s.close()
+	return nil
+}
+
+// Erase deletes all of a state.
+func (c *Cluster) Erase(ctx context.Context, state string) error {
+	return errors.Join(c.purge(ctx, c.control, headSubject+state, 0), c.purge(ctx, c.data, pieceSubject+state+".>", 0), c.EraseOutput(ctx, state, "*"))
+}
+
+func (c *Cluster) purge(ctx context.Context, stream jetstream.Stream, subjects string, keep uint64) error {
+	options := []jetstream.StreamPurgeOpt{jetstream.WithPurgeSubject(subjects)}
+	if keep > 0 {
+		options = append(options, jetstream.WithPurgeKeep(keep))
+	}
+	return c.insist(ctx, func(ctx context.Context) error { return stream.Purge(ctx, options...) })
+}
+
+// Pin keeps every node from deleting a state's pieces until release is called.
+func (c *Cluster) Pin(state string) (release func()) {
+	c.Describe(func(self *Member) { self.Reading = append(slices.Clip(self.Reading), state) })
+	return func() {
+		c.Describe(func(self *Member) {
+			at := slices.Index(self.Reading, state)
+			self.Reading = slices.Delete(slices.Clone(self.Reading), at, at+1)
+		})
+	}
+}
+
+// sweeper deletes pieces off the path of commits. What a node leaves undone, the job's next generation collects.
+type sweeper struct {
+	mu    sync.Mutex
+	queue []doomed
+}
+
+type doomed struct {
+	state, subjects string
+	since           time.Time
+}
+
+func (c *Cluster) sweep() {
+	// The wait lets word of a reader get here first.
+	const grace = 4 * beatEvery
+	for w := &c.sweeper; c.ctx.Err() == nil; sleep(c.ctx, beatEvery) {
+		var pinned []string
+		for _, member := range c.View().Members {
+			pinned = append(pinned, member.Reading...)
+		}
+		var due []doomed
+		w.mu.Lock()
+		w.queue = slices.DeleteFunc(w.queue, func(d doomed) bool {
+			ready := time.Since(d.since) > grace && !slices.Contains(pinned, d.state)
+			if ready {
+				due = append(due, d)
+			}
+			return ready
+		})
+		w.mu.Unlock()
+		for i, d := range due {
+			if c.purge(c.ctx, c.data, d.subjects, 0) != nil {
+				w.mu.Lock()
+				w.queue = append(w.queue, due[i:]...)
+				w.mu.Unlock()
+				break
+			}
+		}
+	}
+}

@@ -1,0 +1,233 @@
+package node
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/cluster"
+	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/persistence"
+)
+
+// followJobs takes up the jobs that have no owner and fall to this node, and lets go of work that is over.
+func (n *Node) followJobs() {
+	defer n.endWork(func(*work) bool { return true })
+	states := map[string]bool{}
+	for n.ctx.Err() == nil {
+		view := n.cluster.View()
+		entries := entriesIn(view)
+		for _, e := range entries {
+			n.consider(view, e)
+			states[e.State] = true
+		}
+		n.endWork(func(w *work) bool { return w.over(entries[w.order.Name]) })
+		for state := range states {
+			if !slices.ContainsFunc(slices.Collect(maps.Values(entries)), func(e entry) bool { return e.State == state }) {
+				n.forget(state)
+				delete(states, state)
+			}
+		}
+		select {
+		case <-view.Outdated:
+		case <-n.woken:
+		case <-n.ctx.Done():
+		}
+	}
+}
+
+func (n *Node) wake() {
+	select {
+	case n.woken <- struct{}{}:
+	default:
+	}
+}
+
+func (n *Node) consider(view cluster.View, e entry) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	owner, owned := e.liveOwner(view)
+	mine := owned && owner.Name == n.Name()
+	if n.leaving || e.ended() || n.leading[e.Name] != nil || !mine && (owned || preferredNode(view, e.Home, e.Name) != n.Name()) {
+		return
+	}
+	l := &leadership{peers: peers{node: n}, order: e.order, owner: e.owner, revision: e.ownerRevision}
+	l.leaving, l.leave = context.WithCancel(context.Background())
+	n.leading[e.Name] = l
+	n.tasks.Go(func() {
+		if err := l.run(); err != nil && n.ctx.Err() == nil {
+			n.options.Log.Debug("not coordinating", "job", e.Name, "cause", err)
+			time.Sleep(100 * time.Millisecond)
+		}
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		delete(n.leading, e.Name)
+		n.wake()
+	})
+}
+
+// leadership is this node's ownership of one run of a job. It implements [actors.Leader].
+//
+// Leases only decide when to try for it. It is safe because the owner's record and the store's head both change by
+// compare-and-set, and the record is written again between reading the head and the first commit on top of it.
+type leadership struct {
+	peers
+	order   order
+	running atomic.Pointer[actors.Job]
+	leaving context.Context
+	leave   context.CancelFunc
+
+	mu       sync.Mutex
+	owner    ownership
+	revision uint64
+}
+
+// update writes the owner's record, unless another node has.
+func (l *leadership) update(edit func(o *ownership)) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	next := l.owner
+	edit(&next)
+	next.Stamp = rand.Text()
+	revision, err := l.node.cluster.Write(l.node.ctx, ownerKey(l.order.Name), next, l.revision)
+	if errors.Is(err, cluster.ErrChanged) {
+		return persistence.ErrFenced
+	}
+	if err == nil {
+		l.owner, l.revision = next, revision
+	}
+	return err
+}
+
+func (l *leadership) run() error {
+	self := l.node.cluster.Self()
+	if err := l.update(func(o *ownership) { o.Node, o.Incarnation = self.Name, self.Incarnation }); err != nil {
+		return err
+	}
+	l.node.endWork(func(w *work) bool { return w.order.Name == l.order.Name })
+	log := l.node.options.Log.With("job", l.order.Name)
+	log.Info("coordinating")
+	status, err := l.coordinate()
+	for _, passing := range []error{actors.ErrAborted, persistence.ErrFenced, persistence.ErrUnavailable} {
+		if errors.Is(err, passing) {
+			return err
+		}
+	}
+	var ended *ending
+	if !errors.Is(err, actors.ErrLeft) {
+		if err != nil {
+			status.State, status.Error = "failed", err.Error()
+			log.Error("failed", "cause", err)
+		} else {
+			log.Info(status.State)
+		}
+		ended = &ending{l.order.Run, status, ExitCode(status, err)}
+	}
+	return l.update(func(o *ownership) { o.Node, o.Incarnation, o.Placement, o.Ended = "", "", actors.Placement{}, ended })
+}
+
+// coordinate runs the job until it ends, is replaced, or is no longer this node's.
+func (l *leadership) coordinate() (actors.Status, error) {
+	n, o := l.node, l.order
+	unstarted := actors.Status{Name: o.Name, State: "stopped"}
+	plan, err := o.plan()
+	if err != nil {
+		return unstarted, err
+	}
+	store := n.cluster.Store(n.ctx, o.State, func() error { return l.update(func(*ownership) {}) })
+	defer store.Close()
+	config := n.config(o, plan, store, l)
+	output, endOutput := context.WithCancel(n.ctx)
+	defer endOutput()
+	config.Stdout = n.cluster.Output(output, o.State, o.Run, o.Mode == "follow")
+	running, err := actors.Start(config)
+	if err != nil {
+		return unstarted, err
+	}
+	l.running.Store(running)
+	defer context.AfterFunc(l.leaving, running.Leave)()
+	defer context.AfterFunc(n.ctx, running.Abort)()
+	for {
+		view := n.cluster.View()
+		switch e := entryIn(view, o.Name); {
+		case e.owner.Incarnation != n.cluster.Self().Incarnation || e.State != o.State:
+			running.Abort()
+			_ = store.Close()
+		case e.Stopped || e.Run != o.Run:
+			running.Stop()
+		}
+		select {
+		case <-view.Outdated:
+		case <-running.Done():
+			if n.ctx.Err() != nil {
+				return unstarted, actors.ErrAborted
+			}
+			return running.Status(), running.Wait()
+		}
+	}
+}
+
+// Place implements [actors.Leader].
+func (l *leadership) Place(ctx context.Context, plan *job.Plan) (actors.Placement, context.Context, error) {
+	view := l.node.cluster.View()
+	l.mu.Lock()
+	listeners := l.owner.Listeners
+	l.mu.Unlock()
+	placement, obstacle := place(plan, view, l.node.Name(), l.order.Home, listeners)
+	ctx, outdate := context.WithCancel(ctx)
+	go func() {
+		defer outdate()
+		for now := view; maps.Equal(workforce(now), workforce(view)); now = l.node.cluster.View() {
+			select {
+			case <-now.Outdated:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	l.setMembers(view.Members)
+	// The record only informs, and the generation's own first steps fail if this did.
+	_ = l.update(func(o *ownership) {
+		if o.Placement = placement; obstacle == nil {
+			o.Listeners = map[string]string{}
+			for _, r := range plan.Receivers {
+				o.Listeners[r.Handle] = placement.Steps[r.Index]
+			}
+		}
+	})
+	return placement, ctx, obstacle
+}
+
+// Launch implements [actors.Leader].
+func (l *leadership) Launch(ctx context.Context, node string, a actors.Assignment) error {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	members := l.members.Load()
+	refusal, err := cluster.Call[launchRefusal](ctx, l.node.cluster, (*members)[node], methodLaunch, launch{l.order, a, *members})
+	switch {
+	case err != nil || refusal.Cause == "":
+		return err
+	case refusal.Passing:
+		return fmt.Errorf("%w: node %s: %s", persistence.ErrUnavailable, node, refusal.Cause)
+	}
+	return fmt.Errorf("node %s cannot run the job: %s", node, refusal.Cause)
+}
+
+const methodStatus = "status"
+
+func (n *Node) serveStatus(name string) *actors.Status {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if l := n.leading[name]; l != nil && l.running.Load() != nil {
+		status := l.running.Load().Status()
+		return &status
+	}
+	return nil
+}

@@ -1,0 +1,120 @@
+package node
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/cluster"
+	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/jobfile"
+	"github.com/weir/weir/plugin"
+)
+
+// Each job has two records: what its users want, which any node writes for them, and what has come of it, which only
+// its owner writes. The owner is the node that has its coordinator.
+const (
+	orderKeys = "job."
+	ownerKeys = "owner."
+)
+
+// order is a job as it was last submitted.
+type order struct {
+	Name string `json:"name"`
+	Submission
+	// State names the job's store, and Run this submission.
+	State     string    `json:"state"`
+	Run       string    `json:"run"`
+	Submitted time.Time `json:"submitted"`
+	// Home is the node that took the job.
+	Home    string `json:"home"`
+	Stopped bool   `json:"stopped,omitempty"`
+}
+
+// ownership says who runs a job and where, or how its run has ended.
+type ownership struct {
+	// Node is empty while nobody runs the job.
+	Node        string           `json:"node,omitempty"`
+	Incarnation string           `json:"incarnation,omitempty"`
+	Placement   actors.Placement `json:"placement"`
+	// Listeners has the node that last had each receiver with a spool, by handle.
+	Listeners map[string]string `json:"listeners,omitempty"`
+	Ended     *ending           `json:"ended,omitempty"`
+	// Stamp makes each write differ from any other.
+	Stamp string `json:"stamp"`
+}
+
+type ending struct {
+	Run      string        `json:"run"`
+	Status   actors.Status `json:"status"`
+	ExitCode int           `json:"exit_code"`
+}
+
+// entry is a job's two records, with their revisions. Its Name is empty if there is no such job.
+type entry struct {
+	order
+	owner                        ownership
+	orderRevision, ownerRevision uint64
+}
+
+func orderKey(name string) string { return orderKeys + cluster.KeyPart(name) }
+func ownerKey(name string) string { return ownerKeys + cluster.KeyPart(name) }
+
+func newEntry(wanted, owned cluster.Record) entry {
+	e := entry{orderRevision: wanted.Revision, ownerRevision: owned.Revision}
+	// A missing or deleted record leaves the zero value.
+	_, _ = json.Unmarshal(wanted.Value, &e.order), json.Unmarshal(owned.Value, &e.owner)
+	return e
+}
+
+func entryIn(view cluster.View, name string) entry {
+	return newEntry(view.Records[orderKey(name)], view.Records[ownerKey(name)])
+}
+
+func entriesIn(view cluster.View) map[string]entry {
+	entries := map[string]entry{}
+	for key, record := range view.Records {
+		if part, isOrder := strings.CutPrefix(key, orderKeys); isOrder && len(record.Value) > 0 {
+			e := newEntry(record, view.Records[ownerKeys+part])
+			entries[e.Name] = e
+		}
+	}
+	return entries
+}
+
+func (e entry) ended() bool { return e.owner.Ended != nil && e.owner.Ended.Run == e.Run }
+
+// liveOwner returns the owner, if that very process is alive.
+func (e entry) liveOwner(view cluster.View) (cluster.Member, bool) {
+	member, alive := view.Members[e.owner.Node]
+	return member, alive && member.Incarnation == e.owner.Incarnation
+}
+
+var modes = map[string]plugin.Mode{"follow": plugin.Follow, "drain": plugin.Drain, "once": plugin.Once}
+
+func (s Submission) plan() (*job.Plan, error) {
+	spec, err := jobfile.Parse(s.File, []byte(s.Source), s.Dir, plugin.Default, func(name string) (string, bool) {
+		value, set := s.Variables[name]
+		return value, set
+	})
+	return job.PlanLoaded(spec, err, plugin.Default, modes[s.Mode] == plugin.Once)
+}
+
+func (n *Node) jobDir(state string) string { return filepath.Join(n.options.Dir, "jobs", state) }
+
+// forget deletes what this node has of a state that is no more.
+func (n *Node) forget(state string) {
+	if err := os.RemoveAll(n.jobDir(state)); err != nil {
+		n.options.Log.Warn("cannot delete a removed job's folder", "error", err)
+	}
+}
+
+func (n *Node) config(o order, plan *job.Plan, store *cluster.Store, peers actors.Peers) actors.Config {
+	return actors.Config{
+		Plan: plan, Store: store, Cluster: peers, Dir: n.jobDir(o.State), Mode: modes[o.Mode], Reset: o.Reset, RunID: o.Run,
+		Cores: n.options.Cores, Memory: n.options.Memory, Log: n.options.Log.With("job", o.Name),
+	}
+}

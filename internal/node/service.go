@@ -1,0 +1,234 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/cluster"
+	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/persistence"
+	"github.com/weir/weir/plugin"
+)
+
+// entry reads a job's records as they are now. It returns their revisions even if there is no such job.
+func (n *Node) entry(ctx context.Context, name string) (entry, error) {
+	wanted, err := n.cluster.Read(ctx, orderKey(name))
+	if err != nil {
+		return entry{}, err
+	}
+	owned, err := n.cluster.Read(ctx, ownerKey(name))
+	e := newEntry(wanted, owned)
+	if err == nil && e.Name == "" {
+		err = described{ErrNotFound, fmt.Sprintf("there is no job %q%s", name, plugin.Suggest(name, slices.Sorted(maps.Keys(entriesIn(n.cluster.View())))))}
+	}
+	return e, err
+}
+
+// described is one of the service's errors in words of its own.
+type described struct {
+	kind error
+	text string
+}
+
+func (d described) Error() string { return d.text }
+func (d described) Unwrap() error { return d.kind }
+
+func conflict(format string, args ...any) error {
+	return described{ErrConflict, fmt.Sprintf(format, args...)}
+}
+
+// Submit implements [Service].
+func (n *Node) Submit(ctx context.Context, s Submission) (JobInfo, error) {
+	o, err := n.submit(ctx, s)
+	if err != nil {
+		if uploadID.MatchString(s.Restore) && !errors.Is(err, persistence.ErrUnavailable) && !n.inUse(s.Restore) {
+			err = cmp.Or(err, n.cluster.Erase(ctx, s.Restore))
+		}
+		return JobInfo{}, err
+	}
+	return entry{order: o}.info(actors.Status{Name: o.Name, State: "running"}), nil
+}
+
+var uploadID = regexp.MustCompile(`^[A-Z2-7]{26}$`)
+
+func (n *Node) inUse(state string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(entriesIn(n.cluster.View()))), func(e entry) bool { return e.State == state })
+}
+
+func (n *Node) submit(ctx context.Context, s Submission) (order, error) {
+	workingDir, _ := os.Getwd()
+	s.File, s.Dir, s.Mode = cmp.Or(s.File, "job.yaml"), cmp.Or(s.Dir, workingDir), cmp.Or(s.Mode, "follow")
+	if _, known := modes[s.Mode]; !known || s.Restore != "" && (!uploadID.MatchString(s.Restore) || s.Mode == "once") {
+		return order{}, described{ErrBadRequest, "mode must be follow, drain or once, and restore the id of an upload, for a job that keeps state"}
+	}
+	plan, err := s.plan()
+	if err != nil {
+		return order{}, err
+	}
+	old, err := n.entry(ctx, plan.Name)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return order{}, err
+	}
+	o := order{Name: plan.Name, Submission: s, State: cmp.Or(s.Restore, rand.Text()), Run: rand.Text(), Submitted: time.Now(), Home: n.Name()}
+	if old.Name != "" {
+		if err := n.succeed(&o, old, plan); err != nil {
+			return order{}, err
+		}
+	}
+	if err := n.checkEdit(ctx, o, plan); err != nil {
+		return order{}, err
+	}
+	if _, err := n.cluster.Write(ctx, orderKey(o.Name), o, old.orderRevision); errors.Is(err, cluster.ErrChanged) {
+		return order{}, conflict("job %q was changed by another request at the same time", o.Name)
+	} else if err != nil {
+		return order{}, err
+	}
+	if old.Name == "" {
+		return o, nil
+	}
+	err = n.cluster.EraseOutput(ctx, old.State, old.Run)
+	if old.State != o.State {
+		err = n.cluster.Erase(ctx, old.State)
+	}
+	if err != nil {
+		n.options.Log.Warn("cannot delete what is left of an earlier run", "job", o.Name, "error", err)
+	}
+	return o, nil
+}
+
+// succeed makes o the next run of a job that there is.
+func (n *Node) succeed(o *order, old entry, plan *job.Plan) error {
+	const another = "write a `name` in the job file"
+	wasOnce := old.Mode == "once"
+	switch sameFile := old.Dir == o.Dir && filepath.Base(old.File) == filepath.Base(o.File); {
+	case wasOnce && !old.ended():
+		return conflict("job %q is running as a batch job; wait for it, stop it, or %s", o.Name, another)
+	case wasOnce:
+		// It has left nothing to keep.
+	case !sameFile && !plan.Named:
+		return conflict("job %q came from another file, %s; to replace it or run both, %s", o.Name, filepath.Join(old.Dir, filepath.Base(old.File)), another)
+	case o.Mode == "once":
+		return conflict("job %q has saved state, which a batch job would replace; remove it, or %s", o.Name, another)
+	case o.Restore != "":
+		return conflict("%s; `weir remove %s` deletes it", actors.ErrHasState, o.Name)
+	default:
+		o.State = old.State
+		// Its local paths and its spool are there.
+		if _, alive := n.cluster.View().Members[old.Home]; alive {
+			o.Home = old.Home
+		}
+	}
+	// Nodes tell the later of two runs by this, and their clocks may differ.
+	if !o.Submitted.After(old.Submitted) {
+		o.Submitted = old.Submitted.Add(time.Millisecond)
+	}
+	return nil
+}
+
+func (n *Node) checkEdit(ctx context.Context, o order, plan *job.Plan) error {
+	return n.readState(ctx, o.State, func(snapshot *actors.Snapshot) error {
+		if o.Restore != "" && (len(snapshot.Saved().Steps) == 0 || n.inUse(o.Restore)) {
+			return described{ErrBadRequest, "restore names no uploaded backup"}
+		}
+		_, err := actors.Preview(plan, snapshot.Saved(), o.Reset)
+		return err
+	})
+}
+
+func (n *Node) readState(ctx context.Context, state string, read func(snapshot *actors.Snapshot) error) error {
+	defer n.cluster.Pin(state)()
+	store := n.cluster.Store(ctx, state, nil)
+	defer store.Close()
+	snapshot, err := actors.OpenSnapshot(store, n.jobDir(state), n.Name())
+	if err != nil {
+		return err
+	}
+	return read(snapshot)
+}
+
+func (n *Node) readJob(ctx context.Context, name string, read func(e entry, snapshot *actors.Snapshot) error) error {
+	e, err := n.entry(ctx, name)
+	if err != nil {
+		return err
+	}
+	return n.readState(ctx, e.State, func(snapshot *actors.Snapshot) error { return read(e, snapshot) })
+}
+
+// Saved implements [Service].
+func (n *Node) Saved(ctx context.Context, name string) (saved job.Saved, err error) {
+	err = n.readJob(ctx, name, func(_ entry, snapshot *actors.Snapshot) error {
+		saved = snapshot.Saved()
+		return nil
+	})
+	return saved, err
+}
+
+// WriteRows implements [Service].
+func (n *Node) WriteRows(ctx context.Context, w io.Writer, name string, query actors.Query) error {
+	return n.readJob(ctx, name, func(e entry, snapshot *actors.Snapshot) error {
+		plan, err := e.plan()
+		if err == nil {
+			// Only a run that has yet to start can differ from the state, by the resets that it is about to make.
+			if _, err = plan.Match(snapshot.Saved(), nil); err != nil {
+				_, err = actors.Preview(plan, snapshot.Saved(), e.Reset)
+			}
+		}
+		if err == nil {
+			err = snapshot.WriteRows(w, plan, query)
+		}
+		if errors.Is(err, actors.ErrNoResults) {
+			return described{ErrBadRequest, err.Error()}
+		}
+		return err
+	})
+}
+
+// WriteLetters implements [Service].
+func (n *Node) WriteLetters(ctx context.Context, w io.Writer, name string) error {
+	return n.readJob(ctx, name, func(e entry, snapshot *actors.Snapshot) error {
+		return snapshot.WriteLetters(w, zoneOf(e.plan))
+	})
+}
+
+// WriteBackup implements [Service].
+func (n *Node) WriteBackup(ctx context.Context, w io.Writer, name string) error {
+	return n.readJob(ctx, name, func(_ entry, snapshot *actors.Snapshot) error { return snapshot.WriteBackup(w) })
+}
+
+// Upload implements [Service].
+func (n *Node) Upload(ctx context.Context, backup io.Reader) (string, error) {
+	state := rand.Text()
+	store := n.cluster.Store(ctx, state, nil)
+	defer store.Close()
+	err := actors.Restore(store, backup)
+	if errors.Is(err, persistence.ErrNotBackup) {
+		err = described{ErrBadRequest, "cannot restore the file: " + err.Error()}
+	}
+	if err != nil {
+		return "", cmp.Or(err, n.cluster.Erase(n.ctx, state))
+	}
+	return state, nil
+}
+
+// WriteOutput implements [Service].
+func (n *Node) WriteOutput(ctx context.Context, w io.Writer, name, run string) error {
+	e, err := n.entry(ctx, name)
+	if err != nil || run != "" && e.Run != run {
+		return cmp.Or(err, conflict("job %q has been submitted again since", name))
+	}
+	return n.cluster.FollowOutput(ctx, w, e.State, e.Run, func() bool {
+		now := entryIn(n.cluster.View(), name)
+		return now.orderRevision >= e.orderRevision && (now.Run != e.Run || now.ended())
+	})
+}
