@@ -51,8 +51,9 @@ func (l *loader) step(n *node, receiver bool) plugin.Step {
 		l.besideStep(step.Name, n.pairs[1])
 		return step
 	}
-	if given, ok := l.given(step, declared, value); ok && l.setOptions(&step, declared, given) {
-		step.Options = options
+	step.Options = options
+	if given, ok := l.given(step, declared, value); !ok || !l.setOptions(&step, declared, given) {
+		step.Options = nil
 	}
 	return step
 }
@@ -128,15 +129,15 @@ func (l *loader) given(step plugin.Step, declared []plugin.Option, value *node) 
 		return value.pairs, true
 	case main < 0:
 		return nil, l.fail(step.Line, "%s has no main option, so write %[1]s: {option: value}; its options are %s",
-			step.Name, strings.Join(optionNames(declared), ", "))
+			step.Name, strings.Join(optionNames(declared, step), ", "))
 	}
 	return []pair{{declared[main].Name, step.Line, value}}, true
 }
 
 // optionNames lists what a step's mapping may hold.
-func optionNames(declared []plugin.Option) []string {
+func optionNames(declared []plugin.Option, step plugin.Step) []string {
 	var names []string
-	for _, option := range withCommon(declared, new(plugin.Step)) {
+	for _, option := range withCommon(declared, &step) {
 		names = append(names, option.Name)
 	}
 	return names
@@ -170,7 +171,7 @@ func (l *loader) setOptions(step *plugin.Step, declared []plugin.Option, given [
 		i := slices.IndexFunc(options, func(o plugin.Option) bool { return o.Name == p.key })
 		if i < 0 {
 			if !l.isCutConditional(p, step.Name) {
-				l.fail(p.line, "%s has no option %q%s", step.Name, p.key, plugin.Suggest(p.key, optionNames(declared)))
+				l.fail(p.line, "%s has no option %q%s", step.Name, p.key, plugin.Suggest(p.key, optionNames(declared, *step)))
 			}
 			ok, misspelt = false, true
 			continue
