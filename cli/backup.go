@@ -77,5 +77,8 @@ func restore(dir, name string) error {
 		return err
 	}
 	defer backup.Close()
-	return node.Restore(dir, backup)
+	if err := node.Restore(dir, backup); err != nil {
+		return fmt.Errorf("cannot restore %s into %s: %w", name, dir, err)
+	}
+	return nil
 }

@@ -31,7 +31,7 @@ func checkCommand() *cobra.Command {
 		if errors.Is(err, web.ErrNoAnswer) && flags.server == "" {
 			// A node that was killed leaves its address behind, which is no reason not to check a file.
 			fmt.Fprintf(command.ErrOrStderr(), "Saved state is not compared: %v\n", err)
-		} else if err != nil && !errors.Is(err, node.ErrNoState) && !errors.Is(err, node.ErrNotFound) {
+		} else if err != nil && !isAny(err, node.ErrNoState, node.ErrNotFound) {
 			return flags.explain(err)
 		}
 		edit, refusal := actors.Preview(plan, saved, *resets)

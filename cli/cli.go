@@ -13,9 +13,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/internal/jobfile"
 	"github.com/weir/weir/internal/node"
+	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin"
 )
 
@@ -60,7 +62,7 @@ func Main() {
 	case errors.As(err, &problems):
 		fmt.Fprintln(os.Stderr, problems)
 		os.Exit(exitUsage)
-	case errors.Is(err, node.ErrBadRequest), errors.Is(err, node.ErrConflict):
+	case isAny(err, node.ErrBadRequest, node.ErrConflict, actors.ErrHasState, persistence.ErrNotBackup):
 		fmt.Fprintln(os.Stderr, "weir:", err)
 		os.Exit(exitUsage)
 	case errors.As(err, new(failure)) && !errors.As(err, new(misuse)):
@@ -69,6 +71,10 @@ func Main() {
 	}
 	fmt.Fprintf(os.Stderr, "weir: %v\nSee `%s --help`.\n", err, command.CommandPath())
 	os.Exit(exitUsage)
+}
+
+func isAny(err error, kinds ...error) bool {
+	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 }
 
 // action marks a command's errors as failures; any other error is one of usage.

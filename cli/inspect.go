@@ -76,7 +76,13 @@ type jobOnNode struct {
 	name   string
 }
 
-func (j jobOnNode) Saved() (job.Saved, error) { return j.client.Saved(j.ctx, j.name) }
+// Saved is empty for a batch job, whose state no later run goes on from.
+func (j jobOnNode) Saved() (job.Saved, error) {
+	if info, err := j.client.Job(j.ctx, j.name); err != nil || info.Mode == "once" {
+		return job.Saved{}, err
+	}
+	return j.client.Saved(j.ctx, j.name)
+}
 
 func (j jobOnNode) Status(node.LoadPlan) (actors.Status, error) {
 	info, err := j.client.Job(j.ctx, j.name)

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"slices"
 	"syscall"
 	"time"
 
@@ -33,12 +32,14 @@ func await(command *cobra.Command, client *web.Client, submitted node.JobInfo, b
 	switch {
 	case ctx.Err() != nil:
 		return fmt.Errorf("no longer waiting for %s, which goes on; `weir stop %[1]s` stops it", name)
-	case errors.Is(err, node.ErrNotFound):
-		return fmt.Errorf("%s was removed or submitted again before its end was seen: %w", name, err)
+	case isAny(err, node.ErrNotFound, node.ErrConflict):
+		return fmt.Errorf("%s was removed or submitted again before its end was seen", name)
 	case err != nil:
 		return fmt.Errorf("lost sight of %s, which may still be running: %w", name, err)
 	case info.RunID != submitted.RunID:
 		return fmt.Errorf("%s was submitted again, which ended the run that was waited for", name)
+	case *info.ExitCode == exitUsage:
+		fmt.Fprintln(stderr, info.Error)
 	case info.Error != "":
 		fmt.Fprintln(stderr, "weir:", info.Error)
 	default:
@@ -80,7 +81,7 @@ func persist(ctx context.Context, notices io.Writer, passing []error, attempt fu
 	for {
 		began := time.Now()
 		err := attempt()
-		if ctx.Err() != nil || !slices.ContainsFunc(passing, func(kind error) bool { return errors.Is(err, kind) }) {
+		if ctx.Err() != nil || !isAny(err, passing...) {
 			return err
 		}
 		// An attempt that lasted this long was following output, so its failure is a new outage.

@@ -1,0 +1,170 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"maps"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir/weir/actors"
+	_ "github.com/weir/weir/all"
+	"github.com/weir/weir/internal/node"
+	"github.com/weir/weir/internal/web"
+)
+
+const testToken = "a-token-for-the-tests"
+
+// flakyNode has one job. Each stream that is asked of it is the next of its answers, and all but the last fail.
+type flakyNode struct {
+	node.Service
+	answers   chan string
+	submitted chan node.Submission
+	ended     node.JobInfo
+}
+
+func (n *flakyNode) Submit(_ context.Context, s node.Submission) (node.JobInfo, error) {
+	n.submitted <- s
+	return node.JobInfo{Status: actors.Status{Name: "words"}, RunID: "first"}, nil
+}
+
+func (n *flakyNode) Job(context.Context, string) (node.JobInfo, error) { return n.ended, nil }
+
+func (n *flakyNode) WriteOutput(ctx context.Context, w io.Writer, name, _ string) error {
+	return n.WriteBackup(ctx, w, name)
+}
+
+func (n *flakyNode) WriteBackup(_ context.Context, w io.Writer, _ string) error {
+	if _, err := io.WriteString(w, <-n.answers); err != nil || len(n.answers) == 0 {
+		return err
+	}
+	return errors.New("no leader")
+}
+
+// startFlakyNode moves the test to a new working folder, which holds the node's data folder and words.yaml.
+func startFlakyNode(t *testing.T, answers ...string) *flakyNode {
+	t.Helper()
+	n := &flakyNode{answers: make(chan string, len(answers)), submitted: make(chan node.Submission, 1)}
+	n.ended = node.JobInfo{Status: actors.Status{Name: "words", State: "finished", Run: actors.RunStatus{Dead: 1}}, RunID: "first", ExitCode: new(3)}
+	for _, answer := range answers {
+		n.answers <- answer
+	}
+	close(n.answers)
+	server := httptest.NewServer(web.Handler(n, testToken, slog.New(slog.DiscardHandler)))
+	t.Cleanup(server.Close)
+	t.Chdir(t.TempDir())
+	t.Setenv(tokenVariable, "")
+	write(t, ".weir/address", server.URL)
+	write(t, ".weir/token", testToken+"\n")
+	write(t, "words.yaml", "steps: [stdin, print]")
+	return n
+}
+
+func write(t *testing.T, path, text string) {
+	t.Helper()
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func execute(command *cobra.Command, args ...string) (stdout string, err error) {
+	var out bytes.Buffer
+	command.SilenceUsage = true
+	command.SetOut(&out)
+	command.SetErr(io.Discard)
+	command.SetArgs(args)
+	err = command.Execute()
+	return out.String(), err
+}
+
+func TestWaitingShowsEachByteOnceAcrossOutages(t *testing.T) {
+	long := strings.Repeat("a row\n", 300_000)
+	startFlakyNode(t, "one\ntw", "", "one\ntwo\n"+long, "on", "one\ntwo\n"+long+"end\n")
+	if out, err := execute(submitCommand(), "--wait", "words.yaml"); out != "one\ntwo\n"+long+"end\n" || !errors.Is(err, exitCode(3)) {
+		t.Errorf("got %d bytes, %.20q, and %v", len(out), out, err)
+	}
+}
+
+func TestWaitingFailsRatherThanLeaveAGap(t *testing.T) {
+	for _, kept := range []string{"six\nseven\n", ""} {
+		startFlakyNode(t, "one\n", kept)
+		if out, err := execute(submitCommand(), "--wait", "words.yaml"); out != "one\n" || !errors.Is(err, errOutputGone) {
+			t.Errorf("got %q and %v", out, err)
+		}
+	}
+}
+
+func TestWaitingDoesNotTakeALaterRunForItsOwn(t *testing.T) {
+	startFlakyNode(t, "").ended.RunID = "second"
+	if _, err := execute(submitCommand(), "--wait", "words.yaml"); err == nil || !strings.Contains(err.Error(), "submitted again") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestSubmitSendsOnlyTheVariablesThatTheJobUses(t *testing.T) {
+	n := startFlakyNode(t)
+	for _, name := range []string{"USED", "UNUSED", "HOME"} {
+		t.Setenv(name, "set")
+	}
+	for step, want := range map[string]map[string]string{
+		"files":          {"USED": "set"},
+		"only_on_a_node": {"USED": "set", "HOME": "set"},
+	} {
+		write(t, "jobs/a.yaml", "# $UNUSED\nsteps:\n  - "+step+": $USED/$$UNUSED/${NEVER_SET:-x}\n  - print\n")
+		if _, err := execute(submitCommand(), "--drain", "jobs/a.yaml"); err != nil {
+			t.Fatal(err)
+		}
+		dir, _ := filepath.Abs("jobs")
+		if s := <-n.submitted; !maps.Equal(s.Variables, want) || s.File != "jobs/a.yaml" || s.Dir != dir || s.Mode != "drain" {
+			t.Errorf("%s: sent %+v", step, s)
+		}
+	}
+}
+
+func TestBackupReplacesAFileOnlyWhenWhole(t *testing.T) {
+	startFlakyNode(t, "half", "whole")
+	write(t, "out/backup", "old")
+	for _, want := range []string{"old", "whole"} {
+		_, err := execute(backupCommand(), "words", "out/backup")
+		files, _ := os.ReadDir("out")
+		if got, _ := os.ReadFile("out/backup"); string(got) != want || len(files) != 1 || (err == nil) != (want == "whole") {
+			t.Errorf("got %q in %v, and %v; want %q", got, files, err, want)
+		}
+	}
+	if info, err := os.Stat("out/backup"); err != nil || runtime.GOOS != "windows" && info.Mode().Perm() != 0o600 {
+		t.Errorf("got %v, %v", info, err)
+	}
+}
+
+func TestFoldersTokenIsNotForTheDefaultAddress(t *testing.T) {
+	startFlakyNode(t)
+	if err := os.Remove(".weir/address"); err != nil {
+		t.Fatal(err)
+	}
+	if client, err := new(clientFlags).connect(); client != nil || !strings.Contains(err.Error(), "no node runs") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestNodeOfAClusterMustBeGivenALongToken(t *testing.T) {
+	startFlakyNode(t) // for a data folder with a token, which does not count
+	for _, options := range []node.Options{{Listen: "a"}, {Peers: []string{"a"}}, {NATS: "a"}} {
+		for token, refused := range map[string]bool{"": true, "fifteen-letters": true, "sixteen--letters": false} {
+			t.Setenv(tokenVariable, token)
+			options.Dir = defaultData
+			_, err := (&nodeFlags{options: options}).chooseToken()
+			if errors.As(err, new(misuse)) != refused || !refused && os.Getenv(tokenVariable) != "" {
+				t.Errorf("%+v with %q: got %v, or the token is left to be inherited", options, token, err)
+			}
+		}
+	}
+}
