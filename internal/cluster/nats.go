@@ -188,7 +188,9 @@ func (l *serverLog) Tracef(string, ...any)              {}
 
 func (l *serverLog) Errorf(format string, args ...any) {
 	text, level := fmt.Sprintf(format, args...), slog.LevelWarn
-	if strings.Contains(text, "connect to route") {
+	// A lost peer shows as that; only a refused one needs the server's words.
+	if lower := strings.ToLower(text); (strings.Contains(text, "rid:") || strings.Contains(text, "connect to route")) &&
+		!strings.Contains(lower, "auth") && !strings.Contains(lower, "tls") {
 		level = slog.LevelDebug
 	}
 	l.log.Log(context.Background(), level, text)

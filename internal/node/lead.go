@@ -55,7 +55,8 @@ func (n *Node) consider(view cluster.View, e entry) {
 	defer n.mu.Unlock()
 	owner, owned := e.liveOwner(view)
 	mine := owned && owner.Name == n.Name()
-	if n.leaving || e.ended() || n.leading[e.Name] != nil || !mine && (owned || preferredNode(view, e.Home, e.Name) != n.Name()) {
+	_, joined := view.Members[n.Name()]
+	if !joined || n.leaving || e.ended() || n.leading[e.Name] != nil || !mine && (owned || preferredNode(view, e.Home, e.Name) != n.Name()) {
 		return
 	}
 	l := &leadership{peers: peers{node: n}, order: e.order, owner: e.owner, revision: e.ownerRevision}
