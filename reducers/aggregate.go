@@ -184,7 +184,9 @@ func (a *aggregation) add(p *plugin.Planner, option, name, function string, argu
 		}
 	}
 	var err error
-	if m.Aggregate, err = aggregates.New(function, parameters, p.Input.Identified && !p.Once); err != nil {
+	// A batch job takes nothing back, but its collect must give the same list as any other run's.
+	retracts := p.Input.Identified && (!p.Once || function == "collect")
+	if m.Aggregate, err = aggregates.New(function, parameters, retracts); err != nil {
 		return plugin.BadOption(option, "%s: %w", name, err)
 	}
 	if m.argument == nil && !m.countsRows && !takesRecords(function) {

@@ -9,7 +9,7 @@ import (
 
 func TestABatchJobGivesTheModelsAnswer(t *testing.T) {
 	forSeeds(t, 60, func(t *testing.T, d dice) {
-		j := newRandomJob(d)
+		j := newRandomJob(d, false)
 		o := newOrdeal(newRig(t, j.text()), d, j.input, "10ms", "1s")
 		o.send(1)
 		o.finite(plugin.Once, j.check)
@@ -18,8 +18,15 @@ func TestABatchJobGivesTheModelsAnswer(t *testing.T) {
 
 func TestStopsKillsAndSettingsDoNotChangeTheAnswer(t *testing.T) {
 	forSeeds(t, 60, func(t *testing.T, d dice) {
-		j := newRandomJob(d)
+		j := newRandomJob(d, false)
 		newOrdeal(newRig(t, j.text()), d, j.input, "10ms", "10ms", "25ms").undergo(j.check)
+	})
+}
+
+func TestDroppingClosedWindowsDoesNotChangeTheAnswer(t *testing.T) {
+	forSeeds(t, 30, func(t *testing.T, d dice) {
+		j := newRandomJob(d, true)
+		newOrdeal(newRig(t, j.text()), d, j.input, "10ms").undergo(j.check)
 	})
 }
 
@@ -33,7 +40,7 @@ func (j *randomJob) check(r *run) {
 	for i, step := range status.Steps {
 		dead += step.Dead
 		r.checkBalance(r.plan.Steps[i].Name, step, want.tallies[i])
-		if want.tallies[i].keepsRows {
+		if want.tallies[i].keepsRows && !j.punctual {
 			if problem := difference(r.savedRows(step.Step), want.tallies[i].out); problem != "" {
 				r.t.Fatalf("the saved state of %s: %s", step.Step, problem)
 			}

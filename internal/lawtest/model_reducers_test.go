@@ -276,15 +276,23 @@ func (j join) rightName(name string) string {
 	return name
 }
 
-func (j join) pair(left, right object, s span) row {
-	fields := object{j.leftKey: right[j.rightKey]}
-	maps.Copy(fields, left)
-	for name, v := range right {
+// pair takes the zero row for a side that has no match.
+func (j join) pair(left, right row, s span) row {
+	fields := object{j.leftKey: right.fields[j.rightKey]}
+	maps.Copy(fields, left.fields)
+	for name, v := range right.fields {
 		if name = j.rightName(name); name != "" {
 			fields[name] = v
 		}
 	}
-	return s.result(fields)
+	joined := s.result(fields)
+	if j.within > 0 {
+		// A pair has the time at which it is complete, and a lone row the last at which it could have had a match.
+		if joined.time = inTimeOrder([]row{left, right})[1].time; left.fields == nil || right.fields == nil {
+			joined.time = joined.time.Add(j.within)
+		}
+	}
+	return joined
 }
 
 func joinStep(j join) step {
@@ -309,17 +317,17 @@ func joinStep(j join) step {
 			for _, left := range g.rows {
 				found := partners(left, g, rights)
 				for _, right := range found {
-					t.out = append(t.out, j.pair(left.fields, right.fields, g.window))
+					t.out = append(t.out, j.pair(left, right, g.window))
 				}
 				if len(found) == 0 && (j.kind == "left" || j.kind == "full") {
-					t.out = append(t.out, j.pair(left.fields, nil, g.window))
+					t.out = append(t.out, j.pair(left, row{}, g.window))
 				}
 			}
 		}
 		for _, g := range rights {
 			for _, right := range g.rows {
 				if len(partners(right, g, lefts)) == 0 && (j.kind == "right" || j.kind == "full") {
-					t.out = append(t.out, j.pair(nil, right.fields, g.window))
+					t.out = append(t.out, j.pair(row{}, right, g.window))
 				}
 			}
 		}

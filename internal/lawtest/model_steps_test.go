@@ -194,8 +194,8 @@ func selectStep(names []string) step {
 }
 
 // timeStep reads times, ISO 8601 and epoch milliseconds. Its other options must make no difference to the answer.
-func timeStep(field string, disorder, idle time.Duration) step {
-	return eachRow(fmt.Sprintf("time: {field: %s, disorder: %s, idle: %s}", field, disorder, idle), func(m *model, r row) ([]row, error) {
+func timeStep(field string, options ...string) step {
+	return eachRow(flow("time", []string{"field: " + field}, options), func(m *model, r row) ([]row, error) {
 		var err error
 		switch v := r.fields[field].(type) {
 		case time.Time:

@@ -72,12 +72,15 @@ var labels = []string{
 	`{"code":7,"label":"seven"}`, `{"code":"a","label":"first letter"}`, `{"code":"2","label":"two"}`, `{"code":0.5,"label":null}`,
 }
 
-// records makes JSON lines that are roughly in order of time, some of them late and some bad.
-func (d dice) records(n int, c calendar) []string {
+const mostDisorder = 10
+
+// records makes JSON lines that are roughly in order of time, some of them bad. Punctual ones are less than
+// [mostDisorder] ticks out of order.
+func (d dice) records(n int, c calendar, punctual bool) []string {
 	lines, users := make([]string, n), pick(d, 5, 30, 1000)
 	for id := range lines {
 		at := c.length / time.Duration(n) * time.Duration(id)
-		if at += time.Duration(d.IntN(9)-4) * c.tick; d.oneIn(8) {
+		if at += time.Duration(d.IntN(9)-4) * c.tick; !punctual && d.oneIn(8) {
 			at = time.Duration(d.Int64N(int64(c.length)))
 		}
 		lines[id] = d.record(id, users, c.start.Add(at.Truncate(c.tick)))

@@ -35,7 +35,7 @@ type draft struct {
 	timed, windowed, totals bool
 	// revised rows come from a reducer, and ordered ones from one receiver.
 	revised, ordered bool
-	// open says that records may have fields beyond the columns.
+	// open says that the input decides which fields there are.
 	open bool
 	// unique names fields that order the rows fully. With keyed, their identity does so in the order of its text.
 	unique []string
@@ -77,13 +77,15 @@ type randomJob struct {
 	steps    chain
 	input    map[string][]string
 	named    int
+	// punctual says that no record is late, and that windows are dropped as soon as they close.
+	punctual bool
 }
 
-func newRandomJob(d dice) *randomJob {
+func newRandomJob(d dice, punctual bool) *randomJob {
 	const mostRows = 6000
 	for {
 		zone, _ := time.LoadLocation(pick(d, "UTC", "Asia/Shanghai", "Asia/Kolkata", "Europe/Paris", "America/New_York"))
-		j := &randomJob{dice: d, zone: zone, calendar: pick(d, calendars...), input: map[string][]string{"labels": labels}}
+		j := &randomJob{dice: d, punctual: punctual, zone: zone, calendar: pick(d, calendars...), input: map[string][]string{"labels": labels}}
 		main := j.source(pick(d, 12, 40, 40, 150, 150, 400, 2500))
 		j.grow(&main, 1+d.IntN(5))
 		j.finish(&main)
@@ -120,12 +122,12 @@ func (j *randomJob) column(d *draft, of ...content) (string, bool) {
 
 func (j *randomJob) source(records int) draft {
 	name := j.name("in")
-	j.input[name] = j.records(records, j.calendar)
+	j.input[name] = j.records(records, j.calendar, j.punctual)
 	d := draft{steps: chain{feedStep(name, "json")}, columns: inputColumns, ordered: true, open: true, unique: []string{"id"}}
 	if j.oneIn(5) {
 		d.steps = chain{feedStep(name, "lines"), parseStep()}
 	}
-	if !j.oneIn(4) {
+	if j.punctual || !j.oneIn(4) {
 		j.addTime(&d)
 	}
 	return d
@@ -235,16 +237,23 @@ func (j *randomJob) addSelect(d *draft) {
 }
 
 func (j *randomJob) addTime(d *draft) {
-	if from, ok := j.column(d, moments, stamps); ok {
-		d.add(timeStep(from, pick[time.Duration](j.dice, 0, 4, 40)*j.calendar.tick, pick(j.dice, time.Minute, 10*time.Millisecond)))
-		d.timed, d.windowed, d.totals = true, false, false
+	from, ok := j.column(d, moments, stamps)
+	switch {
+	case !ok || j.punctual && !d.ordered:
+		return
+	case j.punctual:
+		d.add(timeStep(from, fmt.Sprint("disorder: ", mostDisorder*j.calendar.tick), "idle: 1h", "keep: 0s"))
+	default:
+		d.add(timeStep(from, fmt.Sprint("disorder: ", pick[time.Duration](j.dice, 0, 4, 40)*j.calendar.tick), pick(j.dice, "idle: 1m", "idle: 10ms")))
 	}
+	d.timed, d.windowed, d.totals = true, false, false
 }
 
 func (j *randomJob) addLookup(d *draft) {
 	if by, ok := j.column(d, keys, counts); ok && !slices.Contains(d.names(), "label") {
 		d.add(lookupStep(by, pick(j.dice, "left", "left", "inner")))
 		d.put("label", keys)
+		d.open = true
 	}
 }
 
@@ -264,6 +273,6 @@ func (j *randomJob) twin(steps chain) (chain, bool) {
 		return nil, false
 	}
 	name := j.name("in")
-	j.input[name] = j.records(pick(j.dice, 10, 100), j.calendar)
+	j.input[name] = j.records(pick(j.dice, 10, 100), j.calendar, j.punctual)
 	return append(chain{feedStep(name, "json")}, steps[1:]...), true
 }

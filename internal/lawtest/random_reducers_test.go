@@ -147,6 +147,16 @@ func (j *randomJob) addTop(d *draft) {
 	}
 }
 
+func (j *randomJob) joinKey(d *draft) string {
+	name, ok := j.column(d, keys, words, counts)
+	if !ok {
+		name = j.name("one")
+		d.add(setStep(name, constant("1")))
+		d.put(name, counts)
+	}
+	return name
+}
+
 func (j *randomJob) addJoin(d *draft) {
 	const mostFeeds = 4
 	if len(j.input) >= mostFeeds {
@@ -154,19 +164,12 @@ func (j *randomJob) addJoin(d *draft) {
 	}
 	right := j.source(pick(j.dice, 8, 30, 60))
 	j.grow(&right, j.IntN(3))
-	leftKey, hasLeft := j.column(d, keys, words, counts)
-	rightKey, hasRight := j.column(&right, keys, words, counts)
-	if !hasLeft || !hasRight {
-		leftKey, rightKey = d.columns[0].name, right.columns[0].name
-		d.add(setStep(leftKey, constant("1")))
-		right.add(setStep(rightKey, constant("1")))
-		d.put(leftKey, counts)
-		right.put(rightKey, counts)
-	} else if slices.Contains(right.names(d.contentOf(leftKey)), leftKey) {
+	leftKey, rightKey := j.joinKey(d), j.joinKey(&right)
+	if slices.Contains(right.names(d.contentOf(leftKey)), leftKey) {
 		rightKey = leftKey
 	}
 	for _, side := range []*draft{d, &right} {
-		// Which names clash must not depend on the record.
+		// An unmatched row can only tell which names clash if the plan knows the other side's fields.
 		if side.open {
 			side.add(selectStep(side.names()))
 		}
@@ -206,7 +209,6 @@ func (d *draft) joined(spec join, right *draft) {
 		d.putWindow()
 	}
 	if spec.within > 0 {
-		// The law does not say which time such a pair has.
-		d.timed, d.windowed, d.totals = false, false, false
+		d.timed, d.windowed, d.totals = true, false, false
 	}
 }

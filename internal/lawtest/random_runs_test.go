@@ -49,8 +49,10 @@ func (o *ordeal) begin(mode plugin.Mode) *run {
 	o.text = fmt.Sprintf("batch: %s\n%s", batch, o.job)
 	o.chunkLines.Store(pick[int64](o.dice, 1, 3, 20, 5000))
 	o.sinkLag.Store(pick[int64](o.dice, 0, 0, 3))
-	o.note("%s: batch %s, %d cores, memory %d, chunks of %d lines, sink lag %d",
-		[]string{"follow", "drain", "once"}[mode], batch, config.Cores, config.Memory, o.chunkLines.Load(), o.sinkLag.Load())
+	o.hiccup.callsLeft.Store(pick[int64](o.dice, 0, 0, 0, 0, 0, 0, 2, 9))
+	o.note("%s: batch %s, %d cores, memory %d, chunks of %d lines, sink lag %d, hiccup at call %d",
+		[]string{"follow", "drain", "once"}[mode], batch, config.Cores, config.Memory, o.chunkLines.Load(), o.sinkLag.Load(),
+		o.hiccup.callsLeft.Load())
 	return o.start(config)
 }
 
@@ -75,6 +77,7 @@ func (o *ordeal) interrupted() {
 	for range o.IntN(5) {
 		if mode == plugin.Follow {
 			r.awaitRead()
+			r.awaitBatches(pick[uint64](o.dice, 0, 0, 3))
 			o.send(8)
 		}
 	}

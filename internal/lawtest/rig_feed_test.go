@@ -23,7 +23,7 @@ func (o *feedOptions) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, erro
 	f := r.feed(name)
 	open := func(_ context.Context, env *plugin.ReceiverEnv) (plugin.Reader, error) {
 		next, _ := strconv.Atoi(string(env.Positions[name]))
-		return &feedReader{feed: f, name: name, next: next, follow: env.Mode == plugin.Follow, chunkLines: int(r.chunkLines.Load())}, nil
+		return &feedReader{feed: f, hiccup: &r.hiccup, name: name, next: next, follow: env.Mode == plugin.Follow, chunkLines: int(r.chunkLines.Load())}, nil
 	}
 	return plugin.ReceiverPlan{Source: path.Base(o.Name), Reading: reading, Open: open}, err
 }
@@ -58,6 +58,7 @@ func (f *feed) look() (lines []string, readable int, changed <-chan struct{}) {
 
 type feedReader struct {
 	feed             *feed
+	hiccup           *fault
 	name             string
 	next, chunkLines int
 	follow           bool
@@ -79,7 +80,7 @@ func (r *feedReader) Read(ctx context.Context, chunk *plugin.Chunk) error {
 		chunk.Data = append(append(chunk.Data, lines[r.next]...), '\n')
 	}
 	chunk.Positions = []plugin.Position{{Split: r.name, Value: []byte(strconv.Itoa(r.next))}}
-	return nil
+	return r.hiccup.strike()
 }
 
 func (r *feedReader) Wait(ctx context.Context) {

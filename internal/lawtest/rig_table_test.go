@@ -20,7 +20,7 @@ func (o *tableOptions) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 	r, name := findRig(o.Name)
 	planned := *p
 	open := func(_ context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
-		return &tableWriter{table: r.table(name), planned: &planned, instance: env.Instance, lag: int(r.sinkLag.Load())}, nil
+		return &tableWriter{table: r.table(name), hiccup: &r.hiccup, planned: &planned, instance: env.Instance, lag: int(r.sinkLag.Load())}, nil
 	}
 	return plugin.SinkPlan{Destination: name, Promise: plugin.ExactlyOnce, Table: true, Open: open}, nil
 }
@@ -72,6 +72,7 @@ func (t *table) breach(when bool, format string, args ...any) {
 
 type tableWriter struct {
 	*table
+	hiccup   *fault
 	planned  *plugin.Planner
 	instance string
 	// lag is how many deliveries the writer takes before it calls them durable, so that a kill repeats them.
@@ -98,7 +99,7 @@ func (w *tableWriter) Write(_ context.Context, d *plugin.Delivery) (plugin.Recei
 	if w.waiting++; w.waiting > w.lag || d.Flush {
 		w.durable, w.waiting = d.Sequence, 0
 	}
-	return plugin.Receipt{Durable: w.durable}, nil
+	return plugin.Receipt{Durable: w.durable}, w.hiccup.strike()
 }
 
 func (w *tableWriter) read(d *plugin.Delivery) (changes []change) {

@@ -37,7 +37,9 @@ type rig struct {
 	// wrapStore, if set, stands between the job and its store.
 	wrapStore           func(persistence.Store) persistence.Store
 	chunkLines, sinkLag atomic.Int64
-	clockOffset         atomic.Int64
+	// hiccup fails a call to a feed or a table.
+	hiccup      fault
+	clockOffset atomic.Int64
 	// story is shown if the test fails.
 	story []string
 
@@ -108,7 +110,21 @@ func (r *rig) note(format string, args ...any) {
 	r.story = append(r.story, fmt.Sprintf(format, args...))
 }
 
+func (r *rig) storeDir() string { return filepath.Join(r.dir, "store") }
+
 func (r *rig) now() time.Time { return time.Now().Add(time.Duration(r.clockOffset.Load())) }
+
+var errInjected = errors.New("the test has failed this call")
+
+// fault fails one call, counted across runs.
+type fault struct{ callsLeft atomic.Int64 }
+
+func (f *fault) strike() error {
+	if f.callsLeft.Add(-1) == 0 {
+		return errInjected
+	}
+	return nil
+}
 
 // run is one run of a rig's job.
 type run struct {
@@ -125,7 +141,7 @@ func (r *rig) tryStart(config actors.Config) (*run, error) {
 	r.must(err)
 	config.Plan, err = job.NewPlan(spec, plugin.Default, config.Mode == plugin.Once)
 	r.must(err)
-	store, err := persistence.OpenBadger(filepath.Join(r.dir, "store"))
+	store, err := persistence.OpenBadger(r.storeDir())
 	r.must(err)
 	config.Store, config.Dir, config.Now, config.StopPatience = store, r.dir, r.now, patience
 	if r.wrapStore != nil {

@@ -1,0 +1,126 @@
+package lawtest
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/job"
+)
+
+// keyed makes a record for each letter.
+func keyed(letters string) (lines []string) {
+	for _, letter := range letters {
+		lines = append(lines, event(string(letter), noon))
+	}
+	return lines
+}
+
+const runningCount = "count: {by: key, over: all}"
+
+func (r *rig) isRefused(mentioning string) {
+	r.t.Helper()
+	_, err := r.tryStart(actors.Config{})
+	if !errors.As(err, new(job.Problems)) || !strings.Contains(err.Error(), mentioning) {
+		r.t.Fatalf("the edit gave %v, not a refusal with %q", err, mentioning)
+	}
+}
+
+func TestAddedStepsAndSettingsKeepStateButANewKeyIsRefused(t *testing.T) {
+	story := newStory(t, "aggregate: {by: key, over: all, into: {n: count()}}")
+	story.drain(keyed("aaaaab")...)
+	story.text = strings.Replace(jobOf(`filter: key != "c"`, "aggregate: {by: key, over: all, into: {fresh: count(at), n: count()}}",
+		"table: $RIG/new"), "10ms", "50ms", 1)
+	story.drainWith(actors.Config{Cores: 5}, keyed("ac")...)
+	if problem := story.mismatch("new", []string{"a 1 6", "b 0 1"}); problem != "" {
+		t.Error(problem)
+	}
+	if rows := brief(story.table("out").rows()); !slices.Contains(rows, "a 1 6") {
+		t.Errorf("the old sink holds %q", rows)
+	}
+
+	story.text = strings.Replace(story.text, "by: key", "by: at", 1)
+	story.isRefused("--reset aggregate")
+}
+
+func TestAChangedFilterBetweenReducersAppliesToEarlierRows(t *testing.T) {
+	story := newStory(t, runningCount, "filter: count > 1", "sum: count")
+	story.drain(keyed("aaabbc")...)
+	story.holds("5")
+	story.text = jobOf(runningCount, "filter: count < 3", "sum: count")
+	story.drainWith(actors.Config{Cores: 3})
+	story.holds("3")
+	story.drain(keyed("abd")...)
+	story.holds("2")
+	story.text = jobOf(runningCount, "sum: count")
+	story.drain(keyed("a")...)
+	story.holds("10")
+}
+
+func TestAFilterAddedBeforeASinkRemovesEarlierRows(t *testing.T) {
+	story := newStory(t, runningCount)
+	story.drain(keyed("aabc")...)
+	story.text = jobOf(runningCount, "filter: count == 1")
+	story.drain(keyed("b")...)
+	story.holds("c 1")
+}
+
+func TestARemovedFilterBeforeASinkBringsRowsBack(t *testing.T) {
+	story := newStory(t, runningCount, "filter: count == 1")
+	story.drain(keyed("aabc")...)
+	story.text = jobOf(runningCount)
+	story.drain(keyed("b")...)
+	story.holds("a 2", "b 2", "c 1")
+}
+
+func TestAnAggregateAddedToASecondReducerCoversTheFirstsRows(t *testing.T) {
+	story := newStory(t, runningCount, "aggregate: {into: {total: sum(count)}}")
+	story.drain(keyed("aaabbc")...)
+	story.text = jobOf(runningCount, "aggregate: {into: {least: min(count), total: sum(count), keys: count()}}")
+	story.drain()
+	story.holds("1 6 3")
+	story.drainWith(actors.Config{Cores: 1}, keyed("cc")...)
+	story.holds("2 8 3")
+}
+
+func TestAReducerAddedAfterAnotherIsGivenItsRows(t *testing.T) {
+	story := newStory(t, "time: at", "count: {by: key, over: 1m}")
+	story.drain(append(keyed("aab"), event("a", noon.Add(5*minute)))...)
+	story.text = strings.Replace(jobOf("time: at", "count: {by: key, over: 1m}", "sum: count"), "$RIG/out", "$RIG/sums", 1)
+	story.drain(keyed("b")...)
+	if problem := story.mismatch("sums", []string{"4 12:00:00 12:01:00", "1 12:05:00 12:06:00"}); problem != "" {
+		t.Error(problem)
+	}
+}
+
+func TestAResetAlsoEmptiesTheReducersThatHoldTheStepsRows(t *testing.T) {
+	story := newStory(t, runningCount, "sum: count")
+	story.drain(keyed("aab")...)
+	story.drainWith(actors.Config{Reset: []string{"count"}}, keyed("a")...)
+	story.holds("1")
+}
+
+func TestAResetSecondReducerIsRebuiltFromTheFirst(t *testing.T) {
+	story := newStory(t, runningCount, "sum: count")
+	story.drain(keyed("aab")...)
+	story.drainWith(actors.Config{Reset: []string{"sum"}}, keyed("a")...)
+	story.holds("4")
+}
+
+func TestAResetOfAllReadsTheInputAgain(t *testing.T) {
+	story := newStory(t, runningCount)
+	story.drain(keyed("aab")...)
+	if status := story.drainWith(actors.Config{Reset: []string{actors.ResetAll}}, keyed("a")...); status.Run.Read != 4 {
+		t.Errorf("it read %d records", status.Run.Read)
+	}
+	story.holds("a 3", "b 1")
+}
+
+func TestRemovingAReducerIsRefused(t *testing.T) {
+	story := newStory(t, runningCount, "sum: count")
+	story.drain(keyed("a")...)
+	story.text = jobOf(runningCount)
+	story.isRefused("--reset sum")
+}
