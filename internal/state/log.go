@@ -161,7 +161,7 @@ func (t *table) restore(key plugin.Key, value []byte, appending, marked bool) {
 	p, where := t.write(key, value, appending)
 	if p.marked.remove(where); marked {
 		p.marked.add(where)
-		t.loggedMarks = true
+		t.hasMarks, t.loggedMarks = true, true
 	}
 	t.tidy(p)
 }

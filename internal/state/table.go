@@ -18,6 +18,7 @@ type table struct {
 	count     int
 	live      int64 // bytes that a snapshot of it takes
 	changed   int64
+	hasMarks  bool // false only if no page has one, so that a quiet tick visits none
 
 	pending     bool           // it is in the state's list of tables to log
 	logged      bool           // the log knows of it
@@ -206,6 +207,9 @@ func (t *table) visit(p *page, loop func() bool) bool {
 // entries loops over every entry, or every marked one, by its page and place.
 func (t *table) entries(markedOnly bool) iter.Seq2[*page, place] {
 	return func(yield func(*page, place) bool) {
+		if markedOnly && !t.hasMarks {
+			return
+		}
 		for p := range t.pages() {
 			if p.count == 0 || markedOnly && !p.marked.used() {
 				continue
@@ -250,10 +254,15 @@ func (t *table) Mark(key plugin.Key) {
 		t.noteLoggedLen(p, where)
 		p.marked.add(where)
 		p.dirty.add(where)
+		t.hasMarks = true
 	}
 }
 
 func (t *table) Unmark() {
+	if !t.hasMarks {
+		return
+	}
+	t.hasMarks = false
 	for p := range t.pages() {
 		p.marked.clear()
 	}
