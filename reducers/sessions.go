@@ -90,7 +90,7 @@ func (s *sessions) keyOfCell(key plugin.Key, stretch windows.Span) plugin.Key {
 func (s *sessions) Apply(_ int, messages []plugin.Message) {
 	for _, m := range messages {
 		e, frame := openEnvelope(m.Payload)
-		if e.letter != nil && s.dropped.overlaps(windows.Span{Start: e.span.Start, End: e.span.Start + s.window.gap}) {
+		if e.letter != nil && s.mayJoinDropped(m.Key, e.span.Start) {
 			s.out.Reject(e.letter, errDropped)
 			continue
 		}
@@ -99,6 +99,28 @@ func (s *sessions) Apply(_ int, messages []plugin.Message) {
 		s.active.Append(m.Key, s.list)
 		s.active.Mark(m.Key)
 	}
+}
+
+// mayJoinDropped reports whether an event may belong to a dropped session. Those are known only by their times, which
+// say nothing of a key that has a session of its own there.
+func (s *sessions) mayJoinDropped(key plugin.Key, t int64) bool {
+	reach := windows.Span{Start: t, End: t + s.window.gap}
+	if !s.dropped.overlaps(reach) {
+		return false
+	}
+	list, _ := s.active.Get(key)
+	for _, one := range s.all(key, readAtoms(list)) {
+		if one.span.Has(t) {
+			return reach.End > one.span.End && s.dropped.overlaps(windows.Span{Start: one.span.End, End: reach.End})
+		}
+	}
+	return true
+}
+
+// all returns a key's active and settled sessions.
+func (s *sessions) all(key plugin.Key, active []atom) []session {
+	settled, _ := s.settled.Get(key)
+	return s.group(slices.DeleteFunc(append(active, readAtoms(settled)...), func(a atom) bool { return a.kind > atomChanged }))
 }
 
 // group sorts stretches, joins those that are the same, and cuts them into sessions.
@@ -308,10 +330,7 @@ func (s *sessions) expire(key plugin.Key, now plugin.Progress) {
 // Rows implements [plugin.Operator].
 func (s *sessions) Rows(open bool) {
 	for key, list := range s.active.All() {
-		settled, _ := s.settled.Get(key)
-		atoms := slices.Concat(readAtoms(list), readAtoms(settled))
-		stretches := slices.DeleteFunc(slices.Clone(atoms), func(a atom) bool { return a.kind > atomChanged })
-		for _, one := range s.group(stretches) {
+		for _, one := range s.all(key, readAtoms(list)) {
 			// Any other row has no record of being emitted, so nothing would remove it.
 			unchanged := !slices.ContainsFunc(one.stretches, func(a atom) bool { return a.kind == atomChanged })
 			if open || unchanged {

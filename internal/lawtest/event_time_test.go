@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/weir/weir/actors"
 )
 
 const (
@@ -242,4 +244,44 @@ func TestASecondReducerKeepsItsWindowWhileTheFirstCanCorrectIt(t *testing.T) {
 	r.settle()
 	r.holds("6 12:00:00 12:10:00")
 	r.hasLetters(0)
+}
+
+func TestAKeptSessionTakesALateRecordAfterAnotherKeysWasDropped(t *testing.T) {
+	story := newStory(t, "time: at", "count: {by: key, gap: 1m}")
+	r := story.start(actors.Config{Cores: 1})
+	r.send(event("a", noon), event("b", noon))
+	for range 4 {
+		r.passTime(45 * minute)
+		r.send(event("b", noon))
+	}
+	r.settle()
+	r.hasLetters(0)
+	r.holds("a 1 12:00:00 12:01:00", "b 5 12:00:00 12:01:00")
+}
+
+func TestFewerCoresDoNotBringADroppedWindowBackEmpty(t *testing.T) {
+	const others = "bcdefghijklm"
+	story := newStory(t, "time: at", "count: {by: key, over: 1m}", "select: [key, count]")
+	r := story.start(actors.Config{Cores: 5})
+	r.send(keyed("a" + others + others)...)
+	// Only the reducer that owns this key keeps the window.
+	for range 3 {
+		r.passTime(45 * minute)
+		r.send(keyed("a")...)
+	}
+	r.stop()
+	r = story.start(actors.Config{Cores: 1})
+	r.send(keyed("a" + others)...)
+	r.settle()
+	corrected := 0
+	for _, row := range brief(r.table("out").rows()) {
+		switch count := row[2:]; {
+		case row == "a 5":
+		case count == "3":
+			corrected++
+		case count != "2":
+			t.Errorf("a row has become %q", row)
+		}
+	}
+	r.hasLetters(len(others) - corrected)
 }

@@ -1,6 +1,7 @@
 package lawtest
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/weir/weir/actors"
@@ -69,4 +70,20 @@ func (r *run) checkBalance(name string, step actors.StepStatus, want tally) {
 	if counts := (actors.Counts{In: int64(len(want.in.rows)), Filtered: int64(want.filtered), Dead: int64(want.dead), Out: step.Out}); step.Counts != counts {
 		r.t.Errorf("%s counts %+v, not %+v", step.Step, step.Counts, counts)
 	}
+}
+
+func TestAKeyIsANumberAgainOnceTheRowThatHadItAsTextIsGone(t *testing.T) {
+	story := newStory(t, "last: {of: code, by: key, over: all}", "count: last")
+	story.drain(`{"key":"a","code":7}`, `{"key":"b","code":"7"}`)
+	story.drain(`{"key":"b","code":7}`)
+	if rows := story.table("out").rows(); !slices.Equal(rows, []string{`{"last":7,"count":2}`}) {
+		t.Errorf("the rows are %s", rows)
+	}
+}
+
+func TestARowWhoseNewVersionFailsAStepIsRemoved(t *testing.T) {
+	story := newStory(t, runningCount, "set: {share: 6 / (2 - count)}")
+	story.drain(keyed("ab")...)
+	story.drain(keyed("a")...)
+	story.holds("b 1 6")
 }

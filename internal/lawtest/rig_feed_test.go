@@ -80,6 +80,9 @@ func (r *feedReader) Read(ctx context.Context, chunk *plugin.Chunk) error {
 		chunk.Data = append(append(chunk.Data, lines[r.next]...), '\n')
 	}
 	chunk.Positions = []plugin.Position{{Split: r.name, Value: []byte(strconv.Itoa(r.next))}}
+	if r.name == "labels" {
+		return nil // a lookup table that cannot be read at the start fails the job
+	}
 	return r.hiccup.strike()
 }
 
