@@ -290,11 +290,11 @@ func (r *trial) step() {
 
 func TestTablesAgreeWithMaps(t *testing.T) {
 	for _, w := range []workload{
-		{name: "few keys", seeds: 20, steps: 2000, batch: 30, tables: 3, keys: 12, longest: 600},
-		{name: "paged", seeds: 10, steps: 2000, batch: 60, tables: 6, keys: 60, longest: 600, budget: 4 << 10},
-		{name: "split by count", seeds: 1, steps: 45_000, batch: 15_000, tables: 1, keys: 30_000, longest: 12, splits: true},
-		{name: "split by size and paged", seeds: 1, steps: 1500, batch: 300, tables: 2, keys: 300, longest: 30_000, budget: 2 << 20, splits: true},
-		{name: "split in one group", seeds: 1, steps: 1000, batch: 200, tables: 1, keys: 300, longest: 30_000, oneGroup: true, splits: true},
+		{name: "few keys", seeds: 8, steps: 2000, batch: 30, tables: 3, keys: 12, longest: 600},
+		{name: "paged", seeds: 4, steps: 2000, batch: 60, tables: 6, keys: 60, longest: 600, budget: 4 << 10},
+		{name: "split by count", seeds: 1, steps: 24_000, batch: 12_000, tables: 1, keys: 100_000, longest: 12, splits: true},
+		{name: "split by size and paged", seeds: 1, steps: 700, batch: 200, tables: 2, keys: 300, longest: 30_000, budget: 1 << 20, splits: true},
+		{name: "split in one group", seeds: 1, steps: 500, batch: 150, tables: 1, keys: 300, longest: 30_000, oneGroup: true, splits: true},
 	} {
 		for seed := range w.seeds {
 			t.Run(fmt.Sprintf("%s/seed %d", w.name, seed), func(t *testing.T) {

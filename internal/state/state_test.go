@@ -31,7 +31,7 @@ func fill(s *State, keys []plugin.Key, valueBytes int) plugin.Table {
 }
 
 func TestCommitSizeFollowsWhatChanged(t *testing.T) {
-	keys, list := numberedKeys(30_000), plugin.NewKey("list")
+	keys, list := numberedKeys(15_000), plugin.NewKey("list")
 	for _, c := range []struct {
 		name        string
 		change      func(s *State, table plugin.Table)

@@ -1,0 +1,135 @@
+package layers
+
+import (
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+const (
+	module = "github.com/weir/weir"
+	root   = "../.."
+)
+
+type role int
+
+const (
+	// outside packages are programs and tests, which put the engine and the steps together.
+	outside role = iota
+	engine
+	builtIn
+	shared
+)
+
+type layer struct {
+	role role
+	// folders may import each other. A name that ends in /... stands for a folder and all below it.
+	folders []string
+}
+
+// layers is in order: a package imports only from its own layer and those after it.
+var layers = []layer{
+	{outside, []string{"cmd/...", "bench/...", "examples/...", "internal/e2e/...", "internal/lawtest", "internal/doctest", "internal/layers"}},
+	{engine, []string{"cli"}},
+	{engine, []string{"internal/web"}},
+	{engine, []string{"internal/node"}},
+	{engine, []string{"internal/cluster"}},
+	{engine, []string{"."}},
+	{engine, []string{"actors"}},
+	{engine, []string{"internal/jobfile"}},
+	{engine, []string{"internal/job"}},
+	{engine, []string{"persistence"}},
+	{builtIn, []string{"all"}},
+	{builtIn, []string{"receivers/...", "transforms/...", "reducers/...", "sinks/...", "formats/..."}},
+	{builtIn, []string{"internal/clients/..."}},
+	{shared, []string{"plugin/plugintest"}},
+	// Tables and expressions implement what plugin declares, so they stand above it.
+	{shared, []string{"windows", "internal/state", "internal/expr", "internal/timetext"}},
+	{shared, []string{"plugin"}},
+	{shared, []string{"record"}},
+}
+
+func layerOf(folder string) int {
+	return slices.IndexFunc(layers, func(l layer) bool {
+		return slices.ContainsFunc(l.folders, func(pattern string) bool {
+			parent, below := strings.CutSuffix(pattern, "/...")
+			return folder == parent || below && strings.HasPrefix(folder, parent+"/")
+		})
+	})
+}
+
+// eachSource gives the files that are not tests, for every system, with the folders of this module that they import.
+func eachSource(t *testing.T, visit func(file string, imports []string)) {
+	err := fs.WalkDir(os.DirFS(root), ".", func(file string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && file != "." && (entry.Name()[0] == '.' || entry.Name() == "testdata"):
+			return fs.SkipDir
+		case path.Ext(file) != ".go" || strings.HasSuffix(file, "_test.go"):
+			return nil
+		}
+		source, err := parser.ParseFile(token.NewFileSet(), filepath.Join(root, file), nil, parser.ImportsOnly)
+		if err != nil {
+			return err
+		}
+		var imports []string
+		for _, spec := range source.Imports {
+			name, _ := strconv.Unquote(spec.Path.Value)
+			if folder, ours := strings.CutPrefix(name+"/", module+"/"); ours {
+				imports = append(imports, path.Clean(folder))
+			}
+		}
+		visit(file, imports)
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestImportsPointDown(t *testing.T) {
+	checked := 0
+	eachSource(t, func(file string, imports []string) {
+		from := layerOf(path.Dir(file))
+		if from < 0 {
+			t.Errorf("%s: add its folder to the table of layers", file)
+			return
+		}
+		for _, folder := range imports {
+			checked++
+			switch to := layerOf(folder); {
+			case to < 0: // reported with its own files
+			case to < from:
+				t.Errorf("%s imports %s, which stands above it", file, folder)
+			case layers[from].role == engine && layers[to].role == builtIn:
+				t.Errorf("%s imports %s, but the engine finds steps only through the registry", file, folder)
+			}
+		}
+	})
+	if checked == 0 {
+		t.Errorf("no file imports a package of %s", module)
+	}
+}
+
+func TestPluginsLinkNeitherTheStoreNorTheActors(t *testing.T) {
+	// Reading the files makes the test cache notice a change in them.
+	eachSource(t, func(string, []string) {})
+	output, err := exec.CommandContext(t.Context(), "go", "list", "-deps", module+"/plugin").CombinedOutput()
+	if err != nil || !strings.Contains(string(output), module+"/record") {
+		t.Fatalf("go list: %v\n%s", err, output)
+	}
+	for linked := range strings.FieldsSeq(string(output)) {
+		if strings.Contains(linked, "/badger") || strings.Contains(linked, "/protoactor-go") {
+			t.Errorf("plugin links %s", linked)
+		}
+	}
+}
