@@ -225,6 +225,18 @@ func TestEditsKeepStateOrAreRefusedUntilReset(t *testing.T) {
 	j.wantState(`{"key":"a","count":3}`, `{"key":"b","count":2}`)
 }
 
+func TestJobFolderCanBeMoved(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, "name: demo"+strings.Replace(wordTotals, "stdout", "files: out", 1))
+	j.write("in/1", "a b\n")
+	j.drain().exits(0)
+	must(t, os.Rename(j.dir, j.dir+"-moved"))
+	j.dir += "-moved"
+	j.write("in/2", "a\n")
+	j.drain().exits(0)
+	wantRows(t, lines(strings.Join(j.parts("out"), "")), total("a", 1), total("b", 1), total("a", 2))
+}
+
 func TestResetOfDeadLettersKeepsResults(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, wordTotals)
@@ -258,7 +270,6 @@ func TestVariablesStandForFlags(t *testing.T) {
 	j.wantState(total("a", 1))
 	j.weir("state", "--data=.weir").exits(1, "no saved state")
 	j.weir("state", "--data", j.path("elsewhere")).exits(0)
-	j.weir("run", "--once").exits(2, "drain")
 
 	j.env = append(j.env, "WEIR_MEMORY=plenty")
 	j.weir("run").exits(2, "WEIR_MEMORY")

@@ -80,9 +80,9 @@ func (j *job) command(verb string, args ...string) *process {
 func (j *job) weir(verb string, args ...string) *process { return j.command(verb, args...).start() }
 
 // run starts the job, and returns when it answers other commands.
-func (j *job) run(args ...string) *process {
+func (j *job) run() *process {
 	j.t.Helper()
-	p := j.weir("run", args...)
+	p := j.weir("run")
 	p.awaitLog(logRunning)
 	return p
 }

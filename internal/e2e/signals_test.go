@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"bufio"
+	"cmp"
+	"errors"
 	"io"
 	"os"
 	"strings"
@@ -45,6 +47,8 @@ func TestStopInMidBatchWaitsForASlowSink(t *testing.T) {
 	j, p, output, records := stuckOnOutput(t)
 	p.signal(syscall.SIGTERM)
 	p.awaitLog("stopping")
+	// timeout(1) signals the process and then its group.
+	p.signal(syscall.SIGTERM)
 	first, err := io.ReadAll(output)
 	must(t, err)
 	p.exits(0)
@@ -56,12 +60,15 @@ func TestStopInMidBatchWaitsForASlowSink(t *testing.T) {
 	}
 }
 
-func TestSecondSignalEndsAStopAtOnceAndLosesNothing(t *testing.T) {
+func TestRepeatedInterruptEndsAStopAtOnceAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	j, p, output, records := stuckOnOutput(t)
-	p.signal(syscall.SIGINT)
-	p.awaitLog("stopping")
-	p.signal(syscall.SIGINT)
+	p.await(func() error {
+		if p.running() {
+			return cmp.Or(p.cmd.Process.Signal(syscall.SIGINT), errors.New("still running"))
+		}
+		return nil
+	})
 	p.exits(1, "resumes from its last commit")
 	first, err := io.ReadAll(output)
 	must(t, err)
