@@ -81,7 +81,12 @@ func (b *builder) newStep(step plugin.Step, kind plugin.Kind, branch, computes s
 		}
 		handle = fmt.Sprintf("%s#%d", handle, b.handles[handle])
 	}
-	s := &Step{Index: len(b.plan.Steps), Name: step.Name, Kind: kind, Handle: handle, Line: step.Line, id: step.ID, branch: branch, computes: computes}
+	s := &Step{Index: len(b.plan.Steps), Name: step.Name, Kind: kind, Handle: handle, Line: step.Line, Node: step.Node, id: step.ID, branch: branch, computes: computes}
+	for _, option := range plugin.OptionsOf(step.Options) {
+		if table, nested := option.Field.Interface().(plugin.Steps); nested && kind == plugin.KindTransform && len(table) > 0 {
+			s.Node, s.ReadsTable = table[0].Node, true
+		}
+	}
 	b.plan.Steps = append(b.plan.Steps, s)
 	return s
 }
@@ -311,7 +316,10 @@ func (b *builder) connect(f flow, to Edge, stage *Stage) {
 		edge := to
 		edge.From, edge.EventTime, edge.Identified, edge.Tag = e.producer, e.eventTime, e.identified, e.tag
 		edge.Recipe += e.recipe
-		edge.Remembers = e.identified && !b.plan.Once && (to.Reducer != nil || e.reshaped || e.producer.Reducer.Output.Removes)
+		// A row that fails a step is removed too, and a table that goes by fields of its own needs their old values.
+		keyed := to.Sink != nil && to.Sink.Table && len(to.Sink.Required) > 0 && e.altered
+		edge.Remembers = e.identified && !b.plan.Once && (to.Reducer != nil || keyed || e.reshaped || e.producer.Reducer.Output.Removes)
+		edge.Fields = f.Fields
 		e.node.Next = append(e.node.Next, &Node{Step: edge.To(), Edge: &edge})
 		e.producer.Edges, stage.Inputs = append(e.producer.Edges, &edge), append(stage.Inputs, &edge)
 	}

@@ -29,6 +29,10 @@ type Step struct {
 	// Handle is how users name the step: its id, or its branch and name. No two steps share one.
 	Handle string
 	Line   int
+	// Node is the [plugin.Step.Node] of a receiver or sink. For a transform that reads a table, it is that of the table's
+	// receiver, and ReadsTable is set.
+	Node       string
+	ReadsTable bool
 
 	// Number names the saved state of a receiver, reducer or sink. [Plan.Match] sets it.
 	Number int
@@ -116,6 +120,8 @@ type Edge struct {
 	Reducer *Reducer
 	Input   int
 	Sink    *Sink
+	// Fields are those of the rows that get here, if the plan knows them.
+	Fields []string
 	// EventTime says that rows get here with event times.
 	EventTime bool
 	// Identified says that rows get here with IDs, to which Tag is added to keep the streams of a union apart.
