@@ -97,6 +97,7 @@ func (e *edge) send(in *frame) {
 		e.rows += uint64(b.Len)
 		return
 	}
+	e.p.tally.count(e.Sink.Step).Out += int64(b.Len)
 	kind := 0
 	if b.Removed {
 		kind = 1

@@ -73,6 +73,7 @@ type board struct {
 	before   RunStatus
 	advances int64 // of this generation
 	ending   bool
+	reminded time.Time // of an outage
 
 	progress, delivered, letters atomic.Int64
 }
@@ -196,8 +197,11 @@ func (b *board) setHealth(step *job.Step, err error) {
 		h.DownSince = time.Time{}
 	case err != nil && !down:
 		b.log.Warn("failing, and trying again", "step", step.Handle, "error", err)
-		h.DownSince = time.Now()
+		h.DownSince, b.reminded = time.Now(), time.Now()
 		h.Outages++
+	case err != nil && time.Since(b.reminded) > time.Minute:
+		b.log.Warn("still failing, and trying again", "step", step.Handle, "for", time.Since(h.DownSince).Round(time.Second), "error", err)
+		b.reminded = time.Now()
 	}
 	if err != nil {
 		h.LastError = err.Error()

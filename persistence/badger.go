@@ -24,7 +24,8 @@ import (
 // Badger would put large values in its value log, which frees no space until a compaction that such values never
 // cause, counts against the process's memory, and ignores a failed sync. A file has none of those faults.
 type Badger struct {
-	dir string
+	dir      string
+	readOnly bool
 	// closing keeps calls out while Badger closes, which it does not survive.
 	closing sync.RWMutex
 	db      *badger.DB
@@ -56,8 +57,23 @@ func OpenBadger(dir string) (*Badger, error) {
 	if err := s.checkSpace(); err != nil {
 		return nil, err
 	}
+	return s.open()
+}
+
+// ReadBadger opens a store without changing it, on a full disk too. Badger cannot do that after a kill, or on Windows,
+// and the store is then opened as usual.
+func ReadBadger(dir string) (*Badger, error) {
+	s, err := (&Badger{dir: dir, readOnly: true}).open()
+	if err == nil || errors.Is(err, ErrLocked) {
+		return s, err
+	}
+	return OpenBadger(dir)
+}
+
+func (s *Badger) open() (*Badger, error) {
+	dir := s.dir
 	settings := badger.DefaultOptions(filepath.Join(dir, "commits")).
-		WithSyncWrites(true).WithLogger(nil).WithMetricsEnabled(false).WithDetectConflicts(false).
+		WithReadOnly(s.readOnly).WithSyncWrites(true).WithLogger(nil).WithMetricsEnabled(false).WithDetectConflicts(false).
 		WithMemTableSize(2 << 20).WithNumMemtables(2).WithValueThreshold(2 * largestSmallPiece).WithValueLogFileSize(1 << 20).
 		WithBaseTableSize(1 << 20).WithBaseLevelSize(4 << 20).WithNumLevelZeroTables(2).WithNumCompactors(2).
 		WithCompression(options.None).WithBlockCacheSize(0).WithChecksumVerificationMode(options.OnBlockRead)
@@ -284,7 +300,9 @@ func (s *Badger) Close() error {
 	}
 	// On a full disk Badger cannot close, and what it has is already synced.
 	err := s.checkSpace()
-	if err == nil {
+	if s.readOnly {
+		err = s.db.Close()
+	} else if err == nil {
 		err = errors.Join(s.write(nil, s.deleted, ""), s.db.Close())
 	}
 	s.db = nil

@@ -12,15 +12,18 @@ import (
 
 // cell is one key's aggregates over some records, decoded.
 //
-// Its stored form is a frame: a length, then the kinds of the key's values, the number of rows if rows can be taken
-// back, and each accumulator's state behind its length, by slot. A frame from before an aggregate was added just ends
-// early. Frames that follow each other stand for their merge.
+// Its stored form is a frame: a length, then the kinds of the key's values, the number of rows and the typed counts if
+// rows can be taken back, and each accumulator's state behind its length, by slot. A frame from before an aggregate was
+// added just ends early. Frames that follow each other stand for their merge.
 type cell struct {
 	kinds    []record.Kind
 	rows     int64
 	retracts bool
 	bySlot   []plugin.Accumulator
 	spacers  []*cell
+	// typed counts, for each of the key's values, the rows in which it was not text; kinds then says what it was in
+	// those. It is empty unless rows can be taken back.
+	typed []int64
 }
 
 // newScratchCell returns a cell for a hot loop. Its parts are tiny, and would share cache lines with those of another
@@ -37,6 +40,9 @@ func newScratchCell(a *aggregation, slots []int) *cell {
 
 func newCell(a *aggregation, slots []int) *cell {
 	c := &cell{kinds: make([]record.Kind, len(a.by)), retracts: a.window.retracts, bySlot: make([]plugin.Accumulator, len(slots))}
+	if c.retracts {
+		c.typed = make([]int64, len(a.by))
+	}
 	for i, m := range a.measures {
 		c.bySlot[slots[i]] = m.New()
 	}
@@ -45,6 +51,7 @@ func newCell(a *aggregation, slots []int) *cell {
 
 func (c *cell) reset() {
 	clear(c.kinds)
+	clear(c.typed)
 	c.rows = 0
 	for _, accumulator := range c.bySlot {
 		accumulator.Reset()
@@ -59,12 +66,20 @@ func (c *cell) merge(frames []byte) {
 		var frame []byte
 		frame, frames = cutSized(frames)
 		for i := range c.kinds {
-			c.kinds[i] = mergeKind(c.kinds[i], record.Kind(frame[i]))
+			if c.retracts {
+				c.kinds[i] = typedKind(c.kinds[i], record.Kind(frame[i]))
+			} else {
+				c.kinds[i] = mergeKind(c.kinds[i], record.Kind(frame[i]))
+			}
 		}
 		frame = frame[len(c.kinds):]
 		if c.retracts {
 			rows, width := binary.Varint(frame)
 			c.rows, frame = c.rows+rows, frame[width:]
+		}
+		for i := range c.typed {
+			rows, width := binary.Varint(frame)
+			c.typed[i], frame = c.typed[i]+rows, frame[width:]
 		}
 		for slot := 0; len(frame) > 0; slot++ {
 			var state []byte
@@ -90,6 +105,9 @@ func (c *cell) appendFrame(dst []byte) []byte {
 	}
 	if c.retracts {
 		dst = binary.AppendVarint(dst, c.rows)
+	}
+	for _, rows := range c.typed {
+		dst = binary.AppendVarint(dst, rows)
 	}
 	for _, accumulator := range c.bySlot {
 		at := len(dst)
@@ -125,6 +143,7 @@ type cellStore struct {
 	scratch *cell
 	frame   []byte
 	values  []record.Value
+	kinds   []record.Kind
 
 	// decoded keeps large entries that are emitted again and again, so that only their new frames need merging.
 	decoded      map[decodedKey]*decodedCell
@@ -231,7 +250,13 @@ func (s *cellStore) emit(key plugin.Key, window windows.Span, c *cell) {
 	if s.wholeRecord {
 		s.spreadRecord()
 	}
-	s.rows.put(key, c.kinds, window, s.values)
+	s.kinds = append(s.kinds[:0], c.kinds...)
+	for i, typed := range c.typed {
+		if typed != c.rows {
+			s.kinds[i] = record.KindText
+		}
+	}
+	s.rows.put(key, s.kinds, window, s.values)
 }
 
 // spreadRecord puts the fields of the one result in its place, starting a new block where they differ from the last.

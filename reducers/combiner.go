@@ -32,6 +32,7 @@ type combiner struct {
 	index        keyIndex
 	accumulators [][]plugin.Accumulator // by measure; nil for count()
 	kinds        []record.Kind          // empty while every key is all text
+	typed        []int64                // beside kinds, if rows can be taken back
 	extents      []windows.Span         // for sessions, the first and last time
 	held         int                    // records
 	capacity     int
@@ -52,7 +53,7 @@ func newCombiner(a *aggregation, env *plugin.ReducerEnv) *combiner {
 		capacity: min(max(int(env.Memory/bytesPerKey), leastCapacity), mostCapacity),
 		scratch:  newScratchCell(a, env.Slots),
 	}
-	c.frame = cell{kinds: c.scratch.kinds, retracts: a.window.retracts, bySlot: slices.Clone(c.scratch.bySlot)}
+	c.frame = cell{kinds: c.scratch.kinds, typed: c.scratch.typed, retracts: a.window.retracts, bySlot: slices.Clone(c.scratch.bySlot)}
 	for _, m := range a.measures {
 		var evaluator *expr.Evaluator
 		if m.argument != nil {
@@ -164,7 +165,7 @@ func (c *combiner) sendSome(in *record.Block, keys []string, panes []int32, weig
 		}
 		c.skipped[row] = true
 		c.scratch.reset()
-		c.keys.mergeKinds(c.scratch.kinds, row)
+		c.keys.countKinds(c.scratch.kinds, c.scratch.typed, row, weight)
 		c.scratch.rows = weight
 		for i := range c.measures {
 			if c.slots[i] >= c.counted {
@@ -227,7 +228,7 @@ func (c *combiner) combine(in *record.Block, keys []string, panes []int32, weigh
 		}
 	}
 	if !c.keys.allText || len(c.kinds) > 0 {
-		c.noteKinds(before)
+		c.noteKinds(before, weight)
 	}
 	if c.window.kind == windowSession {
 		c.noteExtents(in.Times)
@@ -245,15 +246,17 @@ func warm(accumulators []plugin.Accumulator, numbers []int32) (sum int64) {
 }
 
 // noteKinds is given the number of keys that were held before this block.
-func (c *combiner) noteKinds(before int) {
+func (c *combiner) noteKinds(before int, weight int64) {
 	width := len(c.by)
 	for len(c.kinds) < before*width {
 		c.kinds = append(c.kinds, record.KindText)
 	}
 	c.kinds = append(c.kinds, make([]record.Kind, len(c.index.entries)*width-len(c.kinds))...)
+	counts := len(c.frame.typed)
+	c.typed = append(c.typed, make([]int64, len(c.index.entries)*counts-len(c.typed))...)
 	for row, number := range c.numbers {
 		if number >= 0 {
-			c.keys.mergeKinds(c.kinds[int(number)*width:], row)
+			c.keys.countKinds(c.kinds[int(number)*width:], c.typed[int(number)*counts:], row, weight)
 		}
 	}
 }
@@ -279,6 +282,9 @@ func (c *combiner) Flush(out plugin.Shuffle) {
 				c.frame.kinds[i] = c.kinds[number*len(c.by)+i]
 			}
 		}
+		if clear(c.frame.typed); len(c.typed) > 0 {
+			copy(c.frame.typed, c.typed[number*len(c.by):])
+		}
 		for i := range c.measures {
 			if c.measures[i].countsRows {
 				c.frame.bySlot[c.slots[i]].Reset()
@@ -303,5 +309,5 @@ func (c *combiner) Flush(out plugin.Shuffle) {
 	}
 	c.index.reset()
 	c.panes.reset()
-	c.kinds, c.extents, c.held = c.kinds[:0], c.extents[:0], 0
+	c.kinds, c.typed, c.extents, c.held = c.kinds[:0], c.typed[:0], c.extents[:0], 0
 }

@@ -14,7 +14,7 @@ type joinOver struct{ *joinStore }
 
 func (o joinOver) Apply(side int, messages []plugin.Message) {
 	for _, m := range messages {
-		if e, row := readJoinMessage(m.Payload); o.panes.admit(e, o.out) {
+		if e, row := readJoinMessage(m.Payload); o.panes.admit(e, m.Key, o.out) {
 			o.change(side, e, m.Key, row)
 		}
 	}

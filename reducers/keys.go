@@ -86,6 +86,28 @@ func mergeKind(a, b record.Kind) record.Kind {
 	return record.KindText
 }
 
+// countKinds takes the kinds of a row's key into those of a [cell], which has typed counts if rows can be taken back.
+func (k *keyReader) countKinds(kinds []record.Kind, typed []int64, row int, weight int64) {
+	if len(typed) == 0 {
+		k.mergeKinds(kinds, row)
+		return
+	}
+	for i, column := range k.columns {
+		kind := keyKind(column[row])
+		if kinds[i] = typedKind(kinds[i], kind); kind != record.KindText {
+			typed[i] += weight
+		}
+	}
+}
+
+// typedKind prefers a kind other than text, of which one key can have only one.
+func typedKind(a, b record.Kind) record.Kind {
+	if a == record.KindNull || a == record.KindText {
+		return b
+	}
+	return a
+}
+
 // rowWriter gathers an operator's rows into blocks.
 type rowWriter struct {
 	out      plugin.Emitter

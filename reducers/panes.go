@@ -76,9 +76,15 @@ func (p *panes) table(span windows.Span) plugin.Table {
 
 // admit reports whether a message may go into its pane, and makes a dead letter of one that is for a dropped window.
 // Both hold for a record that only some of its sliding windows refuse.
-func (p *panes) admit(e envelope, out plugin.Emitter) bool {
-	if e.letter == nil || p.state.Find(tableID(p.name, e.span)) != nil && p.reach(e.span) == e.span {
+func (p *panes) admit(e envelope, key plugin.Key, out plugin.Emitter) bool {
+	if e.letter == nil {
 		return true
+	}
+	// After a rescale, a window may be there for some keys and dropped for others.
+	if table := p.state.Find(tableID(p.name, e.span)); table != nil && p.reach(e.span) == e.span {
+		if _, kept := table.Get(key); kept {
+			return true
+		}
 	}
 	if p.dropped.overlaps(p.reach(e.span)) {
 		out.Reject(e.letter, errDropped)

@@ -40,7 +40,7 @@ func (t *topPlan) open(env *plugin.ReducerEnv, state plugin.State, out plugin.Em
 
 func (o *topOperator) Apply(_ int, messages []plugin.Message) {
 	for _, m := range messages {
-		if e, entry := openEnvelope(m.Payload); o.panes.admit(e, o.out) {
+		if e, entry := openEnvelope(m.Payload); o.panes.admit(e, m.Key, o.out) {
 			o.idle.touch(m.Key)
 			o.apply(e.span, m.Key, entry)
 		}

@@ -41,7 +41,7 @@ func (p *paneCells) Apply(_ int, messages []plugin.Message) {
 		}
 		for i := range run {
 			e, frame := openEnvelope(run[i].Payload)
-			if e.letter != nil && !p.panes.admit(e, p.out) {
+			if e.letter != nil && !p.panes.admit(e, run[i].Key, p.out) {
 				continue
 			}
 			if table == nil || e.span != span {

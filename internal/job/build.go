@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -74,6 +75,10 @@ func (b *builder) planner(input plugin.Stream) *plugin.Planner {
 }
 
 func (b *builder) newStep(step plugin.Step, kind plugin.Kind, branch, computes string) *Step {
+	// A job's folder may be moved, or reached by another path, with its input and output inside.
+	if inside, err := filepath.Rel(b.plan.Dir, computes); err == nil && filepath.IsAbs(computes) && filepath.IsLocal(inside) {
+		computes = filepath.ToSlash(inside)
+	}
 	handle := cmp.Or(step.ID, path.Join(branch, step.Name))
 	if b.handles[handle]++; b.handles[handle] > 1 {
 		if step.ID != "" {
@@ -330,6 +335,13 @@ func (b *builder) sink(f flow, step plugin.Step, options plugin.Sink, branch str
 	plan, err := options.PlanSink(b.planner(f.Stream))
 	if b.planned(step, err, f) {
 		b.checkFields(step, f.Stream, plan.Required)
+		for _, r := range b.plan.Receivers {
+			below, err := filepath.Rel(r.Source, plan.Destination)
+			hidden := strings.ContainsAny(below[:min(1, len(below))], "._") && below != "."
+			if r.Name == step.Name && filepath.IsAbs(r.Source) && err == nil && filepath.IsLocal(below) && !hidden {
+				b.report(step, fmt.Errorf("it writes into %s, which the job reads, so the job would feed on its own output", r.Source))
+			}
+		}
 		s := &Sink{Step: b.newStep(step, plugin.KindSink, branch, plan.Destination), Stage: Stage{InOrder: true}, SinkPlan: plan}
 		b.plan.Sinks = append(b.plan.Sinks, s)
 		b.connect(f, Edge{Sink: s}, &s.Stage)

@@ -11,6 +11,8 @@ import (
 type Spec struct {
 	// File names the job file in messages.
 	File string
+	// Dir is its absolute folder.
+	Dir  string
 	Name string
 	// Named says that the name was written, and does not come from the file's.
 	Named bool

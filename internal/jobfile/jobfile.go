@@ -127,7 +127,7 @@ func (l *loader) fail(line int, format string, args ...any) bool {
 }
 
 func (l *loader) spec(root *node) *job.Spec {
-	spec := &job.Spec{File: l.file, Batch: defaultBatch, Zone: time.UTC}
+	spec := &job.Spec{File: l.file, Dir: l.dir, Batch: defaultBatch, Zone: time.UTC}
 	spec.Name, _ = l.name(root)
 	for _, p := range root.pairs {
 		switch p.key {

@@ -24,7 +24,7 @@ type Running struct {
 
 // Run starts a job in config.Dir, which no other process may be running it in. It sets config.Store.
 func Run(config actors.Config) (*Running, error) {
-	store, owner, err := openOrDial(config.Dir)
+	store, owner, err := openOrDial(config.Dir, persistence.OpenBadger)
 	if owner != nil {
 		return nil, fmt.Errorf("job %q is already running, as process %d, with its state in %s", config.Plan.Name, owner.PID, config.Dir)
 	}
@@ -55,10 +55,10 @@ func (r *Running) Close() error {
 
 // openOrDial opens a job's store or, if a running job has it, returns that job's address. A store that is locked while
 // nobody answers is being read by another command, or its job is starting or stopping, so that is waited out.
-func openOrDial(dir string) (*persistence.Badger, *controlAddress, error) {
+func openOrDial(dir string, open func(dir string) (*persistence.Badger, error)) (*persistence.Badger, *controlAddress, error) {
 	const patience = 10 * time.Second
 	for began := time.Now(); ; time.Sleep(50 * time.Millisecond) {
-		store, err := persistence.OpenBadger(dir)
+		store, err := open(dir)
 		if !errors.Is(err, persistence.ErrLocked) {
 			return store, nil, err
 		}
@@ -73,7 +73,7 @@ func openOrDial(dir string) (*persistence.Badger, *controlAddress, error) {
 
 // Restore fills the data folder of a job that has no state from a backup.
 func Restore(dir string, backup io.Reader) error {
-	store, owner, err := openOrDial(dir)
+	store, owner, err := openOrDial(dir, persistence.OpenBadger)
 	if owner != nil {
 		return fmt.Errorf("the job is running, as process %d", owner.PID)
 	}
@@ -104,7 +104,7 @@ func Inspect(dir string) (Inspector, error) {
 	if _, err := os.Stat(dir); errors.Is(err, os.ErrNotExist) {
 		return nil, fmt.Errorf("%w in %s", ErrNoState, dir)
 	}
-	store, address, err := openOrDial(dir)
+	store, address, err := openOrDial(dir, persistence.ReadBadger)
 	if address != nil {
 		return address, nil
 	}
