@@ -1,6 +1,7 @@
 package lawtest
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/weir/weir/actors"
@@ -9,7 +10,7 @@ import (
 
 func TestABatchJobGivesTheModelsAnswer(t *testing.T) {
 	forSeeds(t, 60, func(t *testing.T, d dice) {
-		j := newRandomJob(d)
+		j := newRandomJob(d, false)
 		o := newOrdeal(newRig(t, j.text()), d, j.input, "10ms", "1s")
 		o.send(1)
 		o.finite(plugin.Once, j.check)
@@ -18,8 +19,15 @@ func TestABatchJobGivesTheModelsAnswer(t *testing.T) {
 
 func TestStopsKillsAndSettingsDoNotChangeTheAnswer(t *testing.T) {
 	forSeeds(t, 60, func(t *testing.T, d dice) {
-		j := newRandomJob(d)
+		j := newRandomJob(d, false)
 		newOrdeal(newRig(t, j.text()), d, j.input, "10ms", "10ms", "25ms").undergo(j.check)
+	})
+}
+
+func TestDroppingClosedWindowsDoesNotChangeTheAnswer(t *testing.T) {
+	forSeeds(t, 30, func(t *testing.T, d dice) {
+		j := newRandomJob(d, true)
+		newOrdeal(newRig(t, j.text()), d, j.input, "10ms").undergo(j.check)
 	})
 }
 
@@ -33,7 +41,7 @@ func (j *randomJob) check(r *run) {
 	for i, step := range status.Steps {
 		dead += step.Dead
 		r.checkBalance(r.plan.Steps[i].Name, step, want.tallies[i])
-		if want.tallies[i].keepsRows {
+		if want.tallies[i].keepsRows && !j.punctual {
 			if problem := difference(r.savedRows(step.Step), want.tallies[i].out); problem != "" {
 				r.t.Fatalf("the saved state of %s: %s", step.Step, problem)
 			}
@@ -62,4 +70,20 @@ func (r *run) checkBalance(name string, step actors.StepStatus, want tally) {
 	if counts := (actors.Counts{In: int64(len(want.in.rows)), Filtered: int64(want.filtered), Dead: int64(want.dead), Out: step.Out}); step.Counts != counts {
 		r.t.Errorf("%s counts %+v, not %+v", step.Step, step.Counts, counts)
 	}
+}
+
+func TestAKeyIsANumberAgainOnceTheRowThatHadItAsTextIsGone(t *testing.T) {
+	story := newStory(t, "last: {of: code, by: key, over: all}", "count: last")
+	story.drain(`{"key":"a","code":7}`, `{"key":"b","code":"7"}`)
+	story.drain(`{"key":"b","code":7}`)
+	if rows := story.table("out").rows(); !slices.Equal(rows, []string{`{"last":7,"count":2}`}) {
+		t.Errorf("the rows are %s", rows)
+	}
+}
+
+func TestARowWhoseNewVersionFailsAStepIsRemoved(t *testing.T) {
+	story := newStory(t, runningCount, "set: {share: 6 / (2 - count)}")
+	story.drain(keyed("ab")...)
+	story.drain(keyed("a")...)
+	story.holds("b 1 6")
 }
