@@ -188,7 +188,12 @@ func (e *edge) Horizon() int64 { return e.p.epoch.Horizons[e.Reducer.Index] }
 
 // AppendLetter implements [plugin.Shuffle].
 func (e *edge) AppendLetter(dst []byte, row int) []byte {
-	return record.AppendValue(dst, e.p.letter(&e.current, row))
+	return e.AppendLetters(dst, []int32{int32(row)})
+}
+
+// Owner implements [plugin.BlockShuffle].
+func (e *edge) Owner(group uint8) uint8 {
+	return uint8(groupsOf(ownerOf(group, len(e.parcels)), len(e.parcels)).From)
 }
 
 // Order implements [plugin.Shuffle].

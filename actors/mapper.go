@@ -124,10 +124,14 @@ func (l *lane) addMeta(block *record.Block) *record.Block {
 // source implements recordSource.
 func (l *lane) source(_ *record.Block, row int) (whole record.Value, from string) {
 	whole, line := l.decoder.Record(row)
-	if len(l.chunk.Meta) > 0 {
-		whole = record.Object(record.Unique(slices.Concat(whole.Fields(), l.chunk.Meta)))
+	return withFields(whole, l.chunk.Meta), origin(l.chunk.Source, l.chunk.Line+int64(line))
+}
+
+func withFields(whole record.Value, meta []record.Field) record.Value {
+	if len(meta) == 0 {
+		return whole
 	}
-	return whole, origin(l.chunk.Source, l.chunk.Line+int64(line))
+	return record.Object(record.Unique(slices.Concat(whole.Fields(), meta)))
 }
 
 func origin(source string, line int64) string {

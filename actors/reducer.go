@@ -24,6 +24,7 @@ type reducer struct {
 	operator  plugin.Operator
 	progress  *plugin.Progress // of the epoch that is ending
 	messages  []plugin.Message
+	letters   letterOpener
 
 	groups state.Groups
 	budget int64
@@ -64,7 +65,9 @@ func (r *reducer) open() error {
 	if r.pipeline, err = newPipeline(r.tally, &r.plan.Producer, r, r.state); err != nil {
 		return err
 	}
-	r.operator = r.plan.NewOperator(operatorEnv(r.plan, &g.progress, g.now), r.state, r)
+	env := operatorEnv(r.plan, &g.progress, g.now)
+	env.Context, env.Log = g.ctx, g.log(r.plan.Step)
+	r.operator = r.plan.NewOperator(env, r.state, r)
 	return nil
 }
 
@@ -140,6 +143,9 @@ func (r *reducer) apply(input int, data []byte) {
 
 func (r *reducer) finish(ended *Epoch) {
 	r.applyBacklog()
+	if settler, ok := r.operator.(plugin.Settler); ok {
+		settler.Settle()
+	}
 	r.sequencer.reset()
 	if ended.Number == 0 {
 		r.prime()
@@ -185,9 +191,16 @@ func (r *reducer) Forget(id string, time int64) {
 }
 
 // Reject implements [plugin.Emitter].
-func (r *reducer) Reject(letter []byte, reason error) {
-	reader := record.NewReader(letter)
-	r.tally.dead(r.plan.Step, reason, reader.Value())
+func (r *reducer) Reject(letter []byte, reason error) { r.RejectAmong(letter, 0, reason) }
+
+// RejectAmong implements [plugin.BlockEmitter].
+func (r *reducer) RejectAmong(letters []byte, index int, reason error) {
+	r.tally.dead(r.plan.Step, reason, r.letters.open(r.g.plan, letters, index))
+}
+
+// RejectValue implements [plugin.BlockEmitter].
+func (r *reducer) RejectValue(v record.Value, reason error) {
+	r.tally.dead(r.plan.Step, reason, newLetter(r.plan.Handle, v, r.plan.Step))
 }
 
 // Filtered implements [plugin.Emitter].

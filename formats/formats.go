@@ -88,6 +88,14 @@ func (c *cursor) close(rows int) *record.Block {
 // Line returns the number of lines before a row of the last block.
 func (c *cursor) Line(row int) int { return c.linesBefore(c.starts[row]) }
 
+// Raw returns the bytes from a row of the last block up to the next.
+func (c *cursor) Raw(row int) []byte {
+	if row+1 < c.block.Len {
+		return c.data[c.starts[row]:c.starts[row+1]]
+	}
+	return c.data[c.starts[row]:c.at]
+}
+
 func (c *cursor) linesBefore(offset int) int {
 	if offset >= c.countedTo {
 		c.counted += bytes.Count(c.data[c.countedTo:offset], []byte{c.lineEnd})

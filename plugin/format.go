@@ -71,12 +71,25 @@ type Decoder interface {
 	Record(row int) (whole record.Value, line int)
 }
 
+// RawDecoder is a decoder that can say which bytes hold a record. That spares it [Decoder.Record] for a record that is
+// only kept in case it fails later.
+type RawDecoder interface {
+	Liner
+	// Raw returns bytes in which a new decoder, given the same dialect, finds a row of the last block as its first.
+	Raw(row int) []byte
+}
+
+// Liner is a decoder that finds a row's line more cheaply than [Decoder.Record] does.
+type Liner interface {
+	// Line returns the number of lines in data before a row of the last block.
+	Line(row int) int
+}
+
 // LineDecoder is a decoder that can read many separate texts in one go.
 type LineDecoder interface {
 	// StartLines is like Start, for lines that end with LF and were not framed. No record goes past its line.
 	StartLines(data []byte)
-	// Line returns the number of lines in data before a row of the last block.
-	Line(row int) int
+	Liner
 }
 
 // Encoder turns blocks into the bytes of one file or stream.

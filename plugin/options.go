@@ -65,6 +65,9 @@ type Branches []Branch
 
 // OptionsOf lists the options of a pointer to a step's struct, in the order declared.
 func OptionsOf(step any) []Option {
+	if described, ok := step.(interface{ options() []Option }); ok {
+		return described.options()
+	}
 	value := reflect.ValueOf(step).Elem()
 	var options []Option
 	for _, field := range reflect.VisibleFields(value.Type()) {

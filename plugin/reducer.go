@@ -1,6 +1,9 @@
 package plugin
 
 import (
+	"context"
+	"log/slog"
+
 	"github.com/weir/weir/record"
 )
 
@@ -52,6 +55,10 @@ type ReducerEnv struct {
 	Memory int64
 	// Progress has the present arrival time, and the watermark and horizon of the last commit. It is for operators.
 	Progress Progress
+	// Context ends when the operator is no longer used. It and Log are for operators, and are nil for one that is only
+	// asked for its rows.
+	Context context.Context
+	Log     *slog.Logger
 }
 
 // Router turns records into messages. It is used by one goroutine at a time.
@@ -71,7 +78,8 @@ type Shuffle interface {
 	Reject(row int, reason error)
 	// Horizon is the latest end of any window that an operator may have dropped by the time it gets the message.
 	Horizon() int64
-	// AppendLetter appends what [Emitter.Reject] needs to make a dead letter of the row later. It is slow.
+	// AppendLetter appends what [Emitter.Reject] needs to make a dead letter of the row later, while the job runs. It
+	// copies the record.
 	AppendLetter(dst []byte, row int) []byte
 	// Order returns the place of the block's first row in its split; row i has Minor + i.
 	Order() Order
@@ -136,4 +144,26 @@ type Emitter interface {
 type PartialRemoval interface {
 	// Slots is how many parts the block's rows count for: all, unless it removes rows that only the first few took in.
 	Slots() int
+}
+
+// Settler is an [Operator] that holds messages back in order to apply many at once.
+type Settler interface {
+	// Settle applies them. It is called before each commit, and before Advance.
+	Settle()
+}
+
+// BlockShuffle is what the engine's [Shuffle] offers a router that sends many rows in one message.
+type BlockShuffle interface {
+	// Owner returns the lowest key group of the operator that owns a group.
+	Owner(group uint8) uint8
+	// AppendLetters is AppendLetter for several rows, in rising order. What they share is written once.
+	AppendLetters(dst []byte, rows []int32) []byte
+}
+
+// BlockEmitter is the part of the engine's [Emitter] that matches [BlockShuffle].
+type BlockEmitter interface {
+	// RejectAmong makes a dead letter of one of the rows that were given to AppendLetters, counted from 0.
+	RejectAmong(letters []byte, index int, reason error)
+	// RejectValue makes a dead letter of something that did not come in as a record.
+	RejectValue(v record.Value, reason error)
 }

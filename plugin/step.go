@@ -1,7 +1,11 @@
-// Package plugin holds the interfaces that steps and formats implement, and their registry. Built-in steps use
-// nothing else.
+// Package plugin is for writing steps of your own.
 //
-// A step is a pointer to a struct whose fields are its options (see [Option]) and which is a [Receiver], a
+// Most plugins handle one record at a time, and leave state, faults and scale to the engine: see [RegisterActor],
+// [RegisterTransform], [RegisterReceiver] and [RegisterSink]. They are compiled into a binary whose main calls
+// cli.Main, or become a program for the plugins folder if it calls [Serve].
+//
+// Beneath those lie the interfaces that work on blocks, which the built-in steps and formats implement. There,
+// a step is a pointer to a struct whose fields are its options (see [Option]) and which is a [Receiver], a
 // [Transform], a [Reducer] or a [Sink]. Its Plan method checks the options against the place where the step stands,
 // has no side effects, and returns what the engine needs to run it.
 package plugin

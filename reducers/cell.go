@@ -69,7 +69,7 @@ func (c *cell) merge(frames []byte) {
 			if c.retracts {
 				c.kinds[i] = typedKind(c.kinds[i], record.Kind(frame[i]))
 			} else {
-				c.kinds[i] = mergeKind(c.kinds[i], record.Kind(frame[i]))
+				c.kinds[i] = plugin.MergeKind(c.kinds[i], record.Kind(frame[i]))
 			}
 		}
 		frame = frame[len(c.kinds):]

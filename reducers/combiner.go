@@ -16,7 +16,7 @@ import (
 type combiner struct {
 	*aggregation
 	slots      []int
-	keys       *keyReader
+	keys       *plugin.KeyReader
 	evaluators []*expr.Evaluator
 	panes      paneFinder
 	stamped    bool // stamps have the event time
@@ -47,7 +47,7 @@ type combiner struct {
 func newCombiner(a *aggregation, env *plugin.ReducerEnv) *combiner {
 	const bytesPerKey, leastCapacity, mostCapacity = 96, 1 << 12, 1<<18 - 2*record.BlockRows
 	c := &combiner{
-		aggregation: a, slots: env.Slots, keys: newKeyReader(a.by, a.zone), panes: paneFinder{window: a.window},
+		aggregation: a, slots: env.Slots, keys: plugin.NewKeyReader(a.by, a.zone), panes: paneFinder{window: a.window},
 		stamped:   a.window.input.Time == plugin.EventTime && (a.window.eventTime || a.window.kind == windowAll),
 		arguments: make([][]record.Value, len(a.measures)), accumulators: make([][]plugin.Accumulator, len(a.measures)),
 		capacity: min(max(int(env.Memory/bytesPerKey), leastCapacity), mostCapacity),
@@ -71,7 +71,7 @@ func (c *combiner) Route(in *record.Block, out plugin.Shuffle) {
 		weight = -1
 	}
 	c.skipped = c.skipped[:0]
-	keys, panes := c.keys.read(in), c.panes.find(in)
+	keys, panes := c.keys.Read(in), c.panes.find(in)
 	c.counted = len(c.slots)
 	if partial, ok := out.(plugin.PartialRemoval); ok && partial.Slots() < c.counted {
 		c.counted, c.bypass = partial.Slots(), max(c.bypass, in.Len)
@@ -165,7 +165,7 @@ func (c *combiner) sendSome(in *record.Block, keys []string, panes []int32, weig
 		}
 		c.skipped[row] = true
 		c.scratch.reset()
-		c.keys.countKinds(c.scratch.kinds, c.scratch.typed, row, weight)
+		countKinds(c.keys, c.scratch.kinds, c.scratch.typed, row, weight)
 		c.scratch.rows = weight
 		for i := range c.measures {
 			if c.slots[i] >= c.counted {
@@ -227,7 +227,7 @@ func (c *combiner) combine(in *record.Block, keys []string, panes []int32, weigh
 			}
 		}
 	}
-	if !c.keys.allText || len(c.kinds) > 0 {
+	if !c.keys.AllText || len(c.kinds) > 0 {
 		c.noteKinds(before, weight)
 	}
 	if c.window.kind == windowSession {
@@ -256,7 +256,7 @@ func (c *combiner) noteKinds(before int, weight int64) {
 	c.typed = append(c.typed, make([]int64, len(c.index.entries)*counts-len(c.typed))...)
 	for row, number := range c.numbers {
 		if number >= 0 {
-			c.keys.countKinds(c.kinds[int(number)*width:], c.typed[int(number)*counts:], row, weight)
+			countKinds(c.keys, c.kinds[int(number)*width:], c.typed[int(number)*counts:], row, weight)
 		}
 	}
 }

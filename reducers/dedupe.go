@@ -32,7 +32,9 @@ func (s *Dedupe) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 	return plugin.ReducerPlan{
 		Reads: [2]plugin.Reads{{Required: s.By}}, Output: p.Input, Computes: fmt.Sprintf("by %q", s.By),
 		Clock: plugin.MixedTime, Ordered: true, Serial: true,
-		NewRouter: func(*plugin.ReducerEnv, int) plugin.Router { return &dedupeRouter{keys: newKeyReader(s.By, p.Zone)} },
+		NewRouter: func(*plugin.ReducerEnv, int) plugin.Router {
+			return &dedupeRouter{keys: plugin.NewKeyReader(s.By, p.Zone)}
+		},
 		NewOperator: func(_ *plugin.ReducerEnv, state plugin.State, out plugin.Emitter) plugin.Operator {
 			seen := state.Table(plugin.TableID{Name: "seen"})
 			return &dedupeOperator{seen: seen, idle: openIdleKeys(state, seen, int64(s.TTL)), out: out}
@@ -42,13 +44,13 @@ func (s *Dedupe) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 
 // dedupeRouter sends each record's time, behind a length that is 0 if it has none, and then the whole record.
 type dedupeRouter struct {
-	keys           *keyReader
+	keys           *plugin.KeyReader
 	shape, payload []byte
 }
 
 func (r *dedupeRouter) Route(in *record.Block, out plugin.Shuffle) {
 	r.shape = appendShape(r.shape[:0], in.Fields)
-	for row, key := range r.keys.read(in) {
+	for row, key := range r.keys.Read(in) {
 		r.payload = append(r.payload[:0], 0)
 		if in.Times != nil {
 			r.payload = sealSized(binary.LittleEndian.AppendUint64(r.payload, uint64(in.Times[row])), 0)

@@ -121,7 +121,7 @@ var foldTerms, _ = aggregates.New("sum", nil, false)
 // foldRouter sends the kinds of each record's key, a letter behind its length, and what the update needs.
 type foldRouter struct {
 	*foldPlan
-	keys             *keyReader
+	keys             *plugin.KeyReader
 	terms            *expr.Evaluator
 	columns, scratch [][]record.Value
 	failed           []bool
@@ -129,7 +129,7 @@ type foldRouter struct {
 }
 
 func newFoldRouter(f *foldPlan, zone *time.Location) *foldRouter {
-	r := &foldRouter{foldPlan: f, keys: newKeyReader(f.By, zone), scratch: make([][]record.Value, len(f.inputs))}
+	r := &foldRouter{foldPlan: f, keys: plugin.NewKeyReader(f.By, zone), scratch: make([][]record.Value, len(f.inputs))}
 	if f.term != nil {
 		r.terms = f.term.NewEvaluator()
 	}
@@ -146,7 +146,7 @@ func (r *foldRouter) Route(in *record.Block, out plugin.Shuffle) {
 	for i, path := range r.inputs {
 		r.columns = append(r.columns, in.Column(path, &r.scratch[i]))
 	}
-	for row, key := range r.keys.read(in) {
+	for row, key := range r.keys.Read(in) {
 		r.payload = sealSized(out.AppendLetter(r.opening(row), row), len(r.By))
 		if r.wholeRecord {
 			r.payload = appendWholeRow(r.payload, r.shape, in, row)
@@ -163,7 +163,7 @@ func (r *foldRouter) routeTerms(in *record.Block, out plugin.Shuffle) {
 		out.Reject(row, fmt.Errorf("update: %w", err))
 	}
 	terms := r.terms.Column(in, reject)
-	for row, key := range r.keys.read(in) {
+	for row, key := range r.keys.Read(in) {
 		term := terms[row]
 		if !term.IsNull() {
 			var err error
@@ -181,8 +181,8 @@ func (r *foldRouter) routeTerms(in *record.Block, out plugin.Shuffle) {
 // opening starts a row's payload, up to an empty letter.
 func (r *foldRouter) opening(row int) []byte {
 	r.payload = r.payload[:0]
-	for _, column := range r.keys.columns {
-		r.payload = append(r.payload, byte(keyKind(column[row])))
+	for _, column := range r.keys.Columns {
+		r.payload = append(r.payload, byte(plugin.KeyKind(column[row])))
 	}
 	return append(r.payload, 0)
 }

@@ -99,7 +99,7 @@ func (o *foldOperator) next(stored, kinds, inputs []byte) error {
 	} else {
 		readRowValues(o.values[:0], stored[len(kinds):])
 		for i, kind := range kinds {
-			o.entry[i] = byte(mergeKind(record.Kind(stored[i]), record.Kind(kind)))
+			o.entry[i] = byte(plugin.MergeKind(record.Kind(stored[i]), record.Kind(kind)))
 		}
 	}
 	state := o.updates.Column(&o.block, o.fail)[0]
@@ -136,7 +136,7 @@ func (o *foldOperator) Advance(now plugin.Progress) {
 				o.rows.remove(key, windows.Span{})
 			}
 			if o.idle.timers != nil {
-				o.idle.timers.cancel(key)
+				o.idle.timers.Cancel(key)
 			}
 			o.states.Delete(key)
 		}

@@ -77,7 +77,7 @@ func (s *Join) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 		Output: j.output, Clock: j.window.clock(),
 		Computes: fmt.Sprintf("outer %t by %q %s", j.outer, j.by, j.window.computes),
 		NewRouter: func(_ *plugin.ReducerEnv, side int) plugin.Router {
-			return &joinRouter{joinPlan: j, keys: newKeyReader(j.by[side], p.Zone), envelopes: rowEnvelopes{finder: paneFinder{window: j.window}}}
+			return &joinRouter{joinPlan: j, keys: plugin.NewKeyReader(j.by[side], p.Zone), envelopes: rowEnvelopes{finder: paneFinder{window: j.window}}}
 		},
 		NewOperator: j.open,
 	}, nil
@@ -168,7 +168,7 @@ func joinAligned(t, width int64) windows.Span {
 // joinRouter sends an envelope, an ID behind its length, a time, and then the whole row unless it is a removal.
 type joinRouter struct {
 	*joinPlan
-	keys           *keyReader
+	keys           *plugin.KeyReader
 	envelopes      rowEnvelopes
 	busy           [1 << 12]joinVote
 	shape, payload []byte
@@ -201,7 +201,7 @@ func (r *joinRouter) Route(in *record.Block, out plugin.Shuffle) {
 		r.envelopes.read(in)
 	}
 	r.shape = appendShape(r.shape[:0], in.Fields)
-	for row, text := range r.keys.read(in) {
+	for row, text := range r.keys.Read(in) {
 		key := plugin.NewKey(text)
 		var t int64
 		if r.window.kind != windowAll {

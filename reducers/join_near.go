@@ -22,7 +22,7 @@ const (
 // joinNear is the operator for `within`. A cell's key is the join's key and then the start of its bucket.
 type joinNear struct {
 	*joinStore
-	timers *timers
+	timers *plugin.Timers
 	// Unmatched rows are due if their time and `within` add up to less than this.
 	dueBefore int64
 	// around is the cell in hand, between its neighbours.
@@ -40,7 +40,7 @@ func openJoinNear(s *joinStore) *joinNear {
 	s.panes.reach = func(pane windows.Span) windows.Span {
 		return windows.Span{Start: pane.Start - reach, End: pane.End + reach}
 	}
-	return &joinNear{joinStore: s, timers: openTimers(s.panes.state, "unmatched", s.panes.watermark)}
+	return &joinNear{joinStore: s, timers: plugin.OpenTimers(s.panes.state, "unmatched", s.panes.watermark)}
 }
 
 func joinCellKey(buffer *[]byte, key plugin.Key, bucket int64) plugin.Key {
@@ -89,7 +89,7 @@ func (o *joinNear) Advance(now plugin.Progress) {
 			o.emitChanges(cell)
 		}
 	}
-	o.timers.fire(now.Watermark, o.reviewWaiting)
+	o.timers.Fire(now.Watermark, o.reviewWaiting)
 	if now.Drain {
 		for _, slot := range o.waiting() {
 			o.reviewWaiting(slot)
@@ -194,7 +194,7 @@ func (o *joinNear) review(key plugin.Key, side int, from, to int64) {
 			o.put(key, windows.Span{}, joinAlone(side, row))
 		default:
 			row.status = joinWaiting
-			o.timers.set(s.slotKey(slot), row.time+o.within+1)
+			o.timers.Set(s.slotKey(slot), row.time+o.within+1)
 		}
 		if row.status != was {
 			o.buffer = row.append(o.buffer[:0])
@@ -205,7 +205,7 @@ func (o *joinNear) review(key plugin.Key, side int, from, to int64) {
 
 // waiting returns the slots that have timers.
 func (o *joinNear) waiting() (slots []plugin.Key) {
-	for slot := range o.timers.times().All() {
+	for slot := range o.timers.Times().All() {
 		slots = append(slots, cloneKey(slot))
 	}
 	return slots
@@ -225,7 +225,7 @@ func (o *joinNear) reviewWaiting(slotKey plugin.Key) {
 func (o *joinNear) renewTimers(s *joinSide) {
 	for slot, stored := range s.between(0, s.slots) {
 		if row := readJoinRow(stored); row.status == joinWaiting {
-			o.timers.set(s.slotKey(slot), row.time+o.within+1)
+			o.timers.Set(s.slotKey(slot), row.time+o.within+1)
 		}
 	}
 }

@@ -1,99 +1,26 @@
 package reducers
 
 import (
-	"slices"
-	"time"
-
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
 
-// keyReader makes the keys of a block's rows from their `by` fields.
-type keyReader struct {
-	by      []string
-	zone    *time.Location
-	columns [][]record.Value
-	scratch [][]record.Value
-	values  []record.Value
-	arena   []byte
-	keys    []string
-	// allText says that the last block's keys hold nothing but text and nulls.
-	allText bool
-}
-
-func newKeyReader(by []string, zone *time.Location) *keyReader {
-	n := len(by)
-	return &keyReader{
-		by: by, zone: zone,
-		columns: make([][]record.Value, n), scratch: make([][]record.Value, n), values: make([]record.Value, n),
-	}
-}
-
-// read returns each row's key, valid until the next call and as long as the block.
-func (k *keyReader) read(b *record.Block) []string {
-	for i, name := range k.by {
-		k.columns[i] = b.Column(name, &k.scratch[i])
-	}
-	k.keys, k.arena, k.allText = slices.Grow(k.keys[:0], b.Len)[:b.Len], k.arena[:0], true
-	if len(k.by) != 1 {
-		for row := range k.keys {
-			k.keys[row] = k.build(row)
-		}
-		return k.keys
-	}
-	keys := k.keys
-	for row, v := range k.columns[0][:len(keys)] {
-		text, isText := v.AsText()
-		if !isText {
-			text = k.build(row)
-		}
-		keys[row] = text
-	}
-	return keys
-}
-
-func (k *keyReader) build(row int) string {
-	for i, column := range k.columns {
-		k.values[i] = column[row]
-		k.allText = k.allText && keyKind(column[row]) == record.KindText
-	}
-	start := len(k.arena)
-	k.arena = record.AppendKey(k.arena, k.zone, k.values...)
-	return record.View(k.arena[start:])
-}
-
-func keyKind(v record.Value) record.Kind {
-	if v.IsNull() {
-		return record.KindText
-	}
-	return v.Kind()
-}
-
 // mergeKinds takes the kinds of a row's key into kinds.
-func (k *keyReader) mergeKinds(kinds []record.Kind, row int) {
-	for i, column := range k.columns {
-		kinds[i] = mergeKind(kinds[i], keyKind(column[row]))
+func mergeKinds(k *plugin.KeyReader, kinds []record.Kind, row int) {
+	for i, column := range k.Columns {
+		kinds[i] = plugin.MergeKind(kinds[i], plugin.KeyKind(column[row]))
 	}
-}
-
-// mergeKind decides how a key is written: as the kind that it always came in, and otherwise as text. That does not
-// depend on which record came first. KindNull stands for none yet.
-func mergeKind(a, b record.Kind) record.Kind {
-	if a == record.KindNull || a == b {
-		return b
-	}
-	return record.KindText
 }
 
 // countKinds takes the kinds of a row's key into those of a [cell], which has typed counts if rows can be taken back.
-func (k *keyReader) countKinds(kinds []record.Kind, typed []int64, row int, weight int64) {
+func countKinds(k *plugin.KeyReader, kinds []record.Kind, typed []int64, row int, weight int64) {
 	if len(typed) == 0 {
-		k.mergeKinds(kinds, row)
+		mergeKinds(k, kinds, row)
 		return
 	}
-	for i, column := range k.columns {
-		kind := keyKind(column[row])
+	for i, column := range k.Columns {
+		kind := plugin.KeyKind(column[row])
 		if kinds[i] = typedKind(kinds[i], kind); kind != record.KindText {
 			typed[i] += weight
 		}

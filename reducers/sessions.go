@@ -30,7 +30,7 @@ type sessions struct {
 	*cellStore
 	state                  plugin.State
 	cells, active, settled plugin.Table
-	closing, expiring      *timers
+	closing, expiring      *plugin.Timers
 	dropped                *droppedSpans
 	watermark              int64
 	cellKey, list          []byte
@@ -76,7 +76,7 @@ func openSessions(cells *cellStore, state plugin.State, progress plugin.Progress
 	table := func(name string) plugin.Table { return state.Table(plugin.TableID{Name: name}) }
 	return &sessions{
 		cellStore: cells, state: state, cells: table(cellsTable), active: table("active"), settled: table("settled"),
-		closing: openTimers(state, "closing", progress.Watermark), expiring: openTimers(state, "expiring", progress.Now),
+		closing: plugin.OpenTimers(state, "closing", progress.Watermark), expiring: plugin.OpenTimers(state, "expiring", progress.Now),
 		dropped: openDroppedSpans(state), watermark: progress.Watermark,
 	}
 }
@@ -244,7 +244,7 @@ func (s *sessions) emitSession(key plugin.Key, one session) {
 
 // Advance implements [plugin.Operator].
 func (s *sessions) Advance(now plugin.Progress) {
-	s.closing.fire(now.Watermark, s.active.Mark)
+	s.closing.Fire(now.Watermark, s.active.Mark)
 	due := s.active.Marked()
 	if now.Drain || s.window.emit == emitAll {
 		due = s.active.All()
@@ -256,14 +256,14 @@ func (s *sessions) Advance(now plugin.Progress) {
 	s.flush()
 	s.watermark = now.Watermark
 	if now.MayDrop {
-		s.expiring.fire(now.Now, func(key plugin.Key) { s.expire(key, now) })
+		s.expiring.Fire(now.Now, func(key plugin.Key) { s.expire(key, now) })
 	}
 }
 
 // update emits what is due for a key, and writes its lists back.
 func (s *sessions) update(key plugin.Key, k keySessions, now plugin.Progress) {
 	var active, settling []byte
-	s.closing.cancel(key)
+	s.closing.Cancel(key)
 	for _, one := range slices.Backward(k.sessions) {
 		closed, hasRow := one.span.End <= now.Watermark, k.emitted[one.span]
 		delete(k.emitted, one.span)
@@ -280,15 +280,15 @@ func (s *sessions) update(key plugin.Key, k keySessions, now plugin.Progress) {
 		if active = one.appendStretches(active, emitting); emitting || hasRow {
 			active = atom{kind: atomEmitted, span: one.span}.append(active)
 		}
-		s.closing.set(key, one.span.End)
+		s.closing.Set(key, one.span.End)
 	}
 	for span := range k.emitted {
 		s.rows.remove(key, span)
 	}
 	if len(settling) > 0 {
 		s.settled.Append(key, settling)
-		if _, waiting := s.expiring.due(key); !waiting {
-			s.expiring.set(key, now.Now+s.window.keep)
+		if _, waiting := s.expiring.Due(key); !waiting {
+			s.expiring.Set(key, now.Now+s.window.keep)
 		}
 	}
 	if k.settled != (windows.Span{}) {
@@ -314,7 +314,7 @@ func (s *sessions) expire(key plugin.Key, now plugin.Progress) {
 	})
 	if rest != (windows.Span{}) {
 		// Looking a few times per `keep` bounds both the work and how long a session overstays.
-		s.expiring.set(key, now.Now+s.window.keep/4)
+		s.expiring.Set(key, now.Now+s.window.keep/4)
 		return
 	}
 	stored, _ := s.active.Get(key)

@@ -65,7 +65,7 @@ func (s *Top) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 		Computes: fmt.Sprintf("first %d in order %q descending %t ties %t by %q %s", s.N, t.sortBy, t.descending, s.Ties, s.By, t.window.computes),
 		NewRouter: func(*plugin.ReducerEnv, int) plugin.Router {
 			return &topRouter{
-				topPlan: t, keys: newKeyReader(s.By, p.Zone), envelopes: rowEnvelopes{finder: paneFinder{window: t.window}},
+				topPlan: t, keys: plugin.NewKeyReader(s.By, p.Zone), envelopes: rowEnvelopes{finder: paneFinder{window: t.window}},
 				columns: make([][]record.Value, len(t.sortBy)), scratch: make([][]record.Value, len(t.sortBy)),
 			}
 		},
@@ -188,7 +188,7 @@ func topCompareContent(a, b []byte) int {
 // topRouter sends an envelope and then an entry, or for a removal only the entry's ID.
 type topRouter struct {
 	*topPlan
-	keys             *keyReader
+	keys             *plugin.KeyReader
 	envelopes        rowEnvelopes
 	columns, scratch [][]record.Value
 	shape, payload   []byte
@@ -200,7 +200,7 @@ func (r *topRouter) Route(in *record.Block, out plugin.Shuffle) {
 	for i, name := range r.sortBy {
 		r.columns[i] = in.Column(name, &r.scratch[i])
 	}
-	for row, key := range r.keys.read(in) {
+	for row, key := range r.keys.Read(in) {
 		payload := r.envelopes.of(row, out, false).append(r.payload[:0])
 		start := len(payload)
 		if payload = append(payload, 0); in.IDs != nil {

@@ -1,0 +1,317 @@
+package plugin
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/weir/weir/record"
+)
+
+// Records wait until there are this many, so that a key's state is decoded once for all of its own.
+const (
+	mostWaitingRecords = 1 << 19
+	mostWaitingBytes   = 8 << 20
+	// mostStateBytes ends a call that has fewestKeys or more.
+	mostStateBytes = 16 << 20
+	fewestKeys     = 64
+)
+
+// keyedOperator runs a keyed actor. It gives the plugin records together with the states of their keys, and stores
+// what comes back only if the call succeeds. An entry of states is the kinds of the key's values, then its state.
+type keyedOperator struct {
+	*keyedPlan
+	*supervisor
+	state  State
+	states Table
+	timers *Timers
+	rows   keyedRows
+	out    Emitter
+	// timed says that some key may have a timer.
+	timed bool
+
+	waiting keySet
+	keyOf   []int32 // for each waiting record
+	parts   []waitingPart
+	held    []byte
+
+	// Of the call in hand: its keys, each waiting key's place among them from 1, and the size of their states.
+	called     []int32
+	places     []int32
+	stateBytes int
+	keyBytes   []byte
+	entry      []byte
+	values     []record.Value
+}
+
+// waitingPart is one message's records.
+type waitingPart struct {
+	letters, block []byte
+	from, to       int
+}
+
+func openKeyed(k *keyedPlan, env *ReducerEnv, state State, out Emitter) *keyedOperator {
+	o := &keyedOperator{
+		keyedPlan: k, supervisor: k.supervise(env.Context, env.Log), state: state, out: out,
+		states: state.Table(TableID{Name: "states"}), timers: OpenTimers(state, "timer", env.Progress.Watermark),
+		rows: openKeyedRows(k, state, out), waiting: keySet{width: len(k.by)},
+	}
+	o.timed = o.timers.Times().Len() > 0
+	return o
+}
+
+func (o *keyedOperator) Apply(_ int, messages []Message) {
+	for _, m := range messages {
+		r := record.NewReader(m.Payload)
+		part := waitingPart{letters: o.hold(r.Bytes()), block: o.hold(r.Bytes()), from: len(o.keyOf)}
+		for r.Len() > 0 {
+			hash := binary.LittleEndian.Uint32(r.Next(4))
+			o.keyOf = append(o.keyOf, o.waiting.add(Key{r.Text(), hash}, r.Next(len(o.by))))
+		}
+		part.to = len(o.keyOf)
+		o.parts = append(o.parts, part)
+		// A large state waits for as many bytes of records, so that the cost of decoding it stays in proportion.
+		if len(o.keyOf) >= max(mostWaitingRecords, o.stateBytes/16) || len(o.held) >= max(mostWaitingBytes, o.stateBytes) {
+			o.Settle()
+		}
+	}
+}
+
+func (o *keyedOperator) hold(data []byte) []byte {
+	o.held = append(o.held, data...)
+	return o.held[len(o.held)-len(data):]
+}
+
+// Settle implements [Settler].
+func (o *keyedOperator) Settle() {
+	o.run(askReceive, o.state.Now(), func(index int, reason error) {
+		part := o.parts[o.partOf(index)]
+		o.out.(BlockEmitter).RejectAmong(part.letters, index-part.from, reason)
+	})
+}
+
+func (o *keyedOperator) partOf(index int) int {
+	return sort.Search(len(o.parts), func(i int) bool { return o.parts[i].to > index })
+}
+
+// run takes what is waiting through the plugin. It panics with an error for which the job must restart.
+func (o *keyedOperator) run(ask byte, now int64, reject func(index int, reason error)) {
+	if len(o.keyOf) == 0 {
+		return
+	}
+	o.called, o.places = o.called[:0], append(o.places[:0], make([]int32, len(o.waiting.keys))...)
+	err := o.each(len(o.keyOf), func(from, to int) (int, error) {
+		to = o.prepare(ask, now, from, to)
+		if err := o.callForEffects("ERDXS", to-from, len(o.called)); err != nil {
+			return to, err
+		}
+		for i := range o.effects {
+			if e := &o.effects[i]; e.kind == effectReject {
+				reject(from+e.index, e.reason())
+			} else {
+				o.act(ask, e)
+			}
+		}
+		o.rows.flush()
+		return to, nil
+	}, reject)
+	if err != nil {
+		panic(fmt.Errorf("%s: %w", o.Name, err))
+	}
+	o.waiting.reset()
+	o.keyOf, o.parts, o.held = o.keyOf[:0], o.parts[:0], o.held[:0]
+}
+
+// prepare makes the request for some of what is waiting, and returns where that ends.
+func (o *keyedOperator) prepare(ask byte, now int64, from, to int) int {
+	for _, k := range o.called {
+		o.places[k] = 0
+	}
+	o.called, o.keyBytes = o.called[:0], o.keyBytes[:0]
+	for i, k := range o.keyOf[from:to] {
+		if o.places[k] != 0 {
+			continue
+		}
+		if len(o.keyBytes) > mostStateBytes && len(o.called) >= fewestKeys {
+			to = from + i
+			break
+		}
+		o.called = append(o.called, k)
+		o.places[k] = int32(len(o.called))
+		o.appendKey(ask, k)
+	}
+	o.stateBytes = len(o.keyBytes)
+	request := binary.AppendUvarint(binary.AppendVarint(append(o.request[:0], ask), now), uint64(len(o.called)))
+	request = append(request, o.keyBytes...)
+	for _, part := range o.parts[o.partOf(from):] {
+		if part.from >= to {
+			break
+		}
+		request = append(request, part.block...)
+		for i := part.from; i < part.to; i++ {
+			if i < from || i >= to {
+				request = append(request, 0)
+			} else {
+				request = binary.AppendUvarint(request, uint64(o.places[o.keyOf[i]]))
+			}
+		}
+	}
+	o.request = request
+	return to
+}
+
+func (o *keyedOperator) appendKey(ask byte, k int32) {
+	key, kinds := o.waiting.keys[k], o.waiting.kindsOf(k)
+	stored, found := o.states.Get(key)
+	if found {
+		for i := range kinds {
+			kinds[i] = MergeKind(kinds[i], record.Kind(stored[i]))
+		}
+		stored = stored[len(kinds):]
+	}
+	value := record.Null()
+	if o.values = record.KeyValues(o.values[:0], key.Text, kinds); len(kinds) == 1 {
+		value = o.values[0]
+	} else if len(kinds) > 1 {
+		value = record.List(o.values)
+	}
+	o.keyBytes = record.AppendBytes(record.AppendValue(o.keyBytes, value), stored)
+	var at int64
+	timed := ask == askTimers
+	if timed {
+		at = o.waiting.times[k]
+	} else if found && o.timed {
+		at, timed = o.timers.Due(key)
+	}
+	if timed {
+		o.keyBytes = binary.AppendVarint(append(o.keyBytes, 1), at)
+	} else {
+		o.keyBytes = append(o.keyBytes, 0)
+	}
+}
+
+func (o *keyedOperator) act(ask byte, e *effect) {
+	key, kinds := o.waiting.keys[o.called[e.index]], o.waiting.kindsOf(o.called[e.index])
+	switch e.kind {
+	case effectEmit:
+		o.rows.put(key, kinds, e.text, e.data)
+	case effectRemove:
+		o.rows.remove(key, e.text)
+	case effectDelete:
+		o.states.Delete(key)
+		o.timers.Cancel(key)
+		o.rows.removeAll(key)
+	case effectSave:
+		o.entry = append(appendKinds(o.entry[:0], kinds), e.data...)
+		if o.states.Put(key, o.entry); o.Ticks && ask == askReceive {
+			o.states.Mark(key)
+		}
+		if e.timed {
+			o.timed = true
+			o.timers.Set(key, e.timer)
+		} else if o.timed {
+			o.timers.Cancel(key)
+		}
+	}
+}
+
+func (o *keyedOperator) Advance(p Progress) {
+	o.Settle()
+	var keys []Key
+	for key := range o.states.Marked() {
+		keys = append(keys, Key{o.waiting.keep(key.Text), key.Hash})
+	}
+	o.states.Unmark()
+	o.wake(askTick, p.Watermark, keys, nil)
+
+	// No more events come in a batch job, so their clock runs out.
+	if o.once && o.eventTime && p.Drain {
+		p.Watermark = math.MaxInt64
+	}
+	var times []int64
+	keys = keys[:0]
+	o.timers.FireAt(p.Watermark, func(key Key, at int64) { keys, times = append(keys, key), append(times, at) })
+	o.wake(askTimers, p.Watermark, keys, times)
+	o.rows.emitChanges()
+}
+
+// wake calls Tick or Timer for some keys.
+func (o *keyedOperator) wake(ask byte, now int64, keys []Key, times []int64) {
+	unknown := make([]byte, len(o.by))
+	o.waiting.times = times
+	for _, key := range keys {
+		o.keyOf = append(o.keyOf, o.waiting.add(key, unknown))
+	}
+	o.run(ask, now, func(index int, reason error) {
+		fields := o.rows.keyFields(keys[index].Text, o.waiting.kindsOf(int32(index)))
+		what := map[byte]string{askTick: "tick", askTimers: "timer"}[ask]
+		o.out.(BlockEmitter).RejectValue(record.Object(fields), fmt.Errorf("%s: %w", what, reason))
+	})
+}
+
+func (o *keyedOperator) Rows(bool)  { o.rows.emitAll() }
+func (*keyedOperator) Floor() int64 { return math.MinInt64 }
+
+func appendKinds(dst []byte, kinds []record.Kind) []byte {
+	for _, kind := range kinds {
+		dst = append(dst, byte(kind))
+	}
+	return dst
+}
+
+// keySet numbers keys by the hashes that they come with, which a Go map would work out again.
+type keySet struct {
+	width int
+	keys  []Key
+	kinds []record.Kind
+	times []int64
+	slots []uint64 // a hash, and below it a number from 1
+	text  []byte
+}
+
+func (s *keySet) kindsOf(k int32) []record.Kind { return s.kinds[int(k)*s.width:][:s.width] }
+
+func (s *keySet) keep(text string) string {
+	s.text = append(s.text, text...)
+	return record.View(s.text[len(s.text)-len(text):])
+}
+
+func (s *keySet) add(key Key, kinds []byte) int32 {
+	if 2*len(s.keys) >= len(s.slots) {
+		s.slots = make([]uint64, max(64, 2*len(s.slots)))
+		for k, key := range s.keys {
+			*s.find(key) = uint64(key.Hash)<<32 | uint64(k+1)
+		}
+	}
+	slot := s.find(key)
+	if *slot == 0 {
+		s.keys = append(s.keys, Key{s.keep(key.Text), key.Hash})
+		s.kinds = append(s.kinds, make([]record.Kind, s.width)...)
+		*slot = uint64(key.Hash)<<32 | uint64(len(s.keys))
+	}
+	k := int32(*slot) - 1
+	known := s.kindsOf(k)
+	for i, kind := range kinds {
+		known[i] = MergeKind(known[i], record.Kind(kind))
+	}
+	return k
+}
+
+func (s *keySet) find(key Key) *uint64 {
+	for at := key.Hash; ; at++ {
+		slot := &s.slots[int(at)&(len(s.slots)-1)]
+		if *slot == 0 || uint32(*slot>>32) == key.Hash && s.keys[uint32(*slot)-1].Text == key.Text {
+			return slot
+		}
+	}
+}
+
+func (s *keySet) reset() {
+	if len(s.slots) > 16*len(s.keys) {
+		s.slots = slices.Clip(s.slots[:max(64, len(s.slots)/2)])
+	}
+	clear(s.slots)
+	s.keys, s.kinds, s.text = s.keys[:0], s.kinds[:0], s.text[:0]
+}

@@ -1,0 +1,234 @@
+package plugin
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/record"
+)
+
+// Checker is a plugin that checks its options beyond their types, for `weir check`. Check has no side effects. It
+// reports the fault of one option with [BadOption].
+type Checker interface{ Check() error }
+
+// Opener is a plugin that has something to set up. Each actor that runs a step has its own copy of the step's struct,
+// which it opens first and calls from one goroutine at a time. After an error, the engine waits and tries again.
+// ctx ends when the copy is no longer used.
+type Opener interface {
+	Open(ctx context.Context) error
+}
+
+// kindActor is how a keyed actor describes itself. To the engine it is a reducer.
+const kindActor Kind = "actor"
+
+// handler answers the requests that carry records.
+type handler interface {
+	handle(reply []byte, ask byte, r *record.Reader) ([]byte, error)
+}
+
+// definition is a step that is written in Go, one record at a time.
+type definition struct {
+	description
+	new func() (options any, h handler)
+}
+
+var definitions []definition
+
+func define(name string, kind Kind, summary string, create func() (any, handler)) {
+	options, _ := create()
+	d := description{Name: name, Kind: kind, Summary: summary, Options: describeOptions(options)}
+	entry, err := d.entry(dialSelf)
+	if err != nil {
+		panic("plugin: " + err.Error())
+	}
+	Default.Add(entry)
+	definitions = append(definitions, definition{d, create})
+}
+
+// Serve makes this process a plugin program that offers the steps from [RegisterActor], [RegisterTransform],
+// [RegisterReceiver] and [RegisterSink]. It exits when weir closes its standard input. What the program prints goes
+// to weir's log.
+func Serve() {
+	if info, err := os.Stdin.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 {
+		fmt.Fprintln(os.Stderr, "This is a plugin for weir. Put it in the plugins folder, and `weir steps` lists what it offers.")
+		os.Exit(2)
+	}
+	in, out := bufio.NewReader(os.Stdin), os.Stdout
+	os.Stdout = os.Stderr
+	ctx, cancel := context.WithCancel(context.Background())
+	requests := make(chan []byte, 1)
+	go func() {
+		for request, err := ReadFrame(in, io.Discard); err == nil; request, err = ReadFrame(in, io.Discard) {
+			requests <- request
+		}
+		cancel()
+		close(requests)
+		time.AfterFunc(time.Second, func() { os.Exit(1) }) // a call that hangs must not keep the process alive
+	}()
+	s := server{ctx: ctx, log: slog.Default()}
+	for request := range requests {
+		if WriteFrame(out, s.answer(request)) != nil {
+			break
+		}
+	}
+	s.close()
+	os.Exit(0)
+}
+
+// server is the plugin's end of a [Conn].
+type server struct {
+	ctx     context.Context
+	log     *slog.Logger
+	opened  any
+	handler handler
+	reply   []byte
+}
+
+// answer returns a reply that is valid until the next. Plugins may keep parts of the request.
+func (s *server) answer(request []byte) (reply []byte) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			reply = fmt.Appendf([]byte{replyCrash}, "panic: %v%s", cause, panicSite())
+		}
+	}()
+	r := record.NewReader(request)
+	reply, err := s.dispatch(append(s.reply[:0], replyDone), r.Byte(), &r)
+	switch crash, crashed := errors.AsType[*Crash](err); {
+	case crashed:
+		return append([]byte{replyCrash}, crash.Cause...)
+	case IsFatal(err):
+		return append([]byte{replyFatal}, err.Error()...)
+	case err != nil:
+		return append([]byte{replyError}, err.Error()...)
+	}
+	s.reply = reply
+	return reply
+}
+
+// panicSite names the innermost of the author's own frames.
+func panicSite() string {
+	callers := make([]uintptr, 32)
+	for frames, more := runtime.CallersFrames(callers[:runtime.Callers(3, callers)]), true; more; {
+		var f runtime.Frame
+		if f, more = frames.Next(); !strings.HasPrefix(f.Function, "runtime.") && !strings.Contains(f.Function, "/weir/plugin.") {
+			return fmt.Sprintf(" (%s:%d)", f.File, f.Line)
+		}
+	}
+	return ""
+}
+
+func (s *server) dispatch(reply []byte, ask byte, r *record.Reader) ([]byte, error) {
+	if ask == askDescribe {
+		all := catalog{Version: ProtocolVersion}
+		for _, d := range definitions {
+			all.Steps = append(all.Steps, d.description)
+		}
+		return record.AppendValue(reply, jsonValue(all)), nil
+	}
+	if ask != askPlan && ask != askOpen {
+		return s.handler.handle(reply, ask, r)
+	}
+	kind, name := Kind(r.Text()), r.Text()
+	at := slices.IndexFunc(definitions, func(d definition) bool { return d.Name == name && d.Kind == kind })
+	if at < 0 {
+		return nil, fmt.Errorf("the program no longer has a step called %q", name)
+	}
+	options, h := definitions[at].new()
+	err := setOptions(options, r.Value())
+	if checker, ok := options.(Checker); ok && err == nil {
+		err = checker.Check()
+	}
+	if ask == askPlan {
+		planned := []record.Field{Field("problems", problemsOf(err))}
+		if actor, ok := h.(interface{ traits() []record.Field }); ok && err == nil {
+			planned = append(planned, actor.traits()...)
+		}
+		return record.AppendValue(reply, record.Object(planned)), nil
+	}
+	if opener, ok := options.(Opener); ok && err == nil {
+		err = opener.Open(s.ctx)
+	}
+	if err == nil {
+		s.opened, s.handler = options, h
+	}
+	return reply, err
+}
+
+func (s *server) close() {
+	var err error
+	defer func() {
+		if cause := recover(); cause != nil || err != nil {
+			s.log.Warn("cannot close the plugin", "error", err, "panic", cause)
+		}
+	}()
+	if closer, ok := s.opened.(io.Closer); ok {
+		err = closer.Close()
+	}
+}
+
+// selfConn leads to a compiled-in plugin.
+type selfConn struct {
+	server
+	cancel func()
+	// idle holds a token unless a call is under way.
+	idle chan struct{}
+}
+
+func dialSelf(log *slog.Logger) (Conn, error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	c := &selfConn{server{ctx: ctx, log: log}, cancel, make(chan struct{}, 1)}
+	c.idle <- struct{}{}
+	return c, nil
+}
+
+func (c *selfConn) Call(ctx context.Context, request []byte) ([]byte, error) {
+	select {
+	case <-c.idle:
+	case <-c.ctx.Done():
+		return nil, c.ctx.Err()
+	}
+	request, replies := bytes.Clone(request), make(chan []byte, 1)
+	call := func() {
+		reply := append([]byte{replyCrash}, "it ended its goroutine"...)
+		defer func() {
+			c.idle <- struct{}{}
+			replies <- reply
+		}()
+		reply = c.answer(request)
+	}
+	if ctx.Done() == nil {
+		call()
+		return <-replies, nil
+	}
+	go call()
+	select {
+	case reply := <-replies:
+		return reply, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// Close leaves a call that hangs to itself, since a goroutine cannot be stopped.
+func (c *selfConn) Close() {
+	c.cancel()
+	select {
+	case <-c.idle:
+		c.close()
+	default:
+		go func() {
+			<-c.idle
+			c.close()
+		}()
+	}
+}

@@ -1,0 +1,194 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/record"
+)
+
+const defaultTimeout = 30 * time.Second
+
+// Conn leads to one running copy of a plugin. Authors of plugins have no use for it.
+type Conn interface {
+	// Call sends a request and returns the reply, which is valid until the next call. It returns when ctx ends. After
+	// an error the Conn is only closed.
+	Call(ctx context.Context, request []byte) (reply []byte, err error)
+	// Close ends the copy. It is called once, possibly during Call.
+	Close()
+}
+
+// Dial starts a copy of a plugin.
+type Dial func(log *slog.Logger) (Conn, error)
+
+// Crash is a panic, exit, hang or garbled reply: a plugin's own fault, which a record may have brought about.
+type Crash struct {
+	Cause string
+	hung  bool
+}
+
+func (c *Crash) Error() string { return "the plugin failed: " + c.Cause }
+
+// exchange makes one call, and returns a reader of a good reply.
+func exchange(ctx context.Context, conn Conn, request []byte, timeout time.Duration) (record.Reader, error) {
+	limited := ctx
+	if timeout > 0 {
+		var cancel func()
+		limited, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
+	reply, err := conn.Call(limited, request)
+	switch {
+	case ctx.Err() != nil:
+		err = ctx.Err()
+	case errors.Is(err, context.DeadlineExceeded):
+		err = &Crash{fmt.Sprintf("it did not answer within %v", timeout), true}
+	case err != nil:
+	case len(reply) == 0:
+		err = errGarbled
+	case reply[0] == replyDone:
+		return record.NewReader(reply[1:]), nil
+	case reply[0] == replyError:
+		err = errors.New(string(reply[1:]))
+	case reply[0] == replyFatal:
+		err = Fatal(errors.New(string(reply[1:])))
+	case reply[0] == replyCrash:
+		err = &Crash{Cause: string(reply[1:])}
+	default:
+		err = errGarbled
+	}
+	return record.Reader{}, err
+}
+
+// supervisor keeps one copy of a plugin running for one actor, and finds the records that crash it.
+type supervisor struct {
+	step    *hosted
+	ctx     context.Context
+	log     *slog.Logger
+	timeout time.Duration
+	conn    Conn
+	hangUp  func()
+	// size is how many records a call may have. It follows the plugin's pace, so that a slow one is not taken to hang.
+	size    int
+	warned  time.Time
+	request []byte
+	effects []effect
+}
+
+func (h *hosted) supervise(ctx context.Context, log *slog.Logger) *supervisor {
+	const firstSize = 64
+	s := &supervisor{step: h, ctx: ctx, log: cmp.Or(log, slog.Default()), timeout: defaultTimeout, size: firstSize}
+	if h.timeout != nil {
+		s.timeout = *h.timeout
+	}
+	return s
+}
+
+// start returns no [Crash], since no record is to blame.
+func (s *supervisor) start() error {
+	if s.conn != nil {
+		return nil
+	}
+	conn, err := s.step.dial(s.log)
+	if err == nil {
+		closeOnce := sync.OnceFunc(conn.Close)
+		release := context.AfterFunc(s.ctx, closeOnce)
+		s.conn, s.hangUp = conn, func() {
+			release()
+			closeOnce()
+		}
+		timeout := s.timeout
+		if timeout > 0 {
+			timeout = max(timeout, defaultTimeout)
+		}
+		if _, err = exchange(s.ctx, conn, s.step.request(askOpen), timeout); err == nil {
+			return nil
+		}
+	}
+	s.stop()
+	return fmt.Errorf("cannot start the plugin: %w", blameless(err))
+}
+
+func blameless(err error) error {
+	if crash, ok := errors.AsType[*Crash](err); ok {
+		return errors.New(crash.Cause)
+	}
+	return err
+}
+
+func (s *supervisor) stop() {
+	if s.conn != nil {
+		s.hangUp()
+		s.conn = nil
+	}
+}
+
+// call sends s.request.
+func (s *supervisor) call() (record.Reader, error) {
+	if err := s.start(); err != nil {
+		return record.Reader{}, err
+	}
+	return exchange(s.ctx, s.conn, s.request, s.timeout)
+}
+
+// callForEffects sends s.request, and leaves the reply in s.effects.
+func (s *supervisor) callForEffects(kinds string, records, subjects int) error {
+	r, err := s.call()
+	if err == nil {
+		s.effects, err = readEffects(s.effects[:0], &r, kinds, records, subjects)
+	}
+	return err
+}
+
+// each takes n records through the plugin. try makes one call for some of them, from the first up to an end that it
+// may bring forward, and acts on the reply only if it is good.
+//
+// After a crash the plugin starts afresh, and calls shrink until one record has crashed it twice by itself. That one
+// is blamed, provided that the plugin can answer a call with no records.
+func (s *supervisor) each(n int, try func(from, to int) (end int, err error), blame func(index int, reason error)) error {
+	const narrowing, largestSize = 16, 1 << 20
+	suspectsEnd, struck := 0, -1
+	for from := 0; from < n; {
+		started := time.Now()
+		end, err := try(from, min(n, from+s.size))
+		if err == nil {
+			if took := time.Since(started); s.timeout > 0 && took > s.timeout/2 {
+				s.size = max(1, s.size/2)
+			} else if end >= suspectsEnd && end-from == s.size && (s.timeout == 0 || took < s.timeout/16) {
+				s.size = min(4*s.size, largestSize)
+			}
+			from = end
+			continue
+		}
+		s.stop()
+		crash, crashed := errors.AsType[*Crash](err)
+		// A sink that hangs is more likely to be waiting for its destination than to be choking on a row.
+		if !crashed || crash.hung && s.step.Kind == KindSink {
+			s.size = max(1, s.size/narrowing)
+			return err
+		}
+		if time.Since(s.warned) > 10*time.Second {
+			s.warned = time.Now()
+			s.log.Warn("starting the plugin again", "cause", crash.Cause)
+		}
+		switch {
+		case end-from > 1:
+			s.size, suspectsEnd = max(1, (end-from)/narrowing), end
+		case struck != from:
+			s.size, struck = 1, from
+		default:
+			if _, err := try(from, from); err != nil {
+				s.stop()
+				return fmt.Errorf("the plugin fails even with no records: %w", blameless(err))
+			}
+			blame(from, crash)
+			from, suspectsEnd = end, 0
+		}
+	}
+	return nil
+}
