@@ -77,6 +77,12 @@ func (m *mapper) finish(ended *Epoch) {
 	m.g.send(coordinatorAddress, m.tally.report(ended))
 }
 
+func (m *mapper) close() {
+	for _, l := range m.lanes {
+		l.close()
+	}
+}
+
 func (l *lane) decode(chunk *plugin.Chunk) {
 	l.chunk = chunk
 	counts := l.tally.count(l.plan.Step)

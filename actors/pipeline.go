@@ -3,6 +3,7 @@ package actors
 import (
 	"encoding/binary"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -21,6 +22,8 @@ type pipeline struct {
 	records  recordSource
 	root     *node
 	edges    []*edge
+	// running has the mappers, and a reducer's operator, some of which need closing.
+	running []any
 	// headed says that a header fixes the producer's fields.
 	headed bool
 
@@ -100,6 +103,7 @@ func (p *pipeline) build(plan *job.Node, memory *state.State) (*node, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", plan.Step.Handle, err)
 		}
+		p.running = append(p.running, mapper)
 		n.run = func(in *frame) {
 			if err := mapper.Map(&in.Block, n); err != nil {
 				panic(fmt.Errorf("%s: %w", plan.Step.Handle, err))
@@ -308,5 +312,15 @@ func (p *pipeline) dispatch(receiver int) (held int) {
 func (p *pipeline) endEpoch() {
 	for _, e := range p.edges {
 		e.endEpoch()
+	}
+}
+
+func (p *pipeline) close() {
+	for _, part := range p.running {
+		if closer, ok := part.(io.Closer); ok {
+			if err := closer.Close(); err != nil {
+				p.g.log(p.producer.Step).Warn("cannot close a step", "error", err)
+			}
+		}
 	}
 }

@@ -68,6 +68,7 @@ func (r *reducer) open() error {
 	env := operatorEnv(r.plan, &g.progress, g.now)
 	env.Context, env.Log = g.ctx, g.log(r.plan.Step)
 	r.operator = r.plan.NewOperator(env, r.state, r)
+	r.pipeline.running = append(r.pipeline.running, r.operator)
 	return nil
 }
 
@@ -212,6 +213,9 @@ func (r *reducer) source(block *record.Block, row int) (record.Value, string) {
 }
 
 func (r *reducer) close() {
+	if r.pipeline != nil {
+		r.pipeline.close()
+	}
 	if r.spill != nil {
 		if err := r.spill.Close(); err != nil {
 			r.g.log(r.plan.Step).Warn("cannot delete paged-out state", "error", err)

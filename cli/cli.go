@@ -49,6 +49,7 @@ func Main() {
 	}
 	root.AddCommand(runCommand(), checkCommand(), stepsCommand(), stateCommand(), statusCommand(), deadCommand(), backupCommand(),
 		nodeCommand(), submitCommand(), jobsCommand(), nodesCommand(), stopCommand(), removeCommand())
+	offerPlugins(root)
 	command, err := root.ExecuteC()
 	var problems job.Problems
 	var code exitCode

@@ -11,7 +11,8 @@ import (
 )
 
 // RegisterActor adds a keyed actor: a step whose options are the struct T (see [Option]), and which keeps a state S
-// for each key. The engine adds the option `by`, which names the fields of the key. *T has the method
+// for each key. The engine adds the option `by`, which names the fields of the key. It is called as
+// RegisterActor[T, S], and *T has the method
 //
 //	Receive(*Actor[S], Record) error  // one of the key's records, in the order read
 //

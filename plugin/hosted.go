@@ -116,11 +116,6 @@ func (w *hostedWriter) Write(_ context.Context, d *Delivery) (Receipt, error) {
 	return receipt, nil
 }
 
-func (w *hostedWriter) Close() error {
-	w.stop()
-	return nil
-}
-
 type hostedReceiver struct{ *hosted }
 
 // positionSplit is a plugin's one split. Its position is the number of records so far, and then the plugin's own.
@@ -186,11 +181,6 @@ func (*hostedReader) Wait(ctx context.Context) {
 	case <-ctx.Done():
 	case <-time.After(100 * time.Millisecond):
 	}
-}
-
-func (h *hostedReader) Close() error {
-	h.stop()
-	return nil
 }
 
 // rowDecoder decodes a hostedReader's chunks, in which each row stands behind the number of records before it.

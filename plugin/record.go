@@ -144,4 +144,5 @@ func (e badRecordError) Unwrap() error { return e.error }
 // errors are taken for an outage, and the call is repeated later.
 func BadRecord(err error) error { return badRecordError{err} }
 
-func isBadRecord(err error) bool { return errors.As(err, new(badRecordError)) }
+// IsBadRecord reports whether [BadRecord] marked err.
+func IsBadRecord(err error) bool { return errors.As(err, new(badRecordError)) }

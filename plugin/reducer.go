@@ -95,7 +95,7 @@ type Message struct {
 }
 
 // Operator applies messages to state. It is used by one goroutine at a time. Whatever it keeps outside [State] it
-// must be able to work out again from there.
+// must be able to work out again from there. One that is an io.Closer is closed after a run.
 type Operator interface {
 	// Apply handles messages from one input. Those from one router to one key come in the order sent.
 	Apply(input int, messages []Message)

@@ -39,10 +39,16 @@ type Registry struct {
 	receivers map[string]Entry
 	others    map[string]Entry
 	formats   map[string]Format
+	jobs      map[string]BuildJob
 }
 
 // Default is the registry that steps add themselves to when their package is imported.
-var Default = &Registry{receivers: map[string]Entry{}, others: map[string]Entry{}, formats: map[string]Format{}}
+var Default = NewRegistry()
+
+// NewRegistry returns a registry with no steps and no formats.
+func NewRegistry() *Registry {
+	return &Registry{receivers: map[string]Entry{}, others: map[string]Entry{}, formats: map[string]Format{}}
+}
 
 // Register adds the step whose options are the struct T to [Default]. It panics if the name is taken or *T is no step.
 func Register[T any](name, summary string) {

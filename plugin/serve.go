@@ -92,6 +92,8 @@ type server struct {
 	opened  any
 	handler handler
 	reply   []byte
+	// unlisted, if set, is offered in place of the registered steps.
+	unlisted *definition
 }
 
 // answer returns a reply that is valid until the next. Plugins may keep parts of the request.
@@ -139,11 +141,15 @@ func (s *server) dispatch(reply []byte, ask byte, r *record.Reader) ([]byte, err
 		return s.handler.handle(reply, ask, r)
 	}
 	kind, name := Kind(r.Text()), r.Text()
-	at := slices.IndexFunc(definitions, func(d definition) bool { return d.Name == name && d.Kind == kind })
+	offered := definitions
+	if s.unlisted != nil {
+		offered = []definition{*s.unlisted}
+	}
+	at := slices.IndexFunc(offered, func(d definition) bool { return d.Name == name && d.Kind == kind })
 	if at < 0 {
 		return nil, fmt.Errorf("the program no longer has a step called %q", name)
 	}
-	options, h := definitions[at].new()
+	options, h := offered[at].new()
 	err := setOptions(options, r.Value())
 	if checker, ok := options.(Checker); ok && err == nil {
 		err = checker.Check()

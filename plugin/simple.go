@@ -84,7 +84,7 @@ func (h receiverHandler[S]) handle(reply []byte, _ byte, r *record.Reader) ([]by
 		switch fields, err := h(&position); {
 		case err == nil:
 			effects = appendEmit(effects, 0, "", fields)
-		case isBadRecord(err):
+		case IsBadRecord(err):
 			effects = appendReject(effects, 0, err)
 		case errors.Is(err, ErrCaughtUp):
 			input = inputCaughtUp
@@ -123,7 +123,7 @@ func (h sinkHandler) handle(reply []byte, _ byte, r *record.Reader) ([]byte, err
 	var block record.Block
 	r.Block(&block)
 	for row := range block.Len {
-		if err := h.logic.Write(Record{&block, row}); isBadRecord(err) {
+		if err := h.logic.Write(Record{&block, row}); IsBadRecord(err) {
 			reply = appendReject(reply, row, err)
 		} else if err != nil {
 			return nil, err

@@ -128,6 +128,12 @@ func (s *supervisor) stop() {
 	}
 }
 
+// Close ends the plugin without waiting for the context to.
+func (s *supervisor) Close() error {
+	s.stop()
+	return nil
+}
+
 // call sends s.request.
 func (s *supervisor) call() (record.Reader, error) {
 	if err := s.start(); err != nil {

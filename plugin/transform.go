@@ -41,7 +41,7 @@ type TransformEnv struct {
 	Wanted Projection
 }
 
-// Mapper runs a transform. It is used by one goroutine at a time.
+// Mapper runs a transform. It is used by one goroutine at a time. One that is an io.Closer is closed afterwards.
 type Mapper interface {
 	// Map handles one block, which is never empty and holds no removals. A row that is neither emitted nor rejected is
 	// filtered out. An error is not about a record, and is treated as one from [TransformPlan.New].

@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir/weir/internal/program"
+	"github.com/weir/weir/plugin"
+)
+
+const pluginsFolder = "plugins"
+
+// offerPlugins gives --plugins to the commands that read job files, and has them load that folder before they run.
+func offerPlugins(root *cobra.Command) {
+	for _, command := range root.Commands() {
+		if !slices.Contains([]string{"run", "check", "steps", "state", "status", "dead", "submit", "node"}, command.Name()) {
+			continue
+		}
+		dir := command.Flags().String("plugins", "", "the `folder` of plugin programs (default plugins, beside the job file or else in the working folder)")
+		command.PreRunE = action(func(command *cobra.Command, args []string) error { return loadPlugins(command, *dir, args) })
+	}
+}
+
+func loadPlugins(command *cobra.Command, dir string, args []string) error {
+	if dir == "" {
+		if dir = pluginsFolder; len(args) > 0 && isJobFile(args[0]) {
+			dir = filepath.Join(filepath.Dir(args[0]), pluginsFolder)
+		}
+		if info, _ := os.Stat(dir); info == nil || !info.IsDir() {
+			return nil
+		}
+	}
+	log := slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil))
+	if err := program.Load(command.Context(), dir, plugin.Default, log); err != nil {
+		return misuse{err}
+	}
+	return nil
+}

@@ -1,0 +1,5 @@
+# A keyed actor in Python: plugins/spikes.py.
+steps:
+  - files: {path: readings.jsonl, format: json}
+  - spikes: {of: level, by: gauge}
+  - stdout

@@ -1,0 +1,102 @@
+package plugintest
+
+import (
+	"bytes"
+	"math"
+
+	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+)
+
+// keyed is a running reducer, with the log of its state.
+type keyed struct {
+	router   plugin.Router
+	operator plugin.Operator
+	state    *state.State
+	log      [][]byte
+}
+
+func (r *Rig) openKeyed(plan plugin.ReducerPlan, env *plugin.ReducerEnv) (*keyed, error) {
+	k := new(keyed)
+	k.state = state.New(state.Config{Log: func(piece []byte) { k.log = append(k.log, bytes.Clone(piece)) }})
+	if r.keyed != nil {
+		k.log = r.keyed.log
+	}
+	for _, piece := range k.log {
+		if err := k.state.Replay(piece); err != nil {
+			return nil, err
+		}
+	}
+	k.state.SetNow(r.now)
+	for slot := range plan.Parts {
+		env.Slots = append(env.Slots, slot)
+	}
+	k.router, k.operator = plan.NewRouter(env, 0), plan.NewOperator(env, k.state, emitter{r})
+	return k, nil
+}
+
+func (r *Rig) progress() plugin.Progress {
+	return plugin.Progress{Now: r.now, Watermark: r.now, Horizon: math.MinInt64}
+}
+
+func (r *Rig) endBatch() {
+	if k := r.keyed; k != nil {
+		k.state.SetNow(r.now)
+		k.router.Flush(input{Rig: r})
+		if settler, ok := k.operator.(plugin.Settler); ok {
+			settler.Settle()
+		}
+		k.operator.Advance(r.progress())
+		k.state.Commit()
+	}
+}
+
+// input is the engine as a mapper or router sees it while it handles a block.
+type input struct {
+	*Rig
+	block *record.Block
+}
+
+func (in input) Emit(block *record.Block, _ []int32) { in.take(block) }
+func (in input) Reject(row int, reason error) {
+	emitter{in.Rig}.RejectValue(in.block.Record(row), reason)
+}
+func (input) Horizon() int64      { return math.MinInt64 }
+func (input) Order() plugin.Order { return plugin.Order{} }
+func (input) Owner(uint8) uint8   { return 0 }
+
+func (in input) Send(key plugin.Key, payload []byte) {
+	in.keyed.operator.Apply(0, []plugin.Message{{Key: key, Payload: payload}})
+}
+
+func (in input) AppendLetter(dst []byte, row int) []byte {
+	return record.AppendValue(dst, in.block.Record(row))
+}
+
+func (in input) AppendLetters(dst []byte, rows []int32) []byte {
+	for _, row := range rows {
+		dst = in.AppendLetter(dst, int(row))
+	}
+	return dst
+}
+
+// emitter is the engine as an operator sees it.
+type emitter struct{ *Rig }
+
+func (e emitter) Emit(block *record.Block)           { e.take(block) }
+func (emitter) Forget(string, int64)                 {}
+func (emitter) Filtered(int)                         {}
+func (e emitter) Reject(letter []byte, reason error) { e.RejectAmong(letter, 0, reason) }
+
+func (e emitter) RejectAmong(letters []byte, index int, reason error) {
+	r := record.NewReader(letters)
+	for range index {
+		r.Value()
+	}
+	e.RejectValue(r.Value(), reason)
+}
+
+func (e emitter) RejectValue(v record.Value, reason error) {
+	e.letters = append(e.letters, Letter{asJSON(v), reason.Error()})
+}
