@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir/weir/internal/node"
+	"github.com/weir/weir/internal/datadir"
 )
 
 func backupCommand() *cobra.Command {
@@ -19,7 +19,7 @@ func backupCommand() *cobra.Command {
 		Use: "backup JOB FILE", Short: "Save a job's last commit to a file, or with - to standard output",
 		Args: exactly(2, "name a job, and the file to save it to"),
 	}
-	return inspecting(command, func(w io.Writer, state node.Inspector, _ node.LoadPlan, rest []string) error {
+	return inspecting(command, func(w io.Writer, state datadir.Inspector, _ datadir.LoadPlan, rest []string) error {
 		if rest[0] == "-" {
 			return state.WriteBackup(w)
 		}
@@ -77,7 +77,7 @@ func restore(dir, name string) error {
 		return err
 	}
 	defer backup.Close()
-	if err := node.Restore(dir, backup); err != nil {
+	if err := datadir.Restore(dir, backup); err != nil {
 		return fmt.Errorf("cannot restore %s into %s: %w", name, dir, err)
 	}
 	return nil

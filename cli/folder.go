@@ -6,10 +6,12 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+
+	"github.com/weir/weir/internal/datadir"
 )
 
 const (
-	defaultData = ".weir"
+	defaultData = datadir.Default
 	// A node keeps these in its data folder, for the clients that share it.
 	tokenName   = "token"
 	addressName = "address"

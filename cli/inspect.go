@@ -12,17 +12,18 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/datadir"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/internal/jobfile"
-	"github.com/weir/weir/internal/node"
 	"github.com/weir/weir/internal/web"
+	"github.com/weir/weir/plugin"
 )
 
 const jobArgumentHelp = `JOB is a job file, or the name of a job on a node. A job file means the state that "weir run" keeps for it, unless
 --server is given, or there is no such state and a node runs in the data folder.`
 
 // inspecting makes a command act on a job's state, running or stopped, in a folder or on a node.
-func inspecting(command *cobra.Command, act func(w io.Writer, state node.Inspector, load node.LoadPlan, rest []string) error) *cobra.Command {
+func inspecting(command *cobra.Command, act func(w io.Writer, state datadir.Inspector, load datadir.LoadPlan, rest []string) error) *cobra.Command {
 	var flags clientFlags
 	flags.register(command)
 	command.Long = command.Short + ".\n\n" + jobArgumentHelp
@@ -37,24 +38,32 @@ func inspecting(command *cobra.Command, act func(w io.Writer, state node.Inspect
 	return command
 }
 
-func (f *clientFlags) inspectArgument(ctx context.Context, argument string) (node.Inspector, error) {
-	if !isJobFile(argument) && (f.knowsNode() || f.tokenGiven()) {
+func (f *clientFlags) inspectArgument(ctx context.Context, argument string) (datadir.Inspector, error) {
+	if _, registered := plugin.Default.Job(argument); !registered && !isJobFile(argument) && (f.knowsNode() || f.tokenGiven()) {
 		return f.inspectOnNode(ctx, argument)
 	}
-	name, err := jobfile.Name(argument, os.LookupEnv)
+	name, err := jobName(argument)
 	if err != nil {
 		return nil, err
 	}
 	return f.inspect(ctx, argument, name)
 }
 
+// jobName returns the name of the job in a file, or that of a registered job.
+func jobName(argument string) (string, error) {
+	if _, registered := plugin.Default.Job(argument); registered {
+		return argument, nil
+	}
+	return jobfile.Name(argument, os.LookupEnv)
+}
+
 // inspect opens the state of the job in a file.
-func (f *clientFlags) inspect(ctx context.Context, path, name string) (node.Inspector, error) {
+func (f *clientFlags) inspect(ctx context.Context, path, name string) (datadir.Inspector, error) {
 	dir := jobDir(f.data, path, name)
 	if _, err := os.Stat(dir); f.server != "" || err != nil && f.knowsNode() {
 		return f.inspectOnNode(ctx, name)
 	}
-	return node.Inspect(dir)
+	return datadir.Inspect(dir)
 }
 
 // isJobFile tells a job file, even a mistyped one, from a job's name.
@@ -64,12 +73,12 @@ func isJobFile(argument string) bool {
 	return err == nil && !info.IsDir() || strings.ContainsAny(argument, `/\`) || extension == ".yaml" || extension == ".yml"
 }
 
-func (f *clientFlags) inspectOnNode(ctx context.Context, name string) (node.Inspector, error) {
+func (f *clientFlags) inspectOnNode(ctx context.Context, name string) (datadir.Inspector, error) {
 	client, err := f.connect()
 	return jobOnNode{ctx, client, name}, err
 }
 
-// jobOnNode is a [node.Inspector]. The node has the job's plan, so no file is loaded.
+// jobOnNode is a [datadir.Inspector]. The node has the job's plan, so no file is loaded.
 type jobOnNode struct {
 	ctx    context.Context
 	client *web.Client
@@ -84,16 +93,16 @@ func (j jobOnNode) Saved() (job.Saved, error) {
 	return j.client.Saved(j.ctx, j.name)
 }
 
-func (j jobOnNode) Status(node.LoadPlan) (actors.Status, error) {
+func (j jobOnNode) Status(datadir.LoadPlan) (actors.Status, error) {
 	info, err := j.client.Job(j.ctx, j.name)
 	return info.Status, err
 }
 
-func (j jobOnNode) WriteRows(w io.Writer, _ node.LoadPlan, query actors.Query) error {
+func (j jobOnNode) WriteRows(w io.Writer, _ datadir.LoadPlan, query actors.Query) error {
 	return j.client.WriteRows(j.ctx, w, j.name, query)
 }
 
-func (j jobOnNode) WriteLetters(w io.Writer, _ node.LoadPlan) error {
+func (j jobOnNode) WriteLetters(w io.Writer, _ datadir.LoadPlan) error {
 	return j.client.WriteLetters(j.ctx, w, j.name)
 }
 
@@ -103,14 +112,14 @@ func (j jobOnNode) Close() error                  { return nil }
 func stateCommand() *cobra.Command {
 	command := &cobra.Command{Use: "state JOB [KEY...]", Short: "Print a job's current results as JSON lines", Args: jobFileFirst(true)}
 	step := command.Flags().String("step", "", "print the results of this `step`, not of the last")
-	return inspecting(command, func(w io.Writer, state node.Inspector, load node.LoadPlan, keys []string) error {
+	return inspecting(command, func(w io.Writer, state datadir.Inspector, load datadir.LoadPlan, keys []string) error {
 		return state.WriteRows(w, load, actors.Query{Step: *step, Keys: keys})
 	})
 }
 
 func deadCommand() *cobra.Command {
 	command := &cobra.Command{Use: "dead JOB", Short: "Print a job's dead letters as JSON lines", Args: jobFileFirst(false)}
-	return inspecting(command, func(w io.Writer, state node.Inspector, load node.LoadPlan, _ []string) error {
+	return inspecting(command, func(w io.Writer, state datadir.Inspector, load datadir.LoadPlan, _ []string) error {
 		return state.WriteLetters(w, load)
 	})
 }
@@ -118,7 +127,7 @@ func deadCommand() *cobra.Command {
 func statusCommand() *cobra.Command {
 	command := &cobra.Command{Use: "status JOB", Short: "Show where a job's records have gone, and how its connections are doing", Args: jobFileFirst(false)}
 	asJSON := command.Flags().Bool("json", false, "print one JSON object")
-	return inspecting(command, func(w io.Writer, state node.Inspector, load node.LoadPlan, _ []string) error {
+	return inspecting(command, func(w io.Writer, state datadir.Inspector, load datadir.LoadPlan, _ []string) error {
 		status, err := state.Status(load)
 		switch {
 		case err != nil:

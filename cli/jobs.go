@@ -6,13 +6,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir/weir/internal/jobfile"
 	"github.com/weir/weir/internal/node"
 	"github.com/weir/weir/internal/web"
 )
@@ -106,7 +104,7 @@ func changing(command *cobra.Command, act func(ctx context.Context, client *web.
 	return calling(command, func(ctx context.Context, client *web.Client, args []string) (err error) {
 		name := args[0]
 		if isJobFile(name) {
-			if name, err = jobfile.Name(name, os.LookupEnv); err != nil {
+			if name, err = jobName(name); err != nil {
 				return err
 			}
 		}

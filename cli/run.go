@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir/actors"
-	"github.com/weir/weir/internal/node"
+	"github.com/weir/weir/internal/datadir"
 	"github.com/weir/weir/plugin"
 )
 
@@ -67,7 +67,7 @@ func (f *runFlags) run(command *cobra.Command, path string) error {
 		config.Mode = plugin.Drain
 	case f.once:
 		config.Mode = plugin.Once
-		if config.Dir, err = scratchDir(f.data); err != nil {
+		if config.Dir, err = datadir.Scratch(f.data); err != nil {
 			return err
 		}
 		defer os.RemoveAll(config.Dir)
@@ -84,7 +84,7 @@ func (f *runFlags) run(command *cobra.Command, path string) error {
 		}
 	}
 	began := time.Now()
-	running, err := node.Run(config)
+	running, err := datadir.Run(config)
 	if err != nil {
 		return err
 	}
@@ -104,7 +104,7 @@ func (f *runFlags) run(command *cobra.Command, path string) error {
 	return cmp.Or(err, running.Close())
 }
 
-func (f *runFlags) summarize(w io.Writer, running *node.Running, path string, took time.Duration) error {
+func (f *runFlags) summarize(w io.Writer, running *datadir.Running, path string, took time.Duration) error {
 	status := running.Status()
 	printSummary(w, status, took)
 	switch {
@@ -118,23 +118,14 @@ func (f *runFlags) summarize(w io.Writer, running *node.Running, path string, to
 	default:
 		pointToLetters(w, path)
 	}
-	if code := node.ExitCode(status, nil); code != 0 {
+	if code := datadir.ExitCode(status, nil); code != 0 {
 		return exitCode(code)
 	}
 	return nil
 }
 
-func scratchDir(parent string) (string, error) {
-	if parent != "" {
-		if err := os.MkdirAll(parent, 0o700); err != nil {
-			return "", err
-		}
-	}
-	return os.MkdirTemp(parent, ".weir-once-")
-}
-
 // saveLetters keeps the dead letters of a batch job, whose state is about to be deleted.
-func saveLetters(running *node.Running) (string, error) {
+func saveLetters(running *datadir.Running) (string, error) {
 	file, err := os.CreateTemp("", "weir-dead-*.jsonl")
 	if err != nil {
 		return "", err

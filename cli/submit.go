@@ -128,6 +128,9 @@ func readSubmission(path string) (node.Submission, error) {
 }
 
 func readSource(path string) ([]byte, error) {
+	if source, registered := jobfile.SourceOf(path, plugin.Default); registered {
+		return source, nil
+	}
 	const tooLarge = 1 << 20 // more than the parser takes
 	file, err := os.Open(path)
 	if err != nil {

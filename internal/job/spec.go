@@ -16,9 +16,11 @@ type Spec struct {
 	Name string
 	// Named says that the name was written, and does not come from the file's.
 	Named bool
-	Batch time.Duration
-	Zone  *time.Location
-	Steps plugin.Steps
+	// Registered names the job in the registry that the steps came from, and is empty if they were written out.
+	Registered string
+	Batch      time.Duration
+	Zone       *time.Location
+	Steps      plugin.Steps
 }
 
 // Time is the step that makes windows follow a field.

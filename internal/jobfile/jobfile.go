@@ -5,6 +5,7 @@
 package jobfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -25,8 +26,11 @@ const (
 	shortestBatch = 10 * time.Millisecond
 )
 
-// Load reads the job file at path. Its results are those of [Parse].
+// Load reads the job file at path, or the registered job of that name. Its results are those of [Parse].
 func Load(path string, registry *plugin.Registry, lookupEnv func(string) (string, bool)) (*job.Spec, error) {
+	if source, registered := SourceOf(path, registry); registered {
+		return Parse(path, source, ".", registry, lookupEnv)
+	}
 	source, err := readFile(path)
 	if err != nil {
 		return nil, err
@@ -94,6 +98,8 @@ type loader struct {
 	secrets  map[string]bool
 	lines    []string
 	problems job.Problems
+	// placed counts the steps of a job that is written in Go.
+	placed int
 }
 
 func newLoader(file, dir string, registry *plugin.Registry, lookupEnv func(string) (string, bool)) *loader {
@@ -127,7 +133,7 @@ func (l *loader) fail(line int, format string, args ...any) bool {
 }
 
 func (l *loader) spec(root *node) *job.Spec {
-	spec := &job.Spec{File: l.file, Dir: l.dir, Batch: defaultBatch, Zone: time.UTC}
+	spec := &job.Spec{File: l.file, Dir: l.dir}
 	spec.Name, _ = l.name(root)
 	for _, p := range root.pairs {
 		switch p.key {
@@ -135,36 +141,45 @@ func (l *loader) spec(root *node) *job.Spec {
 			spec.Named = true
 		case "batch":
 			var batch time.Duration
-			if !l.setting(p, &batch) {
-				continue
+			if l.setting(p, &batch) && l.checkBatch(batch, p.line) {
+				spec.Batch = batch
 			}
-			if batch < shortestBatch {
-				l.fail(p.line, "batch: %s is too short; the least is %s", batch, shortestBatch)
-				continue
-			}
-			spec.Batch = batch
 		case "timezone":
 			var name string
 			if !l.setting(p, &name) {
 				continue
 			}
-			// "Local" would move the windows when the job moves to another machine.
-			zone, err := time.LoadLocation(name)
-			if err != nil || name == "Local" {
-				l.fail(p.line, "timezone: there is no zone %q; write a name such as UTC, Europe/Paris or Asia/Shanghai", name)
-				continue
+			if zone, _ := time.LoadLocation(name); l.checkZone(name, zone, p.line) {
+				spec.Zone = zone
 			}
-			spec.Zone = zone
+		case "job": // read last, since the file's settings go before the job's
 		case "steps":
 			spec.Steps, _ = l.steps("steps", p.value, true)
 		default:
 			if !strings.HasPrefix(p.key, "x-") {
-				l.fail(p.line, "a job has no setting %q%s", p.key, plugin.Suggest(p.key, []string{"name", "batch", "timezone", "steps"}))
+				l.fail(p.line, "a job has no setting %q%s", p.key, plugin.Suggest(p.key, []string{"name", "batch", "timezone", "steps", "job"}))
 			}
 		}
 	}
-	if root.find("steps") == nil {
+	switch steps, registered := root.find("steps"), root.find("job"); {
+	case steps == nil && registered == nil:
 		l.fail(0, "the job has no steps; list them under `steps:`")
+	case steps == nil:
+		l.registered(spec, *registered)
+	case registered != nil:
+		l.fail(registered.line, "job: it takes the steps from a job that is written in Go, so it cannot stand beside `steps`; to name this job, write `name`")
 	}
+	spec.Batch, spec.Zone = cmp.Or(spec.Batch, defaultBatch), cmp.Or(spec.Zone, time.UTC)
 	return spec
+}
+
+func (l *loader) checkBatch(batch time.Duration, line int) bool {
+	return batch >= shortestBatch || l.fail(line, "batch: %s is too short; the least is %s", batch, shortestBatch)
+}
+
+// checkZone is given a nil zone if there is none of that name.
+func (l *loader) checkZone(name string, zone *time.Location, line int) bool {
+	// The local zone would move the windows when the job moves to another machine.
+	return zone != nil && zone != time.Local ||
+		l.fail(line, "timezone: there is no zone %q; write a name such as UTC, Europe/Paris or Asia/Shanghai", name)
 }

@@ -22,10 +22,15 @@ func (l *loader) name(root *node) (string, bool) {
 	if !l.setting(*p, &name) {
 		return l.defaultName(), false
 	}
-	if safe := safeName(name); safe != name {
-		return l.defaultName(), l.fail(p.line, "name: %q cannot name the job's folder on every system; try %q", name, safe)
+	if !l.checkName(name, p.line) {
+		return l.defaultName(), false
 	}
 	return name, true
+}
+
+func (l *loader) checkName(name string, line int) bool {
+	safe := safeName(name)
+	return safe == name || l.fail(line, "name: %q cannot name the job's folder on every system; try %q", name, safe)
 }
 
 func (l *loader) defaultName() string {

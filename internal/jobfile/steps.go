@@ -58,6 +58,8 @@ func (l *loader) step(n *node, receiver bool) plugin.Step {
 	return step
 }
 
+const onlyFirst = "%s is a receiver, so it can only come first; to read a second input, put it under `union`"
+
 func (l *loader) unknownStep(step plugin.Step, receiver bool) {
 	var names []string
 	for _, entry := range l.registry.Steps(receiver) {
@@ -76,7 +78,7 @@ func (l *loader) unknownStep(step plugin.Step, receiver bool) {
 		}
 		l.fail(step.Line, "%s is %s, and the first step must receive; put a receiver before it: %s", step.Name, kind, strings.Join(names, ", "))
 	case misplaced:
-		l.fail(step.Line, "%s is a receiver, so it can only come first; to read a second input, put it under `union`", step.Name)
+		l.fail(step.Line, onlyFirst, step.Name)
 	case slices.Contains(names, word):
 		l.fail(step.Line, "a colon and a space go between a step and its value; write %s",
 			l.form(word, strings.TrimLeft(step.Name[len(word):], " :")))
@@ -188,6 +190,12 @@ func (l *loader) setOptions(step *plugin.Step, declared []plugin.Option, given [
 		}
 		ok = l.set(s, p.value) && ok
 	}
+	return l.fillDefaults(step, declared, misspelt) && ok
+}
+
+// fillDefaults sets the options that were not given, and reports those that must be.
+func (l *loader) fillDefaults(step *plugin.Step, declared []plugin.Option, misspelt bool) bool {
+	ok := true
 	for _, option := range declared {
 		if _, isGiven := step.OptionLines[option.Name]; isGiven || !option.Field.IsZero() {
 			continue

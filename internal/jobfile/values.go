@@ -153,13 +153,15 @@ func (l *loader) expression(s slot, n *node) (plugin.Expression, bool) {
 	return plugin.Expression(text), ok
 }
 
+const emptyItem = "%s: an item of the list is empty"
+
 // names reads a list, which may be written as one value with commas.
 func (l *loader) names(s slot, n *node) ([]string, bool) {
 	var names []string
 	ok := true
 	add := func(name string, line int) {
 		if name == "" {
-			ok = l.fail(line, "%s: an item of the list is empty", s.label)
+			ok = l.fail(line, emptyItem, s.label)
 			return
 		}
 		name, valid := l.refine(s, name, line)

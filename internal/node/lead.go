@@ -13,6 +13,7 @@ import (
 
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/cluster"
+	"github.com/weir/weir/internal/datadir"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/persistence"
 )
@@ -129,7 +130,7 @@ func (l *leadership) run() error {
 		} else {
 			log.Info(status.State)
 		}
-		ended = &ending{l.order.Run, status, ExitCode(status, err)}
+		ended = &ending{l.order.Run, status, datadir.ExitCode(status, err)}
 	}
 	return l.update(func(o *ownership) { o.Node, o.Incarnation, o.Placement, o.Ended = "", "", actors.Placement{}, ended })
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/cluster"
+	"github.com/weir/weir/internal/datadir"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin"
@@ -197,7 +198,7 @@ func (n *Node) WriteRows(ctx context.Context, w io.Writer, name string, query ac
 // WriteLetters implements [Service].
 func (n *Node) WriteLetters(ctx context.Context, w io.Writer, name string) error {
 	return n.readJob(ctx, name, func(e entry, snapshot *actors.Snapshot) error {
-		return snapshot.WriteLetters(w, zoneOf(e.plan))
+		return snapshot.WriteLetters(w, datadir.ZoneOf(e.plan))
 	})
 }
 

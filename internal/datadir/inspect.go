@@ -1,4 +1,4 @@
-package node
+package datadir
 
 import (
 	"io"
@@ -54,11 +54,11 @@ func (s *stopped) WriteRows(w io.Writer, load LoadPlan, query actors.Query) erro
 }
 
 func (s *stopped) WriteLetters(w io.Writer, load LoadPlan) error {
-	return s.snapshot.WriteLetters(w, zoneOf(load))
+	return s.snapshot.WriteLetters(w, ZoneOf(load))
 }
 
-// zoneOf falls back on UTC, so that dead letters can be read while the job file is being mended.
-func zoneOf(load LoadPlan) *time.Location {
+// ZoneOf falls back on UTC, so that dead letters can be read while the job file is being mended.
+func ZoneOf(load LoadPlan) *time.Location {
 	if plan, err := load(); err == nil {
 		return plan.Zone
 	}

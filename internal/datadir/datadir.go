@@ -1,6 +1,6 @@
-// Package node is one process's side of a job: its data folder, and the private address at which other commands reach
-// it while it runs. It carries no promise to other modules.
-package node
+// Package datadir is one process's side of a job: its data folder, and the private address at which other commands
+// reach it while it runs. It carries no promise to other modules.
+package datadir
 
 import (
 	"cmp"
@@ -14,6 +14,19 @@ import (
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/persistence"
 )
+
+// Default is the data folder of a command or program that names none.
+const Default = ".weir"
+
+// Scratch makes a folder for a batch job's state in parent, or among the system's temporary files if that is empty.
+func Scratch(parent string) (string, error) {
+	if parent != "" {
+		if err := os.MkdirAll(parent, 0o700); err != nil {
+			return "", err
+		}
+	}
+	return os.MkdirTemp(parent, ".weir-once-")
+}
 
 // Running is a job that this process runs in a data folder.
 type Running struct {
