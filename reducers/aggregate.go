@@ -159,6 +159,8 @@ type measure struct {
 	argument *expr.Program
 	// countsRows marks count(), which needs no work for each record.
 	countsRows bool
+	// columns, if set, does a router's work on the measure.
+	columns Columns
 }
 
 type result struct {

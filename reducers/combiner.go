@@ -81,7 +81,7 @@ func (c *combiner) Route(in *record.Block, out plugin.Shuffle) {
 		keys, panes = c.sendSome(in, keys, panes, weight, out)
 	}
 	c.bypass = max(0, c.bypass-in.Len)
-	c.combine(in, keys, panes, weight, out.Order())
+	c.combine(in, keys, panes, weight, out)
 
 	// An accumulator such as a list grows with its records, not with the keys.
 	const mostHeld, mostKeyBytes, bypassRounds = 1 << 21, 16 << 20, 4
@@ -119,8 +119,13 @@ func (c *combiner) evaluate(in *record.Block, out plugin.Shuffle) {
 			for row := range in.Len {
 				arguments = append(arguments, in.Record(row))
 			}
+		} else if column := c.evaluators[i].Column(in, reject); m.columns != nil {
+			arguments = column // which it only reads
 		} else {
-			arguments = append(arguments, c.evaluators[i].Column(in, reject)...)
+			arguments = append(arguments, column...)
+		}
+		if m.columns != nil {
+			m.columns.Accept(arguments, reject)
 		}
 		for row := 0; m.Accept != nil && row < len(arguments); row++ {
 			if !arguments[row].IsNull() {
@@ -192,12 +197,12 @@ func (c *combiner) stampOf(in *record.Block, order plugin.Order, row int) *plugi
 }
 
 // combine takes in the rows that are not skipped, whose keys and panes are given.
-func (c *combiner) combine(in *record.Block, keys []string, panes []int32, weight int64, order plugin.Order) {
+func (c *combiner) combine(in *record.Block, keys []string, panes []int32, weight int64, out plugin.Shuffle) {
 	if len(keys) == 0 {
 		return
 	}
 	c.held += len(keys)
-	before := len(c.index.entries)
+	before, order := len(c.index.entries), out.Order()
 	c.numbers = slices.Grow(c.numbers[:0], in.Len)[:in.Len]
 	c.index.count(keys, panes, weight, c.numbers)
 	for row, from := in.Len-1, len(keys); len(c.skipped) > 0 && row >= 0; row-- {
@@ -211,6 +216,10 @@ func (c *combiner) combine(in *record.Block, keys []string, panes []int32, weigh
 	for i := range c.measures {
 		m := &c.measures[i]
 		if m.countsRows {
+			continue
+		}
+		if m.columns != nil {
+			m.columns.Add(c.numbers, len(c.index.entries), out.Reject)
 			continue
 		}
 		for len(c.accumulators[i]) < len(c.index.entries) {
@@ -289,6 +298,8 @@ func (c *combiner) Flush(out plugin.Shuffle) {
 			if c.measures[i].countsRows {
 				c.frame.bySlot[c.slots[i]].Reset()
 				c.frame.bySlot[c.slots[i]].Add(record.Null(), slot.rows, nil)
+			} else if columns := c.measures[i].columns; columns != nil {
+				c.frame.bySlot[c.slots[i]] = columns.Take(number)
 			} else {
 				c.frame.bySlot[c.slots[i]] = c.accumulators[i][number]
 			}

@@ -2,8 +2,8 @@ package e2e
 
 import (
 	"fmt"
-	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,6 +17,7 @@ const examplesDir = "../../examples"
 var examples = map[string]func(t *testing.T, j *job){
 	"netcat": testNetcat,
 	"calls":  testCalls,
+	"submit": testSubmit,
 	"wordcount": func(t *testing.T, j *job) {
 		want := []string{"(the,34)", "(a,23)", "(is,12)", "(of,10)", "(and,8)", "(to,8)", "(river,7)", "(it,6)", "(notch,5)", "(that,5)"}
 		for _, cores := range []string{"1", "2", "5"} {
@@ -50,21 +51,36 @@ var examples = map[string]func(t *testing.T, j *job){
 		`{"id":1,"name":"Ada","plan":"pro"}`, `{"id":3,"name":"Cydney","plan":null}`, `{"id":4,"name":"Dee","plan":"free"}`),
 }
 
+// testedElsewhere has the file that tests each example that is more than a job file.
+var testedElsewhere = map[string]string{
+	"embedded":       filepath.Join(examplesDir, "embedded/main_test.go"),
+	"plugins/weir":   filepath.Join(examplesDir, "plugins/weir/main_test.go"),
+	"plugins/custom": "plugins_test.go", "plugins/java": "plugins_test.go", "plugins/python": "plugins_test.go",
+}
+
 func TestExamples(t *testing.T) {
 	t.Parallel()
-	entries, err := os.ReadDir(examplesDir)
-	must(t, err)
 	readme, err := os.ReadFile(filepath.Join(examplesDir, "README.md"))
 	must(t, err)
-	for _, entry := range slices.DeleteFunc(entries, func(entry fs.DirEntry) bool { return !entry.IsDir() }) {
-		t.Run(entry.Name(), func(t *testing.T) {
+	var names []string
+	for _, parent := range []string{"", "plugins/"} {
+		entries, err := os.ReadDir(filepath.Join(examplesDir, parent))
+		must(t, err)
+		for _, entry := range entries {
+			if entry.IsDir() && entry.Name() != "plugins" {
+				names = append(names, parent+entry.Name())
+			}
+		}
+	}
+	for _, name := range names {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test := examples[entry.Name()]
-			if test == nil {
+			wantText(t, string(readme), "]("+name+"/")
+			if test := examples[name]; test != nil {
+				test(t, copyExample(t, name))
+			} else if _, err := os.Stat(testedElsewhere[name]); err != nil {
 				t.Fatal("this example has no test")
 			}
-			wantText(t, string(readme), "("+entry.Name()+"/job.yaml)")
-			test(t, copyExample(t, entry.Name()))
 		})
 	}
 }
@@ -96,7 +112,7 @@ func fromFiles(identity []string, want ...string) func(t *testing.T, j *job) {
 
 		inputs := map[string][]string{}
 		for _, path := range j.files() {
-			if name := strings.TrimPrefix(path, "demo/"); name != "job.yaml" {
+			if name := strings.TrimPrefix(path, "demo/"); name != "job.yaml" && filepath.Ext(name) != ".go" {
 				inputs[name] = slices.Collect(strings.Lines(j.read(name)))
 				j.write(name, "")
 			}
@@ -145,6 +161,19 @@ func testNetcat(t *testing.T, j *job) {
 	send(t, source.accept(), "hello hello\n")
 	p.awaitOutput("(hello,2)\n")
 	wantMatch(t, p.stdout.String(), heading+`\(hello,2\)\n`)
+}
+
+func testSubmit(t *testing.T, j *job) {
+	needs(t, "javac")
+	j.env = append(j.env, "WEIR_TOKEN=a-token-for-the-node-of-this-test")
+	j.startNode("node")
+	j.write("job.yaml", wordTotals)
+	j.write("in/a.txt", "up down up\n")
+	java := exec.CommandContext(t.Context(), "java", "Submit.java", "job.yaml")
+	java.Dir, java.Env = j.dir, slices.Concat(os.Environ(), j.env, []string{"WEIR_SERVER=" + strings.TrimSpace(j.read("node/address"))})
+	output, err := java.Output()
+	must(t, err)
+	wantRows(t, lines(string(output)), total("up", 2), total("down", 1))
 }
 
 func testCalls(t *testing.T, _ *job) {

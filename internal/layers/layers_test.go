@@ -42,17 +42,21 @@ var layers = []layer{
 	{engine, []string{"internal/web"}},
 	{engine, []string{"internal/node"}},
 	{engine, []string{"internal/cluster"}},
-	{engine, []string{"."}},
+	// The Go API makes its functions into steps with the built-in windows and formats.
+	{outside, []string{"."}},
+	{engine, []string{"internal/datadir"}},
 	{engine, []string{"actors"}},
+	// The test kit reads a step as a job file does.
+	{engine, []string{"plugin/plugintest"}},
 	{engine, []string{"internal/jobfile"}},
 	{engine, []string{"internal/job"}},
 	{engine, []string{"persistence"}},
 	{builtIn, []string{"all"}},
 	{builtIn, []string{"receivers/...", "transforms/...", "reducers/...", "sinks/...", "formats/..."}},
 	{builtIn, []string{"internal/clients/..."}},
-	{shared, []string{"plugin/plugintest"}},
+	{shared, []string{"internal/program"}},
 	// Tables and expressions implement what plugin declares, so they stand above it.
-	{shared, []string{"windows", "internal/state", "internal/expr", "internal/timetext"}},
+	{shared, []string{"windows", "internal/state", "internal/expr", "internal/timetext", "internal/typed"}},
 	{shared, []string{"plugin"}},
 	{shared, []string{"record"}},
 }
@@ -121,15 +125,23 @@ func TestImportsPointDown(t *testing.T) {
 }
 
 func TestPluginsLinkNeitherTheStoreNorTheActors(t *testing.T) {
+	wantUnlinked(t, module+"/plugin", "/badger", "/protoactor-go")
+}
+
+func TestTheGoAPILinksNeitherNATSNorAConnector(t *testing.T) {
+	wantUnlinked(t, module, "/nats-io/", module+"/internal/clients", module+"/receivers", module+"/sinks")
+}
+
+func wantUnlinked(t *testing.T, from string, unwanted ...string) {
 	// Reading the files makes the test cache notice a change in them.
 	eachSource(t, func(string, []string) {})
-	output, err := exec.CommandContext(t.Context(), "go", "list", "-deps", module+"/plugin").CombinedOutput()
+	output, err := exec.CommandContext(t.Context(), "go", "list", "-deps", from).CombinedOutput()
 	if err != nil || !strings.Contains(string(output), module+"/record") {
 		t.Fatalf("go list: %v\n%s", err, output)
 	}
 	for linked := range strings.FieldsSeq(string(output)) {
-		if strings.Contains(linked, "/badger") || strings.Contains(linked, "/protoactor-go") {
-			t.Errorf("plugin links %s", linked)
+		if slices.ContainsFunc(unwanted, func(part string) bool { return strings.Contains(linked, part) }) {
+			t.Errorf("%s links %s", from, linked)
 		}
 	}
 }
