@@ -166,8 +166,10 @@ func (h *hostedReader) Read(_ context.Context, chunk *Chunk) error {
 			chunk.Data = append(binary.AppendVarint(chunk.Data, h.records-chunk.Line), e.data...)
 		}
 	}
-	h.position = bytes.Clone(position)
-	chunk.Positions = append(chunk.Positions, Position{positionSplit, slices.Concat(binary.AppendVarint(nil, h.records), position)})
+	if len(h.effects) > 0 || !bytes.Equal(position, h.position) {
+		h.position = bytes.Clone(position)
+		chunk.Positions = append(chunk.Positions, Position{positionSplit, slices.Concat(binary.AppendVarint(nil, h.records), position)})
+	}
 	if input == inputEnded || input == inputCaughtUp && h.mode != Follow {
 		h.pause = io.EOF
 	} else if input == inputCaughtUp {

@@ -6,14 +6,16 @@ import (
 	"math"
 	"slices"
 	"sort"
+	"strings"
 
 	"github.com/weir/weir/record"
 )
 
 // Records wait until there are this many, so that a key's state is decoded once for all of its own.
 const (
-	mostWaitingRecords = 1 << 19
-	mostWaitingBytes   = 8 << 20
+	mostWaitingRecords = 1 << 21
+	mostWaitingKeys    = 1 << 16
+	mostWaitingBytes   = 16 << 20
 	// mostStateBytes ends a call that has fewestKeys or more.
 	mostStateBytes = 16 << 20
 	fewestKeys     = 64
@@ -43,6 +45,8 @@ type keyedOperator struct {
 	stateBytes int
 	keyBytes   []byte
 	entry      []byte
+	sorted     []uint64
+	upcoming   []Message
 	values     []record.Value
 }
 
@@ -73,7 +77,7 @@ func (o *keyedOperator) Apply(_ int, messages []Message) {
 		part.to = len(o.keyOf)
 		o.parts = append(o.parts, part)
 		// A large state waits for as many bytes of records, so that the cost of decoding it stays in proportion.
-		if len(o.keyOf) >= max(mostWaitingRecords, o.stateBytes/16) || len(o.held) >= max(mostWaitingBytes, o.stateBytes) {
+		if len(o.keyOf) >= mostWaitingRecords || len(o.waiting.keys) >= mostWaitingKeys || len(o.held) >= max(mostWaitingBytes, o.stateBytes) {
 			o.Settle()
 		}
 	}
@@ -126,21 +130,8 @@ func (o *keyedOperator) run(ask byte, now int64, reject func(index int, reason e
 
 // prepare makes the request for some of what is waiting, and returns where that ends.
 func (o *keyedOperator) prepare(ask byte, now int64, from, to int) int {
-	for _, k := range o.called {
-		o.places[k] = 0
-	}
-	o.called, o.keyBytes = o.called[:0], o.keyBytes[:0]
-	for i, k := range o.keyOf[from:to] {
-		if o.places[k] != 0 {
-			continue
-		}
-		if len(o.keyBytes) > mostStateBytes && len(o.called) >= fewestKeys {
-			to = from + i
-			break
-		}
-		o.called = append(o.called, k)
-		o.places[k] = int32(len(o.called))
-		o.appendKey(ask, k)
+	for !o.gather(ask, from, to) {
+		to = from + (to-from)/4
 	}
 	o.stateBytes = len(o.keyBytes)
 	request := binary.AppendUvarint(binary.AppendVarint(append(o.request[:0], ask), now), uint64(len(o.called)))
@@ -160,6 +151,47 @@ func (o *keyedOperator) prepare(ask byte, now int64, from, to int) int {
 	}
 	o.request = request
 	return to
+}
+
+// gather makes the call's keys those of some records, unless their states are too large together. Going by hash
+// fetches each page of a large table once. Ticks and timers keep their order, in which errors are counted.
+func (o *keyedOperator) gather(ask byte, from, to int) bool {
+	for _, k := range o.called {
+		o.places[k] = 0
+	}
+	o.called, o.keyBytes, o.sorted = o.called[:0], o.keyBytes[:0], o.sorted[:0]
+	for _, k := range o.keyOf[from:to] {
+		if o.places[k] == 0 {
+			o.places[k], o.sorted = 1, append(o.sorted, uint64(o.waiting.keys[k].Hash)<<32|uint64(k))
+		}
+	}
+	if ask == askReceive {
+		slices.Sort(o.sorted)
+	}
+	for _, k := range o.sorted {
+		o.called = append(o.called, int32(k))
+	}
+	for i, k := range o.called {
+		if len(o.keyBytes) > mostStateBytes && len(o.called) >= fewestKeys {
+			return false
+		}
+		o.prefetch(i)
+		o.appendKey(ask, k)
+		o.places[k] = int32(i + 1)
+	}
+	return true
+}
+
+// prefetch is told of each of the call's keys in turn.
+func (o *keyedOperator) prefetch(index int) {
+	const run = 16
+	if index%run == 0 {
+		o.upcoming = o.upcoming[:0]
+		for _, k := range o.called[index:min(index+run, len(o.called))] {
+			o.upcoming = append(o.upcoming, Message{Key: o.waiting.keys[k]})
+		}
+		o.states.Prefetch(o.upcoming)
+	}
 }
 
 func (o *keyedOperator) appendKey(ask byte, k int32) {
@@ -204,6 +236,7 @@ func (o *keyedOperator) act(ask byte, e *effect) {
 		o.timers.Cancel(key)
 		o.rows.removeAll(key)
 	case effectSave:
+		o.prefetch(e.index)
 		o.entry = append(appendKinds(o.entry[:0], kinds), e.data...)
 		if o.states.Put(key, o.entry); o.Ticks && ask == askReceive {
 			o.states.Mark(key)
@@ -221,7 +254,7 @@ func (o *keyedOperator) Advance(p Progress) {
 	o.Settle()
 	var keys []Key
 	for key := range o.states.Marked() {
-		keys = append(keys, Key{o.waiting.keep(key.Text), key.Hash})
+		keys = append(keys, Key{strings.Clone(key.Text), key.Hash})
 	}
 	o.states.Unmark()
 	o.wake(askTick, p.Watermark, keys, nil)
@@ -239,6 +272,10 @@ func (o *keyedOperator) Advance(p Progress) {
 
 // wake calls Tick or Timer for some keys.
 func (o *keyedOperator) wake(ask byte, now int64, keys []Key, times []int64) {
+	for len(keys) > mostWaitingKeys {
+		o.wake(ask, now, keys[:mostWaitingKeys], times)
+		keys, times = keys[mostWaitingKeys:], times[min(len(times), mostWaitingKeys):]
+	}
 	unknown := make([]byte, len(o.by))
 	o.waiting.times = times
 	for _, key := range keys {
@@ -259,59 +296,4 @@ func appendKinds(dst []byte, kinds []record.Kind) []byte {
 		dst = append(dst, byte(kind))
 	}
 	return dst
-}
-
-// keySet numbers keys by the hashes that they come with, which a Go map would work out again.
-type keySet struct {
-	width int
-	keys  []Key
-	kinds []record.Kind
-	times []int64
-	slots []uint64 // a hash, and below it a number from 1
-	text  []byte
-}
-
-func (s *keySet) kindsOf(k int32) []record.Kind { return s.kinds[int(k)*s.width:][:s.width] }
-
-func (s *keySet) keep(text string) string {
-	s.text = append(s.text, text...)
-	return record.View(s.text[len(s.text)-len(text):])
-}
-
-func (s *keySet) add(key Key, kinds []byte) int32 {
-	if 2*len(s.keys) >= len(s.slots) {
-		s.slots = make([]uint64, max(64, 2*len(s.slots)))
-		for k, key := range s.keys {
-			*s.find(key) = uint64(key.Hash)<<32 | uint64(k+1)
-		}
-	}
-	slot := s.find(key)
-	if *slot == 0 {
-		s.keys = append(s.keys, Key{s.keep(key.Text), key.Hash})
-		s.kinds = append(s.kinds, make([]record.Kind, s.width)...)
-		*slot = uint64(key.Hash)<<32 | uint64(len(s.keys))
-	}
-	k := int32(*slot) - 1
-	known := s.kindsOf(k)
-	for i, kind := range kinds {
-		known[i] = MergeKind(known[i], record.Kind(kind))
-	}
-	return k
-}
-
-func (s *keySet) find(key Key) *uint64 {
-	for at := key.Hash; ; at++ {
-		slot := &s.slots[int(at)&(len(s.slots)-1)]
-		if *slot == 0 || uint32(*slot>>32) == key.Hash && s.keys[uint32(*slot)-1].Text == key.Text {
-			return slot
-		}
-	}
-}
-
-func (s *keySet) reset() {
-	if len(s.slots) > 16*len(s.keys) {
-		s.slots = slices.Clip(s.slots[:max(64, len(s.slots)/2)])
-	}
-	clear(s.slots)
-	s.keys, s.kinds, s.text = s.keys[:0], s.kinds[:0], s.text[:0]
 }

@@ -157,7 +157,7 @@ func (s *supervisor) callForEffects(kinds string, records, subjects int) error {
 // After a crash the plugin starts afresh, and calls shrink until one record has crashed it twice by itself. That one
 // is blamed, provided that the plugin can answer a call with no records.
 func (s *supervisor) each(n int, try func(from, to int) (end int, err error), blame func(index int, reason error)) error {
-	const narrowing, largestSize = 16, 1 << 20
+	const narrowing, largestSize = 16, 1 << 22
 	suspectsEnd, struck := 0, -1
 	for from := 0; from < n; {
 		started := time.Now()
@@ -166,7 +166,7 @@ func (s *supervisor) each(n int, try func(from, to int) (end int, err error), bl
 			if took := time.Since(started); s.timeout > 0 && took > s.timeout/2 {
 				s.size = max(1, s.size/2)
 			} else if end >= suspectsEnd && end-from == s.size && (s.timeout == 0 || took < s.timeout/16) {
-				s.size = min(4*s.size, largestSize)
+				s.size = min(8*s.size, largestSize)
 			}
 			from = end
 			continue
