@@ -158,6 +158,14 @@ func TestStateThatCannotBeSavedIsAProblem(t *testing.T) {
 	err := weir.Job{Steps: weir.Steps(weir.Values(Line{}),
 		weir.UpdateState("s", nil, func(s state, _ Line) (state, error) { return state{s.hidden, 1}, nil }), sinks.Stdout{})}.Check()
 	wantParts(t, []string{fmt.Sprint(err)}, "cannot save the field hidden")
+
+	type unshown struct {
+		Mean int
+		Sum  int `json:"-"`
+	}
+	err = weir.Job{Steps: weir.Steps(weir.Values(Line{}),
+		weir.UpdateState("s", nil, func(s unshown, _ Line) (unshown, error) { return s, nil }), sinks.Stdout{})}.Check()
+	wantParts(t, []string{fmt.Sprint(err)}, `add the tag cbor:"Sum"`)
 }
 
 func TestForEachTriesAgainAfterAnOutageAndNotAfterABadRow(t *testing.T) {

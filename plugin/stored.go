@@ -57,6 +57,9 @@ func mustBeStorable(name string, t reflect.Type) {
 				if field.Tag.Get("cbor") == "-" || field.Name == "_" {
 					continue
 				}
+				if field.Tag.Get("json") == "-" && field.Tag.Get("cbor") == "" {
+					panic(fmt.Sprintf("plugin: %s would not save the field %s of %v, for its json tag; add the tag cbor:%[2]q", name, field.Name, t))
+				}
 				if !field.IsExported() && !field.Anonymous {
 					panic(fmt.Sprintf("plugin: %s cannot save the field %s of %v; start its name with a capital", name, field.Name, t))
 				}
