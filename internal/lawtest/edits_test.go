@@ -124,3 +124,20 @@ func TestRemovingAReducerIsRefused(t *testing.T) {
 	story.text = jobOf(runningCount)
 	story.isRefused("--reset sum")
 }
+
+func TestAnAddedFilterAlsoRemovesRowsOfWindowsThatADrainLeftOpen(t *testing.T) {
+	steps := []string{"time: at", "count: {by: key, over: 1h}"}
+	story := newStory(t, steps...)
+	story.drain(keyed("aab")...)
+	story.text = jobOf(append(steps, "filter: count == 1")...)
+	story.drain()
+	story.holds("b 1 12:00:00 13:00:00")
+}
+
+func TestARemovedSplitTakesItsPiecesBack(t *testing.T) {
+	story := newStory(t, runningCount, "split: key")
+	story.drain(event("a b", noon))
+	story.text = jobOf(runningCount)
+	story.drain()
+	story.holds("a b 1")
+}

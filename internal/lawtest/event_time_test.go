@@ -15,9 +15,10 @@ const (
 	hour   = time.Hour
 )
 
-func eventsAt(key string, from time.Time, offsets ...time.Duration) (lines []string) {
+// eventsAt makes records of the key "a".
+func eventsAt(from time.Time, offsets ...time.Duration) (lines []string) {
 	for _, offset := range offsets {
-		lines = append(lines, event(key, from.Add(offset)))
+		lines = append(lines, event("a", from.Add(offset)))
 	}
 	return lines
 }
@@ -26,7 +27,7 @@ const secondFeed = "union: {feed: {name: $RIG/second, format: json}}"
 
 func TestASilentInputHoldsWindowsOpenOnlyUntilItIsIdle(t *testing.T) {
 	r := newStory(t, secondFeed, "time: {field: at, idle: 30m}", "count: {by: key, over: 1m}").follow()
-	r.send(eventsAt("a", noon, 0, time.Second, 5*minute)...)
+	r.send(eventsAt(noon, 0, time.Second, 5*minute)...)
 	r.passTime(20 * minute)
 	r.holds()
 	r.send(event("a", noon.Add(20*minute)))
@@ -57,7 +58,7 @@ func TestASlowBacklogLosesNoRecordAsLate(t *testing.T) {
 func TestTheLastWindowClosesAfterSilenceButNotOnAStop(t *testing.T) {
 	story := newStory(t, "time: {field: at, idle: 30m}", "count: {over: 10s}")
 	r := story.follow()
-	r.send(eventsAt("a", noon, 0, time.Second, 2*time.Second)...)
+	r.send(eventsAt(noon, 0, time.Second, 2*time.Second)...)
 	r.passTime(20 * minute)
 	r.stop()
 	story.holds()
@@ -69,7 +70,7 @@ func TestTheLastWindowClosesAfterSilenceButNotOnAStop(t *testing.T) {
 
 func TestADayStaysWholeThroughQuietHours(t *testing.T) {
 	r := newStory(t, "time: at", "count: {over: 1d}").follow()
-	r.send(eventsAt("a", noon, -11*hour, 0)...)
+	r.send(eventsAt(noon, -11*hour, 0)...)
 	r.passTime(90 * minute)
 	r.holds()
 	r.send(event("a", noon.Add(90*minute)))
@@ -80,9 +81,9 @@ func TestADayStaysWholeThroughQuietHours(t *testing.T) {
 
 func TestADailyDrainKeepsEachDayWhole(t *testing.T) {
 	story := newStory(t, "time: at", "count: {over: 1d}")
-	for i := range time.Duration(4) {
-		story.setClock(noon.Add(i * day))
-		if status := story.drain(eventsAt("a", noon.Add(i*day), -23*hour, -13*hour, -11*hour, -minute)...); status.DeadLetters > 0 {
+	for i := range 4 {
+		story.setClock(noon.AddDate(0, 0, i))
+		if status := story.drain(eventsAt(noon.AddDate(0, 0, i), -23*hour, -13*hour, -11*hour, -minute)...); status.DeadLetters > 0 {
 			t.Fatalf("on day %d: %s", i, status.Run.FirstDead)
 		}
 	}
@@ -110,12 +111,12 @@ func TestAStampFarInTheFutureMovesNoTime(t *testing.T) {
 func TestAStrayStampInAReplaySpoilsNoWindow(t *testing.T) {
 	r := newStory(t, "time: at", "count: {over: 1h}").follow()
 	then := time.Date(2015, 3, 1, 0, 0, 0, 0, time.UTC)
-	r.send(eventsAt("a", then, 0, 61*minute)...)
+	r.send(eventsAt(then, 0, 61*minute)...)
 	r.send(event("a", then.AddDate(5, 0, 0)))
 	r.settle()
-	r.send(eventsAt("a", then, 62*minute, 2*hour)...)
+	r.send(eventsAt(then, 62*minute, 2*hour)...)
 	r.settle()
-	r.send(eventsAt("a", then, 121*minute, 122*minute)...)
+	r.send(eventsAt(then, 121*minute, 122*minute)...)
 	r.comesToHold("1 2015-03-01T00:00:00 2015-03-01T01:00:00", "2 2015-03-01T01:00:00 2015-03-01T02:00:00",
 		"3 2015-03-01T02:00:00 2015-03-01T03:00:00")
 	r.hasLetters(0)

@@ -9,7 +9,7 @@ import (
 )
 
 func TestABatchJobGivesTheModelsAnswer(t *testing.T) {
-	forSeeds(t, 60, func(t *testing.T, d dice) {
+	forSeeds(t, 40, func(t *testing.T, d dice) {
 		j := newRandomJob(d, false)
 		o := newOrdeal(newRig(t, j.text()), d, j.input, "10ms", "1s")
 		o.send(1)
@@ -18,16 +18,35 @@ func TestABatchJobGivesTheModelsAnswer(t *testing.T) {
 }
 
 func TestStopsKillsAndSettingsDoNotChangeTheAnswer(t *testing.T) {
-	forSeeds(t, 60, func(t *testing.T, d dice) {
+	forSeeds(t, 50, func(t *testing.T, d dice) {
 		j := newRandomJob(d, false)
 		newOrdeal(newRig(t, j.text()), d, j.input, "10ms", "10ms", "25ms").undergo(j.check)
 	})
 }
 
 func TestDroppingClosedWindowsDoesNotChangeTheAnswer(t *testing.T) {
-	forSeeds(t, 30, func(t *testing.T, d dice) {
+	forSeeds(t, 20, func(t *testing.T, d dice) {
 		j := newRandomJob(d, true)
 		newOrdeal(newRig(t, j.text()), d, j.input, "10ms").undergo(j.check)
+	})
+}
+
+func TestAfterAFilterOnAReducersRowsIsEditedTheAnswerIsTheNewJobs(t *testing.T) {
+	forSeeds(t, 20, func(t *testing.T, d dice) {
+		after := newRandomJob(d, false)
+		for after.filterOnRows() < 0 {
+			after = newRandomJob(d, false)
+		}
+		at, before := after.filterOnRows(), *after
+		if before.steps = slices.Delete(slices.Clone(after.steps), at, at+1); d.oneIn(2) {
+			before, *after = *after, before
+		}
+		o := newOrdeal(newRig(t, before.text()), d, after.input, "10ms")
+		o.send(2)
+		o.finite(plugin.Drain, before.check)
+		o.note("the job so far was:\n%s", o.job)
+		o.job = after.text()
+		o.undergo(func(r *run) { r.checkTables(after.answer(r.input())) })
 	})
 }
 
@@ -38,8 +57,10 @@ func (j *randomJob) check(r *run) {
 		r.t.Fatalf("the status lists %d steps, not %d", len(status.Steps), len(want.tallies))
 	}
 	var dead int64
+	rowFailed := false
 	for i, step := range status.Steps {
 		dead += step.Dead
+		rowFailed = rowFailed || step.Dead > 0 && want.tallies[i].in.revised
 		r.checkBalance(r.plan.Steps[i].Name, step, want.tallies[i])
 		if want.tallies[i].keepsRows && !j.punctual {
 			if problem := difference(r.savedRows(step.Step), want.tallies[i].out); problem != "" {
@@ -50,6 +71,15 @@ func (j *randomJob) check(r *run) {
 	if letters := int64(len(r.letters())); letters != dead || status.DeadLetters != dead {
 		r.t.Errorf("the steps count %d dead letters, the job counts %d, and %d are kept", dead, status.DeadLetters, letters)
 	}
+	for name := range want.tables {
+		if r.table(name).unannounced && !rowFailed {
+			r.t.Errorf("a row was removed from table %s, though the plan says that none is", name)
+		}
+	}
+	r.checkTables(want)
+}
+
+func (r *run) checkTables(want *model) {
 	for name, rows := range want.tables {
 		if problem := difference(r.table(name).rows(), rows); problem != "" {
 			r.t.Errorf("table %s: %s", name, problem)

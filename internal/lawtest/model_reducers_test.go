@@ -232,7 +232,7 @@ func topStep(n int, order, by []string, ties bool, w window) step {
 		t := tally{in: in}
 		for _, g := range w.groups(in.rows, by) {
 			slices.SortFunc(g.rows, func(a, b row) int {
-				return cmp.Or(byOrder(a, b), strings.Compare(a.key, b.key), a.window.start.Compare(b.window.start))
+				return cmp.Or(byOrder(a, b), strings.Compare(a.key, b.key))
 			})
 			rank := 0
 			for i, r := range g.rows {

@@ -158,26 +158,46 @@ func withinEstimates(got, want object) bool {
 	return true
 }
 
+// candidates are the model's rows that differ only in their estimates, each with the engine's row that it matches.
+type (
+	candidates []*candidate
+	candidate  struct{ want, got object }
+)
+
+// seat finds a match for a row. Ranges overlap, so it may have to move other rows to make room.
+func (cs candidates) seat(got object, tried map[*candidate]bool) bool {
+	for _, moving := range []bool{false, true} {
+		for _, c := range cs {
+			if (c.got != nil) != moving || tried[c] || !withinEstimates(got, c.want) {
+				continue
+			}
+			if tried[c] = true; !moving || cs.seat(c.got, tried) {
+				c.got = got
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // difference describes how the engine's rows differ from the model's, in any order. It is empty if they agree.
 func difference(lines []string, want []row) string {
-	unmatched := map[string][]object{}
+	alike := map[string]candidates{}
 	for _, r := range want {
 		exact := exactPart(r.fields)
-		unmatched[exact] = append(unmatched[exact], r.fields)
+		alike[exact] = append(alike[exact], &candidate{want: r.fields})
 	}
 	var extra, missing []string
 	for _, line := range lines {
-		got, _ := parseObject(line)
-		exact := exactPart(got)
-		if at := slices.IndexFunc(unmatched[exact], func(want object) bool { return withinEstimates(got, want) }); at >= 0 {
-			unmatched[exact] = slices.Delete(unmatched[exact], at, at+1)
-		} else {
+		if got, _ := parseObject(line); !alike[exactPart(got)].seat(got, map[*candidate]bool{}) {
 			extra = append(extra, spell(got))
 		}
 	}
-	for _, rows := range unmatched {
-		for _, fields := range rows {
-			missing = append(missing, spell(fields))
+	for _, rows := range alike {
+		for _, c := range rows {
+			if c.got == nil {
+				missing = append(missing, spell(c.want))
+			}
 		}
 	}
 	return firstFew("wrong", extra, len(lines)) + firstFew("missing", missing, len(want))

@@ -37,7 +37,7 @@ type draft struct {
 	revised, ordered bool
 	// open says that the input decides which fields there are.
 	open bool
-	// unique names fields that order the rows fully. With keyed, their identity does so in the order of its text.
+	// unique names fields that order the rows fully. With keyed, the text of their key does so within their window.
 	unique []string
 	keyed  bool
 }
@@ -104,6 +104,17 @@ func (j *randomJob) answer(input map[string][]string) *model {
 	m := &model{zone: j.zone, input: input, tables: map[string][]row{}}
 	j.steps.run(m, stream{})
 	return m
+}
+
+// filterOnRows returns the place of a filter that gets a reducer's rows, or -1.
+func (j *randomJob) filterOnRows() int {
+	m, s := &model{zone: j.zone, tables: map[string][]row{}}, stream{}
+	for i, one := range j.steps {
+		if s = one.run(m, s); s.revised && strings.HasPrefix(one.text, "filter") {
+			return i
+		}
+	}
+	return -1
 }
 
 func (j *randomJob) name(prefix string) string {
@@ -244,8 +255,9 @@ func (j *randomJob) addTime(d *draft) {
 	case j.punctual:
 		d.add(timeStep(from, fmt.Sprint("disorder: ", mostDisorder*j.calendar.tick), "idle: 1h", "keep: 0s"))
 	default:
-		d.add(timeStep(from, fmt.Sprint("disorder: ", pick[time.Duration](j.dice, 0, 4, 40)*j.calendar.tick), pick(j.dice, "idle: 1m", "idle: 10ms")))
+		d.add(timeStep(from, fmt.Sprint("disorder: ", pick(j.dice, 0, 4*j.calendar.tick, 40*j.calendar.tick)), pick(j.dice, "idle: 1m", "idle: 10ms")))
 	}
+	d.keyed = d.keyed && !d.windowed
 	d.timed, d.windowed, d.totals = true, false, false
 }
 

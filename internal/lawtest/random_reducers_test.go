@@ -135,11 +135,13 @@ func (j *randomJob) addTop(d *draft) {
 	if !ok {
 		return
 	}
-	order, ties := []string{first + pick(j.dice, "", " desc")}, j.oneIn(3) || !d.keyed && d.unique == nil
+	w := j.window(d, false)
+	// No order is promised between the rows that one key has in different windows.
+	keyed := d.keyed && (!d.windowed || !w.all && w.over == 0)
+	order, ties := []string{first + pick(j.dice, "", " desc")}, j.oneIn(3) || !keyed && d.unique == nil
 	if !ties {
 		order = append(order, d.unique...)
 	}
-	w := j.window(d, false)
 	d.add(topStep(pick(j.dice, 1, 2, 5), order, j.key(d, j.IntN(2)), ties, w))
 	d.reduce(w)
 	if d.put("rank", counts); w.over > 0 {

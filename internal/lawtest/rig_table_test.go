@@ -33,6 +33,8 @@ type table struct {
 	// history has every change in order, with a minus before a removal.
 	history  []string
 	breaches []string
+	// unannounced says that a row was removed where the plan allows that only for one that fails a step.
+	unannounced bool
 
 	instance string
 	applied  map[uint64][]change
@@ -129,7 +131,7 @@ func (w *tableWriter) apply(d *plugin.Delivery, changes []change) {
 		switch {
 		case c.removed:
 			w.breach(w.planned.Once, "a batch job removed %s", c.json)
-			w.breach(!w.planned.Input.Removes, "%s was removed, though the plan says that no row is", c.json)
+			w.unannounced = w.unannounced || !w.planned.Input.Removes
 			w.breach(w.batch.hasPut, "the removal of %s came after another row of its batch", c.json)
 			delete(w.identified, c.id)
 			c.json = "-" + c.json
