@@ -25,8 +25,6 @@ type memo struct {
 	name   string
 	width  int64
 	tables []plugin.TableID // by End
-	// assumeSent is set while the rows that went down the edge before it had a memo are sent again.
-	assumeSent bool
 
 	// For the producer's block in hand, by row.
 	before, after [][]byte
@@ -68,9 +66,6 @@ func (m *memo) recall(block *record.Block) {
 			entry, _ := table.Get(memoKey(id))
 			m.before[row] = append(m.before[row], entry...)
 		}
-		if m.assumeSent {
-			m.before[row] = m.appendAssumed(m.before[row][:0], block, row)
-		}
 		if m.edge.Reducer != nil {
 			m.withdraw(m.before[row], nil)
 		}
@@ -78,17 +73,20 @@ func (m *memo) recall(block *record.Block) {
 	m.flush()
 }
 
-// appendAssumed appends the entry of a row that was sent one for one, with such of the sink's fields as it has.
-func (m *memo) appendAssumed(dst []byte, block *record.Block, row int) []byte {
-	var sent record.Block
-	sent.Take(block, []int32{int32(row)})
-	if whole := block.Record(row); m.edge.Fields != nil {
-		sent.Fields, sent.Columns = m.edge.Fields, nil
-		for _, name := range sent.Fields {
-			sent.Columns = append(sent.Columns, []record.Value{whole.Get(name)})
+// assume remembers rows that went down the edge, one for one, before it had a memo, with such of the sink's fields as
+// they have.
+func (m *memo) assume(block *record.Block) {
+	for row, id := range block.IDs {
+		var sent record.Block
+		sent.Take(block, []int32{int32(row)})
+		if whole := block.Record(row); m.edge.Fields != nil {
+			sent.Fields, sent.Columns = m.edge.Fields, nil
+			for _, name := range sent.Fields {
+				sent.Columns = append(sent.Columns, []record.Value{whole.Get(name)})
+			}
 		}
+		m.table(m.tableOf(block.Times, row)).Put(memoKey(id), record.AppendBlock(binary.AppendUvarint(nil, 0), &sent))
 	}
-	return record.AppendBlock(binary.AppendUvarint(dst, 0), &sent)
 }
 
 // note adds the rows that have reached the edge to their entries.
@@ -120,7 +118,7 @@ func only[T any](all []T, row int) []T {
 func (m *memo) settle(block *record.Block) {
 	for row, id := range block.IDs {
 		before, after := m.before[row], m.after[row]
-		if slices.Equal(before, after) && !m.assumeSent {
+		if slices.Equal(before, after) {
 			continue
 		}
 		if m.edge.Sink != nil && len(before) > 0 {

@@ -28,9 +28,14 @@ func (r *reducer) prime() {
 		r.tally.change(setJSON(key, "", now))
 		if before.Remembered && e.memo == nil {
 			e.memo = openMemo(e, r.state)
-		} else if e.memo != nil {
-			e.memo.assumeSent = before.Recipe != "" && !before.Remembered
+		} else if e.memo != nil && before.Recipe != "" && !before.Remembered {
+			r.assuming = append(r.assuming, e.memo)
 		}
+	}
+	if len(r.assuming) > 0 {
+		// Open windows count, since a drain may have emitted them.
+		r.operator.Rows(true)
+		r.assuming = nil
 	}
 	if len(stale) > 0 {
 		r.pipeline.only = func(e *edge) bool { return slices.Contains(stale, e) }
@@ -39,9 +44,7 @@ func (r *reducer) prime() {
 	}
 	remembered := map[string]bool{}
 	for _, e := range r.pipeline.edges {
-		if remembered[memoName(e.Edge)] = e.Remembers; e.Remembers {
-			e.memo.assumeSent = false
-		} else {
+		if remembered[memoName(e.Edge)] = e.Remembers; !e.Remembers {
 			e.memo = nil
 		}
 	}

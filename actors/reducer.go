@@ -24,6 +24,8 @@ type reducer struct {
 	operator  plugin.Operator
 	progress  *plugin.Progress // of the epoch that is ending
 	messages  []plugin.Message
+	// assuming, if set, takes the operator's rows in place of the pipeline.
+	assuming []*memo
 
 	groups state.Groups
 	budget int64
@@ -173,7 +175,16 @@ func (r *reducer) writeLog(data []byte) {
 }
 
 // Emit implements [plugin.Emitter].
-func (r *reducer) Emit(block *record.Block) { r.pipeline.push(block) }
+func (r *reducer) Emit(block *record.Block) {
+	if r.assuming == nil {
+		r.pipeline.push(block)
+	}
+	for _, m := range r.assuming {
+		if !block.Removed {
+			m.assume(block)
+		}
+	}
+}
 
 // Forget implements [plugin.Emitter].
 func (r *reducer) Forget(id string, time int64) {

@@ -42,20 +42,24 @@ func (s *sweep) run(from, to int64) {
 }
 
 func (s *sweep) moveTo(window windows.Span) {
+	if window.Start >= s.held.End && window.Start-s.held.End > window.End-window.Start {
+		s.sliders, s.byKey = nil, nil // so far ahead that pane numbers may have wrapped
+	}
 	for _, pane := range s.panes.ending(max(s.held.End, window.Start), window.End) {
 		table := s.panes.table(pane)
 		if s.only != nil {
 			s.push(*s.only, pane, table)
 			continue
 		}
+		number := s.number(pane.Start)
 		for key, frames := range table.All() {
-			s.slider(key).push(s.cellStore, pane.Start, frames)
+			s.slider(key).push(s.cellStore, number, frames)
 		}
 	}
 	s.held = window
-	whole := !s.panes.dropped.overlaps(window)
+	whole, first := !s.panes.dropped.overlaps(window), s.number(window.Start)
 	s.sliders = slices.DeleteFunc(s.sliders, func(one *slider) bool {
-		if !one.evict(s.cellStore, window.Start) {
+		if !one.evict(s.cellStore, first) {
 			delete(s.byKey, one.key.Text)
 			return true
 		}
@@ -67,9 +71,11 @@ func (s *sweep) moveTo(window windows.Span) {
 	})
 }
 
+func (s *sweep) number(t int64) paneNumber { return paneNumber(s.grid.Pane(t)) }
+
 func (s *sweep) push(key plugin.Key, pane windows.Span, table plugin.Table) {
 	if frames, found := table.Get(key); found {
-		s.slider(key).push(s.cellStore, pane.Start, frames)
+		s.slider(key).push(s.cellStore, s.number(pane.Start), frames)
 	}
 }
 
@@ -95,83 +101,4 @@ func (s *sweep) reload(change paneChange) {
 	for _, pane := range s.panes.ending(s.held.Start, s.held.End) {
 		s.push(change.key, pane, s.panes.table(pane))
 	}
-}
-
-// slider is a queue of one key's frames that gives their merge in constant time, and never subtracts. It is two
-// stacks: new frames go on the back, which keeps their running merge, and old ones leave from the front, in which each
-// has the merge of itself and those after it. When the front runs out, the back is turned into one.
-//
-//	front  [a+b+c] [b+c] [c]      back  d e, with d+e      the window is (a+b+c) + (d+e)
-type slider struct {
-	key         plugin.Key
-	front, back frameRun
-	next        int    // the front's frames leave from its end, and so many are left
-	backMerged  []byte // the merge of the back
-}
-
-// frameRun holds frames end to end, so that a slider allocates nothing once it is warm.
-type frameRun struct {
-	bytes []byte
-	items []frameItem
-}
-
-type frameItem struct {
-	pane int64 // its start
-	// The item stands for bytes[from:to]. In the front, those may be shared with the item before.
-	from, to int
-}
-
-func (s *slider) push(cells *cellStore, pane int64, frames []byte) {
-	from := len(s.back.bytes)
-	s.back.bytes = append(s.back.bytes, frames...)
-	s.back.items = append(s.back.items, frameItem{pane, from, len(s.back.bytes)})
-	if mergeable(s.backMerged, frames) {
-		cells.scratch.load(s.backMerged, frames)
-		s.backMerged = cells.scratch.appendFrame(s.backMerged[:0])
-	} else {
-		s.backMerged = append(s.backMerged, frames...)
-	}
-}
-
-// evict takes out the panes that start before a time, and reports whether any are left.
-func (s *slider) evict(cells *cellStore, start int64) bool {
-	for {
-		if s.next == 0 {
-			if len(s.back.items) == 0 || s.back.items[0].pane >= start {
-				return len(s.back.items) > 0
-			}
-			s.turn(cells)
-		}
-		if s.front.items[s.next-1].pane >= start {
-			return true
-		}
-		s.next--
-	}
-}
-
-// turn makes the front from the back. A large merge, such as a set of distinct values, is written out only each time
-// it has doubled; the items between are that merge and their own frames, which keeps memory in proportion to the panes.
-func (s *slider) turn(cells *cellStore) {
-	front, from := frameRun{s.front.bytes[:0], s.front.items[:0]}, 0
-	for _, item := range slices.Backward(s.back.items) {
-		frames, end := s.back.bytes[item.from:item.to], len(front.bytes)
-		if mergeable(front.bytes[from:], frames) {
-			cells.scratch.load(front.bytes[from:], frames)
-			front.bytes, from = cells.scratch.appendFrame(front.bytes), end
-		} else {
-			front.bytes = append(front.bytes, frames...)
-		}
-		front.items = append(front.items, frameItem{item.pane, from, len(front.bytes)})
-	}
-	s.front, s.next = front, len(front.items)
-	s.back, s.backMerged = frameRun{s.back.bytes[:0], s.back.items[:0]}, s.backMerged[:0]
-}
-
-func (s *slider) load(into *cell) {
-	var older []byte
-	if s.next > 0 {
-		item := s.front.items[s.next-1]
-		older = s.front.bytes[item.from:item.to]
-	}
-	into.load(older, s.backMerged)
 }
