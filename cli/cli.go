@@ -89,7 +89,12 @@ func action(run func(command *cobra.Command, args []string) error) func(*cobra.C
 
 // flagsFromEnvironment lets WEIR_DATA stand for --data, and so on.
 func flagsFromEnvironment(command *cobra.Command, _ []string) (err error) {
+	// A mode that is typed also wins over the variable of the other mode.
+	modeTyped := command.Flags().Changed("once") || command.Flags().Changed("drain")
 	command.Flags().VisitAll(func(flag *pflag.Flag) {
+		if modeTyped && (flag.Name == "once" || flag.Name == "drain") {
+			return
+		}
 		name := "WEIR_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 		if value := os.Getenv(name); value != "" && !flag.Changed && flag.Name != "help" {
 			if bad := command.Flags().Set(flag.Name, value); bad != nil {
@@ -116,17 +121,7 @@ func jobFileFirst(rest bool) cobra.PositionalArgs {
 // loadPlan reports the problems of a file's syntax and of its plan together.
 func loadPlan(path string, once bool) (*job.Plan, error) {
 	spec, err := jobfile.Load(path, plugin.Default, os.LookupEnv)
-	if spec == nil {
-		return nil, err
-	}
-	plan, planErr := job.NewPlan(spec, plugin.Default, once)
-	var inFile, inPlan job.Problems
-	errors.As(err, &inFile)
-	errors.As(planErr, &inPlan)
-	if problems := append(inFile, inPlan...); len(problems) > 0 { //nolint:gocritic // inFile is not used again
-		return nil, problems
-	}
-	return plan, nil
+	return job.PlanLoaded(spec, err, plugin.Default, once)
 }
 
 // exactly checks that a command has count arguments, and otherwise says what it wants. It never quotes one, since a

@@ -10,6 +10,7 @@ import (
 	"runtime/pprof"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -60,13 +61,24 @@ func (f *processFlags) tuneProcess() (stopProfile func(), err error) {
 	}, pprof.StartCPUProfile(file)
 }
 
-const stoppingNotice = "stopping; a second signal ends it at once, and loses nothing that is committed"
+const stoppingNotice = "stopping; another Ctrl-C ends it at once, and loses nothing that is committed"
 
-// catchSignals is called before anything else, so that a signal during start-up is a clean stop too.
+// catchSignals gives the first SIGINT or SIGTERM, and then a SIGINT that someone has pressed after waiting. Wrappers
+// such as timeout and sudo pass one signal on twice. It is called before anything else, so that a signal during start-up
+// is a clean stop too.
 func catchSignals() <-chan os.Signal {
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	return signals
+	all, meant := make(chan os.Signal, 2), make(chan os.Signal, 2)
+	signal.Notify(all, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		meant <- <-all
+		for first := time.Now(); ; {
+			if next := <-all; next == os.Interrupt && time.Since(first) > time.Second {
+				meant <- next
+				return
+			}
+		}
+	}()
+	return meant
 }
 
 type sizeFlag int64
