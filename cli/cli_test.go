@@ -155,6 +155,13 @@ func TestFoldersTokenIsNotForTheDefaultAddress(t *testing.T) {
 	}
 }
 
+func TestDefaultAddressDoesNotStandInForANamedFolder(t *testing.T) {
+	t.Setenv(tokenVariable, testToken)
+	if client, err := (&clientFlags{data: t.TempDir()}).connect(); client != nil || !strings.Contains(err.Error(), "no node runs") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestNodeOfAClusterMustBeGivenALongToken(t *testing.T) {
 	startFlakyNode(t) // for a data folder with a token, which does not count
 	for _, options := range []node.Options{{Listen: "a"}, {Peers: []string{"a"}}, {NATS: "a"}} {

@@ -51,8 +51,8 @@ func (f *clientFlags) knowsNode() bool { return f.address() != "" }
 
 func (f *clientFlags) connect() (*web.Client, error) {
 	address := f.address()
-	// Whatever listens at the default address is not this folder's node, and does not get its token.
-	if address == "" && !f.tokenGiven() {
+	// Whatever listens at the default address is not this folder's node: it neither gets its token nor stands in for it.
+	if address == "" && (f.data != "" || !f.tokenGiven()) {
 		return nil, fmt.Errorf("no node runs in %s; start one with `weir node`, name its folder with --data, or give --server and %s",
 			cmp.Or(f.data, defaultData), tokenVariable)
 	}

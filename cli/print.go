@@ -22,10 +22,11 @@ func printSummary(w io.Writer, status actors.Status, took time.Duration) {
 	}
 	fmt.Fprintf(w, "%s %s after %s: read %s, wrote %s, %s\n", status.Name, status.State, took.Round(time.Millisecond),
 		count(run.Read, "record"), count(run.Written, "row"), count(run.Dead, "dead letter"))
-	if run.Dead > 0 {
-		for _, letter := range run.FirstDead {
-			fmt.Fprintf(w, "  %s\n", printable(letter))
-		}
+	if run.Dead == 0 {
+		return
+	}
+	for _, letter := range run.FirstDead {
+		fmt.Fprintf(w, "  %s\n", printable(letter))
 	}
 }
 

@@ -70,7 +70,7 @@ func (f *runFlags) run(command *cobra.Command, path string) error {
 		if config.Dir, err = scratchDir(f.data); err != nil {
 			return err
 		}
-		defer os.RemoveAll(config.Dir)
+		defer os.RemoveAll(config.Dir) //nolint:errcheck // the results are out, and a folder left over harms none
 	}
 	stopProfile, err := f.tuneProcess()
 	if err != nil {

@@ -186,7 +186,7 @@ type answerReader struct {
 
 func (a answerReader) Read(p []byte) (int, error) {
 	n, err := a.body.Read(p)
-	if err != nil && err != io.EOF { //nolint:errorlint // only a bare EOF is a proper end
+	if err != nil && err != io.EOF {
 		err = &clientError{ErrNoAnswer, fmt.Sprintf("the answer from %s was cut off, so it is incomplete (%v); the node's log may say why", a.server, err)}
 	}
 	return n, err
