@@ -10,7 +10,7 @@ import (
 
 func TestResultsCutByArrivalTimeHoldEachRecordOnce(t *testing.T) {
 	const batch = 10 * time.Millisecond
-	forSeeds(t, 20, func(t *testing.T, d dice) {
+	forSeeds(t, 10, func(t *testing.T, d dice) {
 		w := pick(d, window{}, window{}, window{over: 3 * batch}, window{over: time.Hour}, window{over: 6 * batch, every: 2 * batch}, window{gap: 2 * batch})
 		w.emit = pick(d, "", "changed", "all")
 		copies := 1

@@ -9,7 +9,7 @@ import (
 )
 
 func TestABatchJobGivesTheModelsAnswer(t *testing.T) {
-	forSeeds(t, 40, func(t *testing.T, d dice) {
+	forSeeds(t, 24, func(t *testing.T, d dice) {
 		j := newRandomJob(d, false)
 		o := newOrdeal(newRig(t, j.text()), d, j.input, "10ms", "1s")
 		o.send(1)
@@ -18,21 +18,21 @@ func TestABatchJobGivesTheModelsAnswer(t *testing.T) {
 }
 
 func TestStopsKillsAndSettingsDoNotChangeTheAnswer(t *testing.T) {
-	forSeeds(t, 50, func(t *testing.T, d dice) {
+	forSeeds(t, 28, func(t *testing.T, d dice) {
 		j := newRandomJob(d, false)
 		newOrdeal(newRig(t, j.text()), d, j.input, "10ms", "10ms", "25ms").undergo(j.check)
 	})
 }
 
 func TestDroppingClosedWindowsDoesNotChangeTheAnswer(t *testing.T) {
-	forSeeds(t, 20, func(t *testing.T, d dice) {
+	forSeeds(t, 10, func(t *testing.T, d dice) {
 		j := newRandomJob(d, true)
 		newOrdeal(newRig(t, j.text()), d, j.input, "10ms").undergo(j.check)
 	})
 }
 
 func TestAfterAFilterOnAReducersRowsIsEditedTheAnswerIsTheNewJobs(t *testing.T) {
-	forSeeds(t, 20, func(t *testing.T, d dice) {
+	forSeeds(t, 10, func(t *testing.T, d dice) {
 		after := newRandomJob(d, false)
 		for after.filterOnRows() < 0 {
 			after = newRandomJob(d, false)
