@@ -72,7 +72,7 @@ func (r *reducer) open() error {
 
 func operatorEnv(plan *job.Reducer, saved *progress, now int64) *plugin.ReducerEnv {
 	at := saved.stage(plan)
-	return &plugin.ReducerEnv{Slots: plan.Slots, Progress: plugin.Progress{Now: now, Watermark: at.Watermark, Horizon: at.Horizon}}
+	return &plugin.ReducerEnv{Slots: plan.Slots, Named: plan.Root.Wanted.Fields, Progress: plugin.Progress{Now: now, Watermark: at.Watermark, Horizon: at.Horizon}}
 }
 
 func (r *reducer) take(message epochMessage) {

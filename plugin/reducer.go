@@ -48,6 +48,8 @@ type ReducerPlan struct {
 type ReducerEnv struct {
 	// Slots has a number for each of the plan's Parts, from 0 and without gaps, which stays with it across edits.
 	Slots []int
+	// Named has the fields that the steps after this one name. It is for operators.
+	Named []string
 	// Memory is roughly how many bytes a router may hold back.
 	Memory int64
 	// Progress has the present arrival time, and the watermark and horizon of the last commit. It is for operators.

@@ -144,7 +144,7 @@ func (j *joinPlan) identityFields() []string {
 
 func (j *joinPlan) knownFields() []string {
 	left, right := j.inputs[joinLeft].Fields, j.inputs[joinRight].Fields
-	if left == nil || right == nil || j.outer[joinRight] && len(j.absentLeft()) > len(left) {
+	if left == nil || right == nil || j.outer[joinRight] && len(j.absentLeft(nil)) > len(left) {
 		return nil
 	}
 	return j.layout(left, right).fields

@@ -3,6 +3,7 @@ package reducers
 import (
 	"encoding/binary"
 	"slices"
+	"strings"
 
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
@@ -43,10 +44,16 @@ func (j *joinPlan) layout(left, right []string) *joinLayout {
 	return l
 }
 
-// absentLeft returns the fields that stand in for a missing left side: those that the plan knows, and the key's.
-func (j *joinPlan) absentLeft() []string {
-	fields := slices.Clone(j.inputs[joinLeft].Fields)
-	for _, name := range j.by[joinLeft] {
+// absentLeft returns the fields that stand in for a missing left side: those that the plan knows, and the key's. Where
+// it knows none, a later step that names x_right shows that the left has an x.
+func (j *joinPlan) absentLeft(named []string) []string {
+	fields, implied := slices.Clone(j.inputs[joinLeft].Fields), slices.Clone(j.by[joinLeft])
+	for _, name := range named {
+		if clashing, suffixed := strings.CutSuffix(name, "_right"); suffixed && fields == nil {
+			implied = append(implied, clashing)
+		}
+	}
+	for _, name := range implied {
 		if !slices.Contains(fields, name) {
 			fields = append(fields, name)
 		}
@@ -68,10 +75,10 @@ type joinWriter struct {
 	members        []record.Field
 }
 
-func newJoinWriter(j *joinPlan, out plugin.Emitter) *joinWriter {
+func newJoinWriter(j *joinPlan, named []string, out plugin.Emitter) *joinWriter {
 	return &joinWriter{
 		joinPlan: j, rows: newWholeRowWriter(out, j.output), layouts: map[string]*joinLayout{},
-		absent: [2][]byte{appendShape(nil, j.absentLeft()), appendShape(nil, j.inputs[joinRight].Fields)},
+		absent: [2][]byte{appendShape(nil, j.absentLeft(named)), appendShape(nil, j.inputs[joinRight].Fields)},
 	}
 }
 

@@ -141,3 +141,10 @@ func TestARemovedSplitTakesItsPiecesBack(t *testing.T) {
 	story.drain()
 	story.holds("a b 1")
 }
+
+func TestALoneRightRecordKeepsTheNameThatLaterStepsUse(t *testing.T) {
+	story := newStory(t, "join: {by: k, kind: full, over: all, with: [feed: {name: $RIG/second, format: json}]}", "select: [k, v, v_right]")
+	story.feed("second").add(`{"k":"both","v":2}`, `{"k":"lone","v":3}`)
+	story.drain(`{"k":"both","v":1}`)
+	story.holds("both 1 2", "lone null 3")
+}
