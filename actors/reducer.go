@@ -137,6 +137,7 @@ func (r *reducer) apply(input int, data []byte) {
 			r.messages = append(r.messages, readMessage(&reader))
 		}
 		r.operator.Apply(input, r.messages)
+		r.state.Recycle()
 	}
 }
 

@@ -2,6 +2,7 @@ package persistence
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -31,6 +32,8 @@ type Badger struct {
 	db      *badger.DB
 	// committing orders commits, and keeps a piece from being deleted while it is on its way into Badger.
 	committing sync.Mutex
+	commits    uint64
+	witness    *os.File
 
 	mu       sync.Mutex
 	waiting  map[string][]byte // small pieces for the next commit
@@ -41,6 +44,7 @@ type Badger struct {
 const (
 	largestSmallPiece = 32 << 10
 	headKey           = "head"
+	countKey          = "commits"
 	piecePrefix       = "piece/"
 	// Badger writes through memory maps, so on a full disk it is killed rather than told.
 	leastFreeSpace = 64 << 20
@@ -64,7 +68,7 @@ func OpenBadger(dir string) (*Badger, error) {
 // and the store is then opened as usual.
 func ReadBadger(dir string) (*Badger, error) {
 	s, err := (&Badger{dir: dir, readOnly: true}).open()
-	if err == nil || errors.Is(err, ErrLocked) {
+	if err == nil || errors.Is(err, ErrLocked) || errors.Is(err, ErrDamaged) {
 		return s, err
 	}
 	return OpenBadger(dir)
@@ -72,6 +76,13 @@ func ReadBadger(dir string) (*Badger, error) {
 
 func (s *Badger) open() (*Badger, error) {
 	dir := s.dir
+	witnessed := readWitness(dir)
+	// A process that has the store open may be deleting a table just then, so damage counts only if it shows twice.
+	if check := func() error { return checkTables(filepath.Join(dir, "commits"), witnessed > 0) }; check() != nil {
+		if err := check(); err != nil {
+			return nil, err
+		}
+	}
 	settings := badger.DefaultOptions(filepath.Join(dir, "commits")).
 		WithReadOnly(s.readOnly).WithSyncWrites(true).WithLogger(nil).WithMetricsEnabled(false).WithDetectConflicts(false).
 		WithMemTableSize(2 << 20).WithNumMemtables(2).WithValueThreshold(2 * largestSmallPiece).WithValueLogFileSize(1 << 20).
@@ -87,6 +98,9 @@ func (s *Badger) open() (*Badger, error) {
 	switch {
 	case err == nil:
 		s.db = db
+		if err := s.checkWitness(witnessed); err != nil {
+			return nil, errors.Join(err, db.Close())
+		}
 		return s, nil
 	case strings.Contains(err.Error(), "Another process is using"):
 		return nil, ErrLocked
@@ -202,7 +216,11 @@ func (s *Badger) Commit(previous, head string) error {
 		if err := syncFiles(s.file(""), unsynced); err != nil {
 			return err
 		}
+		s.commits++
 		if err := s.write(waiting, deleted, head); err != nil {
+			return err
+		}
+		if err := s.writeWitness(); err != nil {
 			return err
 		}
 		s.mu.Lock()
@@ -237,6 +255,7 @@ func (s *Badger) write(pieces map[string][]byte, deleted []string, head string) 
 		add(func() error { return txn.Set([]byte(piecePrefix+name), data) })
 	}
 	if head != "" {
+		add(func() error { return txn.Set([]byte(countKey), binary.AppendUvarint(nil, s.commits)) })
 		add(func() error { return txn.Set([]byte(headKey), []byte(head)) })
 	}
 	if failure != nil {
@@ -305,6 +324,8 @@ func (s *Badger) Close() error {
 	} else if err == nil {
 		err = errors.Join(s.write(nil, s.deleted, ""), s.db.Close())
 	}
-	s.db = nil
+	if s.db = nil; s.witness != nil {
+		err = errors.Join(err, s.witness.Close())
+	}
 	return err
 }

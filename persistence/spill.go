@@ -6,62 +6,104 @@ import (
 	"math/bits"
 	"os"
 
-	"github.com/weir/weir/internal/state"
+	"github.com/dgraph-io/ristretto/v2/z"
 )
 
-// Spill is a scratch file for the pages of one [state.State]. It is made at the first write.
+// Spill implements state.Spill with scratch files that are mapped into memory. The system then decides what of them to
+// keep in its cache, and one key costs one of its pages, not one of a table's.
 type Spill struct {
-	dir  string
-	file *os.File
-	end  int64
-	free map[int64][]int64 // offsets, by the room there
+	dir      string
+	segments []*spillSegment
+	free     map[int][]spillPlace // by the room there
+	held     map[*byte]spillPlace
 }
 
-// NewSpill returns a spill in dir.
-func NewSpill(dir string) *Spill { return &Spill{dir: dir, free: map[int64][]int64{}} }
+type spillSegment struct {
+	file   *os.File
+	mapped []byte
+	used   int
+}
 
-// room rounds a page's size up to a power of two, so that freed places fit later pages. The rest of a place is a hole.
-func room(size int64) int64 { return 1 << bits.Len64(uint64(size-1)) }
+type spillPlace struct {
+	*spillSegment
+	offset int
+}
 
-// Write implements [state.Spill].
-func (s *Spill) Write(page []byte) (state.Extent, error) {
-	var err error
-	if s.file == nil {
-		if err = os.MkdirAll(s.dir, 0o700); err == nil {
-			s.file, err = os.CreateTemp(s.dir, "pages-")
-		}
-	}
-	extent := state.Extent{Offset: s.end, Len: int64(len(page))}
-	if free := s.free[room(extent.Len)]; len(free) > 0 {
-		extent.Offset, s.free[room(extent.Len)] = free[len(free)-1], free[:len(free)-1]
-	} else {
-		s.end += room(extent.Len)
-	}
+const (
+	firstSpillSegment   = 1 << 20
+	largestSpillSegment = 256 << 20
+)
+
+// NewSpill returns a spill in dir, which it makes at the first write.
+func NewSpill(dir string) *Spill {
+	return &Spill{dir: dir, free: map[int][]spillPlace{}, held: map[*byte]spillPlace{}}
+}
+
+// room rounds a size up to a power of two, so that freed places fit later pages. The rest of a place is a hole.
+func room(size int) int { return 1 << bits.Len(uint(max(size, 64)-1)) }
+
+// Hold returns a copy of data in a file's memory.
+func (s *Spill) Hold(data []byte) ([]byte, error) {
+	at, err := s.place(room(len(data)))
 	if err == nil {
-		_, err = s.file.WriteAt(page, extent.Offset)
+		// A write reports a full disk, which through the mapping would kill the process.
+		_, err = at.file.WriteAt(data, int64(at.offset))
 	}
 	if err != nil {
-		return extent, fmt.Errorf("cannot move state out of memory: %w", err)
+		return nil, fmt.Errorf("cannot move state out of memory: %w", err)
 	}
-	return extent, nil
+	held := at.mapped[at.offset:][:len(data):len(data)]
+	s.held[&held[0]] = at
+	return held, nil
 }
 
-// Read implements [state.Spill].
-func (s *Spill) Read(extent state.Extent) ([]byte, error) {
-	page := make([]byte, extent.Len, extent.Len+extent.Len/8)
-	_, err := s.file.ReadAt(page, extent.Offset)
-	return page, err
-}
-
-// Free implements [state.Spill].
-func (s *Spill) Free(extent state.Extent) {
-	s.free[room(extent.Len)] = append(s.free[room(extent.Len)], extent.Offset)
-}
-
-// Close deletes the file.
-func (s *Spill) Close() error {
-	if s.file == nil {
-		return nil
+func (s *Spill) place(size int) (spillPlace, error) {
+	if free := s.free[size]; len(free) > 0 {
+		s.free[size] = free[:len(free)-1]
+		return free[len(free)-1], nil
 	}
-	return errors.Join(s.file.Close(), os.Remove(s.file.Name()))
+	n := len(s.segments)
+	if n == 0 || s.segments[n-1].used+size > len(s.segments[n-1].mapped) {
+		if err := s.addSegment(max(size, min(firstSpillSegment<<min(n, 16), largestSpillSegment))); err != nil {
+			return spillPlace{}, err
+		}
+	}
+	last := s.segments[len(s.segments)-1]
+	last.used += size
+	return spillPlace{last, last.used - size}, nil
+}
+
+func (s *Spill) addSegment(size int) error {
+	if err := os.MkdirAll(s.dir, 0o700); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(s.dir, "pages-")
+	if err != nil {
+		return err
+	}
+	segment := &spillSegment{file: file}
+	s.segments = append(s.segments, segment)
+	if err := file.Truncate(int64(size)); err != nil {
+		return err
+	}
+	segment.mapped, err = z.Mmap(file, true, int64(size))
+	return err
+}
+
+// Free takes back what Hold returned.
+func (s *Spill) Free(held []byte) {
+	s.free[room(len(held))] = append(s.free[room(len(held))], s.held[&held[0]])
+	delete(s.held, &held[0])
+}
+
+// Close deletes the files. Nothing that Hold returned may be used afterwards.
+func (s *Spill) Close() (err error) {
+	for _, segment := range s.segments {
+		if segment.mapped != nil {
+			err = errors.Join(err, z.Munmap(segment.mapped))
+		}
+		err = errors.Join(err, segment.file.Close(), os.Remove(segment.file.Name()))
+	}
+	s.segments = nil
+	return err
 }

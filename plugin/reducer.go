@@ -29,6 +29,9 @@ type ReducerPlan struct {
 	// Parts spells out pieces of state that may be added to without harm to the others, such as aggregates.
 	// [ReducerEnv.Slots] then numbers them.
 	Parts []string
+	// Shows spells out how rows are made from the state, where the Output's fields do not. An edit that changes it sends
+	// the current rows again.
+	Shows string
 	// Clock is what the Times of a router's blocks, and the operator's watermark, go by. With ArrivalTime, rows that
 	// have an event time get their arrival time in its place. With NoTime, blocks may have no Times. With MixedTime,
 	// they keep whatever Times they have, and the watermark is that of arrival.

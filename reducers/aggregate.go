@@ -168,7 +168,7 @@ type result struct {
 
 func (a *aggregation) add(p *plugin.Planner, option, name, function string, arguments []*expr.Program) error {
 	if (function == "first" || function == "last") && p.Input.Identified {
-		return fmt.Errorf("%s cannot follow a reducer, whose rows are replaced and come in no order; use min, max or top", function)
+		return fmt.Errorf("%s() cannot follow a reducer, whose rows are replaced and come in no order; use min, max or top", function)
 	}
 	m := measure{countsRows: function == "count" && len(arguments) == 0}
 	var spelled []string
@@ -233,6 +233,9 @@ func (a *aggregation) plan(p *plugin.Planner, window Window, problem error) (plu
 		if slices.Index(a.fields(), name) < i {
 			return plan, fmt.Errorf("the result would have two fields called %q; rename one", name)
 		}
+	}
+	for _, r := range a.results {
+		plan.Shows += a.measures[r.measure].call
 	}
 	reads := plugin.Reads{Only: true, Required: slices.Clone(a.by)}
 	for _, m := range a.measures {

@@ -23,7 +23,7 @@ type Dedupe struct {
 // PlanReducer implements [plugin.Reducer].
 func (s *Dedupe) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 	if p.Input.Identified {
-		return plugin.ReducerPlan{}, errors.New("dedupe cannot follow a reducer, whose rows are replaced and come in no order; " +
+		return plugin.ReducerPlan{}, errors.New("it cannot follow a reducer, whose rows are replaced and come in no order; " +
 			"put it before that step, or use top with `n: 1`")
 	}
 	if len(s.By) == 0 {

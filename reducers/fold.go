@@ -47,7 +47,7 @@ func isFoldState(path string) bool {
 // PlanReducer implements [plugin.Reducer].
 func (s *Fold) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 	if p.Input.Identified {
-		return plugin.ReducerPlan{}, errors.New("fold cannot follow a reducer, whose rows are replaced and come in no order; " +
+		return plugin.ReducerPlan{}, errors.New("it cannot follow a reducer, whose rows are replaced and come in no order; " +
 			"put it before that step, or use aggregate")
 	}
 	f := &foldPlan{Fold: *s}

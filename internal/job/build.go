@@ -10,6 +10,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bmatcuk/doublestar/v4"
+	"github.com/zeebo/xxh3"
+
 	"github.com/weir/weir/internal/timetext"
 	"github.com/weir/weir/plugin"
 )
@@ -53,7 +56,8 @@ type end struct {
 	identified bool
 	// reshaped says that a row may have gone missing or become several, and altered that any step has changed it.
 	reshaped, altered bool
-	tag, recipe       string
+	merged            bool
+	recipe            string
 }
 
 func (b *builder) report(step plugin.Step, err error) {
@@ -299,7 +303,7 @@ func (b *builder) union(f, other flow) flow {
 		merged.Fields = fieldsAfter(f.Fields, &plugin.TransformPlan{Known: true, Writes: other.Fields})
 	}
 	for i := len(f.ends); i < len(merged.ends); i++ {
-		merged.ends[i].tag = "\x00" + merged.ends[i].producer.Handle
+		merged.ends[i].merged = true
 	}
 	return merged
 }
@@ -319,8 +323,11 @@ func (b *builder) fork(f flow, step plugin.Step, options *Fork, branch string) f
 func (b *builder) connect(f flow, to Edge, stage *Stage) {
 	for _, e := range f.ends {
 		edge := to
-		edge.From, edge.EventTime, edge.Identified, edge.Tag = e.producer, e.eventTime, e.identified, e.tag
-		edge.Recipe += e.recipe
+		edge.From, edge.EventTime, edge.Identified, edge.merged = e.producer, e.eventTime, e.identified, e.merged
+		// Paths count from the job's folder, which may move.
+		steps := strings.ReplaceAll(e.recipe, cmp.Or(b.plan.Dir, "\x00"), "")
+		edge.Recipe += steps
+		edge.To().via += xxh3.HashString(steps)
 		// A row that fails a step is removed too, and a table that goes by fields of its own needs their old values.
 		keyed := to.Sink != nil && to.Sink.Table && len(to.Sink.Required) > 0 && e.altered
 		edge.Remembers = e.identified && !b.plan.Once && (to.Reducer != nil || keyed || e.reshaped || e.producer.Reducer.Output.Removes)
@@ -336,9 +343,7 @@ func (b *builder) sink(f flow, step plugin.Step, options plugin.Sink, branch str
 	if b.planned(step, err, f) {
 		b.checkFields(step, f.Stream, plan.Required)
 		for _, r := range b.plan.Receivers {
-			below, err := filepath.Rel(r.Source, plan.Destination)
-			hidden := strings.ContainsAny(below[:min(1, len(below))], "._") && below != "."
-			if r.Name == step.Name && filepath.IsAbs(r.Source) && err == nil && filepath.IsLocal(below) && !hidden {
+			if r.Name == step.Name && writesInto(plan.Destination, r.Source) {
 				b.report(step, fmt.Errorf("it writes into %s, which the job reads, so the job would feed on its own output", r.Source))
 			}
 		}
@@ -347,6 +352,19 @@ func (b *builder) sink(f flow, step plugin.Step, options plugin.Sink, branch str
 		b.connect(f, Edge{Sink: s}, &s.Stage)
 	}
 	return f
+}
+
+// writesInto reports whether files written in a folder would be read by a path or glob. Hidden folders are not.
+func writesInto(folder, source string) bool {
+	for at := filepath.Join(folder, "part-0"); filepath.IsAbs(source) && at != filepath.Dir(at); at = filepath.Dir(at) {
+		if matches, _ := doublestar.Match(source, filepath.ToSlash(at)); matches || filepath.ToSlash(at) == source {
+			return true
+		}
+		if strings.ContainsAny(filepath.Base(at)[:1], "._") {
+			break
+		}
+	}
+	return false
 }
 
 func (b *builder) reducer(f flow, step plugin.Step, options plugin.Reducer, branch string) flow {
@@ -375,7 +393,7 @@ func (b *builder) reducer(f flow, step plugin.Step, options plugin.Reducer, bran
 		r.Sources = append(r.Sources, edge.From.Sources...)
 	}
 	out := flow{Stream: plan.Output, ends: []end{{
-		producer: &r.Producer, node: r.Root, identified: plan.Output.Identified,
+		producer: &r.Producer, node: r.Root, identified: plan.Output.Identified, recipe: fmt.Sprintf("%q%s;", plan.Output.Fields, plan.Shows),
 		eventTime: plan.Output.Time == plugin.EventTime || plan.Output.Time == plugin.MixedTime,
 	}}}
 	if out.ends[0].eventTime {

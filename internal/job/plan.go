@@ -40,6 +40,8 @@ type Step struct {
 	branch string
 	// computes is what a reducer's state means, a receiver's source, or a sink's destination.
 	computes string
+	// via is [SavedStep.Via].
+	via uint64
 }
 
 // Producer is the start of a tree of nodes.
@@ -127,6 +129,7 @@ type Edge struct {
 	// Identified says that rows get here with IDs, to which Tag is added to keep the streams of a union apart.
 	Identified bool
 	Tag        string
+	merged     bool // it has come in by a union
 	// Remembers says that the rows last sent for each identity are kept, because they may have to be taken back.
 	Remembers bool
 	// Recipe spells out the steps along the edge. When it changes, the producer's current rows are sent again.

@@ -3,6 +3,7 @@ package job
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/weir/weir/plugin"
@@ -28,6 +29,10 @@ type SavedStep struct {
 	Parts []string `json:"parts,omitempty"`
 	// Follows numbers the reducers whose rows it holds and can be asked to take back, each times 2 plus the input.
 	Follows []int `json:"follows,omitempty"`
+	// Sides numbers the receivers behind each input of a join.
+	Sides [][]int `json:"sides,omitempty"`
+	// Via is a hash of the steps that lead to a reducer, which tells apart those that compute the same.
+	Via uint64 `json:"via,omitempty"`
 	// Holds says that losing the step's state would lose something. It is worked out, not stored.
 	Holds bool `json:"holds,omitempty"`
 }
@@ -84,6 +89,7 @@ func (p *Plan) Match(saved Saved, resets []string) (Edit, error) {
 	for _, s := range p.Sinks {
 		m.claim(s.Step, nil)
 	}
+	m.tagEdges()
 	var problems Problems
 	for _, old := range m.free {
 		if old.Holds {
@@ -103,6 +109,17 @@ type matcher struct {
 	edit Edit
 }
 
+// tagEdges gives the streams that a union brings in a tag that lasts as long as their state.
+func (m *matcher) tagEdges() {
+	for _, r := range m.plan.Reducers {
+		for _, edge := range r.Edges {
+			if edge.merged {
+				edge.Tag = "\x00" + strconv.Itoa(r.Number)
+			}
+		}
+	}
+}
+
 // reset lets go of the named steps, and of the reducers that hold their rows.
 func (m *matcher) reset(handles []string) {
 	var numbers []int
@@ -119,8 +136,15 @@ func (m *matcher) reset(handles []string) {
 func (m *matcher) claim(step *Step, reducer *Reducer) {
 	now := SavedStep{Kind: step.Kind, Name: step.Name, Handle: step.Handle, ID: step.id, Branch: step.branch, Computes: step.computes}
 	if reducer != nil {
-		now.Parts = reducer.Parts
+		now.Parts, now.Via = reducer.Parts, step.via
+		sides := make([][]int, 2)
 		for _, edge := range reducer.Inputs {
+			for _, source := range edge.From.Sources {
+				sides[edge.Input] = append(sides[edge.Input], source.Number)
+			}
+			if edge.Input == 1 {
+				now.Sides = sides
+			}
 			if edge.Identified {
 				now.Follows = append(now.Follows, 2*edge.From.Number+edge.Input)
 			}
@@ -178,8 +202,31 @@ func (m *matcher) spokenFor(old, now SavedStep) bool {
 		if s.Number != 0 || s.Handle == now.Handle || s.Kind != old.Kind || s.Name != old.Name {
 			return false
 		}
-		return old.ID != "" && s.id == old.ID || s.computes == old.Computes && (s.branch == old.Branch || s.Kind == plugin.KindReceiver)
+		rival := SavedStep{ID: s.id, Branch: s.branch, Via: s.via}
+		return old.ID != "" && s.id == old.ID ||
+			s.computes == old.Computes && (s.Kind == plugin.KindReceiver || old.likeness(rival) >= old.likeness(now))
 	})
+}
+
+// likeness ranks the steps that compute what old did: the one in its branch, then one that was given an id, then one
+// with the same steps before it.
+func (old SavedStep) likeness(step SavedStep) (rank int) {
+	for _, sign := range []bool{step.Branch == old.Branch, step.ID != "", step.Via == old.Via} {
+		if rank *= 2; sign {
+			rank++
+		}
+	}
+	return rank
+}
+
+// swapsSides reports whether a receiver has gone from one side of a join to the other.
+func (old SavedStep) swapsSides(now SavedStep) bool {
+	for side, sources := range old.Sides {
+		if now.Sides != nil && slices.ContainsFunc(sources, func(source int) bool { return slices.Contains(now.Sides[1-side], source) }) {
+			return true
+		}
+	}
+	return false
 }
 
 // suits reports whether state that old saved means the same to now.
@@ -187,7 +234,7 @@ func (old SavedStep) suits(now SavedStep) bool {
 	lacks := func(have []string) func(string) bool {
 		return func(part string) bool { return !slices.Contains(have, part) }
 	}
-	return old.Kind == now.Kind && old.Name == now.Name && old.Computes == now.Computes &&
+	return old.Kind == now.Kind && old.Name == now.Name && old.Computes == now.Computes && !old.swapsSides(now) &&
 		!slices.ContainsFunc(old.Parts, lacks(now.Parts)) && (len(old.Follows) > 0) == (len(now.Follows) > 0) &&
 		!slices.ContainsFunc(old.Follows, func(input int) bool { return !slices.Contains(now.Follows, input) })
 }

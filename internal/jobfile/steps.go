@@ -58,6 +58,12 @@ func (l *loader) step(n *node, receiver bool) plugin.Step {
 	return step
 }
 
+var sparkOperators = map[string]string{
+	"map": "`set`", "flatMap": "`split` or `explode`", "reduce": "`sum` or `aggregate`", "reduceByKey": "`sum` or `aggregate` with `by`",
+	"countByValue": "`count` with `by`", "groupByKey": "`collect` with `by`", "updateStateByKey": "`over: all` or `fold`",
+	"mapWithState": "`fold`", "window": "`over` and `every` on a reducer", "reduceByKeyAndWindow": "`sum` with `over` and `every`",
+}
+
 func (l *loader) unknownStep(step plugin.Step, receiver bool) {
 	var names []string
 	for _, entry := range l.registry.Steps(receiver) {
@@ -77,6 +83,8 @@ func (l *loader) unknownStep(step plugin.Step, receiver bool) {
 		l.fail(step.Line, "%s is %s, and the first step must receive; put a receiver before it: %s", step.Name, kind, strings.Join(names, ", "))
 	case misplaced:
 		l.fail(step.Line, "%s is a receiver, so it can only come first; to read a second input, put it under `union`", step.Name)
+	case sparkOperators[word] != "" && !receiver:
+		l.fail(step.Line, "there is no step %q; what Spark does with it is written %s", word, sparkOperators[word])
 	case slices.Contains(names, word):
 		l.fail(step.Line, "a colon and a space go between a step and its value; write %s",
 			l.form(word, strings.TrimLeft(step.Name[len(word):], " :")))

@@ -2,6 +2,7 @@ package lawtest
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -147,4 +148,30 @@ func TestALoneRightRecordKeepsTheNameThatLaterStepsUse(t *testing.T) {
 	story.feed("second").add(`{"k":"both","v":2}`, `{"k":"lone","v":3}`)
 	story.drain(`{"k":"both","v":1}`)
 	story.holds("both 1 2", "lone null 3")
+}
+
+func TestStateFollowsItsStepIntoAFork(t *testing.T) {
+	story := newStory(t, runningCount)
+	story.drain(keyed("aa")...)
+	other := fmt.Sprintf(`[filter: key == "a", %s, %s]`, runningCount, tableStep("other").text)
+	story.text = fmt.Sprintf("steps:\n  - %s\n  - fork:\n      some: %s\n      all: [%s, %s]\n", feedStep("in", "json").text, other, runningCount, tableStep("out").text)
+	story.drain(keyed("a")...)
+	story.holds("a 3")
+}
+
+func TestSwappingTheNamesOfResultsReachesLaterSteps(t *testing.T) {
+	story := newStory(t, "aggregate: {by: key, over: all, into: {v: count(), w: sum(100)}}", "sum: v")
+	story.drain(keyed("ab")...)
+	story.text = jobOf("aggregate: {by: key, over: all, into: {w: count(), v: sum(100)}}", "sum: v")
+	story.drain(keyed("a")...)
+	story.holds("300")
+}
+
+func TestSwappingTheSidesOfAJoinIsRefused(t *testing.T) {
+	join := "join: {by: key, over: all, with: [" + feedStep("second", "json").text + "]}"
+	story := newStory(t, join)
+	story.feed("second").add(keyed("a")...)
+	story.drain(keyed("a")...)
+	story.text = strings.NewReplacer("$RIG/in", "$RIG/second", "$RIG/second", "$RIG/in").Replace(story.text)
+	story.isRefused("--reset join")
 }

@@ -108,6 +108,7 @@ func (s *State) Commit() {
 	clear(s.pending)
 	s.pending = s.pending[:0]
 	s.log.flush()
+	s.Recycle()
 }
 
 // Snapshot logs everything, so that earlier pieces are no longer needed. It must directly follow Commit or Replay.
@@ -180,6 +181,7 @@ func (s *State) Absorb(other *State) {
 			into.restore(p.at(where).key(), p.at(where).value(), false, p.marked.has(where))
 		}
 		other.Drop(id)
+		other.Recycle()
 	}
 }
 

@@ -12,33 +12,24 @@ import (
 	"github.com/weir/weir/plugin"
 )
 
-// memorySpill panics when an extent is used after it was freed.
-type memorySpill struct {
-	pages  map[Extent][]byte
-	writes int64
+// memorySpill spoils what is freed, so that any later use of it shows.
+type memorySpill struct{ pages map[*byte]bool }
+
+func newMemorySpill() *memorySpill { return &memorySpill{pages: map[*byte]bool{}} }
+
+func (s *memorySpill) Hold(data []byte) ([]byte, error) {
+	held := bytesOf(make([]uint64, len(data)/8+1))[:len(data):len(data)]
+	copy(held, data)
+	s.pages[&held[0]] = true
+	return held, nil
 }
 
-func newMemorySpill() *memorySpill { return &memorySpill{pages: map[Extent][]byte{}} }
-
-func (s *memorySpill) Write(page []byte) (Extent, error) {
-	s.writes++
-	extent := Extent{s.writes, int64(len(page))}
-	s.pages[extent] = bytes.Clone(page)
-	return extent, nil
-}
-
-func (s *memorySpill) Read(extent Extent) ([]byte, error) {
-	page, found := s.pages[extent]
-	if !found {
-		return nil, fmt.Errorf("extent %v was read after it was freed", extent)
+func (s *memorySpill) Free(held []byte) {
+	extent := &held[0]
+	if !s.pages[extent] {
+		panic("a page was freed twice")
 	}
-	return bytes.Clone(page), nil
-}
-
-func (s *memorySpill) Free(extent Extent) {
-	if _, found := s.pages[extent]; !found {
-		panic(fmt.Sprintf("extent %v was freed twice", extent))
-	}
+	copy(held, bytes.Repeat([]byte{0xff}, len(held)))
 	delete(s.pages, extent)
 }
 
@@ -313,6 +304,7 @@ func TestTablesAgreeWithMaps(t *testing.T) {
 				for _, id := range r.state.AllTables() {
 					r.state.Drop(id)
 				}
+				r.state.Recycle()
 				if spill, paged := r.state.config.Spill.(*memorySpill); r.state.resident != 0 || r.state.Paging() || paged && len(spill.pages) > 0 {
 					t.Errorf("with no table left, %d bytes are resident, or pages are still spilled", r.state.resident)
 				}

@@ -46,24 +46,25 @@ func sizeClass(n int) int {
 type place = uint32
 
 // page holds the entries of one table whose hashes share their first depth bits. It has no pointers for the garbage
-// collector to follow, and its arena is its form on disk too.
+// collector to follow, so it works in a file's memory too.
 //
-// Memory that a page lets go of is never used again, so a slice of it stays readable.
+// Memory that a page lets go of is not used again before [State.Recycle], so a slice of it stays readable.
 type page struct {
 	table  *table
 	depth  uint8
 	count  int
-	slots  []uint64 // hash<<32 | place, by linear probing; nil while the page is spilled
+	slots  []uint64 // hash<<32 | place, by linear probing
 	recent int      // the slot last found
 	arena  []byte
 	waste  int      // bytes of dead entries
 	dirty  placeSet // entries that have changed since they were logged
-	marked placeSet // it stays in memory while the page is spilled
+	marked placeSet
 
 	used    uint64 // the state's clock at the last use
 	pins    int    // loops that are inside this page
 	charged int64  // memory counted against the budget
-	spill   Extent // where an up-to-date copy is, if Len > 0
+	// These are the arena and the slots, while the spill holds them.
+	heldArena, heldSlots []byte
 }
 
 const (
@@ -195,7 +196,9 @@ func (p *page) refill(old page, mask, wanted uint32) {
 
 func (p *page) crowded() bool { return p.count*4 > len(p.slots)*3 }
 
-func (p *page) memory() int64 { return int64(cap(p.arena) + cap(p.arena)/32 + 8*cap(p.slots)) }
+func (p *page) memory() int64 {
+	return int64(cap(p.arena) - len(p.heldArena) + 8*cap(p.slots) - len(p.heldSlots))
+}
 
 // placeSet is a bitmap, so that a loop over it goes through the arena in order, which the processor can foresee.
 type placeSet struct {

@@ -22,17 +22,6 @@ func (g Groups) Has(group uint8) bool { return g.From <= int(group) && int(group
 // Overlaps reports whether two ranges share a group.
 func (g Groups) Overlaps(other Groups) bool { return g.From < other.To && other.From < g.To }
 
-// Extent is where a spilled page lies.
-type Extent struct{ Offset, Len int64 }
-
-// Spill is scratch space for pages. Nothing in it need survive the process. Tables have no way to return an error, so
-// they panic with one from here, and the job restarts from its last commit.
-type Spill interface {
-	Write(page []byte) (Extent, error)
-	Read(extent Extent) ([]byte, error)
-	Free(extent Extent)
-}
-
 // Config sets up a State. Its zero value is one that owns every key, stays in memory and logs nothing.
 type Config struct {
 	Groups Groups
@@ -53,7 +42,8 @@ type State struct {
 
 	clock      uint64 // counts changes in the pages' memory, to tell which were used last
 	resident   int64
-	spilled    int // pages that are only in the spill
+	spilled    int      // arenas and slots that the spill holds
+	released   [][]byte // those that pages have left, which a caller may still be reading
 	live       int64
 	largest    int64
 	prefetched uint64 // keeps the compiler from dropping Prefetch's loads
@@ -128,12 +118,8 @@ func (s *State) Drop(id plugin.TableID) {
 		s.log.drop(t)
 	}
 	for p := range t.pages() {
-		if p.slots == nil {
-			s.spilled--
-		}
-		if p.spill.Len > 0 {
-			s.freeSpilled(p)
-		}
+		s.release(&p.heldArena)
+		s.release(&p.heldSlots)
 		s.resident -= p.charged
 	}
 	s.live -= t.live
@@ -163,73 +149,3 @@ func (s *State) Entries() (n int64) {
 
 // Scattered is the most that any table has held in this process, in bytes: the range over which its keys scatter.
 func (s *State) Scattered() int64 { return s.largest }
-
-// Paging reports whether some of the state is out of memory.
-func (s *State) Paging() bool { return s.spilled > 0 }
-
-func (s *State) use(p *page) {
-	p.used = s.clock
-	if p.slots == nil {
-		s.load(p)
-	}
-}
-
-func (s *State) load(p *page) {
-	arena, err := s.config.Spill.Read(p.spill)
-	if err != nil {
-		panic(err)
-	}
-	p.arena = arena
-	p.index(p.count)
-	s.spilled--
-	s.charge(p)
-}
-
-func (s *State) freeSpilled(p *page) {
-	s.config.Spill.Free(p.spill)
-	p.spill = Extent{}
-}
-
-// charge counts a page's memory anew, and evicts other pages if that breaks the budget.
-func (s *State) charge(p *page) {
-	growth := p.memory() - p.charged
-	if growth == 0 {
-		return
-	}
-	p.charged += growth
-	s.resident += growth
-	s.clock++
-	if s.resident > s.config.Budget {
-		p.pins++
-		s.evictColdest()
-		p.pins--
-	}
-}
-
-// evictColdest frees an eighth of the budget, so that its search is rare.
-func (s *State) evictColdest() {
-	var pages []*page
-	for _, t := range s.tables {
-		for p := range t.pages() {
-			if len(p.arena) > 0 && p.pins == 0 {
-				pages = append(pages, p)
-			}
-		}
-	}
-	slices.SortFunc(pages, func(a, b *page) int { return cmp.Compare(a.used, b.used) })
-	for _, p := range pages {
-		if s.resident <= s.config.Budget-s.config.Budget/8 {
-			return
-		}
-		s.log.page(p)
-		if p.spill.Len == 0 {
-			var err error
-			if p.spill, err = s.config.Spill.Write(p.arena); err != nil {
-				panic(err)
-			}
-		}
-		s.resident -= p.charged
-		s.spilled++
-		p.arena, p.slots, p.dirty, p.charged = nil, nil, placeSet{}, 0
-	}
-}

@@ -31,7 +31,7 @@ const entryOverhead = 4
 
 func (t *table) page(hash uint32) *page {
 	p := t.directory[uint64(hash)>>(32-t.depth)]
-	t.state.use(p)
+	p.used = t.state.clock
 	return p
 }
 
@@ -65,7 +65,7 @@ func (t *table) Append(key plugin.Key, tail []byte) {
 // write sets a value or adds to it, and returns where the entry now is. Its page must then be tidied.
 func (t *table) write(key plugin.Key, data []byte, appending bool) (*page, place) {
 	p := t.page(key.Hash)
-	t.touch(p)
+	t.touch()
 	slot, where := p.find(key)
 	if where == 0 {
 		p.count++
@@ -111,12 +111,9 @@ func (t *table) resize(bytes int) {
 	t.state.largest = max(t.state.largest, t.live)
 }
 
-// touch comes before any change to a page.
-func (t *table) touch(p *page) {
+// touch comes before any change to an entry.
+func (t *table) touch() {
 	t.changed = t.state.now
-	if p.spill.Len > 0 {
-		t.state.freeSpilled(p)
-	}
 	if !t.pending {
 		t.state.enlist(t)
 	}
@@ -128,7 +125,7 @@ func (t *table) Delete(key plugin.Key) {
 	if where == 0 {
 		return
 	}
-	t.touch(p)
+	t.touch()
 	e := p.at(where)
 	if t.logged {
 		t.state.log.delete(t, key)
@@ -194,9 +191,9 @@ func (t *table) pages() iter.Seq[*page] {
 	}
 }
 
-// visit runs loop with the page in memory, where its entries keep their places.
+// visit runs loop while the page's entries keep their places.
 func (t *table) visit(p *page, loop func() bool) bool {
-	t.state.use(p)
+	p.used = t.state.clock
 	p.pins++
 	more := loop()
 	p.pins--
@@ -277,16 +274,14 @@ func (t *table) Prefetch(messages []plugin.Message) {
 	var sum uint64
 	for i := range messages {
 		hash := messages[i].Key.Hash
-		if p := t.directory[uint64(hash)>>(32-t.depth)]; p.slots != nil {
-			sum += p.slots[int(hash)&(len(p.slots)-1)]
-		}
+		p := t.directory[uint64(hash)>>(32-t.depth)]
+		sum += p.slots[int(hash)&(len(p.slots)-1)]
 	}
 	for i := range messages {
 		hash := messages[i].Key.Hash
-		if p := t.directory[uint64(hash)>>(32-t.depth)]; p.slots != nil {
-			if where := p.candidate(hash); where != 0 {
-				sum += uint64(p.at(where)[headerBytes])
-			}
+		p := t.directory[uint64(hash)>>(32-t.depth)]
+		if where := p.candidate(hash); where != 0 {
+			sum += uint64(p.at(where)[headerBytes])
 		}
 	}
 	t.state.prefetched = sum

@@ -75,12 +75,22 @@ func (p *Parser) parse(v record.Value) (int64, error) {
 		return p.pattern.parse(text)
 	}
 	if number, ok := v.Number(); ok {
+		if isText && p.unit == 0 && len(text) >= 5 && looksSerial(number) {
+			return 0, errSerialDate
+		}
 		return p.epoch(number)
 	}
 	if p.unit != 0 {
 		return 0, errNotEpoch
 	}
 	return parseISO(text, p.zone)
+}
+
+var errSerialDate = errors.New("it looks like a spreadsheet's count of days; save the column as a date, or write `layout: unix` if it is seconds")
+
+// looksSerial reports whether a cell could be a spreadsheet's date between 2009 and 2050.
+func looksSerial(number record.Value) bool {
+	return number.Float64() >= 40_000 && number.Float64() < 55_000
 }
 
 func (p *Parser) epoch(number record.Value) (int64, error) {
