@@ -106,7 +106,7 @@ type pieceWriter struct {
 
 func (w *pieceWriter) write(data []byte) string {
 	w.written++
-	name := fmt.Sprintf("%s-%08d-%s-%010d", w.g.identity.Instance, w.g.identity.Generation, w.self, w.written)
+	name := fmt.Sprintf("%08d-%s-%s-%010d", w.g.identity.Generation, w.g.identity.Instance, w.self, w.written)
 	must(w.g.ledger.Put(name, data))
 	return name
 }
