@@ -26,6 +26,9 @@ type reducer struct {
 	messages  []plugin.Message
 	letters   letterOpener
 
+	// assuming, if set, takes the operator's rows in place of the pipeline.
+	assuming []*memo
+
 	groups state.Groups
 	budget int64
 	state  *state.State
@@ -74,7 +77,7 @@ func (r *reducer) open() error {
 
 func operatorEnv(plan *job.Reducer, saved *progress, now int64) *plugin.ReducerEnv {
 	at := saved.stage(plan)
-	return &plugin.ReducerEnv{Slots: plan.Slots, Progress: plugin.Progress{Now: now, Watermark: at.Watermark, Horizon: at.Horizon}}
+	return &plugin.ReducerEnv{Slots: plan.Slots, Named: plan.Root.Wanted.Fields, Progress: plugin.Progress{Now: now, Watermark: at.Watermark, Horizon: at.Horizon}}
 }
 
 func (r *reducer) take(message epochMessage) {
@@ -139,6 +142,7 @@ func (r *reducer) apply(input int, data []byte) {
 			r.messages = append(r.messages, readMessage(&reader))
 		}
 		r.operator.Apply(input, r.messages)
+		r.state.Recycle()
 	}
 }
 
@@ -180,7 +184,16 @@ func (r *reducer) writeLog(data []byte) {
 }
 
 // Emit implements [plugin.Emitter].
-func (r *reducer) Emit(block *record.Block) { r.pipeline.push(block) }
+func (r *reducer) Emit(block *record.Block) {
+	if r.assuming == nil {
+		r.pipeline.push(block)
+	}
+	for _, m := range r.assuming {
+		if !block.Removed {
+			m.assume(block)
+		}
+	}
+}
 
 // Forget implements [plugin.Emitter].
 func (r *reducer) Forget(id string, time int64) {

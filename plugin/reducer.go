@@ -32,6 +32,9 @@ type ReducerPlan struct {
 	// Parts spells out pieces of state that may be added to without harm to the others, such as aggregates.
 	// [ReducerEnv.Slots] then numbers them.
 	Parts []string
+	// Shows spells out how rows are made from the state, where the Output's fields do not. An edit that changes it sends
+	// the current rows again.
+	Shows string
 	// Clock is what the Times of a router's blocks, and the operator's watermark, go by. With ArrivalTime, rows that
 	// have an event time get their arrival time in its place. With NoTime, blocks may have no Times. With MixedTime,
 	// they keep whatever Times they have, and the watermark is that of arrival.
@@ -51,6 +54,8 @@ type ReducerPlan struct {
 type ReducerEnv struct {
 	// Slots has a number for each of the plan's Parts, from 0 and without gaps, which stays with it across edits.
 	Slots []int
+	// Named has the fields that the steps after this one name. It is for operators.
+	Named []string
 	// Memory is roughly how many bytes a router may hold back.
 	Memory int64
 	// Progress has the present arrival time, and the watermark and horizon of the last commit. It is for operators.

@@ -2,6 +2,7 @@ package lawtest
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -123,4 +124,54 @@ func TestRemovingAReducerIsRefused(t *testing.T) {
 	story.drain(keyed("a")...)
 	story.text = jobOf(runningCount)
 	story.isRefused("--reset sum")
+}
+
+func TestAnAddedFilterAlsoRemovesRowsOfWindowsThatADrainLeftOpen(t *testing.T) {
+	steps := []string{"time: at", "count: {by: key, over: 1h}"}
+	story := newStory(t, steps...)
+	story.drain(keyed("aab")...)
+	story.text = jobOf(append(steps, "filter: count == 1")...)
+	story.drain()
+	story.holds("b 1 12:00:00 13:00:00")
+}
+
+func TestARemovedSplitTakesItsPiecesBack(t *testing.T) {
+	story := newStory(t, runningCount, "split: key")
+	story.drain(event("a b", noon))
+	story.text = jobOf(runningCount)
+	story.drain()
+	story.holds("a b 1")
+}
+
+func TestALoneRightRecordKeepsTheNameThatLaterStepsUse(t *testing.T) {
+	story := newStory(t, "join: {by: k, kind: full, over: all, with: [feed: {name: $RIG/second, format: json}]}", "select: [k, v, v_right]")
+	story.feed("second").add(`{"k":"both","v":2}`, `{"k":"lone","v":3}`)
+	story.drain(`{"k":"both","v":1}`)
+	story.holds("both 1 2", "lone null 3")
+}
+
+func TestStateFollowsItsStepIntoAFork(t *testing.T) {
+	story := newStory(t, runningCount)
+	story.drain(keyed("aa")...)
+	other := fmt.Sprintf(`[filter: key == "a", %s, %s]`, runningCount, tableStep("other").text)
+	story.text = fmt.Sprintf("steps:\n  - %s\n  - fork:\n      some: %s\n      all: [%s, %s]\n", feedStep("in", "json").text, other, runningCount, tableStep("out").text)
+	story.drain(keyed("a")...)
+	story.holds("a 3")
+}
+
+func TestSwappingTheNamesOfResultsReachesLaterSteps(t *testing.T) {
+	story := newStory(t, "aggregate: {by: key, over: all, into: {v: count(), w: sum(100)}}", "sum: v")
+	story.drain(keyed("ab")...)
+	story.text = jobOf("aggregate: {by: key, over: all, into: {w: count(), v: sum(100)}}", "sum: v")
+	story.drain(keyed("a")...)
+	story.holds("300")
+}
+
+func TestSwappingTheSidesOfAJoinIsRefused(t *testing.T) {
+	join := "join: {by: key, over: all, with: [" + feedStep("second", "json").text + "]}"
+	story := newStory(t, join)
+	story.feed("second").add(keyed("a")...)
+	story.drain(keyed("a")...)
+	story.text = strings.NewReplacer("$RIG/in", "$RIG/second", "$RIG/second", "$RIG/in").Replace(story.text)
+	story.isRefused("--reset join")
 }
