@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -96,6 +97,9 @@ func (j *Job) launch(ctx context.Context, g *generation) error {
 		launches.Go(func() { failures[i] = j.config.Cluster.(Leader).Launch(ctx, node, a) })
 	}
 	launches.Wait()
+	if ctx.Err() != nil && errors.Join(failures...) != nil {
+		return errPlacedAnew
+	}
 	return errors.Join(failures...)
 }
 
@@ -169,6 +173,23 @@ func (w *Worker) attend(g *generation, ended chan<- struct{}) {
 
 // Idle is closed while the worker has no actors. It is not for use during Serve.
 func (w *Worker) Idle() <-chan struct{} { return w.ended }
+
+// Lead ends the worker's actors and starts the job's coordinator here, as [Start] would. Receivers that listen keep their
+// connections. Of config, which is for the same run, it takes Store, Cluster and Stdout. The worker is not used again.
+func (w *Worker) Lead(config Config) (*Job, error) {
+	w.end(errSuperseded)
+	<-w.ended
+	w.config.Store, w.config.Cluster, w.config.Stdout = config.Store, config.Cluster, &lockedWriter{writer: config.Stdout}
+	j := &Job{host: w.host, rereads: true, done: make(chan struct{})}
+	j.stopping, j.requestStop = context.WithCancel(context.Background())
+	j.leaving, j.leave = context.WithCancel(context.Background())
+	j.aborting, j.abort = context.WithCancel(context.Background())
+	if err := guarded(j.adopt); err != nil {
+		return nil, cmp.Or(err, j.close())
+	}
+	go j.run()
+	return j, nil
+}
 
 // Close stops the worker's actors and receivers.
 func (w *Worker) Close() error {

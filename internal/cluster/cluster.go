@@ -30,6 +30,7 @@ const (
 	// These are not stored.
 	nodeSubject  = "weir.node." // INCARNATION.METHOD
 	nudgeSubject = "weir.nudge"
+	nameSubject  = "weir.name." // NAME
 )
 
 // Cluster is one node's connection to the others.
@@ -51,6 +52,7 @@ type Cluster struct {
 	sweeper sweeper
 	// beaten is when a heartbeat last got through, and readAt when the view was last current, in Unix nanoseconds.
 	beaten, readAt atomic.Int64
+	caughtUp       atomic.Bool
 
 	ctx     context.Context
 	end     context.CancelCauseFunc
@@ -78,6 +80,9 @@ func Join(options Options, self Member) (*Cluster, error) {
 
 func (c *Cluster) connect() (err error) {
 	if c.options.URL == "" {
+		if c.options.peersKnowName() {
+			return c.options.nameTaken()
+		}
 		if c.embedded, err = c.options.startServer(); err != nil {
 			return err
 		}
@@ -115,7 +120,7 @@ func (c *Cluster) openStreams() bool {
 		}
 		if !warned && time.Since(began) > 10*time.Second {
 			warned = true
-			c.options.Log.Warn("still waiting for JetStream; it must be enabled, and a new cluster needs all its peers to start", "error", err)
+			c.options.Log.Warn("still waiting for JetStream; it must be enabled, and a new cluster needs all its peers to start: three, unless --replicas says fewer", "error", err)
 		}
 	}
 	return false
@@ -149,10 +154,25 @@ func (c *Cluster) Err() error {
 	return nil
 }
 
-// Healthy returns nil if JetStream has lately taken this node's heartbeat.
+// InTouch reports whether JetStream has lately taken this node's heartbeat.
+func (c *Cluster) InTouch() bool {
+	return time.Since(time.Unix(0, c.beaten.Load())) <= leaseBeats*beatEvery
+}
+
+// Healthy returns nil if the node is in touch and, since it started, its copy of the streams has caught up. Only then
+// is it safe to take another node down.
 func (c *Cluster) Healthy() error {
-	if time.Since(time.Unix(0, c.beaten.Load())) > leaseBeats*beatEvery {
+	if !c.InTouch() {
 		return fmt.Errorf("%w: this node is not in touch with JetStream, which needs a majority of its servers", persistence.ErrUnavailable)
+	}
+	if s := c.embedded; s != nil && s.JetStreamIsClustered() && !c.caughtUp.Load() {
+		behind := func(stream string) bool {
+			return s.JetStreamIsStreamAssigned(server.DEFAULT_GLOBAL_ACCOUNT, stream) && !s.JetStreamIsStreamCurrent(server.DEFAULT_GLOBAL_ACCOUNT, stream)
+		}
+		if !s.JetStreamIsCurrent() || behind(controlStream) || behind(dataStream) {
+			return fmt.Errorf("%w: this node is still copying the jobs' state from its peers", persistence.ErrUnavailable)
+		}
+		c.caughtUp.Store(true)
 	}
 	return nil
 }
@@ -205,6 +225,9 @@ func (c *Cluster) insist(ctx context.Context, call func(ctx context.Context) err
 		var final settled
 		if err == nil || errors.As(err, &final) {
 			return final.error
+		}
+		if errors.Is(err, nats.ErrMaxPayload) {
+			return err
 		}
 	}
 	return fmt.Errorf("%w: %w", persistence.ErrUnavailable, cmp.Or(err, ctx.Err()))

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -34,8 +35,8 @@ type Member struct {
 	Cores  int    `json:"cores"`
 	// Leaving says that it takes no work and is giving up what it has.
 	Leaving bool `json:"leaving,omitempty"`
-	// Reading names the states whose pieces must not be deleted for now.
-	Reading []string `json:"reading,omitempty"`
+	// Reading has the state of each of its readers, by a name that no other reader has.
+	Reading map[string]string `json:"reading,omitempty"`
 }
 
 // View is what a node knows of its cluster at one time. It is never changed.
@@ -107,7 +108,7 @@ func (c *Cluster) Self() Member {
 	return c.roll.self
 }
 
-// Describe changes this node's record, which the others then soon see. edit must not change slices in place.
+// Describe changes this node's record, which the others then soon see. edit must not change a map in place.
 func (c *Cluster) Describe(edit func(self *Member)) {
 	c.roll.mu.Lock()
 	defer c.roll.mu.Unlock()
@@ -136,6 +137,9 @@ func (r *roll) learn(key string, record Record) {
 func (c *Cluster) keepRoll() {
 	subject := recordSubject + memberKeys + KeyPart(c.options.Name)
 	revision, err := c.claimName(subject)
+	if err == nil {
+		_, err = c.conn.Subscribe(nameSubject+KeyPart(c.options.Name), func(asking *nats.Msg) { _ = asking.Respond(nil) })
+	}
 	if err != nil {
 		c.end(err)
 		return
@@ -144,8 +148,10 @@ func (c *Cluster) keepRoll() {
 	for due, joined, healthy := (time.Time{}), false, true; c.ctx.Err() == nil; {
 		ctx, cancel := context.WithTimeout(c.ctx, 3*beatEvery)
 		self, beat := c.Self(), !time.Now().Before(due)
-		if edited := !reflect.DeepEqual(self, written); beat || edited {
+		if beat {
 			due = time.Now().Add(beatEvery)
+		}
+		if edited := !reflect.DeepEqual(self, written); beat || edited {
 			if revision, err = c.beat(ctx, subject, self, revision); err == nil && edited {
 				written = self
 				_ = c.conn.Publish(nudgeSubject, nil)
@@ -162,7 +168,7 @@ func (c *Cluster) keepRoll() {
 				close(c.ready)
 			}
 		}
-		if now := c.Healthy() == nil; joined && now != healthy && c.ctx.Err() == nil {
+		if now := c.InTouch(); joined && now != healthy && c.ctx.Err() == nil {
 			healthy = now
 			c.options.Log.Warn(map[bool]string{true: "in touch with JetStream again", false: "out of touch with JetStream"}[now])
 		}
@@ -195,10 +201,10 @@ func (c *Cluster) claimName(subject string) (uint64, error) {
 		switch {
 		case err != nil:
 			continue
-		case len(current.Value) == 0 || memberOf(current.Value).Folder == c.Self().Folder || quiet == leaseBeats/2:
+		case len(current.Value) == 0 || memberOf(current.Value).Folder == c.Self().Folder || quiet == leaseBeats:
 			return current.Revision, nil
 		case quiet > 0 && current.Revision != first.Revision:
-			return 0, fmt.Errorf("%w: another node is already called %q; give this one another --name", ErrOptions, c.options.Name)
+			return 0, c.options.nameTaken()
 		}
 		first, quiet = current, quiet+1
 	}

@@ -84,7 +84,7 @@ func (o Options) claimStore() error {
 		mode = "with --peers"
 	}
 	switch before, err := os.ReadFile(file); {
-	case errors.Is(err, os.ErrNotExist):
+	case errors.Is(err, os.ErrNotExist) || err == nil && len(before) == 0: // a kill may leave it empty
 		return os.WriteFile(file, []byte(mode), 0o600)
 	case err == nil && string(before) != mode:
 		return fmt.Errorf("%w: this data folder was made by a node that ran %s, and would be lost if opened otherwise; start it as "+
@@ -190,7 +190,7 @@ func (l *serverLog) Errorf(format string, args ...any) {
 	text, level := fmt.Sprintf(format, args...), slog.LevelWarn
 	// A lost peer shows as that; only a refused one needs the server's words.
 	if lower := strings.ToLower(text); (strings.Contains(text, "rid:") || strings.Contains(text, "connect to route")) &&
-		!strings.Contains(lower, "auth") && !strings.Contains(lower, "tls") {
+		!strings.Contains(lower, "auth") && !strings.Contains(lower, "duplicate name") && (!strings.Contains(lower, "tls") || strings.HasSuffix(text, "EOF")) {
 		level = slog.LevelDebug
 	}
 	l.log.Log(context.Background(), level, text)
@@ -204,10 +204,61 @@ func (l *serverLog) Fatalf(format string, args ...any) {
 	}
 }
 
+func (o Options) nameTaken() error {
+	return fmt.Errorf("%w: another node is already called %q; give this one another --name", ErrOptions, o.Name)
+}
+
+// peersKnowName reports whether a live node has this one's name. It is asked before the embedded server starts, since
+// JetStream would take two servers with one name for the same voter.
+func (o Options) peersKnowName() bool {
+	const patience = 2 * time.Second
+	var urls []string
+	for _, peer := range o.Peers {
+		if host, port, err := splitAddress(peer); err == nil {
+			urls = append(urls, net.JoinHostPort(host, strconv.Itoa(port)))
+		}
+	}
+	if len(urls) == 0 {
+		return false
+	}
+	o.URL = strings.Join(urls, ",")
+	conn, err := nats.Connect(o.URL, append(o.clientTLS(), o.login(), nats.NoReconnect(), nats.Timeout(patience))...)
+	if err != nil {
+		return false // the cluster may not have started yet
+	}
+	defer conn.Close()
+	if conn.ConnectedServerName() == o.Name {
+		return true
+	}
+	_, err = conn.Request(nameSubject+KeyPart(o.Name), nil, patience)
+	return err == nil
+}
+
+// login does nothing if the URL has a user in it.
+func (o Options) login() nats.Option {
+	switch {
+	case o.Creds != "":
+		return nats.UserCredentials(o.Creds)
+	case strings.Contains(o.URL, "@"):
+		return func(*nats.Options) error { return nil }
+	}
+	return nats.Token(o.secret("nats client"))
+}
+
+func (o Options) clientTLS() (settings []nats.Option) {
+	if o.TLSCA != "" {
+		settings = append(settings, nats.RootCAs(o.TLSCA))
+	}
+	if o.TLSCert != "" && (o.TLSCA != "" || strings.HasPrefix(o.URL, "tls://")) {
+		settings = append(settings, nats.ClientCert(o.TLSCert, o.TLSKey))
+	}
+	return settings
+}
+
 // connect tries for ever, unless the server refuses this node: closed is then given the reason.
 func (o Options) connect(embedded *server.Server, closed func(error)) (*nats.Conn, error) {
 	settings := []nats.Option{
-		nats.Name("weir " + o.Name), nats.MaxReconnects(-1), nats.ReconnectWait(250 * time.Millisecond), nats.RetryOnFailedConnect(true),
+		o.login(), nats.Name("weir " + o.Name), nats.MaxReconnects(-1), nats.ReconnectWait(250 * time.Millisecond), nats.RetryOnFailedConnect(true),
 		nats.ReconnectJitter(100*time.Millisecond, 100*time.Millisecond), nats.PingInterval(time.Second), nats.MaxPingsOutstanding(4),
 		// What cannot be sent now must fail now, and not arrive in some later generation.
 		nats.ReconnectBufSize(-1),
@@ -218,21 +269,10 @@ func (o Options) connect(embedded *server.Server, closed func(error)) (*nats.Con
 			}
 		}),
 	}
-	switch {
-	case o.Creds != "":
-		settings = append(settings, nats.UserCredentials(o.Creds))
-	case !strings.Contains(o.URL, "@"):
-		settings = append(settings, nats.Token(o.secret("nats client")))
-	}
 	if embedded != nil {
 		return nats.Connect("", append(settings, nats.InProcessServer(embedded), nats.IgnoreDiscoveredServers(), nats.PingInterval(time.Minute))...)
 	}
-	if o.TLSCA != "" {
-		settings = append(settings, nats.RootCAs(o.TLSCA))
-	}
-	if o.TLSCert != "" && (o.TLSCA != "" || strings.HasPrefix(o.URL, "tls://")) {
-		settings = append(settings, nats.ClientCert(o.TLSCert, o.TLSKey))
-	}
+	settings = append(settings, o.clientTLS()...)
 	var lastTrouble string
 	settings = append(settings, nats.ReconnectErrHandler(func(_ *nats.Conn, err error) {
 		if err.Error() != lastTrouble {

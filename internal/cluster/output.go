@@ -37,7 +37,7 @@ func (w *outputWriter) Write(data []byte) (int, error) {
 			return 0, err
 		}
 		if w.written++; w.endless && w.written%(keptOutput/4) == 1 {
-			if err := c.purge(w.ctx, c.data, w.subject+">", keptOutput); err != nil {
+			if err := c.purge(w.ctx, &c.data, w.subject+">", keptOutput); err != nil {
 				return 0, err
 			}
 		}
@@ -47,7 +47,7 @@ func (w *outputWriter) Write(data []byte) (int, error) {
 
 // EraseOutput deletes the output of a run.
 func (c *Cluster) EraseOutput(ctx context.Context, state, run string) error {
-	return c.purge(ctx, c.data, outputSubject+state+"."+run+".>", 0)
+	return c.purge(ctx, &c.data, outputSubject+state+"."+run+".>", 0)
 }
 
 // FollowOutput writes a run's output until there is no more and ended has said so.

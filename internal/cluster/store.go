@@ -137,34 +137,44 @@ func (s *Store) getPart(subject string) (data []byte, err error) {
 
 // List implements [persistence.Store].
 func (s *Store) List() (names []string, err error) {
-	err = s.cluster.insist(s.ctx, func(ctx context.Context) error {
-		// A handle of its own, since asking for its state changes a handle.
-		stream, err := s.cluster.js.Stream(ctx, dataStream)
-		if err != nil {
-			return err
-		}
-		info, err := stream.Info(ctx, jetstream.WithSubjectFilter(s.pieces()+">"))
-		if err != nil {
-			return err
-		}
-		for subject := range info.State.Subjects {
-			name, _, _ := strings.Cut(strings.TrimPrefix(subject, s.pieces()), ".")
-			names = append(names, name)
-		}
-		return nil
-	})
+	subjects, err := s.cluster.subjects(s.ctx, dataStream, s.pieces()+">")
+	for subject := range subjects {
+		name, _, _ := strings.Cut(strings.TrimPrefix(subject, s.pieces()), ".")
+		names = append(names, name)
+	}
 	slices.Sort(names)
 	return slices.Compact(names), err
 }
 
+func (c *Cluster) subjects(ctx context.Context, streamName, filter string) (subjects map[string]uint64, err error) {
+	err = c.insist(ctx, func(ctx context.Context) error {
+		// A handle of its own, since asking for its state changes a handle.
+		stream, err := c.js.Stream(ctx, streamName)
+		if err != nil {
+			return err
+		}
+		info, err := stream.Info(ctx, jetstream.WithSubjectFilter(filter))
+		if err == nil {
+			subjects = info.State.Subjects
+		}
+		return err
+	})
+	return subjects, err
+}
+
+// States returns how many pieces' parts and writes of output each state has.
+func (c *Cluster) States(ctx context.Context) (map[string]int, error) {
+	subjects, err := c.subjects(ctx, dataStream, ">")
+	states := map[string]int{}
+	for subject := range subjects {
+		states[strings.Split(subject, ".")[2]]++
+	}
+	return states, err
+}
+
 // Delete implements [persistence.Store].
 func (s *Store) Delete(names []string) error {
-	w := &s.cluster.sweeper
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, name := range names {
-		w.queue = append(w.queue, doomed{s.state, s.pieces() + name + ".*", time.Now()})
-	}
+	s.cluster.sweeper.add(doomed{state: s.state, names: slices.Clone(names), since: time.Now()})
 	return nil
 }
 
@@ -176,64 +186,18 @@ func (s *Store) Close() error {
 
 // Erase deletes all of a state.
 func (c *Cluster) Erase(ctx context.Context, state string) error {
-	return errors.Join(c.purge(ctx, c.control, headSubject+state, 0), c.purge(ctx, c.data, pieceSubject+state+".>", 0), c.EraseOutput(ctx, state, "*"))
+	// The head goes first, so that a state which is half erased still shows in States.
+	if err := c.purge(ctx, &c.control, headSubject+state, 0); err != nil {
+		return err
+	}
+	return errors.Join(c.purge(ctx, &c.data, pieceSubject+state+".>", 0), c.EraseOutput(ctx, state, "*"))
 }
 
-func (c *Cluster) purge(ctx context.Context, stream jetstream.Stream, subjects string, keep uint64) error {
+// purge is given the field, which is not set until the node is ready.
+func (c *Cluster) purge(ctx context.Context, stream *jetstream.Stream, subjects string, keep uint64) error {
 	options := []jetstream.StreamPurgeOpt{jetstream.WithPurgeSubject(subjects)}
 	if keep > 0 {
 		options = append(options, jetstream.WithPurgeKeep(keep))
 	}
-	return c.insist(ctx, func(ctx context.Context) error { return stream.Purge(ctx, options...) })
-}
-
-// Pin keeps every node from deleting a state's pieces until release is called.
-func (c *Cluster) Pin(state string) (release func()) {
-	c.Describe(func(self *Member) { self.Reading = append(slices.Clip(self.Reading), state) })
-	return func() {
-		c.Describe(func(self *Member) {
-			at := slices.Index(self.Reading, state)
-			self.Reading = slices.Delete(slices.Clone(self.Reading), at, at+1)
-		})
-	}
-}
-
-// sweeper deletes pieces off the path of commits. What a node leaves undone, the job's next generation collects.
-type sweeper struct {
-	mu    sync.Mutex
-	queue []doomed
-}
-
-type doomed struct {
-	state, subjects string
-	since           time.Time
-}
-
-func (c *Cluster) sweep() {
-	// The wait lets word of a reader get here first.
-	const grace = 4 * beatEvery
-	for w := &c.sweeper; c.ctx.Err() == nil; sleep(c.ctx, beatEvery) {
-		var pinned []string
-		for _, member := range c.View().Members {
-			pinned = append(pinned, member.Reading...)
-		}
-		var due []doomed
-		w.mu.Lock()
-		w.queue = slices.DeleteFunc(w.queue, func(d doomed) bool {
-			ready := time.Since(d.since) > grace && !slices.Contains(pinned, d.state)
-			if ready {
-				due = append(due, d)
-			}
-			return ready
-		})
-		w.mu.Unlock()
-		for i, d := range due {
-			if c.purge(c.ctx, c.data, d.subjects, 0) != nil {
-				w.mu.Lock()
-				w.queue = append(w.queue, due[i:]...)
-				w.mu.Unlock()
-				break
-			}
-		}
-	}
+	return c.insist(ctx, func(ctx context.Context) error { return (*stream).Purge(ctx, options...) })
 }

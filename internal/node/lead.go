@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,21 +19,14 @@ import (
 // followJobs takes up the jobs that have no owner and fall to this node, and lets go of work that is over.
 func (n *Node) followJobs() {
 	defer n.endWork(func(*work) bool { return true })
-	states := map[string]bool{}
 	for n.ctx.Err() == nil {
 		view := n.cluster.View()
-		entries := entriesIn(view)
-		for _, e := range entries {
+		for _, e := range entriesIn(view) {
 			n.consider(view, e)
-			states[e.State] = true
 		}
-		n.endWork(func(w *work) bool { return w.over(entries[w.order.Name]) })
-		for state := range states {
-			if !slices.ContainsFunc(slices.Collect(maps.Values(entries)), func(e entry) bool { return e.State == state }) {
-				n.forget(state)
-				delete(states, state)
-			}
-		}
+		// Work may have begun since that view.
+		n.endWork(func(w *work) bool { return w.over(entryIn(n.cluster.View(), w.order.Name)) })
+		n.forgetRemoved()
 		select {
 		case <-view.Outdated:
 		case <-n.woken:
@@ -112,7 +104,6 @@ func (l *leadership) run() error {
 	if err := l.update(func(o *ownership) { o.Node, o.Incarnation = self.Name, self.Incarnation }); err != nil {
 		return err
 	}
-	l.node.endWork(func(w *work) bool { return w.order.Name == l.order.Name })
 	log := l.node.options.Log.With("job", l.order.Name)
 	log.Info("coordinating")
 	status, err := l.coordinate()
@@ -125,13 +116,36 @@ func (l *leadership) run() error {
 	if !errors.Is(err, actors.ErrLeft) {
 		if err != nil {
 			status.State, status.Error = "failed", err.Error()
-			log.Error("failed", "cause", err)
-		} else {
-			log.Info(status.State)
 		}
 		ended = &ending{l.order.Run, status, ExitCode(status, err)}
 	}
-	return l.update(func(o *ownership) { o.Node, o.Incarnation, o.Placement, o.Ended = "", "", actors.Placement{}, ended })
+	// What a node made of a job that it had lost is no news.
+	err = l.update(func(o *ownership) { o.Node, o.Incarnation, o.Placement, o.Ended = "", "", actors.Placement{}, ended })
+	switch {
+	case err != nil || ended == nil:
+		return err
+	case status.Error != "":
+		log.Error("failed", "cause", status.Error)
+	default:
+		log.Info(status.State)
+	}
+	// A run that was replaced has written on since its output was erased.
+	if entryIn(l.node.cluster.View(), l.order.Name).Run != l.order.Run {
+		return l.node.cluster.EraseOutput(l.node.ctx, l.order.State, l.order.Run)
+	}
+	return nil
+}
+
+// start goes on from this node's part in the run, if it has one, so that its receivers keep their connections.
+func (l *leadership) start(config actors.Config) (*actors.Job, error) {
+	for _, w := range l.node.takeWork(func(w *work) bool { return w.order.Name == l.order.Name }) {
+		if w.order.Run == l.order.Run {
+			w.retire()
+			return w.worker.Lead(config)
+		}
+		w.close()
+	}
+	return actors.Start(config)
 }
 
 // coordinate runs the job until it ends, is replaced, or is no longer this node's.
@@ -148,7 +162,7 @@ func (l *leadership) coordinate() (actors.Status, error) {
 	output, endOutput := context.WithCancel(n.ctx)
 	defer endOutput()
 	config.Stdout = n.cluster.Output(output, o.State, o.Run, o.Mode == "follow")
-	running, err := actors.Start(config)
+	running, err := l.start(config)
 	if err != nil {
 		return unstarted, err
 	}

@@ -69,7 +69,7 @@ func Start(_ context.Context, o Options) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	o.Dir, o.Name, o.Cores = dir, cmp.Or(o.Name, defaultName(dir)), cmp.Or(o.Cores, runtime.GOMAXPROCS(0))
+	o.Dir, o.Name, o.Cores = dir, cmp.Or(o.Name, lastName(dir), defaultName(dir)), cmp.Or(o.Cores, runtime.GOMAXPROCS(0))
 	if !nodeName.MatchString(o.Name) || o.Name == plugin.AnyNode {
 		return nil, fmt.Errorf("%w: a node's name is up to 100 letters, digits, - and _, and is not %q", ErrBadRequest, plugin.AnyNode)
 	}
@@ -85,10 +85,17 @@ func Start(_ context.Context, o Options) (*Node, error) {
 	}
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.tasks.Go(n.followJobs)
+	n.tasks.Go(n.eraseOrphans)
 	return n, nil
 }
 
 var nodeName = regexp.MustCompile(`^[\pL\pN_-]{1,100}$`)
+
+// lastName is the name that a folder's node last ran with. Jobs know it by that, wherever the folder is now.
+func lastName(dir string) string {
+	name, _ := os.ReadFile(filepath.Join(dir, "name")) // a new folder has none
+	return string(name)
+}
 
 // defaultName is the same at every start, even after the folder was deleted, and differs between nodes on one machine.
 func defaultName(dir string) string {
@@ -111,6 +118,9 @@ func (n *Node) join() error {
 	if len(id) == 0 {
 		id = []byte(rand.Text())
 		err = os.WriteFile(idFile, id, 0o600)
+	}
+	if err == nil && lastName(o.Dir) != o.Name {
+		err = os.WriteFile(filepath.Join(o.Dir, "name"), []byte(o.Name), 0o600)
 	}
 	if err != nil {
 		return err
@@ -140,7 +150,7 @@ func (n *Node) Healthy() error { return n.cluster.Healthy() }
 
 // Close hands the node's work to the others, and leaves. It returns the reason if the node had failed.
 func (n *Node) Close() error {
-	if n.cluster.Err() == nil && n.Healthy() == nil {
+	if n.cluster.Err() == nil && n.cluster.InTouch() {
 		n.handOver()
 	}
 	n.mu.Lock()

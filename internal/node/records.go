@@ -2,8 +2,6 @@ package node
 
 import (
 	"encoding/json"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -103,18 +101,9 @@ func (s Submission) plan() (*job.Plan, error) {
 	return job.PlanLoaded(spec, err, plugin.Default, modes[s.Mode] == plugin.Once)
 }
 
-func (n *Node) jobDir(state string) string { return filepath.Join(n.options.Dir, "jobs", state) }
-
-// forget deletes what this node has of a state that is no more.
-func (n *Node) forget(state string) {
-	if err := os.RemoveAll(n.jobDir(state)); err != nil {
-		n.options.Log.Warn("cannot delete a removed job's folder", "error", err)
-	}
-}
-
 func (n *Node) config(o order, plan *job.Plan, store *cluster.Store, peers actors.Peers) actors.Config {
 	return actors.Config{
-		Plan: plan, Store: store, Cluster: peers, Dir: n.jobDir(o.State), Mode: modes[o.Mode], Reset: o.Reset, RunID: o.Run,
+		Plan: plan, Store: store, Cluster: peers, Dir: n.jobDir(o), Mode: modes[o.Mode], Reset: o.Reset, RunID: o.Run,
 		Cores: n.options.Cores, Memory: n.options.Memory, Log: n.options.Log.With("job", o.Name),
 	}
 }

@@ -137,7 +137,7 @@ func (n *Node) succeed(o *order, old entry, plan *job.Plan) error {
 }
 
 func (n *Node) checkEdit(ctx context.Context, o order, plan *job.Plan) error {
-	return n.readState(ctx, o.State, func(snapshot *actors.Snapshot) error {
+	return n.readState(ctx, o, func(snapshot *actors.Snapshot) error {
 		if o.Restore != "" && (len(snapshot.Saved().Steps) == 0 || n.inUse(o.Restore)) {
 			return described{ErrBadRequest, "restore names no uploaded backup"}
 		}
@@ -146,11 +146,15 @@ func (n *Node) checkEdit(ctx context.Context, o order, plan *job.Plan) error {
 	})
 }
 
-func (n *Node) readState(ctx context.Context, state string, read func(snapshot *actors.Snapshot) error) error {
-	defer n.cluster.Pin(state)()
-	store := n.cluster.Store(ctx, state, nil)
+func (n *Node) readState(ctx context.Context, o order, read func(snapshot *actors.Snapshot) error) error {
+	release, err := n.cluster.Pin(ctx, o.State)
+	if err != nil {
+		return err
+	}
+	defer release()
+	store := n.cluster.Store(ctx, o.State, nil)
 	defer store.Close()
-	snapshot, err := actors.OpenSnapshot(store, n.jobDir(state), n.Name())
+	snapshot, err := actors.OpenSnapshot(store, n.jobDir(o), n.Name())
 	if err != nil {
 		return err
 	}
@@ -162,7 +166,7 @@ func (n *Node) readJob(ctx context.Context, name string, read func(e entry, snap
 	if err != nil {
 		return err
 	}
-	return n.readState(ctx, e.State, func(snapshot *actors.Snapshot) error { return read(e, snapshot) })
+	return n.readState(ctx, e.order, func(snapshot *actors.Snapshot) error { return read(e, snapshot) })
 }
 
 // Saved implements [Service].

@@ -69,25 +69,37 @@ func (w *work) over(e entry) bool {
 	return !w.busy() && (superseded || e.Run == w.order.Run && e.ended())
 }
 
-// endWork closes the work that a test picks.
-func (n *Node) endWork(over func(w *work) bool) {
-	var ending []*work
+// takeWork takes the work that a test picks off the node's list.
+func (n *Node) takeWork(pick func(w *work) bool) (taken []*work) {
 	n.mu.Lock()
+	defer n.mu.Unlock()
 	for name, w := range n.working {
-		if over(w) {
-			ending = append(ending, w)
+		if pick(w) {
+			taken = append(taken, w)
 			delete(n.working, name)
 		}
 	}
-	n.mu.Unlock()
-	for _, w := range ending {
-		_ = w.store.Close()
-		w.serving.Lock()
-		w.closed = true
-		if err := w.worker.Close(); err != nil {
-			n.options.Log.Warn("cannot close a spool", "job", w.order.Name, "error", err)
-		}
-		w.serving.Unlock()
+	return taken
+}
+
+func (n *Node) endWork(over func(w *work) bool) {
+	for _, w := range n.takeWork(over) {
+		w.close()
+	}
+}
+
+// retire returns when no generation is starting, and none will.
+func (w *work) retire() {
+	_ = w.store.Close()
+	w.serving.Lock()
+	defer w.serving.Unlock()
+	w.closed = true
+}
+
+func (w *work) close() {
+	w.retire()
+	if err := w.worker.Close(); err != nil {
+		w.node.options.Log.Warn("cannot close a spool", "job", w.order.Name, "error", err)
 	}
 }
 
@@ -102,8 +114,13 @@ func (n *Node) serveLaunch(request launch) launchRefusal {
 
 func (n *Node) launch(request launch) error {
 	o := request.Order
-	// A node that was paused may still send a run that has since been replaced.
-	if e := entryIn(n.cluster.View(), o.Name); e.Run != o.Run && e.Submitted.After(o.Submitted) && e.owner.Node != request.Assignment.Placement.Leader {
+	if entryIn(n.cluster.View(), o.Name).Run != o.Run {
+		if err := n.cluster.CatchUp(n.ctx); err != nil {
+			return err
+		}
+	}
+	// A node that was paused may still send a run that has since been replaced or removed.
+	if e := entryIn(n.cluster.View(), o.Name); e.Run != o.Run && (e.State != o.State || e.owner.Node != request.Assignment.Placement.Leader) {
 		return errNotTaking
 	}
 	n.endWork(func(w *work) bool { return w.order.Name == o.Name && w.order.Run != o.Run })
