@@ -16,9 +16,11 @@ import (
 
 // link implements [actors.Link] on plain NATS, which may drop messages without a word. So the frames to each node are
 // numbered, and a pulse repeats the count, which shows a loss even at the end. Nothing is sent again: a loss means
-// recovery.
+// recovery. NATS drops a client that falls far behind, which recovery would only repeat, so a sender keeps within a window
+// of what its peer has received.
 //
-// A frame is the link's name, the sender's, the kind, the number of data frames sent before it, and any data.
+// A frame is the link's name, the sender's, the kind, a count, and any data. The count is of the data frames sent before
+// it or, in a receipt, of the bytes received.
 type link struct {
 	cluster *Cluster
 	name    string
@@ -26,6 +28,7 @@ type link struct {
 	receive func(message []byte)
 	broken  func(error)
 	stop    context.CancelFunc
+	window  uint64 // in bytes, for each peer
 }
 
 type peer struct {
@@ -34,10 +37,14 @@ type peer struct {
 	sending sync.Mutex
 	sent    uint64
 	frame   []byte
+	// room is signalled when sentBytes is less far ahead of confirmedBytes, or that no longer matters.
+	room                      sync.Cond
+	sentBytes, confirmedBytes uint64
+	over                      bool
 
 	// These belong to the subscription.
-	received uint64
-	partial  []byte
+	received, receivedBytes, reportedBytes uint64
+	partial                                []byte
 	// silent counts this node's pulses since it last heard from the peer. It is negative while the peer may be starting.
 	silent atomic.Int64
 }
@@ -47,21 +54,47 @@ const (
 	frameMore
 	framePulse
 	frameClose
+	frameReceipt
+)
+
+const (
+	// linkWindow is shared among the peers. Heartbeats queue behind it.
+	linkWindow   = 8 << 20
+	receiptEvery = 256 << 10
+	// A message up to this size never waits, so a node can always report.
+	smallMessage = 1 << 10
 )
 
 // Connect implements [actors.Peers.Connect] for these incarnations of nodes.
 func (c *Cluster) Connect(name string, nodes []Member, receive func(message []byte), broken func(error)) actors.Link {
 	l := &link{cluster: c, name: name, peers: map[string]*peer{}, receive: receive}
-	l.broken = func(err error) { broken(fmt.Errorf("%w: %w", persistence.ErrUnavailable, err)) }
+	l.window = uint64(max(linkWindow/len(nodes), 4*receiptEvery))
 	for _, node := range nodes {
-		l.peers[node.Name] = &peer{subject: nodeSubject + node.Incarnation + ".link"}
-		l.peers[node.Name].silent.Store(-int64(outagePatience / beatEvery))
+		p := &peer{subject: nodeSubject + node.Incarnation + ".link"}
+		p.room.L, l.peers[node.Name] = &p.sending, p
+		p.silent.Store(-int64(outagePatience / beatEvery))
 	}
 	ctx, stop := context.WithCancel(c.ctx)
-	l.stop = stop
+	usable, fail := context.WithCancel(ctx)
+	l.stop, l.broken = stop, func(err error) {
+		broken(fmt.Errorf("%w: %w", persistence.ErrUnavailable, err))
+		fail()
+	}
+	context.AfterFunc(usable, func() {
+		for _, p := range l.peers {
+			p.makeRoom(func() { p.over = true })
+		}
+	})
 	c.links.Store(name, l)
 	go l.pulse(ctx)
 	return l
+}
+
+func (p *peer) makeRoom(change func()) {
+	p.sending.Lock()
+	defer p.sending.Unlock()
+	change()
+	p.room.Broadcast()
 }
 
 func (l *link) pulse(ctx context.Context) {
@@ -82,15 +115,29 @@ func (l *link) Send(node string, message []byte) {
 	p, most := l.peers[node], l.cluster.partBytes()
 	p.sending.Lock()
 	defer p.sending.Unlock()
+	if len(message) > smallMessage {
+		for !p.over && p.sentBytes-p.confirmedBytes > l.window {
+			p.room.Wait()
+		}
+		if p.over {
+			p.sent++ // the peer must see that something is missing
+			return
+		}
+	}
+	p.sentBytes += uint64(len(message))
 	for ; len(message) > most; message = message[most:] {
 		l.publish(p, frameMore, message[:most])
 	}
 	l.publish(p, frameLast, message)
 }
 
+func (l *link) appendHeader(frame []byte, kind byte, count uint64) []byte {
+	frame = record.AppendBytes(record.AppendBytes(frame, l.name), l.cluster.options.Name)
+	return binary.AppendUvarint(append(frame, kind), count)
+}
+
 func (l *link) publish(p *peer, kind byte, data []byte) {
-	p.frame = record.AppendBytes(record.AppendBytes(p.frame[:0], l.name), l.cluster.options.Name)
-	p.frame = append(binary.AppendUvarint(append(p.frame, kind), p.sent), data...)
+	p.frame = append(l.appendHeader(p.frame[:0], kind, p.sent), data...)
 	err := l.cluster.conn.Publish(p.subject, p.frame)
 	if kind <= frameMore {
 		p.sent++
@@ -106,7 +153,7 @@ func (c *Cluster) receive(message *nats.Msg) {
 	if !open {
 		return // of another generation
 	}
-	l, from, kind, before := found.(*link), r.Text(), r.Byte(), r.Uvarint()
+	l, from, kind, count := found.(*link), r.Text(), r.Byte(), r.Uvarint()
 	p := l.peers[from]
 	if p == nil || r.Err() != nil {
 		return
@@ -115,7 +162,9 @@ func (c *Cluster) receive(message *nats.Msg) {
 	switch {
 	case kind == frameClose:
 		l.broken(fmt.Errorf("node %s has ended the generation", from))
-	case before != p.received:
+	case kind == frameReceipt:
+		p.makeRoom(func() { p.confirmedBytes = count })
+	case count != p.received:
 		// The count stays as it is, so nothing after the gap gets through.
 		l.broken(fmt.Errorf("a message from node %s was lost", from))
 	case kind == frameMore:
@@ -126,7 +175,13 @@ func (c *Cluster) receive(message *nats.Msg) {
 			whole = append(p.partial, whole...)
 		}
 		p.received, p.partial = p.received+1, nil
+		p.receivedBytes += uint64(len(whole))
 		l.receive(whole)
+	}
+	// A receipt that is lost is made up for at the next pulse.
+	if kind == framePulse || p.receivedBytes-p.reportedBytes >= receiptEvery {
+		p.reportedBytes = p.receivedBytes
+		_ = c.conn.Publish(p.subject, l.appendHeader(nil, frameReceipt, p.receivedBytes))
 	}
 }
 

@@ -138,8 +138,10 @@ func TestClusterKeepsTheLawThroughEveryFault(t *testing.T) {
 			}
 			tr := f.startThree().startTraffic()
 			tr.leaveAndReturn(tr.coordinator())
-			tr.killAndWipe(tr.coordinator())
-			tr.killAndWipe(tr.worker())
+			// The coordinator stays where it is until its node goes, so it is killed at least once.
+			for _, m := range f.members {
+				tr.killAndWipe(m)
+			}
 			tr.resumeIntoStoppedJob(tr.coordinator())
 			tr.cutOffAndHeal(tr.coordinator())
 			tr.killAll(nil)

@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -215,7 +214,7 @@ func TestJobWaitsForTheNodeThatAStepIsPinnedTo(t *testing.T) {
 	home.crash()
 	f.write("in/2", "a\n")
 	f.awaitJob("demo", "waiting for n2", func(info node.JobInfo) bool { return strings.Contains(info.Paused, "node n2") })
-	wantText(t, f.members[0].weir("jobs").output(), "node n2")
+	f.await(func(context.Context) error { return holds(f.members[0].weir("jobs").output(), "node n2") })
 	f.awaitState("demo", total("a", 1))
 	home.start()
 	f.awaitState("demo", total("a", 2))
@@ -275,38 +274,36 @@ func TestJobMovesToAClusterByBackupAndRestore(t *testing.T) {
 // TestJetStreamHoldsLittleMoreThanTheLiveState runs WEIR_TEST_BATCHES batches, each of which changes every key.
 func TestJetStreamHoldsLittleMoreThanTheLiveState(t *testing.T) {
 	t.Parallel()
-	batches, err := strconv.Atoi(cmp.Or(os.Getenv("WEIR_TEST_BATCHES"), "500"))
+	batches, err := strconv.Atoi(cmp.Or(os.Getenv("WEIR_TEST_BATCHES"), "300"))
 	must(t, err)
 	f := newFleet(t, "batch: 10ms\nsteps: [files: in, count: {by: line, over: all}, files: {path: out, roll: 0s}]")
 	m := f.startOne()
 	conn := m.connectToNATS()
 	m.weir("submit", "job.yaml").exits(0)
-	// The live state is some 20 kB, and every batch stores twice that.
-	keys := asFile(numbered("a-rather-long-name-for-key-%d", 1, 500))
-	api, written := m.api(), 0
+	// The live state is some 70 kB, and every batch stores more than that.
+	const keys = 2000
+	input, api := asFile(numbered("a-rather-long-name-for-key-%d", 1, keys)), m.api()
 	report := func(when string) {
 		subjects, size := stored(t.Context(), t, conn)
 		_, disk := filesUnder(m.data)
 		t.Logf("%s: %d messages, %d kB in streams, %d kB on disk", when, len(subjects), size>>10, disk>>10)
 	}
 	for batch := range batches {
-		f.append("in/log", keys)
-		written += 500
+		f.append("in/log", input)
 		m.await(func() error {
 			info, err := api.Job(t.Context(), "demo")
-			if err == nil && info.Run.Read < int64(written-3*500) {
-				err = fmt.Errorf("it has read %d of %d", info.Run.Read, written)
+			if err == nil && info.Run.Read < int64(batch+1)*keys {
+				err = fmt.Errorf("it has read %d records by batch %d", info.Run.Read, batch+1)
 			}
 			return err
 		})
-		time.Sleep(10 * time.Millisecond)
-		if (batch+1)%(batches/5) == 0 {
+		if (batch+1)%max(batches/5, 1) == 0 {
 			report(fmt.Sprint("after batch ", batch+1))
 		}
 	}
 	f.await(func(ctx context.Context) error {
 		subjects, size := stored(ctx, t, conn)
-		if _, disk := filesUnder(m.data); len(subjects) > 400 || size > 1<<20 || disk > 12<<20 {
+		if _, disk := filesUnder(m.data); len(subjects) > 400 || size > 2<<20 || disk > 16<<20 {
 			return fmt.Errorf("%d messages of %d bytes are stored, in %d bytes of files", len(subjects), size, disk)
 		}
 		return nil
