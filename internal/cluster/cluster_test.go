@@ -184,5 +184,5 @@ func TestSenderIsFreedWhenItsLinkBreaks(t *testing.T) {
 	for range 3 {
 		l.Send("a", make([]byte, linkWindow))
 	}
-	<-broken
+	await(t, "the link to break", func() bool { return len(broken) > 0 })
 }

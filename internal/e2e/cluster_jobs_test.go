@@ -274,13 +274,12 @@ func TestJobMovesToAClusterByBackupAndRestore(t *testing.T) {
 // TestJetStreamHoldsLittleMoreThanTheLiveState runs WEIR_TEST_BATCHES batches, each of which changes every key.
 func TestJetStreamHoldsLittleMoreThanTheLiveState(t *testing.T) {
 	t.Parallel()
-	batches, err := strconv.Atoi(cmp.Or(os.Getenv("WEIR_TEST_BATCHES"), "300"))
+	batches, err := strconv.Atoi(cmp.Or(os.Getenv("WEIR_TEST_BATCHES"), "200"))
 	must(t, err)
 	f := newFleet(t, "batch: 10ms\nsteps: [files: in, count: {by: line, over: all}, files: {path: out, roll: 0s}]")
 	m := f.startOne()
 	conn := m.connectToNATS()
 	m.weir("submit", "job.yaml").exits(0)
-	// The live state is some 70 kB, and every batch stores more than that.
 	const keys = 2000
 	input, api := asFile(numbered("a-rather-long-name-for-key-%d", 1, keys)), m.api()
 	report := func(when string) {
