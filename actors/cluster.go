@@ -1,7 +1,6 @@
 package actors
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -180,15 +179,7 @@ func (w *Worker) Lead(config Config) (*Job, error) {
 	w.end(errSuperseded)
 	<-w.ended
 	w.config.Store, w.config.Cluster, w.config.Stdout = config.Store, config.Cluster, &lockedWriter{writer: config.Stdout}
-	j := &Job{host: w.host, rereads: true, done: make(chan struct{})}
-	j.stopping, j.requestStop = context.WithCancel(context.Background())
-	j.leaving, j.leave = context.WithCancel(context.Background())
-	j.aborting, j.abort = context.WithCancel(context.Background())
-	if err := guarded(j.adopt); err != nil {
-		return nil, cmp.Or(err, j.close())
-	}
-	go j.run()
-	return j, nil
+	return w.lead()
 }
 
 // Close stops the worker's actors and receivers.

@@ -84,8 +84,10 @@ type Job struct {
 }
 
 // Start matches the plan to the saved state and runs it. An edit that would orphan state gives [job.Problems].
-func Start(config Config) (*Job, error) {
-	j := &Job{host: newHost(config), rereads: true, done: make(chan struct{})}
+func Start(config Config) (*Job, error) { return newHost(config).lead() }
+
+func (h *host) lead() (*Job, error) {
+	j := &Job{host: h, rereads: true, done: make(chan struct{})}
 	j.stopping, j.requestStop = context.WithCancel(context.Background())
 	j.leaving, j.leave = context.WithCancel(context.Background())
 	j.aborting, j.abort = context.WithCancel(context.Background())

@@ -107,11 +107,14 @@ func (r *Registry) Steps(receiver bool) []Entry {
 	return sorted
 }
 
+// Formats returns the names of the formats, in order.
+func (r *Registry) Formats() []string { return slices.Sorted(maps.Keys(r.formats)) }
+
 // Format finds a format. The error names the nearest one.
 func (r *Registry) Format(name string) (Format, error) {
 	format, ok := r.formats[name]
 	if !ok {
-		return format, BadOption("format", "there is no format %q%s", name, Suggest(name, slices.Sorted(maps.Keys(r.formats))))
+		return format, BadOption("format", "there is no format %q%s", name, Suggest(name, r.Formats()))
 	}
 	return format, nil
 }

@@ -33,6 +33,8 @@ type Member struct {
 	// Folder names its data folder, which only one process can have open.
 	Folder string `json:"folder"`
 	Cores  int    `json:"cores"`
+	// Has lists the steps, formats and jobs that it knows.
+	Has []string `json:"has"`
 	// Leaving says that it takes no work and is giving up what it has.
 	Leaving bool `json:"leaving,omitempty"`
 	// Reading has the state of each of its readers, by a name that no other reader has.

@@ -24,15 +24,17 @@ func (n *Node) describe(ctx context.Context, e entry) JobInfo {
 		info.ExitCode = &e.owner.Ended.ExitCode
 		return info
 	}
-	if owner, alive := e.liveOwner(n.cluster.View()); alive {
+	view := n.cluster.View()
+	if owner, alive := e.liveOwner(view); alive {
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
 		// A status that says it has ended is not recorded yet, or is that of the run before.
 		if status, _ := cluster.Call[*actors.Status](ctx, n.cluster, owner, methodStatus, e.Name); status != nil && status.State == "running" {
+			status.Warnings = append(status.Warnings, e.shortfalls(view)...)
 			return e.info(*status)
 		}
 	}
-	return e.info(actors.Status{Name: e.Name, State: "running", Paused: "its coordinator is starting, or out of reach"})
+	return e.info(actors.Status{Name: e.Name, State: "running", Paused: "its coordinator is starting, or out of reach", Warnings: e.shortfalls(view)})
 }
 
 // Job implements [Service].

@@ -20,10 +20,16 @@ import (
 // followJobs takes up the jobs that have no owner and fall to this node, and lets go of work that is over.
 func (n *Node) followJobs() {
 	defer n.endWork(func(*work) bool { return true })
+	declined := map[string]string{} // the last run of each job that this node cannot take part in
 	for n.ctx.Err() == nil {
 		view := n.cluster.View()
 		for _, e := range entriesIn(view) {
-			n.consider(view, e)
+			if lacked := e.lackedBy(n.cluster.Self()); lacked == "" {
+				n.consider(e.able(view), e)
+			} else if declined[e.Name] != e.Run && !e.ended() {
+				declined[e.Name] = e.Run
+				n.options.Log.Warn("this node takes none of the job's work, because it has no "+lacked, "job", e.Name)
+			}
 		}
 		// Work may have begun since that view.
 		n.endWork(func(w *work) bool { return w.over(entryIn(n.cluster.View(), w.order.Name)) })
@@ -192,7 +198,7 @@ func (l *leadership) coordinate() (actors.Status, error) {
 
 // Place implements [actors.Leader].
 func (l *leadership) Place(ctx context.Context, plan *job.Plan) (actors.Placement, context.Context, error) {
-	view := l.node.cluster.View()
+	view := l.order.able(l.node.cluster.View())
 	l.mu.Lock()
 	listeners := l.owner.Listeners
 	l.mu.Unlock()
@@ -200,7 +206,7 @@ func (l *leadership) Place(ctx context.Context, plan *job.Plan) (actors.Placemen
 	ctx, outdate := context.WithCancel(ctx)
 	go func() {
 		defer outdate()
-		for now := view; maps.Equal(workforce(now), workforce(view)); now = l.node.cluster.View() {
+		for now := view; maps.Equal(workforce(now), workforce(view)); now = l.order.able(l.node.cluster.View()) {
 			select {
 			case <-now.Outdated:
 			case <-ctx.Done():

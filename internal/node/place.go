@@ -48,7 +48,7 @@ func place(plan *job.Plan, view cluster.View, leader, home string, listeners map
 	require := func(step *job.Step) string {
 		node := cmp.Or(step.Node, home)
 		if !slices.Contains(nodes, node) {
-			obstacle = fmt.Errorf("step %s runs on node %s, which is not there", step.Handle, node)
+			obstacle = fmt.Errorf("step %s runs on node %s, which is not there or cannot run the job", step.Handle, node)
 		}
 		return node
 	}

@@ -27,6 +27,8 @@ type order struct {
 	State     string    `json:"state"`
 	Run       string    `json:"run"`
 	Submitted time.Time `json:"submitted"`
+	// Needs lists what a node must have to run it.
+	Needs []string `json:"needs"`
 	// Home is the node that took the job.
 	Home    string `json:"home"`
 	Stopped bool   `json:"stopped,omitempty"`

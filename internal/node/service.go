@@ -82,6 +82,7 @@ func (n *Node) submit(ctx context.Context, s Submission) (order, error) {
 		return order{}, err
 	}
 	o := order{Name: plan.Name, Submission: s, State: cmp.Or(s.Restore, rand.Text()), Run: rand.Text(), Submitted: time.Now(), Home: n.Name()}
+	o.Needs = needsOf(plan.Spec)
 	if old.Name != "" {
 		if err := n.succeed(&o, old, plan); err != nil {
 			return order{}, err
