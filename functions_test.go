@@ -90,6 +90,23 @@ func TestReduceOfWholeRecords(t *testing.T) {
 	wantRows(t, rows, `{"word":"a","low":3,"high":7}`, `{"word":"b","low":1,"high":1}`)
 }
 
+func TestReduceRefusesAFieldThatItWouldLose(t *testing.T) {
+	type mean struct{ Mean, count int }
+	type nested struct{ Means map[string]*mean }
+	type unshown struct {
+		Mean int
+		Sum  int `json:"-"`
+	}
+	for field, step := range map[string]weir.Step{
+		"count":    weir.Reduce("r", weir.Grouping{}, func(a, b mean) mean { return mean{count: a.count + b.count} }),
+		"count of": weir.Reduce("r", weir.Grouping{}, func(a, _ nested) nested { return a }),
+		"Sum":      weir.Reduce("r", weir.Grouping{}, func(a, _ unshown) unshown { return a }),
+	} {
+		err := weir.Job{Steps: weir.Steps(weir.Values(Line{}), step, sinks.Stdout{})}.Check()
+		wantParts(t, []string{fmt.Sprint(err)}, "the field "+field)
+	}
+}
+
 func TestReduceAfterAReducerTakesReplacedRowsBack(t *testing.T) {
 	options := weir.Options{Mode: weir.Drain, Data: t.TempDir()}
 	steps := weir.Steps(weir.Reduce("counts", totals, add), weir.Reduce("all", weir.Grouping{Of: "count"}, add))

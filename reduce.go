@@ -35,7 +35,8 @@ type Grouping struct {
 }
 
 // Reduce combines the values of each key and window into one. combine must be associative and commutative, since
-// partial results are combined too. It may change and return a.
+// partial results are combined too. It may change and return a. They are saved as a record holds them, so a V with a
+// field that no record has, such as an unexported one, is refused.
 //
 // name names the saved state, so keep it while the state means the same, and change it when it does not.
 //
@@ -60,7 +61,7 @@ type reduce[V any] struct {
 
 // PlanReducer implements [plugin.Reducer].
 func (s *reduce[V]) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
-	codec, typeErr := typed.For[V]()
+	codec, typeErr := typed.ForSaving[V]()
 	if typeErr == nil && s.Of == "" && !codec.Row {
 		typeErr = fmt.Errorf("a whole record is no %T; name a field in Of, or take structs", *new(V))
 	}

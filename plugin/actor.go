@@ -26,7 +26,8 @@ import (
 // nothing, so check a record before changing the state. A panic or a hang undoes the call. Calls may be repeated after
 // a fault, so what they do outside the [Actor] happens at least once.
 //
-// S is stored as CBOR, by the names of its fields. RegisterActor panics if any of them is not exported.
+// S is stored as CBOR, by the names of its fields. RegisterActor panics if any of them is not exported, or is an
+// interface.
 func RegisterActor[T, S any, P interface {
 	*T
 	Receive(*Actor[S], Record) error

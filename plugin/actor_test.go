@@ -129,6 +129,19 @@ func (*hidden) Receive(a *plugin.Actor[hidden], _ plugin.Record) error {
 	return nil
 }
 
+type untyped struct{ Seen map[string]any }
+
+func (*untyped) Receive(*plugin.Actor[untyped], plugin.Record) error { return nil }
+
+func TestStateThatWouldChangeItsTypeIsRefused(t *testing.T) {
+	defer func() {
+		if cause := fmt.Sprint(recover()); !strings.Contains(cause, "come back as another type") {
+			t.Error(cause)
+		}
+	}()
+	plugin.RegisterActor[untyped, untyped]("untyped", "")
+}
+
 func TestStateThatWouldBeLostIsRefused(t *testing.T) {
 	defer func() {
 		if cause := fmt.Sprint(recover()); !strings.Contains(cause, "the field count") {

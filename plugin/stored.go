@@ -52,6 +52,8 @@ func mustBeStorable(name string, t reflect.Type) {
 			check(t.Elem())
 		case reflect.Func, reflect.Chan, reflect.Complex64, reflect.Complex128:
 			panic(fmt.Sprintf("plugin: %s cannot save a %v", name, t))
+		case reflect.Interface:
+			panic(fmt.Sprintf("plugin: %s cannot save a %v, whose value would come back as another type; use that value's type, or record.Value", name, t))
 		case reflect.Struct:
 			for field := range t.Fields() {
 				if field.Tag.Get("cbor") == "-" || field.Name == "_" {

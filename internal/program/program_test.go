@@ -216,6 +216,17 @@ func TestPythonActorsHaveStateTicksAndTimers(t *testing.T) {
 	want(t, rig.Rows(), `{"k":"a","n":2}`)
 }
 
+func TestPythonStateComesBackAsItWasLeft(t *testing.T) {
+	rig := python(t, "till")
+	rig.Send(`{"price":0.10}`)
+	rig.Restart()
+	rig.Send(`{"price":0.20}`, `{"price":9.00,"odd":true}`)
+	want(t, rig.Rows(), `{"state":"(Decimal('0.30'), inf, Counter({1: 2}))"}`)
+	if dead := rig.Dead(); len(dead) != 1 || !strings.Contains(dead[0].Reason, "cannot save <class '__main__.Till'>") {
+		t.Error(dead)
+	}
+}
+
 func TestPythonReceiversGoOnFromTheirPosition(t *testing.T) {
 	rig := python(t, "naturals")
 	rig.Read(1)

@@ -39,6 +39,40 @@ func ForRecords[T any](anyFields bool) (*Codec[T], error) {
 	return c, err
 }
 
+// ForSaving is like [For], for a T that must come back from its value whole.
+func ForSaving[T any]() (*Codec[T], error) {
+	c, err := For[T]()
+	if err == nil {
+		err = leftOut(reflect.TypeFor[T]())
+	}
+	return c, err
+}
+
+// leftOut names a field that the coder of t passes over.
+func leftOut(t reflect.Type) error {
+	if t == reflect.TypeFor[record.Value]() || reflect.PointerTo(t).Implements(reflect.TypeFor[textual]()) {
+		return nil
+	}
+	if containers[t.Kind()] != nil {
+		return leftOut(t.Elem())
+	}
+	if t.Kind() != reflect.Struct {
+		return nil
+	}
+	for field := range t.Fields() {
+		if field.Name == "_" {
+			continue
+		}
+		if field.Tag.Get("json") == "-" || !field.IsExported() && !isEmbedded(field) {
+			return fmt.Errorf(`the field %s of %s would be lost between partial results; start its name with a capital, and do not tag it json:"-"`, field.Name, t)
+		}
+		if err := leftOut(field.Type); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Fields returns the names of a struct's fields.
 func (c *Codec[T]) Fields() []string {
 	fields := make([]string, len(c.members))

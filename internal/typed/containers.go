@@ -28,7 +28,7 @@ func membersOf(t reflect.Type, outer []reflect.Type) ([]member, error) {
 		name, flags, _ := strings.Cut(tag, ",")
 		switch {
 		case tag == "-":
-		case field.Anonymous && name == "" && isRow(field.Type):
+		case isEmbedded(field):
 			inner, err := membersOf(field.Type, outer)
 			if err != nil {
 				return nil, err
@@ -55,6 +55,12 @@ func membersOf(t reflect.Type, outer []reflect.Type) ([]member, error) {
 		return nil, fmt.Errorf("%s has no exported field", t)
 	}
 	return members, nil
+}
+
+// isEmbedded reports whether a field is a struct whose fields count as those of the one around it.
+func isEmbedded(field reflect.StructField) bool {
+	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+	return field.Anonymous && name == "" && isRow(field.Type)
 }
 
 // isRow reports whether t is a struct that stands for its fields, and not for one value as a time does.

@@ -1,6 +1,9 @@
 #!/usr/bin/env python3
+import math
+from collections import Counter
 from collections.abc import Iterator
 from datetime import timedelta
+from decimal import Decimal
 from typing import Optional
 
 import weir
@@ -28,6 +31,15 @@ class Seen:
 
     def timer(self, actor: weir.Actor) -> None:
         actor.delete()
+
+
+@weir.actor("till", "Keeps a state that no row could hold.")
+class Till:
+    def receive(self, actor: weir.Actor, record: weir.Record) -> None:
+        total, low, sizes, _ = actor.state or (Decimal(0), math.inf, Counter(), None)
+        sizes[len(record)] += 1
+        actor.state = total + record["price"].exact, low, sizes, self if "odd" in record else (record, actor.now)
+        actor.emit({"state": repr(actor.state[:3])})
 
 
 @weir.receiver("naturals", "Counts to three.")

@@ -3,20 +3,25 @@
 A plugin is a class with one of the decorators `receiver`, `transform`, `actor` and `sink`. Its annotated attributes
 that are set to `option(...)` are the step's options. The program ends with `serve()`.
 
-Records and rows are dicts of None, bool, int, float, Decimal, str, datetime, list and dict.
+Records and rows are dicts of None, bool, int, float, Decimal, str, datetime, list and dict. A state or position
+comes back exactly as it was left. It may also hold bytes, tuples, sets, dates, timedeltas, and the deque, Counter,
+OrderedDict and defaultdict of `collections`.
 """
 
 from __future__ import annotations
 
+import io
 import os
+import pickle
 import queue
 import struct
 import sys
 import threading
 import time
 import typing
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime, timedelta, timezone
+from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 from typing import Any, BinaryIO, NoReturn, TypeVar
 
@@ -67,14 +72,14 @@ class Record(Row):
 
 
 class Actor:
-    """One key of a keyed actor. `state` is None for a new key, and may hold whatever a row may."""
+    """One key of a keyed actor. `state` is None for a new key."""
 
     def __init__(self, call: _Call, index: int, reader: _Reader) -> None:
         self._call, self._index = call, index
         self.key: Any = reader.value()
         saved = reader.sized()
         self._live = bool(saved)
-        self.state: Any = _Reader(saved).value() if saved else None
+        self.state: Any = _load(saved) if saved else None
         self._timer = reader.varint() if reader.byte() else None
 
     @property
@@ -103,7 +108,38 @@ class Actor:
         if not self._live and self.state is None and self._timer is None:
             return b""
         timer = b"\0" if self._timer is None else b"\1" + _varint(self._timer)
-        return b"S" + _uvarint(self._index) + _sized(_value(self.state)) + timer
+        return b"S" + _uvarint(self._index) + _sized(_dump(self.state)) + timer
+
+
+# Only plain data is saved, so that a state outlasts edits to the plugin, and loading one runs no other code.
+_SAVED = {(cls.__module__, cls.__qualname__): cls for cls in (
+    bool, int, float, str, list, dict, set, Decimal, date, datetime, timedelta, timezone,
+    Counter, OrderedDict, defaultdict, deque, Number, Record,
+)}
+
+
+class _Saver(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if callable(value) and value not in _SAVED.values():
+            raise TypeError(f"weir cannot save {value!r:.80}; keep plain data such as dicts, lists and numbers")
+        return NotImplemented
+
+
+class _Loader(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> type:
+        return _SAVED[module, name]
+
+
+def _dump(state: Any) -> bytes:
+    _Saver(saved := io.BytesIO(), protocol=4).dump(state)
+    return saved.getvalue()
+
+
+def _load(saved: bytes) -> Any:
+    try:
+        return _Loader(io.BytesIO(saved)).load()
+    except Exception as error:
+        raise Fatal("what is saved is not from weir.py; go back to the earlier plugin, or use --reset") from error
 
 
 class _Option(Row):
@@ -241,7 +277,7 @@ class _Server:
 
     def next(self, request: _Reader) -> bytes:
         most, saved = request.uvarint(), request.sized()
-        position = _Reader(saved).value() if saved else {}
+        position = _load(saved) if saved else {}
         call, rest, until = _Call(), 0, time.monotonic() + 0.05
 
         def read() -> None:
@@ -258,7 +294,7 @@ class _Server:
                     break
         except EOFError:
             rest = 2
-        return bytes([rest]) + _sized(_value(position)) + call.reply
+        return bytes([rest]) + _sized(_dump(position)) + call.reply
 
     def map(self, request: _Reader) -> bytes:
         call = _Call()
