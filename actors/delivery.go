@@ -117,7 +117,7 @@ func (c *coordinator) ending() bool { return c.open == nil && len(c.uncommitted)
 // deliver gives idle sinks their next work, pauses or resumes reading, and sees whether the job is done.
 func (c *coordinator) deliver() {
 	// A batch job gives no output until every field that it names has turned up.
-	holding := c.plan.Once && !(c.ending() && c.progress.Finished) && c.fields.waiting()
+	holding := c.plan.Once && (!c.ending() || !c.progress.Finished) && c.fields.waiting()
 	if holding || c.failure != nil {
 		c.finished = c.ending()
 		return
