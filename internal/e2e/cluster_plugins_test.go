@@ -26,7 +26,7 @@ func TestNodeThatLacksAPluginSaysSoAndTakesNoneOfTheJob(t *testing.T) {
 	if want := "node n1 takes none of this job's work, because it has no step spikes"; !slices.Contains(info.Warnings, want) {
 		t.Errorf("the warnings are %q", info.Warnings)
 	}
-	lacking.process.awaitLog("has no step spikes")
+	lacking.awaitLog("has no step spikes")
 	if err := holds(lacking.weir("nodes", "--json").output(), `"name":"n1","cores":1,"key_groups":0`); err != nil {
 		t.Error(err)
 	}

@@ -1,0 +1,78 @@
+package actors
+
+import (
+	"math"
+	"slices"
+
+	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/plugin"
+)
+
+// inputReported says whether every actor before a reducer has reported, so that where time stands for it is known.
+func (c *coordinator) inputReported(e *endedEpoch, r *job.Reducer) bool {
+	reported := func(from Address) bool { return e.reports[from].From == from }
+	for _, source := range r.Sources {
+		if !reported(Address{RoleReceiver, source.Index, 0}) {
+			return false
+		}
+	}
+	for _, edge := range r.Inputs {
+		for _, runner := range c.runners(edge.From) {
+			if !reported(runner) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// sourcesAre reports whether what all of a producer's receivers said of an epoch passes a test.
+func (e *endedEpoch) sourcesAre(p *job.Producer, test func(r report) bool) bool {
+	return !slices.ContainsFunc(p.Sources, func(source *job.Receiver) bool { return !test(e.reports[Address{RoleReceiver, source.Index, 0}]) })
+}
+
+// advance tells a reducer's actors where time stands at the end of an epoch.
+func (c *coordinator) advance(e *endedEpoch, r *job.Reducer) {
+	at := c.stages[r]
+	p := plugin.Progress{Now: e.now, Drain: e.drain, MayDrop: true, Watermark: c.batches.PaneSpan(c.batches.Pane(e.now)).Start}
+	if r.Clock == plugin.EventTime {
+		p.Watermark = c.watermark(e, r.Clocks)
+		p.MayDrop = e.sourcesAre(&r.Producer, func(r report) bool { return r.CaughtUp && r.Reachable })
+	}
+	p.Watermark = max(p.Watermark, at.Watermark)
+	switch {
+	case c.plan.Once:
+		p.Watermark, p.Horizon, p.MayDrop = math.MaxInt64, math.MinInt64, false
+	case r.Clock == plugin.EventTime:
+		// No router has sent anything for a later epoch without knowing of this one's horizon, or a later.
+		p.Horizon = e.Horizons[r.Index]
+	default:
+		p.Horizon = p.Watermark
+	}
+	message := advance{Epoch: e.Epoch}
+	if e.endsBatch {
+		at.Watermark, message.Progress = p.Watermark, &p
+	}
+	c.stages[r], e.advanced[r] = at, at
+	for _, to := range c.reducers(r) {
+		c.send(to, message)
+	}
+}
+
+// watermark is that of the slowest clock that is not idle or, if all are, of the one that has run on furthest.
+func (c *coordinator) watermark(e *endedEpoch, clocks []*job.Clock) int64 {
+	slowest, furthest := int64(math.MaxInt64), int64(math.MinInt64)
+	for _, plan := range clocks {
+		if _, known := e.watermarks[plan]; !known {
+			c.clocks[plan].advance(e.now, e.latest, func(part *job.Producer) bool {
+				return e.sourcesAre(part, func(r report) bool { return r.CaughtUp })
+			})
+			e.watermarks[plan] = c.clocks[plan].save()
+		}
+		clock := e.watermarks[plan]
+		if furthest = max(furthest, clock.Watermark); !clock.Idle {
+			slowest = min(slowest, clock.Watermark)
+		}
+	}
+	return min(slowest, furthest)
+}
