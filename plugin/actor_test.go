@@ -122,31 +122,27 @@ func TestEventsArePlainRecordsAndABadRecordMakesNoKey(t *testing.T) {
 	}
 }
 
-type hidden struct{ Seen []struct{ count int } }
+type keeping[S any] struct{}
 
-func (*hidden) Receive(a *plugin.Actor[hidden], _ plugin.Record) error {
-	a.State.Seen[0].count++
-	return nil
-}
+func (*keeping[S]) Receive(*plugin.Actor[S], plugin.Record) error { return nil }
 
-type untyped struct{ Seen map[string]any }
-
-func (*untyped) Receive(*plugin.Actor[untyped], plugin.Record) error { return nil }
-
-func TestStateThatWouldChangeItsTypeIsRefused(t *testing.T) {
+func wantRefused[S any](t *testing.T, reason string) {
 	defer func() {
-		if cause := fmt.Sprint(recover()); !strings.Contains(cause, "come back as another type") {
-			t.Error(cause)
+		if cause := fmt.Sprint(recover()); !strings.Contains(cause, reason) {
+			t.Errorf("%T: %s", *new(S), cause)
 		}
 	}()
-	plugin.RegisterActor[untyped, untyped]("untyped", "")
+	plugin.RegisterActor[keeping[S], S]("keeping", "")
 }
 
 func TestStateThatWouldBeLostIsRefused(t *testing.T) {
-	defer func() {
-		if cause := fmt.Sprint(recover()); !strings.Contains(cause, "the field count") {
-			t.Error(cause)
-		}
-	}()
-	plugin.RegisterActor[hidden, hidden]("hidden", "")
+	type count int
+	type stamped struct {
+		time.Time
+		Count int
+	}
+	wantRefused[struct{ Seen []struct{ count } }](t, "the field count")
+	wantRefused[struct{ _, total int }](t, "the field total")
+	wantRefused[map[string]any](t, "come back as another type")
+	wantRefused[*stamped](t, "give that field a name")
 }

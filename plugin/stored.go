@@ -36,12 +36,26 @@ func readState(saved []byte, state any) error {
 	return nil
 }
 
+func savesItself(t reflect.Type) bool {
+	if t.Kind() != reflect.Pointer {
+		t = reflect.PointerTo(t)
+	}
+	return t.Implements(reflect.TypeFor[encoding.BinaryMarshaler]()) || t.Implements(reflect.TypeFor[cbor.Marshaler]())
+}
+
 // mustBeStorable refuses a type of which a part would silently be lost.
 func mustBeStorable(name string, t reflect.Type) {
 	seen := map[reflect.Type]bool{}
 	var check func(t reflect.Type)
 	check = func(t reflect.Type) {
-		if own := reflect.Zero(reflect.PointerTo(t)).Interface(); seen[t] || is[encoding.BinaryMarshaler](own) || is[cbor.Marshaler](own) {
+		if t.Kind() == reflect.Struct && t.NumField() > 1 {
+			for field := range t.Fields() {
+				if field.Anonymous && savesItself(field.Type) {
+					panic(fmt.Sprintf("plugin: %s would save nothing of %v but the %v that it embeds; give that field a name", name, t, field.Type))
+				}
+			}
+		}
+		if seen[t] || t.Kind() != reflect.Pointer && savesItself(t) {
 			return
 		}
 		switch seen[t] = true; t.Kind() {
@@ -62,7 +76,7 @@ func mustBeStorable(name string, t reflect.Type) {
 				if field.Tag.Get("json") == "-" && field.Tag.Get("cbor") == "" {
 					panic(fmt.Sprintf("plugin: %s would not save the field %s of %v, for its json tag; add the tag cbor:%[2]q", name, field.Name, t))
 				}
-				if !field.IsExported() && !field.Anonymous {
+				if !field.IsExported() && (!field.Anonymous || field.Type.Kind() != reflect.Struct) {
 					panic(fmt.Sprintf("plugin: %s cannot save the field %s of %v; start its name with a capital", name, field.Name, t))
 				}
 				check(field.Type)

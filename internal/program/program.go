@@ -18,7 +18,7 @@ import (
 // Load adds the steps of every program in a folder to a registry. A program that cannot say what it offers is logged
 // and left out, so that it stops no job that does without it.
 func Load(ctx context.Context, dir string, registry *plugin.Registry, log *slog.Logger) error {
-	paths, err := find(dir)
+	paths, err := find(dir, log)
 	if err != nil {
 		return fmt.Errorf("cannot read the plugins folder: %w", err)
 	}
@@ -44,21 +44,36 @@ func Load(ctx context.Context, dir string, registry *plugin.Registry, log *slog.
 	return nil
 }
 
-func find(dir string) (paths []string, err error) {
+func find(dir string, log *slog.Logger) (paths []string, err error) {
 	if dir, err = filepath.Abs(dir); err != nil {
 		return nil, err
 	}
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
-		if info, err := os.Stat(path); err == nil && isProgram(info) {
+		switch info, err := os.Stat(path); {
+		case err != nil || isIgnored(info):
+		case executable(info):
 			paths = append(paths, path)
+		case isScript(path):
+			log.Warn("leaving out a script that is not executable", "program", path)
 		}
 	}
 	return paths, err
 }
 
-func isProgram(info fs.FileInfo) bool {
+func isIgnored(info fs.FileInfo) bool {
 	name := info.Name()
-	return info.Mode().IsRegular() && !strings.HasPrefix(name, ".") && !strings.HasSuffix(name, "~") && executable(info)
+	return !info.Mode().IsRegular() || strings.HasPrefix(name, ".") || strings.HasSuffix(name, "~")
+}
+
+func isScript(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	var start [2]byte
+	_, _ = file.Read(start[:]) // a file that cannot be read is no script
+	return string(start[:]) == "#!"
 }

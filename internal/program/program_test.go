@@ -172,9 +172,12 @@ func TestAProgramThatIsNoPluginIsLeftOutWithItsCause(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(dir, "broken"), []byte("#!/bin/sh\necho no such library >&2\nexit 1\n"), 0o700); err != nil {
 		t.Fatal(err)
 	}
+	if err := os.WriteFile(filepath.Join(dir, "forgotten.py"), []byte("#!/usr/bin/env python3\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	var logged strings.Builder
 	err := program.Load(t.Context(), dir, plugin.NewRegistry(), slog.New(slog.NewTextHandler(&logged, nil)))
-	if err != nil || !strings.Contains(logged.String(), "no such library") {
+	if err != nil || !strings.Contains(logged.String(), "no such library") || !strings.Contains(logged.String(), "not executable") {
 		t.Error(err, logged.String())
 	}
 }
