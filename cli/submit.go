@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -55,14 +56,14 @@ func (f *submitFlags) submit(ctx context.Context, client *web.Client, path strin
 	if err != nil {
 		return info, err
 	}
-	submission.Reset = f.reset
+	submission.Reset, submission.RequestID = f.reset, rand.Text()
 	switch {
 	case f.once:
 		submission.Mode = "once"
 	case f.drain:
 		submission.Mode = "drain"
 	}
-	// Only a node's own "not now" is tried again: with no answer at all, the job may have been taken.
+	// The request's id keeps a try that was taken after all from running twice.
 	err = persist(ctx, notices, []error{web.ErrUnavailable}, func() (err error) {
 		if f.restore != "" && submission.Restore == "" {
 			if submission.Restore, err = upload(ctx, client, f.restore); err != nil {

@@ -43,6 +43,9 @@ func await(command *cobra.Command, client *web.Client, submitted node.JobInfo, b
 	case info.Error != "":
 		fmt.Fprintln(stderr, "weir:", info.Error)
 	default:
+		for _, warning := range info.Warnings {
+			fmt.Fprintln(stderr, "Warning:", printable(warning))
+		}
 		printSummary(stderr, info.Status, time.Since(began))
 		if info.Run.Dead > 0 {
 			pointToLetters(stderr, name)

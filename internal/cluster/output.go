@@ -33,7 +33,9 @@ func (c *Cluster) Output(ctx context.Context, state, run string, endless bool) i
 func (w *outputWriter) Write(data []byte) (int, error) {
 	c := w.cluster
 	for part := range slices.Chunk(data, c.partBytes()) {
-		if err := c.putData(w.ctx, w.subject+rand.Text(), part); err != nil {
+		// Without an id, a try whose answer was lost would be stored again, and a follower would see both.
+		id := rand.Text()
+		if err := c.putData(w.ctx, w.subject+id, part, jetstream.WithMsgID(id)); err != nil {
 			return 0, err
 		}
 		if w.written++; w.endless && w.written%(keptOutput/4) == 1 {
@@ -54,11 +56,7 @@ func (c *Cluster) EraseOutput(ctx context.Context, state, run string) error {
 func (c *Cluster) FollowOutput(ctx context.Context, w io.Writer, state, run string, ended func() bool) error {
 	for sequence := uint64(0); ctx.Err() == nil; {
 		last := ended()
-		var message *jetstream.RawStreamMsg
-		err := c.insist(ctx, func(ctx context.Context) (err error) {
-			message, err = c.nextFromLeader(ctx, dataStream, sequence+1, outputSubject+state+"."+run+".>")
-			return err
-		})
+		message, err := c.outputAfter(ctx, state, run, sequence)
 		switch {
 		case err != nil:
 			return err
@@ -74,6 +72,20 @@ func (c *Cluster) FollowOutput(ctx context.Context, w io.Writer, state, run stri
 		}
 	}
 	return ctx.Err()
+}
+
+// MayHaveOutput is false only if the run is known to have written nothing.
+func (c *Cluster) MayHaveOutput(ctx context.Context, state, run string) bool {
+	message, err := c.outputAfter(ctx, state, run, 0)
+	return message != nil || err != nil
+}
+
+func (c *Cluster) outputAfter(ctx context.Context, state, run string, sequence uint64) (message *jetstream.RawStreamMsg, err error) {
+	err = c.insist(ctx, func(ctx context.Context) error {
+		message, err = c.nextFromLeader(ctx, dataStream, sequence+1, outputSubject+state+"."+run+".>")
+		return err
+	})
+	return message, err
 }
 
 // nextFromLeader returns the first message from a sequence on, or nil. The client library would ask any copy of a

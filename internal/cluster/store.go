@@ -83,9 +83,10 @@ func (s *Store) Put(name string, data []byte) error {
 	return nil
 }
 
-func (c *Cluster) putData(ctx context.Context, subject string, data []byte) error {
+func (c *Cluster) putData(ctx context.Context, subject string, data []byte, options ...jetstream.PublishOpt) error {
+	options = append(options, jetstream.WithRetryAttempts(0))
 	return c.insist(ctx, func(ctx context.Context) error {
-		_, err := c.js.Publish(ctx, subject, data, jetstream.WithRetryAttempts(0))
+		_, err := c.js.Publish(ctx, subject, data, options...)
 		return err
 	})
 }

@@ -57,6 +57,7 @@ type Submission struct {
 	Mode      string            `json:"mode,omitempty" enum:"follow,drain,once" doc:"How far the job reads; follow by default."`
 	Reset     []string          `json:"reset,omitempty" doc:"Steps whose saved state is discarded, or all, or dead-letters."`
 	Restore   string            `json:"restore,omitempty" doc:"The id of an uploaded backup, from which a job that has no state starts."`
+	RequestID string            `json:"request_id,omitempty" doc:"Any text that no other submission has. If the job's last submission had it, the answer is that run's status, and nothing starts again."`
 }
 
 // JobInfo is a job's status in a cluster. It holds nothing of the job's source or variables.

@@ -14,6 +14,9 @@ import (
 )
 
 func (e entry) info(status actors.Status) JobInfo {
+	if status.Steps == nil {
+		status.Steps = []actors.StepStatus{}
+	}
 	return JobInfo{Status: status, Mode: e.Mode, RunID: e.Run, Submitted: e.Submitted, Node: e.owner.Node}
 }
 
@@ -98,10 +101,14 @@ func (n *Node) Stop(ctx context.Context, name string) (JobInfo, error) {
 	return n.describe(ctx, e), nil
 }
 
+// stopJob ends the run that it finds, and never one that is submitted while it waits.
 func (n *Node) stopJob(ctx context.Context, name string) (entry, error) {
-	for {
+	for run := ""; ; {
 		outdated := n.cluster.View().Outdated
 		e, err := n.entry(ctx, name)
+		if run = cmp.Or(run, e.Run); err == nil && e.Run != run {
+			err = conflict("job %q was submitted again while it was being stopped", name)
+		}
 		if err != nil || e.ended() {
 			return e, err
 		}

@@ -1,11 +1,12 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/weir/weir/internal/datadir"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/persistence"
+	"github.com/weir/weir/plugin"
 )
 
 // followJobs takes up the jobs that have no owner and fall to this node, and lets go of work that is over.
@@ -106,7 +108,17 @@ func (l *leadership) update(edit func(o *ownership)) error {
 	return err
 }
 
+func (l *leadership) record() ownership {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.owner
+}
+
 func (l *leadership) run() error {
+	// A view that is catching up may pair an old order with a newer owner's record, and an old run would redo its resets.
+	if now, err := l.node.entry(l.node.ctx, l.order.Name); err != nil || now.Run != l.order.Run {
+		return cmp.Or(err, persistence.ErrFenced)
+	}
 	self := l.node.cluster.Self()
 	if err := l.update(func(o *ownership) { o.Node, o.Incarnation = self.Name, self.Incarnation }); err != nil {
 		return err
@@ -123,6 +135,9 @@ func (l *leadership) run() error {
 	if !errors.Is(err, actors.ErrLeft) {
 		if err != nil {
 			status.State, status.Error = "failed", err.Error()
+		}
+		if l.record().Repeating == l.order.Run {
+			status.Warnings = append(status.Warnings, "the job was restarted after its output had begun, so some rows may be there twice")
 		}
 		ended = &ending{l.order.Run, status, datadir.ExitCode(status, err)}
 	}
@@ -199,14 +214,14 @@ func (l *leadership) coordinate() (actors.Status, error) {
 // Place implements [actors.Leader].
 func (l *leadership) Place(ctx context.Context, plan *job.Plan) (actors.Placement, context.Context, error) {
 	view := l.order.able(l.node.cluster.View())
-	l.mu.Lock()
-	listeners := l.owner.Listeners
-	l.mu.Unlock()
-	placement, obstacle := place(plan, view, l.node.Name(), l.order.Home, listeners)
+	placement, obstacle := place(plan, view, l.node.Name(), l.order.Home, l.record().Listeners)
+	// A restart repeats the last rows of standard output, which a node's joining is not worth to a run that will end.
+	shows := l.order.Mode != "follow" && slices.ContainsFunc(plan.Sinks, func(s *job.Sink) bool { return s.Reach == plugin.Console })
+	repeating := shows && l.node.cluster.MayHaveOutput(ctx, l.order.State, l.order.Run)
 	ctx, outdate := context.WithCancel(ctx)
 	go func() {
 		defer outdate()
-		for now := view; maps.Equal(workforce(now), workforce(view)); now = l.order.able(l.node.cluster.View()) {
+		for now := view; sameWorkforce(view, now, shows && obstacle == nil); now = l.order.able(l.node.cluster.View()) {
 			select {
 			case <-now.Outdated:
 			case <-ctx.Done():
@@ -217,6 +232,9 @@ func (l *leadership) Place(ctx context.Context, plan *job.Plan) (actors.Placemen
 	l.setMembers(view.Members)
 	// The record only informs, and the generation's own first steps fail if this did.
 	_ = l.update(func(o *ownership) {
+		if repeating {
+			o.Repeating = l.order.Run
+		}
 		if o.Placement = placement; obstacle == nil {
 			o.Listeners = map[string]string{}
 			for _, r := range plan.Receivers {

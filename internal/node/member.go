@@ -60,7 +60,10 @@ type Node struct {
 // Start opens a node's data folder and connects it. It may return before the cluster has formed.
 func Start(_ context.Context, o Options) (*Node, error) {
 	if o.NATS != "" && (o.Listen != "" || len(o.Peers) > 0) {
-		return nil, fmt.Errorf("%w: --nats joins a NATS elsewhere, and --listen and --peers are for the embedded one", ErrBadRequest)
+		return nil, badRequest("--nats joins a NATS elsewhere, and --listen and --peers are for the embedded one")
+	}
+	if o.Replicas < 0 || o.Replicas > 5 || o.Replicas > 1 && o.NATS == "" && len(o.Peers) == 0 {
+		return nil, badRequest("--replicas is %d; NATS keeps 1 to 5 copies, and more than one only with --peers or --nats", o.Replicas)
 	}
 	dir, err := filepath.Abs(o.Dir)
 	if err == nil {
@@ -71,7 +74,7 @@ func Start(_ context.Context, o Options) (*Node, error) {
 	}
 	o.Dir, o.Name, o.Cores = dir, cmp.Or(o.Name, lastName(dir), defaultName(dir)), cmp.Or(o.Cores, runtime.GOMAXPROCS(0))
 	if !nodeName.MatchString(o.Name) || o.Name == plugin.AnyNode {
-		return nil, fmt.Errorf("%w: a node's name is up to 100 letters, digits, - and _, and is not %q", ErrBadRequest, plugin.AnyNode)
+		return nil, badRequest("--name is %q; a node's name is up to 100 letters, digits, - and _, and is not %q", o.Name, plugin.AnyNode)
 	}
 	n := &Node{
 		options: o, lock: flock.New(filepath.Join(dir, "node.lock")), woken: make(chan struct{}, 1),
@@ -107,7 +110,7 @@ func defaultName(dir string) string {
 
 func usageError(err error) error {
 	if errors.Is(err, cluster.ErrOptions) {
-		return fmt.Errorf("%w%s", ErrBadRequest, strings.TrimPrefix(err.Error(), cluster.ErrOptions.Error()))
+		return badRequest("%s", strings.TrimPrefix(err.Error(), cluster.ErrOptions.Error()+": "))
 	}
 	return err
 }

@@ -49,16 +49,8 @@ func conflict(format string, args ...any) error {
 	return described{ErrConflict, fmt.Sprintf(format, args...)}
 }
 
-// Submit implements [Service].
-func (n *Node) Submit(ctx context.Context, s Submission) (JobInfo, error) {
-	o, err := n.submit(ctx, s)
-	if err != nil {
-		if uploadID.MatchString(s.Restore) && !errors.Is(err, persistence.ErrUnavailable) && !n.inUse(s.Restore) {
-			err = cmp.Or(err, n.cluster.Erase(ctx, s.Restore))
-		}
-		return JobInfo{}, err
-	}
-	return entry{order: o}.info(actors.Status{Name: o.Name, State: "running"}), nil
+func badRequest(format string, args ...any) error {
+	return described{ErrBadRequest, fmt.Sprintf(format, args...)}
 }
 
 var uploadID = regexp.MustCompile(`^[A-Z2-7]{26}$`)
@@ -67,20 +59,60 @@ func (n *Node) inUse(state string) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(entriesIn(n.cluster.View()))), func(e entry) bool { return e.State == state })
 }
 
-func (n *Node) submit(ctx context.Context, s Submission) (order, error) {
+// Submit implements [Service].
+func (n *Node) Submit(ctx context.Context, s Submission) (JobInfo, error) {
 	workingDir, _ := os.Getwd()
 	s.File, s.Dir, s.Mode = cmp.Or(s.File, "job.yaml"), cmp.Or(s.Dir, workingDir), cmp.Or(s.Mode, "follow")
-	if _, known := modes[s.Mode]; !known || s.Restore != "" && (!uploadID.MatchString(s.Restore) || s.Mode == "once") {
-		return order{}, described{ErrBadRequest, "mode must be follow, drain or once, and restore the id of an upload, for a job that keeps state"}
+	if err := s.check(); err != nil {
+		return JobInfo{}, err
 	}
 	plan, err := s.plan()
 	if err != nil {
-		return order{}, err
+		return JobInfo{}, err
 	}
 	old, err := n.entry(ctx, plan.Name)
 	if err != nil && !errors.Is(err, ErrNotFound) {
-		return order{}, err
+		return JobInfo{}, err
 	}
+	if s.repeats(old) {
+		return n.describe(ctx, old), nil
+	}
+	o, err := n.replace(ctx, old, s, plan)
+	if err == nil {
+		return entry{order: o}.info(actors.Status{Name: o.Name, State: "running"}), nil
+	}
+	// What stood in the way may be an earlier try, which has only now been recorded.
+	if isRefusal := errors.Is(err, ErrConflict) || errors.Is(err, ErrBadRequest); isRefusal {
+		if now, _ := n.entry(ctx, plan.Name); s.repeats(now) {
+			return n.describe(ctx, now), nil
+		}
+	}
+	return JobInfo{}, err
+}
+
+func (s Submission) check() error {
+	switch _, known := modes[s.Mode]; {
+	case !known:
+		return badRequest("mode: there is no %q; write follow, drain or once", s.Mode)
+	case !filepath.IsAbs(s.Dir):
+		return badRequest("dir: %q is not an absolute path, so each node would take it for another folder", s.Dir)
+	case s.Restore != "" && s.Mode == "once":
+		return badRequest("a batch job starts from empty state, so it cannot be restored from a backup")
+	case s.Restore != "" && !uploadID.MatchString(s.Restore):
+		return errNoUpload
+	}
+	return nil
+}
+
+var errNoUpload = badRequest("restore: no uploaded backup has that id; an upload serves one job, and is kept for an hour")
+
+// repeats reports whether the job's last submission was an earlier try of this one.
+func (s Submission) repeats(e entry) bool {
+	return s.RequestID != "" && s.RequestID == e.RequestID && s.Source == e.Source
+}
+
+// replace records a submission in place of the job's last, if it has had one.
+func (n *Node) replace(ctx context.Context, old entry, s Submission, plan *job.Plan) (order, error) {
 	o := order{Name: plan.Name, Submission: s, State: cmp.Or(s.Restore, rand.Text()), Run: rand.Text(), Submitted: time.Now(), Home: n.Name()}
 	o.Needs = needsOf(plan.Spec)
 	if old.Name != "" {
@@ -99,7 +131,7 @@ func (n *Node) submit(ctx context.Context, s Submission) (order, error) {
 	if old.Name == "" {
 		return o, nil
 	}
-	err = n.cluster.EraseOutput(ctx, old.State, old.Run)
+	err := n.cluster.EraseOutput(ctx, old.State, old.Run)
 	if old.State != o.State {
 		err = n.cluster.Erase(ctx, old.State)
 	}
@@ -141,7 +173,7 @@ func (n *Node) succeed(o *order, old entry, plan *job.Plan) error {
 func (n *Node) checkEdit(ctx context.Context, o order, plan *job.Plan) error {
 	return n.readState(ctx, o, func(snapshot *actors.Snapshot) error {
 		if o.Restore != "" && (len(snapshot.Saved().Steps) == 0 || n.inUse(o.Restore)) {
-			return described{ErrBadRequest, "restore names no uploaded backup"}
+			return errNoUpload
 		}
 		_, err := actors.Preview(plan, snapshot.Saved(), o.Reset)
 		return err
@@ -194,7 +226,7 @@ func (n *Node) WriteRows(ctx context.Context, w io.Writer, name string, query ac
 			err = snapshot.WriteRows(w, plan, query)
 		}
 		if errors.Is(err, actors.ErrNoResults) {
-			return described{ErrBadRequest, err.Error()}
+			return badRequest("%v", err)
 		}
 		return err
 	})
@@ -219,7 +251,7 @@ func (n *Node) Upload(ctx context.Context, backup io.Reader) (string, error) {
 	defer store.Close()
 	err := actors.Restore(store, backup)
 	if errors.Is(err, persistence.ErrNotBackup) {
-		err = described{ErrBadRequest, "cannot restore the file: " + err.Error()}
+		err = badRequest("cannot restore the file: %v", err)
 	}
 	if err != nil {
 		return "", cmp.Or(err, n.cluster.Erase(n.ctx, state))
@@ -233,8 +265,17 @@ func (n *Node) WriteOutput(ctx context.Context, w io.Writer, name, run string) e
 	if err != nil || run != "" && e.Run != run {
 		return cmp.Or(err, conflict("job %q has been submitted again since", name))
 	}
-	return n.cluster.FollowOutput(ctx, w, e.State, e.Run, func() bool {
+	err = n.cluster.FollowOutput(ctx, w, e.State, e.Run, func() bool {
 		now := entryIn(n.cluster.View(), name)
 		return now.orderRevision >= e.orderRevision && (now.Run != e.Run || now.ended())
 	})
+	if err != nil || e.Mode == "follow" {
+		return err
+	}
+	// Output is erased after its run is replaced, so only a run that is still there has been read whole.
+	now, err := n.entry(ctx, name)
+	if err == nil && now.Run != e.Run {
+		return conflict("job %q was submitted again before all its output was read", name)
+	}
+	return err
 }

@@ -40,11 +40,12 @@ func (b *RequestBody) Resolve(ctx huma.Context) []error {
 
 type submitRequest struct {
 	RequestBody
-	Name    string   `query:"name" doc:"With a YAML body: the job's name, unless the file writes one."`
-	Dir     string   `query:"dir" doc:"With a YAML body: the absolute folder against which relative paths are resolved."`
-	Mode    string   `query:"mode" enum:"follow,drain,once" doc:"With a YAML body: how far the job reads; follow by default."`
-	Reset   []string `query:"reset,explode" doc:"With a YAML body: a step whose saved state is discarded, or all, or dead-letters."`
-	Restore string   `query:"restore" doc:"With a YAML body: the id of an uploaded backup to start from."`
+	Name      string   `query:"name" doc:"With a YAML body: the job's name, unless the file writes one."`
+	Dir       string   `query:"dir" doc:"With a YAML body: the absolute folder against which relative paths are resolved."`
+	Mode      string   `query:"mode" enum:"follow,drain,once" doc:"With a YAML body: how far the job reads; follow by default."`
+	Reset     []string `query:"reset,explode" doc:"With a YAML body: a step whose saved state is discarded, or all, or dead-letters."`
+	Restore   string   `query:"restore" doc:"With a YAML body: the id of an uploaded backup to start from."`
+	RequestID string   `query:"request_id" doc:"With a YAML body: any text that no other submission has, which makes it safe to send again."`
 }
 
 func (a *api) registerSubmit() {
@@ -84,7 +85,7 @@ func (in *submitRequest) submission() (s node.Submission, err error) {
 	case strings.ContainsAny(in.Name, `/\`):
 		return refuse("name: %q has a slash, which a job's name cannot", in.Name)
 	default:
-		s = node.Submission{Source: string(body), Dir: in.Dir, Mode: in.Mode, Reset: in.Reset, Restore: in.Restore}
+		s = node.Submission{Source: string(body), Dir: in.Dir, Mode: in.Mode, Reset: in.Reset, Restore: in.Restore, RequestID: in.RequestID}
 		if in.Name != "" {
 			s.File = in.Name + ".yaml"
 		}

@@ -1,0 +1,132 @@
+package node
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/actors"
+	_ "github.com/weir/weir/all"
+	"github.com/weir/weir/internal/cluster"
+	"github.com/weir/weir/persistence"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// startWithJob returns a lone node, and a job that it has not been given.
+func startWithJob(t *testing.T, mode string) (*Node, Submission) {
+	t.Helper()
+	t.Parallel()
+	dir := t.TempDir()
+	must(0, os.WriteFile(filepath.Join(dir, "in"), []byte("a\n"), 0o600))
+	n := must(Start(t.Context(), Options{Dir: t.TempDir(), Token: "token", Log: slog.New(slog.DiscardHandler)}))
+	t.Cleanup(func() { must(0, n.Close()) })
+	return n, Submission{Source: "name: job\nsteps: [{files: in}, stdout]", Dir: dir, Mode: mode}
+}
+
+func runToEnd(t *testing.T, n *Node, s Submission) JobInfo {
+	t.Helper()
+	info := must(n.Submit(t.Context(), s))
+	must(0, n.WriteOutput(t.Context(), io.Discard, info.Name, info.RunID))
+	return info
+}
+
+func TestSubmissionThatIsSentAgainRunsOnce(t *testing.T) {
+	n, s := startWithJob(t, "once")
+	s.RequestID = "first"
+	first := runToEnd(t, n, s)
+	if first.Steps == nil {
+		t.Error("the steps are null")
+	}
+	if again := runToEnd(t, n, s); again.RunID != first.RunID {
+		t.Error("the same request ran twice")
+	}
+	s.RequestID = "second"
+	if runToEnd(t, n, s).RunID == first.RunID {
+		t.Error("another request did not run")
+	}
+}
+
+func TestUploadOutlivesARefusalAndARepeat(t *testing.T) {
+	n, s := startWithJob(t, "drain")
+	runToEnd(t, n, s)
+	var backup bytes.Buffer
+	must(0, n.WriteBackup(t.Context(), &backup, "job"))
+	s.Restore, s.RequestID = must(n.Upload(t.Context(), &backup)), "id"
+	if _, err := n.Submit(t.Context(), s); !errors.Is(err, ErrConflict) {
+		t.Fatalf("a restore over state gave %v", err)
+	}
+	must(0, n.Remove(t.Context(), "job"))
+	runToEnd(t, n, s)
+	runToEnd(t, n, s)
+	if info := must(n.Job(t.Context(), "job")); info.Run.Read != 0 || info.Steps[0].In != 1 {
+		t.Errorf("the restored job has %+v", info.Status)
+	}
+}
+
+type writerFunc func()
+
+func (f writerFunc) Write(p []byte) (int, error) {
+	f()
+	return len(p), nil
+}
+
+func TestOutputThatIsErasedWhileItIsReadIsNotTakenForWhole(t *testing.T) {
+	n, s := startWithJob(t, "once")
+	first := runToEnd(t, n, s)
+	err := n.WriteOutput(t.Context(), writerFunc(func() { must(n.Submit(t.Context(), s)) }), "job", first.RunID)
+	if !errors.Is(err, ErrConflict) {
+		t.Errorf("reading gave %v", err)
+	}
+}
+
+func TestRemovalSparesARunThatIsSubmittedWhileItWaits(t *testing.T) {
+	n, s := startWithJob(t, "follow")
+	// No node can run this order, so its stop never ends.
+	must(n.cluster.Write(t.Context(), orderKey("job"), order{Name: "job", Submission: s, State: "state", Run: "run", Needs: []string{"more"}}, 0))
+	removed := make(chan error)
+	go func() { removed <- n.Remove(t.Context(), "job") }()
+	waitUntil(time.Minute, func() bool { return entryIn(n.cluster.View(), "job").Stopped })
+	must(n.Submit(t.Context(), s))
+	if err := <-removed; !errors.Is(err, ErrConflict) {
+		t.Errorf("removing gave %v", err)
+	}
+}
+
+func TestReplacedRunIsNotTakenUpAgain(t *testing.T) {
+	n, s := startWithJob(t, "drain")
+	s.Reset = []string{actors.ResetAll}
+	runToEnd(t, n, s)
+	stale := must(n.entry(t.Context(), "job")).order
+	s.Reset = nil
+	runToEnd(t, n, s)
+	now := must(n.entry(t.Context(), "job"))
+	l := &leadership{peers: peers{node: n}, order: stale, owner: now.owner, revision: now.ownerRevision, leaving: t.Context()}
+	if err := l.run(); !errors.Is(err, persistence.ErrFenced) || must(n.entry(t.Context(), "job")).ownerRevision != now.ownerRevision {
+		t.Errorf("the old run was taken up, and gave %v", err)
+	}
+}
+
+func TestFiniteRunThatShowsRowsMovesOnlyWhenANodeGoes(t *testing.T) {
+	view := func(names ...string) cluster.View {
+		v := cluster.View{Members: map[string]cluster.Member{}}
+		for _, name := range names {
+			v.Members[name] = cluster.Member{Incarnation: name}
+		}
+		return v
+	}
+	before, joined, left := view("a", "b"), view("a", "b", "c"), view("a", "c")
+	if !sameWorkforce(before, joined, true) || sameWorkforce(before, joined, false) || sameWorkforce(before, left, true) {
+		t.Error("a join must count unless it is ignored, and a loss always")
+	}
+}
