@@ -83,7 +83,7 @@ func stepsCommand() *cobra.Command {
 				names = append(names, entry.Name)
 			}
 			if !slices.Contains(names, args[0]) {
-				return fmt.Errorf("there is no step %q%s", args[0], plugin.Suggest(args[0], names))
+				return fmt.Errorf("there is no step %q%s", args[0], plugin.Suggest(args[0], slices.Compact(slices.Sorted(slices.Values(names)))))
 			}
 			return nil
 		},
