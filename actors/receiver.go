@@ -57,6 +57,10 @@ func (r *receiver) handle(message any) error {
 		}
 		// Enough to keep every core busy, and little enough for a barrier to get through in milliseconds.
 		r.credit = (4*r.g.cores + 2) * plugin.ChunkBytes
+		if len(r.g.placement.others(r.g.job.node)) > 0 {
+			// Credit comes back from another node only after tens of milliseconds, when the cores on the way are busy.
+			r.credit = max(r.credit, min(48*r.g.cores*plugin.ChunkBytes, int(r.g.job.config.Memory/4)))
+		}
 	case tick:
 		r.endEpoch(m)
 	case pause:
