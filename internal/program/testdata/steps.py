@@ -36,7 +36,7 @@ class Seen:
 @weir.actor("till", "Keeps a state that no row could hold.")
 class Till:
     def receive(self, actor: weir.Actor, record: weir.Record) -> None:
-        total, low, sizes, _ = actor.state or (Decimal(0), math.inf, Counter(), None)
+        total, low, sizes, _ = actor.state or (Decimal(0), math.inf, Counter[int](), None)
         sizes[len(record)] += 1
         actor.state = total + record["price"].exact, low, sizes, self if "odd" in record else (record, actor.now)
         actor.emit({"state": repr(actor.state[:3])})
