@@ -1,11 +1,15 @@
 package reducers
 
 import (
+	"errors"
 	"iter"
 	"math"
 	"slices"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
 
@@ -64,10 +68,20 @@ func (p *paneCells) Floor() int64 { return p.panes.floor() }
 
 // tumbling is the operator for windows that do not overlap, so that each is one pane: tumbling ones, those inherited
 // from the input, and the one window of `over: all`, whose span is empty.
-type tumbling struct{ paneCells }
+type tumbling struct {
+	paneCells
+	// zoneMark is an empty table that is made once a key is a time, whose stored text depends on the job's zone.
+	zoneMark plugin.TableID
+}
+
+var errZoneChanged = errors.New("saved keys are times in another `timezone`, and would count apart from new ones; " +
+	"undo that edit, or --reset the step that has them")
 
 func openTumbling(cells *cellStore, state plugin.State, progress plugin.Progress) *tumbling {
-	t := &tumbling{openPaneCells(cells, state, progress)}
+	t := &tumbling{openPaneCells(cells, state, progress), plugin.TableID{Name: "time keys", End: int64(xxh3.HashString(cells.zone.String()))}}
+	if slices.ContainsFunc(state.Tables(t.zoneMark.Name), func(id plugin.TableID) bool { return id != t.zoneMark }) {
+		panic(plugin.Fatal(errZoneChanged))
+	}
 	if t.window.kind == windowAll {
 		t.idle = openIdleKeys(state, t.panes.table(windows.Span{}), t.window.ttl)
 	}
@@ -119,6 +133,9 @@ func (t *tumbling) emitEntries(span windows.Span, entries iter.Seq2[plugin.Key, 
 		c := t.decode(table, key, stored)
 		if prune || !c.empty() {
 			t.emit(key, span, c)
+		}
+		if prune && t.window.kind == windowAll && slices.Contains(c.kinds, record.KindTime) {
+			t.panes.state.Table(t.zoneMark)
 		}
 		if prune && c.empty() {
 			t.forget(table, key)

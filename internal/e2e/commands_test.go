@@ -309,3 +309,17 @@ func TestControlAddressNeedsItsToken(t *testing.T) {
 		t.Error("the token is in the log")
 	}
 }
+
+func TestANewZoneDoesNotSplitTotalsWhoseKeysAreTimes(t *testing.T) {
+	t.Parallel()
+	steps := "steps:\n  - files: in\n  - set:\n      at: parse_time(line, \"unix\")\n  - count: {by: at, over: all}\n  - stdout\n"
+	j := newJob(t, steps)
+	j.write("in/1", "1700000000\n")
+	j.drain().exits(0)
+	j.write("in/2", "1700000000\n")
+	j.write("job.yaml", "timezone: Asia/Tokyo\n"+steps)
+	j.drain().exits(1, "another `timezone`")
+	j.write("job.yaml", steps)
+	j.drain().exits(0)
+	j.wantState(`{"at":"2023-11-14T22:13:20Z","count":2}`)
+}

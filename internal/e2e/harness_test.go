@@ -303,3 +303,9 @@ func sendAll(t testing.TB, conn net.Conn, text string) {
 	_, err := io.Copy(io.Discard, conn)
 	must(t, err)
 }
+
+func needs(t *testing.T, program string) {
+	if _, err := exec.LookPath(program); err != nil {
+		t.Skip(program, "is not installed")
+	}
+}

@@ -201,12 +201,6 @@ func awaitGone(t *testing.T, id int) {
 	}
 }
 
-func needs(t *testing.T, program string) {
-	if _, err := exec.LookPath(program); err != nil {
-		t.Skip(program, "is not installed")
-	}
-}
-
 func TestThePythonExample(t *testing.T) {
 	t.Parallel()
 	needs(t, "python3")
