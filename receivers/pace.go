@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	pollPause = 100 * time.Millisecond
+	pollPause = 250 * time.Millisecond
 	// Listings take one part in idleShare of the time, or one in busyShare while something is known to change.
 	idleShare = 250
 	busyShare = 5
