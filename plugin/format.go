@@ -58,6 +58,9 @@ type Projection struct {
 	// Fields are the top-level fields that the job names. Unless All is set, a decoder may leave out any other, and
 	// may give a column of missing values for one that a record lacks.
 	Fields []string
+	// Text names those of Fields that the job uses only as text, such as one that it splits. A decoder that respells
+	// numbers leaves these as they are written.
+	Text []string
 }
 
 // Decoding is a format with its options for reading.
@@ -139,25 +142,4 @@ type Encoder interface {
 	// Append appends a block, after whatever starts the file if this is the first. It calls reject for each row that
 	// the format cannot hold.
 	Append(dst []byte, block *record.Block, reject func(row int, reason error)) []byte
-}
-
-// ReadOptions are embedded by receivers that read bytes.
-type ReadOptions struct {
-	Format    string   `weir:"format" default:"lines" doc:"How the bytes hold records."`
-	Encoding  string   `weir:"encoding" doc:"The text encoding, as a WHATWG label such as gbk; UTF-8 by default. A byte-order mark wins."`
-	MaxRecord Size     `weir:"max_record" default:"16MiB" doc:"A longer record is a dead letter."`
-	Columns   []string `weir:"columns" doc:"The names of the fields, for csv or tsv with no header."`
-	Separator string   `weir:"separator" doc:"What stands between cells, where it cannot be told from the input."`
-	Decimal   string   `weir:"decimal" oneof:"point,comma" doc:"The decimal mark in cells, where it cannot be told from the input."`
-}
-
-// WriteOptions are embedded by sinks that write bytes.
-type WriteOptions struct {
-	Format    string   `weir:"format" default:"json" doc:"How rows are written."`
-	Encoding  string   `weir:"encoding" doc:"The text encoding, as a WHATWG label such as gbk; UTF-8 by default."`
-	Header    *bool    `weir:"header" default:"true" doc:"Whether csv and tsv start with the names of the fields."`
-	Columns   []string `weir:"columns" doc:"The columns of csv, tsv, parquet or avro, where records differ in their fields."`
-	Separator string   `weir:"separator" doc:"What stands between the cells of csv."`
-	// Codec is how a format of whole files compresses what is inside them, from an option of the sink's own.
-	Codec string
 }

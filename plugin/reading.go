@@ -15,6 +15,16 @@ const (
 	utf8Name = "utf-8"
 )
 
+// ReadOptions are embedded by receivers that read bytes.
+type ReadOptions struct {
+	Format    string   `weir:"format" default:"lines" doc:"How the bytes hold records."`
+	Encoding  string   `weir:"encoding" doc:"The text encoding, as a WHATWG label such as gbk; UTF-8 by default. A byte-order mark wins."`
+	MaxRecord Size     `weir:"max_record" default:"16MiB" doc:"A longer record is a dead letter."`
+	Columns   []string `weir:"columns" doc:"The names of the fields, for csv or tsv with no header."`
+	Separator string   `weir:"separator" doc:"What stands between cells, where it cannot be told from the input."`
+	Decimal   string   `weir:"decimal" oneof:"point,comma" doc:"The decimal mark in cells, where it cannot be told from the input."`
+}
+
 // Reading is how a receiver's bytes become records.
 type Reading struct {
 	Decoding

@@ -76,7 +76,9 @@ type Stream struct {
 	Integers []string
 	// Numbers names other fields that always hold a number or null, such as sums.
 	Numbers []string
-	Time    TimeKind
+	// Floats names those of Numbers whose values are not exact, such as averages.
+	Floats []string
+	Time   TimeKind
 	// Keep is how long a closed event-time window stays open to correction.
 	Keep time.Duration
 	// Identified says that rows have IDs, so that a later row may replace an earlier one. After a union with plain

@@ -12,6 +12,17 @@ import (
 	"github.com/weir/weir/record"
 )
 
+// WriteOptions are embedded by sinks that write bytes.
+type WriteOptions struct {
+	Format    string   `weir:"format" default:"json" doc:"How rows are written."`
+	Encoding  string   `weir:"encoding" doc:"The text encoding, as a WHATWG label such as gbk; UTF-8 by default."`
+	Header    *bool    `weir:"header" default:"true" doc:"Whether csv and tsv start with the names of the fields."`
+	Columns   []string `weir:"columns" doc:"The columns of csv, tsv, parquet or avro, where records differ in their fields."`
+	Separator string   `weir:"separator" doc:"What stands between the cells of csv."`
+	// Codec is how a format of whole files compresses what is inside them, from an option of the sink's own.
+	Codec string
+}
+
 // Writing is how a sink's rows become bytes.
 type Writing struct {
 	Extension string
