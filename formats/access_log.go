@@ -34,7 +34,7 @@ func planAccessLogReading(_ *plugin.Planner, o plugin.ReadOptions) (plugin.Decod
 		Fields:     accessFields,
 		NewFramer:  newLineFramer,
 		NewDecoder: func(plugin.Projection) plugin.Decoder { return new(accessLogDecoder) },
-	}, refuseCellOptions(o.Format, o.Columns, o.Separator, o.Decimal)
+	}, refuseCellsToRead(o)
 }
 
 // accessLogDecoder reads the common and combined log formats of Apache and nginx.

@@ -36,16 +36,19 @@ var errEncoding = errors.New("the bytes are not valid text; set `encoding` to th
 
 const zeroBytesHint = "it has zero bytes, so `encoding` may need to be utf-16le"
 
-// refuseCellOptions reports the options that only formats with cells have a use for.
-func refuseCellOptions(format string, columns []string, separator, decimal string) error {
-	var problems []error
-	for _, option := range [][2]string{{"columns", strings.Join(columns, "")}, {"separator", separator}, {"decimal", decimal}} {
-		if option[1] != "" {
-			problems = append(problems, plugin.BadOption(option[0], "it is for csv and tsv, and the format is %s", format))
-		}
+// refuseCellsToRead reports the options that only formats with cells have a use for.
+func refuseCellsToRead(o plugin.ReadOptions) error { return o.RefuseCells(onlyForCells + o.Format) }
+
+// refuseCellsToWrite is refuseCellsToRead for a sink.
+func refuseCellsToWrite(o plugin.WriteOptions) error {
+	err := o.RefuseCells(onlyForCells + o.Format)
+	if len(o.Columns) > 0 {
+		err = errors.Join(plugin.BadOption("columns", "%s", onlyForCells+o.Format), err)
 	}
-	return errors.Join(problems...)
+	return err
 }
+
+const onlyForCells = "it is for csv and tsv, and the format is "
 
 // cursor is what all decoders share: a place in a chunk, the block being filled, and the way back to line numbers.
 type cursor struct {

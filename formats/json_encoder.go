@@ -9,7 +9,7 @@ import (
 )
 
 func planJSONWriting(p *plugin.Planner, o plugin.WriteOptions) (func() plugin.Encoder, error) {
-	return func() plugin.Encoder { return &jsonEncoder{zone: zoneOf(p)} }, refuseCellOptions(o.Format, o.Columns, o.Separator, "")
+	return func() plugin.Encoder { return &jsonEncoder{zone: zoneOf(p)} }, refuseCellsToWrite(o)
 }
 
 type jsonEncoder struct {

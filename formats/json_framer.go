@@ -48,7 +48,7 @@ func planJSONReading(_ *plugin.Planner, o plugin.ReadOptions) (plugin.Decoding, 
 			return f
 		},
 		NewDecoder: func(projection plugin.Projection) plugin.Decoder { return newJSONDecoder(projection, int(o.MaxRecord)) },
-	}, refuseCellOptions(o.Format, o.Columns, o.Separator, o.Decimal)
+	}, refuseCellsToRead(o)
 }
 
 func (f *jsonFramer) Save() []byte {

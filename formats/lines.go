@@ -18,7 +18,7 @@ func planLinesReading(_ *plugin.Planner, o plugin.ReadOptions) (plugin.Decoding,
 		Fields:     lineFields,
 		NewFramer:  newLineFramer,
 		NewDecoder: func(plugin.Projection) plugin.Decoder { return new(linesDecoder) },
-	}, refuseCellOptions(o.Format, o.Columns, o.Separator, o.Decimal)
+	}, refuseCellsToRead(o)
 }
 
 // lineFramer ends a record at each LF.
@@ -87,7 +87,7 @@ func looksLikeUTF16(line string) bool {
 func (d *linesDecoder) Record(row int) (record.Value, int) { return d.block.Record(row), d.Line(row) }
 
 func planLinesWriting(p *plugin.Planner, o plugin.WriteOptions) (func() plugin.Encoder, error) {
-	return func() plugin.Encoder { return linesEncoder{zoneOf(p)} }, refuseCellOptions(o.Format, o.Columns, o.Separator, "")
+	return func() plugin.Encoder { return linesEncoder{zoneOf(p)} }, refuseCellsToWrite(o)
 }
 
 func zoneOf(p *plugin.Planner) *time.Location {

@@ -19,6 +19,10 @@ type WriteOptions struct {
 	Header    *bool    `weir:"header" default:"true" doc:"Whether csv and tsv start with the names of the fields."`
 	Columns   []string `weir:"columns" doc:"The columns of csv, tsv, parquet or avro, where records differ in their fields."`
 	Separator string   `weir:"separator" doc:"What stands between the cells of csv."`
+	Decimal   string   `weir:"decimal" oneof:"point,comma" doc:"The decimal mark of numbers in csv, tsv or excel."`
+	Quote     string   `weir:"quote" doc:"The character around a cell that holds a separator or a line break, or none; a double quote by default."`
+	Escape    string   `weir:"escape" doc:"The character, such as a backslash, that makes the next one in a cell plain text."`
+	Null      string   `weir:"null" doc:"The cell that stands for null; an empty one by default."`
 	// Codec is how a format of whole files compresses what is inside them, from an option of the sink's own.
 	Codec string
 }

@@ -29,12 +29,7 @@ type Source interface {
 // Plan checks the options that all such formats share. open is given the maker of its values, and a test for the
 // fields that are wanted.
 func Plan(p *plugin.Planner, o plugin.ReadOptions, open func(*io.SectionReader, *Values, Choice) (Source, error)) (plugin.OpenFile, error) {
-	var problems []error
-	for _, option := range [][2]string{{"columns", cmp.Or(o.Columns...)}, {"separator", o.Separator}, {"decimal", o.Decimal}} {
-		if option[1] != "" {
-			problems = append(problems, plugin.BadOption(option[0], "%s files describe their own columns; leave this out", o.Format))
-		}
-	}
+	problems := []error{o.RefuseCells(o.Format + " files describe their own columns; leave this out")}
 	zone := cmp.Or(p.Zone, time.UTC)
 	return func(file *io.SectionReader, projection plugin.Projection, saved []byte) (_ plugin.FileDecoder, err error) {
 		defer asDamage(&err)

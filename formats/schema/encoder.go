@@ -31,10 +31,7 @@ type File interface {
 // Plan checks the options that all formats with a schema share, and returns a maker of encoders that find their types
 // from the rows.
 func Plan(p *plugin.Planner, o plugin.WriteOptions, newFile func(columns []Type, zone *time.Location) File) (func() plugin.FileEncoder, error) {
-	var problems []error
-	if o.Separator != "" {
-		problems = append(problems, plugin.BadOption("separator", "%s has none; leave this out", o.Format))
-	}
+	problems := []error{o.RefuseCells(o.Format + " has none; leave this out")}
 	known := p.Input.Fields
 	for i, name := range o.Columns {
 		top, _, _ := strings.Cut(name, ".")
