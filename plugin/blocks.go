@@ -12,7 +12,8 @@ type BlockDecoder struct {
 
 // BlockReading is the reading of a receiver whose chunks suit a [BlockDecoder].
 func BlockReading() *Reading {
-	return &Reading{Decoding: Decoding{NewDecoder: func(Projection) Decoder { return new(BlockDecoder) }}}
+	newDecoder := func(Projection) Decoder { return new(BlockDecoder) }
+	return &Reading{Decoding: Decoding{NewDecoder: newDecoder}, Types: new(InputTypes)}
 }
 
 // Start implements [Decoder].

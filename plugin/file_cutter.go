@@ -116,6 +116,11 @@ func (c *FileCutter) fill(chunk *Chunk) (rows int64, saved []byte, err error) {
 			return rows, saved, err
 		}
 		c.decoder = decoder
+		if typed, ok := decoder.(TypedDecoder); ok {
+			for field, spelling := range typed.Types() {
+				c.reading.Types.Declare(field, spelling)
+			}
+		}
 	}
 	// A row of which no field is wanted takes no bytes, but is work for a mapper all the same.
 	for len(chunk.Data) < ChunkBytes && rows-c.rows < ChunkBytes {

@@ -20,6 +20,8 @@ import (
 //	whole     one value is one item of a list, whatever commas it holds
 //	secret    it is never shown
 //
+// A types tag names a [Types] field beside a list of names, in which a job file may give those names types.
+//
 // A oneof tag lists the allowed values with commas. A default fills a field that holds its zero value, so an option
 // whose zero means something is a pointer. The options of an embedded struct count as the step's own.
 //
@@ -32,7 +34,15 @@ type Option struct {
 	Main, Inline, Required, Path, Raw, Whole, Secret bool
 	// Field is the struct's field, which can be set.
 	Field reflect.Value
+	// Types is where the types of a list's names go, or nil if they take none.
+	Types *Types
 }
+
+// Types gives fields their types. In a list of names it is written as items of `name: type`, and alone as a mapping.
+type Types []FieldType
+
+// FieldType is a field's name with the spelling of its type, such as decimal(9,2).
+type FieldType struct{ Name, Type string }
 
 // Size is a number of bytes, written as `16MiB` or `500kB`.
 type Size int64
@@ -78,12 +88,16 @@ func OptionsOf(step any) []Option {
 		}
 		words := strings.Split(tag, ",")
 		has := func(flag string) bool { return slices.Contains(words[1:], flag) }
+		var types *Types
+		if name := field.Tag.Get("types"); name != "" {
+			types = value.FieldByName(name).Addr().Interface().(*Types)
+		}
 		options = append(options, Option{
 			Name: words[0], Doc: field.Tag.Get("doc"), Default: field.Tag.Get("default"),
 			OneOf: strings.FieldsFunc(field.Tag.Get("oneof"), func(r rune) bool { return r == ',' }),
 			Main:  has("main"), Inline: has("inline"), Required: has("required"),
 			Path: has("path"), Raw: has("raw"), Whole: has("whole"), Secret: has("secret"),
-			Field: value.FieldByIndex(field.Index),
+			Field: value.FieldByIndex(field.Index), Types: types,
 		})
 	}
 	return options

@@ -36,6 +36,8 @@ type Reading struct {
 	Meta []string
 	// Messages says that chunks are filled by a [Packer]. Two of those join into one by their Data and their Dialect.
 	Messages bool
+	// Types, if set, gathers the types that the input gives its fields.
+	Types *InputTypes
 	// content is how the messages themselves are read.
 	content *Reading
 }

@@ -78,6 +78,9 @@ type Stream struct {
 	Numbers []string
 	// Floats names those of Numbers whose values are not exact, such as averages.
 	Floats []string
+	// TypeOf, if set, spells the type that the input's own schema gives a field which no step has changed, or returns "".
+	// It knows only the input that this process has opened, so it is for a running step to call.
+	TypeOf func(field string) string
 	Time   TimeKind
 	// Keep is how long a closed event-time window stays open to correction.
 	Keep time.Duration

@@ -17,12 +17,14 @@ type WriteOptions struct {
 	Format    string   `weir:"format" default:"json" doc:"How rows are written."`
 	Encoding  string   `weir:"encoding" doc:"The text encoding, as a WHATWG label such as gbk; UTF-8 by default."`
 	Header    *bool    `weir:"header" default:"true" doc:"Whether csv and tsv start with the names of the fields."`
-	Columns   []string `weir:"columns" doc:"The columns of csv, tsv, parquet or avro, where records differ in their fields."`
+	Columns   []string `weir:"columns" types:"Types" doc:"The fields that become columns of csv, tsv, parquet or avro. For the last two, name: type gives a type."`
 	Separator string   `weir:"separator" doc:"What stands between the cells of csv."`
 	Decimal   string   `weir:"decimal" oneof:"point,comma" doc:"The decimal mark of numbers in csv, tsv or excel."`
 	Quote     string   `weir:"quote" doc:"The character around a cell that holds a separator or a line break, or none; a double quote by default."`
 	Escape    string   `weir:"escape" doc:"The character, such as a backslash, that makes the next one in a cell plain text."`
 	Null      string   `weir:"null" doc:"The cell that stands for null; an empty one by default."`
+	// Types has the types that `columns` gives, which need not be those of all columns.
+	Types Types
 	// Codec is how a format of whole files compresses what is inside them, from an option of the sink's own.
 	Codec string
 }
@@ -98,6 +100,9 @@ func (o WriteOptions) Plan(p *Planner) (*Writing, error) {
 	}
 	if err != nil {
 		return nil, errors.Join(problems, err)
+	}
+	if len(o.Types) > 0 {
+		problems = errors.Join(problems, BadOption("columns", "%s has no types; they are for parquet and avro", o.Format))
 	}
 	newEncoder, err := format.PlanWriting(p, o)
 	if err := errors.Join(problems, err); err != nil {

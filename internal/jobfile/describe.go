@@ -42,6 +42,8 @@ func takes(option plugin.Option) string {
 	switch {
 	case len(option.OneOf) > 0:
 		return strings.Join(option.OneOf, "|")
+	case option.Types != nil:
+		return "list or name: type"
 	case option.Path && kind == "text":
 		return "path"
 	}

@@ -156,6 +156,9 @@ func valueSchema(option plugin.Option) schema {
 		return mappingOf(ref("expression"))
 	case t == reflect.TypeFor[plugin.Branches]():
 		return mappingOf(ref("branch"))
+	case option.Types != nil:
+		typed := mappingOf(ref("text"))
+		return anyOf(ref("list"), typed, schema{"type": "array", "items": anyOf(ref("text"), typed)})
 	case t == reflect.TypeFor[plugin.Pairs]():
 		return anyOf(ref("list"), mappingOf(ref("text")))
 	default:

@@ -106,7 +106,11 @@ func (l *loader) decode(s slot, n *node, target reflect.Value) (ok bool) {
 	case *plugin.Expression:
 		*target, ok = l.expression(s, n)
 	case *[]string:
-		*target, ok = l.names(s, n)
+		if s.Types != nil {
+			*target, ok = l.typedNames(s, n)
+		} else {
+			*target, ok = l.names(s, n)
+		}
 	default:
 		return l.scalar(s, n, reflect.ValueOf(target))
 	}
