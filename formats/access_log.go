@@ -39,8 +39,8 @@ func planAccessLogReading(_ *plugin.Planner, o plugin.ReadOptions) (plugin.Decod
 
 // accessLogDecoder reads the common and combined log formats of Apache and nginx.
 type accessLogDecoder struct {
-	cursor
-	valid     bool // all of the chunk is UTF-8
+	logCursor
+	words     []string
 	row       [accessFieldCount]record.Value
 	unescaped []byte
 	// Neighbouring lines mostly share their time.
@@ -48,62 +48,42 @@ type accessLogDecoder struct {
 	lastTime  record.Value
 }
 
-func (d *accessLogDecoder) Start(data, _ []byte) { d.StartLines(data) }
-
-func (d *accessLogDecoder) StartLines(data []byte) {
-	d.start(data)
-	d.valid = utf8.Valid(data)
-}
-
 func (d *accessLogDecoder) Next(reject rejectFunc) *record.Block {
 	d.unescaped = d.unescaped[:0]
-	room, rows := d.open(accessFields), 0
-	for rows < room && d.at < len(d.text) {
-		start := d.at
-		var line string
-		line, d.at = d.lineAt(start)
-		if line = strings.TrimSpace(strings.TrimPrefix(line, "\uFEFF")); line == "" {
-			continue
-		}
-		if err := d.readLine(line); err != nil {
-			d.refuse(reject, start, d.at, err)
-			continue
-		}
-		for i, value := range d.row {
-			d.block.Columns[i][rows] = value
-		}
-		d.starts[rows] = start
-		rows++
+	return d.fill(accessFields, d, reject)
+}
+
+func (d *accessLogDecoder) nextRow() ([]record.Value, error) {
+	var line string
+	line, d.at = d.lineAt(d.at)
+	line = trimLogLine(line)
+	if line == "" {
+		return nil, nil
 	}
-	return d.close(rows)
+	return d.row[:], d.readLine(line)
 }
 
 func (d *accessLogDecoder) Record(row int) (record.Value, int) {
 	return d.block.Record(row), d.Line(row)
 }
 
-func (d *accessLogDecoder) readLine(line string) (err error) {
-	if !d.valid && !utf8.ValidString(line) {
-		return errEncoding
+func (d *accessLogDecoder) readLine(line string) error {
+	if err := d.check(line); err != nil {
+		return err
 	}
-	if strings.Contains(line, "\r") { // servers escape it, so what follows is another line
-		return errors.New("this is more than one line")
+	if strings.HasPrefix(line, `{"log":`) {
+		return errDockerLog
 	}
 	head, rest, found := strings.Cut(line, `] "`)
 	open := strings.LastIndexByte(head, '[')
 	if !found || open < 0 {
 		return errAccessLine
 	}
-	client, names := cutWord(head[:open])
-	for hop := client; strings.HasSuffix(hop, ","); { // a list from X-Forwarded-For, which starts with the client
-		hop, names = cutWord(names)
+	client, user, err := clientAndUser(head[:open], &d.words)
+	if err != nil {
+		return err
 	}
-	client, _, _ = strings.Cut(client, ",")
-	identity, user := cutWord(names)
-	if user == "" || len(identity) > 1 && strings.HasPrefix(user, "- ") { // such as a virtual host in front
-		return errAccessLine
-	}
-	d.row[accessClient], d.row[accessUser] = d.field(client), d.field(strings.TrimSpace(user))
+	d.row[accessClient], d.row[accessUser] = d.field(client), d.field(user)
 	if d.row[accessTime], err = d.readTime(head[open+1:]); err != nil {
 		return err
 	}

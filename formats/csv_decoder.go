@@ -3,6 +3,7 @@ package formats
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,6 +27,9 @@ type csvDecoder struct {
 	names   []string // of all cells
 	fields  []string // of the wanted cells
 	columns []int    // of each cell in the block, or -1
+	asText  []bool   // for each cell, whether the job uses it only as text
+	// nameSizes has, for each first byte in lower case, a bit for the size of each name in the header that starts so.
+	nameSizes [256]uint64
 }
 
 func (d *csvDecoder) Start(data, dialect []byte) {
@@ -47,8 +51,16 @@ func (d *csvDecoder) useDialect(encoded []byte) {
 	if d.header, d.names = d.options.columns, d.options.columns; d.header == nil {
 		d.header, d.names = d.dialect.header, fieldNames(d.dialect.header, d.projection.Fields)
 	}
+	clear(d.nameSizes[:])
+	for _, name := range d.header {
+		if name != "" {
+			d.nameSizes[name[0]|0x20] |= 1 << (len(name) % 64)
+		}
+	}
 	d.fields, d.columns = nil, d.columns[:0]
+	d.asText = d.asText[:0]
 	for _, name := range d.names {
+		d.asText = append(d.asText, slices.Contains(d.projection.Text, name))
 		if d.projection.All || slices.Contains(d.projection.Fields, name) {
 			d.columns, d.fields = append(d.columns, len(d.fields)), append(d.fields, name)
 		} else {
@@ -60,7 +72,8 @@ func (d *csvDecoder) useDialect(encoded []byte) {
 func (d *csvDecoder) Next(reject rejectFunc) *record.Block {
 	d.splitter.rewrites = d.splitter.rewrites[:0]
 	room, rows := d.open(d.fields), 0
-	plain := d.valid && len(d.header) > 0 && d.dialect.separator != 0 && !d.dialect.padded && !d.respells(d.dialect.separator)
+	plain := d.valid && len(d.header) > 0 && d.dialect.separator != 0 && !d.dialect.padded && !d.dialect.doubted &&
+		d.dialect.isPlain() && !d.respells(d.dialect.separator)
 	for rows < room && d.at < len(d.data) {
 		if plain {
 			if rows = d.readPlainRows(rows, room); rows == room || d.at == len(d.data) {
@@ -69,7 +82,7 @@ func (d *csvDecoder) Next(reject rejectFunc) *record.Block {
 		}
 		start := d.at
 		d.at += d.sizeAt(start)
-		cells, err := d.readRow(trimLineEnd(d.text[start:d.at]))
+		cells, err := d.readRow(d.text[start:d.at])
 		if err != nil {
 			d.refuse(reject, start, d.at, err)
 		}
@@ -78,13 +91,25 @@ func (d *csvDecoder) Next(reject rejectFunc) *record.Block {
 		}
 		for i, column := range d.columns {
 			if column >= 0 {
-				d.block.Columns[column][rows] = cellValue(cells[i])
+				d.block.Columns[column][rows] = d.value(i)
 			}
 		}
 		d.starts[rows] = start
 		rows++
 	}
 	return d.close(rows)
+}
+
+// value returns a cell of the row that was read last.
+func (d *csvDecoder) value(i int) record.Value {
+	switch cell := d.splitter.cells[i]; {
+	case len(d.splitter.nulls) > 0 && d.splitter.isNull(i):
+		return record.Null()
+	case d.dialect.nulls != nil:
+		return record.Text(cell)
+	default:
+		return cellValue(cell)
+	}
 }
 
 func cellValue(cell string) record.Value {
@@ -98,8 +123,8 @@ func cellValue(cell string) record.Value {
 // an empty row or a header would.
 func (d *csvDecoder) readPlainRows(rows, room int) int {
 	data, text, columns := d.data, d.text, d.block.Columns
-	separator, lineEnd, last, firstName := d.dialect.separator, d.lineEnd, len(d.columns)-1, d.header[0]
-	separators, initial := lowBits*uint64(separator), cmp.Or(firstName, " ")[0]|0x20
+	separator, lineEnd := d.dialect.separator, d.lineEnd
+	separators, last := lowBits*uint64(separator), len(d.columns)-1
 	for ; rows < room && d.at < len(data); rows++ {
 		at := d.at
 		if first := data[at]; first <= ' ' || first == separator || first == "\uFEFF"[0] {
@@ -120,7 +145,7 @@ func (d *csvDecoder) readPlainRows(rows, room int) int {
 				end++
 			}
 			if end == len(data) || i < last && data[end] != separator || i == last && data[end] != lineEnd ||
-				i == 0 && data[at]|0x20 == initial && strings.EqualFold(cell, firstName) {
+				i == 0 && d.nameSizes[data[at]|0x20]>>(uint(len(cell))%64)&1 != 0 && d.isName(cell) {
 				return rows
 			}
 			if column >= 0 {
@@ -148,6 +173,7 @@ func (d *csvDecoder) readRow(row string) ([]string, error) {
 	if !d.valid && !utf8.ValidString(row) {
 		return nil, errEncoding
 	}
+	row = d.dialect.trimLineEnd(row)
 	dialect := d.dialect
 	if dialect.separator == 0 {
 		var err error
@@ -157,17 +183,25 @@ func (d *csvDecoder) readRow(row string) ([]string, error) {
 	}
 	cells, err := d.splitter.split(strings.TrimPrefix(row, "\uFEFF"), &dialect)
 	switch {
+	case dialect.doubted && d.options.columns == nil && !allBlank([]string{row}):
+		return nil, errNoHeader
 	case err != nil:
 		return nil, err
-	case !d.oneLine && (allBlank(cells) && (len(d.names) > 1 || !strings.HasPrefix(row, `"`)) || d.repeatsHeader(cells)):
+	case !d.oneLine && (d.isEmptyRow(row, cells) || d.repeatsHeader(cells)):
 		return nil, nil
+	case !d.oneLine && d.resemblesHeader(cells):
+		return nil, errOtherHeader
 	case !fitsWidth(cells, len(d.names)):
 		return nil, d.wrongWidth(len(cells), dialect.separator)
-	case !d.respells(dialect.separator):
+	}
+	if err := checkStrayQuotes(row, &dialect, len(d.names)); err != nil {
+		return nil, err
+	}
+	if !d.respells(dialect.separator) {
 		return cells, nil
 	}
 	for i, column := range d.columns {
-		if cells[i] == "" {
+		if cells[i] == "" || d.asText[i] {
 			continue
 		}
 		if number, err := d.splitter.plainNumber(cells[i], d.options.decimal); err == nil {
@@ -179,6 +213,14 @@ func (d *csvDecoder) readRow(row string) ([]string, error) {
 	return cells, nil
 }
 
+// isEmptyRow reports whether a row only leaves space. Where null has a spelling of its own, empty cells are values.
+func (d *csvDecoder) isEmptyRow(row string, cells []string) bool {
+	if d.dialect.nulls != nil {
+		return row == "" && len(d.names) > 1
+	}
+	return allBlank(cells) && (len(d.names) > 1 || row == "" || !d.dialect.isQuote(row[0]))
+}
+
 func (d *csvDecoder) respells(separator byte) bool {
 	return separator == ';' || d.options.decimal != ""
 }
@@ -188,6 +230,25 @@ func (d *csvDecoder) repeatsHeader(cells []string) bool {
 	return len(d.header) > 1 && fitsWidth(cells, len(d.header)) &&
 		slices.EqualFunc(cells[:len(d.header)], d.header, func(cell, name string) bool { return strings.EqualFold(trimName(cell), name) })
 }
+
+var errOtherHeader = errors.New("this row looks like a header with other columns, so the rows after it may be misread; " +
+	"read files whose columns differ one by one, under their own headers")
+
+// resemblesHeader reports whether a row starts with a name of the header, and most of its cells are different names.
+func (d *csvDecoder) resemblesHeader(cells []string) bool {
+	if first := cells[0]; first == "" || d.nameSizes[first[0]|0x20]>>(len(first)%64)&1 == 0 || !d.isName(first) {
+		return false
+	}
+	names := 0
+	for _, name := range d.header {
+		if name != "" && findName(cells, name) >= 0 {
+			names++
+		}
+	}
+	return names >= 2 && 2*names > len(cells) && !slices.ContainsFunc(cells, isCSVNumber)
+}
+
+func (d *csvDecoder) isName(cell string) bool { return findName(d.header, cell) >= 0 }
 
 func (d *csvDecoder) wrongWidth(cells int, separator byte) error {
 	source, advice := "the header", "check the row and `separator`"
@@ -202,10 +263,10 @@ func (d *csvDecoder) wrongWidth(cells int, separator byte) error {
 
 func (d *csvDecoder) Record(row int) (record.Value, int) {
 	start := d.starts[row]
-	cells, _ := d.readRow(trimLineEnd(d.text[start : start+d.sizeAt(start)]))
+	cells, _ := d.readRow(d.text[start : start+d.sizeAt(start)])
 	fields := make([]record.Field, min(len(cells), len(d.names)))
 	for i := range fields {
-		fields[i] = record.Field{Name: d.names[i], Value: cellValue(cells[i])}
+		fields[i] = record.Field{Name: d.names[i], Value: d.value(i)}
 	}
 	return record.Object(fields), d.Line(row)
 }

@@ -18,14 +18,27 @@ type csvDialect struct {
 	separator byte // 0 until it is known
 	lineEnd   byte // 0 until it is known
 	padded    bool // a space follows each separator
+	// doubted is set only for the chunk that holds a header which looks like data, to make a dead letter of it.
+	doubted bool
+	// The quoting comes from the options, and is not stored.
+	*csvQuoting
 	// header has the trimmed names. It is nil until the header is read, and where `columns` stands in for it.
 	header []string
 }
 
+// The flags of an encoded dialect. The numbers are stored.
+const (
+	paddedFlag = 1 << iota
+	doubtedFlag
+)
+
 func (d *csvDialect) encode() []byte {
 	encoded := []byte{d.separator, d.lineEnd, 0}
 	if d.padded {
-		encoded[2] = 1
+		encoded[2] |= paddedFlag
+	}
+	if d.doubted {
+		encoded[2] |= doubtedFlag
 	}
 	encoded = binary.AppendUvarint(encoded, uint64(len(d.header)))
 	for _, name := range d.header {
@@ -40,12 +53,15 @@ type csvOptions struct {
 	separator byte // 0 if it is to be found
 	usual     byte // the format's own separator
 	decimal   string
+	quoting   *csvQuoting
 	maxRecord int
 }
 
 func (o *csvOptions) decodeDialect(encoded []byte) csvDialect {
 	r := record.NewReader(encoded)
-	d := csvDialect{separator: r.Byte(), lineEnd: r.Byte(), padded: r.Byte() != 0}
+	d := csvDialect{separator: r.Byte(), lineEnd: r.Byte(), csvQuoting: o.quoting}
+	flags := r.Byte()
+	d.padded, d.doubted = flags&paddedFlag != 0, flags&doubtedFlag != 0
 	for range r.Count() {
 		d.header = append(d.header, strings.Clone(r.Text()))
 	}
@@ -63,8 +79,9 @@ func planCSVReading(_ *plugin.Planner, options plugin.ReadOptions) (plugin.Decod
 	if len(options.Columns) > 0 {
 		o.columns = options.Columns
 	}
-	var err error
-	o.separator, err = parseSeparator(options.Separator)
+	var separatorErr, quotingErr error
+	o.separator, separatorErr = parseSeparator(options.Separator)
+	o.quoting, quotingErr = parseQuoting(o.separator, options.Quote, options.Escape, options.Null)
 	return plugin.Decoding{
 		Fields: o.columns,
 		Headed: o.columns == nil,
@@ -76,7 +93,7 @@ func planCSVReading(_ *plugin.Planner, options plugin.ReadOptions) (plugin.Decod
 		NewDecoder: func(projection plugin.Projection) plugin.Decoder {
 			return &csvDecoder{options: o, projection: projection}
 		},
-	}, errors.Join(err, checkColumns(options.Columns))
+	}, errors.Join(separatorErr, quotingErr, checkColumns(options.Columns))
 }
 
 func usualSeparator(format string) byte {
@@ -131,7 +148,7 @@ func (o *csvOptions) separatorOfRow(line string, splitter *csvSplitter) (separat
 	}
 	separator = candidates[0]
 	for _, candidate := range candidates {
-		cells, err := splitter.split(line, &csvDialect{separator: candidate})
+		cells, err := splitter.split(line, &csvDialect{separator: candidate, csvQuoting: o.quoting})
 		if err != nil || !fitsWidth(cells, len(o.columns)) {
 			continue
 		}

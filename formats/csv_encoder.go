@@ -14,19 +14,29 @@ import (
 )
 
 func planCSVWriting(p *plugin.Planner, o plugin.WriteOptions) (func() plugin.Encoder, error) {
+	planned, err := planCSVEncoder(p, o)
+	style, styleErr := planStyle(o, planned.separator, planned.zone)
+	if style != nil {
+		planned.spell, planned.spellName = style.appendCell, style.appendCell
+		planned.emptyRow = style.emptyRow()
+	}
+	return planned.newEncoder, errors.Join(err, styleErr)
+}
+
+// planCSVEncoder returns an encoder of plain CSV, to be copied for each file.
+func planCSVEncoder(p *plugin.Planner, o plugin.WriteOptions) (*csvEncoder, error) {
 	separator, err := parseSeparator(o.Separator)
-	planned := csvEncoder{
+	planned := &csvEncoder{
 		zone: zoneOf(p), separator: cmp.Or(separator, usualSeparator(o.Format)), header: o.Header == nil || *o.Header,
-		marks: p.Input.Removes, chosen: len(o.Columns) > 0,
+		marks: p.Input.Removes, chosen: len(o.Columns) > 0, known: p.Input.Fields, rowEnd: "\n",
 	}
 	for _, b := range []byte{planned.separator, '"', '\r', '\n'} {
 		planned.quoted[b] = true
 	}
 	planned.plainInts = !strings.ContainsRune("-0123456789", rune(planned.separator))
 	problems := []error{err, checkColumns(o.Columns)}
-	columns := p.Input.Fields
 	if planned.chosen {
-		columns = o.Columns
+		planned.known = o.Columns
 	}
 	for _, name := range o.Columns {
 		top, _, _ := strings.Cut(name, ".")
@@ -34,13 +44,15 @@ func planCSVWriting(p *plugin.Planner, o plugin.WriteOptions) (func() plugin.Enc
 			problems = append(problems, plugin.BadOption("columns", "the rows have no field %q%s", name, plugin.Suggest(name, known)))
 		}
 	}
-	return func() plugin.Encoder {
-		encoder := planned
-		if columns != nil {
-			encoder.setColumns(columns)
-		}
-		return &encoder
-	}, errors.Join(problems...)
+	return planned, errors.Join(problems...)
+}
+
+func (e *csvEncoder) newEncoder() plugin.Encoder {
+	encoder := *e
+	if e.known != nil {
+		encoder.setColumns(e.known)
+	}
+	return &encoder
 }
 
 type csvEncoder struct {
@@ -51,6 +63,13 @@ type csvEncoder struct {
 	header    bool      // is still to be written
 	marks     bool      // there is a last column for removals
 	chosen    bool      // the user named the columns, so other fields are left out on purpose
+	known     []string  // the columns, where the plan has them
+
+	// Plain CSV has none of these, and rows that end with LF.
+	spell, spellName cellSpeller
+	opening          string // is still to be written, before all else
+	rowEnd           string
+	emptyRow         string // stands for a lone empty cell, since an empty line would not be a row
 
 	names   []string
 	places  map[string]bool
@@ -84,10 +103,13 @@ func (e *csvEncoder) Append(dst []byte, block *record.Block, reject func(row int
 		}
 		e.setColumns(block.Fields)
 	}
+	e.match(block)
+	if e.spell != nil {
+		return e.appendSpelled(dst, block, reject)
+	}
 	if e.header {
 		dst, e.header = e.appendHeader(dst), false
 	}
-	e.match(block)
 	mark := strconv.FormatBool(block.Removed)
 	for row := range block.Len {
 		if len(e.extra) > 0 && e.rejectExtra(block, row, reject) {
@@ -108,6 +130,59 @@ func (e *csvEncoder) Append(dst []byte, block *record.Block, reject func(row int
 		dst = e.endRow(dst, start, mark)
 	}
 	return dst
+}
+
+// appendSpelled is the end of Append for all but plain CSV.
+func (e *csvEncoder) appendSpelled(dst []byte, block *record.Block, reject func(row int, reason error)) []byte {
+	dst, e.opening = append(dst, e.opening...), ""
+	var headerErr error
+	if e.header {
+		dst, headerErr = e.appendSpelledRow(dst, e.spellName, record.Text(deletedField), func(i int) record.Value {
+			return record.Text(e.names[i])
+		})
+		e.header = headerErr != nil
+	}
+	for row := range block.Len {
+		if headerErr != nil {
+			reject(row, fmt.Errorf("in the header: %w", headerErr))
+			continue
+		}
+		if e.rejectExtra(block, row, reject) {
+			continue
+		}
+		var err error
+		dst, err = e.appendSpelledRow(dst, e.spell, record.Bool(block.Removed), func(i int) record.Value {
+			return e.columns[i][row]
+		})
+		if err != nil {
+			reject(row, err)
+		}
+	}
+	return dst
+}
+
+// appendSpelledRow appends a whole row or nothing.
+func (e *csvEncoder) appendSpelledRow(
+	dst []byte, spell cellSpeller, mark record.Value, cell func(i int) record.Value,
+) ([]byte, error) {
+	start := len(dst)
+	for i, name := range e.names {
+		var err error
+		dst, err = spell(dst, cell(i), &e.text)
+		if err != nil {
+			return dst[:start], fmt.Errorf("%s: %w", name, err)
+		}
+		dst = append(dst, e.separator)
+	}
+	switch {
+	case e.marks:
+		dst = mark.AppendText(dst, e.zone)
+	case len(dst)-start <= 1:
+		dst = append(dst[:start], e.emptyRow...)
+	default:
+		dst = dst[:len(dst)-1]
+	}
+	return append(dst, e.rowEnd...), nil
 }
 
 func (e *csvEncoder) match(block *record.Block) {

@@ -12,6 +12,9 @@ type csvFramer struct {
 	wanted  []string
 	dialect csvDialect
 	encoded []byte
+	// doubt is the dialect of the records just framed, if they are a header that looks like data.
+	doubt []byte
+	later laterHeaders
 
 	// How far the bytes that wait have been looked at.
 	extent   csvExtent
@@ -20,10 +23,19 @@ type csvFramer struct {
 	search   headerSearch
 }
 
-func (f *csvFramer) setDialect(d csvDialect) { f.dialect, f.encoded = d, d.encode() }
+func (f *csvFramer) setDialect(d csvDialect) {
+	f.dialect, f.encoded = d, d.encode()
+	f.later = newLaterHeaders(d.header)
+}
 
-func (f *csvFramer) Dialect() []byte { return f.encoded }
-func (f *csvFramer) Save() []byte    { return f.encoded }
+func (f *csvFramer) Dialect() []byte {
+	if f.doubt != nil {
+		return f.doubt
+	}
+	return f.encoded
+}
+
+func (f *csvFramer) Save() []byte { return f.encoded }
 
 func (f *csvFramer) LineEnd() byte {
 	if f.dialect.lineEnd == 0 {
@@ -34,22 +46,27 @@ func (f *csvFramer) LineEnd() byte {
 
 func (f *csvFramer) Frame(data []byte, final bool) (skip, records int, err error) {
 	text := record.View(data)
+	f.doubt = nil
 	if f.dialect.lineEnd == 0 && !f.findLineEnd(text, final) {
 		return 0, 0, nil
 	}
 	width := max(len(f.options.columns), len(f.dialect.header))
 	switch {
 	case width == 0:
-		skip, err = f.readHeader(text, final)
-		return skip, 0, err
-	case f.dialect.separator != 0:
-		return 0, f.wholeRows(text, width, final), nil
+		return f.readHeader(text, final)
+	case f.later.names != nil:
+		skip, records = f.frameUnderHeader(text, width, final)
+		return skip, records, nil
 	}
-	// With no header, rows go one by one until one shows the separator.
-	if records = f.nextRow(text, width, final); records == 0 {
+	records = f.nextRow(text, width, final)
+	if records == 0 {
 		return 0, 0, nil
 	}
-	row, dialect := trimLineEnd(text[:records]), f.dialect
+	if f.dialect.separator != 0 {
+		return 0, f.wholeRows(text, records, len(text), width, final), nil
+	}
+	// With no header, rows go one by one until one shows the separator.
+	row, dialect := f.dialect.trimLineEnd(text[:records]), f.dialect
 	if dialect.separator = declaredSeparator(row); dialect.separator != 0 {
 		f.setDialect(dialect)
 		return records, 0, nil
@@ -70,7 +87,7 @@ func (f *csvFramer) findLineEnd(text string, final bool) bool {
 			dialect.lineEnd = '\n'
 		case b != '\r' && f.searched > 0 && text[f.searched-1] == '\r' && !f.quoted:
 			dialect.lineEnd = '\r'
-		case b == '"':
+		case dialect.isQuote(b):
 			f.quoted = !f.quoted
 		}
 	}
@@ -94,22 +111,23 @@ func (f *csvFramer) nextRow(text string, width int, final bool) int {
 	return size
 }
 
-// wholeRows looks closely only at the last line, and at those that have a quote.
-func (f *csvFramer) wholeRows(text string, width int, final bool) int {
-	for end := 0; ; {
-		if f.extent.at == 0 {
-			plain, _, _ := strings.Cut(text[end:], `"`)
-			end += strings.LastIndexByte(plain, f.dialect.lineEnd) + 1
+// wholeRows goes from the row at end to the first that starts at or after stop, and returns where that starts, or where
+// the last whole row ends. It looks closely only at the last line, and at those that have a quote or an escape.
+func (f *csvFramer) wholeRows(text string, end, stop, width int, final bool) int {
+	for end < stop {
+		plain := text[end:stop]
+		end += strings.LastIndexByte(plain[:f.dialect.unmarked(plain)], f.dialect.lineEnd) + 1
+		if end == stop {
+			break
 		}
-		size := f.nextRow(text[end:], width, final)
+		var extent csvExtent
+		size := extent.find(text[end:], &f.dialect, width, final, false)
 		if size == 0 {
-			if end > 0 {
-				f.extent = csvExtent{}
-			}
-			return end
+			break
 		}
 		end += size
 	}
+	return end
 }
 
 // declaredSeparator reads Excel's sep=; line.

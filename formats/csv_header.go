@@ -21,6 +21,7 @@ var errWorkbook = errors.New("this is a spreadsheet's own file or a zip archive,
 // csvLine is one of the first lines of a split, cut at its likeliest separator.
 type csvLine struct {
 	text       string
+	quoting    *csvQuoting
 	end        int
 	afterBlank bool
 
@@ -40,20 +41,21 @@ type headerSearch struct {
 	below      *csvLine // the line after best
 }
 
-// readHeader returns the size of the header with all that is above it, or 0 if that takes more bytes.
-func (f *csvFramer) readHeader(text string, final bool) (int, error) {
+// readHeader skips the header with all that is above it, or nothing if that takes more bytes. If the header looks like
+// data, those lines are given as records instead, so that they become dead letters.
+func (f *csvFramer) readHeader(text string, final bool) (skip, records int, err error) {
 	s, full := &f.search, len(text) > f.options.maxRecord
 	for s.lines < mostTitleLines {
 		size := f.nextRow(text[s.at:], 0, final)
 		if size == 0 && (s.best == nil || !final && !full) {
-			return 0, nil
+			return 0, 0, nil
 		}
 		if size == 0 {
 			break
 		}
-		row := trimLineEnd(text[s.at : s.at+size])
+		row := f.dialect.trimLineEnd(text[s.at : s.at+size])
 		if s.at == 0 && (strings.HasPrefix(row, zipMagic) || strings.HasPrefix(row, xlsMagic)) {
-			return 0, errWorkbook
+			return 0, 0, errWorkbook
 		}
 		blank, dialect := strings.Trim(row, csvSeparators+`" `) == "", f.dialect
 		if declared := declaredSeparator(row); s.best == nil && (blank || declared != 0) {
@@ -61,7 +63,7 @@ func (f *csvFramer) readHeader(text string, final bool) (int, error) {
 				dialect.separator = declared
 			}
 			f.setDialect(dialect)
-			return size, nil
+			return size, 0, nil
 		}
 		if s.at += size; blank {
 			s.afterBlank = true
@@ -75,7 +77,10 @@ func (f *csvFramer) readHeader(text string, final bool) (int, error) {
 	}
 	header, below := s.best, s.below
 	f.search, f.extent = headerSearch{}, csvExtent{}
-	return header.end, f.adopt(header, below)
+	if err := f.adopt(header, below); err != nil || f.doubt == nil {
+		return header.end, 0, err
+	}
+	return 0, header.end, nil
 }
 
 // weigh takes in the next line, and reports whether the header is now sure.
@@ -134,7 +139,8 @@ func (l *csvLine) width() int {
 }
 
 func (l *csvLine) cut(separator byte) []string {
-	cells, err := new(csvSplitter).split(l.text, &csvDialect{separator: separator, padded: separator != ' '})
+	dialect := csvDialect{separator: separator, padded: separator != ' ', csvQuoting: l.quoting}
+	cells, err := new(csvSplitter).split(l.text, &dialect)
 	if err != nil {
 		return []string{l.text}
 	}
@@ -171,7 +177,7 @@ func (f *csvFramer) readings(text string) []*csvLine {
 	}
 	var lines []*csvLine
 	for _, separator := range separators {
-		line := &csvLine{text: text, separator: separator}
+		line := &csvLine{text: text, quoting: f.options.quoting, separator: separator}
 		line.cells = line.cut(separator)
 		line.spaced = len(line.cells) > 1 && strings.Count(text, string(separator)+" ") >= len(line.cells)-1
 		for _, cell := range line.cells {
@@ -213,8 +219,20 @@ func (f *csvFramer) adopt(header, below *csvLine) error {
 	if below != nil && header.fits(below) { // a last column may have values and no name
 		width = max(width, (&csvLine{cells: below.cut(header.separator)}).width())
 	}
-	f.setDialect(csvDialect{header.separator, f.dialect.lineEnd, header.spaced && header.separator != ' ', header.cells[:width]})
+	dialect := f.dialectUnder(header, header.cells[:width])
+	f.setDialect(dialect)
+	if f.looksLikeData(header, below) {
+		dialect.doubted = true
+		f.doubt = dialect.encode()
+	}
 	return nil
+}
+
+func (f *csvFramer) dialectUnder(header *csvLine, names []string) csvDialect {
+	dialect := f.dialect
+	dialect.separator, dialect.header = header.separator, names
+	dialect.padded = header.spaced && header.separator != ' '
+	return dialect
 }
 
 // settleSeparator lets the first row decide for a header that has several.

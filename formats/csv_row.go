@@ -2,144 +2,156 @@ package formats
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/weir/weir/record"
 )
 
 var (
-	errOpenQuote  = errors.New("a quote opens a cell and is not closed")
-	errAfterQuote = errors.New(`text follows the quote that closes a cell; a quote within a quoted cell is written ""`)
+	errOpenQuote  = errors.New("a quote opens a cell and is not closed; if cells are never quoted, set `quote: none`")
+	errAfterQuote = errors.New(`text follows the quote that closes a cell; a quote within a quoted cell is written ""` +
+		"; if cells are never quoted, set `quote: none`")
+	errEscapedQuote = errors.New(`a quoted cell holds \"; to read that as a quote, set ` + "`escape: \\`")
 )
 
 // csvSplitter cuts whole rows into cells.
 type csvSplitter struct {
 	cells    []string
+	nulls    []int  // the cells that are spelled as a null other than the empty cell
 	rewrites []byte // the text of cells that are not as they stand in the input
+	// lenient takes a quote that does not close a whole cell for text, as is always done between tabs.
+	lenient bool
 }
 
 // split returns the cells of a row that has no line end. The list is valid until the next call.
 func (s *csvSplitter) split(row string, d *csvDialect) ([]string, error) {
-	s.cells = s.cells[:0]
+	s.cells, s.nulls = s.cells[:0], s.nulls[:0]
+	plain := d.isPlain()
 	for {
 		if d.padded {
 			row = strings.TrimLeft(row, " ")
 		}
 		var cell string
-		quoted := strings.HasPrefix(row, `"`)
+		quoted := row != "" && d.isQuote(row[0])
 		if quoted {
-			unquoted, rest, err := s.unquote(row, d.separator)
-			if quoted = err == nil; quoted {
+			unquoted, rest, err := s.unquote(row, d)
+			quoted = err == nil
+			if quoted {
 				cell, row = unquoted, rest
-			} else if d.separator != '\t' { // many writers of TSV know no quoting
+			} else if err = s.explainQuote(row, d, err); err != nil {
 				return nil, err
 			}
 		}
 		if !quoted {
-			end := strings.IndexByte(row, d.separator)
-			if end < 0 {
-				end = len(row)
-			}
-			if cell, row = row[:end], row[end:]; d.padded {
+			end := d.plainCellEnd(row)
+			cell, row = row[:end], row[end:]
+			if d.padded {
 				cell = strings.TrimRight(cell, " ")
 			}
+			if !plain {
+				cell = s.interpret(cell, d)
+			}
 		}
-		if s.cells = append(s.cells, cell); row == "" {
+		s.cells = append(s.cells, cell)
+		if row == "" {
 			return s.cells, nil
 		}
 		row = row[1:]
 	}
 }
 
+// isNull reports whether a cell of the last row is spelled as a null.
+func (s *csvSplitter) isNull(cell int) bool {
+	_, found := slices.BinarySearch(s.nulls, cell)
+	return found
+}
+
+// explainQuote returns why the cell that starts a row cannot be read, or nil if its first quote is only text.
+func (s *csvSplitter) explainQuote(row string, d *csvDialect, cause error) error {
+	if d.escape == 0 && d.quote == '"' {
+		escaping := csvDialect{separator: d.separator, csvQuoting: &csvQuoting{quote: '"', escape: '\\', stated: true}}
+		if _, _, err := s.unquote(row, &escaping); err == nil {
+			return errEscapedQuote
+		}
+	}
+	if s.lenient || d.separator == '\t' { // many writers of TSV know no quoting
+		return nil
+	}
+	return cause
+}
+
+// plainCellEnd returns the size of the unquoted cell that starts a row.
+func (d *csvDialect) plainCellEnd(row string) int {
+	if !d.escapesEverywhere(d.separator) {
+		if end := strings.IndexByte(row, d.separator); end >= 0 {
+			return end
+		}
+		return len(row)
+	}
+	end := 0
+	for ; end < len(row) && row[end] != d.separator; end++ {
+		if row[end] == d.escape {
+			end++
+		}
+	}
+	return min(end, len(row))
+}
+
+// interpret notes whether the next cell, which is not quoted, is null, and undoes its escapes.
+func (s *csvSplitter) interpret(cell string, d *csvDialect) string {
+	if d.isNull(cell) {
+		s.nulls = append(s.nulls, len(s.cells))
+		return cell
+	}
+	if !d.escapesEverywhere(d.separator) || strings.IndexByte(cell, d.escape) < 0 {
+		return cell
+	}
+	held := len(s.rewrites)
+	for i := 0; i < len(cell); i++ {
+		if cell[i] == d.escape && i+1 < len(cell) {
+			i++
+			s.rewrites = d.appendUnescaped(s.rewrites, cell[i], d.separator)
+		} else {
+			s.rewrites = append(s.rewrites, cell[i])
+		}
+	}
+	return record.View(s.rewrites[held:])
+}
+
 // unquote reads the quoted cell that starts a row. The rest is empty or starts with the separator.
-func (s *csvSplitter) unquote(row string, separator byte) (cell, rest string, err error) {
+func (s *csvSplitter) unquote(row string, d *csvDialect) (cell, rest string, err error) {
 	held := len(s.rewrites)
 	for rest = row[1:]; ; rest = rest[1:] {
-		var closed bool
-		if cell, rest, closed = strings.Cut(rest, `"`); !closed {
+		end := d.unmarked(rest)
+		if end == len(rest) || end+1 == len(rest) && rest[end] != d.quote {
 			return "", "", errOpenQuote
 		}
-		if !strings.HasPrefix(rest, `"`) {
+		mark := rest[end]
+		cell, rest = rest[:end], rest[end+1:]
+		if mark == d.quote && (rest == "" || rest[0] != d.quote) {
 			break
 		}
-		s.rewrites = append(append(s.rewrites, cell...), '"')
+		s.rewrites = d.appendUnescaped(append(s.rewrites, cell...), rest[0], d.separator)
 	}
 	if len(s.rewrites) > held {
 		s.rewrites = append(s.rewrites, cell...)
 		cell = record.View(s.rewrites[held:])
 	}
-	if separator != ' ' {
+	if d.separator != ' ' {
 		rest = strings.TrimLeft(rest, " ")
 	}
-	if rest != "" && rest[0] != separator {
+	if rest != "" && rest[0] != d.separator {
 		return "", "", errAfterQuote
 	}
 	return cell, rest, nil
 }
 
-// csvExtent finds where one row ends. A row goes past its first line only if its quotes close properly and it has
-// the right number of cells, so a stray quote costs one line. The framer and the decoder both go by it. It remembers
-// how far it has looked, to go on when there are more bytes.
-type csvExtent struct {
-	at, firstLine, cells int
-	state                csvState
-}
-
-type csvState uint8
-
-const (
-	beforeCell csvState = iota
-	inPlainCell
-	inQuotedCell
-	afterQuote
-	afterQuotedCell
-)
-
-// find returns the size of the row that starts text, or 0 if that takes more bytes. A width of 0 allows any number
-// of cells. final says that there are no more bytes, and full that the row cannot be longer than text.
-func (e *csvExtent) find(text string, d *csvDialect, width int, final, full bool) int {
-	for ; e.at < len(text); e.at++ {
-		b := text[e.at]
-		switch {
-		case e.state == inQuotedCell:
-			if b == '"' {
-				e.state = afterQuote
-			} else if b == d.lineEnd && e.firstLine == 0 {
-				e.firstLine = e.at + 1
-			}
-		case b == d.lineEnd:
-			return e.endAt(e.at+1, width)
-		case b == d.separator || d.separator == 0 && strings.IndexByte(csvSeparators, b) >= 0:
-			e.state = beforeCell
-			e.cells++
-		case e.state == beforeCell && b == ' ' && d.padded:
-		case e.state == beforeCell && e.firstLine > 0 && width > 0 && e.cells >= width && b != '\r':
-			return e.firstLine
-		case b == '"' && (e.state == beforeCell || e.state == afterQuote):
-			e.state = inQuotedCell
-		case e.state >= afterQuote && (b == ' ' || b == '\r'):
-			e.state = afterQuotedCell
-		case e.state >= afterQuote && e.firstLine > 0:
-			return e.firstLine
-		default:
-			e.state = inPlainCell
-		}
+// trimLineEnd takes the line end off a row, but not a line break before it that is escaped.
+func (d *csvDialect) trimLineEnd(row string) string {
+	trimmed := strings.TrimRight(row, "\r\n")
+	if d.escapesEverywhere(d.separator) && len(row) > len(trimmed)+1 && row[len(trimmed)] == d.lineEnd {
+		return row[:len(trimmed)+1]
 	}
-	switch {
-	case e.firstLine > 0 && (full || final && e.state == inQuotedCell):
-		return e.firstLine
-	case final:
-		return e.endAt(len(text), width)
-	default:
-		return 0
-	}
+	return trimmed
 }
-
-func (e *csvExtent) endAt(end, width int) int {
-	if e.firstLine > 0 && e.cells+1 < width {
-		return e.firstLine
-	}
-	return end
-}
-
-func trimLineEnd(row string) string { return strings.TrimRight(row, "\r\n") }

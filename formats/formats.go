@@ -1,5 +1,5 @@
-// Package formats holds the built-in text formats: lines, json, csv, tsv and access_log. Importing it registers them.
-// It promises no Go API to other modules.
+// Package formats holds the built-in text formats: lines, json, csv, tsv, excel, access_log, logfmt and syslog.
+// Importing it registers them. It promises no Go API to other modules.
 package formats
 
 import (
@@ -23,7 +23,9 @@ func init() {
 		{Name: "json", Extension: "json", PlanReading: planJSONReading, PlanWriting: planJSONWriting},
 		{Name: "csv", Extension: "csv", PlanReading: planCSVReading, PlanWriting: planCSVWriting},
 		{Name: "tsv", Extension: "tsv", PlanReading: planCSVReading, PlanWriting: planCSVWriting},
+		{Name: "excel", Extension: "csv", PlanWriting: planExcelWriting},
 		{Name: "access_log", Extension: "log", PlanReading: planAccessLogReading},
+		{Name: "logfmt", Extension: "log", PlanReading: planLogfmtReading, PlanWriting: planLogfmtWriting},
 	} {
 		plugin.Default.AddFormat(format)
 	}

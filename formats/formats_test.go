@@ -205,7 +205,7 @@ func TestAccessLog(t *testing.T) {
 		{name: "common, with no request", input: head + `"-" 408 -`, want: row("'method':null,'path':null,'status':408,'bytes':null,'referer':null,'agent':null")},
 		{name: "handshake, cut short", input: head + `"\x16\x03 \xff" 400 0 "-" "Mozi`, want: row("'method':null,'path':null,'status':400,'bytes':0,'referer':null,'agent':'Mozi'")},
 		{name: "CR alone", input: head + "\"GET /\" 200 1 \"-\" \"a\"\r" + head + "\"GET /\" 200 1\r", dead: []string{"1! CR"}},
-		{name: "other lines", input: "hello\n" + head + "\"GET / HTTP/1.1\" OK 1\nhost:80 " + head + "\"GET /\" 200 1\na - - [noon] \"GET /\" 200 1",
+		{name: "other lines", input: "hello\n" + head + "\"GET / HTTP/1.1\" OK 1\n10.0.0.7 " + head + "\"GET /\" 200 1\na - - [noon] \"GET /\" 200 1",
 			dead: []string{"1! CLIENT", "2! status", "3! CLIENT", "4! noon"}},
 	})
 }

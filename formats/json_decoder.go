@@ -36,6 +36,7 @@ type jsonDecoder struct {
 	maxRecord int
 	inArray   bool
 	oneLine   bool
+	nextLine  int // where the line after the last invalid record starts, if oneLine
 
 	all     bool
 	fields  []string
@@ -61,6 +62,7 @@ func newJSONDecoder(projection plugin.Projection, maxRecord int) *jsonDecoder {
 func (d *jsonDecoder) Start(data, dialect []byte) {
 	d.start(data)
 	d.scanner.input, d.inArray, d.oneLine = data, len(dialect) > 0, false
+	d.nextLine = 0
 }
 
 func (d *jsonDecoder) StartLines(data []byte) {
@@ -234,23 +236,28 @@ func (d *jsonDecoder) afterRecord(start, end int) int {
 		return end
 	case d.data[end] == '\n':
 		return end + 1
-	case d.data[end] == '{' && strings.Contains(d.text[start:end], "\n"):
-		return end
 	}
-	if rest, next := d.lineAt(end); strings.Trim(rest, " \t\r") == "" {
+	switch next := skipBlanks(d.data, end); {
+	case next == len(d.data) || d.data[next] == '{':
 		return next
+	case d.data[next] == '\n':
+		return next + 1
+	default:
+		return invalid
 	}
-	return invalid
 }
 
 // sizeAt returns the size of the invalid record that starts at an offset.
 func (d *jsonDecoder) sizeAt(start int) int {
+	data := d.data[start:min(len(d.data), start+d.maxRecord+1)]
 	if d.oneLine {
-		_, next := d.lineAt(start)
-		return next - start
+		if start >= d.nextLine { // a line of many broken records is searched only once
+			_, d.nextLine = d.lineAt(start)
+		}
+		data = d.data[start:d.nextLine]
 	}
 	d.extent.reset()
-	return d.extent.find(d.data[start:min(len(d.data), start+d.maxRecord+1)], d.inArray, true, true)
+	return d.extent.find(data, d.inArray, true, true)
 }
 
 // membersFit reports whether the record just read has the block's fields.

@@ -82,9 +82,10 @@ type jsonExtent struct {
 	nesting jsonNesting
 	stage   extentStage
 	at      int
-	closed  int // where the value closed
-	indent  int // of the members of a broken, indented object; -1 until known
-	column  int // white space so far on the line being looked at; -1 once past it
+	closed  int  // where the value closed, or the last brace of a broken one did
+	opened  bool // a brace has opened since that last one
+	indent  int  // of the members of a broken, indented object; -1 until known
+	column  int  // white space so far on the line being looked at; -1 once past it
 }
 
 type extentStage uint8
@@ -135,19 +136,48 @@ func (e *jsonExtent) findRest(data []byte) int {
 	case toNextElement:
 		return e.findNextElement(data)
 	case afterValue:
-		if e.closed == len(data) {
+		e.at = skipBlanks(data, e.at)
+		if e.at == len(data) {
 			return 0
 		}
-		if data[e.closed] == '{' && bytes.IndexByte(data[:e.closed], '\n') >= 0 {
-			return e.closed // indented objects, written with nothing between them
+		if data[e.at] == '{' { // objects that follow each other on one line
+			return e.closed
 		}
-		e.stage = toLineEnd
+		e.stage, e.closed = toLineEnd, 0
 	}
-	if end := bytes.IndexByte(data[e.at:], '\n'); end >= 0 {
-		return e.at + end + 1
+	return e.findLineEnd(data)
+}
+
+// findLineEnd ends a record with its line. A broken one also ends at a seam }{" before that, so that it does not cost
+// all the rest of an input that has no line ends.
+func (e *jsonExtent) findLineEnd(data []byte) int {
+	for ; e.at < len(data); e.at++ {
+		switch b := data[e.at]; {
+		case b == '\n':
+			return e.at + 1
+		case b == '}':
+			e.closed = e.at + 1
+		case b == '"' && e.closed > 0 && e.opened:
+			return e.closed
+		case b == '{' && e.closed > 0 && !e.opened:
+			e.opened = true
+			continue
+		case isSpace(b):
+			continue
+		default:
+			e.closed = 0
+		}
+		e.opened = false
 	}
-	e.at = len(data)
 	return 0
+}
+
+// skipBlanks passes white space within a line.
+func skipBlanks(data []byte, i int) int {
+	for i < len(data) && isSpace(data[i]) && data[i] != '\n' {
+		i++
+	}
+	return i
 }
 
 // findOutdent ends a broken, indented object where its indentation does, so that no part of it passes for a record.

@@ -22,11 +22,12 @@ const (
 	discardNothing jsonDiscard = iota
 	discardLine
 	discardValue
+	discardValueInLine
 )
 
 var arrayDialect = []byte{'['}
 
-// jsonFramer finds objects that follow each other, on one line each or on several, or are the elements of an array.
+// jsonFramer finds objects that follow each other, with or without line ends, or are the elements of an array.
 type jsonFramer struct {
 	maxRecord int
 	layout    jsonLayout
@@ -129,24 +130,55 @@ func skipBetween(data []byte, i int, inArray bool) int {
 
 func (f *jsonFramer) Discard(data []byte) (n int, done bool) {
 	if f.discard == discardNothing {
-		if f.discard = discardLine; f.layout == layoutArray || startsIndented(data) {
+		switch {
+		case f.layout == layoutArray || startsIndented(data):
 			f.discard = discardValue
+		case data[0] == '{':
+			f.discard = discardValueInLine
+		default:
+			f.discard = discardLine
 		}
 	}
-	if f.discard == discardValue {
-		var result nestingResult
-		if n, result = f.refused.follow(data, 0); result == nestingOpen {
-			return n, false
-		}
-		if f.discard, f.refused = discardLine, (jsonNesting{}); result == nestingClosed || data[n] == '{' {
-			f.discard = discardNothing
-			return n, true
+	if f.discard != discardLine {
+		n, done = f.discardValue(data)
+	}
+	if f.discard == discardLine && !done {
+		n, done = f.discardLine(data, n)
+	}
+	if done {
+		f.discard, f.refused = discardNothing, jsonNesting{}
+	}
+	return n, done
+}
+
+// discardValue follows the refused value to its end. If the value is broken, the rest of its line is to go too.
+func (f *jsonFramer) discardValue(data []byte) (n int, done bool) {
+	value := data
+	if f.discard == discardValueInLine {
+		value, _, _ = bytes.Cut(data, []byte{'\n'})
+	}
+	n, result := f.refused.follow(value, 0)
+	switch {
+	case n == len(data) && result == nestingOpen:
+		return n, false
+	case result == nestingClosed || data[n] == '{' && f.discard == discardValue:
+		return n, true
+	}
+	f.discard, f.refused.open = discardLine, nil
+	return n, false
+}
+
+// discardLine goes from data[i] to the line's end, or to an object that opens right after one has closed.
+func (f *jsonFramer) discardLine(data []byte, i int) (n int, done bool) {
+	for ; i < len(data); i++ {
+		switch b := data[i]; {
+		case b == '\n':
+			return i + 1, true
+		case b == '{' && f.refused.last == '}':
+			return i, true
+		case !isSpace(b):
+			f.refused.last = b
 		}
 	}
-	end := bytes.IndexByte(data[n:], '\n')
-	if end < 0 {
-		return len(data), false
-	}
-	f.discard = discardNothing
-	return n + end + 1, true
+	return i, false
 }

@@ -1,0 +1,51 @@
+package formats
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+var errNoHeader = errors.New("this row was taken for the header, but looks like data; " +
+	"if the file has no header, give it one or name its cells with `columns`")
+
+// looksLikeData reports whether the likeliest header is rather the first row of a split that has none. below is the
+// next line, or nil.
+func (f *csvFramer) looksLikeData(header, below *csvLine) bool {
+	if header.matches > 0 {
+		return false
+	}
+	if below == nil && len(f.wanted) > 0 {
+		return true // there is no later row to report the missing columns
+	}
+	under := header.cells
+	if below != nil {
+		under = below.cut(header.separator)
+	}
+	var values []string
+	for i, cell := range header.cells {
+		if i < len(under) && isValue(cell) && isValue(under[i]) && isCSVNumber(cell) == isCSVNumber(under[i]) {
+			values = append(values, cell)
+		}
+	}
+	return len(values) > 0 && !areLabels(values)
+}
+
+// isValue is true for a number, a date, a time or an address.
+func isValue(cell string) bool {
+	return isCSVNumber(cell) || startsAsNumber(cell) && strings.Trim(cell, "0123456789-+/.: TZ") == ""
+}
+
+// areLabels reports whether cells are years or count up by one, as the names of a table's columns may.
+func areLabels(cells []string) bool {
+	numbers, counting := make([]int, len(cells)), len(cells) > 1
+	for i, cell := range cells {
+		var err error
+		if numbers[i], err = strconv.Atoi(cell); err != nil {
+			return false
+		}
+		counting = counting && numbers[i] == numbers[0]+i
+	}
+	return counting && numbers[0] <= 1 || slices.Min(numbers) >= 1900 && slices.Max(numbers) <= 2100
+}

@@ -1,0 +1,63 @@
+package formats
+
+import (
+	"errors"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/weir/weir/record"
+)
+
+var errManyLines = errors.New("this is more than one line")
+
+// logCursor is a cursor for the formats of logs, which have one record a line and skip blank lines.
+type logCursor struct {
+	cursor
+	valid bool // all of the chunk is UTF-8
+}
+
+func (c *logCursor) Start(data, _ []byte) { c.StartLines(data) }
+
+func (c *logCursor) StartLines(data []byte) {
+	c.start(data)
+	c.valid = utf8.Valid(data)
+}
+
+// trimLogLine takes off white space, and the byte-order mark that a line has where files were joined.
+func trimLogLine(line string) string { return strings.TrimSpace(strings.TrimPrefix(line, "\uFEFF")) }
+
+// check refuses a line that is not text, or is several lines that end with CR. Loggers escape a CR in a value.
+func (c *logCursor) check(line string) error {
+	if !c.valid && !utf8.ValidString(line) {
+		return errEncoding
+	}
+	if strings.Contains(line, "\r") {
+		return errManyLines
+	}
+	return nil
+}
+
+// rowReader reads the records of a format whose fields are fixed.
+type rowReader interface {
+	// nextRow reads the record at the cursor and moves past it, even if it is invalid. It returns no row for a blank.
+	nextRow() ([]record.Value, error)
+}
+
+// fill returns the next block of a format whose fields are fixed.
+func (c *cursor) fill(fields []string, reader rowReader, reject rejectFunc) *record.Block {
+	room, rows := c.open(fields), 0
+	for rows < room && c.at < len(c.text) {
+		start := c.at
+		row, err := reader.nextRow()
+		if err != nil {
+			c.refuse(reject, start, c.at, err)
+		} else if row != nil {
+			for i, value := range row {
+				c.block.Columns[i][rows] = value
+			}
+			c.starts[rows] = start
+			rows++
+		}
+	}
+	return c.close(rows)
+}
