@@ -242,8 +242,11 @@ func (a *aggregation) plan(p *plugin.Planner, window Window, problem error) (plu
 		switch name, _, _ := strings.Cut(call, "("); name {
 		case "count", "distinct", "approx_distinct":
 			plan.Output.Integers = append(plan.Output.Integers, r.name)
-		case "sum", "avg", "quantile":
+		case "sum":
 			plan.Output.Numbers = append(plan.Output.Numbers, r.name)
+		case "avg", "stddev", "quantile":
+			plan.Output.Numbers = append(plan.Output.Numbers, r.name)
+			plan.Output.Floats = append(plan.Output.Floats, r.name)
 		}
 	}
 	reads := plugin.Reads{Only: true, Required: slices.Clone(a.by)}

@@ -38,7 +38,7 @@ func (s *Rekey) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 		return !p.Input.Named || !slices.Contains(p.Input.By, name) && !windows.IsField(name)
 	}))
 	output := plugin.Stream{
-		Fields: p.Input.Fields, Integers: p.Input.Integers, Numbers: p.Input.Numbers,
+		Fields: p.Input.Fields, Integers: p.Input.Integers, Numbers: p.Input.Numbers, Floats: p.Input.Floats,
 		Time: plugin.NoTime, Identified: true, By: s.Key, Named: true, Removes: !p.Once,
 	}
 	if s.Section != nil && output.Fields != nil {

@@ -57,7 +57,7 @@ func (s *Top) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 	t.ownWindow = t.window.kind == windowTumbling || t.window.kind == windowSliding
 	t.output = t.window.output(p.Input.By)
 	t.output.Removes, t.output.Integers = !p.Once, append(slices.Clone(p.Input.Integers), topRankField)
-	t.output.Numbers = p.Input.Numbers
+	t.output.Numbers, t.output.Floats = p.Input.Numbers, p.Input.Floats
 	t.output.Named = p.Input.Named && (!p.Input.Windowed || t.window.kind == windowInherited)
 	if p.Input.Fields != nil {
 		t.output.Fields, _ = t.layout(p.Input.Fields)

@@ -11,7 +11,7 @@ import (
 )
 
 var timeFunctions = map[string]function{
-	"now":      {volatile: true, run: func(call) record.Value { return record.Time(now()) }},
+	"now":      {volatile: true, run: func(call) record.Value { return record.Time(timetext.Now().UnixNano()) }},
 	"duration": {usage: "text", run: duration},
 	"seconds":  epoch(time.Second),
 	"millis":   epoch(time.Millisecond),

@@ -200,7 +200,9 @@ func (b *builder) transform(f flow, step plugin.Step, options plugin.Transform, 
 	f.Fields = fieldsAfter(f.Fields, &plan)
 	f.Named = f.Named && !plan.Splits && (plan.OnlyWrites || !slices.ContainsFunc(plan.Writes, f.namesRows))
 	rewritten := func(name string) bool { return !plan.OnlyWrites && (!plan.Known || slices.Contains(plan.Writes, name)) }
-	f.Integers, f.Numbers = slices.DeleteFunc(slices.Clone(f.Integers), rewritten), slices.DeleteFunc(slices.Clone(f.Numbers), rewritten)
+	for _, typed := range []*[]string{&f.Integers, &f.Numbers, &f.Floats} {
+		*typed = slices.DeleteFunc(slices.Clone(*typed), rewritten)
+	}
 	reshapes := plan.Splits || !plan.KeepsAll
 	f.Removes = f.Removes || reshapes && f.Identified && !b.plan.Once
 	for i := range f.ends {

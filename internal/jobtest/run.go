@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/weir/weir/actors"
-	"github.com/weir/weir/internal/expr"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/internal/jobfile"
+	"github.com/weir/weir/internal/timetext"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
@@ -40,7 +40,7 @@ type run struct {
 func (c *Case) Run(log *slog.Logger) error {
 	oneAtATime.Lock()
 	defer oneAtATime.Unlock()
-	defer expr.Freeze(nil)
+	defer timetext.Freeze(nil)
 	dir, err := os.MkdirTemp("", "weir-test-")
 	if err != nil {
 		return err
@@ -81,7 +81,7 @@ func (r *run) failed(line int, format string, args ...any) error {
 
 func (r *run) setClock(to time.Time) {
 	r.now.Store(&to)
-	expr.Freeze(&to)
+	timetext.Freeze(&to)
 }
 
 // resume starts the job from its saved state, unless it is running.

@@ -63,6 +63,7 @@ var layers = []layer{
 	{shared, []string{"windows", "internal/state", "internal/expr", "internal/pattern", "internal/timetext", "internal/typed"}},
 	{shared, []string{"plugin"}},
 	{shared, []string{"record", "internal/wait"}},
+	{shared, []string{"internal/isotime"}},
 }
 
 func layerOf(folder string) int {

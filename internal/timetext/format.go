@@ -3,9 +3,7 @@
 package timetext
 
 import (
-	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/itchyny/timefmt-go"
@@ -13,14 +11,6 @@ import (
 
 var epochUnits = map[string]time.Duration{
 	"unix": time.Second, "unix_ms": time.Millisecond, "unix_us": time.Microsecond, "unix_ns": time.Nanosecond,
-}
-
-func checkLayout(layout string) error {
-	if _, epoch := epochUnits[layout]; epoch || layout == "" || strings.Contains(layout, "%") {
-		return nil
-	}
-	return fmt.Errorf("%q is not a layout; write a strftime pattern such as %q, or unix, unix_ms, unix_us or unix_ns",
-		layout, "%Y-%m-%d %H:%M:%S")
 }
 
 // Formatter writes times. It may be shared between goroutines.

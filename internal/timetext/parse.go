@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir/weir/internal/isotime"
 	"github.com/weir/weir/record"
 )
 
@@ -19,9 +20,10 @@ var (
 	errNoTime    = errors.New("there is no time: the value is null or missing")
 	errUnknown   = errors.New("it is neither ISO 8601 nor an epoch number; describe it with `layout`")
 	errDayFirst  = errors.New("day and month could stand either way round; give a `layout` such as %d/%m/%Y or %m/%d/%Y")
-	errDigitDate = errors.New("it could be a date or an epoch number; give a `layout` such as %Y%m%d or unix")
-	errCalendar  = errors.New("there is no such date or time of day")
-	errNotEpoch  = errors.New("the layout asks for an epoch number")
+	errDigitDate = errors.New("it could be a date or an epoch number; give a `layout` such as %Y%m%d, %Y%m, %y%m%d or unix")
+	errEndOfTime = errors.New("as an epoch number it could be 9999-12-31, which is outside the years 1678 to 2261; " +
+		"if it is not that, give a `layout` such as unix_ms")
+	errNotEpoch = errors.New("the layout asks for an epoch number")
 
 	earliest, latest = time.Unix(0, math.MinInt64), time.Unix(0, math.MaxInt64)
 )
@@ -75,15 +77,40 @@ func (p *Parser) parse(v record.Value) (int64, error) {
 		return p.pattern.parse(text)
 	}
 	if number, ok := v.Number(); ok {
-		if isText && p.unit == 0 && len(text) >= 5 && looksSerial(number) {
+		switch {
+		case !isText || p.unit != 0:
+		case len(text) >= 5 && looksSerial(number):
 			return 0, errSerialDate
+		case isPaddedDate(text):
+			return 0, errDigitDate
 		}
 		return p.epoch(number)
 	}
 	if p.unit != 0 {
 		return 0, errNotEpoch
 	}
-	return parseISO(text, p.zone)
+	t, err := isotime.Parse(text, p.zone)
+	switch {
+	case err == nil:
+		return Nanos(t)
+	case !errors.Is(err, isotime.ErrSyntax):
+		return 0, err
+	case startsWithDayOrMonth(text):
+		return 0, errDayFirst
+	}
+	return 0, errUnknown
+}
+
+func startsWithDayOrMonth(text string) bool {
+	s := isotime.Scanner{Text: text}
+	s.Number(1, 2)
+	s.Expect(s.Skip('/') || s.Skip('-') || s.Skip('.'))
+	return !s.Failed && s.AtDigit()
+}
+
+// isPaddedDate reports whether text has the digits of a date such as 081109 or 01022024. No epoch number starts with 0.
+func isPaddedDate(text string) bool {
+	return (len(text) == 6 || len(text) == 8) && text[0] == '0' && strings.Trim(text, "0123456789") == ""
 }
 
 var errSerialDate = errors.New("it looks like a spreadsheet's count of days; save the column as a date, or write `layout: unix` if it is seconds")
@@ -107,6 +134,9 @@ func (p *Parser) epoch(number record.Value) (int64, error) {
 		if isInt && spellsDate(whole) {
 			return 0, errDigitDate
 		}
+		if isEndOfTime(whole) {
+			return 0, errEndOfTime
+		}
 		unit = int64(unitBySize(whole))
 	}
 	nanos := whole*unit + billionths*unit/1e9
@@ -127,8 +157,8 @@ func (p *Parser) splitAtPoint(number record.Value) (whole, billionths int64, err
 	if whole, err = strconv.ParseInt(before, 10, 64); err != nil {
 		return 0, 0, ErrRange
 	}
-	fraction := scanner{text: after}
-	if billionths = int64(fraction.billionths()); before[0] == '-' {
+	fraction := isotime.Scanner{Text: after}
+	if billionths = int64(fraction.Billionths()); before[0] == '-' {
 		billionths = -billionths
 	}
 	return whole, billionths, nil
@@ -147,8 +177,24 @@ func unitBySize(n int64) time.Duration {
 	}
 }
 
-// spellsDate reports whether n reads as YYYYMMDD, alone or followed by minutes, seconds or milliseconds of the day.
+// isEndOfTime reports whether n seconds, milliseconds or microseconds fall on 9999-12-31 in any zone. That is how tables
+// say "never", and by its size it would be taken for a day of 1978 in the next smaller unit.
+func isEndOfTime(n int64) bool {
+	const lastDay, hour = 253402214400, 3600
+	for _, perSecond := range [...]int64{1, 1e3, 1e6} {
+		if (lastDay-14*hour)*perSecond <= n && n <= (lastDay+36*hour)*perSecond {
+			return true
+		}
+	}
+	return false
+}
+
+// spellsDate reports whether n reads as YYYYMM, or as YYYYMMDD, alone or followed by minutes, seconds or milliseconds of
+// the day.
 func spellsDate(n int64) bool {
+	if 1900_00 <= n && n < 2100_00 {
+		return 1 <= n%100 && n%100 <= 12
+	}
 	for _, clock := range [...]int64{1, 1e4, 1e6, 1e9} {
 		if 1900_00_00*clock <= n && n < 2100_00_00*clock {
 			month, day := n/clock/100%100, n/clock%100

@@ -2,95 +2,188 @@ package timetext
 
 import (
 	"fmt"
-	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/itchyny/timefmt-go"
-
-	"github.com/weir/weir/record"
+	"github.com/weir/weir/internal/isotime"
 )
 
-// directive matches one %-directive, with any flags that only say how to pad it.
-var directive = regexp.MustCompile(`%[-_0^#]*(:*.)`)
-
-// pattern reads times by a strftime pattern.
+// pattern reads times by a strftime pattern, as C's strptime does: a number may be padded with spaces or not at all,
+// white space matches any amount of it, and names match in any letter case, in full or by three letters.
 type pattern struct {
 	written, layout string
 	zone            *time.Location
-	// lacksYear is set for dates as syslog writes them. The layout then starts with a year, which parse supplies.
+	// lacksYear is set for dates as syslog writes them.
 	lacksYear bool
-	// namesZone is set where an abbreviation is all that tells the offset.
-	namesZone bool
-	// inJanuary is the layout followed by a second month, or empty if it has no day of the month.
-	inJanuary string
-	extended  []byte
+	// hasOffset says that %z decides, so that a zone's name is only passed over.
+	hasOffset bool
 }
 
 func newPattern(written string, zone *time.Location) (*pattern, error) {
-	var letters string
-	for _, match := range directive.FindAllStringSubmatch(written, -1) {
-		letters += match[1]
+	p := &pattern{written: written, layout: simplify(written), zone: zone}
+	var used string
+	for _, match := range directive.FindAllStringSubmatch(p.layout, -1) {
+		used += match[1]
 	}
-	p := &pattern{
-		written: written, layout: directive.ReplaceAllString(strings.TrimSpace(written), "%$1"), zone: zone,
-		lacksYear: strings.ContainsAny(letters, "mbBhj") && !strings.ContainsAny(letters, "YyGgsFDxcv+"),
-		namesZone: strings.ContainsAny(letters, "Z+") && !strings.Contains(letters, "z"),
-	}
-	if strings.ContainsAny(letters, "deFDxcv+") {
-		p.inJanuary = p.layout + " %m"
-	}
-	if p.lacksYear {
-		p.layout = "%Y " + p.layout
-	}
-	sample := time.Date(2024, time.November, 23, 22, 45, 56, 0, time.UTC)
-	if _, err := timefmt.Parse(timefmt.Format(sample, p.layout), p.layout); err != nil {
-		return nil, fmt.Errorf("times cannot be read by the layout %q: %w", written, err)
+	has := func(letters string) bool { return strings.ContainsAny(used, letters) }
+	p.lacksYear = has("mbBhj") && !has("YyGgs")
+	p.hasOffset = has("z")
+	byWeek := !has("dejs")
+	if has("Gg") && (!byWeek || has("UW")) || has("V") && byWeek && !has("Gg") {
+		return nil, fmt.Errorf("times cannot be read by the layout %q: %%G is the year of the week %%V, and %%Y that of a date", written)
 	}
 	return p, nil
 }
 
 func (p *pattern) parse(text string) (int64, error) {
-	t, err := p.parseInRecentYear(text)
-	if err != nil {
+	s := partScanner{Scanner: isotime.Scanner{Text: text}, parts: defaultParts}
+	for i := 0; i < len(p.layout) && !s.Failed; i++ {
+		switch b := p.layout[i]; {
+		case b == '%':
+			i++
+			s.directive(p.layout[i], p.hasOffset)
+		case isSpace(b):
+			s.skipSpace()
+		default:
+			s.Expect(s.Skip(b))
+		}
+	}
+	if s.Failed || s.Rest() != "" {
 		return 0, fmt.Errorf("it does not fit the layout %q", p.written)
 	}
-	if p.overflowsMonth(text, t) {
-		return 0, errCalendar
+	instant := s.instant
+	if p.lacksYear {
+		instant = s.instantInRecentYear
 	}
-	if p.namesZone {
-		if name, offset := t.Zone(); offset == 0 && name != "UTC" && name != "GMT" {
-			if local, _ := t.In(p.zone).Zone(); local != name {
-				return 0, fmt.Errorf("the offset of %q is not known; set the job's `timezone` to that zone", name)
-			}
-		}
+	t, err := instant(p.zone)
+	if err != nil {
+		return 0, err
 	}
 	return Nanos(t)
 }
 
-// parseInRecentYear puts a date with no year in the latest year in which it is at most a day ahead of the clock.
-func (p *pattern) parseInRecentYear(text string) (t time.Time, err error) {
-	if !p.lacksYear {
-		return timefmt.ParseInLocation(text, p.layout, p.zone)
+var (
+	monthNames = []string{
+		"January", "February", "March", "April", "May", "June", "July", "August", "September", "October", "November", "December",
 	}
-	limit := time.Now().Add(24 * time.Hour).In(p.zone)
-	for _, year := range [...]int{limit.Year(), limit.Year() - 1} {
-		p.extended = append(append(strconv.AppendInt(p.extended[:0], int64(year), 10), ' '), text...)
-		if t, err = timefmt.ParseInLocation(record.View(p.extended), p.layout, p.zone); err == nil && !t.After(limit) {
-			break
-		}
-	}
-	return t, err
+	dayNames  = []string{"Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"}
+	halfNames = []string{"AM", "PM"}
+)
+
+// partScanner fills in the parts of a time, a directive at a time.
+type partScanner struct {
+	isotime.Scanner
+	parts
 }
 
-// overflowsMonth reports whether text has a day such as February 30, which the library moves into the next month. Read
-// as a day of January, which has them all, it then comes out as another.
-func (p *pattern) overflowsMonth(text string, t time.Time) bool {
-	if p.inJanuary == "" || t.Day() > 3 {
-		return false
+func (s *partScanner) directive(letter byte, offsetDecides bool) {
+	switch letter {
+	case 'Y', 'G':
+		s.year = s.between(0, 9999, 4)
+	case 'y', 'g':
+		// As in POSIX, 69 is the earliest year of two digits.
+		s.year = 1969 + (s.between(0, 99, 2)+31)%100
+	case 'C':
+		s.century = s.between(0, 99, 2)
+	case 'm':
+		s.month = s.between(1, 12, 2)
+	case 'B', 'b', 'h':
+		s.month = 1 + s.name(monthNames)
+	case 'd', 'e':
+		s.day = s.between(1, 31, 2)
+	case 'j':
+		s.yearDay = s.between(1, 366, 3)
+	case 'A', 'a':
+		s.weekday = s.name(dayNames)
+	case 'w':
+		s.weekday = s.between(0, 6, 1)
+	case 'u':
+		s.weekday = s.between(1, 7, 1) % 7
+	case 'V', 'U', 'W':
+		s.week, s.weekRule = s.between(0, 53, 2), letter
+	case 'H', 'k':
+		s.hour = s.between(0, 23, 2)
+	case 'I', 'l':
+		s.hour = s.between(1, 12, 2) % 12
+	case 'P', 'p':
+		s.half = s.name(halfNames)
+	case 'M':
+		s.minute = s.between(0, 59, 2)
+	case 'S':
+		s.second = s.between(0, 60, 2)
+	case 'f':
+		s.nanos = s.Billionths()
+	case 's':
+		s.epochSeconds()
+	case 'z':
+		s.offset, s.hasOffset = s.Offset(), true
+	case 'Z':
+		s.nameOfZone(offsetDecides)
+	case 't', 'n':
+		s.skipSpace()
+	default:
+		s.Expect(s.Skip(letter))
 	}
-	p.extended = append(append(p.extended[:0], text...), " 01"...)
-	january, err := timefmt.Parse(record.View(p.extended), p.inJanuary)
-	return err == nil && january.Day() > 28
+	if letter == 'G' || letter == 'g' {
+		s.weekRule = 'V'
+	}
+}
+
+func isSpace(b byte) bool { return b == ' ' || '\t' <= b && b <= '\r' }
+
+func (s *partScanner) skipSpace() {
+	for s.At < len(s.Text) && isSpace(s.Text[s.At]) {
+		s.At++
+	}
+}
+
+func (s *partScanner) between(least, most, digits int) int {
+	s.skipSpace()
+	n := s.Number(1, digits)
+	s.Expect(least <= n && n <= most)
+	return n
+}
+
+// name reads one of names, or its first three letters, and returns its place.
+func (s *partScanner) name(names []string) int {
+	for i, name := range names {
+		if short := name[:min(3, len(name))]; s.skipWord(short) {
+			s.skipWord(name[len(short):])
+			return i
+		}
+	}
+	s.Failed = true
+	return 0
+}
+
+func (s *partScanner) skipWord(word string) bool {
+	rest := s.Rest()
+	found := len(rest) >= len(word) && strings.EqualFold(rest[:len(word)], word)
+	if found {
+		s.At += len(word)
+	}
+	return found
+}
+
+func (s *partScanner) epochSeconds() {
+	const mostDigits = 12 // far past the latest time
+	s.skipSpace()
+	s.beforeEpoch = s.Skip('-')
+	s.epoch = int64(s.Number(1, mostDigits))
+}
+
+// nameOfZone reads letters, an offset, or both, as in CET, +03 and GMT+05:30.
+func (s *partScanner) nameOfZone(offsetDecides bool) {
+	start := s.At
+	for s.At < len(s.Text) && (s.Text[s.At]|0x20)-'a' < 26 {
+		s.At++
+	}
+	s.zoneName = s.Text[start:s.At]
+	signed := strings.HasPrefix(s.Rest(), "+") || strings.HasPrefix(s.Rest(), "-")
+	switch {
+	case s.zoneName == "" && offsetDecides:
+		s.Offset()
+	case s.zoneName == "" || signed && !offsetDecides && isUTC(s.zoneName):
+		s.offset, s.hasOffset = s.Offset(), true
+	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/weir/weir/internal/clients"
 	client "github.com/weir/weir/internal/clients/nats"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
@@ -23,7 +24,7 @@ func init() {
 type Receiver struct {
 	Subject string      `weir:"subject,main" doc:"The subject, which may have wildcards; with stream, all of the stream's by default."`
 	Stream  string      `weir:"stream" doc:"The JetStream stream to read; without it, only what is published while the job runs is received."`
-	Start   string      `weir:"start" doc:"Where a new job starts in a stream: earliest (the default), latest, or a time as RFC 3339."`
+	Start   string      `weir:"start" doc:"Where a new job starts in a stream: earliest (the default), latest, or a time."`
 	OnLoss  string      `weir:"on_loss" oneof:"stop,skip" doc:"What to do when a stream has dropped messages that were not read: stop (the default) or skip."`
 	Queue   string      `weir:"queue" doc:"A queue group, whose members share the messages; not with stream."`
 	Buffer  plugin.Size `weir:"buffer" default:"64MiB" doc:"Without stream, how much may wait in memory before messages are dropped."`
@@ -31,11 +32,6 @@ type Receiver struct {
 	client.Options
 	plugin.ReadOptions
 }
-
-const (
-	earliest = "earliest"
-	latest   = "latest"
-)
 
 // source is the checked options.
 type source struct {
@@ -58,7 +54,7 @@ func (r *Receiver) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) 
 	var serverErr, readingErr error
 	s.server, serverErr = r.Options.Plan()
 	s.reading, readingErr = r.PlanMessages(p, meta...)
-	if err := errors.Join(serverErr, readingErr, s.check()); err != nil {
+	if err := errors.Join(serverErr, readingErr, s.check(p.Zone)); err != nil {
 		return plugin.ReceiverPlan{}, err
 	}
 	plan := plugin.ReceiverPlan{Source: s.server.Name + "/" + r.Subject, Reading: s.reading, Reach: s.server.Reach}
@@ -71,7 +67,7 @@ func (r *Receiver) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) 
 	return plan, nil
 }
 
-func (s *source) check() error {
+func (s *source) check(zone *time.Location) error {
 	problems := []error{client.CheckStream(s.Stream)}
 	bad := func(option, format string, args ...any) {
 		problems = append(problems, plugin.BadOption(option, format, args...))
@@ -83,11 +79,10 @@ func (s *source) check() error {
 	}
 	if s.Stream == "" && s.Start != "" {
 		bad("start", "only a stream keeps earlier messages, so it needs stream")
-	} else if s.Start != "" && s.Start != earliest && s.Start != latest {
+	} else if s.Start != "" {
 		var err error
-		if s.since, err = time.Parse(time.RFC3339, s.Start); err != nil {
-			bad("start", "%q is not earliest, latest or a time such as 2025-03-01T09:00:00Z", s.Start)
-		}
+		s.since, err = clients.ParseStart(s.Start, zone)
+		problems = append(problems, err)
 	}
 	if s.Stream == "" && s.OnLoss != "" {
 		bad("on_loss", "it needs stream; without one, dropped messages are counted in a dead letter")

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )
@@ -65,7 +66,7 @@ func dropped(count, first, last uint64) string {
 func (r *streamReader) settleStart(info *jetstream.StreamInfo) (err error) {
 	saved := r.env.Positions[split]
 	if saved == nil {
-		if r.at.created = info.Created.UnixNano(); r.Start == latest {
+		if r.at.created = info.Created.UnixNano(); r.Start == clients.Latest {
 			r.at.next = info.State.LastSeq + 1
 		}
 		return nil

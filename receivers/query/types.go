@@ -2,10 +2,11 @@ package query
 
 import (
 	"encoding/hex"
-	"math"
 	"time"
 	"unicode/utf8"
 
+	"github.com/weir/weir/internal/isotime"
+	"github.com/weir/weir/internal/timetext"
 	"github.com/weir/weir/record"
 )
 
@@ -25,8 +26,6 @@ const (
 	JSON
 )
 
-const clockLayout = "2006-01-02 15:04:05"
-
 // Parse returns the value that a server's text spells, which may share the text. A Clock is read in zone. What no value
 // of the type can hold, such as NaN or the year 9999, stays text, and bytes that are not UTF-8 become \x and their hex.
 func (t Type) Parse(text string, zone *time.Location) record.Value {
@@ -38,15 +37,10 @@ func (t Type) Parse(text string, zone *time.Location) record.Value {
 	case Bool:
 		return record.Bool(text != "" && (text[0] == 't' || text[0] == 'T' || text[0] == '1'))
 	case Clock, Instant:
-		layout := clockLayout
-		if t == Instant {
-			if layout = clockLayout + "-07"; len(text) > 3 && text[len(text)-3] == ':' {
-				layout = clockLayout + "-07:00"
+		if at, err := isotime.Parse(text, zone); err == nil {
+			if nanos, err := timetext.Nanos(at); err == nil {
+				return record.Time(nanos)
 			}
-		}
-		at, err := time.ParseInLocation(layout, text, zone)
-		if err == nil && at.After(time.Unix(0, math.MinInt64)) && at.Before(time.Unix(0, math.MaxInt64)) {
-			return record.Time(at.UnixNano())
 		}
 	case JSON:
 		if v, err := record.ParseJSON(text); err == nil {
