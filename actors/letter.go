@@ -32,6 +32,8 @@ type resumption struct {
 	// after names the step that gave it, and is empty for input that the receiver could not read.
 	after   string
 	dialect string
+	// meta is the encoded object of the fields that the receiver adds to input which it could not read, if it adds any.
+	meta string
 	// id is the record's identity, and row that of the reducer's row which it was made from.
 	id, row     string
 	time, start int64
@@ -87,6 +89,7 @@ func (r resumption) field() record.Field {
 	for _, text := range r.texts() {
 		data = record.AppendBytes(data, *text)
 	}
+	data = append(data, r.meta...)
 	return record.Field{Name: letterResumption, Value: record.Text(record.View(data))}
 }
 
@@ -101,6 +104,7 @@ func resumptionOf(letter record.Value) (r resumption) {
 	for _, text := range r.texts() {
 		*text = reader.Text()
 	}
+	r.meta = string(reader.Rest())
 	return r
 }
 

@@ -2,7 +2,6 @@ package actors
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/plugin"
@@ -26,10 +25,7 @@ type lane struct {
 	plan    *job.Receiver
 	decoder plugin.Decoder
 	chunk   *plugin.Chunk
-	// withMeta is the decoder's block with the chunk's own fields added.
-	withMeta  record.Block
-	metaNames []string
-	meta      [][]record.Value
+	meta    plugin.MetaAdder
 }
 
 func (m *mapper) handle(message any) error {
@@ -38,7 +34,7 @@ func (m *mapper) handle(message any) error {
 		m.tally, m.lanes = newTally(m.g, m.self), map[int]*lane{}
 		m.inbox = inbox{barriers: len(m.g.feeders(m.g.plan.Receivers...)), take: m.take, finish: m.finish}
 		for _, r := range m.g.plan.Receivers {
-			l := &lane{plan: r, decoder: r.Reading.NewDecoder(r.Projection)}
+			l := &lane{plan: r, decoder: r.Reading.NewDecoder(r.Projection), meta: plugin.MetaAdder{Zone: m.g.plan.Zone}}
 			var err error
 			if l.pipeline, err = newPipeline(m.tally, &r.Producer, l, nil); err != nil {
 				return err
@@ -108,42 +104,20 @@ func (l *lane) decode(chunk *plugin.Chunk) {
 		if l.plan.Reading.Headed {
 			resume.dialect = string(chunk.Dialect)
 		}
+		if len(chunk.Meta) > 0 {
+			resume.meta = string(record.AppendValue(nil, record.Object(chunk.Meta)))
+		}
 		refuse(chunk.Line+int64(line), raw, reason, resume)
 	}
 	l.decoder.Start(chunk.Data, chunk.Dialect)
 	for block := l.decoder.Next(reject); block != nil; block = l.decoder.Next(reject) {
 		counts.In += int64(block.Len)
-		l.push(l.addMeta(block))
+		l.push(l.meta.ToBlock(block, chunk.Meta))
 	}
-}
-
-func (l *lane) addMeta(block *record.Block) *record.Block {
-	if len(l.chunk.Meta) == 0 {
-		return block
-	}
-	l.metaNames = l.metaNames[:0]
-	for i, field := range l.chunk.Meta {
-		if i == len(l.meta) {
-			l.meta = append(l.meta, nil)
-		}
-		l.metaNames, l.meta[i] = append(l.metaNames, field.Name), l.meta[i][:0]
-		for range block.Len {
-			l.meta[i] = append(l.meta[i], field.Value)
-		}
-	}
-	l.withMeta.Extend(block, l.metaNames, l.meta)
-	return &l.withMeta
 }
 
 // source implements recordSource.
 func (l *lane) source(_ *record.Block, row int) (whole record.Value, from string) {
 	whole, line := l.decoder.Record(row)
-	return withFields(whole, l.chunk.Meta), plugin.Origin(l.chunk.Source, l.chunk.Line+int64(line))
-}
-
-func withFields(whole record.Value, meta []record.Field) record.Value {
-	if len(meta) == 0 {
-		return whole
-	}
-	return record.Object(record.Unique(slices.Concat(whole.Fields(), meta)))
+	return l.meta.ToRecord(whole, l.chunk.Meta), plugin.Origin(l.chunk.Source, l.chunk.Line+int64(line))
 }

@@ -257,6 +257,10 @@ func (l *lane) reread(letter *openLetter) bool {
 	}
 	l.tally.recount(letter.step, Counts{In: -1, Dead: -1})
 	chunk.Source, chunk.Line = from, 0
+	if letter.meta != "" {
+		meta := record.NewReader([]byte(letter.meta))
+		chunk.Meta = meta.Value().Fields()
+	}
 	l.decode(chunk)
 	return true
 }

@@ -120,7 +120,8 @@ func (o *letterOpener) open(plan *job.Plan, letters []byte, index int) (letter r
 		return unreadLetter(plugin.Origin(source, line), raw, resumption{})
 	}
 	whole, _ := decoder.Record(0)
-	return newLetter(plugin.Origin(source, line), withFields(whole, meta.Fields()), resumption{producer: step.Handle, after: step.Handle})
+	whole = (&plugin.MetaAdder{Zone: plan.Zone}).ToRecord(whole, meta.Fields())
+	return newLetter(plugin.Origin(source, line), whole, resumption{producer: step.Handle, after: step.Handle})
 }
 
 func (o *letterOpener) decoder(plan *job.Plan, step *job.Step) plugin.Decoder {

@@ -3,6 +3,7 @@ package receivers
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/clients"
@@ -33,6 +34,13 @@ func (f *Files) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
 	if err := errors.Join(pathErr, readingErr); err != nil {
 		return plugin.ReceiverPlan{}, err
 	}
+	var partitions []string
+	if reading.Fields != nil {
+		partitions = slices.DeleteFunc(plannedPartitions(location), func(key string) bool {
+			return slices.Contains(reading.Fields, key) || f.Meta && key == fileField
+		})
+		reading.Meta = slices.Clone(partitions)
+	}
 	if f.Meta {
 		reading.Meta = append(reading.Meta, fileField)
 	}
@@ -42,7 +50,10 @@ func (f *Files) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
 		if err != nil {
 			return nil, plugin.Fatal(err)
 		}
-		r := &fileReader{catalog: known, reading: reading, settle: *f.Settle, meta: f.Meta, stale: true}
+		r := &fileReader{
+			catalog: known, reading: reading, settle: *f.Settle, meta: f.Meta, stale: true,
+			partitions: partitions, unplanned: map[string]bool{},
+		}
 		if r.system, err = location.Connect(ctx); err != nil {
 			return nil, r.judge(err)
 		}

@@ -37,15 +37,19 @@ func must(t testing.TB, err error) {
 // job stands in for the engine: it keeps the positions, and opens readers from them.
 type job struct {
 	testing.TB
-	dir, data string
-	options   Files
-	mode      plugin.Mode
-	system    filesystem.System
-	positions map[string][]byte
-	reader    *fileReader
+	dir, data  string
+	options    Files
+	mode       plugin.Mode
+	projection plugin.Projection
+	system     filesystem.System
+	positions  map[string][]byte
+	reader     *fileReader
 	// ahead is added to the reader's clock.
 	ahead   time.Duration
 	refused []plugin.Refused
+	// records has what was decoded and not yet expected, as JSON.
+	records []string
+	decodes bool
 	last    plugin.Chunk
 	log     bytes.Buffer
 }
@@ -54,6 +58,7 @@ func newJob(t testing.TB, path string) *job {
 	j := &job{TB: t, dir: filepath.Join(t.TempDir(), "in"), system: filesystem.Local(), positions: map[string][]byte{}}
 	must(t, os.Mkdir(j.dir, 0o700))
 	j.options = Files{Path: j.at(path), Settle: new(time.Minute), ReadOptions: lineOptions}
+	j.projection = plugin.Projection{All: true}
 	t.Cleanup(j.restart)
 	return j
 }
@@ -75,7 +80,7 @@ func (j *job) start() {
 	must(j, err)
 	reader, err := plan.Open(context.Background(), &plugin.ReceiverEnv{
 		Mode: j.mode, Log: slog.New(slog.NewTextHandler(&j.log, nil)), Positions: maps.Clone(j.positions),
-		Projection: plugin.Projection{All: true}, Dir: j.data,
+		Projection: j.projection, Dir: j.data,
 	})
 	must(j, err)
 	j.reader = reader.(*fileReader)
@@ -97,11 +102,44 @@ func (j *job) chunk() ([]string, error) {
 		}
 	}
 	j.refused = append(j.refused, chunk.Refused...)
+	if j.decodes {
+		j.decode(&chunk)
+	}
 	var lines []string
 	for line := range strings.Lines(string(chunk.Data)) {
 		lines, j.last = append(lines, strings.TrimSuffix(line, "\n")), chunk
 	}
 	return lines, nil
+}
+
+func (j *job) decode(chunk *plugin.Chunk) {
+	if len(chunk.Data) == 0 {
+		return
+	}
+	decoder, meta := j.reader.reading.NewDecoder(j.projection), plugin.MetaAdder{Zone: time.UTC}
+	reject := func(line int, raw []byte, reason error) {
+		j.refused = append(j.refused, plugin.Refused{Line: chunk.Line + int64(line), Bytes: raw, Reason: reason.Error()})
+	}
+	decoder.Start(chunk.Data, chunk.Dialect)
+	for block := decoder.Next(reject); block != nil; block = decoder.Next(reject) {
+		block = meta.ToBlock(block, chunk.Meta)
+		for row := range block.Len {
+			j.records = append(j.records, string(block.Record(row).AppendJSON(nil, time.UTC)))
+		}
+	}
+}
+
+// expectRecords looks, and wants these records.
+func (j *job) expectRecords(want ...string) {
+	j.Helper()
+	j.decodes = true
+	if _, err := j.look(); !errors.Is(err, plugin.ErrCaughtUp) && !errors.Is(err, io.EOF) {
+		j.Fatal(err)
+	}
+	if !slices.Equal(j.records, want) {
+		j.Fatalf("read %.200q, want %q; refused %.200v", j.records[:min(len(j.records), 30)], want, j.refused)
+	}
+	j.records = nil
 }
 
 // look lists the path at once, and reads all that there is.

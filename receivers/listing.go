@@ -155,7 +155,7 @@ func (l *listing) walk(folder *entry, relative string, whole bool) {
 	}
 	err := listFolder(folder.path, prefix, func(child filesystem.Entry) {
 		l.seen++
-		if wanted, shown := l.above(relative, child.Name); shown {
+		if wanted, shown := l.above(relative, child); shown {
 			l.visit(folder, join(relative, child.Name), child, whole || wanted)
 		}
 	})
@@ -176,13 +176,15 @@ func join(folder, name string) string {
 
 // above looks at a name in a folder, which from a store may be a path. It says whether a folder in that path is wanted
 // with all that it holds, and whether nothing in it is hidden.
-func (l *listing) above(relative, name string) (wanted, shown bool) {
-	end := 0
+func (l *listing) above(relative string, child filesystem.Entry) (wanted, shown bool) {
+	name, end := child.Name, 0
 	for part := range strings.SplitSeq(name, "/") {
-		if part != "" && hidden(part) && !slices.Contains(l.segments, part) {
+		end += len(part) + 1
+		// A partition's key or value may look like a hidden name, as in _id=7 or ending=.tmp.
+		partition := (end < len(name) || child.Type.IsDir()) && isPartition(part)
+		if part != "" && hidden(part) && !partition && !slices.Contains(l.segments, part) {
 			return false, false
 		}
-		end += len(part) + 1
 		wanted = wanted || l.glob && end < len(name) && l.matches(join(relative, name[:end-1]))
 	}
 	return wanted, true

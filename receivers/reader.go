@@ -23,6 +23,9 @@ type fileReader struct {
 	reading *plugin.Reading
 	settle  time.Duration
 	meta    bool
+	// For a format with fixed fields, partitions has the keys that the plan has, and unplanned those found since.
+	partitions []string
+	unplanned  map[string]bool
 
 	pace pace
 	// stale says that it is time for a listing.

@@ -34,15 +34,16 @@ func (r *fileReader) newVisit(f *file, bytes *content, from *split) (*visit, err
 	if bytes.decompress == nil {
 		bytes.limit = min(bytes.limit, f.Stamp.Size)
 	}
-	v := &visit{file: f, bytes: bytes, name: r.location.Name(f.path)}
+	v := &visit{file: f, bytes: bytes, name: r.location.Name(f.path), meta: r.partitionFields(f)}
+	wanted := lessPartitions(r.env.Projection, v.meta)
 	if r.meta {
-		v.meta = []record.Field{{Name: fileField, Value: record.Text(v.name)}}
+		v.meta = record.Unique(append(v.meta, record.Field{Name: fileField, Value: record.Text(v.name)}))
 	}
 	var err error
 	if r.reading.OpenFile != nil {
 		err = r.visitWhole(v, from)
 	} else if err = bytes.seek(from.Offset); err == nil {
-		v.cutter, err = r.reading.NewCutter(r.env.Projection, from.Offset, from.state)
+		v.cutter, err = r.reading.NewCutter(wanted, from.Offset, from.state)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", v.name, err)

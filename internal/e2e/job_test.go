@@ -38,6 +38,9 @@ func (j *job) write(name, content string) {
 }
 
 func writeWhole(path, content string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
 	if err := os.WriteFile(path+".tmp", []byte(content), 0o600); err != nil {
 		return err
 	}

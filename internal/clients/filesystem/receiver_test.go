@@ -23,6 +23,7 @@ import (
 	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/receivers"
+	"github.com/weir/weir/record"
 )
 
 var waitFor = testserver.Wait
@@ -119,6 +120,19 @@ func TestAPathNamesTheSameFilesOnEverySystem(t *testing.T) {
 		}
 		if _, err := p.reading("typo").tryDrain(); !plugin.IsFatal(err) || !strings.Contains(err.Error(), "typo") {
 			t.Errorf("a path that names nothing: got %v", err)
+		}
+	})
+}
+
+func TestPartitionsAreTheSameOnEverySystem(t *testing.T) {
+	eachPlace(t, allPlaces, func(t *testing.T, p *place) {
+		p.put("_day=3/to=a%2Fb/part", "{}\n")
+		for _, below := range []string{"", "_day=3", "_day=*/to=*", "**/part", "_day=3/to=a%2Fb/part"} {
+			r := p.reading(below)
+			r.step.Format = "json"
+			r.drain()
+			fields := record.Object(r.chunks[0].Meta).AppendJSON(nil, time.UTC)
+			expect(t, below+string(fields), below+`{"_day":3,"to":"a/b"}`)
 		}
 	})
 }
