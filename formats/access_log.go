@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/weir/weir/plugin"
@@ -29,11 +28,14 @@ var accessFields = []string{"client", "user", "time", "method", "path", "status"
 
 var errAccessLine = errors.New(`an access log line starts CLIENT - USER [TIME] "REQUEST" STATUS BYTES; for another layout, read lines and use parse with a pattern`)
 
-func planAccessLogReading(_ *plugin.Planner, o plugin.ReadOptions) (plugin.Decoding, error) {
+func planAccessLogReading(p *plugin.Planner, o plugin.ReadOptions) (plugin.Decoding, error) {
+	zone := zoneOf(p)
 	return plugin.Decoding{
-		Fields:     accessFields,
-		NewFramer:  newLineFramer,
-		NewDecoder: func(plugin.Projection) plugin.Decoder { return new(accessLogDecoder) },
+		Fields:    accessFields,
+		NewFramer: newLineFramer,
+		NewDecoder: func(plugin.Projection) plugin.Decoder {
+			return &accessLogDecoder{times: newStampReader(zone, "%d/%b/%Y:%H:%M:%S %z", "")}
+		},
 	}, refuseCellsToRead(o)
 }
 
@@ -43,9 +45,7 @@ type accessLogDecoder struct {
 	words     []string
 	row       [accessFieldCount]record.Value
 	unescaped []byte
-	// Neighbouring lines mostly share their time.
-	lastStamp []byte
-	lastTime  record.Value
+	times     stampReader
 }
 
 func (d *accessLogDecoder) Next(reject rejectFunc) *record.Block {
@@ -84,9 +84,11 @@ func (d *accessLogDecoder) readLine(line string) error {
 		return err
 	}
 	d.row[accessClient], d.row[accessUser] = d.field(client), d.field(user)
-	if d.row[accessTime], err = d.readTime(head[open+1:]); err != nil {
-		return err
+	at, ok := d.times.read(head[open+1:])
+	if !ok {
+		return fmt.Errorf("the time %.40q is not one like 10/Oct/2024:13:55:36 +0200", head[open+1:])
 	}
+	d.row[accessTime] = at
 	request, rest := cutQuoted(rest)
 	d.readRequest(request)
 	for _, i := range [...]int{accessStatus, accessBytes} {
@@ -106,21 +108,6 @@ func (d *accessLogDecoder) readLine(line string) error {
 		d.row[i] = d.field(text)
 	}
 	return nil
-}
-
-func (d *accessLogDecoder) readTime(stamp string) (record.Value, error) {
-	if stamp != "" && stamp == string(d.lastStamp) {
-		return d.lastTime, nil
-	}
-	t, err := time.Parse("2/Jan/2006:15:04:05 -0700", stamp)
-	if err != nil {
-		t, err = time.Parse(time.RFC3339, stamp)
-	}
-	if err != nil || !time.Unix(0, t.UnixNano()).Equal(t) {
-		return record.Value{}, fmt.Errorf("the time %.40q is not one like 10/Oct/2024:13:55:36 +0200", stamp)
-	}
-	d.lastStamp, d.lastTime = append(d.lastStamp[:0], stamp...), record.Time(t.UnixNano())
-	return d.lastTime, nil
 }
 
 // readRequest leaves both method and path null for what is not an HTTP request, such as a TLS handshake.

@@ -61,6 +61,59 @@ func TestCSV(t *testing.T) {
 	})
 }
 
+func TestAFirstRowThatIsNoHeaderIsNotLost(t *testing.T) {
+	runReadCases(t, "csv", []readCase{
+		{name: "a number", input: "Oslo,7\nRome,9\n", want: []string{"2 {'Oslo':'Rome','7':'9'}"}, dead: []string{"1! `columns`"}},
+		{name: "a date", fields: []string{}, input: "2024-05-01;in\n2024-05-02;out\n", want: []string{"2 {}"}, dead: []string{"1! no header"}},
+		{name: "one row of text", fields: []string{"city"}, input: "Oslo,north", dead: []string{"1! no header"}},
+		{name: "only a header", fields: []string{"city"}, input: "city,7\n"},
+		{name: "years", input: "city,2019,2021\nOslo,7,8\n", want: []string{"2 {'city':'Oslo','2019':'7','2021':'8'}"}},
+		{name: "numbered columns", input: "k,0,1\nx,7,8\n", want: []string{"2 {'k':'x','0':'7','1':'8'}"}},
+		{name: "dates over numbers", input: "k,1/2/24\nx,7\n", want: []string{"2 {'k':'x','1/2/24':'7'}"}},
+	})
+}
+
+func TestJoinedFilesKeepTheirColumns(t *testing.T) {
+	runReadCases(t, "csv", []readCase{
+		{name: "another order", input: "from,to\n1,2\n\uFEFF\"TO\",From\r\n4,3\r\nfrom,to\nto,from\n6,5",
+			want: []string{"2 {'from':'1','to':'2'}", "4 {'to':'4','from':'3'}", "7 {'to':'6','from':'5'}"}},
+		{name: "a further column", input: "from,to\nto,via,from\n1,2,3\n", want: []string{"3 {'to':'1','via':'2','from':'3'}"}},
+		{name: "names in a cell", fields: []string{"to"}, input: "from,to\n1,\"x\nto,from\n\"\nto from,to\n", want: []string{`2 {'to':'x\nto,from\n'}`, "5 {'to':'to'}"}},
+		{name: "a renamed column", input: "a,b,c\nb,a,x\n", dead: []string{"2! other columns"}},
+		{name: "against `columns`", options: plugin.ReadOptions{Columns: []string{"from", "to"}}, input: "to,from\n", dead: []string{"1! other columns"}},
+	})
+}
+
+// Long inputs make the framer choose among the names, and search in several strides.
+func TestManyJoinedFiles(t *testing.T) {
+	random, names := rand.New(rand.NewPCG(8, 8)), []string{"user", "zip_code", "Größe"}
+	var input strings.Builder
+	rows := 0
+	for range 30 {
+		random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
+		header := strings.Join(names, ",")
+		input.WriteString(strings.Replace(header, "zip_code", []string{"zip_code", "ZIP_CODE"}[min(rows, random.IntN(2))], 1) + "\n")
+		for range 1 + random.IntN(1<<random.IntN(12)) {
+			fmt.Fprintf(&input, "%s 1,\"%s 1\",%s 1\n", names[0], names[1], names[2])
+			rows++
+		}
+	}
+	reading := planReading(t, plugin.ReadOptions{Format: "csv"})
+	got := readAll(t, reading, only("user"), input.String(), nil)
+	if right := strings.Count(strings.Join(got.records, ""), `{"user":"user 1"}`); right != rows || len(got.records) != rows {
+		t.Errorf("%d of %d records are right, want %d; %q", right, len(got.records), rows, got.dead)
+	}
+	checkCutsChangeNothing(t, reading, only("user"), input.String(), 1)
+}
+
+func TestAColumnUsedAsTextIsNotRespelled(t *testing.T) {
+	projection := plugin.Projection{All: true, Fields: []string{"tags"}, Text: []string{"tags"}}
+	got := readAll(t, planReading(t, plugin.ReadOptions{Format: "csv"}), projection, "Tags;n\n3,4;3,4\n1.234;1\n", nil)
+	if want := `[2 {"tags":"3,4","n":"3.4"} 3 {"tags":"1.234","n":"1"}]`; fmt.Sprint(got.records) != want {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestDecimalMarksAreNeverGuessed(t *testing.T) {
 	for _, c := range [][4]string{
 		{";", "", "-1.234,56", "-1234.56"}, {";", "", "1 234,5", "1234.5"}, {";", "", "1,234", "1.234"}, {";", "", "1,234.5", "1234.5"},

@@ -26,6 +26,7 @@ func init() {
 		{Name: "excel", Extension: "csv", PlanWriting: planExcelWriting},
 		{Name: "access_log", Extension: "log", PlanReading: planAccessLogReading},
 		{Name: "logfmt", Extension: "log", PlanReading: planLogfmtReading, PlanWriting: planLogfmtWriting},
+		{Name: "syslog", Extension: "log", PlanReading: planSyslogReading},
 	} {
 		plugin.Default.AddFormat(format)
 	}

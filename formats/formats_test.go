@@ -150,7 +150,8 @@ func encoded(t testing.TB, label, text string) string {
 
 func TestCutsAndRestartsNeverChangeTheRecords(t *testing.T) {
 	jsonPieces := []string{`{"a":1}`, `{"a":1}`, "\n", "\n", "\r\n", "{", "}", "[", "]", ",", `"a":`, `"中"`, `"`, `\`, "  ", "7", "{\n  \"a\": 2\n}"}
-	csvPieces := []string{"a,b\n", "x,1\n", "x,1\n", ",", ";", "\n", "\n", "\r\n", "\r", `"`, `"`, `"q"`, "中", " ", "1,5", "a"}
+	csvPieces := []string{"a,b\n", "x,1\n", "x,1\n", ",", ";", "\n", "\n", "\r\n", "\r", `"`, `"`, `"q"`, "中", " ", "1,5", "a", "b,a\n", `\`}
+	syslogPieces := []string{"<14>x", "5 <14>x", "30 <14>", "\n", "\n", "7", " ", "<", "Jan  5 2020 08:00:01 h a: "}
 	for _, c := range []struct {
 		options plugin.ReadOptions
 		pieces  []string
@@ -159,6 +160,9 @@ func TestCutsAndRestartsNeverChangeTheRecords(t *testing.T) {
 		{plugin.ReadOptions{Format: "json"}, jsonPieces},
 		{plugin.ReadOptions{Format: "csv"}, csvPieces},
 		{plugin.ReadOptions{Format: "csv", Columns: []string{"a", "b"}}, csvPieces},
+		{plugin.ReadOptions{Format: "csv", Escape: `\`}, csvPieces},
+		{plugin.ReadOptions{Format: "csv", Escape: `\`, Quote: "none"}, csvPieces},
+		{plugin.ReadOptions{Format: "syslog"}, syslogPieces},
 	} {
 		t.Run(c.options.Format, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(7, 7))
@@ -248,6 +252,9 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		`did you mean "gbk"`:      {Encoding: "gkb"},
 		"columns: it is for csv":  {Format: "json", Columns: []string{"a"}},
 		"separator: \"||\"":       {Format: "csv", Separator: "||"},
+		"null: it is for csv":     {Format: "logfmt", Null: []string{"NA"}},
+		"quote: \"double\"":       {Format: "csv", Quote: "double"},
+		"escape: \";\" may stand": {Format: "csv", Escape: ";"},
 		"needs a name of its own": {Format: "csv", Columns: []string{"a", "a"}},
 	} {
 		if _, err := options.Plan(&plugin.Planner{}); err == nil || !strings.Contains(err.Error(), want) {

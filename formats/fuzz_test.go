@@ -38,6 +38,16 @@ func FuzzAccessLog(f *testing.F) {
 		`1.2.3.4 - ann [01/Jan/2027:00:00:00 +0100] "GET /a\"b HTTP/1.1" 200 5 "-" "curl\x22"`+"\n", `::1 - - [01/Jan/2027:00:00:00 +0000] "-" 400 -`)
 }
 
+func FuzzEscapedCSV(f *testing.F) {
+	fuzzReading(f, []plugin.ReadOptions{{Format: "csv", Escape: `\`}, {Format: "tsv", Escape: `\`, Quote: "none", MaxRecord: 32}},
+		"a,b\n\"x\\\"\n\",\\N\nb,a\n1,2", "a\tb\nx\\\ty\t\\\n\n")
+}
+
+func FuzzLogs(f *testing.F) {
+	fuzzReading(f, []plugin.ReadOptions{{Format: "logfmt"}, {Format: "syslog"}, {Format: "syslog", MaxRecord: 32}},
+		`a=1 b="x\"y" c`+"\n", "<14>Jan  5 2020 08:00:01 h a[1]: x\n6 <14>a\nb", `<14>1 2024-06-01T10:00:00Z h a - - [i x="\]"] m`)
+}
+
 func FuzzLines(f *testing.F) {
 	fuzzReading(f, []plugin.ReadOptions{{MaxRecord: 8}, {Encoding: "gbk"}}, "a\r\n\nlong, long line\nb", "\xb1\xb1\n\xbe")
 }

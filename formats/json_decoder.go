@@ -36,7 +36,8 @@ type jsonDecoder struct {
 	maxRecord int
 	inArray   bool
 	oneLine   bool
-	nextLine  int // where the line after the last invalid record starts, if oneLine
+	alone     bool // if oneLine, a record must have its line to itself
+	nextLine  int  // where the line after the last invalid record starts, if oneLine
 
 	all     bool
 	fields  []string
@@ -70,6 +71,8 @@ func (d *jsonDecoder) StartLines(data []byte) {
 	d.oneLine = true
 }
 
+func (d *jsonDecoder) RefuseCrowdedLines() { d.alone = true }
+
 func (d *jsonDecoder) Next(reject rejectFunc) *record.Block {
 	d.scanner.release()
 	room, rows := d.open(d.fields), 0
@@ -80,8 +83,7 @@ func (d *jsonDecoder) Next(reject rejectFunc) *record.Block {
 		}
 		end := d.afterRecord(start, d.readRecord(start, rows))
 		if end == invalid {
-			d.at = start + d.sizeAt(start)
-			d.refuse(reject, start, d.at, explainJSON(d.text[start:d.at]))
+			d.refuseRecord(start, reject)
 			continue
 		}
 		if d.all {
@@ -238,13 +240,24 @@ func (d *jsonDecoder) afterRecord(start, end int) int {
 		return end + 1
 	}
 	switch next := skipBlanks(d.data, end); {
-	case next == len(d.data) || d.data[next] == '{':
+	case next == len(d.data) || d.data[next] == '{' && (!d.alone || !d.oneLine):
 		return next
 	case d.data[next] == '\n':
 		return next + 1
 	default:
 		return invalid
 	}
+}
+
+// refuseRecord rejects and passes the invalid record that starts at an offset.
+func (d *jsonDecoder) refuseRecord(start int, reject rejectFunc) {
+	d.at = start + d.sizeAt(start)
+	if d.alone && d.oneLine && d.at < d.nextLine {
+		d.at = d.nextLine
+		reject(d.linesBefore(start), d.data[start:d.at], plugin.ErrCrowdedLine)
+		return
+	}
+	d.refuse(reject, start, d.at, explainJSON(d.text[start:d.at]))
 }
 
 // sizeAt returns the size of the invalid record that starts at an offset.

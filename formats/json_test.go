@@ -3,6 +3,7 @@ package formats
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -24,6 +25,10 @@ func TestJSON(t *testing.T) {
 		{name: "unclosed element", input: q("[\n {\n  'a': 1,\n {\n  'a': 2\n }\n]"), want: []string{"4 {'a':2}"}, dead: []string{"2! invalid JSON"}},
 		{name: "unclosed quote in an array", input: q("[{'a':'x},{'a':'y'},{'a':3}]"), want: []string{"1 {'a':'y'}", "1 {'a':3}"}, dead: []string{"1! invalid JSON"}},
 		{name: "long element", options: plugin.ReadOptions{MaxRecord: 20}, input: q("[{'a':1},{'a':['}]" + strings.Repeat("x", 70) + "']},{'a':2}]"), want: []string{"1 {'a':1}", "1 {'a':2}"}, dead: []string{"1! `max_record`"}},
+		{name: "no line ends", input: q("{'a':1}{'a':'}{'} \t{}\n{'a':2}{\n 'a': 3\n} {'a':4}"), want: []string{"1 {'a':1}", "1 {'a':'}{'}", "1 {}", "2 {'a':2}", "2 {'a':3}", "4 {'a':4}"}},
+		{name: "broken ones among them", input: q("{'a':1}{'a':'x}{'a':2}{'a':?}{'a':3}{'a':{'b':1} { 'a':4}{'a'"), want: []string{"1 {'a':1}", "1 {'a':2}", "1 {'a':3}", "1 {'a':4}"}, dead: []string{"1! JSON", "1! JSON", "1! JSON", "1! JSON"}},
+		{name: "a line far longer than max_record", options: plugin.ReadOptions{MaxRecord: 20}, input: q(strings.Repeat("{'a':1}", 40) + "{'a':'" + strings.Repeat("} {", 30) + "'}{'a':1}"), want: slices.Repeat([]string{"1 {'a':1}"}, 41), dead: []string{"1! `max_record`"}},
+		{name: "a long line that is cut off", options: plugin.ReadOptions{MaxRecord: 20}, input: q("{'a':[" + strings.Repeat("1,", 30) + "\n{'a':1}\n"), want: []string{"2 {'a':1}"}, dead: []string{"1! `max_record`"}},
 		{name: "too deep", input: q("{'a':" + strings.Repeat("[", 1000) + strings.Repeat("]", 1000) + "}\n{}"), want: []string{"2 {}"}, dead: []string{"1! levels"}},
 	}
 	for _, broken := range []string{"{", "{'a':", "{'a':[", "{'a':1,", "{'a':'x", "[INFO] up", "[1,2]", "1}"} {
@@ -62,6 +67,7 @@ func checkAgainstParseJSON(t *testing.T, text string) {
 	spell := func(v record.Value) string { return string(v.AppendJSON(nil, time.UTC)) }
 	for _, projection := range []plugin.Projection{everything, only("a", "b"), only()} {
 		decoder := newJSONDecoder(projection, 1<<20)
+		decoder.RefuseCrowdedLines()
 		for _, sample := range jsonSamples {
 			decoder.StartLines([]byte(sample))
 			decoder.Next(nil)

@@ -154,19 +154,13 @@ func (d *logfmtDecoder) cutValue(text string) (value record.Value, rest string, 
 		}
 		return cellValue(text[:end]), text[end:], nil
 	}
-	escaped := false
-	for end++; end < len(text) && text[end] != '"'; end++ {
-		if text[end] == '\\' {
-			escaped = true
-			end++
-		}
-	}
+	end = 1 + closingQuote(text[1:])
 	switch {
-	case end >= len(text):
+	case end == 0:
 		return value, "", errors.New("a quote opens the value and is not closed")
 	case !endsWord(text[end+1:]):
 		return value, "", errors.New(`text follows the quote that closes the value; a quote within it is written \"`)
-	case escaped:
+	case strings.Contains(text[:end], `\`):
 		return record.Text(d.unescape(text[:end+1])), text[end+1:], nil
 	default:
 		return record.Text(text[1:end]), text[end+1:], nil

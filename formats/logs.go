@@ -3,8 +3,10 @@ package formats
 import (
 	"errors"
 	"strings"
+	"time"
 	"unicode/utf8"
 
+	"github.com/weir/weir/internal/timetext"
 	"github.com/weir/weir/record"
 )
 
@@ -60,4 +62,59 @@ func (c *cursor) fill(fields []string, reader rowReader, reject rejectFunc) *rec
 		}
 	}
 	return c.close(rows)
+}
+
+// closingQuote returns the place of the first quote that no backslash escapes, or -1.
+func closingQuote(text string) int {
+	for i := 0; i < len(text); i++ {
+		switch text[i] {
+		case '"':
+			return i
+		case '\\':
+			i++
+		}
+	}
+	return -1
+}
+
+// stampReader reads the times of a log by the first of its layouts that fits.
+type stampReader struct {
+	parsers []*timetext.Parser
+	// Neighbouring lines mostly share their time, and all share their layout.
+	lastStamp  []byte
+	lastTime   record.Value
+	lastParser int
+}
+
+func newStampReader(zone *time.Location, layouts ...string) stampReader {
+	var r stampReader
+	for _, layout := range layouts {
+		parser, err := timetext.NewParser(layout, zone)
+		if err != nil {
+			panic(err) // the layouts are constants
+		}
+		r.parsers = append(r.parsers, parser)
+	}
+	return r
+}
+
+// forget is for a time with no year, which may mean another once the clock has moved on.
+func (r *stampReader) forget() { r.lastStamp = r.lastStamp[:0] }
+
+func (r *stampReader) read(stamp string) (record.Value, bool) {
+	if stamp != "" && stamp == string(r.lastStamp) {
+		return r.lastTime, true
+	}
+	if !strings.Contains(stamp, ":") { // a date or a number alone
+		return record.Value{}, false
+	}
+	for tried := range r.parsers {
+		parser := (r.lastParser + tried) % len(r.parsers)
+		if nanos, err := r.parsers[parser].Parse(record.Text(stamp)); err == nil {
+			r.lastStamp = append(r.lastStamp[:0], stamp...)
+			r.lastTime, r.lastParser = record.Time(nanos), parser
+			return r.lastTime, true
+		}
+	}
+	return record.Value{}, false
 }

@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"errors"
 	"io"
 
 	"github.com/weir/weir/record"
@@ -136,6 +137,15 @@ type LineDecoder interface {
 	StartLines(data []byte)
 	Liner
 }
+
+// CrowdedLines is a [LineDecoder] for a format in which one line may hold several records.
+type CrowdedLines interface {
+	// RefuseCrowdedLines makes the decoder reject such a line whole from now on, after StartLines, with [ErrCrowdedLine].
+	RefuseCrowdedLines()
+}
+
+// ErrCrowdedLine is the reason of a decoder that was told to refuse lines with several records.
+var ErrCrowdedLine = errors.New("the line holds more than one record")
 
 // Encoder turns blocks into the bytes of one file or stream.
 type Encoder interface {

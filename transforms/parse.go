@@ -1,6 +1,7 @@
 package transforms
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,12 +18,16 @@ func init() { plugin.Register[Parse]("parse", "Replaces a text field by the fiel
 
 // Parse is the `parse` step.
 type Parse struct {
-	Format    string   `weir:"format,main" doc:"The format of the text, such as json, csv or access_log."`
+	Format    string   `weir:"format,main" doc:"The format of the text, such as json, csv, logfmt or access_log."`
 	Pattern   string   `weir:"pattern,raw" doc:"A regular expression whose named groups become fields, in place of a format."`
 	Field     string   `weir:"field" default:"line" doc:"The field that holds the text."`
 	Columns   []string `weir:"columns" doc:"The names of the cells of csv or tsv."`
 	Separator string   `weir:"separator" doc:"What stands between cells, where it cannot be told from the text."`
 	Decimal   string   `weir:"decimal" oneof:"point,comma" doc:"The decimal mark in cells, where it cannot be told from the text."`
+	Quote     string   `weir:"quote" doc:"The character around a cell that holds a separator or a line break, or none; a double quote by default."`
+	Escape    string   `weir:"escape" doc:"The character, such as a backslash, that makes the next one in a cell plain text."`
+	Null      []string `weir:"null,whole" doc:"The cells that stand for null, in place of the empty cell."`
+	Many      bool     `weir:"many" doc:"Read the text like a small file, and give a record for each one in it."`
 }
 
 // PlanTransform implements [plugin.Transform].
@@ -35,6 +40,8 @@ func (s *Parse) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 	switch {
 	case s.Format != "" && s.Pattern != "":
 		err = plugin.BadOption("pattern", "give `format` or `pattern`, not both")
+	case s.Format != "" && s.Many:
+		fields, newParser, err = s.planMany(p)
 	case s.Format != "":
 		fields, newParser, err = s.planFormat(p)
 	case s.Pattern != "":
@@ -46,7 +53,8 @@ func (s *Parse) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 		return plugin.TransformPlan{}, err
 	}
 	plan := plugin.TransformPlan{
-		Reads: plugin.Reads{Only: true, Required: []string{s.Field}}, Writes: fields, Known: fields != nil, KeepsAll: true,
+		Reads: plugin.Reads{Only: true, Required: []string{s.Field}}, Writes: fields, Known: fields != nil,
+		KeepsAll: !s.Many, Splits: s.Many,
 		New: func(_ context.Context, env *plugin.TransformEnv) (plugin.Mapper, error) {
 			return &parseMapper{field: s.Field, zone: p.Zone, parser: newParser(env.Wanted)}, nil
 		},
@@ -57,8 +65,25 @@ func (s *Parse) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 	return plan, nil
 }
 
+func (s *Parse) readOptions() plugin.ReadOptions {
+	return plugin.ReadOptions{
+		Format: s.Format, Columns: s.Columns, Separator: s.Separator, Decimal: s.Decimal,
+		Quote: s.Quote, Escape: s.Escape, Null: s.Null,
+	}
+}
+
+func (s *Parse) planMany(p *plugin.Planner) ([]string, func(plugin.Projection) parser, error) {
+	reading, err := s.readOptions().PlanMessages(p)
+	if err != nil {
+		return nil, nil, err
+	}
+	return reading.Fields, func(wanted plugin.Projection) parser {
+		return &parseMany{packer: reading.NewPacker(wanted), decoder: reading.NewDecoder(wanted)}
+	}, nil
+}
+
 func (s *Parse) planFormat(p *plugin.Planner) ([]string, func(plugin.Projection) parser, error) {
-	reading, err := plugin.ReadOptions{Format: s.Format, Columns: s.Columns, Separator: s.Separator, Decimal: s.Decimal}.Plan(p)
+	reading, err := s.readOptions().Plan(p)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -66,13 +91,20 @@ func (s *Parse) planFormat(p *plugin.Planner) ([]string, func(plugin.Projection)
 		return nil, nil, plugin.BadOption("columns", "a field holds no header, so %s needs `columns`; to use a file's header, give the receiver `format: %[1]s`", s.Format)
 	}
 	return reading.Fields, func(wanted plugin.Projection) parser {
-		return &parseByFormat{decoder: reading.NewDecoder(wanted)}
+		decoder := reading.NewDecoder(wanted)
+		if crowded, ok := decoder.(plugin.CrowdedLines); ok {
+			crowded.RefuseCrowdedLines()
+		}
+		return &parseByFormat{decoder: decoder}
 	}, nil
 }
 
 func (s *Parse) planPattern() ([]string, func(plugin.Projection) parser, error) {
-	if len(s.Columns) > 0 || s.Separator != "" || s.Decimal != "" {
-		return nil, nil, plugin.BadOption("pattern", "`columns`, `separator` and `decimal` are for csv and tsv, not for a pattern")
+	if err := s.readOptions().RefuseCells("it is for csv and tsv, not for a pattern"); err != nil {
+		return nil, nil, err
+	}
+	if s.Many {
+		return nil, nil, plugin.BadOption("many", "it is for a `format`; to get a record for each match, use `split`")
 	}
 	compiled, err := pattern.Compile(s.Pattern)
 	if err != nil {
@@ -205,6 +237,8 @@ func (p *parseByPattern) parse(texts []string, out plugin.Output) {
 	}
 }
 
+const parseManyHint = "; to get a record for each, set `many: true`"
+
 type parseByFormat struct {
 	decoder plugin.Decoder
 	data    []byte
@@ -234,7 +268,12 @@ func parseIsOneLine(text string) bool {
 }
 
 func (p *parseByFormat) parseLines(lines plugin.LineDecoder, first int, out plugin.Output) {
-	reject := func(line int, _ []byte, reason error) { out.Reject(first+line, reason) }
+	reject := func(line int, _ []byte, reason error) {
+		if errors.Is(reason, plugin.ErrCrowdedLine) {
+			reason = fmt.Errorf("%w%s", reason, parseManyHint)
+		}
+		out.Reject(first+line, reason)
+	}
 	lines.StartLines(p.data)
 	for block := p.decoder.Next(reject); block != nil; block = p.decoder.Next(reject) {
 		p.from = p.from[:0]
@@ -266,10 +305,50 @@ func (p *parseByFormat) parseAlone(text string, index int, out plugin.Output) bo
 		}
 	}
 	if records != 1 {
-		reject(0, nil, fmt.Errorf("it holds %d records, and must hold one", records))
+		reject(0, nil, fmt.Errorf("it holds %d records, and must hold one%s", records, parseManyHint))
 	}
 	if problem != nil {
 		out.Reject(index, problem)
 	}
 	return problem == nil
+}
+
+// parseMany reads each text as a receiver reads a message.
+type parseMany struct {
+	packer  *plugin.Packer
+	decoder plugin.Decoder
+	chunk   plugin.Chunk
+	from    []int32
+}
+
+func (p *parseMany) parse(texts []string, out plugin.Output) {
+	for i, text := range texts {
+		p.chunk.Reset()
+		p.packer.Add(&p.chunk, 0, []byte(text))
+		// A text is emitted or rejected whole, so it is read once to check it.
+		if err := p.read(func(*record.Block) {}); err != nil {
+			out.Reject(i, err)
+			continue
+		}
+		_ = p.read(func(block *record.Block) {
+			p.from = p.from[:0]
+			for range block.Len {
+				p.from = append(p.from, int32(i))
+			}
+			out.Emit(block, p.from)
+		})
+	}
+}
+
+// read hands on the blocks of the chunk, and returns its first problem.
+func (p *parseMany) read(take func(*record.Block)) (problem error) {
+	if len(p.chunk.Refused) > 0 {
+		return errors.New(p.chunk.Refused[0].Reason)
+	}
+	reject := func(_ int, _ []byte, reason error) { problem = cmp.Or(problem, reason) }
+	p.decoder.Start(p.chunk.Data, p.chunk.Dialect)
+	for block := p.decoder.Next(reject); block != nil; block = p.decoder.Next(reject) {
+		take(block)
+	}
+	return problem
 }

@@ -1,0 +1,230 @@
+package formats
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+)
+
+const (
+	syslogTime = iota
+	syslogHost
+	syslogApp
+	syslogPID
+	syslogMessageID
+	syslogFacility
+	syslogSeverity
+	syslogLevel
+	syslogData
+	syslogMessage
+	syslogFieldCount
+)
+
+var (
+	syslogFields = []string{"time", "host", "app", "pid", "msgid", "facility", "severity", "level", "data", "message"}
+
+	facilityNames = strings.Fields("kern user mail daemon auth syslog lpr news uucp cron authpriv ftp ntp audit alert clock " +
+		"local0 local1 local2 local3 local4 local5 local6 local7")
+	levelNames = strings.Fields("emerg alert crit err warning notice info debug")
+
+	// syslogLayouts are those of RFC 3164, also with a fraction or a year as some senders add, and then ISO 8601.
+	syslogLayouts = []string{"%b %e %H:%M:%S", "%b %e %H:%M:%S.%f", "%b %e %Y %H:%M:%S", "%b %e %Y %H:%M:%S.%f", ""}
+)
+
+var errSyslogLine = errors.New("a syslog message starts with a priority such as <34>, or a time such as Oct 11 22:14:15")
+
+func planSyslogReading(p *plugin.Planner, o plugin.ReadOptions) (plugin.Decoding, error) {
+	zone := zoneOf(p)
+	return plugin.Decoding{
+		Fields:    syslogFields,
+		NewFramer: func(_ plugin.Projection, saved []byte) plugin.Framer { return newSyslogFramer(saved) },
+		NewDecoder: func(plugin.Projection) plugin.Decoder {
+			return &syslogDecoder{times: newStampReader(zone, syslogLayouts...)}
+		},
+	}, refuseCellsToRead(o)
+}
+
+// syslogDecoder reads the messages of RFC 3164 and RFC 5424, and the lines that a syslog daemon makes of them.
+type syslogDecoder struct {
+	logCursor
+	framing syslogFraming
+	times   stampReader
+	row     [syslogFieldCount]record.Value
+}
+
+// syslogFraming says where the messages of a chunk end.
+type syslogFraming uint8
+
+const (
+	atCountOrLineEnd syslogFraming = iota
+	atLineEnd
+	atChunkEnd
+)
+
+func (d *syslogDecoder) Start(data, dialect []byte) {
+	d.StartLines(data)
+	d.framing = atCountOrLineEnd
+	if len(dialect) == 0 {
+		d.framing = atChunkEnd
+	}
+}
+
+func (d *syslogDecoder) StartLines(data []byte) {
+	d.logCursor.StartLines(data)
+	d.framing = atLineEnd
+	d.times.forget()
+}
+
+func (d *syslogDecoder) Next(reject rejectFunc) *record.Block { return d.fill(syslogFields, d, reject) }
+
+func (d *syslogDecoder) Record(row int) (record.Value, int) { return d.block.Record(row), d.Line(row) }
+
+func (d *syslogDecoder) nextRow() ([]record.Value, error) {
+	text, err := d.nextMessage()
+	text = strings.TrimRight(strings.TrimPrefix(text, "\uFEFF"), "\r\n\x00")
+	switch {
+	case err != nil || strings.TrimSpace(text) == "":
+		return nil, err
+	case !d.valid && !utf8.ValidString(text):
+		return nil, errEncoding
+	}
+	for i := range d.row {
+		d.row[i] = record.Null()
+	}
+	return d.row[:], d.readMessage(strings.TrimLeft(text, " \t"))
+}
+
+// nextMessage moves past a message, and returns it without its count.
+func (d *syslogDecoder) nextMessage() (string, error) {
+	start := d.at
+	count, frame := octetCount(d.text[start:])
+	switch {
+	case d.framing == atCountOrLineEnd && count > 0:
+		d.at = min(start+frame, len(d.text))
+		if missing := start + frame - d.at; missing > 0 {
+			return "", fmt.Errorf("the input ends %d bytes before the end of this message, by its count", missing)
+		}
+		return d.text[start+count : d.at], nil
+	case d.framing == atChunkEnd:
+		d.at = len(d.text)
+		return d.text[start+count:], nil
+	}
+	var line string
+	line, d.at = d.lineAt(start)
+	if strings.Contains(strings.TrimRight(line, "\r"), "\r") {
+		return "", errManyLines
+	}
+	return line[count:], nil
+}
+
+func (d *syslogDecoder) readMessage(text string) error {
+	text, prioritized, err := d.cutPriority(text)
+	if err != nil {
+		return err
+	}
+	if rest, versioned := strings.CutPrefix(text, "1 "); versioned && (strings.HasPrefix(rest, "- ") || startsWithISODate(rest)) {
+		return d.readRFC5424(rest)
+	}
+	stamp, rest := cutSyslogStamp(strings.TrimLeft(text, " "))
+	if stamp == "" {
+		if !prioritized {
+			return errSyslogLine
+		}
+		d.readTagged(text) // RFC 3164 lets a sender leave out the time and the host
+		return nil
+	}
+	if err := d.readTime(strings.TrimSuffix(stamp, ":")); err != nil {
+		return err
+	}
+	// A message that a program sends to its own machine has no host.
+	host, tagged := cutWord(rest)
+	if app, _, _ := cutTag(rest); app == "" || isAddress(host) {
+		d.row[syslogHost], rest = dashValue(host), tagged
+	}
+	d.readTagged(rest)
+	return nil
+}
+
+func (d *syslogDecoder) cutPriority(text string) (rest string, found bool, err error) {
+	if !strings.HasPrefix(text, "<") {
+		return text, false, nil
+	}
+	digits, rest, closed := strings.Cut(text[1:], ">")
+	priority, err := strconv.ParseUint(digits, 10, 8)
+	if !closed || err != nil || int(priority) >= len(facilityNames)*len(levelNames) {
+		return "", false, fmt.Errorf("%.10q is no priority from <0> to <191>", text)
+	}
+	facility, severity := int(priority)/len(levelNames), int(priority)%len(levelNames)
+	d.row[syslogFacility] = record.Text(facilityNames[facility])
+	d.row[syslogSeverity], d.row[syslogLevel] = record.Int(int64(severity)), record.Text(levelNames[severity])
+	return rest, true, nil
+}
+
+func (d *syslogDecoder) readTime(stamp string) error {
+	at, ok := d.times.read(stamp)
+	if !ok {
+		return fmt.Errorf("the time %.40q is not one like Oct 11 22:14:15 or 2024-10-11T22:14:15Z", stamp)
+	}
+	d.row[syslogTime] = at
+	return nil
+}
+
+// cutSyslogStamp takes off the words that have the shape of a time, if there are any.
+func cutSyslogStamp(text string) (stamp, rest string) {
+	first, rest := cutWord(text)
+	switch {
+	case startsWithISODate(first) && len(first) > len("2024-10-11"):
+		return first, rest
+	case startsWithISODate(first):
+	case len(first) == len("Oct") && isLetter(first[0]) && startsAsNumber(rest):
+		_, rest = cutWord(rest)
+		if year, after := cutWord(rest); allDigits(year) {
+			rest = after
+		}
+	default:
+		return "", text
+	}
+	clock, after := cutWord(rest)
+	if !startsAsNumber(clock) || strings.Count(clock, ":") < 2 {
+		return "", text
+	}
+	return text[:len(text)-len(rest)+len(clock)], after
+}
+
+func startsWithISODate(text string) bool {
+	return len(text) >= len("2024-10-11") && allDigits(text[:4]) && text[4] == '-' && text[7] == '-'
+}
+
+func (d *syslogDecoder) readTagged(text string) {
+	app, pid, message := cutTag(text)
+	d.row[syslogApp], d.row[syslogPID] = cellValue(app), cellValue(pid)
+	d.row[syslogMessage] = record.Text(message)
+}
+
+// cutTag takes off "app: " or "app[pid]: ". With neither, all is the message.
+func cutTag(text string) (app, pid, message string) {
+	word, rest, _ := strings.Cut(text, " ")
+	if app, inside, opened := strings.Cut(word, "["); opened && app != "" {
+		pid, after, closed := strings.Cut(inside, "]")
+		if closed && (after == "" || after[0] == ':') {
+			message = strings.TrimPrefix(text[len(word)-len(after):], ":")
+			return app, pid, strings.TrimPrefix(message, " ")
+		}
+	}
+	if app, ended := strings.CutSuffix(word, ":"); ended && app != "" {
+		return app, "", rest
+	}
+	return "", "", text
+}
+
+func dashValue(word string) record.Value {
+	if word == "-" {
+		return record.Null()
+	}
+	return cellValue(word)
+}
