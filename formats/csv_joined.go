@@ -156,14 +156,14 @@ func (f *csvFramer) frameUnderHeader(text string, width int, final bool) (skip, 
 	}
 }
 
-// laterHeader returns the dialect under a row that has all the names of the present header, but not in its order.
+// laterHeader returns the dialect under a row of one line that has all the names of the present header, but not in its order.
 func (f *csvFramer) laterHeader(row string) (dialect csvDialect, changed bool) {
 	if !f.later.holdsNames(row) {
 		return dialect, false
 	}
 	row = f.dialect.trimLineEnd(strings.TrimPrefix(row, "\uFEFF"))
 	line := f.readLine(strings.Clone(row))
-	if len(line.cells) < len(f.dialect.header) {
+	if len(line.cells) < len(f.dialect.header) || strings.IndexByte(row, f.dialect.lineEnd) >= 0 {
 		return dialect, false
 	}
 	header := line.cells[:max(line.width(), len(f.dialect.header))]
