@@ -34,7 +34,8 @@ func (n *node) refusesHeader() bool {
 		if slices.ContainsFunc(n.in.Fields, holds) {
 			continue
 		}
-		reason := fmt.Errorf("the header has no column %q; if it may be absent, fill it in with `set` and `??`", column)
+		reason := fmt.Errorf("the header has no column %q; if it may be absent, fill it in with `set` and `??`; "+
+			"if the file has no header, its first row was taken for one, and it needs `columns`", column)
 		n.p.tally.count(n.Step).In += int64(n.in.Len)
 		for row := range n.in.Len {
 			n.Reject(row, reason)

@@ -3,7 +3,6 @@ package formats
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -28,8 +27,7 @@ type csvDecoder struct {
 	fields  []string // of the wanted cells
 	columns []int    // of each cell in the block, or -1
 	asText  []bool   // for each cell, whether the job uses it only as text
-	// nameSizes has, for each first byte in lower case, a bit for the size of each name in the header that starts so.
-	nameSizes [256]uint64
+	nonData nonData
 }
 
 func (d *csvDecoder) Start(data, dialect []byte) {
@@ -51,12 +49,6 @@ func (d *csvDecoder) useDialect(encoded []byte) {
 	if d.header, d.names = d.options.columns, d.options.columns; d.header == nil {
 		d.header, d.names = d.dialect.header, fieldNames(d.dialect.header, d.projection.Fields)
 	}
-	clear(d.nameSizes[:])
-	for _, name := range d.header {
-		if name != "" {
-			d.nameSizes[name[0]|0x20] |= 1 << (len(name) % 64)
-		}
-	}
 	d.fields, d.columns = nil, d.columns[:0]
 	d.asText = d.asText[:0]
 	for _, name := range d.names {
@@ -67,6 +59,11 @@ func (d *csvDecoder) useDialect(encoded []byte) {
 			d.columns = append(d.columns, -1)
 		}
 	}
+	hiddenLabel := ""
+	if d.options.columns == nil && len(d.columns) > 0 && d.columns[0] < 0 {
+		hiddenLabel = d.names[0]
+	}
+	d.nonData.reset(d.header, hiddenLabel)
 }
 
 func (d *csvDecoder) Next(reject rejectFunc) *record.Block {
@@ -120,7 +117,7 @@ func cellValue(cell string) record.Value {
 }
 
 // readPlainRows reads rows until one needs a closer look: it has a quote or the wrong number of cells, or starts as
-// an empty row or a header would.
+// an empty row, a header or a total would.
 func (d *csvDecoder) readPlainRows(rows, room int) int {
 	data, text, columns := d.data, d.text, d.block.Columns
 	separator, lineEnd := d.dialect.separator, d.lineEnd
@@ -145,7 +142,7 @@ func (d *csvDecoder) readPlainRows(rows, room int) int {
 				end++
 			}
 			if end == len(data) || i < last && data[end] != separator || i == last && data[end] != lineEnd ||
-				i == 0 && d.nameSizes[data[at]|0x20]>>(uint(len(cell))%64)&1 != 0 && d.isName(cell) {
+				i == 0 && d.nonData.mayStart(data[at], len(cell)) && isAmong(d.nonData.words, cell) {
 				return rows
 			}
 			if column >= 0 {
@@ -187,11 +184,13 @@ func (d *csvDecoder) readRow(row string) ([]string, error) {
 		return nil, errNoHeader
 	case err != nil:
 		return nil, err
-	case !d.oneLine && (d.isEmptyRow(row, cells) || d.repeatsHeader(cells)):
+	case !d.oneLine && (d.isEmptyRow(row, cells) || d.nonData.repeatsHeader(cells)):
 		return nil, nil
-	case !d.oneLine && d.resemblesHeader(cells):
-		return nil, errOtherHeader
-	case !fitsWidth(cells, len(d.names)):
+	}
+	if err := d.nonData.check(cells); err != nil && !d.oneLine {
+		return nil, err
+	}
+	if !fitsWidth(cells, len(d.names)) {
 		return nil, d.wrongWidth(len(cells), dialect.separator)
 	}
 	if err := checkStrayQuotes(row, &dialect, len(d.names)); err != nil {
@@ -224,31 +223,6 @@ func (d *csvDecoder) isEmptyRow(row string, cells []string) bool {
 func (d *csvDecoder) respells(separator byte) bool {
 	return separator == ';' || d.options.decimal != ""
 }
-
-// repeatsHeader is false for a single column, where a value may well be spelled like the name.
-func (d *csvDecoder) repeatsHeader(cells []string) bool {
-	return len(d.header) > 1 && fitsWidth(cells, len(d.header)) &&
-		slices.EqualFunc(cells[:len(d.header)], d.header, func(cell, name string) bool { return strings.EqualFold(trimName(cell), name) })
-}
-
-var errOtherHeader = errors.New("this row looks like a header with other columns, so the rows after it may be misread; " +
-	"read files whose columns differ one by one, under their own headers")
-
-// resemblesHeader reports whether a row starts with a name of the header, and most of its cells are different names.
-func (d *csvDecoder) resemblesHeader(cells []string) bool {
-	if first := cells[0]; first == "" || d.nameSizes[first[0]|0x20]>>(len(first)%64)&1 == 0 || !d.isName(first) {
-		return false
-	}
-	names := 0
-	for _, name := range d.header {
-		if name != "" && findName(cells, name) >= 0 {
-			names++
-		}
-	}
-	return names >= 2 && 2*names > len(cells) && !slices.ContainsFunc(cells, isCSVNumber)
-}
-
-func (d *csvDecoder) isName(cell string) bool { return findName(d.header, cell) >= 0 }
 
 func (d *csvDecoder) wrongWidth(cells int, separator byte) error {
 	source, advice := "the header", "check the row and `separator`"

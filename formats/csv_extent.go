@@ -36,8 +36,10 @@ func (e *csvExtent) find(text string, d *csvDialect, width int, final, full bool
 				e.escaped = false
 			case b == quote:
 				e.state = afterQuote
+			case d.isEscape(b):
+				e.escaped = true
 			default:
-				e.escaped = d.isEscape(b)
+				e.at = lastOfRun(text, e.at, quote, d.lineEnd, d.escape)
 			}
 		case b == d.lineEnd:
 			return e.endAt(e.at+1, width)
@@ -53,8 +55,13 @@ func (e *csvExtent) find(text string, d *csvDialect, width int, final, full bool
 			e.state = afterQuotedCell
 		case e.state >= afterQuote && e.firstLine > 0:
 			return e.firstLine
+		case escapesEverywhere && b == d.escape:
+			e.state, e.escaped = inPlainCell, true
 		default:
-			e.state, e.escaped = inPlainCell, escapesEverywhere && b == d.escape
+			e.state = inPlainCell
+			if d.separator != 0 {
+				e.at = lastOfRun(text, e.at, d.separator, d.lineEnd, d.escape)
+			}
 		}
 	}
 	switch {
@@ -65,6 +72,16 @@ func (e *csvExtent) find(text string, d *csvDialect, width int, final, full bool
 	default:
 		return 0
 	}
+}
+
+// lastOfRun returns the place before the first byte after i that is one of three, or the last place.
+func lastOfRun(text string, i int, a, b, c byte) int {
+	for i++; i < len(text); i++ {
+		if next := text[i]; next == a || next == b || next == c {
+			break
+		}
+	}
+	return i - 1
 }
 
 func (e *csvExtent) endAt(end, width int) int {

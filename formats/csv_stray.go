@@ -16,10 +16,11 @@ func checkStrayQuotes(row string, d *csvDialect, width int) error {
 	if d.stated || width < 2 {
 		return nil
 	}
-	firstEnd, lastStart := strings.IndexByte(row, d.lineEnd), strings.LastIndexByte(row, d.lineEnd)+1
+	firstEnd := strings.IndexByte(row, d.lineEnd)
 	if firstEnd < 0 || strings.IndexByte(row, d.quote) < 0 {
 		return nil
 	}
+	lastStart := strings.LastIndexByte(row, d.lineEnd) + 1
 	first, last := cellsOfLine(row[:firstEnd], d, width), cellsOfLine(row[lastStart:], d, width)
 	if first == nil || last == nil {
 		return nil

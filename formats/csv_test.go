@@ -106,6 +106,14 @@ func TestManyJoinedFiles(t *testing.T) {
 	checkCutsChangeNothing(t, reading, only("user"), input.String(), 1)
 }
 
+func TestARowOfTotalsIsNotAddedUnseen(t *testing.T) {
+	const sales = "shop,town,n\nTotal,Paris,2\nShell,Leeds,3\nTOTAL,,5\n"
+	runReadCases(t, "csv", []readCase{
+		{name: "its label is not read", fields: []string{"n"}, input: sales, want: []string{"2 {'n':'2'}", "3 {'n':'3'}"}, dead: []string{`4! "shop"`}},
+		{name: "its label is read", fields: []string{"shop"}, input: sales, want: []string{"2 {'shop':'Total'}", "3 {'shop':'Shell'}", "4 {'shop':'TOTAL'}"}},
+	})
+}
+
 func TestAColumnUsedAsTextIsNotRespelled(t *testing.T) {
 	projection := plugin.Projection{All: true, Fields: []string{"tags"}, Text: []string{"tags"}}
 	got := readAll(t, planReading(t, plugin.ReadOptions{Format: "csv"}), projection, "Tags;n\n3,4;3,4\n1.234;1\n", nil)

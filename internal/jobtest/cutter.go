@@ -64,7 +64,7 @@ func (in *input) asRead(fields []record.Field, line int) []record.Field {
 		if known != nil && !slices.Contains(known, field.Name) {
 			in.c.fail(line, "the records of %s have no field %q%s", in.handle, field.Name, plugin.Suggest(field.Name, known))
 		}
-		if (format == "csv" || format == "tsv") && !field.Value.IsNull() {
+		if (format == "csv" || format == "tsv" || format == "logfmt") && !field.Value.IsNull() {
 			fields[i].Value = in.text(field.Value)
 		}
 	}

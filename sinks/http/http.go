@@ -102,7 +102,7 @@ func (s *Sink) checkOptions(address *url.URL) error {
 func (s *Sink) contentType() string {
 	charset := "; charset=" + cmp.Or(s.Encoding, "utf-8")
 	switch {
-	case s.Format == "csv":
+	case s.Format == "csv" || s.Format == "excel":
 		return "text/csv" + charset
 	case s.Format == "tsv":
 		return "text/tab-separated-values" + charset

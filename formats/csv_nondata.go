@@ -1,0 +1,92 @@
+package formats
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// nonData knows the rows of a table that are not data: repeats of the header, other headers, and totals. All of them
+// show in their first cell, which is tested cheaply enough for every row.
+type nonData struct {
+	header []string
+	// words are the first cells that call for a closer look.
+	words []string
+	// sizes has, for each first byte in lower case, a bit for the size of each of the words that start so.
+	sizes [256]uint64
+	// hiddenLabel is the name of the first column if the job would add up a row of totals without seeing its label.
+	hiddenLabel string
+}
+
+// totalLabels are what spreadsheets and people call a row of totals.
+var totalLabels = []string{
+	"total", "totals", "total:", "grand total", "subtotal", "sum", "summe", "gesamt", "gesamtergebnis", "totaal", "totale",
+	"total général", "total general", "合计", "总计", "合計", "Итого",
+}
+
+func (n *nonData) reset(header []string, hiddenLabel string) {
+	*n = nonData{header: header, words: header, hiddenLabel: hiddenLabel}
+	if hiddenLabel != "" {
+		n.words = slices.Concat(header, totalLabels)
+	}
+	for _, word := range n.words {
+		if word != "" {
+			n.sizes[word[0]|0x20] |= 1 << (len(word) % 64)
+		}
+	}
+}
+
+// mayStart is false for most first cells of data, given their first byte and their size.
+func (n *nonData) mayStart(first byte, size int) bool {
+	return n.sizes[first|0x20]>>(uint(size)%64)&1 != 0
+}
+
+func isAmong(words []string, cell string) bool {
+	for _, word := range words {
+		if len(word) == len(cell) && strings.EqualFold(word, cell) {
+			return true
+		}
+	}
+	return false
+}
+
+// repeatsHeader is false for a single column, where a value may well be spelled like the name.
+func (n *nonData) repeatsHeader(cells []string) bool {
+	isName := func(cell, name string) bool { return strings.EqualFold(trimName(cell), name) }
+	return len(n.header) > 1 && fitsWidth(cells, len(n.header)) && slices.EqualFunc(cells[:len(n.header)], n.header, isName)
+}
+
+var errOtherHeader = errors.New("this row looks like a header with other columns, so the rows after it may be " +
+	"misread; read files whose columns differ one by one, under their own headers")
+
+// check refuses a row that would be wrong to take for data, but is too uncertain to skip.
+func (n *nonData) check(cells []string) error {
+	switch first := cells[0]; {
+	case first == "" || !n.mayStart(first[0], len(first)):
+		return nil
+	case isAmong(n.header, first) && n.resemblesHeader(cells):
+		return errOtherHeader
+	case n.hiddenLabel != "" && isAmong(totalLabels, first) && areAmounts(cells[1:]):
+		return fmt.Errorf("this looks like a row of totals, which would count twice; "+
+			"drop it, or keep it, with a `filter` on %q", n.hiddenLabel)
+	}
+	return nil
+}
+
+// resemblesHeader reports whether most cells are different names of the header.
+func (n *nonData) resemblesHeader(cells []string) bool {
+	names := 0
+	for _, name := range n.header {
+		if name != "" && isAmong(cells, name) {
+			names++
+		}
+	}
+	return names >= 2 && 2*names > len(cells) && !slices.ContainsFunc(cells, isCSVNumber)
+}
+
+// areAmounts reports whether there are numbers, and nothing else but empty cells.
+func areAmounts(cells []string) bool {
+	isOther := func(cell string) bool { return strings.TrimSpace(cell) != "" && !isCSVNumber(cell) }
+	return !allBlank(cells) && !slices.ContainsFunc(cells, isOther)
+}
