@@ -188,7 +188,7 @@ func TestRowsAreWrittenOnceWhereverItCrashes(t *testing.T) {
 				w := open(t, sink, e.env())
 				var err error
 				for n := e.sequence + 1; n <= deliveries && err == nil; n++ {
-					blocks := blocksOf(fmt.Sprintf(`{"p":"a","n":%d}`, n), fmt.Sprintf(`{"p":"b","n":%d}`, n))
+					blocks := blocksOf(fmt.Sprintf(`{"p":"a","q":"a","n":%d}`, n), fmt.Sprintf(`{"p":"b","q":"b","n":%d}`, n))
 					if _, err = w.Write(t.Context(), &plugin.Delivery{Sequence: n, EndsBatch: n%2 == 0, Blocks: blocks}); err == nil {
 						err = step()
 					}
@@ -214,9 +214,9 @@ func TestRowsAreWrittenOnceWhereverItCrashes(t *testing.T) {
 func TestRecoveryFinishesTheRenamesThatAreLeft(t *testing.T) {
 	dir, e := t.TempDir(), &engine{after: func() error { return errors.New("crash") }}
 	sink := filesIn(dir, "json", 0)
-	sink.PartitionBy = []string{"n"}
+	sink.PartitionBy = []string{"p"}
 	w := open(t, sink, e.env())
-	if _, err := w.Write(t.Context(), &plugin.Delivery{Sequence: 1, Flush: true, Blocks: blocksOf(`{"n":1}`, `{"n":2}`)}); err == nil {
+	if _, err := w.Write(t.Context(), &plugin.Delivery{Sequence: 1, Flush: true, Blocks: blocksOf(`{"p":1,"n":1}`, `{"p":2,"n":2}`)}); err == nil {
 		t.Fatal("the commit's error was lost")
 	}
 	crashed := w.(*filesWriter).folder
@@ -266,10 +266,10 @@ func TestPartitionValuesStayNames(t *testing.T) {
 func TestManyPartitionsAreWrittenSideBySide(t *testing.T) {
 	dir := t.TempDir()
 	sink := filesIn(dir, "csv", time.Hour)
-	sink.PartitionBy = []string{"n"}
+	sink.PartitionBy = []string{"p"}
 	var blocks []*record.Block
 	for n := range uint64(100) {
-		blocks = append(blocks, numbered(n).Blocks...)
+		blocks = append(blocks, blocksOf(fmt.Sprintf(`{"p":%d,"n":%[1]d}`, n))...)
 	}
 	w := open(t, sink, new(engine).env())
 	deliver(t, w, plugin.Delivery{Sequence: 1, Blocks: blocks}, 0)
@@ -277,7 +277,7 @@ func TestManyPartitionsAreWrittenSideBySide(t *testing.T) {
 	got, _ := contents(t, dir)
 	expect(t, len(got), len(blocks))
 	for name, text := range got {
-		expect(t, text, fmt.Sprintf("n\n%[1]s\n%[1]s\n", strings.TrimPrefix(filepath.Dir(name), "n=")))
+		expect(t, text, fmt.Sprintf("n\n%[1]s\n%[1]s\n", strings.TrimPrefix(filepath.Dir(name), "p=")))
 	}
 }
 

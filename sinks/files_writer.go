@@ -30,6 +30,12 @@ type filesWriter struct {
 	compressor compressor
 	packed     bytes.Buffer
 
+	newEncoder func() plugin.FileEncoder
+	// schema is nil for a format that has none. foundEmpty says that the folder had no file to take one from.
+	schema     plugin.FolderSchema
+	foundEmpty bool
+	sample     sample
+
 	// parts has the partitions that had rows in these files or the last, by sub-folder.
 	parts  map[string]*part
 	drafts []*draft
@@ -53,6 +59,8 @@ type part struct {
 	held int
 	// touched says that it has rows of the delivery in hand, and used of any since files were last finished.
 	touched, used bool
+	// begun says that the file has been given its columns.
+	begun bool
 }
 
 func (w *filesWriter) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
@@ -64,6 +72,9 @@ func (w *filesWriter) Write(ctx context.Context, d *plugin.Delivery) (plugin.Rec
 		refused, err := w.encode(d.Blocks)
 		if err == nil {
 			err = w.folder.env.Refuse(ctx, refused)
+		}
+		if err == nil && w.learning() {
+			err = w.keepDeclared(ctx)
 		}
 		if err != nil {
 			return plugin.Receipt{}, err
@@ -78,12 +89,14 @@ func (w *filesWriter) Write(ctx context.Context, d *plugin.Delivery) (plugin.Rec
 	return plugin.Receipt{Durable: w.durable}, nil
 }
 
-func (w *filesWriter) empty() bool { return w.stored+w.held == 0 }
+func (w *filesWriter) empty() bool { return w.size() == 0 }
+
+func (w *filesWriter) size() int { return w.stored + w.held + w.sample.size }
 
 func (w *filesWriter) isDue(d *plugin.Delivery) bool {
 	age := time.Since(w.began)
 	switch {
-	case w.stored+w.held >= w.rollBytes:
+	case w.size() >= w.rollBytes:
 		return true
 	case d.EndsBatch && !d.Behind:
 		// The next chance may be a whole batch away. A sink that is behind would never catch up with a file for each.
@@ -99,13 +112,16 @@ func (w *filesWriter) encode(blocks []*record.Block) (refused []plugin.RefusedRo
 			refused = append(refused, plugin.RefusedRow{Block: i, Row: row, Reason: reason})
 		}
 		w.partitioner.split(block, refuse, func(subfolder string, rows *record.Block, refuse func(int, error)) {
-			p := w.touch(subfolder)
-			for next := 0; err == nil; err = w.end(p) {
-				if p.pending, next = p.encoder.Append(p.pending, rows, next, refuse); next == rows.Len {
-					return
-				}
+			if w.learning() {
+				w.sample.add(subfolder, w.schema.Learn(rows, refuse))
+			} else if err == nil {
+				err = w.append(subfolder, rows, refuse)
 			}
 		})
+	}
+	if spillErr := w.sample.spill(); spillErr != nil {
+		w.folder.warn("there is no room for a temporary file, so the rows so far decide the folder's types", "error", spillErr)
+		err = w.settleSchema()
 	}
 	if err != nil {
 		return nil, err
@@ -113,10 +129,28 @@ func (w *filesWriter) encode(blocks []*record.Block) (refused []plugin.RefusedRo
 	return refused, w.settle()
 }
 
+// append gives rows to a partition's encoder, and starts another file wherever the encoder asks for one.
+func (w *filesWriter) append(subfolder string, rows *record.Block, refuse func(int, error)) error {
+	p := w.touch(subfolder)
+	if w.order != nil && !p.begun {
+		p.pending, _ = p.encoder.Append(p.pending, w.order.opening(rows), 0, refuse)
+		p.begun = !rows.Removed
+	}
+	for next := 0; ; {
+		p.pending, next = p.encoder.Append(p.pending, rows, next, refuse)
+		if next == rows.Len {
+			return nil
+		}
+		if err := w.end(p); err != nil {
+			return err
+		}
+	}
+}
+
 func (w *filesWriter) touch(subfolder string) *part {
 	p := w.parts[subfolder]
 	if p == nil {
-		p = &part{subfolder: subfolder, encoder: w.Writing.NewEncoder()}
+		p = &part{subfolder: subfolder, encoder: w.newEncoder()}
 		w.parts[subfolder] = p
 	}
 	if !p.touched {
@@ -189,12 +223,17 @@ func (w *filesWriter) end(p *part) (err error) {
 	if p.pending, err = p.encoder.Finish(p.pending); err == nil {
 		err = w.store(p)
 	}
-	p.draft = nil
+	p.draft, p.begun = nil, false
 	return err
 }
 
 // finish makes all that was written durable and visible.
 func (w *filesWriter) finish(ctx context.Context) error {
+	if w.sample.size > 0 {
+		if err := w.settleSchema(); err != nil {
+			return err
+		}
+	}
 	for subfolder, p := range w.parts {
 		if !p.used {
 			delete(w.parts, subfolder)
@@ -225,6 +264,7 @@ func (w *filesWriter) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), tidyTimeout)
 	defer cancel()
 	defer filesystem.Obey(ctx, w.folder.system)()
+	w.sample.discard()
 	var errs []error
 	for _, d := range w.drafts {
 		if err := d.Discard(); !filesystem.IsOutage(err) {

@@ -53,6 +53,8 @@ type note struct {
 	// Last is the highest part number that was used or seen.
 	Last  uint64  `json:"last"`
 	Moves []*move `json:"moves"`
+	// Declared has the types that the input gave rows which are not yet in a file.
+	Declared map[string]string `json:"declared,omitempty"`
 }
 
 // move is the rename of one hidden file.

@@ -1,8 +1,10 @@
 package sinks
 
 import (
+	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,17 +17,20 @@ const (
 	longestName    = 255
 )
 
+var errOnlyPartition = errors.New("the row's only fields go into the folders' names, which leaves none for the file; " +
+	"partition by a copy that `set` makes, or write json")
+
 // partitioner sorts rows into sub-folders by the values of some fields.
 type partitioner struct {
 	fields []string
 	zone   *time.Location
 	asHive bool
 
-	path, text []byte
-	taken      record.Block
+	path, text  []byte
+	rest, taken record.Block
 }
 
-// split calls write with each sub-folder's rows, and a way to refuse one of those.
+// split calls write with each sub-folder's rows, less the fields that its name holds, and a way to refuse one of those.
 func (p *partitioner) split(block *record.Block, refuse func(row int, reason error),
 	write func(subfolder string, rows *record.Block, refuse func(row int, reason error)),
 ) {
@@ -37,6 +42,7 @@ func (p *partitioner) split(block *record.Block, refuse func(row int, reason err
 	for i, field := range p.fields {
 		columns[i] = block.Column(field, new([]record.Value))
 	}
+	var order []string
 	groups := map[string]*[]int32{}
 	for row := range block.Len {
 		if err := p.spell(columns, row); err != nil {
@@ -46,14 +52,35 @@ func (p *partitioner) split(block *record.Block, refuse func(row int, reason err
 		rows := groups[string(p.path)]
 		if rows == nil {
 			rows = new([]int32)
-			groups[string(p.path)] = rows
+			order = append(order, string(p.path))
+			groups[order[len(order)-1]] = rows
 		}
 		*rows = append(*rows, int32(row))
 	}
-	for subfolder, rows := range groups {
-		p.taken.Take(block, *rows)
-		write(subfolder, &p.taken, func(row int, reason error) { refuse(int((*rows)[row]), reason) })
+	rest := p.withoutFields(block)
+	for _, subfolder := range order {
+		rows := groups[subfolder]
+		p.taken.Take(rest, *rows)
+		write(subfolder, &p.taken, func(row int, reason error) {
+			if len(rest.Fields) == 0 {
+				reason = errOnlyPartition
+			}
+			refuse(int((*rows)[row]), reason)
+		})
 	}
+}
+
+// withoutFields returns a view of a block that lacks the fields of the sub-folders. A member of an object stays in it.
+func (p *partitioner) withoutFields(block *record.Block) *record.Block {
+	fields, columns := p.rest.Fields[:0], p.rest.Columns[:0]
+	for i, name := range block.Fields {
+		if !slices.Contains(p.fields, name) {
+			fields, columns = append(fields, name), append(columns, block.Columns[i])
+		}
+	}
+	p.rest = *block
+	p.rest.Fields, p.rest.Columns = fields, columns
+	return &p.rest
 }
 
 // spell sets p.path to the sub-folder of a row.
@@ -64,7 +91,11 @@ func (p *partitioner) spell(columns [][]record.Value, row int) error {
 			p.path = append(p.path, '/')
 		}
 		start := len(p.path)
-		if p.text = columns[i][row].AppendKeyText(p.text[:0], p.zone); len(p.text) == 0 {
+		p.text = columns[i][row].AppendKeyText(p.text[:0], p.zone)
+		if string(p.text) == emptyPartition {
+			return fmt.Errorf("%s is %s, which as a folder's name would be read as null", field, emptyPartition)
+		}
+		if len(p.text) == 0 {
 			p.text = append(p.text, emptyPartition...)
 		}
 		p.path = p.appendEscaped(append(p.appendEscaped(p.path, field), '='), record.View(p.text))

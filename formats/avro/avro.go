@@ -44,8 +44,9 @@ func planWriting(p *plugin.Planner, o plugin.WriteOptions) (func() plugin.FileEn
 	if !ok {
 		problem = plugin.BadOption("compression", "avro has no codec %q; choose snappy, gzip, zstd or none", o.Codec)
 	}
-	newEncoder, err := schema.Plan(p, o, func(columns []schema.Type, zone *time.Location) schema.File {
-		return newWriter(columns, zone, codec)
+	newEncoder, err := schema.Plan(p, o, schema.Format{
+		NewFile:  func(columns []schema.Type, zone *time.Location) schema.File { return newWriter(columns, zone, codec) },
+		Describe: groups.Describer(open), Adapt: adapt,
 	})
 	return newEncoder, errors.Join(problem, err)
 }

@@ -15,8 +15,8 @@ import (
 
 // node is a part of a schema. Only what reading needs is checked: files in use break Avro's rules on names and defaults.
 type node struct {
-	kind, logical string
-	size, scale   int
+	kind, logical          string
+	size, precision, scale int
 	// unit is set for a time of day or a timestamp.
 	unit    time.Duration
 	fields  []field
@@ -83,6 +83,7 @@ func (known named) parseObject(tree map[string]any, space string) (*node, error)
 	n := &node{
 		kind: attribute[string](tree, "type"), logical: attribute[string](tree, "logicalType"),
 		size: int(attribute[float64](tree, "size")), scale: int(attribute[float64](tree, "scale")),
+		precision: int(attribute[float64](tree, "precision")),
 	}
 	if logical, unit, _ := strings.Cut(strings.Replace(n.logical, "local-", "local", 1), "-"); strings.Contains(logical, "time") {
 		n.logical, n.unit = logical, map[string]time.Duration{"millis": time.Millisecond, "micros": time.Microsecond, "nanos": 1}[unit]

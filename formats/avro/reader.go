@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/weir/weir/formats/groups"
+	"github.com/weir/weir/formats/schema"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )
@@ -24,6 +25,8 @@ type reader struct {
 	inflate groups.Inflate
 	sync    []byte
 	start   int64
+	// untyped is the header's list of untyped parts.
+	untyped string
 
 	columns []field
 	wanted  []bool
@@ -40,6 +43,7 @@ func open(file *io.SectionReader, values *groups.Values, choice groups.Choice) (
 	if r.inflate = inflater(meta[codecKey]); r.inflate == nil {
 		return nil, fmt.Errorf("its codec is %.20q; weir reads deflate, snappy, zstandard and bzip2", meta[codecKey])
 	}
+	r.untyped = meta[schema.UntypedKey]
 	root, err := parseSchema(meta[schemaKey])
 	if err != nil {
 		return nil, fmt.Errorf("its schema: %w", err)

@@ -39,45 +39,15 @@ func appendSized[S string | []byte](dst []byte, s S) []byte {
 
 func (w *writer) appendHeader(dst []byte) []byte {
 	described, _ := json.Marshal(describe(&schema.Type{Kind: schema.Struct, Parts: w.columns}, new(int))) // it is plain data
-	dst = binary.AppendVarint(append(dst, magic...), 2)
+	dst = append(dst, magic...)
+	if untyped := schema.ListUntyped(w.columns); untyped != "" {
+		dst = appendSized(appendSized(binary.AppendVarint(dst, 3), schema.UntypedKey), untyped)
+	} else {
+		dst = binary.AppendVarint(dst, 2)
+	}
 	dst = appendSized(appendSized(dst, schemaKey), described)
 	dst = appendSized(appendSized(dst, codecKey), w.codec.name)
 	return append(append(dst, 0), w.sync[:]...)
-}
-
-// describe returns a type's schema. records counts those that have been named.
-func describe(t *schema.Type, records *int) any {
-	type object = map[string]any
-	switch t.Kind {
-	case schema.Bool:
-		return "boolean"
-	case schema.Long:
-		return "long"
-	case schema.Double:
-		return "double"
-	case schema.Decimal:
-		return object{"type": "bytes", "logicalType": "decimal", "precision": t.Precision, "scale": t.Scale}
-	case schema.Micros:
-		return object{"type": "long", "logicalType": "timestamp-micros"}
-	case schema.Nanos:
-		return object{"type": "long", "logicalType": "timestamp-nanos"}
-	case schema.List:
-		return object{"type": "array", "items": []any{"null", describe(&t.Parts[0], records)}}
-	case schema.Struct:
-		name := "Row"
-		if *records++; *records > 1 {
-			name += strconv.Itoa(*records)
-		}
-		fields := make([]object, len(t.Parts))
-		for i, allowed := range allowedNames(t.Parts) {
-			fields[i] = object{"name": allowed, "type": []any{"null", describe(&t.Parts[i], records)}, "default": nil}
-			if allowed != t.Parts[i].Name {
-				fields[i][nameKey] = t.Parts[i].Name
-			}
-		}
-		return object{"type": "record", "name": name, "fields": fields}
-	}
-	return "string"
 }
 
 // allowedNames spells the parts' names in the letters, digits and underscores that Avro allows, and keeps them apart.
@@ -130,25 +100,25 @@ func (w *writer) appendValue(dst []byte, t *schema.Type, v record.Value) []byte 
 			return append(dst, 1)
 		}
 		return append(dst, 0)
-	case schema.Long:
+	case schema.Int, schema.Long, schema.Date, schema.Timestamp:
 		n, _ := v.AsInt()
 		return binary.AppendVarint(dst, n)
+	case schema.Float:
+		return binary.LittleEndian.AppendUint32(dst, math.Float32bits(float32(v.Float64())))
 	case schema.Double:
 		return binary.LittleEndian.AppendUint64(dst, math.Float64bits(v.Float64()))
 	case schema.Decimal:
 		return w.speller.AppendDecimal(binary.AppendVarint(dst, int64(t.DecimalBytes())), t, v)
-	case schema.Micros, schema.Nanos:
-		n, _ := v.AsTime()
-		if t.Kind == schema.Micros {
-			n /= 1000
+	case schema.List, schema.Map:
+		items := v.Items()
+		if len(items) > 0 {
+			dst = binary.AppendVarint(dst, int64(len(items)/len(t.Parts)))
 		}
-		return binary.AppendVarint(dst, n)
-	case schema.List:
-		if items := v.Items(); len(items) > 0 {
-			dst = binary.AppendVarint(dst, int64(len(items)))
-			for _, item := range items {
-				dst = w.appendValue(dst, &t.Parts[0], item)
+		for last := len(t.Parts) - 1; len(items) > 0; items = items[len(t.Parts):] {
+			if t.Kind == schema.Map {
+				dst = appendSized(dst, w.speller.Text(items[0]))
 			}
+			dst = w.appendValue(dst, &t.Parts[last], items[last])
 		}
 		return append(dst, 0)
 	case schema.Struct:

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir/weir/formats/schema"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )
@@ -19,6 +20,8 @@ import (
 type Source interface {
 	// Fields names the values that Row gives.
 	Fields() []string
+	// Columns returns the types of all the file's columns, wanted or not.
+	Columns() []schema.Type
 	// Group starts on the group at a place, where 0 is the first, and returns its size and the place of the next. It
 	// returns [io.EOF] past the last, and a [*plugin.SkippedRows] for a group that it can pass over but not read.
 	Group(place int64) (rows, next int64, err error)
@@ -26,9 +29,23 @@ type Source interface {
 	Row(values []record.Value) error
 }
 
-// Plan checks the options that all such formats share. open is given the maker of its values, and a test for the
-// fields that are wanted.
-func Plan(p *plugin.Planner, o plugin.ReadOptions, open func(*io.SectionReader, *Values, Choice) (Source, error)) (plugin.OpenFile, error) {
+// Open opens a file, given the maker of its values and a test for the fields that are wanted.
+type Open func(*io.SectionReader, *Values, Choice) (Source, error)
+
+// Describer returns a function that gives a file's columns.
+func Describer(open Open) func(*io.SectionReader) ([]schema.Type, error) {
+	return func(file *io.SectionReader) (_ []schema.Type, err error) {
+		defer asDamage(&err)
+		source, err := open(file, new(Values), Choice{})
+		if err != nil {
+			return nil, err
+		}
+		return source.Columns(), nil
+	}
+}
+
+// Plan checks the options that all such formats share.
+func Plan(p *plugin.Planner, o plugin.ReadOptions, open Open) (plugin.OpenFile, error) {
 	problems := []error{o.RefuseCells(o.Format + " files describe their own columns; leave this out")}
 	zone := cmp.Or(p.Zone, time.UTC)
 	return func(file *io.SectionReader, projection plugin.Projection, saved []byte) (_ plugin.FileDecoder, err error) {
@@ -96,6 +113,17 @@ type decoder struct {
 	rows, next  int64
 	// skipped is reported after the rows before it.
 	skipped *plugin.SkippedRows
+}
+
+// Types implements [plugin.TypedDecoder].
+func (d *decoder) Types() map[string]string {
+	types := map[string]string{}
+	for _, column := range d.source.Columns() {
+		if !column.Untyped {
+			types[column.Name] = schema.ForCopy(column)
+		}
+	}
+	return types
 }
 
 func (d *decoder) Next() (*record.Block, error) {

@@ -1,12 +1,14 @@
 package groups
 
 import (
+	"bytes"
 	"encoding/hex"
 	"math/big"
 	"strconv"
 	"time"
 	"unicode/utf8"
 
+	"github.com/weir/weir/formats/schema"
 	"github.com/weir/weir/internal/timetext"
 	"github.com/weir/weir/record"
 )
@@ -116,7 +118,7 @@ func (v *Values) Float32(f float32) record.Value {
 	return record.Float(wide)
 }
 
-// Decimal returns n / 10^scale with all its places.
+// Decimal returns n / 10^scale with all its places, but for the zeros that end a wide scale.
 func (v *Values) Decimal(n int64, scale int) record.Value {
 	return v.scaled(strconv.AppendInt(v.text, n, 10), scale)
 }
@@ -162,6 +164,10 @@ func (v *Values) scaled(text []byte, scale int) record.Value {
 			insert(first, '0')
 		}
 		insert(len(text)-scale, '.')
+	}
+	if scale >= schema.WideScale {
+		// So many places are room for later values, and say nothing of this one.
+		text = bytes.TrimSuffix(bytes.TrimRight(text, "0"), []byte("."))
 	}
 	number, _ := record.ParseNumber(v.keep(text))
 	return number

@@ -26,7 +26,7 @@ type column struct {
 	node    *node
 	convert func(v *vector, i int) record.Value
 
-	chunk *format.ColumnChunk
+	chunk *columnChunk
 	// ahead has the bytes from offset on that have been read. left counts the levels in later pages.
 	ahead        []byte
 	offset, left int64
@@ -43,7 +43,7 @@ func newColumn(r *reader, element *format.SchemaElement, n *node) *column {
 	return &column{reader: r, element: element, node: n, convert: converter(element, r.values)}
 }
 
-func (c *column) start(chunk *format.ColumnChunk) {
+func (c *column) start(chunk *columnChunk) {
 	meta := &chunk.MetaData
 	c.chunk, c.ahead, c.offset, c.left = chunk, nil, meta.DataPageOffset, meta.NumValues
 	if first := meta.DictionaryPageOffset; first > 0 && (first < c.offset || c.offset == 0) {

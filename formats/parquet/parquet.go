@@ -43,13 +43,14 @@ func planWriting(p *plugin.Planner, o plugin.WriteOptions) (func() plugin.FileEn
 	if codec == nil {
 		problem = plugin.BadOption("compression", "parquet has no codec %q; choose snappy, gzip, zstd or none", o.Codec)
 	}
-	newEncoder, err := schema.Plan(p, o, func(columns []schema.Type, zone *time.Location) schema.File {
-		return newWriter(columns, zone, codec)
+	newEncoder, err := schema.Plan(p, o, schema.Format{
+		NewFile:  func(columns []schema.Type, zone *time.Location) schema.File { return newWriter(columns, zone, codec) },
+		Describe: groups.Describer(open), Adapt: adapt,
 	})
 	return newEncoder, errors.Join(problem, err)
 }
 
-// NewEncoder returns an encoder of files with these columns, for blocks whose values all fit them.
+// NewEncoder returns an encoder of files with these columns, for blocks whose values are all fitted to them.
 func NewEncoder(columns []schema.Type, zone *time.Location) plugin.FileEncoder {
 	return schema.Fixed(columns, func(columns []schema.Type) schema.File { return newWriter(columns, zone, &library.Snappy) })
 }

@@ -1,7 +1,6 @@
 package parquet
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -10,7 +9,6 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/weir/weir/formats/groups"
-	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )
 
@@ -21,8 +19,9 @@ const mostDepth = 250
 type reader struct {
 	file   *io.SectionReader
 	values *groups.Values
-	meta   format.FileMetaData
+	meta   footer
 
+	root    *node
 	leaves  []*column
 	fields  []string
 	columns []*node
@@ -31,14 +30,15 @@ type reader struct {
 
 func open(file *io.SectionReader, values *groups.Values, choice groups.Choice) (groups.Source, error) {
 	r := &reader{file: file, values: values}
-	if err := r.readFooter(); err != nil {
+	if err := readFooter(file, values.MostBytes(), &r.meta); err != nil {
 		return nil, err
 	}
-	elements := []format.SchemaElement(r.meta.Schema)
+	elements := r.meta.Schema
 	root, err := r.parse(&elements, nil, 0)
 	if err != nil {
 		return nil, err
 	}
+	r.root = root
 	names := make([]string, len(root.parts))
 	for i, part := range root.parts {
 		names[i] = part.name
@@ -50,39 +50,6 @@ func open(file *io.SectionReader, values *groups.Values, choice groups.Choice) (
 		}
 	}
 	return r, err
-}
-
-func (r *reader) readFooter() error {
-	const tailBytes = 8
-	size := r.file.Size()
-	head, err := groups.ReadAt(r.file, 0, min(size, int64(len(magic))))
-	switch {
-	case err != nil:
-		return err
-	case string(head) == "PARE":
-		return errors.New("it is encrypted")
-	case string(head) != magic[:len(head)]:
-		return errors.New("it does not start as a Parquet file does")
-	}
-	tail, err := groups.ReadAt(r.file, max(size-tailBytes, 0), min(size, tailBytes))
-	if err != nil {
-		return err
-	}
-	if size < int64(len(magic)+tailBytes) || string(tail[4:]) != magic {
-		return fmt.Errorf("%w, and has no footer", plugin.ErrCutShort)
-	}
-	length := int64(binary.LittleEndian.Uint32(tail))
-	if length > int64(r.values.MostBytes()) {
-		return fmt.Errorf("its footer claims %d bytes", length)
-	}
-	footer, err := groups.ReadAt(r.file, size-tailBytes-length, length)
-	if err == nil {
-		_, err = unmarshal(footer, &r.meta)
-	}
-	if err != nil {
-		return fmt.Errorf("its footer is damaged: %w", err)
-	}
-	return nil
 }
 
 // shape is how a group's parts make a value.
@@ -172,7 +139,8 @@ func (r *reader) Group(place int64) (rows, next int64, err error) {
 				return 0, 0, errors.New("its footer is damaged: a row group does not match the schema")
 			}
 		}
-		if rows != r.meta.NumRows {
+		// Some writers leave the file's own count at 0. Each row group is checked against its pages anyway.
+		if rows != r.meta.NumRows && r.meta.NumRows != 0 {
 			return 0, 0, fmt.Errorf("its footer is damaged: it counts %d rows, and its row groups %d", r.meta.NumRows, rows)
 		}
 	}

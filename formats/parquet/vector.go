@@ -7,7 +7,6 @@ import (
 	"time"
 
 	library "github.com/parquet-go/parquet-go"
-	"github.com/parquet-go/parquet-go/deprecated"
 	"github.com/parquet-go/parquet-go/format"
 	"github.com/x448/float16"
 
@@ -105,24 +104,6 @@ func decodeBooleans(encoding format.Encoding, data []byte, count int) ([]byte, e
 		return nil, err
 	}
 	return decodeLevels(nil, data, 1, count)
-}
-
-// annotation returns an element's logical type, also from the converted type that older writers give in its place.
-func annotation(element *format.SchemaElement) any {
-	if element.LogicalType.Value != nil || !element.ConvertedType.Valid {
-		return element.LogicalType.Value
-	}
-	millis, micros := library.Millisecond.TimeUnit(), library.Microsecond.TimeUnit()
-	return map[deprecated.ConvertedType]any{
-		deprecated.Decimal:         &format.DecimalType{Scale: element.Scale.V},
-		deprecated.Date:            new(format.DateType),
-		deprecated.TimeMillis:      &format.TimeType{Unit: millis},
-		deprecated.TimeMicros:      &format.TimeType{Unit: micros},
-		deprecated.TimestampMillis: &format.TimestampType{IsAdjustedToUTC: true, Unit: millis},
-		deprecated.TimestampMicros: &format.TimestampType{IsAdjustedToUTC: true, Unit: micros},
-		deprecated.Uint32:          new(format.IntType),
-		deprecated.Uint64:          new(format.IntType),
-	}[element.ConvertedType.V]
 }
 
 // converter returns the way from a column's stored values to ours.

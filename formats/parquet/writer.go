@@ -47,6 +47,9 @@ func newWriter(columns []schema.Type, zone *time.Location, codec compress.Codec)
 	w.file = library.NewGenericWriter[any](&w.out, library.NewSchema("row", node), library.Compression(codec),
 		library.DataPageVersion(1), library.DefaultEncoding(&library.Plain), library.DataPageStatistics(false),
 		library.PageBufferSize(64<<10), library.WriteBufferSize(0))
+	if untyped := schema.ListUntyped(columns); untyped != "" {
+		w.file.SetKeyValueMetadata(schema.UntypedKey, untyped)
+	}
 	return w
 }
 
@@ -85,32 +88,6 @@ func (w *writer) plan(t *schema.Type) (shredder, library.Node) {
 		return s, library.Map(nodes[0], nodes[1])
 	}
 	return s, leafNode(t)
-}
-
-func leafNode(t *schema.Type) library.Node {
-	switch t.Kind {
-	case schema.Bool:
-		return library.Leaf(library.BooleanType)
-	case schema.Int:
-		return library.Leaf(library.Int32Type)
-	case schema.Long:
-		return library.Leaf(library.Int64Type)
-	case schema.Float:
-		return library.Leaf(library.FloatType)
-	case schema.Double:
-		return library.Leaf(library.DoubleType)
-	case schema.Decimal:
-		return library.Decimal(t.Scale, t.Precision, library.FixedLenByteArrayType(t.DecimalBytes()))
-	case schema.Date:
-		return library.Date()
-	case schema.Micros, schema.LocalMicros:
-		return library.TimestampAdjusted(library.Microsecond, t.Kind == schema.Micros)
-	case schema.Nanos:
-		return library.Leaf(library.Int96Type) // Spark and Hive read no other timestamp of nanoseconds
-	case schema.Binary:
-		return library.Leaf(library.ByteArrayType)
-	}
-	return library.String()
 }
 
 func (w *writer) Append(dst []byte, columns [][]record.Value, _ int) []byte {
@@ -167,7 +144,6 @@ func (w *writer) absent(s *shredder, repeat, defined int) {
 func (w *writer) leaf(t *schema.Type, v record.Value) library.Value {
 	start := len(w.text)
 	n, _ := v.AsInt()
-	nanos, _ := v.AsTime()
 	switch t.Kind {
 	case schema.Bool:
 		b, _ := v.AsBool()
@@ -180,10 +156,11 @@ func (w *writer) leaf(t *schema.Type, v record.Value) library.Value {
 		return library.FloatValue(float32(v.Float64()))
 	case schema.Double:
 		return library.DoubleValue(v.Float64())
-	case schema.Micros, schema.LocalMicros:
-		return library.Int64Value(time.Unix(0, nanos).UnixMicro())
-	case schema.Nanos:
-		day, rest := nanos/nanosPerDay, nanos%nanosPerDay
+	case schema.Timestamp:
+		if !t.Int96 {
+			return library.Int64Value(n)
+		}
+		day, rest := n/nanosPerDay, n%nanosPerDay
 		if rest < 0 {
 			day, rest = day-1, rest+nanosPerDay
 		}
@@ -212,5 +189,8 @@ func (w *writer) Flush(dst []byte) []byte {
 
 func (w *writer) Close(dst []byte) ([]byte, error) {
 	dst = w.into(dst, w.file.Close)
-	return dst, w.err
+	if w.err != nil {
+		return dst, w.err
+	}
+	return mendFooter(dst)
 }

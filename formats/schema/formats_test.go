@@ -143,7 +143,7 @@ func readAll(t testing.TB, format string, files ...[]byte) []string {
 
 var varied = []string{
 	`{"z":9007199254740993,"a b":"é\n\u0001","price":-0.05,"ratio":0.30000000000000004,"ok":true,"at":"1969-12-31T23:59:59.999999Z","tags":["x",null],"o":{"y":[[1],[],null],"x":{"k":"v"}}}`,
-	`{"z":-9223372036854775808,"a b":"","price":123456789012345678901234567890.10,"ratio":1e+300,"ok":false,"at":"2024-02-29T12:00:00Z","tags":[],"o":{"y":null,"x":null}}`,
+	`{"z":-9223372036854775808,"a b":"","price":12345678901234567890.1,"ratio":1e+300,"ok":false,"at":"2024-02-29T12:00:00Z","tags":[],"o":{"y":null,"x":null}}`,
 	`{"z":null,"a b":null,"price":null,"ratio":null,"ok":null,"at":null,"tags":null,"o":null}`,
 }
 
@@ -156,13 +156,15 @@ func TestValuesAndTheirOrderSurviveEveryCodec(t *testing.T) {
 	})
 }
 
-func TestAColumnWidensToHoldEveryValue(t *testing.T) {
+func TestAColumnHoldsEveryValueOfItsFirstFile(t *testing.T) {
 	eachFormat(t, func(t *testing.T, format string) {
 		for _, c := range [][2]string{
-			{`null 9007199254740993 0.25`, `null 9007199254740993.00 0.25`},
+			{`null 9007199254740993 0.250`, `null 9007199254740993 0.25`},
 			{`18446744073709551616 1e3`, `18446744073709551616 1000`},
 			{`3 0.1234567890123`, `3 0.1234567890123`},
-			{`9007199254740993 0.1234567890123`, `9007199254740993.0000000000000 0.1234567890123`},
+			{`123456789012345678901234567890 0.5`, `123456789012345678901234567890.00000000 0.50000000`},
+			{`1 0.1234567890123456789012345`, `1 0.1234567890123456789012345`},
+			{`1e30 0.5`, `1e+30 0.5`},
 			{`9007199254740993 1e-300`, `"9007199254740993" "1e-300"`},
 			{`1e999 7 "x" true {"a":[1]}`, `"1e999" "7" "x" "true" "{\"a\":[1]}"`},
 			{`{} {"a":1} {"b":[2.5]}`, `{"a":null,"b":null} {"a":1,"b":null} {"a":null,"b":[2.5]}`},
@@ -179,18 +181,6 @@ func TestAColumnWidensToHoldEveryValue(t *testing.T) {
 		}
 		nanos := []string{`{"at":"2024-01-01T00:00:00Z"}`, `{"at":"1960-01-01T00:00:00.000000001Z"}`}
 		wantRows(t, readAll(t, format, write(t, format, nanos...).finish()...), nanos...)
-	})
-}
-
-func TestARowThatOutgrowsAFileStartsAWiderOne(t *testing.T) {
-	eachFormat(t, func(t *testing.T, format string) {
-		s := write(t, format, `{"v":null}`).spill().add(`{"v":1}`).spill().add(`{"v":2}`, `{"v":2.5}`).spill()
-		files := s.add(`{"v":3}`, `{"w":"new"}`, `{"v":4}`).finish()
-		var got []string
-		for _, file := range files {
-			got = append(got, strings.Join(readAll(t, format, file), " "))
-		}
-		wantRows(t, got, `{"v":null}`, `{"v":1} {"v":2}`, `{"v":2.5} {"v":3.0}`, `{"v":null,"w":"new"} {"v":4.0,"w":null}`)
 	})
 }
 
@@ -217,10 +207,10 @@ func TestSchemasStayBounded(t *testing.T) {
 		return "{" + strings.Join(members, ",") + "}"
 	}
 	s := write(t, "avro", `{}`, object(0, 10_001), object(0, 6000), object(6000, 6000))
-	if files := s.finish(); len(s.rejected) != 2 || len(files) != 2 {
+	if files := s.finish(); len(s.rejected) != 3 || len(files) != 1 {
 		t.Fatalf("%d files, and rejected %q", len(files), s.rejected)
 	}
-	wantRows(t, readAll(t, "avro", s.files[1]), object(6000, 6000))
+	wantRows(t, readAll(t, "avro", s.files[0]), object(0, 6000))
 	wantRows(t, readAll(t, "parquet", write(t, "parquet", `{"o":`+object(0, 300)+`}`).finish()...), fmt.Sprintf(`{"o":%q}`, object(0, 300)))
 }
 

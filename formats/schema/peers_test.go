@@ -31,8 +31,9 @@ func filesAt(t *testing.T, pattern string) (files [][]byte) {
 // folderOf writes the varied rows in every codec.
 func folderOf(t *testing.T, format string) string {
 	dir := t.TempDir()
+	types := plugin.Types{{Name: "z", Type: "bigint"}, {Name: "price", Type: "decimal(38,2)"}, {Name: "o", Type: "struct<y:array<array<bigint>>,x:struct<k:string>>"}}
 	for _, codec := range []string{"none", "snappy", "gzip", "zstd"} {
-		file := newSeries(t, plugin.WriteOptions{Format: format, Codec: codec}, plugin.Stream{}).add(varied...).finish()[0]
+		file := newSeries(t, plugin.WriteOptions{Format: format, Codec: codec, Types: types}, plugin.Stream{}).add(varied...).finish()[0]
 		must(t, os.WriteFile(filepath.Join(dir, codec+"."+format), file, 0o644))
 	}
 	return dir
@@ -62,7 +63,7 @@ func TestParquetToAndFromSpark(t *testing.T) {
 	must(t, err)
 	wantRows(t, slices.Concat(rows...), slices.Repeat([]string{
 		`{"z":9007199254740993,"a b":"é\n\u0001","price":-0.05,"ratio":0.30000000000000004,"ok":true,"at":"1969-12-31 23:59:59.999999","tags":["x",null],"o":{"y":[[1],[],null],"x":{"k":"v"}}}`,
-		`{"z":-9223372036854775808,"a b":"","price":123456789012345678901234567890.10,"ratio":1.0E300,"ok":false,"at":"2024-02-29 12:00:00.000000","tags":[],"o":{}}`,
+		`{"z":-9223372036854775808,"a b":"","price":12345678901234567890.10,"ratio":1.0E300,"ok":false,"at":"2024-02-29 12:00:00.000000","tags":[],"o":{}}`,
 		`{}`,
 	}, 4)...)
 
@@ -73,6 +74,7 @@ func TestParquetToAndFromSpark(t *testing.T) {
 			"SELECT *, map('k', array(named_struct('a', 1))) m FROM parquet.%s", hive.Literal(theirs), codec, hive.Name(filepath.Join(ours, "none.parquet")))))
 		var want []string
 		for _, row := range varied {
+			row = strings.Replace(row, "890.1,", "890.10,", 1)
 			want = append(want, strings.TrimSuffix(row, "}")+`,"m":{"k":[{"a":1}]}}`)
 		}
 		wantRows(t, readAll(t, "parquet", filesAt(t, theirs+"/part-*")...), want...)
@@ -91,7 +93,7 @@ func TestAvroToAndFromItsJavaLibrary(t *testing.T) {
 	}
 	wantRows(t, strings.Split(strings.TrimSpace(string(out)), "\n"), slices.Repeat([]string{
 		`{"z": 9007199254740993, "a_b": "é\n\u0001", "price": -0.05, "ratio": 0.30000000000000004, "ok": true, "at": "1969-12-31T23:59:59.999999Z", "tags": ["x", null], "o": {"y": [[1], [], null], "x": {"k": "v"}}}`,
-		`{"z": -9223372036854775808, "a_b": "", "price": 123456789012345678901234567890.10, "ratio": 1.0E300, "ok": false, "at": "2024-02-29T12:00:00Z", "tags": [], "o": {"y": null, "x": null}}`,
+		`{"z": -9223372036854775808, "a_b": "", "price": 12345678901234567890.10, "ratio": 1.0E300, "ok": false, "at": "2024-02-29T12:00:00Z", "tags": [], "o": {"y": null, "x": null}}`,
 		`{"z": null, "a_b": null, "price": null, "ratio": null, "ok": null, "at": null, "tags": null, "o": null}`,
 	}, 4)...)
 	const fields = `{"suit":"HEARTS","price":-0.010,"day":"1969-12-31","at":"1970-01-01T00:00:01.5Z","any":{"f":0.1},"next":`

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -13,6 +14,8 @@ const (
 	// An object with more names than mostMembers has data for its names. It is kept as JSON, as is all below mostDepth.
 	mostMembers = 256
 	mostDepth   = 32
+	// enoughWhole is how many whole numbers show that a column has no fractions.
+	enoughWhole = 100
 )
 
 // Guess finds the narrowest types that hold every value of the rows that it is shown.
@@ -21,7 +24,8 @@ type Guess struct {
 	root    shape
 	columns []*shape
 	parts   int
-	changed bool
+	// full says that a name was left out, and lost that the row in hand has a value under such a name.
+	full, lost bool
 }
 
 // shape is what has been seen in one place. Where kinds are mixed, it is text.
@@ -30,9 +34,11 @@ type shape struct {
 	seen  record.Kind
 	parts []*shape
 	named map[string]*shape
+	// leftOut is set where the schema had no room for the name.
+	leftOut bool
 
-	// Of numbers: the most digits before and after the point, and whether any was of each sort.
-	whole, scale                int
+	// Of numbers: how many, the most digits before and after the point, and whether any was of each sort.
+	count, whole, scale         int
 	notLong, notDouble, inexact bool
 	// Of times.
 	nanos bool
@@ -53,20 +59,25 @@ func (g *Guess) Begin(fields []string) {
 	}
 }
 
-// Add widens the types to hold a row. It reports whether they have changed since the last row.
-func (g *Guess) Add(block *record.Block, row int) (changed bool) {
+// Add widens the types to hold a row. It reports false if the row has a value under a name for which there is no room.
+func (g *Guess) Add(block *record.Block, row int) bool {
+	g.lost = false
 	for i, column := range g.columns {
 		g.add(column, block.Columns[i][row], 0)
 	}
-	changed, g.changed = g.changed, false
-	return changed
+	return !g.lost
 }
 
-// Full reports whether there were too many names. The types then hold only the rows before that.
-func (g *Guess) Full() bool { return g.parts > mostParts }
+// Full reports whether there were too many names.
+func (g *Guess) Full() bool { return g.full }
 
-// Columns returns the types, in the order in which their names were first seen.
-func (g *Guess) Columns() []Type { return g.root.typed().Parts }
+// Columns returns the narrowest types, in the order in which their names were first seen.
+func (g *Guess) Columns() []Type { return g.root.typed((*shape).narrow).Parts }
+
+// roomy returns a column's type with room for the values that later rows are likely to have.
+func (g *Guess) roomy(name string) Type {
+	return cmp.Or(g.root.named[name], &shape{name: name}).typed((*shape).roomy)
+}
 
 func (g *Guess) member(s *shape, place int, name string) *shape {
 	if place < len(s.parts) && s.parts[place].name == name {
@@ -76,13 +87,17 @@ func (g *Guess) member(s *shape, place int, name string) *shape {
 	if part != nil {
 		return part
 	}
-	part = &shape{name: strings.Clone(name)}
-	if g.parts++; !g.Full() {
-		if s.named == nil {
-			s.named = map[string]*shape{}
-		}
-		s.parts, s.named[part.name], g.changed = append(s.parts, part), part, true
+	if g.parts == mostParts {
+		g.full = true
+		return &shape{leftOut: true}
 	}
+	if s.named == nil {
+		s.named = map[string]*shape{}
+	}
+	part = &shape{name: strings.Clone(name)}
+	s.parts = append(s.parts, part)
+	s.named[part.name] = part
+	g.parts++
 	return part
 }
 
@@ -91,11 +106,15 @@ func (g *Guess) add(s *shape, v record.Value, depth int) {
 	if kind == record.KindNull || s.seen == record.KindText {
 		return
 	}
-	before, scale := s.kind(), s.scale
+	if s.leftOut {
+		g.lost = true
+		return
+	}
 	if s.seen != record.KindNull && s.seen != kind || depth == mostDepth {
 		kind = record.KindText
 	}
-	switch s.seen = kind; kind {
+	s.seen = kind
+	switch kind {
 	case record.KindNumber:
 		g.addNumber(s, v)
 	case record.KindTime:
@@ -108,17 +127,17 @@ func (g *Guess) add(s *shape, v record.Value, depth int) {
 		}
 	case record.KindObject:
 		for i, field := range v.Fields() {
-			if g.add(g.member(s, i, field.Name), field.Value, depth+1); len(s.parts) > mostMembers {
+			g.add(g.member(s, i, field.Name), field.Value, depth+1)
+			if len(s.parts) > mostMembers {
 				s.seen = record.KindText
 				break
 			}
 		}
 	}
-	after := s.kind()
-	g.changed = g.changed || after != before || after == Decimal && s.scale != scale
 }
 
 func (g *Guess) addNumber(s *shape, v record.Value) {
+	s.count++
 	s.notDouble = s.notDouble || !g.speller.FitsDouble(v)
 	if n, ok := v.AsInt(); ok {
 		digits := 0
@@ -130,52 +149,63 @@ func (g *Guess) addNumber(s *shape, v record.Value) {
 	}
 	s.notLong, s.inexact = true, s.inexact || !v.IsExact()
 	if _, whole, fraction, ok := g.speller.Digits(v); ok {
-		s.whole, s.scale = max(s.whole, len(whole)), max(s.scale, len(fraction))
+		s.whole, s.scale = max(s.whole, len(whole)), max(s.scale, len(strings.TrimRight(fraction, "0")))
 	} else {
 		s.whole = MaxPrecision + 1
 	}
 }
 
-func (s *shape) kind() Kind {
-	switch s.seen {
-	case record.KindBool:
-		return Bool
-	case record.KindNumber:
-		fitsDecimal := s.whole+s.scale <= MaxPrecision
-		switch {
-		case !s.notLong:
-			return Long
-		case !s.notDouble && (s.inexact || !fitsDecimal):
-			return Double
-		case fitsDecimal:
-			return Decimal
-		}
-	case record.KindTime:
-		if s.nanos {
-			return Nanos
-		}
-		return Micros
-	case record.KindList:
-		if len(s.parts) > 0 {
-			return List
-		}
-	case record.KindObject:
-		if len(s.parts) > 0 {
-			return Struct
-		}
+// narrow returns the narrowest type for numbers.
+func (s *shape) narrow() Type {
+	fitsDecimal := s.whole+s.scale <= MaxPrecision
+	switch {
+	case !s.notLong:
+		return Type{Kind: Long}
+	case !s.notDouble && (s.inexact || !fitsDecimal):
+		return Type{Kind: Double}
+	case fitsDecimal:
+		return Type{Kind: Decimal, Precision: MaxPrecision, Scale: s.scale, Whole: s.whole}
 	}
-	return Text
+	return Type{Kind: Text}
 }
 
-func (s *shape) typed() Type {
-	t := Type{Name: s.name, Kind: s.kind()}
-	switch t.Kind {
-	case Decimal:
-		t.Precision, t.Scale, t.Whole = MaxPrecision, s.scale, s.whole
-	case List, Struct:
+// roomy returns the type for numbers that a folder can keep: a 10 may be followed by a 10.5.
+func (s *shape) roomy() Type {
+	t := s.narrow()
+	switch {
+	case t.Kind == Long && s.count < enoughWhole:
+		return wideDecimal
+	case t.Kind != Decimal:
+		return t
+	case s.whole > MaxPrecision-WideScale && !s.notDouble:
+		return Type{Kind: Double}
+	}
+	t.Scale = max(min(WideScale, MaxPrecision-s.whole), s.scale)
+	return t
+}
+
+func (s *shape) typed(numbers func(*shape) Type) Type {
+	var t Type
+	switch {
+	case s.seen == record.KindNull:
+		t.Untyped = true
+	case s.seen == record.KindBool:
+		t.Kind = Bool
+	case s.seen == record.KindNumber:
+		t = numbers(s)
+	case s.seen == record.KindTime && s.nanos:
+		t = Type{Kind: Timestamp, Unit: time.Nanosecond}
+	case s.seen == record.KindTime:
+		t = Type{Kind: Timestamp, Unit: time.Microsecond}
+	case s.seen == record.KindList && len(s.parts) > 0:
+		t.Kind = List
+	case s.seen == record.KindObject && len(s.parts) > 0:
+		t.Kind = Struct
+	}
+	if t.Kind == List || t.Kind == Struct {
 		for _, part := range s.parts {
-			t.Parts = append(t.Parts, part.typed())
+			t.Parts = append(t.Parts, part.typed(numbers))
 		}
 	}
-	return t
+	return t.named(s.name)
 }

@@ -1,12 +1,11 @@
-// Package schema gives types to the columns of files that need them, and holds rows until the types are known. It
-// carries no promise to other modules.
+// Package schema gives types to the columns of files that need them, and fits rows to those types. It carries no promise
+// to other modules.
 package schema
 
 import (
+	"fmt"
 	"math"
-	"math/bits"
-	"strconv"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/record"
@@ -15,7 +14,7 @@ import (
 // Kind is how the values of a column are stored. Any of them may be null.
 type Kind uint8
 
-// The kinds. Rows alone only ever lead to those up to Struct; the rest are for a table's columns.
+// The kinds. Rows alone only ever lead to those up to Struct; the rest come from a schema or from the user.
 const (
 	// Text holds any value as its text, and a list or object as JSON.
 	Text Kind = iota
@@ -23,24 +22,28 @@ const (
 	Long
 	Decimal
 	Double
-	// Micros and Nanos hold times.
-	Micros
-	Nanos
+	// Timestamp is given a number of its units since 1970.
+	Timestamp
 	List
 	Struct
 
 	Int
 	Float
-	// Date is given a number of days since 1970, and LocalMicros a time whose reading in UTC is the wall clock's.
+	// Date is given a number of days since 1970.
 	Date
-	LocalMicros
 	Binary
 	// Map is given a list in which keys and values alternate.
 	Map
+	// Unknown is any type that weir cannot write.
+	Unknown
 )
 
-// MaxPrecision is the most digits that Hive, Spark and most other readers allow a decimal.
-const MaxPrecision = 38
+const (
+	// MaxPrecision is the most digits that Hive, Spark and most other readers allow a decimal.
+	MaxPrecision = 38
+	// WideScale is the places of a decimal whose later values are not known. Every exact number has so many or fewer.
+	WideScale = 18
+)
 
 // Type is a column, or a part of one.
 type Type struct {
@@ -49,8 +52,60 @@ type Type struct {
 	// Precision and Scale count a decimal's digits, and those after its point. Whole is the most that a [Guess] has
 	// seen before the point.
 	Precision, Scale, Whole int
+	// Size is the bits of an [Int], or the characters of text that has a limit.
+	Size     int
+	Unsigned bool
+	// Unit is a timestamp's. Local says that the timestamp counts on the wall clock, and Int96 that Parquet stores it in
+	// the older of its two ways.
+	Unit         time.Duration
+	Local, Int96 bool
+	// Untyped marks a column that is text only because its first values were all null. It takes no other kind of value,
+	// since readers would order and add numbers there as text.
+	Untyped bool
+	// Chosen says that the user or a table named this type, and so asks for values to be converted to it: a float is
+	// rounded to a decimal's places, and a number is an epoch time.
+	Chosen bool
+	// Spelling is what [Parse] was given.
+	Spelling string
 	// Parts has a struct's fields, a list's item, or a map's key and value.
 	Parts []Type
+}
+
+// wideDecimal is the type of numbers of which nothing more is known.
+var wideDecimal = Type{Kind: Decimal, Precision: MaxPrecision, Scale: WideScale}
+
+// DecimalOf returns the type of a stored decimal, which is [Unknown] if it is beyond those that weir writes.
+func DecimalOf(precision, scale int) Type {
+	if scale < 0 || precision < max(scale, 1) || precision > MaxPrecision {
+		return Type{Kind: Unknown, Spelling: fmt.Sprintf("decimal(%d,%d)", precision, scale)}
+	}
+	return Type{Kind: Decimal, Precision: precision, Scale: scale}
+}
+
+// Walk visits t and then all its parts, which visit may change.
+func (t *Type) Walk(visit func(*Type)) {
+	visit(t)
+	for i := range t.Parts {
+		t.Parts[i].Walk(visit)
+	}
+}
+
+// Writable reports whether t and all its parts are of kinds that weir writes.
+func (t *Type) Writable() bool {
+	writable := true
+	t.Walk(func(part *Type) { writable = writable && part.Kind != Unknown })
+	return writable
+}
+
+// named returns t as the type of a column with this name.
+func (t Type) named(name string) Type {
+	t.Name = name
+	return t
+}
+
+// indexOf returns the place of the type with a name, or -1.
+func indexOf(types []Type, name string) int {
+	return slices.IndexFunc(types, func(t Type) bool { return t.Name == name })
 }
 
 // DecimalBytes returns the width of a decimal's integer.
@@ -70,99 +125,4 @@ func (t *Type) Member(fields []record.Field, i int) record.Value {
 		}
 	}
 	return record.Value{}
-}
-
-// Speller spells values in memory of its own. What it returns is valid until its next call.
-type Speller struct {
-	Zone *time.Location
-	text []byte
-}
-
-// Text returns what a [Text] column holds of v.
-func (s *Speller) Text(v record.Value) string {
-	if text, ok := v.AsText(); ok {
-		return text
-	}
-	s.text = v.AppendText(s.text[:0], s.Zone)
-	return record.View(s.text)
-}
-
-// Digits returns a number's digits before its point, less leading zeros, and after it. It fails for a number whose
-// exponent puts it far beyond any decimal.
-func (s *Speller) Digits(number record.Value) (negative bool, whole, fraction string, ok bool) {
-	text := s.Text(number)
-	if strings.ContainsAny(text, "eE") {
-		d, ok := number.Decimal()
-		if !ok || d.Exponent > 2*MaxPrecision || d.Exponent < -2*MaxPrecision {
-			return false, "", "", false
-		}
-		s.text = d.Append(s.text[:0], 'f')
-		text = record.View(s.text)
-	}
-	text, negative = strings.CutPrefix(text, "-")
-	whole, fraction, _ = strings.Cut(text, ".")
-	return negative, strings.TrimLeft(whole, "0"), fraction, true
-}
-
-// FitsDouble reports whether the shortest spelling of the float nearest to a number is that number again.
-func (s *Speller) FitsDouble(number record.Value) bool {
-	const sureDigits = 15
-	if n, ok := number.AsInt(); ok {
-		return -1<<53 <= n && n <= 1<<53
-	}
-	text := s.Text(number)
-	if len(text) <= sureDigits && !strings.ContainsAny(text, "eE") {
-		return true
-	}
-	f := number.Float64()
-	var room [32]byte
-	if string(strconv.AppendFloat(room[:0], f, 'f', -1, 64)) == text {
-		return strings.Contains(text, ".") || math.Abs(f) <= 1<<53
-	}
-	nearest := record.Float(f)
-	if nearest.IsNull() {
-		return false
-	}
-	a, _ := nearest.Decimal()
-	b, ok := number.Decimal()
-	return ok && a.Cmp(b) == 0
-}
-
-// AppendDecimal appends a number that fits t as its integer, in big-endian two's complement.
-func (s *Speller) AppendDecimal(dst []byte, t *Type, number record.Value) []byte {
-	negative, whole, fraction, _ := s.Digits(number)
-	var high, low uint64
-	for i := range len(whole) + t.Scale {
-		var digit, carry uint64
-		if i < len(whole) {
-			digit = uint64(whole[i] - '0')
-		} else if i-len(whole) < len(fraction) {
-			digit = uint64(fraction[i-len(whole)] - '0')
-		}
-		over, tenfold := bits.Mul64(low, 10)
-		low, carry = bits.Add64(tenfold, digit, 0)
-		high = high*10 + over + carry
-	}
-	if negative {
-		var borrow uint64
-		low, borrow = bits.Sub64(0, low, 0)
-		high = -high - borrow
-	}
-	for i := t.DecimalBytes() - 1; i >= 0; i-- {
-		dst = append(dst, byte([2]uint64{low, high}[i/8]>>(i%8*8)))
-	}
-	return dst
-}
-
-// Integer returns a number that fits a [Long], however it is spelled.
-func Integer(number record.Value) (int64, bool) {
-	if n, ok := number.AsInt(); ok {
-		return n, true
-	}
-	d, ok := number.Decimal()
-	if !ok || d.Exponent < 0 || d.Exponent > MaxPrecision {
-		return 0, false
-	}
-	n, err := d.Int64()
-	return n, err == nil
 }

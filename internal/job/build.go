@@ -157,6 +157,9 @@ func (b *builder) receiver(step plugin.Step, branch string) flow {
 	if plan.Reading.Fields != nil {
 		f.Fields = slices.Concat(plan.Reading.Fields, plan.Reading.Meta)
 	}
+	if plan.Reading.Types != nil {
+		f.TypeOf = plan.Reading.Types.Of
+	}
 	return f
 }
 
@@ -203,6 +206,7 @@ func (b *builder) transform(f flow, step plugin.Step, options plugin.Transform, 
 	for _, typed := range []*[]string{&f.Integers, &f.Numbers, &f.Floats} {
 		*typed = slices.DeleteFunc(slices.Clone(*typed), rewritten)
 	}
+	f.TypeOf = typesExcept(f.TypeOf, rewritten)
 	reshapes := plan.Splits || !plan.KeepsAll
 	f.Removes = f.Removes || reshapes && f.Identified && !b.plan.Once
 	for i := range f.ends {
@@ -242,6 +246,7 @@ func (b *builder) union(f, other flow) flow {
 		Stream: plugin.Stream{
 			Time: f.Time, Keep: max(f.Keep, other.Keep), Identified: f.Identified || other.Identified,
 			Windowed: f.Windowed && other.Windowed && f.Time == other.Time, Removes: f.Removes || other.Removes,
+			TypeOf: typesOfUnion(f.TypeOf, other.TypeOf),
 		},
 		ends: slices.Concat(f.ends, other.ends), clocks: slices.Concat(f.clocks, other.clocks), broken: f.broken || other.broken,
 	}

@@ -43,6 +43,7 @@ func (b *builder) reducer(f flow, step plugin.Step, options plugin.Reducer, bran
 		producer: &r.Producer, node: r.Root, identified: plan.Output.Identified, recipe: fmt.Sprintf("%q%s;", plan.Output.Fields, plan.Shows),
 		eventTime: plan.Output.Time == plugin.EventTime || plan.Output.Time == plugin.MixedTime,
 	}}}
+	out.TypeOf = typesAfterReducer(inputs, plan.Output)
 	if out.ends[0].eventTime {
 		out.clocks = r.Clocks
 	}

@@ -145,8 +145,8 @@ func (t *target) check(table *table) error {
 		return t.unfit("has no column of a type that weir writes")
 	}
 	for _, key := range table.keys() {
-		if err := hive.CheckName(key.Name); err != nil || !key.canPartition() {
-			return t.unfit("is partitioned by %q, a %s; weir writes partitions of text, whole numbers, decimals, booleans and dates", key.Name, key.spelling)
+		if err := hive.CheckName(key.Name); err != nil || !canPartition(key) {
+			return t.unfit("is partitioned by %q, a %s; weir writes partitions of text, whole numbers, decimals, booleans and dates", key.Name, key.Spelling)
 		}
 		if t.input.Fields != nil && !slices.ContainsFunc(t.input.Fields, sameName(key.Name)) {
 			return t.unfit("is partitioned by %s, which the rows lack; add it with `set`", key.Name)
@@ -160,8 +160,8 @@ func (t *target) check(table *table) error {
 		if at < 0 {
 			return t.unfit("has no column for the field %q%s; add one, or leave the field out with `select`", field, plugin.Suggest(field, names))
 		}
-		if table.columns[at].unknown {
-			return t.unfit("has %s as a %s, which weir cannot write; leave the field out with `select`", field, table.columns[at].spelling)
+		if table.columns[at].Kind == schema.Unknown {
+			return t.unfit("has %s as a %s, which weir cannot write; leave the field out with `select`", field, table.columns[at].Spelling)
 		}
 	}
 	return nil

@@ -53,8 +53,8 @@ func TestANewTableHasRoomForLaterRows(t *testing.T) {
 	f := newFixture(t)
 	f.load(`{"a` + "`" + ` b":true,"price":1.5,"sum":3,"o":{"l":[1]},"odd":{"x y":1},"none":null}`)
 	f.load(`{"price":0.000000001,"sum":3.5,"none":7}`)
-	f.want(`{"a`+"`"+` b":true,"price":1.500000000,"sum":3.000000000,"o":{"l":[1.000000000]},"odd":"{\"x y\":1}"}`,
-		`{"price":1E-9,"sum":3.500000000,"none":"7"}`)
+	f.want(`{"a`+"`"+` b":true,"price":1.500000000000000000,"sum":3.000000000000000000,"o":{"l":[1.000000000000000000]},"odd":"{\"x y\":1}"}`,
+		`{"price":1.000000000E-9,"sum":3.500000000000000000,"none":"7"}`)
 	f.exec("DROP TABLE @")
 	_, err := f.tryOpen()
 	wantFatal(t, err, "--reset")
@@ -69,7 +69,7 @@ func TestAnEmptyResultCreatesItsTable(t *testing.T) {
 	must(t, plan.After(t.Context(), &f.env))
 	columns, err := f.session.Texts(t.Context(), "DESCRIBE "+f.sink.Table)
 	must(t, err)
-	wantRows(t, []string{fmt.Sprint(columns)}, "[[word string ] [n bigint ] [total decimal(38,9) ] [window_end timestamp ]]")
+	wantRows(t, []string{fmt.Sprint(columns)}, "[[word string ] [n bigint ] [total decimal(38,18) ] [window_end timestamp ]]")
 }
 
 func TestTinyBatchesMakeFewFilesAndShowOnlyWhole(t *testing.T) {

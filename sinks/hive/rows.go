@@ -16,7 +16,7 @@ const problemField = ""
 
 // rowFitter turns blocks into those of a table's columns.
 type rowFitter struct {
-	fitter
+	*schema.Fitter
 	table *table
 	marks bool
 	names []string
@@ -27,21 +27,21 @@ func (f *rowFitter) fitBlock(out, block *record.Block) {
 	out.Reset(f.names)
 	out.Len, out.Removed = block.Len, block.Removed && !f.marks
 	for i := range out.Columns {
-		take(&out.Columns[i], block.Len)
+		schema.Take(&out.Columns[i], block.Len)
 	}
 	problems := out.Columns[len(f.table.columns)]
 	if f.marks {
-		at := placeOf(f.table.columns, schema.Deleted)
+		at := f.Place(f.table.columns, schema.Deleted)
 		for row := range block.Len {
 			out.Columns[at][row] = record.Bool(block.Removed)
 		}
 	}
 	for i, name := range block.Fields {
-		at := placeOf(f.table.columns, name)
+		at := f.Place(f.table.columns, name)
 		if f.marks && name == schema.Deleted {
 			continue
 		}
-		fit := f.fit
+		fit := f.Fit
 		if at >= len(f.table.columns)-f.table.keyCount {
 			fit = f.fitKey
 		}

@@ -18,25 +18,25 @@ import (
 // table is what the server says of a table or partition.
 type table struct {
 	// columns ends with so many partition keys.
-	columns  []column
+	columns  []schema.Type
 	keyCount int
 	// facts has the first value under each label and property, in lower case and without a colon.
 	facts map[string]string
 }
 
-func (t *table) keys() []column { return t.columns[len(t.columns)-t.keyCount:] }
+func (t *table) keys() []schema.Type { return t.columns[len(t.columns)-t.keyCount:] }
 
 // stored returns the columns that files have.
 func (t *table) stored() (types []schema.Type) {
 	for _, c := range t.columns[:len(t.columns)-t.keyCount] {
-		if !c.unknown {
-			types = append(types, c.Type)
+		if c.Kind != schema.Unknown {
+			types = append(types, c)
 		}
 	}
 	return types
 }
 
-func namesOf(columns []column) (names []string) {
+func namesOf(columns []schema.Type) (names []string) {
 	for _, c := range columns {
 		names = append(names, c.Name)
 	}
@@ -71,7 +71,7 @@ func parseDescription(rows [][]string) *table {
 		case section == "":
 			t.columns = append(t.columns, parseColumn(name, value))
 		case section == "# Partition Information":
-			t.columns = slices.DeleteFunc(t.columns, func(c column) bool { return c.Name == name })
+			t.columns = slices.DeleteFunc(t.columns, func(c schema.Type) bool { return c.Name == name })
 			t.columns, t.keyCount = append(t.columns, parseColumn(name, value)), t.keyCount+1
 		case !strings.HasPrefix(section, "# Column") && !strings.HasPrefix(section, "# Metadata"):
 			if name == "" {
@@ -153,10 +153,12 @@ func (t *target) typeFor(found schema.Type) string {
 	switch known := tables.KindOf(t.input, found.Name); {
 	case slices.Contains(t.input.Integers, found.Name):
 		return "BIGINT"
+	case slices.Contains(t.input.Floats, found.Name):
+		return "DOUBLE"
 	case found.Kind == schema.Text && known == record.KindNumber:
 		found.Kind = schema.Decimal
 	case found.Kind == schema.Text && known == record.KindTime:
-		found.Kind = schema.Micros
+		found.Kind = schema.Timestamp
 	}
 	return spell(found)
 }
@@ -169,10 +171,10 @@ func spell(t schema.Type) string {
 	case schema.Bool:
 		return "BOOLEAN"
 	case schema.Long, schema.Decimal: // 3 may be followed by 3.5
-		return fmt.Sprintf("DECIMAL(%d,%d)", schema.MaxPrecision, max(min(record.ExactPlaces, schema.MaxPrecision-t.Whole), t.Scale))
+		return fmt.Sprintf("DECIMAL(%d,%d)", schema.MaxPrecision, max(min(schema.WideScale, schema.MaxPrecision-t.Whole), t.Scale))
 	case schema.Double:
 		return "DOUBLE"
-	case schema.Micros, schema.Nanos:
+	case schema.Timestamp:
 		return "TIMESTAMP"
 	case schema.List:
 		return "ARRAY<" + spell(t.Parts[0]) + ">"

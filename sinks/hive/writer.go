@@ -11,7 +11,6 @@ import (
 	"github.com/weir/weir/formats/schema"
 	"github.com/weir/weir/internal/clients/filesystem"
 	"github.com/weir/weir/internal/clients/hive"
-	"github.com/weir/weir/internal/timetext"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/sinks"
@@ -73,14 +72,11 @@ func (w *writer) attach(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	times, err := timetext.NewParser("", w.zone)
-	if err != nil {
-		return err
-	}
 	w.fitter = rowFitter{
-		fitter: fitter{speller: schema.Speller{Zone: w.zone}, times: times},
+		Fitter: schema.NewFitter(w.zone),
 		table:  w.table, marks: w.input.Removes, names: append(namesOf(w.table.columns), problemField),
 	}
+	w.fitter.AnyCase = true
 	stored := w.table.stored()
 	w.files, err = sinks.Output{
 		Location: location, Roll: *w.Roll, Batch: w.batch, Zone: w.zone,
@@ -125,7 +121,7 @@ func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt,
 			return plugin.Receipt{}, fmt.Errorf("the table %s was dropped as soon as it was created", w.name)
 		}
 	}
-	w.fitter.reset()
+	w.fitter.Reset()
 	for i, block := range d.Blocks {
 		if i == len(w.blocks) {
 			w.blocks = append(w.blocks, new(record.Block))

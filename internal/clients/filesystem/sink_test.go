@@ -116,7 +116,7 @@ func TestACrashOnEitherSideOfACommitLeavesEachRowOnceAndNothingElse(t *testing.T
 	eachPlace(t, allPlaces, func(t *testing.T, p *place) {
 		w, crash := p.writing(), errors.New("crash")
 		w.step.PartitionBy = []string{"p"}
-		const first, second = `{"p":"a"}` + "\n", `{"p":"b/c"}` + "\n"
+		const first, second = `{"p":"a","n":1}` + "\n", `{"p":"b/c","n":2}` + "\n"
 		w.before = crash
 		expect(t, errors.Is(w.deliver(first+second), crash), true)
 		w.before = nil
@@ -130,7 +130,8 @@ func TestACrashOnEitherSideOfACommitLeavesEachRowOnceAndNothingElse(t *testing.T
 		for range 2 {
 			must(t, w.deliver())
 			expect(t, p.contents(), map[string]string{
-				"p=a/part-0000000001.json": "theirs", "p=a/part-0000000003.json": first, "p=b%2Fc/part-0000000002.json": second,
+				"p=a/part-0000000001.json": "theirs", "p=a/part-0000000003.json": `{"n":1}` + "\n",
+				"p=b%2Fc/part-0000000002.json": `{"n":2}` + "\n",
 			})
 		}
 	})
@@ -201,6 +202,31 @@ func TestWholeFileFormatsAreWrittenAndReadOnEverySystem(t *testing.T) {
 			r.drain()
 			rows, refused = r.records()
 			expect(t, []any{append(early, rows...), refused}, []any{want, 0})
+		}
+	})
+}
+
+func TestAFolderKeepsItsTypesAndItsOrderOnEverySystem(t *testing.T) {
+	eachPlace(t, allPlaces, func(t *testing.T, p *place) {
+		for _, format := range []string{"parquet", "avro", "csv"} {
+			r := p.reading(format)
+			r.step.Format = format
+			// Each row is that of a job with no state, in a partition of its own. Only the first job says what v is.
+			for i, row := range []string{`{"p":"a","k":"x","v":1.5}`, `{"p":"b","v":2,"k":"y"}`} {
+				w := p.writing()
+				w.step.Path, w.step.Format, w.step.Compression, w.step.PartitionBy = r.step.Path, format, "gzip", []string{"p"}
+				if i == 0 && format != "csv" {
+					w.step.Types = plugin.Types{{Name: "v", Type: "decimal(4,2)"}}
+				}
+				must(t, w.deliver(row))
+			}
+			r.drain()
+			rows, _ := r.records()
+			want := []string{`{"k":"x","v":1.50}`, `{"k":"y","v":2.00}`}
+			if format == "csv" {
+				want = []string{`{"k":"x","v":"1.5"}`, `{"k":"y","v":"2"}`}
+			}
+			expect(t, slices.Sorted(slices.Values(rows)), want)
 		}
 	})
 }

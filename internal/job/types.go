@@ -1,0 +1,39 @@
+package job
+
+import (
+	"slices"
+
+	"github.com/weir/weir/plugin"
+)
+
+// typeOf is a stream's [plugin.Stream.TypeOf].
+type typeOf = func(field string) string
+
+// typesExcept returns the input's types of the fields that a step passes on unchanged.
+func typesExcept(input typeOf, changed func(field string) bool) typeOf {
+	if input == nil {
+		return nil
+	}
+	return func(field string) string {
+		if changed(field) {
+			return ""
+		}
+		return input(field)
+	}
+}
+
+// typesAfterReducer keeps the types of the keys, and those of all fields where the results are the input's own records.
+func typesAfterReducer(inputs []flow, output plugin.Stream) typeOf {
+	return typesExcept(inputs[0].TypeOf, func(field string) bool {
+		wholeRecords := len(inputs) == 1 && (output.Fields == nil || slices.Equal(output.Fields, inputs[0].Fields))
+		return !wholeRecords && !slices.Contains(output.By, field)
+	})
+}
+
+// typesOfUnion keeps the types on which two streams agree.
+func typesOfUnion(a, b typeOf) typeOf {
+	if b == nil {
+		return nil
+	}
+	return typesExcept(a, func(field string) bool { return a(field) != b(field) })
+}
