@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weir/weir/formats/schema"
+	"github.com/weir/weir/internal/isotime"
 	"github.com/weir/weir/internal/timetext"
 	"github.com/weir/weir/record"
 )
@@ -178,7 +179,7 @@ func (v *Values) Timestamp(n int64, unit time.Duration, local bool) record.Value
 	perSecond := int64(time.Second / unit)
 	t := time.Unix(n/perSecond, n%perSecond*int64(unit)).UTC()
 	if local {
-		t = time.Date(t.Year(), t.Month(), t.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond(), v.zone)
+		t = isotime.InZone(t, v.zone)
 	}
 	return v.Time(t)
 }
