@@ -75,8 +75,19 @@ func (m *mapper) finish(ended *Epoch) {
 		l := m.lanes[r.Index]
 		l.begin(ended, 0)
 		l.endEpoch()
+		m.logWarning(r)
 	}
 	m.g.send(coordinatorAddress, m.tally.report(ended))
+}
+
+// logWarning logs what a receiver's format has noticed about its input.
+func (m *mapper) logWarning(r *job.Receiver) {
+	if r.Reading.Warning == nil {
+		return
+	}
+	if warning := r.Reading.Warning(); warning != "" {
+		m.g.log(r.Step).Warn(warning)
+	}
 }
 
 func (m *mapper) close() {

@@ -28,15 +28,17 @@ func clientAndUser(head string, words *[]string) (client, user string, err error
 	client = withoutFileName(client)
 	identity, names := all[end], all[end+1:]
 	isName := func(word string) bool { return word != "-" }
+	inDoubt := isAddress(identity) || start > 0 && !isHarmlessPrefix(all[:start]) ||
+		!isAddress(client) && (hasPrefixJoined(client) || listed && !isUnknown(client))
 	switch {
-	case isAddress(identity), start > 0 && !isHarmlessPrefix(all[:start]):
-	case !isAddress(client) && (hasPrefixJoined(client) || listed && !isUnknown(client)):
+	case inDoubt:
 	case len(names) == 1, identity == "-" && isAddress(client) && !slices.ContainsFunc(names, isName):
 		return client, names[0], nil
 	case isOneUser(identity, names, client):
 		return client, strings.Join(names, " "), nil
 	}
-	return "", "", fmt.Errorf("the client cannot be told from the prefix in %.120q: %w", strings.TrimSpace(head), errAccessLine)
+	head = strings.TrimSpace(head)
+	return "", "", fmt.Errorf("the client cannot be told from the prefix in %.120q: %w", head, errAccessLine)
 }
 
 // findClient returns the words of the client, which are several if they are a list. At least two words follow.

@@ -55,6 +55,8 @@ type csvOptions struct {
 	decimal   string
 	quoting   *csvQuoting
 	maxRecord int
+	// unlike is shared by all the framers of a receiver.
+	unlike unlikeHeaders
 }
 
 func (o *csvOptions) decodeDialect(encoded []byte) csvDialect {
@@ -83,8 +85,9 @@ func planCSVReading(_ *plugin.Planner, options plugin.ReadOptions) (plugin.Decod
 	o.separator, separatorErr = parseSeparator(options.Separator)
 	o.quoting, quotingErr = parseQuoting(o.separator, options.Quote, options.Escape, options.Null)
 	return plugin.Decoding{
-		Fields: o.columns,
-		Headed: o.columns == nil,
+		Fields:  o.columns,
+		Headed:  o.columns == nil,
+		Warning: o.unlike.take,
 		NewFramer: func(projection plugin.Projection, saved []byte) plugin.Framer {
 			f := &csvFramer{options: o, wanted: projection.Fields}
 			f.setDialect(o.decodeDialect(saved))

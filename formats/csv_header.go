@@ -224,6 +224,8 @@ func (f *csvFramer) adopt(header, below *csvLine) error {
 	if f.looksLikeData(header, below) {
 		dialect.doubted = true
 		f.doubt = dialect.encode()
+	} else {
+		f.options.unlike.note(dialect.header)
 	}
 	return nil
 }

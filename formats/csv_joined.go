@@ -156,7 +156,7 @@ func (f *csvFramer) frameUnderHeader(text string, width int, final bool) (skip, 
 	}
 }
 
-// laterHeader returns the dialect under a row of one line that has all the names of the present header, but not in its order.
+// laterHeader returns the dialect under a line that has all the present header's names, but not in its order.
 func (f *csvFramer) laterHeader(row string) (dialect csvDialect, changed bool) {
 	if !f.later.holdsNames(row) {
 		return dialect, false

@@ -21,8 +21,8 @@ type nonData struct {
 
 // totalLabels are what spreadsheets and people call a row of totals.
 var totalLabels = []string{
-	"total", "totals", "total:", "grand total", "subtotal", "sum", "summe", "gesamt", "gesamtergebnis", "totaal", "totale",
-	"total général", "total general", "合计", "总计", "合計", "Итого",
+	"total", "totals", "total:", "grand total", "subtotal", "sum", "summe", "gesamt", "gesamtergebnis",
+	"totaal", "totale", "total général", "total general", "合计", "总计", "合計", "Итого",
 }
 
 func (n *nonData) reset(header []string, hiddenLabel string) {
@@ -54,7 +54,8 @@ func isAmong(words []string, cell string) bool {
 // repeatsHeader is false for a single column, where a value may well be spelled like the name.
 func (n *nonData) repeatsHeader(cells []string) bool {
 	isName := func(cell, name string) bool { return strings.EqualFold(trimName(cell), name) }
-	return len(n.header) > 1 && fitsWidth(cells, len(n.header)) && slices.EqualFunc(cells[:len(n.header)], n.header, isName)
+	width := len(n.header)
+	return width > 1 && fitsWidth(cells, width) && slices.EqualFunc(cells[:width], n.header, isName)
 }
 
 var errOtherHeader = errors.New("this row looks like a header with other columns, so the rows after it may be " +

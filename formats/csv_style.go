@@ -36,7 +36,7 @@ func planStyle(o plugin.WriteOptions, separator byte, zone *time.Location) (*csv
 		s.null = quoting.nulls[0]
 	}
 	if s.holdsSeparator(s.null) || s.null != "" && s.isQuote(s.null[0]) {
-		err = errors.Join(err, plugin.BadOption("null", "%q would need quotes, and then be text; choose another", s.null))
+		err = errors.Join(err, plugin.BadOption("null", "%q would need quotes; choose another", s.null))
 	}
 	return s, err
 }

@@ -73,6 +73,18 @@ func TestAFirstRowThatIsNoHeaderIsNotLost(t *testing.T) {
 	})
 }
 
+func TestAHeaderUnlikeTheFirstGivesOneWarning(t *testing.T) {
+	reading := planReading(t, plugin.ReadOptions{Format: "csv"})
+	for _, c := range [][2]string{
+		{"city,side\nOslo,north\n", ""}, {"town,SIDE\n", ""}, {"a,b,c\n", ""}, {"Rome,south\n", "Rome,south"}, {"Lima,west\n", ""},
+	} {
+		readAll(t, reading, everything, c[0], nil)
+		if got := reading.Warning(); !strings.Contains(got, c[1]) || c[1] == "" && got != "" {
+			t.Errorf("after %q the warning is %q", c[0], got)
+		}
+	}
+}
+
 func TestJoinedFilesKeepTheirColumns(t *testing.T) {
 	runReadCases(t, "csv", []readCase{
 		{name: "another order", input: "from,to\n1,2\n\uFEFF\"TO\",From\r\n4,3\r\nfrom,to\nto,from\n6,5",

@@ -39,7 +39,8 @@ func planExcelWriting(p *plugin.Planner, o plugin.WriteOptions) (func() plugin.E
 		planned.opening = "\uFEFF" // without it, Excel reads the file in the machine's code page
 	}
 	fixed := plugin.WriteOptions{Quote: o.Quote, Escape: o.Escape, Null: o.Null}
-	return planned.newEncoder, errors.Join(err, fixed.RefuseCells("spreadsheets do not know it; use csv, or leave this out"))
+	fixedErr := fixed.RefuseCells("spreadsheets do not know it; use csv, or leave this out")
+	return planned.newEncoder, errors.Join(err, fixedErr)
 }
 
 type excelStyle struct {
@@ -113,7 +114,7 @@ func allDigits(text string) bool { return text != "" && strings.Trim(text, "0123
 func disguise(text string) string {
 	trimmed := strings.TrimSpace(text)
 	first, _ := utf8.DecodeRuneInString(trimmed)
-	isPhoneNumber := len(trimmed) > 1 && (first == '+' || first == '-') && strings.Trim(trimmed[1:], "0123456789 ().,-") == ""
+	isPhoneNumber := (first == '+' || first == '-') && strings.Trim(trimmed[1:], "0123456789 ().,-") == ""
 	likeFormula := strings.ContainsRune("=+-@＝＋－＠", first) && !isPhoneNumber && utf8.RuneCountInString(trimmed) > 1
 	switch {
 	case likeFormula:

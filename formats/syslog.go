@@ -28,15 +28,15 @@ const (
 var (
 	syslogFields = []string{"time", "host", "app", "pid", "msgid", "facility", "severity", "level", "data", "message"}
 
-	facilityNames = strings.Fields("kern user mail daemon auth syslog lpr news uucp cron authpriv ftp ntp audit alert clock " +
-		"local0 local1 local2 local3 local4 local5 local6 local7")
+	facilityNames = strings.Fields("kern user mail daemon auth syslog lpr news uucp cron authpriv ftp ntp audit " +
+		"alert clock local0 local1 local2 local3 local4 local5 local6 local7")
 	levelNames = strings.Fields("emerg alert crit err warning notice info debug")
 
 	// syslogLayouts are those of RFC 3164, also with a fraction or a year as some senders add, and then ISO 8601.
 	syslogLayouts = []string{"%b %e %H:%M:%S", "%b %e %H:%M:%S.%f", "%b %e %Y %H:%M:%S", "%b %e %Y %H:%M:%S.%f", ""}
 )
 
-var errSyslogLine = errors.New("a syslog message starts with a priority such as <34>, or a time such as Oct 11 22:14:15")
+var errSyslogLine = errors.New("a syslog message starts with a priority like <34>, or a time like Oct 11 22:14:15")
 
 func planSyslogReading(p *plugin.Planner, o plugin.ReadOptions) (plugin.Decoding, error) {
 	zone := zoneOf(p)
@@ -127,8 +127,9 @@ func (d *syslogDecoder) readMessage(text string) error {
 	if err != nil {
 		return err
 	}
-	if rest, versioned := strings.CutPrefix(text, "1 "); versioned && (strings.HasPrefix(rest, "- ") || startsWithISODate(rest)) {
-		return d.readRFC5424(rest)
+	header, versioned := strings.CutPrefix(text, "1 ")
+	if versioned && (strings.HasPrefix(header, "- ") || startsWithISODate(header)) {
+		return d.readRFC5424(header)
 	}
 	stamp, rest := cutSyslogStamp(strings.TrimLeft(text, " "))
 	if stamp == "" {

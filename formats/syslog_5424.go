@@ -8,7 +8,7 @@ import (
 )
 
 var (
-	errSyslogHeader   = errors.New("after its version, a syslog message has TIME HOST APP PID MSGID DATA, each of which may be -")
+	errSyslogHeader   = errors.New("a syslog message of version 1 has TIME HOST APP PID MSGID DATA, or - for each")
 	errStructuredData = errors.New(`the structured data of a syslog message is - or like [id name="value"]`)
 )
 

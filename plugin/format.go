@@ -72,6 +72,8 @@ type Decoding struct {
 	Headed bool
 	// Framed, if set, reports whether a text of one line needs a framer even so, as one that holds many records does.
 	Framed func(line []byte) bool
+	// Warning, if set, returns what the framers have noticed since it was last called, or "". Any goroutine may call it.
+	Warning func() string
 	// NewFramer makes a framer that goes on from a saved state, which is nil at the start of a split.
 	NewFramer func(projection Projection, saved []byte) Framer
 	// OpenFile is set, in place of NewFramer, for a format of whole files. See [Reading.NewFileCutter].
