@@ -228,8 +228,27 @@ func (m *mapper) replay(first *Epoch) {
 
 // reread decodes a letter's input again, in the format and encoding that the receiver has now.
 func (l *lane) reread(letter *openLetter) bool {
+	chunks := l.recut(letter)
+	isUnfit := func(chunk *plugin.Chunk) bool { return len(chunk.Data) == 0 || len(chunk.Refused) > 0 }
+	if len(chunks) == 0 || slices.ContainsFunc(chunks, isUnfit) {
+		return false
+	}
+	l.tally.recount(letter.step, Counts{In: -1, Dead: -1})
 	_, from := letter.source(nil, 0)
-	raw, reading, chunk := unreadBytes(letter.stored), l.plan.Reading, &plugin.Chunk{}
+	for _, chunk := range chunks {
+		chunk.Source, chunk.Line = from, 0
+		if letter.meta != "" {
+			meta := record.NewReader([]byte(letter.meta))
+			chunk.Meta = meta.Value().Fields()
+		}
+		l.decode(chunk)
+	}
+	return true
+}
+
+// recut makes chunks of a letter's input. What was one bad record may now be many, as rows between stray quotes are.
+func (l *lane) recut(letter *openLetter) []*plugin.Chunk {
+	raw, reading := unreadBytes(letter.stored), l.plan.Reading
 	marked := raw
 	if utf8.Valid(raw) {
 		marked = append([]byte("\uFEFF"), raw...) // it has been through the encoding already
@@ -237,32 +256,34 @@ func (l *lane) reread(letter *openLetter) bool {
 	switch {
 	case len(raw) == 0 || (letter.dialect != "") != reading.Headed:
 	case reading.Headed:
-		chunk.Data, chunk.Dialect = append(raw, '\n'), []byte(letter.dialect)
+		return []*plugin.Chunk{{Data: append(raw, '\n'), Dialect: []byte(letter.dialect)}}
 	case reading.Messages:
+		chunk := new(plugin.Chunk)
 		reading.NewPacker(l.plan.Projection).Add(chunk, 0, marked, make([]record.Value, len(reading.Meta))...)
+		return []*plugin.Chunk{chunk}
 	case reading.NewFramer != nil:
-		cutter, err := reading.NewCutter(l.plan.Projection, 0, nil)
-		for r := bytes.NewReader(append(marked, '\n')); err == nil && len(chunk.Data) == 0; {
-			err = cutter.Cut(r, chunk)
-		}
+		return l.cutWhole(append(marked, '\n'))
+	}
+	return nil
+}
+
+// cutWhole returns the chunks of an input that hold something, or none if the input cannot be cut.
+func (l *lane) cutWhole(input []byte) (chunks []*plugin.Chunk) {
+	cutter, err := l.plan.Reading.NewCutter(l.plan.Projection, 0, nil)
+	for r := bytes.NewReader(input); err == nil; {
+		chunk := new(plugin.Chunk)
+		err = cutter.Cut(r, chunk)
 		if errors.Is(err, io.EOF) {
 			err = cutter.Finish(chunk)
 		}
-		if err != nil || cutter.Pending() {
-			return false
+		if err == nil && len(chunk.Data)+len(chunk.Refused) > 0 {
+			chunks = append(chunks, chunk)
 		}
 	}
-	if len(chunk.Data) == 0 || len(chunk.Refused) > 0 {
-		return false
+	if !errors.Is(err, io.EOF) {
+		return nil
 	}
-	l.tally.recount(letter.step, Counts{In: -1, Dead: -1})
-	chunk.Source, chunk.Line = from, 0
-	if letter.meta != "" {
-		meta := record.NewReader([]byte(letter.meta))
-		chunk.Meta = meta.Value().Fields()
-	}
-	l.decode(chunk)
-	return true
+	return chunks
 }
 
 // replay feeds in the letters of the reducer's own output. For a row with an identity, that is its present version: the

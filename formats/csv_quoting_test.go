@@ -21,6 +21,7 @@ func TestStrayQuotesSwallowNoRows(t *testing.T) {
 		{name: "trusted quotes", options: tsv(`"`), fields: []string{"size"}, input: pipes, want: []string{"2 {'size':'5'}", "5 {'size':'8'}"}},
 		{name: "tsv of text, in the last column", options: tsv(""), input: "a\tb\r\nx\t\"p\r\ny\tq\"\r\n", dead: []string{"2! `quote: none`"}},
 		{name: "around a ragged row", options: tsv(""), input: "a\tb\n1\t\"p\nragged\n2\tq\"\n", dead: []string{"2! 3 lines"}},
+		{name: "tsv of one column", options: tsv(""), input: "a\n\"p\nq\nr\"\n", dead: []string{"2! 3 lines"}},
 		{name: "csv with numbers", input: "id,item\n1,\"big\n2,disc 7\"\n", dead: []string{"2! 2 lines"}},
 		{name: "csv of text", input: "a,b,c\nx,\"p,k\ny,q,l\nz,r\",m\n", dead: []string{"2! 3 lines"}},
 		{name: "ditto marks", input: "who;town\nann;\"\nbob;\"\n", dead: []string{"2! 2 lines"}},

@@ -13,7 +13,7 @@ import (
 // then whole rows too, which is what is looked for. Between tabs that is enough, since real cells hardly ever hold
 // both a tab and a line break. Other separators are common in prose, so there the lines must also look alike.
 func checkStrayQuotes(row string, d *csvDialect, width int) error {
-	if d.stated || width < 2 {
+	if d.stated || width < 2 && d.separator != '\t' {
 		return nil
 	}
 	firstEnd := strings.IndexByte(row, d.lineEnd)

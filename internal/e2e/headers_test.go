@@ -1,6 +1,10 @@
 package e2e
 
-import "testing"
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
 
 func TestRowsOfAFileThatLacksAColumnAreDeadLetters(t *testing.T) {
 	t.Parallel()
@@ -38,4 +42,27 @@ func TestLookupRefusesAFileThatLacksAColumnOfAnother(t *testing.T) {
 	wantText(t, j.once().output(), `"city":"Oslo","count":2`)
 	j.write("in/3.csv", "id,town\n3,Lima\n")
 	j.once().exits(1, `3.csv`, `column "city"`)
+}
+
+func TestRowsBetweenStrayQuotesAreReplayedAsRows(t *testing.T) {
+	t.Parallel()
+	for header, columns := range map[string]string{"part\tn\n": "", "": ", columns: [part, n]"} {
+		steps := "steps:\n  - files: {path: in.tsv, format: tsv" + columns + "%s}\n  - sum: {of: n, over: all}\n  - stdout\n"
+		j := newJob(t, fmt.Sprintf(steps, ""))
+		j.write("in.tsv", header+"nut\t1\n\"odd\t2\n"+strings.Repeat("pipe\t10\n", 1000)+"bolt 2\"\t4\n")
+		j.drain().exits(3, "1002 lines", "`quote: none`")
+		j.wantState(`{"sum":1}`)
+
+		j.write("job.yaml", fmt.Sprintf(steps, ", quote: none"))
+		j.weir("dead", "--replay").exits(0)
+		j.wantState(`{"sum":10007}`)
+	}
+}
+
+func TestAFileOfWordsWithNoHeaderIsWarnedOf(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, "steps:\n  - files: {path: in, format: csv}\n  - count: {over: all}\n  - stdout\n")
+	j.write("in/1.csv", "city,side\nOslo,north\n")
+	j.write("in/2.csv", "Rome,south\n")
+	j.once().exits(0, "Rome,south", "no header")
 }
