@@ -47,7 +47,7 @@ const (
 	thriftBinary
 	thriftList
 	thriftSet
-	_ // Parquet has no maps
+	thriftMap
 	thriftStruct
 )
 
@@ -71,6 +71,15 @@ func skipThrift(r *record.Reader, kind byte, depth int) bool {
 		}
 		for ; count > 0 && ok; count-- {
 			ok = skipThrift(r, head&15, depth+1)
+		}
+	case thriftMap: // Parquet has none, but a writer may add fields of its own
+		count := r.Count()
+		var kinds byte
+		if count > 0 {
+			kinds = r.Byte()
+		}
+		for ; count > 0 && ok; count-- {
+			ok = skipThrift(r, kinds>>4, depth+1) && skipThrift(r, kinds&15, depth+1)
 		}
 	case thriftStruct:
 		for head := r.Byte(); head != 0 && ok; head = r.Byte() {

@@ -134,14 +134,8 @@ func (r *reader) Fields() []string { return r.fields }
 
 func (r *reader) Group(place int64) (rows, next int64, err error) {
 	if place == 0 {
-		for _, group := range r.meta.RowGroups {
-			if rows += group.NumRows; group.NumRows < 0 || len(group.Columns) != len(r.leaves) {
-				return 0, 0, errors.New("its footer is damaged: a row group does not match the schema")
-			}
-		}
-		// Some writers leave the file's own count at 0. Each row group is checked against its pages anyway.
-		if rows != r.meta.NumRows && r.meta.NumRows != 0 {
-			return 0, 0, fmt.Errorf("its footer is damaged: it counts %d rows, and its row groups %d", r.meta.NumRows, rows)
+		if err := r.checkCounts(); err != nil {
+			return 0, 0, fmt.Errorf("its footer is damaged: %w", err)
 		}
 	}
 	if place >= int64(len(r.meta.RowGroups)) {
@@ -153,6 +147,32 @@ func (r *reader) Group(place int64) (rows, next int64, err error) {
 	}
 	r.left = group.NumRows
 	return group.NumRows, place + 1, nil
+}
+
+// checkCounts makes sure of each row group's number of rows. Readers go by those, and some writers leave the file's own
+// total wrong, so where the two differ the first column's number of values decides.
+func (r *reader) checkCounts() error {
+	var total int64
+	for _, group := range r.meta.RowGroups {
+		if group.NumRows < 0 || len(group.Columns) != len(r.leaves) {
+			return errors.New("a row group does not match the schema")
+		}
+		total += group.NumRows
+	}
+	for _, group := range r.meta.RowGroups {
+		if total == r.meta.NumRows && group.NumRows > 0 {
+			continue
+		}
+		var values int64
+		if len(r.leaves) > 0 {
+			values = group.Columns[0].MetaData.NumValues
+		}
+		inLists := values > group.NumRows && group.NumRows > 0 && r.leaves[0].node.repeats > 0
+		if values != group.NumRows && !inLists {
+			return fmt.Errorf("a row group counts %d rows, and its first column %d values", group.NumRows, values)
+		}
+	}
+	return nil
 }
 
 // damage carries an error up from the middle of a row.

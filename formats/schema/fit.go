@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/weir/weir/internal/isotime"
 	"github.com/weir/weir/internal/timetext"
 	"github.com/weir/weir/record"
 )
@@ -187,14 +188,14 @@ func (f *Fitter) instant(t *Type, v record.Value) (time.Time, bool) {
 	nanos, err := f.times.Parse(v)
 	at := time.Unix(0, nanos)
 	if text, isText := v.AsText(); isText && err != nil {
-		at, err = time.Parse(time.RFC3339Nano, text) // how a stored time is read that is too far off for a value
+		at, err = isotime.Parse(text, f.speller.Zone) // a file holds times that are too far off for a value
 	}
 	return at.In(f.speller.Zone), err == nil
 }
 
 func (f *Fitter) fitDate(t *Type, v record.Value) (record.Value, bool) {
 	if text, _ := v.AsText(); len(text) == len(time.DateOnly) {
-		if day, err := time.Parse(time.DateOnly, text); err == nil {
+		if day, err := isotime.Parse(text, time.UTC); err == nil {
 			return record.Int(day.Unix() / secondsPerDay), true
 		}
 	}

@@ -77,6 +77,7 @@ func read(ctx context.Context, session *hive.Session, statement string, zone *ti
 		var names []string
 		for _, column := range columns {
 			names, types = append(names, column.Name), append(types, typeOf(column.Type))
+			result.Declare(column.Name, column.Type)
 		}
 		return result.Columns(names)
 	}, func(row []record.Value) error {

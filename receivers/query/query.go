@@ -25,6 +25,8 @@ type Source struct {
 	// Run runs the query from its start, and gives result its columns and then each row. It returns nil only if it gave
 	// them all. After an error that is not [plugin.Fatal], what it gave is thrown away and it is called again.
 	Run func(ctx context.Context, result *Result) error
+
+	types *plugin.InputTypes
 }
 
 // Plan returns the plan of a receiver that reads each row of the result once.
@@ -32,7 +34,9 @@ func (s Source) Plan() (plugin.ReceiverPlan, error) {
 	if strings.TrimSpace(s.Query) == "" {
 		return plugin.ReceiverPlan{}, plugin.BadOption("query", "give a statement that returns rows, such as SELECT * FROM users")
 	}
-	return plugin.ReceiverPlan{Source: s.name(), Reading: plugin.BlockReading(), Reach: s.Reach, Open: s.open}, nil
+	reading := plugin.BlockReading()
+	s.types = reading.Types
+	return plugin.ReceiverPlan{Source: s.name(), Reading: reading, Reach: s.Reach, Open: s.open}, nil
 }
 
 // name holds a hash of the query, whose text may be long and may hold secrets.

@@ -114,6 +114,7 @@ func (r *reader) fetch(ctx context.Context, s Source) (err error) {
 		return fmt.Errorf("cannot keep the query's result: %w", err)
 	}
 	result := newResult(r.file)
+	result.types = s.types
 	if err := s.Run(ctx, result); err != nil {
 		return err
 	}

@@ -20,6 +20,7 @@ const headerBytes = 24
 type Result struct {
 	file   io.Writer
 	fields []string
+	types  *plugin.InputTypes
 	// waiting holds the rows of the next block, encoded so that they share no memory with the driver.
 	waiting     []byte
 	waitingRows int
@@ -45,6 +46,15 @@ func (r *Result) Columns(names []string) error {
 	}
 	r.fields = slices.Clone(names)
 	return nil
+}
+
+// Declare passes a column's type on to the sinks that write typed files, given the server's name for it.
+func (r *Result) Declare(column, serverType string) {
+	for spelling, names := range fileTypes {
+		if slices.Contains(names, serverType) {
+			r.types.Declare(column, spelling)
+		}
+	}
 }
 
 // Add copies a row, which has a value for each column.

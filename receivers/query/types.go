@@ -26,6 +26,22 @@ const (
 	JSON
 )
 
+// fileTypes has the servers' names for each type of a Parquet or Avro column. The values decide any other.
+var fileTypes = map[string][]string{
+	"int": {
+		"TINYINT", "SMALLINT", "MEDIUMINT", "INT", "INT2", "INT4", "YEAR",
+		"UNSIGNED TINYINT", "UNSIGNED SMALLINT", "UNSIGNED MEDIUMINT",
+	},
+	"bigint":        {"BIGINT", "INT8", "UNSIGNED INT", "OID"},
+	"decimal(20,0)": {"UNSIGNED BIGINT"},
+	"decimal":       {"DECIMAL", "NUMERIC"},
+	"double":        {"FLOAT", "DOUBLE", "FLOAT4", "FLOAT8"},
+	"boolean":       {"BOOL", "BOOLEAN"},
+	"date":          {"DATE"},
+	"timestamp":     {"DATETIME", "TIMESTAMP", "TIMESTAMPTZ"},
+	"string":        {"CHAR", "BPCHAR", "VARCHAR", "TEXT", "STRING"},
+}
+
 // Parse returns the value that a server's text spells, which may share the text. A Clock is read in zone. What no value
 // of the type can hold, such as NaN or the year 9999, stays text, and bytes that are not UTF-8 become \x and their hex.
 func (t Type) Parse(text string, zone *time.Location) record.Value {

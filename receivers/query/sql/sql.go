@@ -82,6 +82,7 @@ func rowsInto(result *query.Result, parserOf func(typeName string) parser) sqldb
 			var names []string
 			for _, column := range columns {
 				names, parsers = append(names, column.Name), append(parsers, parserOf(column.Type))
+				result.Declare(column.Name, column.Type)
 			}
 			row = make([]record.Value, len(columns))
 			return result.Columns(names)
