@@ -23,8 +23,8 @@ func cutOne(t *testing.T, s *senders, text string) (rest io.Writer, outcome chan
 	ours, theirs := net.Pipe()
 	t.Cleanup(func() { _ = theirs.Close() })
 	ctx, interrupt := context.WithCancelCause(t.Context())
-	r, _ := interruptible(ctx, ours)
-	r, leave := s.admit(ctx, interrupt, r, cutter)
+	conn, _ := interruptible(ctx, ours)
+	r, leave := s.admit(ctx, interrupt, conn, cutter)
 	outcome = make(chan error, 1)
 	go func() { _, _ = io.WriteString(theirs, text) }()
 	go func() {

@@ -213,8 +213,13 @@ func (s *spool) Copy(ctx context.Context, source string, r io.Reader) error {
 	}
 	reading, interrupt := context.WithCancelCause(ctx)
 	defer interrupt(nil)
-	r, release := interruptible(reading, r)
+	conn, release := interruptible(reading, r)
 	defer release()
+	r = conn
+	// A finite run comes to the end of the stream, so its records need not depend on when the sender pauses.
+	if s.host.config.Mode == plugin.Follow {
+		r = &lingering{ctx: reading, source: conn, cutter: cutter, reading: s.plan.Reading}
+	}
 	r, leave := s.senders.admit(reading, interrupt, r, cutter)
 	defer leave()
 	var chunk plugin.Chunk
@@ -233,9 +238,17 @@ func (s *spool) Copy(ctx context.Context, source string, r io.Reader) error {
 			}
 		}
 	}
-	err = keep(func() error { return cutter.Cut(r, &chunk) })
-	if err == io.EOF { //nolint:errorlint // readers give it bare
-		if err = keep(func() error { return cutter.Finish(&chunk) }); errors.Is(err, io.EOF) {
+	finish := func() error { return cutter.Finish(&chunk) }
+	for err = errStill; errors.Is(err, errStill); {
+		err = keep(func() error { return cutter.Cut(r, &chunk) })
+		ended := err == io.EOF //nolint:errorlint // readers give it bare
+		// Whole lines are records even if the stream has broken.
+		if !ended && (plugin.IsFatal(err) || !cutter.Lingers()) {
+			continue
+		}
+		if failure := keep(finish); !errors.Is(failure, io.EOF) {
+			err = failure
+		} else if ended {
 			return nil
 		}
 	}
@@ -260,20 +273,6 @@ func (s *spool) Copy(ctx context.Context, source string, r io.Reader) error {
 		return failure
 	}
 	return err
-}
-
-// interruptible returns a reader that stops blocking when ctx ends.
-func interruptible(ctx context.Context, r io.Reader) (_ io.Reader, release func() bool) {
-	if conn, ok := r.(interface{ SetReadDeadline(time.Time) error }); ok && conn.SetReadDeadline(time.Time{}) == nil {
-		return r, context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })
-	}
-	out, in := io.Pipe()
-	go func() {
-		// The wrapper hides any WriteTo, which would use a small buffer.
-		_, err := io.CopyBuffer(in, struct{ io.Reader }{r}, make([]byte, plugin.ChunkBytes))
-		in.CloseWithError(err)
-	}()
-	return out, context.AfterFunc(ctx, func() { in.CloseWithError(ctx.Err()) })
 }
 
 func appendChunk(dst []byte, chunk *plugin.Chunk) []byte {

@@ -193,7 +193,7 @@ func TestLines(t *testing.T) {
 		{name: "a mark beats the option", options: plugin.ReadOptions{Encoding: "gbk"}, input: encoded(t, "utf-16be", "\uFEFF中\n😀\n"), want: []string{"1 {'line':'中'}", "2 {'line':'😀'}"}},
 		{name: "UTF-16LE with no mark", input: encoded(t, "utf-16le", "ab\r\nc\nда\n"), dead: []string{"1! utf-16le", "2! utf-16le", "3! utf-16le", "4! utf-16le"}},
 		{name: "UTF-16BE with no mark", input: encoded(t, "utf-16be", "ab\n\nc\n"), dead: []string{"1! `encoding`", "2! `encoding`", "3! `encoding`"}},
-		{name: "other zero bytes", input: "\x00\x00\x00a\nbc\x00\n\x00de\n", want: []string{`1 {'line':'\u0000\u0000\u0000a'}`, `2 {'line':'bc\u0000'}`, `3 {'line':'\u0000de'}`}},
+		{name: "other zero bytes", input: "a\x00\x00\x00b\nbc\x00\n\x00de\n", want: []string{`1 {'line':'a\u0000\u0000\u0000b'}`, `2 {'line':'bc\u0000'}`, `3 {'line':'\u0000de'}`}},
 		{name: "too long", options: plugin.ReadOptions{MaxRecord: 5}, input: "a\n12345\n123456\nb\n", want: []string{"1 {'line':'a'}", "2 {'line':'12345'}", "4 {'line':'b'}"}, dead: []string{"3! `max_record`"}},
 	})
 }
@@ -208,7 +208,7 @@ func TestAccessLog(t *testing.T) {
 			want: row(`'method':'GET','path':'/a b?c','status':200,'bytes':12,'referer':'http://r','agent':'say \'hi\' 中'`)},
 		{name: "common, with no request", input: head + `"-" 408 -`, want: row("'method':null,'path':null,'status':408,'bytes':null,'referer':null,'agent':null")},
 		{name: "handshake, cut short", input: head + `"\x16\x03 \xff" 400 0 "-" "Mozi`, want: row("'method':null,'path':null,'status':400,'bytes':0,'referer':null,'agent':'Mozi'")},
-		{name: "CR alone", input: head + "\"GET /\" 200 1 \"-\" \"a\"\r" + head + "\"GET /\" 200 1\r", dead: []string{"1! CR"}},
+		{name: "a CR in a line", input: head + "\"GET /\" 200 1\r" + head + "\"GET /\" 200 1\n", dead: []string{"1! CR"}},
 		{name: "other lines", input: "hello\n" + head + "\"GET / HTTP/1.1\" OK 1\n10.0.0.7 " + head + "\"GET /\" 200 1\na - - [noon] \"GET /\" 200 1",
 			dead: []string{"1! CLIENT", "2! status", "3! CLIENT", "4! noon"}},
 	})

@@ -14,11 +14,12 @@ import (
 var lineFields = []string{"line"}
 
 func planLinesReading(_ *plugin.Planner, o plugin.ReadOptions) (plugin.Decoding, error) {
-	return plugin.Decoding{
+	lines, err := withMultiline(plugin.Decoding{
 		Fields:     lineFields,
 		NewFramer:  newLineFramer,
 		NewDecoder: func(plugin.Projection) plugin.Decoder { return new(linesDecoder) },
-	}, refuseCellsToRead(o)
+	}, o, lineFields[0])
+	return lines, errors.Join(err, refuseCellsToRead(o))
 }
 
 // lineFramer ends a record at each LF.
@@ -39,6 +40,7 @@ func (f *lineFramer) Frame(data []byte, final bool) (skip, records int, err erro
 	return 0, 0, nil
 }
 
+func (*lineFramer) Joins() bool     { return false }
 func (*lineFramer) Dialect() []byte { return nil }
 func (*lineFramer) Save() []byte    { return nil }
 
@@ -72,7 +74,7 @@ func (d *linesDecoder) Next(reject rejectFunc) *record.Block {
 }
 
 // looksLikeUTF16 knows a line of UTF-16 that was cut at the byte of its LF, and may well be valid UTF-8, by how it
-// starts. The zero that ends a C string and the run of them in a truncated log do not count.
+// starts. The zero that ends a C string and a run of them do not count.
 func looksLikeUTF16(line string) bool {
 	const lastAlphabet = 0x06 // the high byte of Arabic; those of Latin, Greek, Cyrillic and Hebrew are lower
 	if len(line) < 3 {

@@ -40,13 +40,14 @@ var errSyslogLine = errors.New("a syslog message starts with a priority like <34
 
 func planSyslogReading(p *plugin.Planner, o plugin.ReadOptions) (plugin.Decoding, error) {
 	zone := zoneOf(p)
-	return plugin.Decoding{
+	messages, err := withMultiline(plugin.Decoding{
 		Fields:    syslogFields,
 		NewFramer: func(_ plugin.Projection, saved []byte) plugin.Framer { return newSyslogFramer(saved) },
 		NewDecoder: func(plugin.Projection) plugin.Decoder {
 			return &syslogDecoder{times: newStampReader(zone, syslogLayouts...)}
 		},
-	}, refuseCellsToRead(o)
+	}, o, syslogFields[syslogMessage])
+	return messages, errors.Join(err, refuseCellsToRead(o))
 }
 
 // syslogDecoder reads the messages of RFC 3164 and RFC 5424, and the lines that a syslog daemon makes of them.

@@ -37,6 +37,8 @@ type Cutter struct {
 	projection Projection
 	framer     Framer
 	maxRecord  int
+	joins      bool // the framer joins lines
+	tidier     tidier
 	transcoder *transcoder // nil for UTF-8
 	marked     bool        // the split starts with a byte-order mark
 
@@ -45,6 +47,8 @@ type Cutter struct {
 	offset   int64 // of pending: in the split, or in the transcoder's text
 	lines    int64 // before pending
 	readSize int
+	// removed says that the tidier took bytes out of the last chunk's stretch of the split.
+	removed bool
 }
 
 // NewCutter returns a cutter for one split. saved is nil at the start of the split, and otherwise the state that
@@ -55,7 +59,7 @@ func (r *Reading) NewCutter(projection Projection, offset int64, saved []byte) (
 		phase: atStart, offset: offset, readSize: smallestRead,
 	}
 	if len(saved) == 0 {
-		c.framer = r.NewFramer(projection, nil)
+		c.useFramer(nil)
 		return c, nil
 	}
 	state := record.NewReader(bytes.Clone(saved))
@@ -63,13 +67,19 @@ func (r *Reading) NewCutter(projection Projection, offset int64, saved []byte) (
 	c.phase, c.marked, c.lines = cutterPhase(state.Byte()), state.Byte() != 0, state.Varint()
 	encoding, from := state.Text(), anchor{source: offset, text: state.Varint(), shift: state.Text()}
 	format, framed := state.Text(), state.Bytes()
+	if state.Len() > 0 {
+		c.tidier.ends, c.tidier.first = lineEnds(state.Byte()), preceding(state.Byte())
+		c.tidier.last = c.tidier.first
+	} else if c.lines > 0 {
+		c.tidier.ends = endsAsWritten
+	}
 	if version != cutterVersion || state.Err() != nil {
 		return nil, Fatal(errors.New("the saved read position is damaged, or is from a newer version of weir"))
 	}
 	if len(framed) == 0 || format != r.Options.Format {
 		framed = nil
 	}
-	c.framer = r.NewFramer(projection, framed)
+	c.useFramer(framed)
 	if c.phase == atStart {
 		return c, nil
 	}
@@ -78,6 +88,14 @@ func (r *Reading) NewCutter(projection Projection, offset int64, saved []byte) (
 		encoding = r.Options.Encoding
 	}
 	return c, c.useEncoding(encoding, from)
+}
+
+func (c *Cutter) useFramer(saved []byte) {
+	c.rewindFramer(saved)
+	c.joins = joinsLines(c.framer)
+	if _, lines := c.framer.(LineFramer); !lines {
+		c.tidier.ends = endsAsWritten
+	}
 }
 
 // Position returns where a new cutter goes on after the last chunk: an offset in the split's own bytes, and a state.
@@ -93,12 +111,14 @@ func (c *Cutter) Position() (offset int64, saved []byte) {
 	saved = binary.AppendVarint([]byte{cutterVersion, byte(c.phase), marked}, c.lines)
 	saved = binary.AppendVarint(record.AppendBytes(saved, encoding), from.text-c.offset)
 	saved = record.AppendBytes(record.AppendBytes(saved, from.shift), c.reading.Options.Format)
-	return from.source, record.AppendBytes(saved, c.framer.Save())
+	saved = record.AppendBytes(saved, c.framer.Save())
+	return from.source, append(saved, byte(c.tidier.ends), byte(c.tidier.first))
 }
 
-// Locate sets Verbatim and Offset in the chunk that was just cut, unless its bytes came in another encoding.
+// Locate sets Verbatim and Offset in the chunk that was just cut, unless its bytes were changed on the way.
 func (c *Cutter) Locate(chunk *Chunk) {
-	chunk.Verbatim, chunk.Offset = c.transcoder == nil, c.offset-int64(len(chunk.Data))
+	chunk.Verbatim = c.transcoder == nil && c.tidier.ends != endsWithCR && !c.removed
+	chunk.Offset = c.offset - int64(len(chunk.Data))
 }
 
 // Cut reads from r until it has whole records or something to refuse, sets chunk's Data, Dialect, Line and Refused,
@@ -214,8 +234,10 @@ func (c *Cutter) read(r io.Reader) error {
 // frame takes what it can from pending: bytes to skip or refuse, and then one run of records.
 func (c *Cutter) frame(chunk *Chunk, final bool) (records []byte, moved bool, err error) {
 	if c.phase == atStart {
-		if err := c.start(final); err != nil || c.phase == atStart {
-			return nil, false, err
+		held := len(c.pending)
+		err := c.start(final)
+		if err != nil || c.phase == atStart {
+			return nil, len(c.pending) < held, err
 		}
 		moved = c.marked
 	}
@@ -223,8 +245,10 @@ func (c *Cutter) frame(chunk *Chunk, final bool) (records []byte, moved bool, er
 		c.pending = c.transcoder.decode(c.pending, true)
 	}
 	start := c.offset
+	c.pending, c.removed = c.tidier.tidy(c.pending, final, c.maxRecord), false
+	c.advance(0) // past a hole that comes first
 	chunk.Line, chunk.Dialect = c.lines+1, c.framer.Dialect()
-	for len(c.pending) > 0 && records == nil {
+	for c.tidier.done > 0 && records == nil {
 		if c.phase == inRefused {
 			c.discard()
 			continue
@@ -233,6 +257,10 @@ func (c *Cutter) frame(chunk *Chunk, final bool) (records []byte, moved bool, er
 			break
 		}
 		skip, size, err := c.frameFrom(0, final)
+		if errors.Is(err, ErrTooLong) {
+			c.refuse(chunk, "raise `max_record` to read it, or check that `multiline` matches each first line")
+			continue
+		}
 		if err != nil {
 			if c.offset > start {
 				break // the error comes again once this chunk is handed over
@@ -240,10 +268,11 @@ func (c *Cutter) frame(chunk *Chunk, final bool) (records []byte, moved bool, er
 			return nil, false, Fatal(err)
 		}
 		if skip+size == 0 {
-			if len(c.pending) <= c.maxRecord {
+			if c.tidier.done <= c.maxRecord || c.joins {
 				break
 			}
-			c.refuse(chunk)
+			c.refuse(chunk, "raise `max_record` to read it")
+			c.phase = inRefused
 			continue
 		}
 		c.advance(skip)
@@ -261,9 +290,12 @@ func (c *Cutter) frame(chunk *Chunk, final bool) (records []byte, moved bool, er
 
 // frameFrom shows the framer no more than one record may take, so that it never passes a longer one.
 func (c *Cutter) frameFrom(at int, final bool) (skip, records int, err error) {
-	data := c.pending[at:]
-	if len(data) > c.maxRecord {
-		data, final = data[:c.maxRecord+1], false
+	data, most := c.pending[at:c.tidier.done], c.maxRecord+1
+	if c.joins {
+		most *= 2
+	}
+	if len(data) >= most {
+		data, final = data[:most], false
 	}
 	if len(data) == 0 {
 		return 0, 0, nil
@@ -273,7 +305,7 @@ func (c *Cutter) frameFrom(at int, final bool) (skip, records int, err error) {
 
 // extend adds the records that follow the first size bytes, so that a small max_record does not make small chunks.
 func (c *Cutter) extend(size int, dialect []byte, final bool) int {
-	for seen := c.maxRecord + 1; seen < len(c.pending) && size < ChunkBytes; {
+	for seen := c.maxRecord + 1; seen < c.tidier.done && size < ChunkBytes; {
 		before := c.framer.Save()
 		skip, more, err := c.frameFrom(size, final)
 		if err != nil || skip > 0 || more == 0 || !bytes.Equal(dialect, c.framer.Dialect()) {
@@ -286,35 +318,6 @@ func (c *Cutter) extend(size int, dialect []byte, final bool) int {
 }
 
 func (c *Cutter) rewindFramer(saved []byte) { c.framer = c.reading.NewFramer(c.projection, saved) }
-
-// start settles the encoding, unless the bytes so far may yet become a byte-order mark.
-func (c *Cutter) start(final bool) error {
-	encoding := c.reading.Options.Encoding
-	for _, known := range byteOrderMarks {
-		if strings.HasPrefix(record.View(c.pending), known.mark) {
-			encoding, c.pending, c.offset = known.encoding, c.pending[len(known.mark):], c.offset+int64(len(known.mark))
-			c.marked = true
-			break
-		}
-		if !final && strings.HasPrefix(known.mark, record.View(c.pending)) {
-			return nil
-		}
-	}
-	c.phase = atRecord
-	return c.useEncoding(encoding, anchor{source: c.offset})
-}
-
-func (c *Cutter) useEncoding(label string, from anchor) (err error) {
-	if _, name, _ := findEncoding(label); name == utf8Name {
-		return nil
-	}
-	if c.transcoder, err = newTranscoder(label, from); err != nil {
-		return Fatal(err)
-	}
-	c.transcoder.raw, c.offset = bytes.Clone(c.pending), 0
-	c.pending = c.transcoder.decode(nil, false)
-	return nil
-}
 
 // skipLateLineEnd reports false while it cannot tell whether one has come.
 func (c *Cutter) skipLateLineEnd(final bool) bool {
@@ -331,18 +334,17 @@ func (c *Cutter) skipLateLineEnd(final bool) bool {
 	return true
 }
 
-func (c *Cutter) refuse(chunk *Chunk) {
+func (c *Cutter) refuse(chunk *Chunk, advice string) {
 	chunk.Refused = append(chunk.Refused, Refused{
 		Line:   c.lines + 1,
 		Bytes:  bytes.Clone(c.pending[:min(c.maxRecord, refusedBytes)]),
-		Reason: fmt.Sprintf("the record is longer than %s; raise `max_record` to read it", humanize.IBytes(uint64(c.maxRecord))),
+		Reason: fmt.Sprintf("the record is longer than %s; %s", humanize.IBytes(uint64(c.maxRecord)), advice),
 	})
-	c.phase = inRefused
 	c.rewindFramer(c.framer.Save())
 }
 
 func (c *Cutter) discard() {
-	data := c.pending[:min(len(c.pending), c.maxRecord+1)]
+	data := c.pending[:min(c.tidier.done, c.maxRecord+1)]
 	n, done := len(data), false
 	if discarder, ok := c.framer.(Discarder); ok {
 		n, done = discarder.Discard(data)
@@ -357,7 +359,9 @@ func (c *Cutter) discard() {
 
 func (c *Cutter) advance(n int) {
 	c.lines += int64(bytes.Count(c.pending[:n], []byte{c.lineEnd()}))
-	c.pending, c.offset = c.pending[n:], c.offset+int64(n)
+	removed := c.tidier.take(c.pending[:n])
+	c.pending, c.offset = c.pending[n:], c.offset+int64(n)+removed
+	c.removed = c.removed || removed > 0
 	if c.transcoder != nil {
 		c.transcoder.release(c.offset)
 	}

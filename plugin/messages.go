@@ -138,6 +138,9 @@ func (p *Packer) addFramed(chunk *Chunk, kind stretch, number int64, r io.Reader
 	if err != nil {
 		return err
 	}
+	if kind == partOfMessage { // as in a message of one line, which goes into the chunk as it is
+		cutter.tidier = tidier{ends: endsAsWritten, keepsHoles: true}
+	}
 	skipped, gave := false, false
 	for ended := false; err == nil; {
 		p.piece.Reset()

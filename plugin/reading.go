@@ -3,6 +3,7 @@ package plugin
 import (
 	"cmp"
 	"errors"
+	"time"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/htmlindex"
@@ -20,6 +21,7 @@ type ReadOptions struct {
 	Format    string   `weir:"format" default:"lines" doc:"How the bytes hold records."`
 	Encoding  string   `weir:"encoding" doc:"The text encoding, as a WHATWG label such as gbk; UTF-8 by default. A byte-order mark wins."`
 	MaxRecord Size     `weir:"max_record" default:"16MiB" doc:"A longer record is a dead letter."`
+	Multiline string   `weir:"multiline,raw" doc:"A regular expression for the first line of a record; other lines join the record before them."`
 	Columns   []string `weir:"columns" doc:"The names of the fields, for csv or tsv with no header."`
 	Separator string   `weir:"separator" doc:"What stands between cells, where it cannot be told from the input."`
 	Decimal   string   `weir:"decimal" oneof:"point,comma" doc:"The decimal mark in cells, where it cannot be told from the input."`
@@ -36,6 +38,8 @@ type Reading struct {
 	Meta []string
 	// Messages says that chunks are filled by a [Packer]. Two of those join into one by their Data and their Dialect.
 	Messages bool
+	// Linger is how long a stream must be still before the lines that its cutter lingers on are taken.
+	Linger time.Duration
 	// Types, if set, gathers the types that the input gives its fields.
 	Types *InputTypes
 	// content is how the messages themselves are read.
@@ -76,7 +80,7 @@ func (o ReadOptions) PlanFiles(p *Planner) (*Reading, error) {
 		reading := BlockReading()
 		reading.Options = o
 		reading.OpenFile, err = format.PlanFileReading(p, o)
-		if err := errors.Join(problems, checkBinary(o.Format, o.Encoding), err); err != nil {
+		if err := errors.Join(problems, checkBinary(o.Format, o.Encoding), o.checkMultiline(nil), err); err != nil {
 			return nil, err
 		}
 		return reading, nil
@@ -91,7 +95,18 @@ func (o ReadOptions) PlanFiles(p *Planner) (*Reading, error) {
 	if err := errors.Join(problems, err); err != nil {
 		return nil, err
 	}
-	return &Reading{Decoding: decoding, Options: o}, nil
+	if err := o.checkMultiline(decoding.NewFramer); err != nil {
+		return nil, err
+	}
+	return &Reading{Decoding: decoding, Options: o, Linger: DefaultLinger}, nil
+}
+
+// checkMultiline refuses the option for a format whose framer, if it has one, takes no notice of it.
+func (o ReadOptions) checkMultiline(newFramer func(Projection, []byte) Framer) error {
+	if o.Multiline == "" || newFramer != nil && joinsLines(newFramer(Projection{}, nil)) {
+		return nil
+	}
+	return BadOption("multiline", "it is for lines and syslog, and the format is %s; read lines, and then use `parse`", o.Format)
 }
 
 // findEncoding returns the encoding that a WHATWG label stands for, and its own name.

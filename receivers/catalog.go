@@ -52,6 +52,8 @@ type file struct {
 	still time.Time
 	// waiting says that all was read but an end that has to settle.
 	waiting bool
+	// lingers says that this end is whole lines, which settle sooner.
+	lingers bool
 	// stalled says that a compressed file is being written again, and has not come as far as it was read.
 	stalled bool
 	// rest is until when a file that is costly to open again is left alone.
@@ -65,10 +67,12 @@ type catalog struct {
 	location filesystem.Location
 	system   filesystem.System
 	// store says that the system is a [filesystem.Store].
-	store  bool
-	env    *plugin.ReceiverEnv
-	root   string
-	rootID filesystem.Identity
+	store bool
+	// unpacks is false for a format such as Parquet, whose files may be named after the compression inside them.
+	unpacks bool
+	env     *plugin.ReceiverEnv
+	root    string
+	rootID  filesystem.Identity
 	// now is the time of the last listing.
 	now time.Time
 
@@ -77,6 +81,8 @@ type catalog struct {
 	// named has the splits by each name that they have had.
 	named map[string][]*split
 	next  uint64
+	// lingering has the last visit of splits whose end is kept in memory.
+	lingering map[*split]*visit
 	// unsaved has the splits whose position goes with the next chunk: true to save it, false to forget it.
 	unsaved map[*split]bool
 
@@ -90,7 +96,7 @@ type catalog struct {
 func newCatalog(location filesystem.Location, env *plugin.ReceiverEnv) (*catalog, error) {
 	c := &catalog{
 		location: location, env: env, files: map[filesystem.Identity]*file{}, orphans: map[*split]struct{}{},
-		named: map[string][]*split{}, unsaved: map[*split]bool{},
+		named: map[string][]*split{}, unsaved: map[*split]bool{}, lingering: map[*split]*visit{},
 	}
 	for name, saved := range env.Positions {
 		s := &split{}
@@ -101,6 +107,7 @@ func newCatalog(location filesystem.Location, env *plugin.ReceiverEnv) (*catalog
 		if err != nil {
 			return nil, fmt.Errorf("the saved position %q cannot be read (--reset starts over): %w", name, err)
 		}
+		s.Done = s.Done && !s.refused // An edit of the job may have made the file readable.
 		c.next, c.orphans[s] = max(c.next, s.number+1), struct{}{}
 		for _, had := range s.names {
 			c.named[had] = append(c.named[had], s)
@@ -246,7 +253,7 @@ func (c *catalog) begin(f *file) {
 // release parts a file from what it was taken for.
 func (c *catalog) release(f *file) {
 	if s := f.split; s != nil {
-		if f.waiting {
+		if f.waiting && c.lingering[s] == nil {
 			c.env.Log.Warn("a file went away before its unfinished end was read", "file", c.location.Name(s.path()))
 		}
 		s.file, s.lost, c.orphans[s] = nil, c.now, struct{}{}

@@ -1,7 +1,6 @@
 package receivers
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"io"
@@ -9,11 +8,10 @@ import (
 	"math"
 	"path"
 
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
 	"github.com/zeebo/xxh3"
 
 	"github.com/weir/weir/internal/clients/filesystem"
+	"github.com/weir/weir/plugin"
 )
 
 // markBytes is how many of the first and of the last bytes a mark covers. It is part of the stored format.
@@ -30,18 +28,8 @@ type damageError struct{ error }
 
 func isDamage(err error) bool { return errors.As(err, new(damageError)) }
 
-var decompressors = map[string]func(io.Reader) (io.ReadCloser, error){
-	".gz": func(r io.Reader) (io.ReadCloser, error) { return gzip.NewReader(r) },
-	".zst": func(r io.Reader) (io.ReadCloser, error) {
-		decoder, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1))
-		if err != nil {
-			return nil, err
-		}
-		return decoder.IOReadCloser(), nil
-	},
-}
-
-// content reads a file's bytes, decompressed, and keeps the first and last of them for a mark.
+// content reads a file's bytes, decompressed, and keeps the first and last of them for a mark. The content of an archive
+// is its members, with one place between each two so that the end of one is not the start of the next.
 type content struct {
 	file filesystem.File
 	// stamp is the file's when it was opened, and limit is how much of it is read.
@@ -50,14 +38,16 @@ type content struct {
 	// unfinished says that a writer is known to have the file open, and rewritable that bytes may change under a reader.
 	unfinished, rewritable bool
 
-	decompress func(io.Reader) (io.ReadCloser, error)
-	stream     io.ReadCloser
+	decompress unpacker
+	stream     io.Reader
 	streamErr  error
 	packed     *io.SectionReader
 
-	offset     int64
-	head, tail []byte
-	scratch    []byte
+	offset int64
+	// start is where the present member starts, and hole is how many zero bytes the content was seen to start with.
+	start, hole int64
+	head, tail  []byte
+	scratch     []byte
 }
 
 func (c *catalog) openContent(f *file) (*content, error) {
@@ -74,10 +64,13 @@ func (c *catalog) openContent(f *file) (*content, error) {
 		_ = file.Close()
 		return nil, filesystem.ErrChanged
 	}
-	return &content{
-		file: file, stamp: info.Stamp, limit: info.Stamp.Size, decompress: decompressors[path.Ext(f.path)],
-		unfinished: info.Unfinished, rewritable: c.location.Local(),
-	}, nil
+	bytes := &content{
+		file: file, stamp: info.Stamp, limit: info.Stamp.Size, unfinished: info.Unfinished, rewritable: c.location.Local(),
+	}
+	if c.unpacks {
+		bytes.decompress = unpackerOf(f.path)
+	}
+	return bytes, nil
 }
 
 // unread returns how many of the file's own bytes are left.
@@ -95,10 +88,27 @@ func (c *content) close() {
 }
 
 func (c *content) rewind() {
-	if c.stream != nil {
-		_ = c.stream.Close()
+	closeStream(c.stream)
+	c.stream, c.streamErr = nil, nil
+	c.head, c.tail = c.head[:0], c.tail[:0]
+	c.offset, c.start = 0, 0
+	c.hole = 0
+}
+
+// member returns the name of the archive's member that is being read, or "" if the file is no archive.
+func (c *content) member() string {
+	if members, ok := c.stream.(*archive); ok && members.current.name != "" {
+		return path.Clean("/" + members.current.name)
 	}
-	c.stream, c.streamErr, c.offset, c.head, c.tail = nil, nil, 0, c.head[:0], c.tail[:0]
+	return ""
+}
+
+// enterMember goes on after [errMemberEnd].
+func (c *content) enterMember() {
+	c.stream.(*archive).enter()
+	c.streamErr = nil
+	c.note([]byte{'\n'})
+	c.start = c.offset
 }
 
 func (c *content) mark() mark { return mark{c.offset, xxh3.Hash(c.head), xxh3.Hash(c.tail)} }
@@ -109,12 +119,20 @@ func (c *content) Read(p []byte) (n int, err error) {
 	} else {
 		n, err = c.readPlain(p)
 	}
-	c.offset += int64(n)
-	c.head = append(c.head, p[:min(n, markBytes-len(c.head))]...)
-	last := p[max(0, n-markBytes):n]
+	c.note(p[:n])
+	return n, err
+}
+
+// note moves past bytes that were read.
+func (c *content) note(p []byte) {
+	if c.hole == c.offset {
+		c.hole += int64(plugin.LeadingZeros(p))
+	}
+	c.offset += int64(len(p))
+	c.head = append(c.head, p[:min(len(p), markBytes-len(c.head))]...)
+	last := p[max(0, len(p)-markBytes):]
 	kept := c.tail[max(0, len(c.tail)+len(last)-markBytes):]
 	c.tail = append(append(c.tail[:0], kept...), last...)
-	return n, err
 }
 
 func (c *content) readPlain(p []byte) (int, error) {
@@ -153,9 +171,10 @@ func (c *content) readAt(p []byte, offset int64) error {
 // readStream fills p if it can: decompressors give little at a time, which would make for small chunks.
 func (c *content) readStream(p []byte) (n int, err error) {
 	if c.stream == nil && c.streamErr == nil {
-		var stream io.ReadCloser
+		var stream io.Reader
 		c.packed = io.NewSectionReader(c.file, 0, c.limit)
-		if stream, c.streamErr = c.decompress(bufio.NewReaderSize(c.packed, int(min(c.limit, 64<<10)))); c.streamErr == nil {
+		stream, c.streamErr = c.decompress(c.packed)
+		if c.streamErr == nil {
 			c.stream = stream
 		}
 	}
@@ -167,7 +186,7 @@ func (c *content) readStream(p []byte) (n int, err error) {
 	switch err = c.streamErr; {
 	case n > 0 || err == nil:
 		return n, nil
-	case errors.Is(err, io.EOF) || errors.As(err, new(*fs.PathError)):
+	case errors.Is(err, io.EOF) || errors.Is(err, errMemberEnd) || errors.As(err, new(*fs.PathError)):
 		return 0, err
 	}
 	return 0, damageError{err}
@@ -183,6 +202,10 @@ func (c *content) seek(offset int64) error {
 			c.rewind()
 		}
 		_, err := io.CopyN(io.Discard, c, offset-c.offset)
+		for errors.Is(err, errMemberEnd) {
+			c.enterMember()
+			_, err = io.CopyN(io.Discard, c, offset-c.offset)
+		}
 		return err
 	}
 	c.offset = min(offset, c.limit)

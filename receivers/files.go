@@ -20,7 +20,7 @@ const fileField = "_file"
 // Files is the `files` receiver.
 type Files struct {
 	Path   string         `weir:"path,main,required,path" doc:"A folder with its sub-folders, a file, or a glob: local, hdfs:// or s3://."`
-	Settle *time.Duration `weir:"settle" default:"1m" doc:"How long a file must be still before a last line with no line end is read."`
+	Settle *time.Duration `weir:"settle" doc:"How long a file must be still before its last record counts as whole: by default 1m, or 5s after a line end."`
 	Poll   time.Duration  `weir:"poll" doc:"How long to wait between listings; by default that depends on what a listing costs."`
 	Meta   bool           `weir:"meta" doc:"Whether each record gets _file, the path that it came from."`
 	plugin.ReadOptions
@@ -44,14 +44,19 @@ func (f *Files) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
 	if f.Meta {
 		reading.Meta = append(reading.Meta, fileField)
 	}
+	settle := time.Minute
+	if f.Settle != nil {
+		settle, reading.Linger = *f.Settle, *f.Settle
+	}
 	plan := plugin.ReceiverPlan{Source: location.String(), Reading: reading, Reach: location.Reach()}
 	plan.Open = func(ctx context.Context, env *plugin.ReceiverEnv) (plugin.Reader, error) {
 		known, err := newCatalog(location, env)
 		if err != nil {
 			return nil, plugin.Fatal(err)
 		}
+		known.unpacks = reading.OpenFile == nil
 		r := &fileReader{
-			catalog: known, reading: reading, settle: *f.Settle, meta: f.Meta, stale: true,
+			catalog: known, reading: reading, settle: settle, meta: f.Meta, stale: true,
 			partitions: partitions, unplanned: map[string]bool{},
 		}
 		if r.system, err = location.Connect(ctx); err != nil {

@@ -386,7 +386,7 @@ func TestWaitEndsWhenAFileGrows(t *testing.T) {
 }
 
 func TestUnknownPositionIsRefused(t *testing.T) {
-	for _, saved := range [][]byte{{positionVersion + 1}, {positionVersion, 0}} {
+	for _, saved := range [][]byte{{extendedPosition + 1}, {plainPosition, 0}} {
 		if _, err := newCatalog(filesystem.Location{}, &plugin.ReceiverEnv{Positions: map[string][]byte{"0": saved}}); err == nil {
 			t.Errorf("%v was accepted", saved)
 		}

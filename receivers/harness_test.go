@@ -1,11 +1,14 @@
 package receivers
 
 import (
+	"archive/tar"
+	"archive/zip"
 	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"maps"
 	"os"
@@ -13,10 +16,15 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+	"github.com/ulikunitz/xz"
 
 	_ "github.com/weir/weir/formats"
 	"github.com/weir/weir/internal/clients/filesystem"
@@ -45,8 +53,9 @@ type job struct {
 	positions  map[string][]byte
 	reader     *fileReader
 	// ahead is added to the reader's clock.
-	ahead   time.Duration
-	refused []plugin.Refused
+	ahead       time.Duration
+	refused     []plugin.Refused
+	refusedFrom string
 	// records has what was decoded and not yet expected, as JSON.
 	records []string
 	decodes bool
@@ -102,6 +111,9 @@ func (j *job) chunk() ([]string, error) {
 		}
 	}
 	j.refused = append(j.refused, chunk.Refused...)
+	if len(chunk.Refused) > 0 {
+		j.refusedFrom = chunk.Source
+	}
 	if j.decodes {
 		j.decode(&chunk)
 	}
@@ -212,16 +224,50 @@ func (j *job) date(name string, age time.Duration) {
 	must(j, os.Chtimes(j.at(name), time.Time{}, time.Now().Add(-age)))
 }
 
+// pack compresses text as a name's ending says. An archive gets it as its one member.
 func pack(t testing.TB, extension, text string) string {
 	var packed bytes.Buffer
-	var writer io.WriteCloser = gzip.NewWriter(&packed)
-	if extension == ".zst" {
-		var err error
+	var writer io.WriteCloser
+	var err error
+	switch strings.ToLower(extension) {
+	case ".zip", ".tar":
+		return bundle(t, extension, "member", text)
+	case ".tgz":
+		return pack(t, ".gz", pack(t, ".tar", text))
+	case ".zst":
 		writer, err = zstd.NewWriter(&packed)
-		must(t, err)
+	case ".xz":
+		writer, err = xz.NewWriter(&packed)
+	case ".lz4":
+		writer = lz4.NewWriter(&packed)
+	case ".sz":
+		writer = s2.NewWriter(&packed, s2.WriterSnappyCompat())
+	case ".deflate":
+		writer = zlib.NewWriter(&packed)
+	default:
+		writer = gzip.NewWriter(&packed)
 	}
-	_, err := io.WriteString(writer, text)
+	must(t, err)
+	_, err = io.WriteString(writer, text)
 	must(t, errors.Join(err, writer.Close()))
+	return packed.String()
+}
+
+// bundle makes a zip or tar archive of names and their contents.
+func bundle(t testing.TB, extension string, members ...string) string {
+	folder := fstest.MapFS{}
+	for pair := range slices.Chunk(members, 2) {
+		folder[pair[0]] = &fstest.MapFile{Data: []byte(pair[1])}
+	}
+	var packed bytes.Buffer
+	var writer interface {
+		io.Closer
+		AddFS(fs.FS) error
+	} = tar.NewWriter(&packed)
+	if strings.EqualFold(extension, ".zip") {
+		writer = zip.NewWriter(&packed)
+	}
+	must(t, errors.Join(writer.AddFS(folder), writer.Close()))
 	return packed.String()
 }
 

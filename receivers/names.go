@@ -13,7 +13,8 @@ func hidden(name string) bool {
 		strings.HasSuffix(name, ".tmp") || strings.HasSuffix(name, "._COPYING_") || strings.HasSuffix(name, "~")
 }
 
-func compressed(name string) bool { return decompressors[path.Ext(name)] != nil }
+// compressed reports whether a name is that of a compressed file or an archive.
+func compressed(name string) bool { return unpackers[ending(name)] != nil }
 
 // uncompressed returns a name without the extension of its compression.
 func uncompressed(name string) string {
@@ -29,8 +30,9 @@ var innerSuffix = regexp.MustCompile(`(?:\.\d+|[._-]\d{4}-?\d\d-?\d\d[\d._:T-]*)
 // rotatedFrom lists the paths that this one may be a rotation of: for a.log.1.gz, those are a.log.1 and a.log.
 func rotatedFrom(file string) []string {
 	var earlier []string
-	plain := uncompressed(file)
-	if plain != file {
+	plain := file
+	for compressed(plain) {
+		plain = uncompressed(plain)
 		earlier = append(earlier, plain)
 	}
 	folder, name := path.Split(plain)
@@ -66,7 +68,7 @@ func renumberedFrom(file string) []string {
 
 // generation splits a.log.2.gz into a.log and 2. A name with no such number is generation -1.
 func generation(file string) (stem string, number int) {
-	stem = uncompressed(file)
+	stem = uncompressed(uncompressed(file)) // as in .tar.gz
 	extension := path.Ext(stem)
 	if len(extension) < 2 || len(extension) > 4 || !isDigit(extension[1]) || extension[1] == '0' && len(extension) > 2 {
 		return stem, -1

@@ -8,9 +8,14 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/clients/filesystem"
+	"github.com/weir/weir/record"
 )
 
-const positionVersion = 1
+// The first byte of a position is its version. Few positions need the second, which adds refused and hole.
+const (
+	plainPosition    = 1
+	extendedPosition = 2
+)
 
 // position is what is saved of one split: the bytes of one file, under whatever names they go.
 type position struct {
@@ -21,6 +26,10 @@ type position struct {
 	root string
 	// state is the cutter's.
 	state []byte
+	// refused says that the file is not text, and has had its dead letter.
+	refused bool
+	// hole is how many zero bytes the split starts with, if they fill the head of its mark.
+	hole int64
 }
 
 // progress is the part of a position that has a fixed size. Its layout is the stored format.
@@ -52,7 +61,14 @@ func (p *position) encode() []byte {
 	for _, name := range p.names {
 		size += 1 + len(name)
 	}
-	data := append(make([]byte, 0, size), positionVersion)
+	data := append(make([]byte, 0, size), plainPosition)
+	if p.refused || p.hole > 0 {
+		data = append(data[:0], extendedPosition, 0)
+		if p.refused {
+			data[1] = 1
+		}
+		data = binary.AppendVarint(data, p.hole)
+	}
 	data, _ = binary.Append(data, binary.LittleEndian, &p.progress) // Fails only for types of no fixed size.
 	data = append(data, p.root...)
 	for _, name := range p.names {
@@ -62,14 +78,20 @@ func (p *position) encode() []byte {
 }
 
 func (p *position) decode(data []byte) error {
-	if len(data) == 0 || data[0] != positionVersion {
+	r := record.NewReader(data)
+	switch r.Byte() {
+	case plainPosition:
+	case extendedPosition:
+		p.refused, p.hole = r.Byte() == 1, r.Varint()
+	default:
 		return errors.New("it was written by another version of weir")
 	}
-	size, err := binary.Decode(data[1:], binary.LittleEndian, &p.progress)
+	data = r.Rest()
+	size, err := binary.Decode(data, binary.LittleEndian, &p.progress)
 	if err != nil {
 		return fmt.Errorf("it is cut short: %w", err)
 	}
-	text, state, found := bytes.Cut(data[1+size:], []byte{0, 0})
+	text, state, found := bytes.Cut(data[size:], []byte{0, 0})
 	paths := strings.Split(string(text), "\x00")
 	if !found || len(paths) < 2 {
 		return errors.New("it names no file")

@@ -36,6 +36,8 @@ type fileReader struct {
 	// unread has the queued files that hold no split, by path.
 	unread  map[string]*file
 	current *visit
+	// stranded has the splits whose end is to be taken from memory.
+	stranded []*split
 	// missing says why the path names nothing.
 	missing error
 
@@ -72,6 +74,14 @@ func (r *fileReader) Read(ctx context.Context, chunk *plugin.Chunk) error {
 				}
 				r.save(chunk)
 				return nil
+			}
+		case len(r.stranded) > 0:
+			filled, err := r.cutStranded(chunk)
+			if filled {
+				r.save(chunk)
+			}
+			if filled || err != nil {
+				return err
 			}
 		case len(r.queue) > 0:
 			r.openNext()
@@ -163,6 +173,7 @@ func (r *fileReader) scan(now time.Time) error {
 	r.update(l, now)
 	r.stale, r.missing, r.unsettled = false, l.missing, false
 
+	r.findStranded()
 	r.requeue(maps.Values(r.files))
 	r.pace.listed(l, start, len(r.queue) > 0)
 	return nil
@@ -239,17 +250,25 @@ func (r *fileReader) wants(f *file) bool {
 }
 
 func (r *fileReader) settled(f *file) bool {
-	return r.env.Mode == plugin.Once || r.store || r.now.Sub(f.still) >= r.settle
+	return r.env.Mode == plugin.Once || r.store || r.now.Sub(f.still) >= r.patience(f)
+}
+
+// patience is how long a file must be still before its end counts.
+func (r *fileReader) patience(f *file) time.Duration {
+	if f.lingers {
+		return r.reading.Linger
+	}
+	return r.settle
 }
 
 // await leaves the unfinished end of a file until it grows or has settled.
 func (r *fileReader) await(f *file) {
 	f.waiting = true
-	r.lookAgain(f.still.Add(r.settle))
+	r.lookAgain(f.still.Add(r.patience(f)))
 	if r.finite() && !r.announced {
 		r.announced = true
-		r.env.Log.Info("waiting for a file to settle, as it ends in the middle of a record; set `settle` to wait less",
-			"file", r.location.Name(f.path), "settle", r.settle)
+		r.env.Log.Info("waiting for a file to settle, as it may end in the middle of a record; set `settle` to wait less",
+			"file", r.location.Name(f.path), "settle", r.patience(f))
 	}
 }
 
@@ -281,6 +300,7 @@ func (r *fileReader) open(f *file) error {
 	from := &split{}
 	if f.split != nil {
 		from = f.split
+		delete(r.lingering, from)
 	} else if skip, err := r.skips(f); skip || err != nil {
 		return err
 	}

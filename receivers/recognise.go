@@ -134,6 +134,9 @@ func (c *catalog) continueAny(f *file, candidates []*split, rotation bool) {
 			continue
 		}
 		like, err := c.compare(f, s.Read)
+		if like == shorter && s.hole > 0 {
+			like, err = c.compareHoles(f, s)
+		}
 		if err == nil && like == different && rotation && s.Copy.Length > 0 && s.Copy.Length < s.Read.Length {
 			like, err = c.isLastCopy(f, s)
 		}

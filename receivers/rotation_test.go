@@ -36,6 +36,7 @@ func TestRotationWhileStoppedLosesAndRepeatsNothing(t *testing.T) {
 func TestRotatedNamesContinueAFile(t *testing.T) {
 	for name, want := range map[string]string{
 		"a.log.1": "b", "a.log-20270101.gz": "b", "a.log.2027-01-01_10.zst": "b", "a-2027-01-01T10-00-00.000.log.gz": "b",
+		"a.log.1.GZ": "b", "a.log.1.xz": "b", "a.log-20270101.lz4": "b", "a.2027-01-01.log.zip": "b", "a.log.1.tgz": "b",
 		"a.1.log": "b", "a.log.gz": "b", "a-2.log": "a b", "b.log": "a b", "a.log.copy": "a b",
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -26,9 +26,10 @@ const (
 
 // Socket is the `socket` receiver.
 type Socket struct {
-	Connect        string `weir:"connect,main" doc:"The server to read from, as host:port."`
-	Listen         string `weir:"listen" doc:"The address to take connections on; a port alone means loopback."`
-	MaxConnections int    `weir:"max_connections" default:"1024" doc:"How many senders a listener serves at once; more are refused."`
+	Connect        string         `weir:"connect,main" doc:"The server to read from, as host:port."`
+	Listen         string         `weir:"listen" doc:"The address to take connections on; a port alone means loopback."`
+	MaxConnections int            `weir:"max_connections" default:"1024" doc:"How many senders a listener serves at once; more are refused."`
+	Settle         *time.Duration `weir:"settle" default:"5s" doc:"How long a sender must be still before its last record of multiline is taken as whole."`
 	plugin.ReadOptions
 }
 
@@ -50,7 +51,7 @@ func (s *Socket) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
 	default:
 		addressErr = errors.New("socket needs an address: `connect: localhost:9999` or `listen: 9999`")
 	}
-	plan.Reading, readingErr = s.Plan(p)
+	plan.Reading, readingErr = planStream(p, s.ReadOptions, s.Settle)
 	return plan, errors.Join(addressErr, readingErr)
 }
 

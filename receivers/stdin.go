@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/weir/weir/plugin"
 )
@@ -16,13 +17,22 @@ func init() {
 
 // Stdin is the `stdin` receiver.
 type Stdin struct {
+	Settle *time.Duration `weir:"settle" default:"5s" doc:"How long the input must be still before the last record of multiline is taken as whole."`
 	plugin.ReadOptions
 }
 
 // PlanReceiver implements [plugin.Receiver].
 func (s *Stdin) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
-	reading, err := s.Plan(p)
+	reading, err := planStream(p, s.ReadOptions, s.Settle)
 	return plugin.ReceiverPlan{Source: "stdin", Reading: reading, Listen: copyStdin}, err
+}
+
+func planStream(p *plugin.Planner, options plugin.ReadOptions, settle *time.Duration) (*plugin.Reading, error) {
+	reading, err := options.Plan(p)
+	if err == nil && settle != nil {
+		reading.Linger = *settle
+	}
+	return reading, err
 }
 
 func copyStdin(ctx context.Context, env *plugin.ReceiverEnv, spool plugin.Spool) error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 
 	"github.com/weir/weir/internal/clients/filesystem"
 	"github.com/weir/weir/plugin"
@@ -15,12 +16,15 @@ import (
 type visit struct {
 	file  *file
 	bytes *content
-	// name is the file's, as users write it.
-	name string
+	// name is the file's, as users write it, followed by the member if the file is an archive.
+	name, member string
 	// It has one of the two cutters, as its format needs.
 	cutter *plugin.Cutter
 	whole  *plugin.FileCutter
-	meta   []record.Field
+	// meta is what each record gets, which includes the partitions.
+	meta, partitions []record.Field
+	// unchecked says that the next read has the first bytes, which may show that the file is not text.
+	unchecked bool
 	// finishing says that the file's end was reached, and what is pending is being taken as it is.
 	finishing bool
 }
@@ -34,21 +38,60 @@ func (r *fileReader) newVisit(f *file, bytes *content, from *split) (*visit, err
 	if bytes.decompress == nil {
 		bytes.limit = min(bytes.limit, f.Stamp.Size)
 	}
-	v := &visit{file: f, bytes: bytes, name: r.location.Name(f.path), meta: r.partitionFields(f)}
-	wanted := lessPartitions(r.env.Projection, v.meta)
-	if r.meta {
-		v.meta = record.Unique(append(v.meta, record.Field{Name: fileField, Value: record.Text(v.name)}))
-	}
+	v := &visit{file: f, bytes: bytes, partitions: r.partitionFields(f)}
 	var err error
 	if r.reading.OpenFile != nil {
 		err = r.visitWhole(v, from)
-	} else if err = bytes.seek(from.Offset); err == nil {
-		v.cutter, err = r.reading.NewCutter(wanted, from.Offset, from.state)
+	} else {
+		err = r.visitText(v, from)
 	}
+	r.label(v)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", v.name, err)
 	}
 	return v, nil
+}
+
+func (r *fileReader) visitText(v *visit, from *split) error {
+	if err := v.bytes.seek(from.Offset); err != nil {
+		return err
+	}
+	if from.hole > 0 {
+		v.bytes.hole = min(from.hole, from.Offset)
+	}
+	return r.startCutter(v, from.state)
+}
+
+// startCutter starts to cut where the content stands.
+func (r *fileReader) startCutter(v *visit, state []byte) (err error) {
+	v.finishing, v.unchecked = false, v.bytes.offset == v.bytes.start
+	v.cutter, err = r.reading.NewCutter(lessPartitions(r.env.Projection, v.partitions), v.bytes.offset, state)
+	return err
+}
+
+// label brings a visit's name and fields up to date, which in an archive go by the member.
+func (r *fileReader) label(v *visit) {
+	member := v.bytes.member()
+	if v.name != "" && member == v.member {
+		return
+	}
+	v.name, v.member = r.location.Name(v.file.path)+member, member
+	v.meta = v.partitions
+	if r.meta {
+		v.meta = record.Unique(append(slices.Clone(v.meta), record.Field{Name: fileField, Value: record.Text(v.name)}))
+	}
+}
+
+// Read gives the cutter the file's content, or a [foreignError] in place of its start.
+func (v *visit) Read(p []byte) (int, error) {
+	n, err := v.bytes.Read(p)
+	if v.unchecked && n > 0 {
+		v.unchecked = false
+		if err := checkText(v.file.path+v.bytes.member(), p[:n]); err != nil {
+			return 0, err
+		}
+	}
+	return n, err
 }
 
 // unread returns how many of the file's bytes are left. A whole file counts in full until it is done.
@@ -81,8 +124,16 @@ func (r *fileReader) cut(chunk *plugin.Chunk) (filled bool, err error) {
 	}
 	if v.finishing {
 		err = v.cutter.Finish(chunk)
-	} else {
-		err = v.cutter.Cut(v.bytes, chunk)
+	} else if err = v.leapHole(); err == nil {
+		err = v.cutter.Cut(v, chunk)
+	}
+	r.label(v)
+	v.file.lingers = errors.Is(err, io.EOF) && v.cutter.Lingers()
+	if foreign, ok := errors.AsType[foreignError](err); ok {
+		if v.member == "" {
+			return r.refuseFile(v, chunk, foreign), nil
+		}
+		err = r.refuseMember(v, chunk, foreign)
 	}
 	switch {
 	case err == nil:
@@ -92,6 +143,11 @@ func (r *fileReader) cut(chunk *plugin.Chunk) (filled bool, err error) {
 		}
 		r.advance(v, v.bytes.decompress == nil && v.bytes.offset == v.bytes.limit && !v.cutter.Pending())
 		return true, nil
+	case errors.Is(err, errMemberEnd):
+		v.finishing = true
+	case errors.Is(err, io.EOF) && errors.Is(v.bytes.streamErr, errMemberEnd):
+		v.bytes.enterMember()
+		return false, r.startCutter(v, nil)
 	case errors.Is(err, io.EOF) && (v.finishing || !v.cutter.Pending()):
 		r.advance(v, true)
 	case errors.Is(err, io.EOF):
@@ -136,6 +192,7 @@ func (r *fileReader) mayEnd(v *visit) bool {
 func (r *fileReader) pause(v *visit) {
 	r.advance(v, false)
 	r.leave()
+	r.keepLingering(v)
 	f := v.file
 	if r.finite() && (v.bytes.unfinished || v.bytes.decompress == nil && f.split != nil && f.split.Offset >= r.goals[f.ID]) {
 		delete(r.goals, f.ID)
@@ -164,6 +221,31 @@ func (r *fileReader) refuseRest(v *visit, chunk *plugin.Chunk, damage error) {
 	chunk.Source = v.name
 }
 
+// refuseFile makes one dead letter of a file that is not text, and reports false if it has had one. The position stays
+// at its start, so that it is read once the job's format suits it.
+func (r *fileReader) refuseFile(v *visit, chunk *plugin.Chunk, foreign foreignError) bool {
+	f := v.file
+	first := f.split == nil || !f.split.refused
+	r.advance(v, true)
+	f.split.refused, f.split.state = true, nil
+	if first {
+		chunk.Source, chunk.Refused = v.name, append(chunk.Refused, plugin.Refused{Reason: foreign.Error()})
+	}
+	return first
+}
+
+// refuseMember makes one dead letter of an archive's member that is not text, and goes to its end.
+func (r *fileReader) refuseMember(v *visit, chunk *plugin.Chunk, foreign foreignError) error {
+	if _, err := io.Copy(io.Discard, v.bytes); err != nil && !errors.Is(err, errMemberEnd) {
+		return err
+	}
+	if foreign.advice != "" {
+		foreign.advice = "take it out of the archive first"
+	}
+	chunk.Refused = append(chunk.Refused, plugin.Refused{Reason: foreign.Error()})
+	return r.startCutter(v, nil)
+}
+
 // advance moves the split's position to the cutter's, and leaves the file if it is done.
 func (r *fileReader) advance(v *visit, done bool) {
 	f := v.file
@@ -175,6 +257,10 @@ func (r *fileReader) advance(v *visit, done bool) {
 		if v.bytes.offset >= s.Read.Length {
 			s.Read = v.bytes.mark()
 		}
+		if v.bytes.hole >= markBytes {
+			s.hole = max(s.hole, v.bytes.hole)
+		}
+		s.refused = s.refused && s.Offset == 0 && v.whole == nil
 		s.Stamp, s.Done = f.Stamp, done
 		if v.bytes.decompress != nil {
 			s.Stamp = v.bytes.stamp

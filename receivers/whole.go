@@ -3,6 +3,7 @@ package receivers
 import (
 	"errors"
 	"io"
+	"strings"
 
 	"github.com/weir/weir/plugin"
 )
@@ -10,9 +11,6 @@ import (
 // visitWhole starts on a file in a format such as Parquet. Its position is the cutter's state, and its mark covers all
 // the bytes, so a file that was written again with other rows is new input.
 func (r *fileReader) visitWhole(v *visit, from *split) (err error) {
-	if v.bytes.decompress != nil {
-		return errors.New(r.reading.Options.Format + " compresses itself, and cannot be read from a .gz or .zst file")
-	}
 	v.whole = r.reading.NewFileCutter(v.bytes.file, v.bytes.limit, r.env.Projection, from.state)
 	if err = v.bytes.seek(v.bytes.limit); errors.Is(err, io.EOF) {
 		return nil
@@ -29,6 +27,7 @@ func (r *fileReader) cutWhole(v *visit, chunk *plugin.Chunk) (filled bool, err e
 		// The position stays before the break, so that no row is lost if the file is completed after all.
 		r.advance(v, false)
 		if err = v.whole.Finish(chunk); err == nil {
+			r.nameForeign(v, chunk)
 			chunk.Source, v.file.split.Done = v.name, true
 			r.finish(v)
 			return true, nil
@@ -37,6 +36,7 @@ func (r *fileReader) cutWhole(v *visit, chunk *plugin.Chunk) (filled bool, err e
 		err = v.whole.Cut(chunk)
 	}
 	if err == nil {
+		r.nameForeign(v, chunk)
 		chunk.Source, chunk.Meta = v.name, v.meta
 		r.advance(v, false)
 		return true, nil
@@ -53,4 +53,24 @@ func (r *fileReader) cutWhole(v *visit, chunk *plugin.Chunk) (filled bool, err e
 		return false, r.abandon(v, err)
 	}
 	return false, nil
+}
+
+// nameForeign says what a file is, if none of it could be read and it is of another kind than the format's.
+func (r *fileReader) nameForeign(v *visit, chunk *plugin.Chunk) {
+	if len(chunk.Data) > 0 || len(chunk.Refused) != 1 || chunk.Line > 1 {
+		return
+	}
+	format := r.reading.Options.Format
+	found, known, _ := recognise(v.bytes.head)
+	if !known || strings.Contains(strings.ToLower(found.name), format) {
+		return
+	}
+	reason := "this is " + found.name + ", not " + format
+	if strings.Contains(found.advice, "unpack") {
+		found.advice = unpackFirst
+	}
+	if found.advice != "" {
+		reason += "; " + found.advice
+	}
+	chunk.Refused[0].Reason = reason
 }

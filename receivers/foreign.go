@@ -1,0 +1,163 @@
+package receivers
+
+import (
+	"bytes"
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/gabriel-vasile/mimetype"
+	"golang.org/x/text/encoding/unicode"
+)
+
+// sampleBytes is how much of a file's start shows whether it is text.
+const sampleBytes = 4 << 10
+
+// foreignError says what a file is that no text format can read.
+type foreignError struct{ kind }
+
+func (e foreignError) Error() string {
+	if e.advice == "" {
+		return "this is " + e.name + ", not text"
+	}
+	return "this is " + e.name + ", not text; " + e.advice
+}
+
+// kind is a kind of file that is not text.
+type kind struct{ name, advice string }
+
+func compressedKind(method, ending string) kind {
+	return kind{"a file compressed with " + method, "to have it unpacked, end its name with " + ending}
+}
+
+const unpackFirst = "unpack it first"
+
+var spreadsheet = kind{"a spreadsheet", "save the sheet as CSV"}
+
+// kindsByEnding goes by the usual ending of the kind that a file's bytes show.
+var kindsByEnding = map[string]kind{
+	".gz": compressedKind("gzip", ".gz"), ".zst": compressedKind("zstd", ".zst"), ".xz": compressedKind("xz", ".xz"),
+	".bz2":     compressedKind("bzip2", ".bz2"),
+	".tar":     {"a tar archive", "to have it unpacked, end its name with .tar, or with .tar.gz if it is compressed"},
+	".zip":     {"a zip archive", "to have it unpacked, end its name with .zip"},
+	".parquet": {"a Parquet file", "read it with `format: parquet`"},
+	".pdf":     {name: "a PDF document"},
+	".xlsx":    spreadsheet, ".xls": spreadsheet, ".ods": spreadsheet,
+}
+
+// kindsByMagic has the data files that mimetype does not know, by how they start.
+var kindsByMagic = map[string]kind{
+	"Obj\x01":                {"an Avro file", "read it with `format: avro`"},
+	"ORC":                    {"an ORC file", "convert it to Parquet"},
+	"ARROW1":                 {"an Arrow file", "convert it to Parquet"},
+	"SEQ\x06":                {name: "a Hadoop SequenceFile"},
+	"\x04\x22\x4d\x18":       compressedKind("LZ4", ".lz4"),
+	"\xff\x06\x00\x00sNaPpY": compressedKind("Snappy", ".sz"),
+}
+
+// refusedEndings have no mark of their own, and leave enough text as it was to pass for text.
+var refusedEndings = map[string]kind{
+	".snappy": {"a file compressed with Snappy, in one of several framings", unpackFirst},
+	".lzo":    {"a file compressed with LZO", unpackFirst},
+}
+
+// recognise returns the kind of binary file that a sample is the start of. sure says that text does not start so.
+func recognise(sample []byte) (found kind, known, sure bool) {
+	for magic, found := range kindsByMagic {
+		if bytes.HasPrefix(sample, []byte(magic)) {
+			return found, true, len(magic) > len("ORC")
+		}
+	}
+	media := mimetype.Detect(sample)
+	if found, ok := kindsByEnding[media.Extension()]; ok {
+		return found, true, true
+	}
+	for above := media; above != nil; above = above.Parent() {
+		if above.Is("text/plain") {
+			return kind{}, false, false
+		}
+	}
+	if strings.HasPrefix(media.String(), "image/") {
+		return kind{name: fmt.Sprintf("an image (%s)", media)}, true, false
+	}
+	return kind{name: fmt.Sprintf("a binary file (%s)", media)}, media.Parent() != nil, false
+}
+
+// checkText returns a [foreignError] unless a file, of which start is the first bytes, may be text in some encoding.
+// A damaged line does not make a file foreign, since the format can refuse that line alone.
+func checkText(name string, start []byte) error {
+	sample := start[:min(len(start), sampleBytes)]
+	text := withoutHoles(sample)
+	valid, controls := utf8.Valid(text), countControls(text)
+	var found kind
+	var known, sure bool
+	if controls > 0 || !valid {
+		found, known, sure = recognise(sample)
+	}
+	byEnding, refused := refusedEndings[ending(name)]
+	// One random byte in 16 is such a control character.
+	noisy := controls*48 > len(text) && (controls >= 4 || !valid)
+	switch {
+	case sure:
+		return foreignError{found}
+	case refused:
+		return foreignError{byEnding}
+	case controls == 0 || isUTF16(sample):
+	case known:
+		return foreignError{found}
+	case noisy && cleanLineBytes(text)*10 < len(text):
+		return foreignError{kind{name: "a binary file"}}
+	}
+	return nil
+}
+
+// zerosOfText matches a hole, and the zero byte with which a C program may end a line.
+var zerosOfText = regexp.MustCompile(`^\x00+|([\r\n])\x00\x00+|\x00(\r?\n)`)
+
+var zeroRun = regexp.MustCompile(`\x00+`)
+
+// withoutHoles takes out the zero bytes that text may have, and makes each other run of them one.
+func withoutHoles(sample []byte) []byte {
+	if bytes.IndexByte(sample, 0) < 0 {
+		return sample
+	}
+	return zeroRun.ReplaceAll(zerosOfText.ReplaceAll(sample, []byte("$1$2")), []byte{0})
+}
+
+// countControls counts the control characters that are neither white space, nor for a terminal, nor separators of
+// cells as in Hive's text files.
+func countControls(text []byte) (count int) {
+	for _, b := range text {
+		if b <= 0x1a && (b == 0 || b >= 0x04 && b <= 0x06 || b >= 0x10) || b == 0x7f {
+			count++
+		}
+	}
+	return count
+}
+
+func cleanLineBytes(text []byte) (size int) {
+	for line := range bytes.Lines(text) {
+		if countControls(line) == 0 && utf8.Valid(line) {
+			size += len(line)
+		}
+	}
+	return size
+}
+
+// isUTF16 reports whether a sample has the mark of UTF-16, or reads as UTF-16 with some ASCII in it.
+func isUTF16(sample []byte) bool {
+	if bytes.HasPrefix(sample, []byte("\xff\xfe")) || bytes.HasPrefix(sample, []byte("\xfe\xff")) {
+		return true
+	}
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		// It fails for no input, and gives U+FFFD instead. The sample's end may cut a character.
+		text, _ := unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(sample)
+		text = withoutHoles(bytes.TrimRight(text, "\uFFFD"))
+		isASCII := func(r rune) bool { return r < utf8.RuneSelf }
+		if countControls(text) == 0 && !bytes.ContainsRune(text, '\uFFFD') && bytes.ContainsFunc(text, isASCII) {
+			return true
+		}
+	}
+	return false
+}
