@@ -21,11 +21,11 @@ type csvQuoting struct {
 // databaseNull is how MySQL and PostgreSQL write null. With backslash escapes, it can mean nothing else.
 const databaseNull = `\N`
 
-func parseQuoting(separator byte, quote, escape string, nulls []string) (*csvQuoting, error) {
+func parseQuoting(separator byte, quote plugin.Mark, escape string, nulls []string) (*csvQuoting, error) {
 	q := &csvQuoting{quote: '"', stated: quote != ""}
 	var quoteErr, escapeErr error
 	if q.stated {
-		q.quote, quoteErr = parseMark("quote", quote, separator)
+		q.quote, quoteErr = parseMark("quote", string(quote), separator)
 	}
 	if escape != "" {
 		q.escape, escapeErr = parseMark("escape", escape, separator)

@@ -13,7 +13,7 @@ import (
 
 func TestStrayQuotesSwallowNoRows(t *testing.T) {
 	const pipes = "part\tsize\n\"odd\t3\npipe\t1/2\nbolt 2\"\t5\nnut\t8\n"
-	tsv := func(quote string) plugin.ReadOptions { return plugin.ReadOptions{Format: "tsv", Quote: quote} }
+	tsv := func(quote plugin.Mark) plugin.ReadOptions { return plugin.ReadOptions{Format: "tsv", Quote: quote} }
 	runReadCases(t, "csv", []readCase{
 		{name: "tsv", options: tsv(""), input: pipes, want: []string{"5 {'part':'nut','size':'8'}"}, dead: []string{"2! 3 lines"}},
 		{name: "no quotes", options: tsv("none"), fields: []string{"part"}, input: pipes,
@@ -95,8 +95,8 @@ func TestCellsReadBackUnderTheSameOptions(t *testing.T) {
 		for _, o := range [][3]string{
 			{"none", `\`, `\N`}, {`"`, `\`, "NULL"}, {"", `\`, `\N`}, {"'", "", `""`}, {`"`, "", `\N`},
 		} {
-			writing := plugin.WriteOptions{Format: format, Quote: o[0], Escape: o[1], Null: o[2]}
-			reading := plugin.ReadOptions{Format: format, Quote: o[0], Escape: o[1], Null: []string{o[2]}}
+			writing := plugin.WriteOptions{Format: format, Quote: plugin.Mark(o[0]), Escape: o[1], Null: o[2]}
+			reading := plugin.ReadOptions{Format: format, Quote: plugin.Mark(o[0]), Escape: o[1], Null: []string{o[2]}}
 			checkReadsBack(t, writing, reading, randomRows(random, pieces))
 		}
 	}

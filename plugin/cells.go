@@ -1,10 +1,20 @@
 package plugin
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
 )
+
+// Mark is an option that is one character, or "none". Its zero value stands for the option's default.
+type Mark string
+
+// UnmarshalText takes empty text for none, as other tools spell it.
+func (m *Mark) UnmarshalText(text []byte) error {
+	*m = Mark(cmp.Or(string(text), "none"))
+	return nil
+}
 
 // RefuseCells returns a problem with this reason for each option that is given and is only for csv and tsv.
 func (o ReadOptions) RefuseCells(reason string) error {

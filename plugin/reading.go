@@ -25,7 +25,7 @@ type ReadOptions struct {
 	Columns   []string `weir:"columns" doc:"The names of the fields, for csv or tsv with no header."`
 	Separator string   `weir:"separator" doc:"What stands between cells, where it cannot be told from the input."`
 	Decimal   string   `weir:"decimal" oneof:"point,comma" doc:"The decimal mark in cells, where it cannot be told from the input."`
-	Quote     string   `weir:"quote" doc:"The character around a cell that holds a separator or a line break, or none; a double quote by default."`
+	Quote     Mark     `weir:"quote" doc:"The character around a cell that holds a separator or a line break, or none; a double quote by default."`
 	Escape    string   `weir:"escape" doc:"The character, such as a backslash, that makes the next one in a cell plain text."`
 	Null      []string `weir:"null,whole" doc:"The cells that stand for null, in place of the empty cell."`
 }

@@ -20,7 +20,7 @@ type WriteOptions struct {
 	Columns   []string `weir:"columns" types:"Types" doc:"The fields that become columns of csv, tsv, parquet or avro. For the last two, name: type gives a type."`
 	Separator string   `weir:"separator" doc:"What stands between the cells of csv."`
 	Decimal   string   `weir:"decimal" oneof:"point,comma" doc:"The decimal mark of numbers in csv, tsv or excel."`
-	Quote     string   `weir:"quote" doc:"The character around a cell that holds a separator or a line break, or none; a double quote by default."`
+	Quote     Mark     `weir:"quote" doc:"The character around a cell that holds a separator or a line break, or none; a double quote by default."`
 	Escape    string   `weir:"escape" doc:"The character, such as a backslash, that makes the next one in a cell plain text."`
 	Null      string   `weir:"null" doc:"The cell that stands for null; an empty one by default."`
 	// Types has the types that `columns` gives, which need not be those of all columns.

@@ -18,16 +18,16 @@ func init() { plugin.Register[Parse]("parse", "Replaces a text field by the fiel
 
 // Parse is the `parse` step.
 type Parse struct {
-	Format    string   `weir:"format,main" doc:"The format of the text, such as json, csv, logfmt or access_log."`
-	Pattern   string   `weir:"pattern,raw" doc:"A regular expression whose named groups become fields, in place of a format."`
-	Field     string   `weir:"field" default:"line" doc:"The field that holds the text."`
-	Columns   []string `weir:"columns" doc:"The names of the cells of csv or tsv."`
-	Separator string   `weir:"separator" doc:"What stands between cells, where it cannot be told from the text."`
-	Decimal   string   `weir:"decimal" oneof:"point,comma" doc:"The decimal mark in cells, where it cannot be told from the text."`
-	Quote     string   `weir:"quote" doc:"The character around a cell that holds a separator or a line break, or none; a double quote by default."`
-	Escape    string   `weir:"escape" doc:"The character, such as a backslash, that makes the next one in a cell plain text."`
-	Null      []string `weir:"null,whole" doc:"The cells that stand for null, in place of the empty cell."`
-	Many      bool     `weir:"many" doc:"Read the text like a small file, and give a record for each one in it."`
+	Format    string      `weir:"format,main" doc:"The format of the text, such as json, csv, logfmt or access_log."`
+	Pattern   string      `weir:"pattern,raw" doc:"A regular expression whose named groups become fields, in place of a format."`
+	Field     string      `weir:"field" default:"line" doc:"The field that holds the text."`
+	Columns   []string    `weir:"columns" doc:"The names of the cells of csv or tsv."`
+	Separator string      `weir:"separator" doc:"What stands between cells, where it cannot be told from the text."`
+	Decimal   string      `weir:"decimal" oneof:"point,comma" doc:"The decimal mark in cells, where it cannot be told from the text."`
+	Quote     plugin.Mark `weir:"quote" doc:"The character around a cell that holds a separator or a line break, or none; a double quote by default."`
+	Escape    string      `weir:"escape" doc:"The character, such as a backslash, that makes the next one in a cell plain text."`
+	Null      []string    `weir:"null,whole" doc:"The cells that stand for null, in place of the empty cell."`
+	Many      bool        `weir:"many" doc:"Read the text like a small file, and give a record for each one in it."`
 }
 
 // PlanTransform implements [plugin.Transform].

@@ -53,7 +53,7 @@ func TestRowsBetweenStrayQuotesAreReplayedAsRows(t *testing.T) {
 		j.drain().exits(3, "1002 lines", "`quote: none`")
 		j.wantState(`{"sum":1}`)
 
-		j.write("job.yaml", fmt.Sprintf(steps, ", quote: none"))
+		j.write("job.yaml", fmt.Sprintf(steps, ", quote: ''"))
 		j.weir("dead", "--replay").exits(0)
 		j.wantState(`{"sum":10007}`)
 	}
