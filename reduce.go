@@ -75,7 +75,7 @@ func (s *reduce[V]) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 func (s *reduce[V]) newAggregate(codec *typed.Codec[V], zone *time.Location, refuse reducers.Refuse, retracts bool) (custom reducers.Custom) {
 	r := &reduction[V]{combine: s.combine, codec: codec, scratch: typed.Scratch{Zone: zone}, refuse: refuse}
 	if retracts {
-		values, _ := aggregates.New("collect", nil, true)
+		values, _ := aggregates.New("collect", aggregates.Options{Retracts: true, Zone: time.UTC})
 		custom.Accept = func(v record.Value) (record.Value, error) { return v, r.decode(v) }
 		custom.New = func() plugin.Accumulator { return &retractable[V]{values.New(), reduced[V]{reduction: r}} }
 		return custom

@@ -199,6 +199,9 @@ func (e *edge) Reject(row int, reason error) {
 	}
 }
 
+// Filter implements [plugin.Shuffle].
+func (e *edge) Filter(int) { e.p.tally.count(e.To()).Filtered++ }
+
 // Horizon implements [plugin.Shuffle].
 func (e *edge) Horizon() int64 { return e.p.epoch.Horizons[e.Reducer.Index] }
 

@@ -53,7 +53,8 @@ func (m *memo) tableOf(times []int64, row int) plugin.TableID {
 	return plugin.TableID{Name: m.name, Start: start, End: start + m.width}
 }
 
-func memoKey(id string) plugin.Key { return plugin.KeyIn(id[0]%plugin.KeyGroups, id) }
+// key keeps a row's entry with the state that the row comes from.
+func (m *memo) key(id string) plugin.Key { return plugin.KeyIn(m.edge.From.Reducer.RowGroup(id), id) }
 
 // recall looks up the rows of a producer's block. A later reducer gets them back at once, ahead of the new ones.
 func (m *memo) recall(block *record.Block) {
@@ -63,7 +64,7 @@ func (m *memo) recall(block *record.Block) {
 	for row, id := range block.IDs {
 		m.before[row], m.after[row] = m.before[row][:0], m.after[row][:0]
 		if table := m.state.Find(m.tableOf(block.Times, row)); table != nil {
-			entry, _ := table.Get(memoKey(id))
+			entry, _ := table.Get(m.key(id))
 			m.before[row] = append(m.before[row], entry...)
 		}
 		if m.edge.Reducer != nil {
@@ -85,7 +86,7 @@ func (m *memo) assume(block *record.Block) {
 				sent.Columns = append(sent.Columns, []record.Value{whole.Get(name)})
 			}
 		}
-		m.table(m.tableOf(block.Times, row)).Put(memoKey(id), record.AppendBlock(binary.AppendUvarint(nil, 0), &sent))
+		m.table(m.tableOf(block.Times, row)).Put(m.key(id), record.AppendBlock(binary.AppendUvarint(nil, 0), &sent))
 	}
 }
 
@@ -127,7 +128,7 @@ func (m *memo) settle(block *record.Block) {
 		if table := m.tableOf(block.Times, row); len(after) == 0 {
 			m.forget(table, id)
 		} else {
-			m.table(table).Put(memoKey(id), after)
+			m.table(table).Put(m.key(id), after)
 		}
 	}
 	m.flush()
@@ -191,7 +192,7 @@ func (m *memo) forget(id plugin.TableID, row string) {
 	if table == nil {
 		return
 	}
-	if table.Delete(memoKey(row)); table.Len() == 0 {
+	if table.Delete(m.key(row)); table.Len() == 0 {
 		at, _ := m.search(id)
 		m.tables = slices.Delete(m.tables, at, at+1)
 		m.state.Drop(id)

@@ -83,10 +83,14 @@ func (r *reducer) open() error {
 	r.budget = g.job.config.Memory * 3 / 4 / int64(len(g.plan.Reducers)*min(g.operators(r.plan), g.job.config.Cores))
 
 	config := state.Config{Groups: r.groups, Budget: r.budget, Spill: r.spill}
-	scratch := func() *state.State { return state.New(config) }
 	r.state = state.New(state.Config{Groups: r.groups, Budget: r.budget, Spill: r.spill, Log: r.writeLog})
 	var err error
-	if r.log, err = restoreState(g.ledger, g.view, r.plan.Number, r.groups, r.state, scratch); err != nil {
+	if r.plan.Regroup != nil && !r.migrated() {
+		r.log, err = r.restoreRegrouped(config)
+	} else {
+		r.log, err = restoreState(g.ledger, g.view, r.plan.Number, r.groups, r.state, func() *state.State { return state.New(config) })
+	}
+	if err != nil {
 		return err
 	}
 	r.state.SetNow(g.now)
@@ -180,6 +184,7 @@ func (r *reducer) finish(ended *Epoch) {
 	}
 	r.sequencer.reset()
 	if ended.Number == 0 {
+		r.migrate()
 		r.prime()
 		r.replay()
 	}

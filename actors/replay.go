@@ -293,7 +293,7 @@ func (r *reducer) replay() {
 	for l := range r.g.letters() {
 		var group uint8
 		if l.row != "" {
-			group = l.row[0] % plugin.KeyGroups
+			group = r.plan.RowGroup(l.row)
 		}
 		switch {
 		case l.from != &r.plan.Producer || !r.groups.Has(group):

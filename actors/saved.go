@@ -22,6 +22,7 @@ import (
 //	step/N/log/FROM-TO/PIECE    a piece of the state log of a reducer's key groups
 //	step/N/edge/EDGE            the recipe by which a reducer's rows have gone down an edge
 //	step/N/zone                 the zone in which its keys that are times are written, once it has had one
+//	step/N/migrated             that its state is no longer that of format 1, for a reducer to which that matters
 //	step/N/out/SEQUENCE         a sink's undelivered output
 //	step/N/next, step/N/note    its next sequence, and its own note
 //	step/N/durable              the last sequence that it has made durable
@@ -38,6 +39,7 @@ const (
 	underLog      = "log/"
 	underEdge     = "edge/"
 	underZone     = "zone"
+	underMigrated = "migrated"
 	underOut      = "out/"
 	underNext     = "next"
 	underNote     = "note"

@@ -112,7 +112,7 @@ func (s *Snapshot) WriteRows(w io.Writer, plan *job.Plan, query Query) error {
 			must(err)
 		})
 		wanted := query.hashes(r)
-		for _, written := range s.logRanges(r) {
+		for _, written := range loggedGroups(s.view, r.Number) {
 			owned := written.Hashes()
 			first := slices.IndexFunc(wanted, func(h state.Hashes) bool { return h.To > owned.From && h.From < owned.To })
 			if first < 0 || err != nil {
@@ -136,7 +136,7 @@ func (s *Snapshot) Browse(plan *job.Plan, b Browsing) (Results, error) {
 	return inquirer(func(r *job.Reducer, q inquiry) (found finding, err error) {
 		began, needed := time.Now(), state.GroupAt(q.Hashes.From)
 		found.Upto = needed.Hashes().To
-		for _, written := range s.logRanges(r) {
+		for _, written := range loggedGroups(s.view, r.Number) {
 			if !written.Overlaps(needed) {
 				continue
 			}
@@ -151,14 +151,6 @@ func (s *Snapshot) Browse(plan *job.Plan, b Browsing) (Results, error) {
 		}
 		return found, err
 	}).browse(plan, b)
-}
-
-// logRanges returns the ranges of key groups for which a reducer has a log each.
-func (s *Snapshot) logRanges(r *job.Reducer) (ranges []state.Groups) {
-	for rest := range s.view.Under(stepKey(r.Number, underLog)) {
-		ranges = append(ranges, groupsOfLog(rest))
-	}
-	return slices.Compact(ranges)
 }
 
 func (s *Snapshot) entries(r *job.Reducer, written state.Groups) (entries int64) {

@@ -2,6 +2,7 @@ package actors
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/persistence"
@@ -32,6 +33,14 @@ func groupsOfLog(rest string) (groups state.Groups) {
 		panic(fmt.Errorf("%w: %w", persistence.ErrDamaged, err))
 	}
 	return groups
+}
+
+// loggedGroups returns the ranges of key groups for which a reducer has a log each.
+func loggedGroups(view *persistence.View, number int) (ranges []state.Groups) {
+	for rest := range view.Under(stepKey(number, underLog)) {
+		ranges = append(ranges, groupsOfLog(rest))
+	}
+	return slices.Compact(ranges)
 }
 
 // add counts a piece for more than its bytes, so that many small ones are compacted too.

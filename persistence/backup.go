@@ -16,7 +16,8 @@ import (
 )
 
 // A backup is a zstd stream of this line, then each entry and its piece behind their lengths, then a length of 0.
-const backupMagic = "weir backup 1\n"
+// The number in the line is the formatVersion of what follows.
+const backupMagic = "weir backup %d\n"
 
 // ErrNotBackup means that a file is not a whole backup that this version can read.
 var ErrNotBackup = errors.New("it is not a whole weir backup of a known version")
@@ -27,7 +28,7 @@ func (l *Ledger) WriteBackup(w io.Writer, view *View) error {
 	if err != nil {
 		return err
 	}
-	frame, piece := []byte(backupMagic), []byte(nil)
+	frame, piece := fmt.Appendf(nil, backupMagic, formatVersion), []byte(nil)
 	for key, entry := range view.Under("") {
 		if piece = piece[:0]; entry.Piece != "" {
 			if piece, err = l.Get(entry.Piece, piece); err != nil {
@@ -66,10 +67,12 @@ func (l *Ledger) ReadBackup(r io.Reader) ([]Change, error) {
 		bad = cmp.Or(bad, err)
 		return into.Bytes()
 	}
-	if magic, _ := in.Peek(len(backupMagic)); string(magic) != backupMagic {
+	var version int
+	magic, _ := in.ReadSlice('\n')
+	_, _ = fmt.Sscanf(string(magic), backupMagic, &version)
+	if version < 1 || version > formatVersion {
 		return nil, ErrNotBackup
 	}
-	_, _ = in.Discard(len(backupMagic))
 	var changes []Change
 	var head, piece bytes.Buffer
 	for len(next(&head)) > 0 && bad == nil {

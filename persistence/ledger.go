@@ -16,8 +16,9 @@ import (
 	"github.com/weir/weir/record"
 )
 
-// formatVersion ends every piece, before its checksum.
-const formatVersion = 1
+// formatVersion ends every piece, before its checksum. Pieces of earlier versions are laid out alike, and those whose
+// meaning has changed are migrated by the steps that own them.
+const formatVersion = 2
 
 // Entry is what a ledger holds under a key. A piece lives as long as the entry that names it.
 type Entry struct {
@@ -211,8 +212,8 @@ func (l *Ledger) Get(name string, buffer []byte) ([]byte, error) {
 	switch {
 	case end < 1 || xxh3.Hash(data[:end]) != binary.LittleEndian.Uint64(data[end:]):
 		return nil, fmt.Errorf("%w: piece %s does not match its checksum; %s", ErrDamaged, name, afterDamage)
-	case data[end-1] != formatVersion:
-		return nil, fmt.Errorf("%w: it is version %d, not %d", ErrVersion, data[end-1], formatVersion)
+	case data[end-1] < 1 || data[end-1] > formatVersion:
+		return nil, fmt.Errorf("%w: it is version %d, and the newest known is %d", ErrVersion, data[end-1], formatVersion)
 	}
 	return data[:end-1], nil
 }

@@ -53,10 +53,23 @@ type ReducerPlan struct {
 	// Finds lets a key's rows be looked up without going through all the others.
 	Finds Finding
 
+	// GroupOf, if set, gives the key group of the state that a row comes from, in place of the first byte of its ID.
+	GroupOf func(id string) uint8
+	// Regroup, if set, gives the group in which an entry that was saved in format 1 now belongs. See [Migrator].
+	Regroup func(table TableID, key Key) uint8
+
 	// NewRouter makes a router for input 0 or 1. Each actor that feeds the step has its own.
 	NewRouter func(env *ReducerEnv, input int) Router
 	// NewOperator makes an operator over saved state, which it may read at once.
 	NewOperator func(env *ReducerEnv, state State, out Emitter) Operator
+}
+
+// RowGroup returns the key group of the state from which the row with this ID comes.
+func (p *ReducerPlan) RowGroup(id string) uint8 {
+	if p.GroupOf != nil {
+		return p.GroupOf(id)
+	}
+	return id[0] % KeyGroups
 }
 
 // Finding says where the entries are from which [Operator.Rows] makes the rows of one key, which is that of the Output's
@@ -94,7 +107,7 @@ type ReducerEnv struct {
 
 // Router turns records into messages. It is used by one goroutine at a time.
 type Router interface {
-	// Route handles one block, which is never empty. Each row is used or rejected. Where the input is Identified, a
+	// Route handles one block, which is never empty. Each row is used, filtered or rejected. Where the input is Identified, a
 	// replacement comes as a Removed block with the old row exactly as it came before, and then the new row; but see
 	// [ReducerPlan.Replaces].
 	Route(in *record.Block, out Shuffle)
@@ -108,6 +121,8 @@ type Shuffle interface {
 	Send(key Key, payload []byte)
 	// Reject makes a dead letter of a row.
 	Reject(row int, reason error)
+	// Filter counts a row as dropped on purpose.
+	Filter(row int)
 	// Horizon is the latest end of any window that an operator may have dropped by the time it gets the message.
 	Horizon() int64
 	// AppendLetter appends what [Emitter.Reject] needs to make a dead letter of the row later, while the job runs. It
@@ -162,7 +177,7 @@ type Progress struct {
 type Emitter interface {
 	// Emit passes rows on, and returns when the block's memory can be used again. Blocks have the Times, Starts and IDs
 	// that the plan's Output promises. An identity is emitted at most once in a batch, always with the same time, and
-	// begins with the [Key.Group] of the state that it comes from, as one byte. A Removed block needs only IDs and
+	// begins with the [Key.Group] of the state that it comes from, as one byte, unless the plan has GroupOf. A Removed block needs only IDs and
 	// Times, and removing a row that was never emitted does no harm.
 	Emit(block *record.Block)
 	// Forget says that an emitted row will not be replaced or removed any more.
@@ -177,6 +192,12 @@ type Emitter interface {
 type PartialRemoval interface {
 	// Slots is how many parts the block's rows count for: all, unless it removes rows that only the first few took in.
 	Slots() int
+}
+
+// Migrator is an [Operator] whose state meant something else in format 1.
+type Migrator interface {
+	// Migrate brings such state up to date, before any other call. It may emit corrections.
+	Migrate()
 }
 
 // Settler is an [Operator] that holds messages back in order to apply many at once.

@@ -4,10 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
-
-	"github.com/agnivade/levenshtein"
 )
 
 // Kind is what a step does in a job.
@@ -117,30 +113,4 @@ func (r *Registry) Format(name string) (Format, error) {
 		return format, BadOption("format", "there is no format %q%s", name, Suggest(name, r.Formats()))
 	}
 	return format, nil
-}
-
-// Suggest returns the end of a message about an unknown name: the valid name that is nearest or, if none is near, the
-// first few. It is empty if there are no valid names.
-func Suggest(name string, valid []string) string {
-	const mostListed = 12
-	nearest, least := "", max(2, len(name)/3)+1
-	for _, candidate := range valid {
-		if distance := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate)); distance < least {
-			nearest, least = candidate, distance
-		}
-	}
-	switch {
-	case nearest != "":
-		return fmt.Sprintf("; did you mean %q?", nearest)
-	case len(valid) == 0:
-		return ""
-	}
-	var listed []string
-	for _, candidate := range valid[:min(len(valid), mostListed)] {
-		listed = append(listed, strconv.Quote(candidate))
-	}
-	if len(valid) > mostListed {
-		listed = append(listed, "…")
-	}
-	return "; there are: " + strings.Join(listed, ", ")
 }

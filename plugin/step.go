@@ -13,6 +13,7 @@ package plugin
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -109,6 +110,27 @@ type Reads struct {
 	Required []string
 	// Optional fields are expected to be missing at times.
 	Optional []string
+	// Text names those of the fields above that the step uses only as text, and Neutral those whose spelling is all the
+	// same to it, as when it only passes them on. A table's cells are not respelled as numbers for such steps.
+	Text, Neutral []string
+}
+
+// Values returns the fields that the step may use as numbers: those that are neither Text nor Neutral.
+func (r Reads) Values() []string {
+	return slices.DeleteFunc(slices.Concat(r.Required, r.Optional), func(field string) bool {
+		return slices.Contains(r.Text, field) || slices.Contains(r.Neutral, field)
+	})
+}
+
+// With returns what a step reads that reads both r and other.
+func (r Reads) With(other Reads) Reads {
+	values := slices.Concat(r.Values(), other.Values())
+	isValue := func(field string) bool { return slices.Contains(values, field) }
+	return Reads{
+		Only: r.Only && other.Only, Required: slices.Concat(r.Required, other.Required), Optional: slices.Concat(r.Optional, other.Optional),
+		Text:    slices.DeleteFunc(slices.Concat(r.Text, other.Text), isValue),
+		Neutral: slices.DeleteFunc(slices.Concat(r.Neutral, other.Neutral), isValue),
+	}
 }
 
 // OptionError is a problem with one option, which is then reported at that option's line. A Plan method returns

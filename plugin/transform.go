@@ -24,6 +24,8 @@ type TransformPlan struct {
 	Uniform bool
 	// Drops names the fields that the step takes out.
 	Drops []string
+	// Copies gives, for each of Writes that is an input field unchanged, that field.
+	Copies map[string]string
 	// OnlyWrites says that the output has the fields in Writes and no others.
 	OnlyWrites bool
 	// KeepsAll says that no record is filtered out.

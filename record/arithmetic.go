@@ -24,7 +24,7 @@ func Add(a, b Value) (Value, error) {
 			return reduced(sum, scale), nil
 		}
 	}
-	return compute(a, b, unrounded.Add, a.Float64()+b.Float64())
+	return compute(a, b, unrounded.Add, func(x, y float64) float64 { return x + y })
 }
 
 // Subtract returns a - b for two numbers, which is exact if both are.
@@ -34,17 +34,18 @@ func Subtract(a, b Value) (Value, error) {
 			return reduced(difference, scale), nil
 		}
 	}
-	return compute(a, b, unrounded.Sub, a.Float64()-b.Float64())
+	return compute(a, b, unrounded.Sub, func(x, y float64) float64 { return x - y })
 }
 
 // Multiply returns the product of two numbers, which is exact if both are.
 func Multiply(a, b Value) (Value, error) {
+	a, b = a.shortened(), b.shortened()
 	if a.isSmall() && b.isSmall() && a.scale+b.scale <= ExactPlaces {
 		if product, ok := multiply64(a.n, b.n); ok {
 			return reduced(product, int(a.scale+b.scale)), nil
 		}
 	}
-	return compute(a, b, unrounded.Mul, a.Float64()*b.Float64())
+	return compute(a, b, unrounded.Mul, func(x, y float64) float64 { return x * y })
 }
 
 // Divide returns a / b for two numbers: exactly where that is a whole number, and otherwise as a float.
@@ -58,12 +59,15 @@ func Divide(a, b Value) (Value, error) {
 		}
 		return finite(float64(x) / float64(y))
 	}
-	if a.IsExact() && b.IsExact() {
+	quotient := a.Float64() / b.Float64()
+	// Rounding moves a whole quotient by far less than this.
+	plainlyNotWhole := math.Abs(quotient-math.Round(quotient)) > 1e-12*math.Abs(quotient)
+	if !plainlyNotWhole && a.IsExact() && b.IsExact() {
 		if rest, err := Remainder(a, b); err == nil && rest.Float64() == 0 {
-			return compute(a, b, unrounded.QuoInteger, 0)
+			return compute(a, b, unrounded.QuoInteger, nil)
 		}
 	}
-	return finite(a.Float64() / b.Float64())
+	return finite(quotient)
 }
 
 // Remainder returns what is left of dividing a by b, with the sign of a.
@@ -74,11 +78,14 @@ func Remainder(a, b Value) (Value, error) {
 	if x, y, scale, ok := align(a, b); ok {
 		return reduced(x%y, scale), nil
 	}
-	return compute(a, b, unrounded.Rem, math.Mod(a.Float64(), b.Float64()))
+	return compute(a, b, unrounded.Rem, math.Mod)
 }
 
 // align returns two numbers as int64s of one scale, if they fit.
 func align(a, b Value) (x, y int64, scale int, ok bool) {
+	if a.form == formDigits || b.form == formDigits {
+		a, b = a.shortened(), b.shortened()
+	}
 	switch {
 	case !a.isSmall() || !b.isSmall():
 		return 0, 0, 0, false
@@ -98,18 +105,19 @@ func multiply64(x, y int64) (int64, bool) {
 	return x * y, high == 0 && low <= math.MaxInt64
 }
 
-// compute applies exact if both operands are exact, and otherwise returns the float result.
-func compute(a, b Value, exact func(result, x, y *apd.Decimal) (apd.Condition, error), inexact float64) (Value, error) {
-	if !a.IsExact() || !b.IsExact() {
-		return finite(inexact)
+// compute applies exact if both operands are exact, and otherwise inexact.
+func compute(a, b Value, exact func(result, x, y *apd.Decimal) (apd.Condition, error), inexact func(x, y float64) float64) (Value, error) {
+	if a.isPlainlyInexact() || b.isPlainlyInexact() {
+		return finite(inexact(a.Float64(), b.Float64()))
 	}
-	x, _ := a.exactDecimal()
-	y, _ := b.exactDecimal()
-	var result apd.Decimal
-	if _, err := exact(&result, x, y); err != nil || result.NumDigits()+int64(result.Exponent) >= MaxDigits {
+	var d struct{ x, y, result apd.Decimal } // one allocation
+	if !a.setExact(&d.x) || !b.setExact(&d.y) {
+		return finite(inexact(a.Float64(), b.Float64()))
+	}
+	if _, err := exact(&d.result, &d.x, &d.y); err != nil || d.result.NumDigits()+int64(d.result.Exponent) >= MaxDigits {
 		return Value{}, ErrOverflow
 	}
-	return FromDecimal(&result), nil
+	return FromDecimal(&d.result), nil
 }
 
 func finite(f float64) (Value, error) {

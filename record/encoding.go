@@ -16,6 +16,10 @@ func AppendBytes[S ~string | ~[]byte](dst []byte, s S) []byte {
 
 // AppendValue appends v for [Reader.Value]. The first byte holds the form and, above it, the scale.
 func AppendValue(dst []byte, v Value) []byte {
+	if v.scale > smallPlaces {
+		var spelled [24]byte
+		return AppendBytes(append(dst, byte(formDigits)|longResult<<4), v.appendNumber(spelled[:0]))
+	}
 	dst = append(dst, byte(v.form)|v.scale<<4)
 	switch v.form {
 	case formBool, formInt, formDecimal:
@@ -177,7 +181,7 @@ func (r *Reader) value(depth int) Value {
 	head := r.Byte()
 	v := Value{form: form(head & 15), scale: head >> 4}
 	// Steps may wrap the deepest input in further lists and objects.
-	if v.scale > ExactPlaces || depth > 2*MaxDepth {
+	if v.scale > smallPlaces || depth > 2*MaxDepth {
 		r.fail()
 		return Value{}
 	}
@@ -190,7 +194,9 @@ func (r *Reader) value(depth int) Value {
 	case formText:
 		return Text(r.Text())
 	case formDigits:
-		return digits(r.Text())
+		number := digits(r.Text())
+		number.scale = v.scale
+		return number
 	case formList:
 		items := make([]Value, r.Count())
 		for i := range items {

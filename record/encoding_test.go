@@ -114,7 +114,7 @@ func TestDamagedBlockIsReportedOrUsable(t *testing.T) {
 				t.Fatalf("%x gives a column of %d values in %d rows", encoded, len(column), b.Len)
 			}
 			for _, v := range column {
-				Compare(v.Clone(), Int(1))
+				Compare(v.Clone(), Int(1), time.UTC)
 				AppendKey(v.AppendJSON(nil, time.UTC), time.UTC, v)
 			}
 		}

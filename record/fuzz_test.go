@@ -37,7 +37,7 @@ func FuzzParseNumber(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if number, ok := ParseNumber(text); ok {
-			if back, err := ParseJSON(string(number.AppendJSON(nil, time.UTC))); err != nil || Compare(back, number) != 0 {
+			if back, err := ParseJSON(string(number.AppendJSON(nil, time.UTC))); err != nil || Compare(back, number, time.UTC) != 0 {
 				t.Fatalf("%q is %v, which is read back as %v, %v", text, number, back, err)
 			}
 		}

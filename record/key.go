@@ -3,46 +3,56 @@ package record
 import (
 	"encoding/binary"
 	"time"
+
+	"github.com/weir/weir/internal/isotime"
 )
 
 // nullKey is not UTF-8, so no text is taken for it.
 const nullKey = "\xff"
 
-// AppendKey appends the stored form of a key, in which values that are [Equal] have the same bytes. Each value but
+// AppendKey appends the stored form of a key, in which values that are the [SameKey] have the same bytes. Each value but
 // the last stands behind its length, so a key of one text is that text.
 func AppendKey(dst []byte, zone *time.Location, values ...Value) []byte {
 	for i, v := range values {
-		last := i == len(values)-1
-		text, isText := v.AsText()
-		switch {
-		case v.IsNull():
-			text = nullKey
-		case !isText && last:
-			return v.AppendKeyText(dst, zone)
-		case !isText:
-			var spelled [40]byte
-			dst = AppendBytes(dst, v.keyText(spelled[:0], zone))
-			continue
-		}
-		if !last {
-			dst = binary.AppendUvarint(dst, uint64(len(text)))
-		}
-		dst = append(dst, text...)
+		dst = appendKeyValue(dst, v, i == len(values)-1, zone)
 	}
 	return dst
+}
+
+func appendKeyValue(dst []byte, v Value, last bool, zone *time.Location) []byte {
+	text, isText := v.AsText()
+	switch {
+	case v.IsNull():
+		text = nullKey
+	case !isText && last:
+		return v.AppendKeyText(dst, zone)
+	case !isText:
+		var spelled [40]byte
+		return AppendBytes(dst, v.keyText(spelled[:0], zone))
+	}
+	if !last {
+		dst = binary.AppendUvarint(dst, uint64(len(text)))
+	}
+	return append(dst, text...)
 }
 
 // KeyValues appends to dst the values of a key that [AppendKey] made from values of these kinds. They share key.
 func KeyValues(dst []Value, key string, kinds []Kind) []Value {
 	for i, kind := range kinds {
-		text := key
-		if i < len(kinds)-1 {
-			size, width := binary.Uvarint([]byte(key[:min(len(key), binary.MaxVarintLen32)]))
-			text, key = key[width:width+int(size)], key[width+int(size):]
-		}
+		var text string
+		text, key = cutKey(key, i == len(kinds)-1)
 		dst = append(dst, keyValue(text, kind))
 	}
 	return dst
+}
+
+// cutKey takes the text of the first value off a key.
+func cutKey(key string, last bool) (text, rest string) {
+	if last {
+		return key, ""
+	}
+	size, width := binary.Uvarint([]byte(key[:min(len(key), binary.MaxVarintLen32)]))
+	return key[width : width+int(size)], key[width+int(size):]
 }
 
 func keyValue(text string, kind Kind) Value {
@@ -57,7 +67,7 @@ func keyValue(text string, kind Kind) Value {
 			return number
 		}
 	case KindTime:
-		if t, err := time.Parse(time.RFC3339Nano, text); err == nil {
+		if t, err := isotime.Parse(text, time.UTC); err == nil {
 			return Time(t.UnixNano())
 		}
 	case KindList, KindObject:

@@ -9,16 +9,16 @@ import (
 	"time"
 )
 
-func TestKeysAreAlikeExactlyWhenValuesAreEqual(t *testing.T) {
+func TestKeysAreAlikeExactlyWhenValuesAreTheSameKey(t *testing.T) {
 	random := rand.New(rand.NewPCG(7, 7))
 	zone := time.FixedZone("", 3600)
-	equal := func(a, b Value) bool { return Equal(a, b, zone) }
+	equal := func(a, b Value) bool { return SameKey(a, b, zone) }
 	for range 20_000 {
 		n := 1 + random.IntN(2)
 		a, b := randomValues(random, n, 1), randomValues(random, n, 1)
 		key := AppendKey(nil, zone, a...)
 		if bytes.Equal(key, AppendKey(nil, zone, b...)) != slices.EqualFunc(a, b, equal) {
-			t.Fatalf("the keys of %v and %v disagree with Equal", a, b)
+			t.Fatalf("the keys of %v and %v disagree with SameKey", a, b)
 		}
 		var kinds []Kind
 		for _, v := range a {
@@ -27,6 +27,30 @@ func TestKeysAreAlikeExactlyWhenValuesAreEqual(t *testing.T) {
 		if back := KeyValues(nil, string(key), kinds); !slices.EqualFunc(a, back, equal) || back[0].Kind() != kinds[0] {
 			t.Fatalf("%v came back as %v", a, back)
 		}
+	}
+}
+
+func TestEqualValuesShareAMatchKey(t *testing.T) {
+	list, _ := ParseJSON(`[1, 1.0, "1", "1.0", "1.00", " 1", "+1", "1e0", "01", "1x", 0, "-0", "0.0", "00", -1.5, "-1.50", 1e30, "1E+30",
+		true, "true", "TRUE", "truer", false, "False", "", "t", ".", [1], "[1]"]`)
+	shared := func(v Value) string {
+		key, hasNull := MatchKey(string(AppendKey(nil, time.UTC, v, Text("x"), v)), 3, new([]byte))
+		if hasNull {
+			t.Errorf("%s is taken for null", v)
+		}
+		return key
+	}
+	for _, a := range list.Items() {
+		for _, b := range list.Items() {
+			bothText := a.Kind() == KindText && b.Kind() == KindText
+			equal := Equal(a, b, time.UTC)
+			if bothText && equal != (a.String() == b.String()) || !bothText && equal != (shared(a) == shared(b)) {
+				t.Errorf("%s and %s: equal is %t, and the keys are %q and %q", a, b, equal, shared(a), shared(b))
+			}
+		}
+	}
+	if _, hasNull := MatchKey(string(AppendKey(nil, time.UTC, Text("1.0"), Value{})), 2, new([]byte)); !hasNull {
+		t.Error("a missing value is not null")
 	}
 }
 
@@ -51,10 +75,10 @@ func TestSpellingsOfOneKey(t *testing.T) {
 
 func TestOrderIsTotal(t *testing.T) {
 	values := randomValues(rand.New(rand.NewPCG(8, 8)), 300, 2)
-	slices.SortFunc(values, Compare)
+	slices.SortFunc(values, func(a, b Value) int { return Compare(a, b, time.UTC) })
 	for i, a := range values {
 		for _, b := range values[i:] {
-			if order := Compare(a, b); order > 0 || Compare(b, a) != -order {
+			if order := Compare(a, b, time.UTC); order > 0 || Compare(b, a, time.UTC) != -order {
 				t.Fatalf("%s and %s are out of order", a, b)
 			}
 		}
@@ -82,7 +106,7 @@ func TestUsualValuesAreComparedKeyedAndAddedWithoutAllocating(t *testing.T) {
 		"Equal":     func() { Equal(Text("1.5"), price, time.UTC) },
 		"AppendKey": func() { AppendKey(key, time.UTC, Int(7), Time(1), Bool(true), price) },
 		"Add":       func() { _, _ = Add(price, measure) },
-		"Compare":   func() { Compare(price, measure) },
+		"Compare":   func() { Compare(price, measure, time.UTC) },
 	} {
 		if n := testing.AllocsPerRun(10, run); n != 0 {
 			t.Errorf("%s takes %v allocations", name, n)

@@ -5,22 +5,16 @@ import (
 	"strconv"
 	"strings"
 	"unsafe"
-
-	"github.com/cockroachdb/apd/v3"
 )
 
 const (
-	// ExactPlaces is the most decimal places that an exact number has.
-	ExactPlaces = 9
-	// MaxDigits is the length of the longest exact number. A longer one keeps its digits but computes as a float.
-	MaxDigits = 1000
-
 	int64Digits = 18 // so many digits always fit in an int64
-	// An exponent above this marks a measurement, not a count, and would make exact sums long.
-	maxExactExponent = 38
+	// smallPlaces is the most places of a number that is read or stored as an int64. One with more keeps its spelling, though
+	// arithmetic holds its results as int64s for as long as they fit.
+	smallPlaces = 9
 )
 
-var powersOfTen = [...]int64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9}
+var powersOfTen = [...]int64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18}
 
 // ParseNumber reads a decimal number, with an optional sign, fraction and exponent, between optional spaces. One
 // that is spelled as in JSON keeps its digits. The result may share s.
@@ -54,7 +48,7 @@ func parseSpelledNumber(s string) (Value, bool) {
 	if whole == "" && fraction == "" || rest != "" && !isExponent(rest) {
 		return Value{}, false
 	}
-	if rest == "" && len(whole)+len(fraction) <= int64Digits && len(fraction) <= ExactPlaces {
+	if rest == "" && len(whole)+len(fraction) <= int64Digits && len(fraction) <= smallPlaces {
 		n := foldDigits(foldDigits(0, whole), fraction)
 		switch {
 		case !negative:
@@ -164,56 +158,7 @@ func (v Value) spelling() string {
 	return View(v.appendNumber(nil))
 }
 
-// IsExact reports whether v is a number on which sums and products are exact.
-func (v Value) IsExact() bool {
-	if v.form == formDigits {
-		_, exact := v.exactDecimal()
-		return exact
-	}
-	return v.isSmall()
-}
-
 func (v Value) isSmall() bool { return v.form == formInt || v.form == formDecimal }
-
-// Decimal returns a number without trailing zeros; a float gives its shortest spelling. It fails only for a number
-// of more than [MaxDigits] digits or with an absurd exponent.
-func (v Value) Decimal() (*apd.Decimal, bool) {
-	if v.form == formDigits && v.n > MaxDigits {
-		return nil, false
-	}
-	d, _, err := apd.NewFromString(v.spelling())
-	if err != nil {
-		return nil, false
-	}
-	d.Reduce(d)
-	return d, true
-}
-
-// FromDecimal returns d as a number with all its digits and no trailing zeros in its fraction.
-func FromDecimal(d *apd.Decimal) Value {
-	var plain apd.Decimal
-	plain.Reduce(d)
-	v, _ := ParseNumber(plain.Text('f'))
-	return v
-}
-
-func (v Value) exactDecimal() (*apd.Decimal, bool) {
-	if v.form == formFloat || v.form == formDigits && hasLongFraction(v.str()) {
-		return nil, false
-	}
-	d, ok := v.Decimal()
-	if !ok || d.Exponent < -ExactPlaces {
-		return nil, false
-	}
-	return d, d.Exponent <= maxExactExponent || !strings.ContainsAny(v.str(), "eE")
-}
-
-// hasLongFraction recognises the usual spelling of a float in JSON without the cost of making a decimal of it.
-func hasLongFraction(number string) bool {
-	_, rest, _ := strings.Cut(number, ".")
-	fraction, exponent := cutDigits(rest)
-	return exponent == "" && len(strings.TrimRight(fraction, "0")) > ExactPlaces
-}
 
 func (v Value) appendNumber(dst []byte) []byte {
 	switch v.form {

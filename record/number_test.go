@@ -84,7 +84,7 @@ func TestArithmeticAgreesWithRationals(t *testing.T) {
 		check("+", Add, new(big.Rat).Add(x, y))
 		check("-", Subtract, new(big.Rat).Sub(x, y))
 		check("*", Multiply, new(big.Rat).Mul(x, y))
-		if got, want := Compare(a, b), x.Cmp(y); got != want || Equal(a, b, time.UTC) != (want == 0) {
+		if got, want := Compare(a, b, time.UTC), x.Cmp(y); got != want || Equal(a, b, time.UTC) != (want == 0) {
 			t.Fatalf("%s against %s is %d (equal: %v), want %d", a, b, got, Equal(a, b, time.UTC), want)
 		}
 		if y.Sign() == 0 {

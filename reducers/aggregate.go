@@ -17,6 +17,7 @@ import (
 func init() {
 	plugin.Register[Count]("count", "Counts records by key.")
 	plugin.Register[Sum]("sum", "Adds up a field by key, exactly.")
+	plugin.Register[Stddev]("stddev", "Gives the standard deviation of a field as a sample, by key.")
 	plugin.Register[Min]("min", "Gives the least number or time in a field, by key.")
 	plugin.Register[Max]("max", "Gives the greatest number or time in a field, by key.")
 	plugin.Register[Avg]("avg", "Gives the mean of a field, by key.")
@@ -52,6 +53,8 @@ type (
 	Max struct{ Measure }
 	// Avg is the `avg` step.
 	Avg struct{ Measure }
+	// Stddev is the `stddev` step.
+	Stddev struct{ Measure }
 	// Distinct is the `distinct` step.
 	Distinct struct{ Measure }
 	// First is the `first` step.
@@ -82,6 +85,11 @@ func (s *Max) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) { retur
 func (s *Avg) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) { return s.planOne(p, "avg") }
 
 // PlanReducer implements [plugin.Reducer].
+func (s *Stddev) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
+	return s.planOne(p, "stddev")
+}
+
+// PlanReducer implements [plugin.Reducer].
 func (s *Distinct) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 	return s.planOne(p, "distinct")
 }
@@ -104,7 +112,7 @@ func (s *Collect) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 // PlanReducer implements [plugin.Reducer].
 func (s *Count) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 	a := &aggregation{by: s.By, zeroWhenQuiet: len(s.By) == 0}
-	return a.plan(p, s.Window, a.add(p, "as", s.As, "count", nil))
+	return a.plan(p, s.Window, a.add(p, "as", s.As, expr.Call{Name: "count"}))
 }
 
 func (m *Measure) planOne(p *plugin.Planner, function string) (plugin.ReducerPlan, error) {
@@ -118,7 +126,7 @@ func (m *Measure) planOne(p *plugin.Planner, function string) (plugin.ReducerPla
 	default:
 		a.wholeRecord = m.As == ""
 	}
-	return a.plan(p, m.Window, a.add(p, "of", cmp.Or(m.As, function), function, arguments))
+	return a.plan(p, m.Window, a.add(p, "of", cmp.Or(m.As, function), expr.Call{Name: function, Arguments: arguments}))
 }
 
 func takesRecords(function string) bool {
@@ -130,12 +138,12 @@ func (s *Aggregate) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 	a := &aggregation{by: s.By}
 	var problems []error
 	for _, into := range s.Into {
-		function, arguments, err := expr.ParseCall(string(into.Value), p.Zone)
+		call, err := expr.ParseCall(string(into.Value), p.Zone)
 		if err != nil {
 			problems = append(problems, plugin.BadOption("into", "%s: %w", into.Name, err))
 			continue
 		}
-		problems = append(problems, a.add(p, "into", into.Name, function, arguments))
+		problems = append(problems, a.add(p, "into", into.Name, call))
 	}
 	return a.plan(p, s.Window, errors.Join(problems...))
 }
@@ -168,15 +176,24 @@ type result struct {
 	measure int
 }
 
-func (a *aggregation) add(p *plugin.Planner, option, name, function string, arguments []*expr.Program) error {
+func (a *aggregation) add(p *plugin.Planner, option, name string, call expr.Call) error {
+	function, arguments := call.Name, call.Arguments
 	if (function == "first" || function == "last") && p.Input.Identified {
 		return fmt.Errorf("%s() cannot follow a reducer, whose rows are replaced and come in no order; use min, max or top", function)
 	}
 	m := measure{countsRows: function == "count" && len(arguments) == 0}
 	var spelled []string
 	var parameters []record.Value
-	for i, argument := range arguments {
+	for _, argument := range arguments {
 		spelled = append(spelled, argument.Canonical())
+	}
+	if aggregates.TakesPair(function) {
+		if len(arguments) != 2 {
+			return plugin.BadOption(option, "%s: %s takes a value and what to order by, as in %[2]s(page, ms)", name, function)
+		}
+		arguments = []*expr.Program{call.List}
+	}
+	for i, argument := range arguments {
 		if constant, ok := argument.Constant(); i == 0 {
 			m.argument = argument
 		} else if ok {
@@ -188,7 +205,7 @@ func (a *aggregation) add(p *plugin.Planner, option, name, function string, argu
 	var err error
 	// A batch job takes nothing back, but its collect must give the same list as any other run's.
 	retracts := p.Input.Identified && (!p.Once || function == "collect")
-	if m.Aggregate, err = aggregates.New(function, parameters, retracts); err != nil {
+	if m.Aggregate, err = aggregates.New(function, aggregates.Options{Parameters: parameters, Retracts: retracts, Zone: p.Zone}); err != nil {
 		return plugin.BadOption(option, "%s: %w", name, err)
 	}
 	if m.argument == nil && !m.countsRows && !takesRecords(function) {
@@ -259,9 +276,7 @@ func (a *aggregation) plan(p *plugin.Planner, window Window, problem error) (plu
 			reads.Only = reads.Only && m.countsRows
 			continue
 		}
-		own := m.argument.Reads()
-		reads.Only = reads.Only && own.Only
-		reads.Required, reads.Optional = append(reads.Required, own.Required...), append(reads.Optional, own.Optional...)
+		reads = reads.With(m.argument.Reads())
 	}
 	plan.Reads[0] = reads
 	return plan, nil

@@ -44,6 +44,7 @@ func (s *benchStep) Send(key plugin.Key, payload []byte) {
 	s.messages = append(s.messages, plugin.Message{Key: key, Payload: s.bytes[start+len(key.Text):]})
 }
 
+func (*benchStep) Filter(int)                            {}
 func (*benchStep) Horizon() int64                        { return math.MinInt64 }
 func (*benchStep) AppendLetter(dst []byte, _ int) []byte { return dst }
 func (*benchStep) Order() plugin.Order                   { return plugin.Order{} }

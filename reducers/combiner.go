@@ -24,7 +24,7 @@ type combiner struct {
 
 	// For the block in hand, by row.
 	arguments [][]record.Value // by measure; null where there is nothing to add
-	skipped   []bool           // rejected or already sent; empty if none is
+	skipped   []bool           // filtered, rejected or already sent; empty if none is
 	numbers   []int32
 	counted   int // slots that the rows count for
 
@@ -76,6 +76,12 @@ func (c *combiner) Route(in *record.Block, out plugin.Shuffle) {
 	if partial, ok := out.(plugin.PartialRemoval); ok && partial.Slots() < c.counted {
 		c.counted, c.bypass = partial.Slots(), max(c.bypass, in.Len)
 	}
+	for row := 0; c.panes.gaps && row < in.Len; row++ {
+		if c.panes.inGap(row) {
+			c.skip(in, row)
+			out.Filter(row)
+		}
+	}
 	c.evaluate(in, out)
 	if horizon := out.Horizon(); c.bypass > 0 || c.panes.earliestEnd <= horizon || len(c.skipped) > 0 {
 		keys, panes = c.sendSome(in, keys, panes, weight, out)
@@ -98,6 +104,16 @@ func (c *combiner) Route(in *record.Block, out plugin.Shuffle) {
 	}
 }
 
+// skip leaves a row out, and reports whether it was still in.
+func (c *combiner) skip(in *record.Block, row int) bool {
+	if len(c.skipped) == 0 {
+		c.skipped = append(c.skipped, make([]bool, in.Len)...)
+	}
+	wasIn := !c.skipped[row]
+	c.skipped[row] = true
+	return wasIn
+}
+
 // evaluate works out every measure's argument, so that a record which fails one is added to none.
 func (c *combiner) evaluate(in *record.Block, out plugin.Shuffle) {
 	for i := range c.measures {
@@ -106,11 +122,7 @@ func (c *combiner) evaluate(in *record.Block, out plugin.Shuffle) {
 			continue
 		}
 		reject := func(row int, err error) {
-			if len(c.skipped) == 0 {
-				c.skipped = append(c.skipped, make([]bool, in.Len)...)
-			}
-			if !c.skipped[row] {
-				c.skipped[row] = true
+			if c.skip(in, row) {
 				out.Reject(row, fmt.Errorf("%s: %w", m.call, err))
 			}
 		}

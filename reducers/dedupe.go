@@ -37,12 +37,14 @@ func (s *Dedupe) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 		},
 		NewOperator: func(_ *plugin.ReducerEnv, state plugin.State, out plugin.Emitter) plugin.Operator {
 			seen := state.Table(plugin.TableID{Name: "seen"})
-			return &dedupeOperator{seen: seen, idle: openIdleKeys(state, seen, int64(s.TTL)), out: out}
+			noKey := string(record.AppendKey(nil, p.Zone, make([]record.Value, len(s.By))...))
+			return &dedupeOperator{noKey: noKey, seen: seen, idle: openIdleKeys(state, seen, int64(s.TTL)), out: out}
 		},
 	}, nil
 }
 
-// dedupeRouter sends each record's time, behind a length that is 0 if it has none, and then the whole record.
+// dedupeRouter sends each record's time, behind a length that is 0 if it has none, and then the whole record. One with no
+// key goes the same way, so that it keeps its place among the others.
 type dedupeRouter struct {
 	keys           *plugin.KeyReader
 	shape, payload []byte
@@ -63,9 +65,11 @@ func (r *dedupeRouter) Route(in *record.Block, out plugin.Shuffle) {
 func (*dedupeRouter) Flush(plugin.Shuffle) {}
 
 type dedupeOperator struct {
-	seen plugin.Table
-	idle idleKeys
-	out  plugin.Emitter
+	// noKey is the key of a record whose key fields are all null, which is a copy of nothing.
+	noKey string
+	seen  plugin.Table
+	idle  idleKeys
+	out   plugin.Emitter
 
 	block  record.Block
 	shape  []byte
@@ -78,6 +82,10 @@ func (o *dedupeOperator) Apply(_ int, messages []plugin.Message) {
 	for i, m := range messages {
 		if i%prefetchRun == 0 {
 			o.seen.Prefetch(messages[i:min(i+prefetchRun, len(messages))])
+		}
+		if m.Key.Text == o.noKey {
+			o.pass(m.Payload)
+			continue
 		}
 		o.idle.touch(m.Key)
 		if _, found := o.seen.Get(m.Key); found {

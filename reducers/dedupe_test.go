@@ -38,6 +38,17 @@ func TestDedupePassesFirstRecordsInOrder(t *testing.T) {
 	}
 }
 
+func TestDedupePassesEveryRecordThatHasNoKey(t *testing.T) {
+	r := newRig(t, &Dedupe{By: []string{"a", "b"}}, rigPlanner(rigEvents, plugin.Stream{}))
+	for range 2 {
+		r.send(0, rigEvents, rigRow{fields: rigFields("a", nil, "b", nil)}, rigRow{fields: rigFields("c", 1)},
+			rigRow{fields: rigFields("a", "", "b", "")}, rigRow{fields: rigFields("a", 1)})
+	}
+	if len(r.passed) != 6 || r.filtered != 2 {
+		t.Errorf("filtered %d, and passed %v", r.filtered, r.passed)
+	}
+}
+
 func TestDedupeRefusesRowsThatAreReplaced(t *testing.T) {
 	rigExpectRefusal(t, &Dedupe{By: []string{"k"}}, rigPlanner(rigTotals, plugin.Stream{}), "", "cannot follow a reducer")
 }

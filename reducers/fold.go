@@ -3,6 +3,7 @@ package reducers
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -10,7 +11,6 @@ import (
 	"github.com/weir/weir/internal/expr"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
-	"github.com/weir/weir/reducers/aggregates"
 )
 
 func init() {
@@ -35,7 +35,7 @@ type foldPlan struct {
 	// inputs has the paths that the update reads in the record, unless it reads all of it.
 	inputs      []string
 	wholeRecord bool
-	// term is set if the update only adds it to a number or takes it away. Routers can then tell which records will
+	// term is set if the update only adds it to a number or takes it away. Routers can then tell which records may
 	// fail, and need not send a letter with each of the others.
 	term *expr.Program
 }
@@ -59,7 +59,7 @@ func (s *Fold) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 	reads := f.update.Reads()
 	reads.Required, reads.Optional = slices.DeleteFunc(reads.Required, isFoldState), slices.DeleteFunc(reads.Optional, isFoldState)
 	f.inputs, f.wholeRecord = slices.Concat(reads.Required, reads.Optional), !reads.Only
-	reads.Required = append(reads.Required, s.By...)
+	reads = reads.With(plugin.Reads{Only: true, Required: s.By})
 	computes := fmt.Sprintf("by %q start %s update %s", s.By, f.start.Canonical(), f.update.Canonical())
 	f.splitOffTerm(p.Zone)
 	output := f.window.output(s.By)
@@ -98,7 +98,7 @@ func (f *foldPlan) compile(zone *time.Location) error {
 // splitOffTerm leaves x to the routers in an update of `state + x` or `state - x` that starts from a number.
 func (f *foldPlan) splitOffTerm(zone *time.Location) {
 	start, _ := f.start.Constant()
-	if _, err := foldTerms.Accept(start); err != nil || start.Kind() != record.KindNumber {
+	if start.Kind() != record.KindNumber || !isOrdinary(start) {
 		return
 	}
 	for _, opening := range []string{foldStateField + " + ", foldStateField + " - "} {
@@ -109,15 +109,18 @@ func (f *foldPlan) splitOffTerm(zone *time.Location) {
 			continue
 		}
 		if reads := term.Reads(); reads.Only && !slices.ContainsFunc(slices.Concat(reads.Required, reads.Optional), isFoldState) {
-			f.term, f.inputs = term, []string{"term"}
-			f.update, _ = expr.Compile(opening+"term", zone)
+			// The term goes by its own spelling, so that an error names it.
+			f.term, f.inputs = term, []string{term.Canonical()}
+			f.update, _ = expr.Compile(opening+expr.Field(term.Canonical()).Canonical(), zone)
 			return
 		}
 	}
 }
 
-// foldTerms accepts the numbers of which no sum overflows.
-var foldTerms, _ = aggregates.New("sum", nil, false)
+// isOrdinary reports whether a number is far too small for any sum of its like to overflow.
+func isOrdinary(number record.Value) bool {
+	return number.IsShort() || math.Abs(number.Float64()) < 1e40
+}
 
 // foldRouter sends the kinds of each record's key, a letter behind its length, and what the update needs.
 type foldRouter struct {
@@ -165,17 +168,18 @@ func (r *foldRouter) routeTerms(in *record.Block, out plugin.Shuffle) {
 	}
 	terms := r.terms.Column(in, reject)
 	for row, key := range r.keys.Read(in) {
+		if r.failed[row] {
+			continue
+		}
 		term := terms[row]
-		if !term.IsNull() {
-			var err error
-			if term, err = foldTerms.Accept(term); err != nil {
-				reject(row, err)
-			}
+		r.payload = r.opening(row)
+		if number, ok := term.Number(); ok && isOrdinary(number) {
+			term = number
+		} else if !term.IsNull() {
+			r.payload = sealSized(out.AppendLetter(r.payload, row), len(r.By))
 		}
-		if !r.failed[row] {
-			r.payload = record.AppendValue(r.opening(row), term)
-			out.Send(plugin.NewKey(key), r.payload)
-		}
+		r.payload = record.AppendValue(r.payload, term)
+		out.Send(plugin.NewKey(key), r.payload)
 	}
 }
 

@@ -73,7 +73,7 @@ func (o *foldOperator) Apply(_ int, messages []plugin.Message) {
 			letter, inputs := cutSized(m.Payload[len(o.By):])
 			stored, found := o.states.Get(m.Key)
 			if err := o.next(stored, m.Payload[:len(o.By)], inputs); err != nil {
-				o.out.Reject(letter, fmt.Errorf("update: %w", err))
+				o.reject(m, letter, fmt.Errorf("update: %w", err))
 			} else if found || len(o.entry) > 0 {
 				o.states.Put(m.Key, o.entry)
 				o.states.Mark(m.Key)
@@ -81,6 +81,21 @@ func (o *foldOperator) Apply(_ int, messages []plugin.Message) {
 			}
 		}
 	}
+}
+
+// reject makes a dead letter. An ordinary term comes without one, and fails only on a state that is no ordinary number,
+// such as a time at the end of its range. Its key and its value are then all that is left of the record.
+func (o *foldOperator) reject(m plugin.Message, letter []byte, reason error) {
+	if len(letter) > 0 {
+		o.out.Reject(letter, reason)
+		return
+	}
+	var fields []record.Field
+	for i, v := range record.KeyValues(nil, m.Key.Text, slices.Repeat([]record.Kind{record.KindText}, len(o.By))) {
+		fields = append(fields, record.Field{Name: o.By[i], Value: v})
+	}
+	fields = append(fields, record.Field{Name: o.inputs[0], Value: o.values[1]})
+	o.out.(plugin.BlockEmitter).RejectValue(record.Object(record.Unique(fields)), reason)
 }
 
 // next makes the entry that follows from a stored one and a record.

@@ -73,6 +73,21 @@ func TestFoldNeedsNoLettersForASum(t *testing.T) {
 	}
 }
 
+func TestFoldGivesOneAnswerWhicheverWayASumIsWritten(t *testing.T) {
+	for _, update := range []plugin.Expression{"state + x", "x + state"} {
+		r := newRig(t, &Fold{By: []string{"k"}, Start: "0", Update: update, As: "n"}, rigPlanner(rigEvents, plugin.Stream{}))
+		for _, x := range []any{record.Float(1e308), record.Float(1e308), "word", 1} {
+			r.send(0, rigEvents, rigRow{fields: rigFields("k", "large", "x", x)})
+		}
+		r.send(0, rigEvents, rigRow{fields: rigFields("k", "time", "x", "2027-01-01")}, rigRow{fields: rigFields("k", "time", "x", 60)})
+		r.tick(0, false)
+		r.expect(`{"k":"large","n":1e+308}`, `{"k":"time","n":"2027-01-01T00:01:00Z"}`)
+		if len(r.letters) != 2 || !strings.Contains(r.letters[0], "too large") || !strings.Contains(r.letters[1], `x is "word"`) {
+			t.Errorf("%s: dead letters: %q", update, r.letters)
+		}
+	}
+}
+
 func TestFoldKeepsObjectsAndRefusesEndlessNesting(t *testing.T) {
 	r := newRig(t, &Fold{Update: "{n: (state.n ?? 0) + 1, inner: deep ? state : null}", As: "state"}, rigPlanner(rigEvents, plugin.Stream{}))
 	for range record.MaxDepth + 2 {

@@ -1,14 +1,12 @@
 package reducers
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/weir/weir/plugin"
-	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
 
@@ -37,6 +35,7 @@ const (
 )
 
 type joinPlan struct {
+	zone   *time.Location
 	by     [2][]string
 	inputs [2]plugin.Stream
 	// outer says whether a side's unmatched rows are emitted.
@@ -52,7 +51,7 @@ type joinPlan struct {
 // PlanReducer implements [plugin.Reducer].
 func (s *Join) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 	j := &joinPlan{
-		inputs: [2]plugin.Stream{p.Input, p.Second}, maxRows: int64(s.MaxRows),
+		zone: p.Zone, inputs: [2]plugin.Stream{p.Input, p.Second}, maxRows: int64(s.MaxRows),
 		outer: [2]bool{s.Kind == "left" || s.Kind == "full", s.Kind == "right" || s.Kind == "full"},
 	}
 	for _, pair := range s.By {
@@ -78,9 +77,12 @@ func (s *Join) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 		Output: j.output, Clock: j.window.clock(), Keys: j.by,
 		Computes: fmt.Sprintf("outer %t by %q %s", j.outer, j.by, j.window.computes),
 		NewRouter: func(_ *plugin.ReducerEnv, side int) plugin.Router {
-			return &joinRouter{joinPlan: j, keys: plugin.NewKeyReader(j.by[side], p.Zone), envelopes: rowEnvelopes{finder: paneFinder{window: j.window}}}
+			return &joinRouter{
+				joinPlan: j, side: side, keys: plugin.NewKeyReader(j.by[side], p.Zone),
+				envelopes: rowEnvelopes{finder: paneFinder{window: j.window}},
+			}
 		},
-		NewOperator: j.open, Replaces: true,
+		NewOperator: j.open, Replaces: true, GroupOf: j.groupOfID, Regroup: j.regroup,
 	}, nil
 }
 
@@ -165,60 +167,3 @@ func joinAligned(t, width int64) windows.Span {
 	start := t - (t%width+width)%width
 	return windows.Span{Start: start, End: start + width}
 }
-
-// joinRouter sends an envelope, an ID behind its length, a time, and then the whole row unless it is a removal.
-type joinRouter struct {
-	*joinPlan
-	keys           *plugin.KeyReader
-	envelopes      rowEnvelopes
-	busy           [1 << 12]joinVote
-	shape, payload []byte
-}
-
-// joinVote finds the most frequent of the keys that share it, by Boyer and Moore's majority vote.
-type joinVote struct {
-	hash uint32
-	lead int64
-}
-
-// crowded reports whether a key is frequent enough that it may reach max_rows. A letter is too costly to send with
-// every row, so the limit holds for such keys only.
-func (r *joinRouter) crowded(key plugin.Key) bool {
-	const mostRouters = 64
-	vote := &r.busy[key.Hash%uint32(len(r.busy))]
-	if vote.hash != key.Hash {
-		if vote.lead > 0 {
-			vote.lead--
-			return r.maxRows < mostRouters
-		}
-		vote.hash = key.Hash
-	}
-	vote.lead++
-	return vote.lead > r.maxRows/mostRouters
-}
-
-func (r *joinRouter) Route(in *record.Block, out plugin.Shuffle) {
-	if !r.near {
-		r.envelopes.read(in)
-	}
-	r.shape = appendShape(r.shape[:0], in.Fields)
-	for row, text := range r.keys.Read(in) {
-		key := plugin.NewKey(text)
-		var t int64
-		if r.window.kind != windowAll {
-			t = in.Times[row]
-		}
-		var id string
-		if in.IDs != nil {
-			id = in.IDs[row]
-		}
-		withLetter := !in.Removed && r.crowded(key) || r.near && t <= out.Horizon()
-		r.payload = binary.AppendVarint(record.AppendBytes(r.envelopes.of(row, out, withLetter).append(r.payload[:0]), id), t)
-		if !in.Removed {
-			r.payload = appendWholeRow(r.payload, r.shape, in, row)
-		}
-		out.Send(key, r.payload)
-	}
-}
-
-func (*joinRouter) Flush(plugin.Shuffle) {}

@@ -28,6 +28,8 @@ type joinNear struct {
 	// around is the cell in hand, between its neighbours.
 	around [3]joinCell
 	keys   [3][]byte
+	// nearest has, for each side of a mixed cell in hand, what is known of its classes.
+	nearest [2]map[joinClass]joinNearest
 }
 
 const joinBucketBytes = 8
@@ -40,7 +42,10 @@ func openJoinNear(s *joinStore) *joinNear {
 	s.panes.reach = func(pane windows.Span) windows.Span {
 		return windows.Span{Start: pane.Start - reach, End: pane.End + reach}
 	}
-	return &joinNear{joinStore: s, timers: plugin.OpenTimers(s.panes.state, "unmatched", s.panes.watermark)}
+	return &joinNear{
+		joinStore: s, timers: plugin.OpenTimers(s.panes.state, "unmatched", s.panes.watermark),
+		nearest: [2]map[joinClass]joinNearest{{}, {}},
+	}
 }
 
 func joinCellKey(buffer *[]byte, key plugin.Key, bucket int64) plugin.Key {
@@ -54,14 +59,15 @@ func (o *joinNear) nearDropped(t int64) bool {
 }
 
 func (o *joinNear) Apply(side int, messages []plugin.Message) {
-	for _, m := range messages {
-		e, row := readJoinMessage(m.Payload)
-		if e.letter != nil && o.nearDropped(row.time) {
-			o.out.Reject(e.letter, plugin.ErrDropped)
+	var m joinMessage
+	for _, message := range messages {
+		m.read(message.Payload)
+		if m.letter != nil && o.nearDropped(m.row.time) {
+			o.out.Reject(m.letter, plugin.ErrDropped)
 			continue
 		}
-		e.span = o.paneOf(row.time)
-		o.change(side, e, joinCellKey(&o.cellKey, m.Key, o.bucketOf(row.time).Start), row, false)
+		m.span = o.paneOf(m.row.time)
+		o.change(side, joinCellKey(&o.cellKey, message.Key, o.bucketOf(m.row.time).Start), &m, false)
 	}
 }
 
@@ -73,6 +79,8 @@ func (o *joinNear) visit(cell plugin.Key) plugin.Key {
 		bucket := start + int64(i-1)*(o.within+1)
 		o.load(&o.around[i], o.paneOf(bucket), joinCellKey(&o.keys[i], key, bucket))
 	}
+	clear(o.nearest[joinLeft])
+	clear(o.nearest[joinRight])
 	return key
 }
 
@@ -127,16 +135,16 @@ func (o *joinNear) emitChanges(cell plugin.Key) {
 			continue
 		}
 		s := &own[0].sides[side]
-		for _, age := range [...]joinAge{joinRemoved, joinReplaced} {
-			joinRows{own, side, age}.each(func(row joinRow) {
-				// The new form of a row that is still to be shown takes the old one's place.
-				if row.status == joinShown && (age == joinRemoved || o.matched(side, row.time) || !o.due(row.time)) {
-					o.remove(key, windows.Span{}, joinAlone(side, row))
-				}
-			})
-		}
+		joinRows{own, side, joinGone}.each(func(row joinRow) {
+			// The new form of a row that is still to be shown takes the old one's place.
+			now, stays := row.current()
+			if row.status == joinShown && (!stays || o.matched(side, now) || !o.due(row.time)) {
+				o.remove(key, windows.Span{}, joinAlone(side, row))
+			}
+		})
 		from := s.settled
-		if reviewNeighbours[side] = own[0].sides[1-side].changed(); reviewNeighbours[side] {
+		reviewNeighbours[side] = own[0].sides[1-side].changed() && own[0].flags&joinHasNull == 0
+		if reviewNeighbours[side] {
 			from = 0
 		}
 		o.review(key, side, from, s.slots)
@@ -169,26 +177,66 @@ func (o *joinNear) reviewNeighbours(key plugin.Key, sides [2]bool) {
 
 func (o *joinNear) due(t int64) bool { return t+o.within < o.dueBefore }
 
+// joinNearest is where the partners of some rows are: whether any is in their bucket, and the nearest on either side.
+type joinNearest struct {
+	beside        bool
+	before, after int64
+}
+
 // matched reports whether a row of the cell in hand has a partner.
-func (o *joinNear) matched(side int, t int64) bool {
-	before, own, after := &o.around[0].sides[1-side], &o.around[1].sides[1-side], &o.around[2].sides[1-side]
-	return own.live > 0 || before.live > 0 && before.latest >= t-o.within || after.live > 0 && after.earliest <= t+o.within
+func (o *joinNear) matched(side int, row joinRow) bool {
+	nearest := joinNearest{before: math.MinInt64, after: math.MaxInt64}
+	switch flags := joinFlags(o.around[:]); {
+	case flags&joinHasNull != 0:
+	case flags&joinMixed != 0:
+		nearest = remember(o.nearest[side], o.classOf(side, &row), func() joinNearest { return o.searchNearest(side, row) })
+	default:
+		before, own, after := &o.around[0].sides[1-side], &o.around[1].sides[1-side], &o.around[2].sides[1-side]
+		nearest.beside = own.live > 0
+		if before.live > 0 {
+			nearest.before = before.latest
+		}
+		if after.live > 0 {
+			nearest.after = after.earliest
+		}
+	}
+	return nearest.beside || nearest.before >= row.time-o.within || nearest.after <= row.time+o.within
+}
+
+func (o *joinNear) searchNearest(side int, row joinRow) joinNearest {
+	nearest := joinNearest{before: math.MinInt64, after: math.MaxInt64}
+	o.partners(row, joinRows{o.around[1:2], 1 - side, joinLive}, func(joinRow) bool {
+		nearest.beside = true
+		return false
+	})
+	if nearest.beside {
+		return nearest
+	}
+	o.partners(row, joinRows{o.around[:], 1 - side, joinLive}, func(partner joinRow) bool {
+		if partner.time < row.time {
+			nearest.before = max(nearest.before, partner.time)
+		} else {
+			nearest.after = min(nearest.after, partner.time)
+		}
+		return true
+	})
+	return nearest
 }
 
 // review brings the status of some slots of the cell in hand up to date, and emits or removes their unmatched rows.
 // Doing so twice in a batch emits nothing more.
 func (o *joinNear) review(key plugin.Key, side int, from, to int64) {
-	s := &o.around[1].sides[side]
+	s, mayMatch := &o.around[1].sides[side], o.around[1].flags&joinHasNull == 0
 	for slot, stored := range s.between(from, to) {
 		row := readJoinRow(stored)
 		was := row.status
 		switch {
-		case o.matched(side, row.time):
+		case o.matched(side, row):
 			if row.status = joinMatched; was == joinShown {
 				o.remove(key, windows.Span{}, joinAlone(side, row))
 			}
 		case was == joinShown:
-		case was == joinMatched && (!o.window.retracts || o.nearDropped(row.time)): // its partner was dropped
+		case was == joinMatched && mayMatch && (!o.window.retracts || o.nearDropped(row.time)): // its partner was dropped
 		case o.due(row.time):
 			row.status = joinShown
 			o.put(key, windows.Span{}, joinAlone(side, row))
@@ -239,7 +287,7 @@ func (o *joinNear) Rows(open bool) {
 			})
 			for side, outer := range o.outer {
 				joinRows{own, side, joinLive}.each(func(row joinRow) {
-					if outer && (row.status == joinShown || open && row.status != joinMatched) && !o.matched(side, row.time) {
+					if outer && (row.status == joinShown || open && row.status != joinMatched) && !o.matched(side, row) {
 						o.put(key, windows.Span{}, joinAlone(side, row))
 					}
 				})

@@ -1,9 +1,11 @@
 package reducers
 
 import (
+	"bytes"
 	"encoding/binary"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
@@ -90,8 +92,33 @@ func joinAlone(side int, row joinRow) (pair joinPair) {
 	return pair
 }
 
-// identify returns a pair's ID, and a span that ends just after its time.
+// groupOfID is [plugin.ReducerPlan.GroupOf].
+func (j *joinPlan) groupOfID(id string) uint8 {
+	r := record.NewReader(unsafe.Slice(unsafe.StringData(id), len(id)))
+	group := r.Byte()
+	return j.groupOfKey(r.Text(), group)
+}
+
+// groupOfKey returns the group of a key's cells, given the group of the key as it is spelled.
+func (j *joinPlan) groupOfKey(key string, own uint8) uint8 {
+	var scratch []byte
+	if shared, _ := record.MatchKey(key, len(j.by[joinLeft]), &scratch); shared != key {
+		return plugin.NewKey(shared).Group()
+	}
+	return own
+}
+
+// identify returns a pair's ID, and a span that ends just after its time. An ID has the key as the first row spells it,
+// and as the second does if that differs: serial numbers from format 1 count each spelling's rows apart.
 func (w *joinWriter) identify(key plugin.Key, window windows.Span, pair *joinPair) ([]byte, windows.Span) {
+	left, right := &pair[joinLeft], &pair[joinRight]
+	spelling := left.spelling
+	if !left.present {
+		spelling = right.spelling
+	}
+	if len(spelling) > 0 {
+		key = plugin.NewKey(record.View(spelling))
+	}
 	w.id = record.AppendBytes(append(w.id[:0], key.Group()), key.Text)
 	for i := range pair {
 		switch row := &pair[i]; {
@@ -103,7 +130,10 @@ func (w *joinWriter) identify(key plugin.Key, window windows.Span, pair *joinPai
 			w.id = binary.AppendVarint(binary.AppendVarint(append(w.id, 2), row.serial), row.time)
 		}
 	}
-	switch left, right := &pair[joinLeft], &pair[joinRight]; {
+	if right.present && !bytes.Equal(right.spelling, spelling) {
+		w.id = record.AppendBytes(append(w.id, 3), right.spelling)
+	}
+	switch {
 	case w.output.Windowed:
 		w.id = appendSpan(w.id, window)
 	case left.present && right.present:

@@ -15,13 +15,16 @@ type joinOver struct{ *joinStore }
 func (o joinOver) Apply(side int, messages []plugin.Message) {
 	var pane windows.Span
 	unseen := false
-	for _, m := range messages {
-		if e, row := readJoinMessage(m.Payload); o.panes.admit(e, m.Key, o.out) {
-			if e.span != pane {
-				pane, unseen = e.span, o.window.kind != windowSliding && !o.shown(e.span)
-			}
-			o.change(side, e, m.Key, row, unseen)
+	var m joinMessage
+	for _, message := range messages {
+		m.read(message.Payload)
+		if !o.panes.admit(m.envelope, message.Key, o.out) {
+			continue
 		}
+		if m.span != pane {
+			pane, unseen = m.span, o.window.kind != windowSliding && !o.shown(m.span)
+		}
+		o.change(side, message.Key, &m, unseen)
 	}
 }
 
@@ -39,11 +42,33 @@ func (o joinOver) Advance(now plugin.Progress) {
 	if now.Drain {
 		dueUpTo = math.MaxInt64
 	}
+	changes := o.takeChanges()
+	o.eachShownWindow(changes, func(key plugin.Key, window windows.Span) {
+		cells := o.gather(key, o.panes.panesOf(window))
+		if o.output.Removes {
+			o.withdraw(key, window, cells)
+		}
+		if o.closed(window) || window.End > dueUpTo {
+			o.emitChanges(key, window, cells)
+		}
+	})
+	if o.window.kind != windowAll {
+		for _, window := range o.panes.windowsEnding(o.panes.watermark, dueUpTo) {
+			if o.emitWhole(window); window.End > now.Watermark {
+				o.panes.state.Table(tableID(rowsShownTable, window))
+			}
+		}
+	}
+	o.settle(changes, now, nil)
+}
+
+// eachShownWindow calls visit once for each changed key in each window that holds its change and has been emitted.
+func (o joinOver) eachShownWindow(changes []joinChanges, visit func(key plugin.Key, window windows.Span)) {
 	type keyWindow struct {
 		key    string
 		window windows.Span
 	}
-	changes, done := o.takeChanges(), map[keyWindow]bool{}
+	done := map[keyWindow]bool{}
 	for _, change := range changes {
 		for _, window := range o.panes.windowsOver(change.pane) {
 			if !o.shown(window) {
@@ -56,24 +81,10 @@ func (o joinOver) Advance(now plugin.Progress) {
 					}
 					done[keyWindow{key.Text, window}] = true
 				}
-				cells := o.gather(key, o.panes.panesOf(window))
-				if o.output.Removes {
-					o.withdraw(key, window, cells)
-				}
-				if o.closed(window) || window.End > dueUpTo {
-					o.emitChanges(key, window, cells)
-				}
+				visit(key, window)
 			}
 		}
 	}
-	if o.window.kind != windowAll {
-		for _, window := range o.panes.windowsEnding(o.panes.watermark, dueUpTo) {
-			if o.emitWhole(window); window.End > now.Watermark {
-				o.panes.state.Table(tableID(rowsShownTable, window))
-			}
-		}
-	}
-	o.settle(changes, now, nil)
 }
 
 // gather returns a key's cells in some panes, valid until the next call.
@@ -88,14 +99,32 @@ func (o joinOver) gather(key plugin.Key, panes []windows.Span) []joinCell {
 	return cells[:found]
 }
 
-// alone reports whether a side's rows are emitted as unmatched, given the other's rows of some ages.
+// alone reports whether a side's rows are all emitted as unmatched, given the other's rows of some ages.
 func (o joinOver) alone(cells []joinCell, side int, others joinAge) bool {
-	return o.outer[side] && joinRows{cells, 1 - side, others}.most() == 0
+	return o.outer[side] && (joinRows{cells, 1 - side, others}.most() == 0 || joinFlags(cells)&joinHasNull != 0)
+}
+
+// oneByOne reports whether some of a side's rows may be emitted as unmatched while others are not.
+func (o joinOver) oneByOne(cells []joinCell, side int) bool {
+	return o.outer[side] && joinFlags(cells)&joinMixed != 0
+}
+
+// agesAffected returns the ages of a side's rows whose being unmatched may have changed: those given, which have changed
+// themselves, and the kept ones too if the other side has.
+func agesAffected(cells []joinCell, side int, changed joinAge) joinAge {
+	if (joinRows{cells, 1 - side, joinFresh | joinGone}).most() > 0 {
+		return changed | joinKept
+	}
+	return changed
 }
 
 func (o joinOver) withdraw(key plugin.Key, window windows.Span, cells []joinCell) {
 	o.withdrawPairs(key, window, cells, cells)
 	for side := range o.outer {
+		if o.oneByOne(cells, side) {
+			o.withdrawOneByOne(key, window, cells, side)
+			continue
+		}
 		if !o.alone(cells, side, joinFormer) {
 			continue
 		}
@@ -107,21 +136,54 @@ func (o joinOver) withdraw(key plugin.Key, window windows.Span, cells []joinCell
 	}
 }
 
+func (o joinOver) withdrawOneByOne(key plugin.Key, window windows.Span, cells []joinCell, side int) {
+	hadPartner, hasPartner := o.partnerTest(joinRows{cells, 1 - side, joinFormer}), o.partnerTest(joinRows{cells, 1 - side, joinLive})
+	joinRows{cells, side, agesAffected(cells, side, joinGone)}.each(func(row joinRow) {
+		if now, stays := row.current(); !hadPartner(row) && (!stays || hasPartner(now)) {
+			o.remove(key, window, joinAlone(side, row))
+		}
+	})
+}
+
 func (o joinOver) emitChanges(key plugin.Key, window windows.Span, cells []joinCell) {
 	o.emitFreshPairs(key, window, cells, cells)
 	for side := range o.outer {
-		if o.alone(cells, side, joinFormer) {
+		switch {
+		case o.oneByOne(cells, side):
 			o.emitAlone(key, window, joinRows{cells, side, joinFresh})
-		} else {
+			o.emitDeserted(key, window, cells, side)
+		case o.alone(cells, side, joinFormer):
+			o.emitAlone(key, window, joinRows{cells, side, joinFresh})
+		default:
 			o.emitAlone(key, window, joinRows{cells, side, joinLive})
 		}
 	}
+}
+
+// emitDeserted emits the kept rows of mixed cells that have lost their last partner.
+func (o joinOver) emitDeserted(key plugin.Key, window windows.Span, cells []joinCell, side int) {
+	if (joinRows{cells, 1 - side, joinGone}).most() == 0 {
+		return
+	}
+	hadPartner, hasPartner := o.partnerTest(joinRows{cells, 1 - side, joinFormer}), o.partnerTest(joinRows{cells, 1 - side, joinLive})
+	joinRows{cells, side, joinKept}.each(func(row joinRow) {
+		if hadPartner(row) && !hasPartner(row) {
+			o.put(key, window, joinAlone(side, row))
+		}
+	})
 }
 
 // emitAlone emits rows if they are unmatched.
 func (o joinOver) emitAlone(key plugin.Key, window windows.Span, rows joinRows) {
 	if o.alone(rows.cells, rows.side, joinLive) {
 		rows.each(func(row joinRow) { o.put(key, window, joinAlone(rows.side, row)) })
+	} else if o.oneByOne(rows.cells, rows.side) {
+		hasPartner := o.partnerTest(joinRows{rows.cells, 1 - rows.side, joinLive})
+		rows.each(func(row joinRow) {
+			if !hasPartner(row) {
+				o.put(key, window, joinAlone(rows.side, row))
+			}
+		})
 	}
 }
 

@@ -1,11 +1,8 @@
 package reducers
 
 import (
-	"cmp"
 	"encoding/binary"
 	"fmt"
-	"slices"
-	"sort"
 
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
@@ -19,23 +16,44 @@ type joinRow struct {
 	id           []byte
 	serial, time int64
 	status       joinStatus
-	whole        []byte
+	// spelling is the row's key, where that differs from its cell's.
+	spelling []byte
+	whole    []byte
+	// gone marks the old form of a row, whose new one is successor, if it has any.
+	gone      bool
+	successor []byte
 }
+
+// joinRespelled is added to a stored row's status if a spelling follows its time.
+const joinRespelled = 0x80
 
 func (r *joinRow) append(dst []byte) []byte {
 	dst = append(record.AppendBytes(dst, r.id), byte(r.status))
-	return append(binary.AppendVarint(binary.AppendVarint(dst, r.serial), r.time), r.whole...)
+	status := len(dst) - 1
+	dst = binary.AppendVarint(binary.AppendVarint(dst, r.serial), r.time)
+	if len(r.spelling) > 0 {
+		dst[status] |= joinRespelled
+		dst = record.AppendBytes(dst, r.spelling)
+	}
+	return append(dst, r.whole...)
 }
 
 func readJoinRow(stored []byte) joinRow {
 	r := record.NewReader(stored)
-	return joinRow{present: true, id: r.Bytes(), status: joinStatus(r.Byte()), serial: r.Varint(), time: r.Varint(), whole: r.Rest()}
+	row := joinRow{present: true, id: r.Bytes(), status: joinStatus(r.Byte()), serial: r.Varint(), time: r.Varint()}
+	if row.status&joinRespelled != 0 {
+		row.status &^= joinRespelled
+		row.spelling = r.Bytes()
+	}
+	row.whole = r.Rest()
+	return row
 }
 
 // joinCell is one key's rows in a pane or, under `within`, in a bucket.
 type joinCell struct {
 	pane  windows.Span
 	sides [2]joinSide
+	flags int64
 }
 
 // joinSide tells its rows apart by how they have changed since the last batch, which is all that emitting the
@@ -95,6 +113,14 @@ func (rows joinRows) most() (n int64) {
 
 // each calls visit, which must not write to the rows' tables.
 func (rows joinRows) each(visit func(joinRow)) {
+	rows.while(func(row joinRow) bool {
+		visit(row)
+		return true
+	})
+}
+
+// while is each, until visit returns false.
+func (rows joinRows) while(visit func(joinRow) bool) {
 	for i := range rows.cells {
 		s := &rows.cells[i].sides[rows.side]
 		from, to := s.settled, s.settled
@@ -105,7 +131,9 @@ func (rows joinRows) each(visit func(joinRow)) {
 			to = s.slots
 		}
 		for _, stored := range s.between(from, to) {
-			visit(readJoinRow(stored))
+			if !visit(readJoinRow(stored)) {
+				return
+			}
 		}
 		if rows.ages&joinGone == 0 || s.gone == 0 {
 			continue
@@ -113,11 +141,13 @@ func (rows joinRows) each(visit func(joinRow)) {
 		note, _ := s.table.Get(s.noteKey())
 		for r := record.NewReader(note); r.Len() > 0; {
 			row, age := readJoinRow(r.Bytes()), joinRemoved
-			if _, back := s.find(row.id); back {
+			row.gone = true
+			if slot, back := s.find(row.id); back {
 				age = joinReplaced
+				row.successor, _ = s.table.Get(s.slotKey(slot))
 			}
-			if rows.ages&age != 0 {
-				visit(row)
+			if rows.ages&age != 0 && !visit(row) {
+				return
 			}
 		}
 	}
@@ -134,6 +164,7 @@ type joinStore struct {
 	old             []byte
 	held            []joinRow
 	cells           []joinCell
+	keyReaders      [2]joinKeyReader
 }
 
 func (j *joinPlan) open(env *plugin.ReducerEnv, state plugin.State, out plugin.Emitter) plugin.Operator {
@@ -160,6 +191,9 @@ func (s *joinStore) load(c *joinCell, pane windows.Span, key plugin.Key) (found 
 			*n = r.Varint()
 		}
 	}
+	if r.Len() > 0 {
+		c.flags = r.Varint()
+	}
 	s.attach(c, key)
 	return true
 }
@@ -177,28 +211,45 @@ func (s *joinStore) save(c *joinCell) {
 			s.buffer = binary.AppendVarint(s.buffer, *n)
 		}
 	}
+	if c.flags != 0 {
+		s.buffer = binary.AppendVarint(s.buffer, c.flags)
+	}
 	s.panes.table(c.pane).Put(c.sides[joinLeft].owner, s.buffer)
 }
 
-func readJoinMessage(payload []byte) (envelope, joinRow) {
-	e, rest := openEnvelope(payload)
-	r := record.NewReader(rest)
-	return e, joinRow{id: r.Bytes(), time: r.Varint(), whole: r.Rest()}
+// joinMessage is what [joinRouter] sends.
+type joinMessage struct {
+	envelope
+	// flags are those that the row gives its cell.
+	flags int64
+	row   joinRow
+}
+
+func (m *joinMessage) read(payload []byte) {
+	m.envelope, payload = openEnvelope(payload)
+	r := record.NewReader(payload)
+	m.row = joinRow{id: r.Bytes(), time: r.Varint()}
+	m.flags = int64(r.Byte())
+	if m.flags&joinMixed != 0 {
+		m.row.spelling = r.Bytes()
+	}
+	m.row.whole = r.Rest()
 }
 
 // change adds a row to a cell or, if it has no fields and values, removes it. unseen says that nothing has been
 // emitted from the cell, so that a mere addition needs no further look when the batch ends.
-func (s *joinStore) change(side int, e envelope, key plugin.Key, row joinRow, unseen bool) {
+func (s *joinStore) change(side int, key plugin.Key, m *joinMessage, unseen bool) {
 	var c joinCell
-	if !s.load(&c, e.span, key) {
+	if !s.load(&c, m.span, key) {
 		s.attach(&c, key)
 	}
-	own := &c.sides[side]
+	c.flags |= m.flags
+	own, row := &c.sides[side], &m.row
 	s.takeOut(own, row.id)
 	switch {
 	case len(row.whole) == 0:
-	case own.live >= s.maxRows && e.letter != nil:
-		s.out.Reject(e.letter, s.errFull)
+	case own.live >= s.maxRows && m.letter != nil && c.flags&joinHasNull == 0:
+		s.out.Reject(m.letter, s.errFull)
 	default:
 		if s.near && own.live == 0 {
 			own.earliest, own.latest, own.blurred = row.time, row.time, 0
@@ -234,7 +285,7 @@ func (s *joinStore) takeOut(own *joinSide, id []byte) {
 	}
 	if slot < own.settled {
 		own.kept, own.gone = own.kept-1, own.gone+1
-		s.buffer = record.AppendBytes(s.buffer[:0], s.old[:len(s.old)-len(row.whole)])
+		s.buffer = record.AppendBytes(s.buffer[:0], s.old)
 		own.table.Append(own.noteKey(), s.buffer)
 	}
 }
@@ -280,40 +331,14 @@ func (s *joinStore) settle(changes []joinChanges, now plugin.Progress, packed fu
 	s.panes.expire(now)
 }
 
-// cross calls visit for each pair that the rows of two sides make. It holds only the fewer of them in memory.
-func (s *joinStore) cross(few, many joinRows, visit func(joinPair)) {
-	if few.most() > many.most() {
-		few, many = many, few
-	}
-	if few.most() == 0 {
-		return
-	}
-	held := s.held[:0]
-	few.each(func(row joinRow) { held = append(held, row) })
-	if s.held = held; len(held) == 0 {
-		return
-	}
-	if s.near {
-		slices.SortFunc(held, func(a, b joinRow) int { return cmp.Compare(a.time, b.time) })
-	}
-	many.each(func(row joinRow) {
-		pair, matches := joinAlone(many.side, row), held
-		if s.near {
-			matches = matches[sort.Search(len(matches), func(i int) bool { return matches[i].time >= row.time-s.within }):]
-			matches = matches[:sort.Search(len(matches), func(i int) bool { return matches[i].time > row.time+s.within })]
-		}
-		for _, pair[few.side] = range matches {
-			visit(pair)
-		}
-	})
-	clear(held)
-}
-
 // withdrawPairs removes the pairs that have lost a row in own, whose partners are in around.
 func (s *joinStore) withdrawPairs(key plugin.Key, window windows.Span, own, around []joinCell) {
 	remove := func(pair joinPair) { s.remove(key, window, pair) }
 	s.cross(joinRows{own, joinLeft, joinRemoved}, joinRows{around, joinRight, joinFormer}, remove)
 	s.cross(joinRows{own, joinRight, joinRemoved}, joinRows{around, joinLeft, joinKept | joinReplaced}, remove)
+	if joinFlags(around)&joinMixed != 0 {
+		s.withdrawBrokenPairs(key, window, own, around)
+	}
 }
 
 // emitFreshPairs emits the pairs that have a fresh row in own, whose partners are in around.

@@ -48,7 +48,8 @@ func joinModel(step Join, sides [2][]rigRow, watermark int64) (want []string) {
 			within = int64(*step.Within)
 		}
 		match := func(left, right rigRow) bool {
-			return record.Equal(left.get("k"), right.get("id"), time.UTC) && max(left.time-right.time, right.time-left.time) <= within
+			equal := !left.get("k").IsNull() && record.Equal(left.get("k"), right.get("id"), time.UTC)
+			return equal && max(left.time-right.time, right.time-left.time) <= within
 		}
 		due := func(row rigRow, kind string) bool {
 			return (step.Kind == kind || step.Kind == "full") && (step.Within == nil || row.time+within < watermark)
@@ -75,6 +76,7 @@ func joinModel(step Join, sides [2][]rigRow, watermark int64) (want []string) {
 func TestJoinMatchesComparingAllRows(t *testing.T) {
 	steps := map[string]Join{
 		"all": {Over: All}, "tumbling": {Over: Over(4 * time.Second)}, "sliding": {Over: Over(6 * time.Second), Every: 4 * time.Second},
+		"gaps":      {Over: Over(2 * time.Second), Every: 3 * time.Second},
 		"within 0s": {Within: new(time.Duration(0))}, "within 1s": {Within: new(time.Second)}, "within 5s": {Within: new(5 * time.Second)},
 	}
 	for name, step := range steps {
@@ -83,7 +85,7 @@ func TestJoinMatchesComparingAllRows(t *testing.T) {
 			inputs = append(inputs, [2]plugin.Stream{rigTotals, rigTotals})
 		}
 		for i, input := range inputs {
-			for seed, kind := range []string{"inner", "left", "right", "full", "full", "full"} {
+			for seed, kind := range []string{"inner", "left", "right", "full", "full", "full", "full", "full", "left", "right"} {
 				t.Run(fmt.Sprintf("%s inputs %d %s", name, i, kind), func(t *testing.T) {
 					step.By, step.Kind, step.MaxRows = joinByK, kind, 1000
 					joinRunRandomly(t, step, input, rand.New(rand.NewPCG(uint64(seed), uint64(i))))
@@ -95,14 +97,16 @@ func TestJoinMatchesComparingAllRows(t *testing.T) {
 
 func joinRunRandomly(t *testing.T, step Join, inputs [2]plugin.Stream, random *rand.Rand) {
 	var sources [2]rigSource
-	keys := []int{2, 12}[random.IntN(2)]
+	keys, spelled := []int{2, 3, 12}[random.IntN(3)], []int{1, 3, 5}[random.IntN(3)]
 	for side, name := range []string{"k", "id"} {
 		inputs[side].Fields = []string{name, "v"}
 		sources[side] = rigSource{stream: inputs[side], random: random, fields: func(string) []record.Field {
-			if k := random.IntN(keys); k > 0 {
-				return rigFields(name, k, "v", random.IntN(50))
+			k := random.IntN(keys)
+			spellings := []any{k, fmt.Sprint(k), fmt.Sprint(k, ".0"), fmt.Sprint(k, ".00"), fmt.Sprint("0", k)}
+			if k == 0 {
+				return rigFields(name, nil, "v", random.IntN(50))
 			}
-			return rigFields(name, nil, "v", random.IntN(50))
+			return rigFields(name, spellings[random.IntN(spelled)], "v", random.IntN(50))
 		}}
 	}
 	model := func(watermark int64) []string {

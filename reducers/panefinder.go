@@ -18,17 +18,21 @@ type paneFinder struct {
 	rows    []int32
 	// earliestEnd is the least among the last block's panes.
 	earliestEnd int64
+	// gaps says that some of them lie between windows.
+	gaps bool
 }
 
 type knownPane struct {
 	windows.Span
 	// earliestEnd is the end of the first window that a record in the pane can belong to.
 	earliestEnd int64
+	// gap says that it is the time between two windows, whose records are in none.
+	gap bool
 }
 
 // find returns the number of each row's pane, or nil for `over: all`.
 func (f *paneFinder) find(in *record.Block) []int32 {
-	f.earliestEnd = math.MaxInt64
+	f.earliestEnd, f.gaps = math.MaxInt64, false
 	if f.window.kind == windowAll {
 		return nil
 	}
@@ -47,11 +51,15 @@ func (f *paneFinder) find(in *record.Block) []int32 {
 	return f.rows
 }
 
+// inGap reports whether a row of the last block is in no window.
+func (f *paneFinder) inGap(row int) bool { return f.gaps && f.known[f.rows[row]].gap }
+
 func (f *paneFinder) turnTo(number int32) knownPane {
 	if number != f.recent[0] {
 		f.recent = [2]int32{number, f.recent[0]}
 	}
 	f.earliestEnd = min(f.earliestEnd, f.known[number].earliestEnd)
+	f.gaps = f.gaps || f.known[number].gap
 	return f.known[number]
 }
 
@@ -66,6 +74,12 @@ func (f *paneFinder) numberAt(t int64) int32 {
 		return f.number(span, span.Start)
 	}
 	grid := f.window.grid
+	if f.window.kind == windowTumbling {
+		span, gap := grid.Around(t)
+		number := f.number(span, span.End)
+		f.known[number].gap = gap
+		return number
+	}
 	pane := grid.Pane(t)
 	return f.number(grid.PaneSpan(pane), grid.WindowSpan(grid.First(pane)).End)
 }
@@ -77,7 +91,7 @@ func (f *paneFinder) number(span windows.Span, earliestEnd int64) int32 {
 			f.numbers = map[windows.Span]int32{}
 		}
 		number = int32(len(f.known))
-		f.numbers[span], f.known = number, append(f.known, knownPane{span, earliestEnd})
+		f.numbers[span], f.known = number, append(f.known, knownPane{Span: span, earliestEnd: earliestEnd})
 	}
 	return number
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
@@ -29,6 +30,7 @@ type Top struct {
 const topRankField = "rank"
 
 type topPlan struct {
+	zone       *time.Location
 	n          int
 	ties       bool
 	sortBy     []string
@@ -41,7 +43,7 @@ type topPlan struct {
 
 // PlanReducer implements [plugin.Reducer].
 func (s *Top) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
-	t := &topPlan{n: s.N, ties: s.Ties}
+	t := &topPlan{zone: p.Zone, n: s.N, ties: s.Ties}
 	var err error
 	t.window, err = s.plan(p, p.Input)
 	problems := []error{err, t.parseOrder(s.Order)}
@@ -117,12 +119,12 @@ func (e topEntry) parts() (id, sortValues, row []byte) {
 	return id, sortValues, row
 }
 
-// topOrder puts nulls last in either direction.
-func topOrder(x, y record.Value, descending bool) int {
+// order puts nulls last in either direction.
+func (t *topPlan) order(x, y record.Value, descending bool) int {
 	if descending || x.IsNull() || y.IsNull() {
-		return record.Compare(y, x)
+		return record.Compare(y, x, t.zone)
 	}
-	return record.Compare(x, y)
+	return record.Compare(x, y, t.zone)
 }
 
 // compareValues goes by `order` alone.
@@ -131,7 +133,7 @@ func (t *topPlan) compareValues(a, b topEntry) int {
 	_, bValues, _ := b.parts()
 	left, right := record.NewReader(aValues), record.NewReader(bValues)
 	for _, descending := range t.descending {
-		if order := topOrder(left.Value(), right.Value(), descending); order != 0 {
+		if order := t.order(left.Value(), right.Value(), descending); order != 0 {
 			return order
 		}
 	}
@@ -149,7 +151,7 @@ func (t *topPlan) compare(a, b topEntry) int {
 	if order := topCompareKeys(aID, bID, len(t.output.By)); order != 0 {
 		return order
 	}
-	return cmp.Or(topCompareContent(aRow, bRow), bytes.Compare(aID, bID))
+	return cmp.Or(t.compareContent(aRow, bRow), bytes.Compare(aID, bID))
 }
 
 // topCompareKeys compares, as text, the fields of the keys with which two IDs start.
@@ -174,12 +176,12 @@ func topCutKeyField(id []byte, last bool) (field, rest []byte) {
 	return field, r.Rest()
 }
 
-func topCompareContent(a, b []byte) int {
+func (t *topPlan) compareContent(a, b []byte) int {
 	_, aValues := cutSized(a)
 	_, bValues := cutSized(b)
 	left, right := record.NewReader(aValues), record.NewReader(bValues)
 	for left.Len() > 0 && right.Len() > 0 {
-		if order := record.Compare(left.Value(), right.Value()); order != 0 {
+		if order := record.Compare(left.Value(), right.Value(), t.zone); order != 0 {
 			return order
 		}
 	}

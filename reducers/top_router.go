@@ -47,6 +47,10 @@ func (r *topRouter) Route(in *record.Block, out plugin.Shuffle) {
 		r.columns[i] = in.Column(name, &r.scratch[i])
 	}
 	for row, text := range r.keys.Read(in) {
+		if r.envelopes.finder.inGap(row) {
+			out.Filter(row)
+			continue
+		}
 		key, e := plugin.NewKey(text), r.envelopes.of(row, out, false)
 		if r.bars != nil && e.letter == nil && !r.clears(key, e.span, row) {
 			continue
@@ -89,7 +93,7 @@ func (r *topRouter) clears(key plugin.Key, pane windows.Span, row int) bool {
 func (r *topRouter) compareRow(row int, sortValues []byte) int {
 	other := record.NewReader(sortValues)
 	for i, descending := range r.descending {
-		if order := topOrder(r.columns[i][row], other.Value(), descending); order != 0 {
+		if order := r.order(r.columns[i][row], other.Value(), descending); order != 0 {
 			return order
 		}
 	}

@@ -33,10 +33,10 @@ func topModel(step Top, rows []rigRow, upTo int64) (want []string) {
 			}
 		}
 	}
-	byValue := func(a, b rigRow) int { return -record.Compare(a.get("v"), b.get("v")) }
+	byValue := func(a, b rigRow) int { return -record.Compare(a.get("v"), b.get("v"), time.UTC) }
 	for g, rows := range groups {
 		slices.SortFunc(rows, func(a, b rigRow) int {
-			return cmp.Or(byValue(a, b), record.Compare(a.get("name"), b.get("name")), cmp.Compare(a.start, b.start))
+			return cmp.Or(byValue(a, b), record.Compare(a.get("name"), b.get("name"), time.UTC), cmp.Compare(a.start, b.start))
 		})
 		for i, row := range rows {
 			if step.Ties {
@@ -180,7 +180,7 @@ func TestTopFollowsRowsThatAreReplacedWithoutBeingTakenBack(t *testing.T) {
 			}
 		}
 		for len(live) > 0 {
-			name := slices.MaxFunc(slices.Sorted(maps.Keys(live)), func(a, b int) int { return record.Compare(live[a].get("v"), live[b].get("v")) })
+			name := slices.MaxFunc(slices.Sorted(maps.Keys(live)), func(a, b int) int { return record.Compare(live[a].get("v"), live[b].get("v"), time.UTC) })
 			r.send(0, rigTotals, topTotal(fmt.Sprintf("n%03d", name), 0, true))
 			delete(live, name)
 			r.tick(0, false)

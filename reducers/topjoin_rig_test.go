@@ -100,7 +100,12 @@ func rigWindows(t int64, over Over, every time.Duration) (spans []windows.Span) 
 	if every == 0 {
 		every = time.Duration(over)
 	}
-	for start := t - t%int64(every); start+int64(over) > t; start -= int64(every) {
+	// Windows with gaps between them end at the multiples of every, and others start there.
+	var lead int64
+	if every > time.Duration(over) {
+		lead = int64(over)
+	}
+	for start := t - (t+lead)%int64(every); start+int64(over) > t; start -= int64(every) {
 		spans = append(spans, windows.Span{Start: start, End: start + int64(over)})
 	}
 	return spans
@@ -221,6 +226,7 @@ func (r *rig) Reject(row int, reason error) {
 	rigEmitter{rig: r}.Reject(r.AppendLetter(nil, row), reason)
 }
 
+func (r *rig) Filter(int)          { r.filtered++ }
 func (r *rig) Horizon() int64      { return r.progress.Horizon }
 func (r *rig) Order() plugin.Order { return r.order }
 
@@ -333,7 +339,7 @@ func (e rigEmitter) apply(id string, output rigOutput) {
 	switch {
 	case e.inBatch[id]:
 		e.tb.Fatalf("%q is emitted twice in a batch: %s", id, output.text)
-	case !e.state.Owns(plugin.KeyIn(id[0], "")):
+	case !e.state.Owns(plugin.KeyIn(e.plan.RowGroup(id), "")):
 		e.tb.Fatalf("%q does not start with its key group", id)
 	case known && (was.time != output.time || was.time < e.floor && e.plan.Output.Removes):
 		e.tb.Fatalf("%s changes its time to %d, or changes below the floor %d", was.text, output.time, e.floor)

@@ -165,6 +165,19 @@ func (l *rowList) take(dst []byte, slot int64) []byte {
 	return dst
 }
 
+// takeWithIndex takes out the row in a slot, if there is one, and returns a copy of it.
+func (l *rowList) takeWithIndex(slot int64) []byte {
+	row := l.take(nil, slot)
+	if len(row) == 0 {
+		return nil
+	}
+	l.live--
+	if id, _ := cutSized(row); len(id) > 0 {
+		l.table.Delete(l.indexKey(id))
+	}
+	return row
+}
+
 // between loops over the rows in slots [from, to).
 func (l *rowList) between(from, to int64) iter.Seq2[int64, []byte] {
 	return func(yield func(int64, []byte) bool) {
@@ -194,6 +207,15 @@ func (l *rowList) pack() bool {
 
 func cloneKey(key plugin.Key) plugin.Key {
 	return plugin.Key{Text: strings.Clone(key.Text), Hash: key.Hash}
+}
+
+// listOwner returns the text of the owner's key in any key of a table of lists.
+func listOwner(key plugin.Key) string {
+	owner, _, number := readSlotKey(key)
+	if key.Text[0] == listIndex {
+		return owner.Text[number:]
+	}
+	return owner.Text
 }
 
 // readSlotKey undoes [rowList.slotKey]. Of the owner's hash, only the group counts.

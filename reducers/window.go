@@ -38,7 +38,7 @@ func (o *Over) UnmarshalText(text []byte) error {
 // Window holds the options that say what a result covers.
 type Window struct {
 	Over  Over          `weir:"over" doc:"The window: all, or a duration. By default it is that of the rows that come in, or the batch."`
-	Every time.Duration `weir:"every" doc:"Makes the window slide by this much."`
+	Every time.Duration `weir:"every" doc:"Makes the window slide by this much; if that is more than over, records between windows are filtered out."`
 	Gap   time.Duration `weir:"gap" doc:"Makes windows sessions, which end this long after their last event."`
 	Emit  string        `weir:"emit" oneof:"closed,changed,all" doc:"Which rows each batch gives: of windows that closed, that changed too, or all."`
 	TTL   time.Duration `weir:"ttl" doc:"With over: all, removes a key that has had no record for this long."`
@@ -49,7 +49,7 @@ type windowKind uint8
 const (
 	windowAll       windowKind = iota
 	windowInherited            // that of each row that comes in
-	windowTumbling
+	windowTumbling             // also with gaps between the windows
 	windowSliding
 	windowSession
 )
@@ -101,7 +101,7 @@ func (w Window) plan(p *plugin.Planner, input plugin.Stream) (windowing, error) 
 		plan.grid, plan.every = windows.New(p.Batch, p.Batch, p.Zone), p.Batch
 	default:
 		plan.kind, plan.computes = windowTumbling, fmt.Sprintf("over %s every %s in %s", over, every, p.Zone)
-		if every != over {
+		if every < over {
 			plan.kind = windowSliding
 		}
 		plan.grid, plan.every = windows.New(over, every, p.Zone), every
@@ -132,7 +132,7 @@ func (w Window) check(p *plugin.Planner, plan windowing) error {
 	over, timed := time.Duration(w.Over), w.Over > 0 || w.Gap > 0
 	refuse(w.Gap > 0 && w.Over != 0, "gap", "a session has no fixed length; leave out `over` or `gap`")
 	refuse(w.Every > 0 && w.Over <= 0, "every", "a sliding window needs a length, such as `over: 10m`")
-	refuse(w.Over > 0 && w.Every > over, "every", "%s is longer than `over`, so some records would be in no window", w.Every)
+	refuse(w.Every > windows.Longest, "every", "windows are at most 10 years apart")
 	refuse(max(over, w.Gap) > windows.Longest, "over", "a window lasts at most 10 years; `over: all` never ends")
 	refuse(plan.kind == windowSliding && plan.grid.Size() > mostPanes, "every",
 		"a window may have at most %d steps, and this one has %d", mostPanes, plan.grid.Size())

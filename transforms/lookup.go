@@ -89,38 +89,6 @@ func appendAddedNames(fields, added []string) []string {
 	return fields
 }
 
-// keyMaker spells the keys of a block's rows.
-type keyMaker struct {
-	paths            []string
-	zone             *time.Location
-	columns, scratch [][]record.Value
-	values           []record.Value
-	bytes            []byte
-}
-
-func newKeyMaker(paths []string, zone *time.Location) *keyMaker {
-	n := len(paths)
-	return &keyMaker{
-		paths: paths, zone: zone,
-		columns: make([][]record.Value, n), scratch: make([][]record.Value, n), values: make([]record.Value, n),
-	}
-}
-
-func (k *keyMaker) start(b *record.Block) {
-	for i, path := range k.paths {
-		k.columns[i] = b.Column(path, &k.scratch[i])
-	}
-}
-
-// key returns a row's key, which is valid until the next call.
-func (k *keyMaker) key(row int) []byte {
-	for i, column := range k.columns {
-		k.values[i] = column[row]
-	}
-	k.bytes = record.AppendKey(k.bytes[:0], k.zone, k.values...)
-	return k.bytes
-}
-
 type lookupMapper struct {
 	shared *sharedTable
 	keys   *keyMaker
@@ -137,8 +105,15 @@ func (m *lookupMapper) Map(in *record.Block, out plugin.Output) error {
 	m.keys.start(in)
 	m.matches = m.matches[:0]
 	for row := range in.Len {
-		match := table.rows[string(m.keys.key(row))]
-		if m.matches = append(m.matches, match); match != noMatch || !m.inner {
+		var match int32
+		var err error
+		if m.keys.take(row) {
+			match, err = table.find(m.keys, m.keys.zone)
+		}
+		m.matches = append(m.matches, match)
+		if err != nil {
+			out.Reject(row, fmt.Errorf("%s: %w", record.List(m.keys.values), err))
+		} else if match != noMatch || !m.inner {
 			m.kept.keep(row)
 		}
 	}

@@ -18,12 +18,9 @@ import (
 	"github.com/weir/weir/record"
 )
 
-// noMatch is the row of a table that holds nulls, and so is what a key that is not there finds.
-const noMatch = 0
-
 // lookupTable holds a table's fields but for its key. It never changes once it is read.
 type lookupTable struct {
-	rows    map[string]int32
+	lookupIndex
 	fields  []string
 	columns [][]record.Value
 }
@@ -122,14 +119,14 @@ func (s *tableSource) readPatiently(ctx context.Context, env *plugin.TransformEn
 func (s *tableSource) read(ctx context.Context, env *plugin.TransformEnv) (*lookupTable, error) {
 	// Naming the fields lets a header in another letter case take the job's spelling.
 	projection := plugin.Projection{All: true, Fields: slices.Concat(s.keys, env.Wanted.Fields)}
+	projection.Text = slices.DeleteFunc(slices.Clone(env.Wanted.Text), s.isKey)
 	b := &tableBuilder{
-		lookupTable: lookupTable{rows: map[string]int32{}},
+		lookupTable: lookupTable{lookupIndex: newLookupIndex()},
 		source:      s, decoder: s.plan.Reading.NewDecoder(projection), keys: newKeyMaker(s.keys, s.zone),
 		places: map[string]int{}, named: projection.Fields,
 	}
 	err := b.addAll(ctx, &plugin.ReceiverEnv{Mode: plugin.Once, Log: env.Log, Positions: map[string][]byte{}, Projection: projection, Trouble: func(error) {}})
-	// A wrong name makes every key null, so it is the likelier cause of a repeated key too.
-	if len(b.rows) > 0 && (err == nil || errors.Is(err, errRepeatedKey)) {
+	if len(b.seen) > 0 && err == nil {
 		if missing := s.checkKeys(b.seen); missing != nil {
 			err = plugin.Fatal(missing)
 		}
@@ -140,7 +137,7 @@ func (s *tableSource) read(ctx context.Context, env *plugin.TransformEnv) (*look
 	if len(b.rows) == 0 {
 		env.Log.Warn("the lookup table is empty, so no record finds a match", "table", s.plan.Source)
 	}
-	return &lookupTable{b.rows, b.fields, b.columns}, nil
+	return &lookupTable{b.lookupIndex, b.fields, b.columns}, nil
 }
 
 var errRepeatedKey = errors.New("comes again with other values; a table has one row for each key, so add a field to `by` or use `join`")
@@ -236,6 +233,9 @@ func (b *tableBuilder) addBlock(block *record.Block) (badRow int, err error) {
 	values := make([]record.Value, len(b.columns))
 	b.keys.start(block)
 	for row := range block.Len {
+		if !b.keys.take(row) {
+			continue
+		}
 		for i := range values {
 			values[i] = record.Null()
 		}
@@ -244,25 +244,22 @@ func (b *tableBuilder) addBlock(block *record.Block) (badRow int, err error) {
 				values[place] = v
 			}
 		}
-		if !b.addRow(b.keys.key(row), values) {
+		if !b.addRow(values) {
 			return row, fmt.Errorf("the key %s %w", record.List(b.keys.values), errRepeatedKey)
 		}
 	}
 	return 0, nil
 }
 
-// addRow reports false if the key already has other values.
-func (b *tableBuilder) addRow(key []byte, values []record.Value) bool {
-	earlier, repeated := b.rows[string(key)]
+// addRow reports false if the key in hand already has other values.
+func (b *tableBuilder) addRow(values []record.Value) bool {
+	earlier, repeated := b.add(b.keys)
 	for i, v := range values {
 		if !repeated {
 			b.columns[i] = append(b.columns[i], v.Clone())
-		} else if !record.Equal(b.columns[i][earlier], v, b.source.zone) {
+		} else if !record.SameKey(b.columns[i][earlier], v, b.source.zone) {
 			return false
 		}
-	}
-	if !repeated {
-		b.rows[string(key)] = int32(len(b.rows) + 1)
 	}
 	return true
 }

@@ -159,3 +159,21 @@ func TestLookupRefreshesOneTableUntilItsLastMapperEnds(t *testing.T) {
 		afterAMinute(5, "restarted")
 	})
 }
+
+func TestLookupMatchesSpelledNumbersAndNoNull(t *testing.T) {
+	table := newFakeTable(`{"id":null,"v":"a"}`, `{"id":null,"v":"b"}`, `{"id":"","v":"empty"}`, `{"id":"1.0","v":"1.0"}`, `{"id":"1","v":"1"}`,
+		`{"id":"2.50","v":"2.50"}`, `{"id":3,"v":"three"}`, `{"id":"007","v":"bond"}`, `{"id":"TRUE","v":"yes"}`,
+		`{"id":"4.0","v":"x"}`, `{"id":"4.00","v":"y"}`, `{"id":"5.1","v":"5.1"}`, `{"id":"5.10","v":"5.10"}`)
+	mapper := mustStart(t, &Lookup{From: table.steps(), By: plugin.Pairs{{Left: "k", Right: "id"}}})
+	for key, want := range map[string]string{
+		`null`: `null`, `""`: `"empty"`, `1`: `"1"`, `"1.0"`: `"1.0"`, `"1.00"`: `null`, `2.5`: `"2.50"`, `"2.5"`: `null`, `"3.00"`: `"three"`,
+		`7`: `null`, `true`: `"yes"`, `"true"`: `null`, `5.10`: `"5.10"`, `5.100`: `"5.1"`,
+	} {
+		if got := transcribe(t, mapper, blockOfObjects(`{"k":`+key+`}`)); got[0] != `0 {"k":`+key+`,"v":`+want+`}` {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+	if got := transcribe(t, mapper, blockOfObjects(`{"k":4}`)); len(got) != 1 || !strings.Contains(got[0], "several ways") {
+		t.Errorf("a key with two rows gives %s", got)
+	}
+}

@@ -53,7 +53,7 @@ func (s *Parse) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 		return plugin.TransformPlan{}, err
 	}
 	plan := plugin.TransformPlan{
-		Reads: plugin.Reads{Only: true, Required: []string{s.Field}}, Writes: fields, Known: fields != nil,
+		Reads: plugin.Reads{Only: true, Required: []string{s.Field}, Text: []string{s.Field}}, Writes: fields, Known: fields != nil,
 		KeepsAll: !s.Many, Splits: s.Many,
 		New: func(_ context.Context, env *plugin.TransformEnv) (plugin.Mapper, error) {
 			return &parseMapper{field: s.Field, zone: p.Zone, parser: newParser(env.Wanted)}, nil

@@ -26,9 +26,13 @@ func (s *Select) PlanTransform(*plugin.Planner) (plugin.TransformPlan, error) {
 			return plugin.TransformPlan{}, plugin.BadOption("fields", "%q is listed twice; to copy a field, use `set`", name)
 		}
 	}
+	copies := map[string]string{}
+	for _, name := range s.Fields {
+		copies[name] = name
+	}
 	return plugin.TransformPlan{
-		Reads:  plugin.Reads{Only: true, Required: s.Fields},
-		Writes: s.Fields, Known: true, OnlyWrites: true, KeepsAll: true,
+		Reads:  plugin.Reads{Only: true, Required: s.Fields, Neutral: s.Fields},
+		Writes: s.Fields, Copies: copies, Known: true, OnlyWrites: true, KeepsAll: true,
 		New: func(context.Context, *plugin.TransformEnv) (plugin.Mapper, error) {
 			return &selectMapper{fields: s.Fields, scratch: make([][]record.Value, len(s.Fields))}, nil
 		},

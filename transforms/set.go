@@ -48,7 +48,8 @@ func (s *Set) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 
 // addInputReads adds to all what one expression reads of the step's input, rather than of the fields already written.
 func addInputReads(all *plugin.Reads, one plugin.Reads, written []string) {
-	all.Only = all.Only && one.Only
+	both := all.With(one)
+	all.Only, all.Text, all.Neutral = both.Only, both.Text, both.Neutral
 	for i, path := range slices.Concat(one.Required, one.Optional) {
 		insideWritten := slices.ContainsFunc(written, func(name string) bool { return strings.HasPrefix(path, name+".") })
 		switch {

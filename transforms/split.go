@@ -52,6 +52,7 @@ func (s *Split) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 		}
 	}
 	plan, zone := planPieces(s.Field, s.As), p.Zone
+	plan.Reads.Text = plan.Reads.Required
 	plan.New = func(context.Context, *plugin.TransformEnv) (plugin.Mapper, error) {
 		return &splitMapper{pieces: pieces{field: s.Field, as: s.As}, cut: cut, zone: zone}, nil
 	}

@@ -42,7 +42,7 @@ type Grid struct {
 	zone        *time.Location // nil if panes do not follow the wall clock
 }
 
-// New returns the grid of windows that last over, and start each every.
+// New returns the grid of windows that last over, and start each every. If that is longer, there are gaps between them.
 func New(over, every time.Duration, zone *time.Location) Grid {
 	step := over
 	for rest := every; rest != 0; {
@@ -51,6 +51,10 @@ func New(over, every time.Duration, zone *time.Location) Grid {
 	g := Grid{step: int64(step), size: int64(over / step), slide: int64(every / step)}
 	if every%week == 0 {
 		g.origin = firstMonday
+	}
+	if every > over {
+		// As in Spark, each such window covers what led up to a multiple of every.
+		g.origin -= int64(over)
 	}
 	if step > time.Hour {
 		g.zone = zone
@@ -114,7 +118,17 @@ func (g Grid) PaneSpan(pane int64) Span { return Span{g.start(pane), g.start(pan
 // WindowSpan returns the times of a window.
 func (g Grid) WindowSpan(window int64) Span { return Span{g.start(window), g.start(window + g.size)} }
 
-// First returns the first window that holds a pane.
+// Around returns the window or the gap that holds t, on a grid whose windows do not overlap.
+func (g Grid) Around(t int64) (span Span, isGap bool) {
+	pane := g.Pane(t)
+	window := g.Last(pane)
+	if pane < window+g.size {
+		return g.WindowSpan(window), false
+	}
+	return Span{g.start(window + g.size), g.start(window + g.slide)}, true
+}
+
+// First returns the first window that holds a pane, or that follows it if it lies in a gap.
 func (g Grid) First(pane int64) int64 { return g.Last(pane-g.size) + g.slide }
 
 // Last returns the last window that holds a pane.

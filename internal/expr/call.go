@@ -20,13 +20,17 @@ type function struct {
 	run   func(c call) record.Value
 	// takesNull says that run handles null. Otherwise a null argument makes the result null.
 	takesNull bool
+	// spells says that it takes all its arguments as text. A parameter called text is taken so in any case.
+	spells bool
 	// volatile says that the same arguments may give another result.
 	volatile bool
 	// prepare turns the second argument, a pattern or layout, into what [call.prepared] returns.
 	prepare func(c call, text string) (any, error)
+	// preparesList says that the second argument may be a list, which prepare then finds in the call.
+	preparesList bool
 }
 
-var functions = merge(textFunctions, numberFunctions, timeFunctions, listFunctions)
+var functions = merge(textFunctions, numberFunctions, timeFunctions, listFunctions, encodingFunctions, networkFunctions)
 
 func merge(tables ...map[string]function) map[string]function {
 	all := map[string]function{}
@@ -40,6 +44,14 @@ func (f function) takes(count int) bool {
 	most := len(strings.Fields(f.usage))
 	fewest := most - strings.Count(f.usage, "?")
 	return count >= fewest && (count <= most || strings.HasSuffix(f.usage, "..."))
+}
+
+// parameter returns the name of the parameter at a place.
+func (f function) parameter(i int) string {
+	if names := strings.Fields(f.usage); i < len(names) {
+		return strings.TrimRight(names[i], ",?.")
+	}
+	return ""
 }
 
 // site is one place in an expression where a function is called.
@@ -73,7 +85,7 @@ func (c *compiler) namedCall(name string, arguments []ast.Node) *node {
 	if !ok {
 		names := slices.AppendSeq(slices.Collect(maps.Keys(functions)), maps.Keys(loops))
 		slices.Sort(names)
-		return c.fail(fmt.Errorf("there is no function %q%s", name, plugin.Suggest(name, names)))
+		return c.fail(fmt.Errorf("there is no function %q%s", name, plugin.SuggestSame(name, names, otherNames)))
 	}
 	if !f.takes(len(arguments)) {
 		return c.fail(fmt.Errorf("%s cannot take %d argument(s); write %s(%s)", name, len(arguments), name, f.usage))
@@ -84,18 +96,33 @@ func (c *compiler) namedCall(name string, arguments []ast.Node) *node {
 
 func (c *compiler) newSite(text string, f function, params []*node) *site {
 	s := &site{function: f, self: node{text: text}, params: params}
+	for i, param := range params {
+		if f.spells || f.parameter(i) == "text" {
+			c.noteUse(param, usedAsText)
+		}
+		if f.parameter(i) == "zone" && param.constant && !param.value.IsNull() {
+			c.try(s, i, func(trial call) { trial.zoneAt(i) })
+		}
+	}
 	if f.prepare == nil {
 		return s
 	}
 	s.cache = c.program.caches
 	c.program.caches++
 	if len(params) > 1 && params[1].constant {
-		trial := call{c.program.NewEvaluator(), s, []record.Value{{}, params[1].value}}
-		if trial.prepared(); trial.err != nil {
-			c.fail(trial.err)
-		}
+		c.try(s, 1, func(trial call) { trial.prepared() })
 	}
 	return s
+}
+
+// try uses a constant argument now, so that a mistake in it is found when the job is checked.
+func (c *compiler) try(s *site, i int, use func(trial call)) {
+	trial := call{c.program.NewEvaluator(), s, make([]record.Value, i+1)}
+	trial.args[i] = s.params[i].value
+	use(trial)
+	if trial.err != nil {
+		c.fail(trial.err)
+	}
 }
 
 func (c *compiler) call(text string, f function, params ...*node) *node {
@@ -188,7 +215,16 @@ func (c call) instant(i int) int64 {
 
 // prepared returns what the function's prepare makes of the second argument, or nil after failing the row.
 func (c call) prepared() any {
-	held, text := &c.caches[c.site.cache], c.text(1)
+	held := &c.caches[c.site.cache]
+	if held.value != nil && len(c.site.params) > 1 && c.site.params[1].constant {
+		return held.value
+	}
+	var text string
+	if c.site.preparesList {
+		text = c.spell(c.args[1])
+	} else {
+		text = c.text(1)
+	}
 	if held.value == nil || held.text != text {
 		text = strings.Clone(text)
 		value, err := c.site.prepare(c, text)

@@ -16,8 +16,10 @@ import (
 type node struct {
 	eval func(e *Evaluator) record.Value
 	// text is the canonical spelling.
-	text     string
-	isField  bool
+	text    string
+	isField bool
+	// passes has the inputs whose value the node may give unchanged.
+	passes   []int
 	constant bool
 	value    record.Value
 }
@@ -189,7 +191,18 @@ func (c *compiler) field(path string) *node {
 		at, p.inputs = len(p.inputs), append(p.inputs, input{path: path})
 	}
 	p.inputs[at].required = p.inputs[at].required || !c.optional
-	return &node{text: spellPath(path), isField: true, eval: func(e *Evaluator) record.Value { return e.inputs[at][e.row] }}
+	p.inputs[at].uses[usedAsValue]++
+	return &node{text: spellPath(path), isField: true, passes: []int{at}, eval: func(e *Evaluator) record.Value {
+		return e.inputs[at][e.row]
+	}}
+}
+
+// noteUse says how the fields that a node passes on are used, where that is not as a value of any kind.
+func (c *compiler) noteUse(n *node, how use) {
+	for _, at := range n.passes {
+		c.program.inputs[at].uses[usedAsValue]--
+		c.program.inputs[at].uses[how]++
+	}
 }
 
 func (c *compiler) lookUp(name string) (slot int, ok bool) {

@@ -30,6 +30,7 @@ type Evaluator struct {
 
 	variables []record.Value
 	caches    []cache
+	zones     map[string]*time.Location
 	// stack holds the arguments of the calls in progress.
 	stack []record.Value
 	// matches holds what the last pattern found.

@@ -80,6 +80,21 @@ func TestValues(t *testing.T) {
 		[keys(user), values(a), append(none, 1, 2), sort(xs), reverse(user.tags), unique([1, "1", count]), merge(a, {c: 1})] => [["name","tags"],[2],[1,2],[null,1,2,3],["b","a"],[1,3],{"b":2,"c":1}]
 		[to_json(a), from_json("[1.10]"), url_decode("a+%E4%B8%AD"), sha256("")[:8]] => ["{\"b\":2}",[1.10],"a 中","e3b0c442"]
 		[map(xs, # * 2), filter(xs, # > 1), any(xs, # > 2), all(xs, # > 0), find([a], .b == 2), map([xs], map(#, [#])[0])] => [[6,2,null,4],[3,2],true,false,{"b":2},[[3]]]
+		["0.00" == 0, "12.50" == 12.5, "1.10" == "1.1", "-0" == 0, "1e3" in [1000], "007" in [7], ["2.0"] contains 2, "+7" != 7] => [true,true,false,true,true,false,true,false]
+		["True" == true, "FALSE" in [false], "True" == "true", "1" == true, "tRuE" ? 1 : 2] => [true,true,false,false,1]
+		["2024-01-02T12:00:00+09:00" < ts, "2024-01-02 11:04:06" > ts, "9999-12-31" > now(), "0001-01-01" < ts, ts >= "2024-01", ts < "!"] => [true,true,true,true,true,true]
+		[max("2024-01-02T03:04:05.5Z", ts), min("2024-01-02T05:00:00+02:00", ts), ts == "2024-01-02T03:04:05.0Z"] => ["2024-01-02T03:04:05.5Z","2024-01-02T05:00:00+02:00",false]
+		sort(["-", "2024-01-02T05:00:00+02:00", 3, ts, "9999-12-31", "2024-1-1"]) => [3,"2024-1-1","2024-01-02T05:00:00+02:00","2024-01-02T03:04:05Z","9999-12-31","-"]
+		[0.100000000000000001 + 0.2, 99999999999999999999.999999999999999999 - 1e-18, 0.000000001 * 0.000000003] => [0.300000000000000001,99999999999999999999.999999999999999998,0.000000000000000003]
+		[map(xs[:2], {v: #}), xs[:1] | map({"a b": map([1], {(word): #})}), map([1], {}), map([1], {# + 1})] => [[{"v":3},{"v":1}],[{"a b":[{"abc":1}]}],[{}],[2]]
+		[md5(word), sha1(word)[:8], to_base64(zh), from_base64("5Lit5paH5a2X"), from_base64("Pz4_"), from_base64("YQ")] => ["900150983cd24fb0d6963f7d28e17f72","a9993e36","5Lit5paH5a2X","中文字","?>?","a"]
+		parse_url("HTTPS://me:pw@Example.COM:8443/a%20b/100%?x=1#top") => {"scheme":"https","host":"example.com","port":8443,"path":"/a%20b/100%","query":"x=1","fragment":"top"}
+		[parse_url(path).path, parse_url(path).host, parse_url("http://[::1]").host, parse_url("/go?to=http://b/").host, url_encode("a b&é")] => ["/api/x",null,"::1",null,"a+b%26%C3%A9"]
+		[url_param(path, "q"), url_param(path, "x"), url_param("/?a+b=%E4%B8%AD&a+b=2", "a b"), url_param("?off=10%#x", "off"), url_param("?on", "on")] => ["1",null,"中","10%",""]
+		[in_cidr("10.1.2.3", "10.0.0.0/8"), in_cidr("::ffff:10.0.0.1", ["::1", "10.9.9.9/8"]), in_cidr("11.0.0.1:80", "10.0.0.0/8"), in_cidr(none, "::/0")] => [true,true,false,false]
+		[truncate_time(ts, "day"), truncate_time(ts, "15m"), truncate_time(ts, "week"), truncate_time("2024-06-30", "Quarter")] => ["2024-01-02T00:00:00+08:00","2024-01-02T11:00:00+08:00","2024-01-01T00:00:00+08:00","2024-04-01T00:00:00+08:00"]
+		[in_zone(truncate_time(ts, "day", "-05:00"), "UTC"), in_zone(ts, "Asia/Kathmandu"), hour(ts, "UTC"), format_time(ts, "%H %Z", "Europe/Paris")] => ["2024-01-01T05:00:00Z","2024-01-02T08:49:05+05:45",3,"04 CET"]
+		parse_time("2024-07-01 12:00", "", "Europe/London") => "2024-07-01T19:00:00+08:00"
 		false && word > 1 || true => true`) {
 		column := mustCompile(t, c[0]).NewEvaluator().Column(block, func(_ int, err error) { t.Fatalf("%s: %v", c[0], err) })
 		for _, v := range column {
@@ -109,6 +124,10 @@ func TestRowErrorsNameTheFieldAndValue(t *testing.T) {
 		word matches paren => missing closing )
 		lower(xs) => which is not text
 		sum(user.tags) => not a list of numbers
+		from_base64(path) => which is not base64
+		in_cidr(word, "10.0.0.0/8") => word is "abc", which is not an IP address
+		hour(ts, word) => word is "abc", which is not a time zone
+		n >= "2024-01-02" => cannot be compared
 		(word * 2) ?? 1 => not a number`) {
 		var errs []error
 		column := mustCompile(t, c[0]).NewEvaluator().Column(sampleBlock(t, 2), func(_ int, err error) { errs = append(errs, err) })
@@ -122,6 +141,12 @@ func TestCompileErrors(t *testing.T) {
 	for _, c := range append(cases(`
 		lowr(a) => did you mean "lower"
 		replace(a, "b") => write replace(text, old, new)
+		coalesce(a, b) => write a ?? b
+		toLower(a) => write lower(text)
+		format_time(a, "%H:%i") => has %i, which is no directive; minutes are %M
+		in_cidr(a, ["10.0.0.0/33"]) => not a range of addresses
+		in_zone(a, "Mars/Olympus") => not a time zone
+		truncate_time(a, "fortnight") => not year, quarter
 		now(1) => write now()
 		a = 1 => unexpected "=" at character 3 of the expression; compare with ==
 		a + => ends too soon
@@ -139,6 +164,25 @@ func TestCompileErrors(t *testing.T) {
 	) {
 		if _, err := Compile(c[0], zone); err == nil || !strings.Contains(err.Error(), c[1]) {
 			t.Errorf("%.40s gives %v; want an error with %q", c[0], err, c[1])
+		}
+	}
+}
+
+func TestNoFunctionOfAnotherMeaningIsSuggested(t *testing.T) {
+	for _, name := range strings.Fields("sinh sign ltrim lpad sha512 md4 atan2 log1p mid sub days flat cot format_date url_escape") {
+		if _, err := Compile(name+"(a)", zone); err == nil || strings.Contains(err.Error(), "did you mean") {
+			t.Errorf("%s gives %v", name, err)
+		}
+	}
+}
+
+func TestExpressionsAreToldFromNames(t *testing.T) {
+	for name, want := range map[string]bool{
+		"lower(x)": true, "a + b": true, "id%10": true, "a ?? b": true, "tags[0]": true, "price / 100": true,
+		"user-agent": false, "km/h": false, "price (EUR)": false, "count(*)": false, "time in ms": false, "growth %": false, "f(x)": false,
+	} {
+		if got, _ := Resembles(name); got != want {
+			t.Errorf("%q: got %t", name, got)
 		}
 	}
 }
@@ -181,16 +225,16 @@ func TestParseCall(t *testing.T) {
 		sum(a * b) => sum [(a * b)]
 		max(max(a, b)) => max [max(a, b)]
 		quantile(ms, 0.99) => quantile [ms 0.99]`) {
-		name, args, err := ParseCall(c[0], zone)
+		call, err := ParseCall(c[0], zone)
 		var spelled []string
-		for _, arg := range args {
+		for _, arg := range call.Arguments {
 			spelled = append(spelled, arg.Canonical())
 		}
-		if got := fmt.Sprint(name, " ", spelled); err != nil || got != c[1] {
+		if got := fmt.Sprint(call.Name, " ", spelled); err != nil || got != c[1] {
 			t.Errorf("%s gives %s, %v; want %s", c[0], got, err, c[1])
 		}
 	}
-	if _, _, err := ParseCall("sum(a) / 2", zone); err == nil {
+	if _, err := ParseCall("sum(a) / 2", zone); err == nil {
 		t.Error("a quotient was taken for a call")
 	}
 }
@@ -209,7 +253,7 @@ func TestRoundingAgreesWithRationals(t *testing.T) {
 		x, places := big.NewRat(random.Int64N(2e6)-1e6, 1e4), random.IntN(6)
 		v, _ := mustCompile(t, fmt.Sprintf("round(%s, %d)", x.FloatString(4), places)).Constant()
 		want, _ := record.ParseNumber(x.FloatString(places))
-		if record.Compare(v, want) != 0 || !v.IsExact() {
+		if record.Compare(v, want, zone) != 0 || !v.IsExact() {
 			t.Fatalf("round(%s, %d) is %s, want %s", x.FloatString(4), places, v, want)
 		}
 	}

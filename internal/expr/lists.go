@@ -3,6 +3,7 @@ package expr
 import (
 	"fmt"
 	"slices"
+	"time"
 	"unicode/utf8"
 
 	"github.com/expr-lang/expr/ast"
@@ -11,13 +12,13 @@ import (
 )
 
 var listFunctions = map[string]function{
-	"len":     {usage: "x", run: func(c call) record.Value { return record.Int(int64(length(c))) }},
+	"len":     {usage: "x", spells: true, run: func(c call) record.Value { return record.Int(int64(length(c))) }},
 	"type":    {usage: "x", takesNull: true, run: func(c call) record.Value { return record.Text(kindNames[c.args[0].Kind()]) }},
 	"first":   {usage: "list", run: func(c call) record.Value { return element(c.elements(), 0) }},
 	"last":    {usage: "list", run: func(c call) record.Value { return element(c.elements(), -1) }},
 	"append":  {usage: "list, x...", takesNull: true, run: appendItems},
-	"sort":    rearrange(func(items []record.Value) { slices.SortStableFunc(items, record.Compare) }),
-	"reverse": rearrange(slices.Reverse[[]record.Value]),
+	"sort":    rearrange(sortItems),
+	"reverse": rearrange(func(items []record.Value, _ *time.Location) { slices.Reverse(items) }),
 	"unique":  {usage: "list", run: unique},
 	"keys":    eachMember(func(member record.Field) record.Value { return record.Text(member.Name) }),
 	"values":  eachMember(func(member record.Field) record.Value { return member.Value }),
@@ -117,10 +118,14 @@ func appendItems(c call) record.Value {
 	return c.listFrom(start)
 }
 
-func rearrange(change func([]record.Value)) function {
+func sortItems(items []record.Value, zone *time.Location) {
+	slices.SortStableFunc(items, func(a, b record.Value) int { return record.Compare(a, b, zone) })
+}
+
+func rearrange(change func([]record.Value, *time.Location)) function {
 	return function{usage: "list", run: func(c call) record.Value {
 		copied := c.list(c.elements())
-		change(copied.Items())
+		change(copied.Items(), c.zone)
 		return copied
 	}}
 }

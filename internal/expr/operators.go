@@ -21,7 +21,7 @@ var operators = map[string]function{
 	"contains":   test(contains),
 	"startsWith": test(func(c call) bool { return strings.HasPrefix(c.text(0), c.text(1)) }),
 	"endsWith":   test(func(c call) bool { return strings.HasSuffix(c.text(0), c.text(1)) }),
-	"matches":    {takesNull: true, run: test(matches).run, prepare: preparePattern},
+	"matches":    {takesNull: true, spells: true, run: test(matches).run, prepare: preparePattern},
 }
 
 // orders has each comparison's answer for less, equal and greater.
@@ -31,7 +31,7 @@ var orders = map[string][3]bool{
 
 // test makes an operator that is false if either side is null.
 func test(holds func(c call) bool) function {
-	return function{takesNull: true, run: func(c call) record.Value {
+	return function{takesNull: true, spells: true, run: func(c call) record.Value {
 		return record.Bool(!c.args[0].IsNull() && !c.args[1].IsNull() && holds(c))
 	}}
 }
@@ -67,6 +67,10 @@ func (c *compiler) binary(n *ast.BinaryNode) *node {
 	c.optional = wasOptional
 	right := c.compile(n.Right)
 	text := "(" + left.text + " " + operator + " " + right.text + ")"
+	if operator == "==" || operator == "!=" || operator == "in" {
+		c.noteComparison(left, right)
+		c.noteComparison(right, left)
+	}
 	if f, ok := operators[operator]; ok {
 		return c.call(text, f, left, right)
 	}
@@ -83,6 +87,9 @@ func (c *compiler) binary(n *ast.BinaryNode) *node {
 			}
 			return right.eval(e)
 		}
+		either := c.fold(text, eval, left, right)
+		either.passes = slices.Concat(left.passes, right.passes)
+		return either
 	case "==", "!=":
 		wanted := operator == "=="
 		eval = func(e *Evaluator) record.Value {
@@ -100,10 +107,33 @@ func (c *compiler) binary(n *ast.BinaryNode) *node {
 	return c.fold(text, eval, left, right)
 }
 
-// order compares two values that are not null and came from left and right. It fails the row if they have no order.
+// noteComparison notes a field that is compared with constants. Against "1,2" it is used as text. Against null or "n/a"
+// its spelling does not matter, and it may well be an amount.
+func (c *compiler) noteComparison(n, other *node) {
+	if !other.constant {
+		return
+	}
+	how := usedNeutrally
+	for _, v := range append([]record.Value{other.value}, other.value.Items()...) {
+		if _, isNumber := v.Number(); isNumber {
+			return
+		}
+		if v.NumberHint() != "" {
+			how = usedAsText
+		}
+	}
+	c.noteUse(n, how)
+}
+
+// order compares two values that are not null and came from left and right. It goes by [record.Compare], but fails the
+// row where that would only order the kinds, as of a number and a word.
 func (e *Evaluator) order(a, b record.Value, left, right *node) int {
 	if a.Kind() == b.Kind() && a.Kind() != record.KindText {
-		return record.Compare(a, b)
+		return record.Compare(a, b, e.zone)
+	}
+	x, y := a.Ordered(e.zone), b.Ordered(e.zone)
+	if x.Kind() == y.Kind() {
+		return x.Compare(y)
 	}
 	if a.Kind() == record.KindTime || b.Kind() == record.KindTime {
 		x, leftErr := e.times.Parse(a)
@@ -113,14 +143,13 @@ func (e *Evaluator) order(a, b record.Value, left, right *node) int {
 		}
 		return cmp.Compare(x, y)
 	}
-	x, leftIsNumber := a.Number()
-	y, rightIsNumber := b.Number()
-	if leftIsNumber && rightIsNumber {
-		return record.Compare(x, y)
+	leftIsNumber, rightIsNumber := x.Kind() == record.KindNumber, y.Kind() == record.KindNumber
+	if a.Kind() == b.Kind() && !leftIsNumber && !rightIsNumber {
+		return x.Compare(y)
 	}
 	// A written word asks for the order of text, whatever the other side happens to spell.
-	wordWritten := left.constant && !leftIsNumber || right.constant && !rightIsNumber
-	if a.Kind() == b.Kind() && (leftIsNumber == rightIsNumber || wordWritten) {
+	wordWritten := left.constant && x.Kind() == record.KindText || right.constant && y.Kind() == record.KindText
+	if a.Kind() == b.Kind() && wordWritten {
 		return strings.Compare(e.spell(a), e.spell(b))
 	}
 	if leftIsNumber {

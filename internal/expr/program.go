@@ -5,8 +5,9 @@ package expr
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
+
+	"github.com/expr-lang/expr/ast"
 
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
@@ -26,7 +27,17 @@ type Program struct {
 type input struct {
 	path     string
 	required bool
+	// uses counts the places where the field stands, by what is done with it there.
+	uses [3]int
 }
+
+type use uint8
+
+const (
+	usedAsValue use = iota
+	usedAsText
+	usedNeutrally
+)
 
 // Compile compiles an expression in which times are read and written in zone.
 func Compile(source string, zone *time.Location) (*Program, error) {
@@ -44,25 +55,34 @@ func Field(path string) *Program {
 	return c.program
 }
 
-// ParseCall compiles the arguments of an expression that is one call, such as `quantile(ms, 0.99)`. The name of the
-// function is not looked up.
-func ParseCall(source string, zone *time.Location) (name string, args []*Program, err error) {
+// Call is a call whose arguments are compiled, and whose function has not been looked up.
+type Call struct {
+	Name      string
+	Arguments []*Program
+	// List gives all the arguments as one list.
+	List *Program
+}
+
+// ParseCall compiles an expression that is one call, such as `quantile(ms, 0.99)`.
+func ParseCall(source string, zone *time.Location) (Call, error) {
 	tree, err := parse(source)
 	if err != nil {
-		return "", nil, err
+		return Call{}, err
 	}
 	name, arguments, ok := asCall(tree.root)
 	if !ok {
-		return "", nil, errors.New("it must be one call, such as count() or sum(price * quantity)")
+		return Call{}, errors.New("it must be one call, such as count() or sum(price * quantity)")
 	}
+	parsed := Call{Name: name}
 	for _, argument := range arguments {
-		arg, err := compile(tree, argument, zone)
+		program, err := compile(tree, argument, zone)
 		if err != nil {
-			return "", nil, err
+			return Call{}, err
 		}
-		args = append(args, arg)
+		parsed.Arguments = append(parsed.Arguments, program)
 	}
-	return name, args, nil
+	parsed.List, err = compile(tree, &ast.ArrayNode{Nodes: arguments}, zone)
+	return parsed, err
 }
 
 // Reads returns the paths of the fields that the program looks at. Those that stand only before `??` are optional.
@@ -73,6 +93,13 @@ func (p *Program) Reads() plugin.Reads {
 			reads.Required = append(reads.Required, in.path)
 		} else {
 			reads.Optional = append(reads.Optional, in.path)
+		}
+		switch {
+		case in.uses[usedAsValue] > 0:
+		case in.uses[usedAsText] > 0:
+			reads.Text = append(reads.Text, in.path)
+		default:
+			reads.Neutral = append(reads.Neutral, in.path)
 		}
 	}
 	return reads
@@ -85,7 +112,7 @@ func (p *Program) Canonical() string { return p.root.text }
 // Constant returns the program's value if that is the same for every record.
 func (p *Program) Constant() (record.Value, bool) { return p.root.value, p.root.constant }
 
-// Truth returns v as a condition. Null is false, and the text "true" or "false", as a CSV cell has it, is that.
+// Truth returns v as a condition. Null is false, and text that spells a boolean, as a CSV cell does, is that.
 func Truth(v record.Value) (bool, error) {
 	if b, ok := v.AsBool(); ok || v.IsNull() {
 		return b, nil
@@ -94,9 +121,8 @@ func Truth(v record.Value) (bool, error) {
 }
 
 func spelledTruth(v record.Value) (bool, error) {
-	text, _ := v.AsText()
-	if at := slices.Index([]string{"false", "true", "False", "True", "FALSE", "TRUE"}, text); at >= 0 {
-		return at%2 == 1, nil
+	if b, ok := v.Boolean(); ok {
+		return b, nil
 	}
 	return false, fmt.Errorf("%s is %s, not true or false; compare it with something", v, v.Kind())
 }

@@ -58,11 +58,59 @@ func parse(source string) (*syntaxTree, error) {
 	// Declaring these stops the parser from demanding a list and a predicate of them.
 	config.Functions["count"], config.Functions["sum"] = &builtin.Function{}, &builtin.Function{}
 	parsed, err := parser.ParseWithConfig(string(runes), config)
-	if err != nil {
-		return nil, syntaxError(err, tokens)
+	if err == nil {
+		tree.root = parsed.Node
+		return tree, nil
 	}
-	tree.root = parsed.Node
-	return tree, nil
+	if bracketed := bracketObjects([]rune(source), tokens); len(bracketed) > len(source) {
+		if tree, retryErr := parse(bracketed); retryErr == nil {
+			return tree, nil
+		}
+	}
+	return nil, syntaxError(err, tokens)
+}
+
+// bracketObjects puts brackets around each object that follows a comma or map's own bracket. In map(list, {v: #}), the
+// parser would take the braces for those that may stand around an element's expression.
+func bracketObjects(source []rune, tokens []lexer.Token) string {
+	var out []rune
+	var wrapped []bool // for each brace that is open
+	copied := 0
+	for i, token := range tokens {
+		switch {
+		case token.Is(lexer.Bracket, "{"):
+			argument := i > 0 && tokens[i-1].Value == "," || i > 1 && tokens[i-1].Value == "(" && tokens[i-2].Value == "map"
+			wrapped = append(wrapped, argument && startsObject(tokens[i+1:]))
+			if wrapped[len(wrapped)-1] {
+				out = append(append(out, source[copied:token.From]...), '(')
+				copied = token.From
+			}
+		case token.Is(lexer.Bracket, "}") && len(wrapped) > 0:
+			if wrapped[len(wrapped)-1] {
+				out = append(append(out, source[copied:token.To]...), ')')
+				copied = token.To
+			}
+			wrapped = wrapped[:len(wrapped)-1]
+		}
+	}
+	return string(append(out, source[copied:]...))
+}
+
+// startsObject reports whether the tokens after an opening brace start with a member's name and its colon.
+func startsObject(tokens []lexer.Token) bool {
+	depth := 0
+	for i, token := range tokens[:len(tokens)-1] {
+		switch {
+		case token.Is(lexer.Bracket, "("):
+			depth++
+		case token.Is(lexer.Bracket, ")"):
+			depth--
+		}
+		if depth <= 0 {
+			return token.Is(lexer.Bracket, "}") || tokens[i+1].Is(lexer.Operator, ":")
+		}
+	}
+	return false
 }
 
 // syntaxError puts the parser's report on one line, in the author's words rather than the lexer's.

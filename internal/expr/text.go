@@ -1,10 +1,6 @@
 package expr
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"unicode"
@@ -15,7 +11,7 @@ import (
 )
 
 var textFunctions = map[string]function{
-	"string":         {usage: "x", run: func(c call) record.Value { return record.Text(c.spell(c.args[0])) }},
+	"string":         {usage: "x", spells: true, run: func(c call) record.Value { return record.Text(c.spell(c.args[0])) }},
 	"lower":          recase(unicode.ToLower),
 	"upper":          recase(unicode.ToUpper),
 	"trim":           {usage: "text, characters?", run: trim},
@@ -26,14 +22,10 @@ var textFunctions = map[string]function{
 	"split":          {usage: "text, separator?, most?", run: split},
 	"join":           {usage: "list, separator?", run: join},
 	"replace":        {usage: "text, old, new", run: replace},
-	"concat":         {usage: "x...", takesNull: true, run: concat},
+	"concat":         {usage: "x...", takesNull: true, spells: true, run: concat},
 	"regexp_extract": {usage: "text, pattern, group?", run: regexpExtract, prepare: preparePattern},
 	"regexp_find":    {usage: "text, pattern", run: regexpFind, prepare: preparePattern},
 	"regexp_replace": {usage: "text, pattern, new", run: regexpReplace, prepare: preparePattern},
-	"url_decode":     {usage: "text", run: urlDecode},
-	"sha256":         {usage: "text", run: digest},
-	"to_json":        {usage: "x", takesNull: true, run: toJSON},
-	"from_json":      {usage: "text", run: fromJSON},
 }
 
 func recase(change func(rune) rune) function {
@@ -219,33 +211,4 @@ func regexpReplace(c call) record.Value {
 	}
 	c.bytes = append(c.bytes, text[done:]...)
 	return c.textFrom(start)
-}
-
-func urlDecode(c call) record.Value {
-	text, err := url.QueryUnescape(c.text(0))
-	if err != nil || !utf8.ValidString(text) {
-		return c.refuse(0, "percent-encoded UTF-8")
-	}
-	return record.Text(text)
-}
-
-func digest(c call) record.Value {
-	sum := sha256.Sum256([]byte(c.text(0)))
-	start := len(c.bytes)
-	c.bytes = hex.AppendEncode(c.bytes, sum[:])
-	return c.textFrom(start)
-}
-
-func toJSON(c call) record.Value {
-	start := len(c.bytes)
-	c.bytes = c.args[0].AppendJSON(c.bytes, c.zone)
-	return c.textFrom(start)
-}
-
-func fromJSON(c call) record.Value {
-	v, err := record.ParseJSON(c.text(0))
-	if err != nil {
-		return c.refuse(0, fmt.Sprintf("JSON (%v)", err))
-	}
-	return v
 }

@@ -11,23 +11,25 @@ import (
 )
 
 var timeFunctions = map[string]function{
-	"now":      {volatile: true, run: func(call) record.Value { return record.Time(timetext.Now().UnixNano()) }},
-	"duration": {usage: "text", run: duration},
-	"seconds":  epoch(time.Second),
-	"millis":   epoch(time.Millisecond),
-	"micros":   epoch(time.Microsecond),
-	"nanos":    epoch(time.Nanosecond),
-	"year":     datePart(time.Time.Year),
-	"month":    datePart(func(t time.Time) int { return int(t.Month()) }),
-	"day":      datePart(time.Time.Day),
-	"hour":     datePart(time.Time.Hour),
-	"minute":   datePart(time.Time.Minute),
-	"second":   datePart(time.Time.Second),
-	"weekday":  datePart(func(t time.Time) int { return (int(t.Weekday())+6)%7 + 1 }),
-	"format_time": {usage: "time, layout?", run: formatTime, prepare: func(c call, layout string) (any, error) {
+	"now":           {volatile: true, run: func(call) record.Value { return record.Time(timetext.Now().UnixNano()) }},
+	"duration":      {usage: "text", run: duration},
+	"seconds":       epoch(time.Second),
+	"millis":        epoch(time.Millisecond),
+	"micros":        epoch(time.Microsecond),
+	"nanos":         epoch(time.Nanosecond),
+	"year":          datePart(time.Time.Year),
+	"month":         datePart(func(t time.Time) int { return int(t.Month()) }),
+	"day":           datePart(time.Time.Day),
+	"hour":          datePart(time.Time.Hour),
+	"minute":        datePart(time.Time.Minute),
+	"second":        datePart(time.Time.Second),
+	"weekday":       datePart(func(t time.Time) int { return (int(t.Weekday())+6)%7 + 1 }),
+	"in_zone":       {usage: "time, zone", run: inZone},
+	"truncate_time": {usage: "time, unit, zone?", run: truncateTime, prepare: prepareTruncation},
+	"format_time": {usage: "time, layout?, zone?", run: formatTime, prepare: func(c call, layout string) (any, error) {
 		return timetext.NewFormatter(layout, c.zone)
 	}},
-	"parse_time": {usage: "text, layout?", run: parseTime, prepare: func(c call, layout string) (any, error) {
+	"parse_time": {usage: "x, layout?, zone?", run: parseTime, prepare: func(c call, layout string) (any, error) {
 		return timetext.NewParser(layout, c.zone)
 	}},
 }
@@ -65,8 +67,8 @@ func epoch(unit time.Duration) function {
 }
 
 func datePart(part func(time.Time) int) function {
-	return function{usage: "time", run: func(c call) record.Value {
-		return record.Int(int64(part(time.Unix(0, c.instant(0)).In(c.zone))))
+	return function{usage: "time, zone?", run: func(c call) record.Value {
+		return record.Int(int64(part(time.Unix(0, c.instant(0)).In(c.zoneAt(1)))))
 	}}
 }
 
@@ -75,8 +77,9 @@ func formatTime(c call) record.Value {
 	if !ok {
 		return record.Null()
 	}
-	t, start := c.instant(0), len(c.bytes)
-	c.bytes = formatter.Append(c.bytes, t)
+	t, zone := c.instant(0), c.zoneAt(2)
+	start := len(c.bytes)
+	c.bytes = formatter.AppendIn(c.bytes, t, zone)
 	return c.textFrom(start)
 }
 
@@ -85,6 +88,7 @@ func parseTime(c call) record.Value {
 	if !ok {
 		return record.Null()
 	}
+	parser.SetZone(c.zoneAt(2))
 	t, err := parser.Parse(c.args[0])
 	if err != nil {
 		return c.fail(fmt.Errorf("%s: %w", c.site.params[0].label(), err))

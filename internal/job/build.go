@@ -7,7 +7,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/weir/weir/internal/timetext"
 	"github.com/weir/weir/plugin"
@@ -163,24 +162,6 @@ func (b *builder) receiver(step plugin.Step, branch string) flow {
 	return f
 }
 
-// checkFields reports the fields that a stream is known not to have.
-func (b *builder) checkFields(step plugin.Step, input plugin.Stream, required []string) {
-	for _, name := range required {
-		if input.Fields != nil && !covers(input.Fields, name) {
-			hint := plugin.Suggest(name, input.Fields)
-			if slices.Equal(input.Fields, []string{"line"}) {
-				hint += " (to read fields, give the receiver a `format`, or add a `parse` step)"
-			}
-			b.report(step, fmt.Errorf("there is no field %q here%s", name, hint))
-		}
-	}
-}
-
-// covers reports whether path is one of the fields, or lies inside one.
-func covers(fields []string, path string) bool {
-	return slices.ContainsFunc(fields, func(field string) bool { return path == field || strings.HasPrefix(path, field+".") })
-}
-
 // planned reports what is wrong with a step. Where its input is unknown, only problems of single options can be trusted.
 func (b *builder) planned(step plugin.Step, err error, inputs ...flow) bool {
 	broken := slices.ContainsFunc(inputs, func(f flow) bool { return f.broken })
@@ -196,17 +177,11 @@ func (b *builder) transform(f flow, step plugin.Step, options plugin.Transform, 
 		f.Fields, f.broken = nil, true
 		return f
 	}
-	b.checkFields(step, f.Stream, plan.Reads.Required)
+	b.checkFields(step, f, plan.Reads.Required)
 	s := b.newStep(step, plugin.KindTransform, branch, "")
 	s.ReadsTable = s.ReadsTable && (s.Node != "" || plan.Reach != plugin.EveryNode)
 	f = f.extend(Node{Step: s, Transform: &plan, Reentry: plan.Splits}, step)
-	f.Fields = fieldsAfter(f.Fields, &plan)
-	f.Named = f.Named && !plan.Splits && (plan.OnlyWrites || !slices.ContainsFunc(plan.Writes, f.namesRows))
-	rewritten := func(name string) bool { return !plan.OnlyWrites && (!plan.Known || slices.Contains(plan.Writes, name)) }
-	for _, typed := range []*[]string{&f.Integers, &f.Numbers, &f.Floats} {
-		*typed = slices.DeleteFunc(slices.Clone(*typed), rewritten)
-	}
-	f.TypeOf = typesExcept(f.TypeOf, rewritten)
+	f.Stream = f.after(&plan)
 	reshapes := plan.Splits || !plan.KeepsAll
 	f.Removes = f.Removes || reshapes && f.Identified && !b.plan.Once
 	for i := range f.ends {
@@ -222,7 +197,7 @@ func (b *builder) clock(f flow, step plugin.Step, options *Time, branch string) 
 	if _, err := timetext.NewParser(options.Layout, b.plan.Zone); err != nil {
 		b.report(step, plugin.BadOption("layout", "%w", err))
 	}
-	b.checkFields(step, f.Stream, []string{options.Field})
+	b.checkFields(step, f, []string{options.Field})
 	c := &Clock{
 		Step: b.newStep(step, plugin.KindStructure, branch, ""), Field: options.Field,
 		Disorder: *options.Disorder, Idle: options.Idle, Keep: *options.Keep, Ahead: *options.Ahead,

@@ -79,21 +79,3 @@ func (f flow) namesRows(field string) bool {
 func (f flow) fixes(fields []string) bool {
 	return f.Named && !slices.ContainsFunc(fields, func(field string) bool { return !f.namesRows(field) })
 }
-
-func fieldsAfter(fields []string, plan *plugin.TransformPlan) []string {
-	switch {
-	case plan.OnlyWrites:
-		return plan.Writes
-	case !plan.Known || fields == nil:
-		return nil
-	}
-	dropped := func(name string) bool {
-		return slices.Contains(plan.Drops, name) && !slices.Contains(plan.Writes, name)
-	}
-	added := slices.DeleteFunc(slices.Clone(plan.Writes), func(name string) bool { return slices.Contains(fields, name) })
-	at := slices.IndexFunc(fields, dropped)
-	if at < 0 {
-		at = len(fields)
-	}
-	return slices.DeleteFunc(slices.Insert(slices.Clone(fields), at, added...), dropped)
-}

@@ -91,6 +91,33 @@ func TestDecodersAreAskedOnlyForTheFieldsInUse(t *testing.T) {
 	}
 }
 
+func TestDecodersAreToldWhichFieldsAreOnlyText(t *testing.T) {
+	for steps, want := range map[string]string{
+		`split: {field: a, separator: ","}`:                              "a",
+		`filter: a contains "," && b > 1 && c != null`:                   "a",
+		`filter: a == "1,2" && b != "n/a"`:                               "a",
+		`set: {n: 'len(split(a ?? "", ","))', m: 'lower(b) ?? (b * 2)'}`: "a",
+		`rename: {a: z} | select: [z, b] | split: z`:                     "a",
+		`dedupe: id | split: a`:                                          "a",
+		`filter: a startsWith "1" | dedupe: id | sum: a`:                 "",
+		`filter: a startsWith "1" | count: a`:                            "",
+		`set: {a: b} | split: a`:                                         "",
+	} {
+		text := planSteps(t, "stdin: {format: csv} | "+steps+" | stdout", false).Receivers[0].Projection.Text
+		if got := strings.Join(slices.Compact(text), " "); got != want {
+			t.Errorf("%s: got %q, want %q", steps, got, want)
+		}
+	}
+}
+
+func TestRenamingKeepsPlacesTypesAndIdentity(t *testing.T) {
+	plan := planSteps(t, "stdin: {format: json} | count: {by: word, over: all} | rename: {count: n, word: term} | top: {order: [n]} | stdout", false)
+	out := plan.Reducers[1].Output
+	if got := fmt.Sprint(out.Fields, out.By, out.Integers, out.Named); got != "[term n rank] [term] [n rank] true" {
+		t.Error(got)
+	}
+}
+
 func TestFieldsThatOnlyTheInputCanShowAreWatched(t *testing.T) {
 	for steps, want := range map[string][]string{
 		readJSON + "filter: ok | sum: {of: n, by: k} | print": {"filter ok", "sum k", "sum n"},

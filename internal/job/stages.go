@@ -32,7 +32,7 @@ func (b *builder) reducer(f flow, step plugin.Step, options plugin.Reducer, bran
 	r.Producer = Producer{Step: b.newStep(step, plugin.KindReducer, branch, plan.Computes), Root: &Node{}, Reducer: r}
 	b.plan.Reducers = append(b.plan.Reducers, r)
 	for i, input := range inputs {
-		b.checkFields(step, input.Stream, plan.Reads[i].Required)
+		b.checkFields(step, input, plan.Reads[i].Required, plan.Keys[i]...)
 		b.connect(input, Edge{Reducer: r, Input: i, Recipe: strings.Join(slices.Sorted(slices.Values(plan.Parts)), ";")}, &r.Stage)
 		r.Clocks, r.Keep = append(r.Clocks, input.clocks...), max(r.Keep, input.Keep)
 	}
@@ -54,7 +54,7 @@ func (b *builder) sink(f flow, step plugin.Step, options plugin.Sink, branch str
 	f.finished = true
 	plan, err := options.PlanSink(b.planner(f.Stream))
 	if b.planned(step, err, f) {
-		b.checkFields(step, f.Stream, plan.Required)
+		b.checkFields(step, f, plan.Required)
 		for _, r := range b.plan.Receivers {
 			if r.Name == step.Name && writesInto(plan.Destination, r.Source) {
 				b.report(step, fmt.Errorf("it writes into %s, which the job reads, so the job would feed on its own output", r.Source))

@@ -66,6 +66,14 @@ var sparkOperators = map[string]string{
 	"mapWithState": "`fold`", "window": "`over` and `every` on a reducer", "reduceByKeyAndWindow": "`sum` with `over` and `every`",
 }
 
+// otherSteps has what to write for the steps of SQL, pandas and log shippers.
+var otherSteps = map[string]string{
+	"where": "`filter`", "project": "`select`", "with_column": "`set`", "with_column_renamed": "`rename`",
+	"group_by": "`aggregate` with `by`", "order_by": "`top`", "sort": "`top`", "drop_duplicates": "`dedupe`", "unnest": "`explode`",
+	"mean": "`avg`", "min_by": "min_by(x, order) in the `into` of `aggregate`", "max_by": "max_by(x, order) in the `into` of `aggregate`",
+	"quantile": "quantile(x, q) in the `into` of `aggregate`",
+}
+
 func (l *loader) unknownStep(step plugin.Step, receiver bool) {
 	var names []string
 	for _, entry := range l.registry.Steps(receiver) {
@@ -93,7 +101,7 @@ func (l *loader) unknownStep(step plugin.Step, receiver bool) {
 	case receiver:
 		l.fail(step.Line, "there is no receiver %q%s", word, plugin.Suggest(word, names))
 	default:
-		l.fail(step.Line, "there is no step %q%s", word, plugin.Suggest(word, names))
+		l.fail(step.Line, "there is no step %q%s", word, plugin.SuggestSame(word, names, otherSteps))
 	}
 }
 

@@ -168,7 +168,10 @@ func (t *table) restore(key plugin.Key, value []byte, appending, marked bool) {
 }
 
 // Absorb moves every table of other, whose keys are not in s, into s. It logs nothing, so a snapshot must follow.
-func (s *State) Absorb(other *State) {
+func (s *State) Absorb(other *State) { s.AbsorbRegrouped(other, nil) }
+
+// AbsorbRegrouped is Absorb for entries whose groups change, unless regroup is nil. It leaves out those of other groups.
+func (s *State) AbsorbRegrouped(other *State, regroup func(table plugin.TableID, key plugin.Key) uint8) {
 	defer s.quietly()()
 	for id, from := range other.tables {
 		s.now = from.changed
@@ -178,7 +181,13 @@ func (s *State) Absorb(other *State) {
 		into := s.table(id)
 		into.changed = s.now
 		for p, where := range from.entries(false) {
-			into.restore(p.at(where).key(), p.at(where).value(), false, p.marked.has(where))
+			key := p.at(where).key()
+			if regroup != nil {
+				key = plugin.KeyIn(regroup(id, key), key.Text)
+			}
+			if s.Owns(key) {
+				into.restore(key, p.at(where).value(), false, p.marked.has(where))
+			}
 		}
 		other.Drop(id)
 		other.Recycle()

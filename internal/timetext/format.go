@@ -30,10 +30,15 @@ func NewFormatter(layout string, zone *time.Location) (*Formatter, error) {
 
 // Append appends a time. Epoch layouts round down to their unit.
 func (f *Formatter) Append(dst []byte, unixNanos int64) []byte {
+	return f.AppendIn(dst, unixNanos, f.zone)
+}
+
+// AppendIn is Append for another zone than the formatter's.
+func (f *Formatter) AppendIn(dst []byte, unixNanos int64, zone *time.Location) []byte {
 	if f.unit != 0 {
 		return strconv.AppendInt(dst, Epoch(unixNanos, f.unit), 10)
 	}
-	t := time.Unix(0, unixNanos).In(f.zone)
+	t := time.Unix(0, unixNanos).In(zone)
 	if f.layout == "" {
 		return t.AppendFormat(dst, time.RFC3339Nano)
 	}

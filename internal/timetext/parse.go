@@ -45,12 +45,15 @@ func NewParser(layout string, zone *time.Location) (*Parser, error) {
 	p := &Parser{unit: epochUnits[layout], zone: orUTC(zone)}
 	if layout != "" && p.unit == 0 {
 		var err error
-		if p.pattern, err = newPattern(layout, p.zone); err != nil {
+		if p.pattern, err = newPattern(layout); err != nil {
 			return nil, err
 		}
 	}
 	return p, nil
 }
+
+// SetZone changes the zone of times with no offset.
+func (p *Parser) SetZone(zone *time.Location) { p.zone = zone }
 
 // Parse returns the time that v stands for, in nanoseconds since the Unix epoch. The error shows v.
 func (p *Parser) Parse(v record.Value) (unixNanos int64, err error) {
@@ -74,7 +77,7 @@ func (p *Parser) parse(v record.Value) (int64, error) {
 			p.spelled = v.AppendText(p.spelled[:0], p.zone)
 			text = record.View(p.spelled)
 		}
-		return p.pattern.parse(text)
+		return p.pattern.parse(text, p.zone)
 	}
 	if number, ok := v.Number(); ok {
 		switch {

@@ -12,15 +12,14 @@ import (
 // white space matches any amount of it, and names match in any letter case, in full or by three letters.
 type pattern struct {
 	written, layout string
-	zone            *time.Location
 	// lacksYear is set for dates as syslog writes them.
 	lacksYear bool
 	// hasOffset says that %z decides, so that a zone's name is only passed over.
 	hasOffset bool
 }
 
-func newPattern(written string, zone *time.Location) (*pattern, error) {
-	p := &pattern{written: written, layout: simplify(written), zone: zone}
+func newPattern(written string) (*pattern, error) {
+	p := &pattern{written: written, layout: simplify(written)}
 	var used string
 	for _, match := range directive.FindAllStringSubmatch(p.layout, -1) {
 		used += match[1]
@@ -35,7 +34,7 @@ func newPattern(written string, zone *time.Location) (*pattern, error) {
 	return p, nil
 }
 
-func (p *pattern) parse(text string) (int64, error) {
+func (p *pattern) parse(text string, zone *time.Location) (int64, error) {
 	s := partScanner{Scanner: isotime.Scanner{Text: text}, parts: defaultParts}
 	for i := 0; i < len(p.layout) && !s.Failed; i++ {
 		switch b := p.layout[i]; {
@@ -55,7 +54,7 @@ func (p *pattern) parse(text string) (int64, error) {
 	if p.lacksYear {
 		instant = s.instantInRecentYear
 	}
-	t, err := instant(p.zone)
+	t, err := instant(zone)
 	if err != nil {
 		return 0, err
 	}

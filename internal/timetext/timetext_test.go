@@ -50,6 +50,18 @@ func TestTimesAreRead(t *testing.T) {
 		{"%Y%m%d", `20240102`, "2024-01-01T16:00:00Z"},
 		{"%-d/%-m/%Y", `"1/3/2024"`, "2024-02-29T16:00:00Z"},
 		{"%d/%b/%Y:%H:%M:%S %z", `"02/Jan/2024:03:04:05 +0000"`, "2024-01-02T03:04:05Z"},
+		{"", `"2024-03"`, "2024-02-29T16:00:00Z"},
+		{"", `202413`, "1970-01-03T08:13:33Z"},
+		{"unix_ms", `253402300799`, "1978-01-11T21:31:40.799Z"},
+		{"%y%m%d", `"081109"`, "2008-11-08T16:00:00Z"},
+		{"%b %d %H:%M %Y", `"march  1  8:05\t2024"`, "2024-03-01T00:05:00Z"},
+		{"%m/%d/%y %I%p", `" 3/ 1/69 12am"`, "1969-02-28T16:00:00Z"},
+		{"%s.%f", `"1704164645.123456789"`, "2024-01-02T03:04:05.123456789Z"},
+		{"%a %b %d %Y %T GMT%z (%Z)", `"Tue Jan 02 2024 04:04:05 GMT+0100 (CET)"`, "2024-01-02T03:04:05Z"},
+		{"%F %T %Z", `"2024-01-02 03:04:05 gmt"`, "2024-01-02T03:04:05Z"},
+		{"%F %T %Z", `"2024-01-02 08:34:05 GMT+05:30"`, "2024-01-02T03:04:05Z"},
+		{"%F %T %Z", `"2024-01-02 00:04:05 -03"`, "2024-01-02T03:04:05Z"},
+		{"%F %T %Z", `"2024-01-02 12:04:05 CDT"`, "2024-01-02T03:04:05Z"},
 		{"%F %T %Z", `"2024-01-02 11:04:05 CST"`, "2024-01-02T03:04:05Z"},
 	} {
 		nanos, err := parseJSON(t, c[0], c[1])
@@ -64,6 +76,15 @@ func TestDoubtfulTimesAreRefused(t *testing.T) {
 		{"", `"01/02/2024"`, "either way round; give a `layout`"},
 		{"", `20240102`, "`layout`"},
 		{"", `"20240102030405"`, "`layout`"},
+		{"", `199912`, "`layout`"},
+		{"", `"010203"`, "`layout`"},
+		{"", `"01022024"`, "`layout`"},
+		{"", `253402300799`, "9999-12-31"},
+		{"", `"253402214400000"`, "`layout`"},
+		{"", `253402300799999999`, "9999-12-31"},
+		{"", `253402300799.999`, "9999-12-31"},
+		{"%Y %j", `"2023 366"`, "no such date"},
+		{"%G-W%V", `"2023-W53"`, "no such date"},
 		{"", `"2023-02-29"`, "no such date"},
 		{"", `"2024-01-02T25:00"`, "no such date"},
 		{"", `"2024-01-02T03:04:05 PST"`, "neither"},
@@ -85,7 +106,10 @@ func TestDoubtfulTimesAreRefused(t *testing.T) {
 }
 
 func TestBadLayoutsAreRefused(t *testing.T) {
-	for _, layout := range []string{"yyyy-MM-dd", "2006-01-02", "%Y-%Q", "%Y%"} {
+	for _, layout := range []string{"yyyy-MM-dd", "2006-01-02", "%Y-%Q", "%Y%", "%H:%i", "%S.%3N", "%:H"} {
+		if _, err := NewFormatter(layout, time.UTC); err == nil {
+			t.Errorf("%q was accepted for writing", layout)
+		}
 		if _, err := NewParser(layout, time.UTC); err == nil {
 			t.Errorf("%q was accepted", layout)
 		}
@@ -98,6 +122,17 @@ func TestDateWithNoYearIsTheLatestSuchDate(t *testing.T) {
 		got, err := parseJSON(t, "%b %e %T", want.Format(`"Jan _2 15:04:05"`))
 		if err != nil || got != want.UnixNano() {
 			t.Errorf("%v is read as %v, %v", want, time.Unix(0, got), err)
+		}
+	}
+}
+
+func TestDateWithNoYearGoesByAFrozenClock(t *testing.T) {
+	Freeze(new(time.Date(2019, time.December, 31, 12, 0, 0, 0, time.UTC)))
+	defer Freeze(nil)
+	for text, want := range map[string]int{"Dec 31": 2019, "Jan  1": 2020, "Jan  3": 2019, "Feb 29": 2016} {
+		got, err := parseJSON(t, "%b %d", `"`+text+`"`)
+		if err != nil || time.Unix(0, got).In(shanghai).Year() != want {
+			t.Errorf("%s is read as %v, %v", text, time.Unix(0, got), err)
 		}
 	}
 }

@@ -62,6 +62,7 @@ func (in input) Emit(block *record.Block, _ []int32) { in.take(block) }
 func (in input) Reject(row int, reason error) {
 	emitter{in.Rig}.RejectValue(in.block.Record(row), reason)
 }
+func (input) Filter(int)          {}
 func (input) Horizon() int64      { return math.MinInt64 }
 func (input) Order() plugin.Order { return plugin.Order{} }
 func (input) Owner(uint8) uint8   { return 0 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
@@ -13,38 +14,69 @@ import (
 
 // Names lists the aggregates.
 func Names() []string {
-	return []string{"count", "sum", "avg", "min", "max", "distinct", "first", "last", "collect", "quantile", "approx_distinct"}
+	return []string{
+		"count", "sum", "avg", "stddev", "min", "max", "min_by", "max_by", "distinct", "first", "last", "collect", "quantile",
+		"approx_distinct",
+	}
 }
 
-// New returns an aggregate. Its parameters are the constants that follow the value in its call. With retracts, its
-// accumulators can take values back.
-func New(name string, parameters []record.Value, retracts bool) (plugin.Aggregate, error) {
+// otherNames has what to write for the aggregates of other systems.
+var otherNames = map[string]string{
+	"mean": "avg(x)", "average": "avg(x)", "median": "quantile(x, 0.5)", "percentile": "quantile(x, 0.99)",
+	"percentile_approx": "quantile(x, 0.99)", "approx_percentile": "quantile(x, 0.99)", "approx_quantile": "quantile(x, 0.99)",
+	"std": "stddev(x)", "stdev": "stddev(x)", "stddev_samp": "stddev(x)", "count_if": "count(condition)",
+	"count_distinct": "distinct(x)", "nunique": "distinct(x)", "approx_count_distinct": "approx_distinct(x)",
+	"arg_min": "min_by(x, order)", "arg_max": "max_by(x, order)", "collect_list": "collect(x)", "array_agg": "collect(x)",
+	"list": "collect(x)", "first_value": "first(x)", "last_value": "last(x)", "stddev_pop": "", "collect_set": "",
+}
+
+// Options say how an aggregate is used.
+type Options struct {
+	// Parameters are the constants that follow the value in its call.
+	Parameters []record.Value
+	// Retracts asks for accumulators that can take values back.
+	Retracts bool
+	// Zone is that of ISO 8601 text with no offset.
+	Zone *time.Location
+}
+
+// TakesPair reports whether an aggregate has two arguments that are not constant. It gets them as one list.
+func TakesPair(name string) bool { return name == "min_by" || name == "max_by" }
+
+// New returns an aggregate.
+func New(name string, o Options) (plugin.Aggregate, error) {
 	switch {
 	case !slices.Contains(Names(), name):
-		return plugin.Aggregate{}, fmt.Errorf("there is no aggregate %q%s", name, plugin.Suggest(name, Names()))
+		return plugin.Aggregate{}, fmt.Errorf("there is no aggregate %q%s", name, plugin.SuggestSame(name, Names(), otherNames))
 	case name == "quantile":
-		return newQuantile(parameters)
-	case len(parameters) > 0:
-		return plugin.Aggregate{}, fmt.Errorf("%s takes one argument, and was given %d", name, len(parameters)+1)
+		return newQuantile(o.Parameters)
+	case len(o.Parameters) > 0:
+		return plugin.Aggregate{}, fmt.Errorf("%s takes one argument, and was given %d", name, len(o.Parameters)+1)
 	}
 	switch name {
 	case "count":
 		return plugin.Aggregate{Accept: skipFalse, New: func() plugin.Accumulator { return new(count) }}, nil
 	case "sum", "avg":
-		return newSum(name == "avg", retracts), nil
+		return newSum(name == "avg", o.Retracts), nil
+	case "stddev":
+		return plugin.Aggregate{Accept: acceptTerm, New: func() plugin.Accumulator { return new(deviation) }}, nil
 	case "min":
-		return newExtreme(least, retracts), nil
+		return newExtreme(least, o), nil
 	case "max":
-		return newExtreme(greatest, retracts), nil
+		return newExtreme(greatest, o), nil
+	case "min_by":
+		return newExtremeBy(least, o), nil
+	case "max_by":
+		return newExtremeBy(greatest, o), nil
 	case "first":
-		return newEnd(least, retracts)
+		return newEnd(least, o.Retracts)
 	case "last":
-		return newEnd(greatest, retracts)
+		return newEnd(greatest, o.Retracts)
 	case "collect":
-		return newCollect(retracts), nil
+		return newCollect(o), nil
 	}
 	// A sketch cannot take a value back.
-	if name == "approx_distinct" && !retracts {
+	if name == "approx_distinct" && !o.Retracts {
 		return plugin.Aggregate{New: func() plugin.Accumulator { return new(approxDistinct) }}, nil
 	}
 	return plugin.Aggregate{New: func() plugin.Accumulator { return new(distinct) }}, nil

@@ -18,7 +18,7 @@ func build(tb testing.TB, name string, retracts bool) plugin.Aggregate {
 	if name == "quantile" {
 		parameters = values(tb, "[0.5]")
 	}
-	a, err := New(name, parameters, retracts)
+	a, err := New(name, Options{parameters, retracts, time.UTC})
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -79,6 +79,12 @@ func TestResultsDoNotDependOnOrderOrOnValuesTakenBack(t *testing.T) {
 		{"sum", `[9223372036854775807, 9223372036854775807, 2, 0.5]`, `18446744073709551616.5`},
 		{"sum", `[-9223372036854775808, -9223372036854775808]`, `-18446744073709551616`},
 		{"sum", `[0.0009765625, 0.0009765625, 1]`, `1.001953125`},
+		{"sum", `["0.300000000000000001", 1e-18, -0.3]`, `0.000000000000000002`}, {"sum", `[7.000000000001, "-7.000000000001"]`, `0`},
+		{"sum", `[99999999999999999999.999999999999999998, 0.000000000000000001]`, `99999999999999999999.999999999999999999`},
+		{"sum", `[0.999999999999999999, 0.999999999999999999, -3.5, 999999999999999999.25]`, `999999999999999997.749999999999999998`},
+		{"stddev", `[5]`, `null`}, {"stddev", `[4, 4.0]`, `0`}, {"stddev", `[1e15, 1000000000000002, "1000000000000004.0"]`, `2`},
+		{"stddev", `[-1e250, 0, 1e250]`, `1e+250`},
+		{"max", `["9999-12-31", "2027-01-01T02:00:00Z"]`, `"9999-12-31"`},
 		{"avg", `[]`, `null`}, {"avg", `[1, 2]`, `1.5`}, {"avg", `[0.5, 1.5, "4"]`, `2`},
 		{"min", `[]`, `null`}, {"min", `["10", "9", 9.5]`, `9`}, {"min", `[7.0, 7, 7.00]`, `7`},
 		{"max", `[7.0, 7, -3]`, `7`}, {"max", `[7.00, 7.0, 6]`, `7.0`},
@@ -97,6 +103,21 @@ func TestResultsDoNotDependOnOrderOrOnValuesTakenBack(t *testing.T) {
 				others = nil
 			}
 			if got := scatter(t, build(t, c[0], retracts), random, values(t, c[1]), others); got.String() != c[2] {
+				t.Fatalf("%s of %s is %s, want %s (retracts: %t)", c[0], c[1], got, c[2], retracts)
+			}
+		}
+	}
+}
+
+func TestMinByAndMaxByPickTheValueBesideTheBest(t *testing.T) {
+	random, passing := rand.New(rand.NewPCG(5, 6)), values(t, `[["x", -1], ["y", 100], ["z", "9999-01-01"]]`)
+	for _, c := range [][3]string{
+		{"max_by", `[]`, `null`}, {"max_by", `[["a", "9"], ["b", 10], ["c", null]]`, `"b"`}, {"min_by", `[["b", 1.0], ["a", 1], ["c", 2]]`, `"a"`},
+		{"min_by", `[[null, 1], ["b", 2]]`, `null`}, {"max_by", `[[1, "2027-01-01T09:00:00+08:00"], [{"k": 2}, "2027-01-01T02:00:00Z"]]`, `{"k":2}`},
+	} {
+		for round := range 20 {
+			retracts := round%2 == 1
+			if got := scatter(t, build(t, c[0], retracts), random, values(t, c[1]), passing[:3*(round%2)]); got.String() != c[2] {
 				t.Fatalf("%s of %s is %s, want %s (retracts: %t)", c[0], c[1], got, c[2], retracts)
 			}
 		}
@@ -123,9 +144,9 @@ func TestQuantilesAreWithinOnePercent(t *testing.T) {
 			numbers = append(numbers, record.Float(random.NormFloat64()*math.Pow(10, float64(random.IntN(500)-250))))
 		}
 		percent := random.IntN(101)
-		a, _ := New("quantile", []record.Value{record.Float(float64(percent) / 100)}, true)
+		a, _ := New("quantile", Options{Parameters: []record.Value{record.Float(float64(percent) / 100)}, Retracts: true})
 		got := scatter(t, a, random, numbers, numbers[:len(numbers)/2]).Float64()
-		slices.SortFunc(numbers, record.Compare)
+		slices.SortFunc(numbers, func(a, b record.Value) int { return record.Compare(a, b, time.UTC) })
 		if want := numbers[max(1, (percent*len(numbers)+99)/100)-1].Float64(); math.Abs(got-want) > math.Abs(want)/100 {
 			t.Fatalf("percentile %d is %g, want %g", percent, got, want)
 		}
@@ -151,7 +172,7 @@ func TestBadCallsAndValuesAreRefused(t *testing.T) {
 		{"summ", `[]`, `did you mean "sum"`}, {"sum", `[1]`, "one argument"}, {"first", `[]`, "cannot follow"},
 		{"quantile", `[]`, "0.99"}, {"quantile", `[99]`, "from 0 to 1"},
 	} {
-		if _, err := New(c[0], values(t, c[1]), true); err == nil || !strings.Contains(err.Error(), c[2]) {
+		if _, err := New(c[0], Options{Parameters: values(t, c[1]), Retracts: true}); err == nil || !strings.Contains(err.Error(), c[2]) {
 			t.Errorf("%s%s: got %v, want %q", c[0], c[1], err, c[2])
 		}
 	}
@@ -180,7 +201,7 @@ func merging(tb testing.TB, name string, v record.Value) func() {
 }
 
 func TestMergingDoesNotAllocate(t *testing.T) {
-	for _, name := range Names() {
+	for _, name := range slices.DeleteFunc(Names(), TakesPair) {
 		for _, v := range values(t, `[7, 1.25]`) {
 			if n := testing.AllocsPerRun(10, merging(t, name, v)); n > 0 {
 				t.Errorf("%s of %s allocates %g times", name, v, n)

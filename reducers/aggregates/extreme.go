@@ -6,62 +6,89 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/weir/weir/internal/timetext"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )
-
-var isoParser, _ = timetext.NewParser("", time.UTC) // the empty layout is valid
-
-// magnitude returns what a value is compared as: the time that text spells, or else the value itself.
-func magnitude(v record.Value) (record.Value, error) {
-	if v.Kind() != record.KindText {
-		return v, nil
-	}
-	parser := *isoParser
-	instant, err := parser.Parse(v)
-	return record.Time(instant), err
-}
 
 func acceptComparable(v record.Value) (record.Value, error) {
 	if number, ok := v.Number(); ok {
 		return number, nil
 	}
-	if size, err := magnitude(v); err != nil || size.Kind() != record.KindTime {
+	if v.Ordered(time.UTC).Kind() != record.KindTime {
 		return v, fmt.Errorf("%s is neither a number nor a time", v)
 	}
 	return v, nil
 }
 
-func newExtreme(wins direction, retracts bool) plugin.Aggregate {
+func newExtreme(wins direction, o Options) plugin.Aggregate {
+	rule := &contest{wins: wins, zone: o.Zone}
 	return plugin.Aggregate{Accept: acceptComparable, New: func() plugin.Accumulator {
-		if retracts {
-			return &retractingExtreme{multiset: multiset{watching: true}, best: contenders{wins: wins}}
+		if o.Retracts {
+			return &retractingExtreme{multiset: multiset{watching: true}, best: contenders{contest: rule}}
 		}
-		return &extreme{wins: wins}
+		return &extreme{contest: rule}
 	}}
+}
+
+// newExtremeBy makes min_by or max_by, which take pairs of a value and what it is ordered by. They hold each pair the
+// other way round, so that the order of lists picks the row, and the value itself breaks a tie.
+func newExtremeBy(wins direction, o Options) plugin.Aggregate {
+	ofPairs := newExtreme(wins, o)
+	return plugin.Aggregate{
+		New: func() plugin.Accumulator { return &extremeBy{Accumulator: ofPairs.New()} },
+		Accept: func(pair record.Value) (record.Value, error) {
+			order := pair.Items()[1]
+			if order.IsNull() {
+				return order, nil
+			}
+			_, err := acceptComparable(order)
+			return pair, err
+		},
+	}
+}
+
+type extremeBy struct {
+	plugin.Accumulator
+	turned [2]record.Value
+}
+
+func (e *extremeBy) Add(pair record.Value, weight int64, stamp *plugin.Stamp) {
+	e.turned = [2]record.Value{pair.Items()[1], pair.Items()[0]}
+	e.Accumulator.Add(record.List(e.turned[:]), weight, stamp)
+}
+
+func (e *extremeBy) Result() record.Value {
+	if best := e.Accumulator.Result().Items(); len(best) > 0 && !best[1].IsNull() {
+		return best[1]
+	}
+	return record.Null()
+}
+
+// contest says which of two values is the better. All accumulators of an aggregate share one.
+type contest struct {
+	wins direction
+	zone *time.Location
 }
 
 // A contender is a value for min or max.
 type contender struct {
-	size    record.Value
+	size    record.Ordered
 	encoded []byte
 }
 
-func newContender(encoded []byte) contender {
-	size, _ := magnitude(decode(encoded))
-	return contender{size, encoded}
+func (c *contest) enter(encoded []byte) contender {
+	return contender{decode(encoded).Ordered(c.zone), encoded}
 }
 
 // beats breaks ties by the encoding, which puts 7 before 7.0.
 func (c contender) beats(other contender, wins direction) bool {
-	order := direction(record.Compare(c.size, other.size))
+	order := direction(c.size.Compare(other.size))
 	return order == wins || order == 0 && bytes.Compare(c.encoded, other.encoded) < 0
 }
 
 // extreme is min or max. Integers need no encoding until the end, and so have a best of their own.
 type extreme struct {
-	wins     direction
+	*contest
 	hasWhole bool
 	whole    int64
 	other    contender // none while its encoding is empty
@@ -82,7 +109,7 @@ func (e *extreme) Add(v record.Value, _ int64, _ *plugin.Stamp) {
 
 func (e *extreme) addOther(v record.Value) {
 	e.spare = record.AppendValue(e.spare[:0], v)
-	if c := newContender(e.spare); len(e.other.encoded) == 0 || c.beats(e.other, e.wins) {
+	if c := e.enter(e.spare); len(e.other.encoded) == 0 || c.beats(e.other, e.wins) {
 		e.spare, e.other = e.other.encoded, c
 	}
 }
@@ -95,7 +122,7 @@ func (e *extreme) Merge(state []byte) {
 
 // wholeWins reports whether the result is the best integer.
 func (e *extreme) wholeWins() bool {
-	return e.hasWhole && (len(e.other.encoded) == 0 || direction(record.Compare(e.other.size, record.Int(e.whole))) != e.wins)
+	return e.hasWhole && (len(e.other.encoded) == 0 || direction(e.other.size.Compare(record.Int(e.whole).Ordered(e.zone))) != e.wins)
 }
 
 func (e *extreme) Append(dst []byte) []byte {
@@ -128,7 +155,7 @@ func (e *retractingExtreme) Reset() {
 
 func (e *retractingExtreme) Result() record.Value {
 	for _, at := range e.arrived {
-		heap.Push(&e.best, heapEntry{newContender(e.members[at].bytes), at})
+		heap.Push(&e.best, heapEntry{e.best.enter(e.members[at].bytes), at})
 	}
 	e.arrived = e.arrived[:0]
 	for ; len(e.best.heap) > 0; heap.Pop(&e.best) {
@@ -145,7 +172,7 @@ type heapEntry struct {
 }
 
 type contenders struct {
-	wins direction
+	*contest
 	heap []heapEntry
 }
 

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"slices"
+	"time"
 
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
@@ -88,9 +89,9 @@ func (e *end) Result() record.Value {
 	return decode(e.encoded).Clone()
 }
 
-func newCollect(retracts bool) plugin.Aggregate {
-	if retracts {
-		return plugin.Aggregate{New: func() plugin.Accumulator { return new(retractingCollect) }}
+func newCollect(o Options) plugin.Aggregate {
+	if o.Retracts {
+		return plugin.Aggregate{New: func() plugin.Accumulator { return &retractingCollect{zone: o.Zone} }}
 	}
 	return plugin.Aggregate{Ordered: true, New: func() plugin.Accumulator { return new(collect) }}
 }
@@ -130,7 +131,10 @@ func (c *collect) Result() record.Value {
 }
 
 // retractingCollect sorts by value, because rows that are replaced have no order.
-type retractingCollect struct{ multiset }
+type retractingCollect struct {
+	multiset
+	zone *time.Location
+}
 
 func (c *retractingCollect) Result() record.Value {
 	values := make([]record.Value, 0, c.present)
@@ -142,14 +146,14 @@ func (c *retractingCollect) Result() record.Value {
 			}
 		}
 	}
-	return sortedList(values)
+	return sortedList(values, c.zone)
 }
 
 // sortedList orders values that are equal, such as 7 and 7.0, by their encoding.
-func sortedList(values []record.Value) record.Value {
+func sortedList(values []record.Value, zone *time.Location) record.Value {
 	var left, right []byte
 	slices.SortFunc(values, func(a, b record.Value) int {
-		if order := record.Compare(a, b); order != 0 {
+		if order := record.Compare(a, b, zone); order != 0 {
 			return order
 		}
 		left, right = record.AppendValue(left[:0], a), record.AppendValue(right[:0], b)

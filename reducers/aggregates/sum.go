@@ -22,7 +22,7 @@ func acceptTerm(v record.Value) (record.Value, error) {
 	if !ok {
 		return v, fmt.Errorf("%s is %s, not a number%s", v, v.Kind(), v.NumberHint())
 	}
-	if math.Abs(number.Float64()) > largestTerm {
+	if !number.IsShort() && math.Abs(number.Float64()) > largestTerm {
 		return v, fmt.Errorf("%s is too large to add up; the limit is %g", v, largestTerm)
 	}
 	return number, nil
@@ -36,7 +36,9 @@ func newSum(mean, retracts bool) plugin.Aggregate {
 // their order.
 type sum struct {
 	terms, whole int64
-	// rest has exact fractions, and what does not fit in whole. It is missing until there are any.
+	// fraction is in the units of [record.Value.Split], and less than 1 in size.
+	fraction int64
+	// rest has the exact numbers that do not fit in those two. It is missing until there are any.
 	rest record.Value
 	// floats counts the inexact terms. They add up in rounded or, if they may be taken back, in unrounded.
 	floats    int64
@@ -60,8 +62,7 @@ func (s *sum) Add(v record.Value, weight int64, _ *plugin.Stamp) {
 	switch n, isInt := v.AsInt(); {
 	case isInt && n != math.MinInt64:
 		s.addWhole(n * weight)
-	case v.IsExact():
-		s.addRest(v, weight)
+	case s.addExact(v, weight):
 	case s.retracts:
 		term, _ := record.Float(v.Float64()).Decimal()
 		if weight < 0 {
@@ -71,6 +72,34 @@ func (s *sum) Add(v record.Value, weight int64, _ *plugin.Stamp) {
 	default:
 		s.floats, s.rounded = 1, s.rounded+v.Float64()
 	}
+}
+
+// addExact adds a number if it is exact, and reports whether it is.
+func (s *sum) addExact(v record.Value, weight int64) bool {
+	whole, fraction, ok := v.Split()
+	switch {
+	case ok && whole != math.MinInt64:
+		s.fraction += fraction * weight
+		s.addWhole(whole * weight)
+		if carry := s.fraction / record.FractionUnit; carry != 0 {
+			s.fraction -= carry * record.FractionUnit
+			s.addWhole(carry)
+		}
+	case v.IsExact():
+		s.addRest(v, weight)
+	default:
+		return false
+	}
+	return true
+}
+
+// beyondWhole returns the exact part of the sum that is not in whole.
+func (s *sum) beyondWhole() record.Value {
+	if s.rest.IsMissing() {
+		return record.Fraction(s.fraction)
+	}
+	total, _ := record.Add(s.rest, record.Fraction(s.fraction))
+	return total
 }
 
 func (s *sum) addWhole(n int64) {
@@ -107,7 +136,7 @@ func (s *sum) Merge(state []byte) {
 	s.terms += head >> flagBits
 	s.addWhole(r.Varint())
 	if head&hasRest != 0 {
-		s.addRest(r.Value(), 1)
+		s.addExact(r.Value(), 1)
 	}
 	switch {
 	case head&hasFloats == 0:
@@ -125,8 +154,12 @@ func (s *sum) Append(dst []byte) []byte {
 	if !s.mean && !s.retracts {
 		head = min(s.terms, 1) << flagBits // it only matters that there are some
 	}
-	if n, isInt := s.rest.AsInt(); !s.rest.IsMissing() && (!isInt || n != 0) {
-		head |= hasRest
+	var rest record.Value
+	if s.fraction != 0 || !s.rest.IsMissing() {
+		rest = s.beyondWhole()
+		if n, isInt := rest.AsInt(); !isInt || n != 0 {
+			head |= hasRest
+		}
 	}
 	if s.floats != 0 || s.unrounded != nil && !s.unrounded.IsZero() {
 		head |= hasFloats
@@ -136,7 +169,7 @@ func (s *sum) Append(dst []byte) []byte {
 	}
 	dst = binary.AppendVarint(binary.AppendVarint(dst, head), s.whole)
 	if head&hasRest != 0 {
-		dst = record.AppendValue(dst, s.rest)
+		dst = record.AppendValue(dst, rest)
 	}
 	switch {
 	case head&hasFloats == 0:
@@ -154,8 +187,8 @@ func (s *sum) Result() record.Value {
 		return record.Null()
 	}
 	total := record.Int(s.whole)
-	if !s.rest.IsMissing() {
-		total, _ = record.Add(total, s.rest)
+	if s.fraction != 0 || !s.rest.IsMissing() {
+		total, _ = record.Add(total, s.beyondWhole())
 	}
 	if s.floats != 0 {
 		inexact := s.rounded

@@ -172,7 +172,7 @@ func (s *speller) appendNumber(dst []byte, c *column, v record.Value, r role) ([
 	if !ok {
 		return dst, errNotNumber
 	}
-	if r >= matchedKey && v.Kind() == record.KindText && !record.Equal(v, number, s.zone) {
+	if r >= matchedKey && v.Kind() == record.KindText && !record.SameKey(v, number, s.zone) {
 		return dst, errors.New("as a number it would be another key")
 	}
 	start := len(dst)
@@ -195,7 +195,7 @@ func (s *speller) appendNumber(dst []byte, c *column, v record.Value, r role) ([
 	text := dst[start:]
 	switch {
 	case c.places < 0 && n != 0 && len(text)-len(bytes.TrimRight(text, "0")) < -c.places, !whole && placesOf(text) > c.places,
-		c.kind == float32Kind && !s.survives(number, 32), c.kind == float64Kind && !s.survives(number, 64):
+		c.kind == float32Kind && !s.survives(number, 32), c.kind == float64Kind && !number.MayRound() && !s.survives(number, 64):
 		return dst, errRounded
 	}
 	return dst, nil

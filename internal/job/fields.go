@@ -1,0 +1,147 @@
+package job
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weir/weir/internal/expr"
+	"github.com/weir/weir/plugin"
+)
+
+// checkFields reports the fields that a stream is known not to have, and expressions that were written in a name's place.
+// keys are those of the required fields that make a reducer's key.
+func (b *builder) checkFields(step plugin.Step, input flow, required []string, keys ...string) {
+	for _, name := range required {
+		if covers(input.Fields, name) {
+			continue
+		}
+		expression, call := expr.Resembles(name)
+		// Headers have names such as `Profit / Loss`, and stop the job if they lack one.
+		doubtful := input.Fields == nil && input.headed() && !(call && slices.Contains(keys, name))
+		switch {
+		case expression && !doubtful && namedByOption(step, name):
+			b.report(step, fmt.Errorf("%q is an expression, and only a field's name can stand here; "+
+				"name it in an earlier step, as in `set: {key: %q}`, or write $env[%[1]q] there for a field that is called so", name, name))
+		case input.Fields != nil:
+			hint := plugin.Suggest(name, input.Fields)
+			if slices.Equal(input.Fields, []string{"line"}) {
+				hint += " (to read fields, give the receiver a `format`, or add a `parse` step)"
+			}
+			b.report(step, fmt.Errorf("there is no field %q here%s", name, hint))
+		}
+	}
+}
+
+// headed reports whether a header names the fields of any input behind a flow.
+func (f flow) headed() bool {
+	return slices.ContainsFunc(f.ends, func(e end) bool {
+		return slices.ContainsFunc(e.producer.Sources, func(r *Receiver) bool { return r.Reading.Headed })
+	})
+}
+
+// namedByOption reports whether a field's name stands in an option that is no expression.
+func namedByOption(step plugin.Step, name string) bool {
+	for _, option := range plugin.OptionsOf(step.Options) {
+		switch value := option.Field.Interface().(type) {
+		case string, []string, plugin.Pairs:
+			if strings.Contains(fmt.Sprint(value), name) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// covers reports whether path is one of the fields, or lies inside one.
+func covers(fields []string, path string) bool {
+	return slices.ContainsFunc(fields, func(field string) bool { return path == field || strings.HasPrefix(path, field+".") })
+}
+
+// after returns what is known of a stream once a transform has run.
+func (f flow) after(plan *plugin.TransformPlan) plugin.Stream {
+	out := f.Stream
+	out.Fields = fieldsAfter(f.Fields, plan)
+	// Where the fields are unknown, no sink could tell that a part of the identity is gone.
+	losesName := f.Fields == nil && slices.ContainsFunc(plan.Drops, func(name string) bool {
+		return f.namesRows(name) && newName(name, plan) == name
+	})
+	out.Named = f.Named && !plan.Splits && !losesName && (plan.OnlyWrites || !slices.ContainsFunc(plan.Writes, f.namesRows))
+	out.By = newNames(f.By, plan)
+
+	// source returns the input field that an output field is, unchanged, or "".
+	source := func(name string) string {
+		if from, copied := plan.Copies[name]; copied {
+			return from
+		}
+		if !plan.OnlyWrites && (!plan.Known || slices.Contains(plan.Writes, name)) {
+			return ""
+		}
+		return name
+	}
+	for _, typed := range []*[]string{&out.Integers, &out.Numbers, &out.Floats} {
+		before := *typed
+		*typed = slices.DeleteFunc(newNames(before, plan), func(name string) bool { return !slices.Contains(before, source(name)) })
+	}
+	if f.TypeOf != nil {
+		out.TypeOf = func(name string) string {
+			// An object's type no longer holds once a member is gone.
+			pruned := slices.ContainsFunc(plan.Drops, func(path string) bool { return strings.HasPrefix(path, name+".") })
+			if pruned || source(name) == "" {
+				return ""
+			}
+			return f.TypeOf(source(name))
+		}
+	}
+	return out
+}
+
+func newNames(names []string, plan *plugin.TransformPlan) []string {
+	names = slices.Clone(names)
+	for i, name := range names {
+		names[i] = newName(name, plan)
+	}
+	return names
+}
+
+func fieldsAfter(fields []string, plan *plugin.TransformPlan) []string {
+	switch {
+	case plan.OnlyWrites:
+		return plan.Writes
+	case !plan.Known || fields == nil:
+		return nil
+	}
+	if plan.Copies != nil {
+		return renamed(fields, plan)
+	}
+	dropped := func(name string) bool {
+		return slices.Contains(plan.Drops, name) && !slices.Contains(plan.Writes, name)
+	}
+	added := slices.DeleteFunc(slices.Clone(plan.Writes), func(name string) bool { return slices.Contains(fields, name) })
+	at := slices.IndexFunc(fields, dropped)
+	if at < 0 {
+		at = len(fields)
+	}
+	return slices.DeleteFunc(slices.Insert(slices.Clone(fields), at, added...), dropped)
+}
+
+// renamed returns the fields after a step that moves some to other names. They keep their places, and a member that moves
+// out of an object comes last.
+func renamed(fields []string, plan *plugin.TransformPlan) (after []string) {
+	for _, name := range fields {
+		if moved := newName(name, plan); moved != name || !slices.Contains(plan.Writes, name) {
+			after = append(after, moved)
+		}
+	}
+	return fieldsAfter(append([]string{}, after...), &plugin.TransformPlan{Known: true, Writes: plan.Writes})
+}
+
+// newName returns the name to which a transform moves a field, or else the field's own.
+func newName(name string, plan *plugin.TransformPlan) string {
+	for _, written := range plan.Writes {
+		if plan.Copies[written] == name && slices.Contains(plan.Drops, name) {
+			return written
+		}
+	}
+	return name
+}
