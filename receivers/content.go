@@ -176,6 +176,8 @@ func (c *content) readStream(p []byte) (n int, err error) {
 		stream, c.streamErr = c.decompress(c.packed)
 		if c.streamErr == nil {
 			c.stream = stream
+		} else if errors.Is(c.streamErr, io.EOF) && c.limit > 0 { // It ends in its header.
+			c.streamErr = io.ErrUnexpectedEOF
 		}
 	}
 	for n < len(p) && c.streamErr == nil {

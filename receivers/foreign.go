@@ -42,6 +42,8 @@ var kindsByEnding = map[string]kind{
 	".tar":     {"a tar archive", "to have it unpacked, end its name with .tar, or with .tar.gz if it is compressed"},
 	".zip":     {"a zip archive", "to have it unpacked, end its name with .zip"},
 	".parquet": {"a Parquet file", "read it with `format: parquet`"},
+	".7z":      {"a 7-Zip archive", unpackFirst},
+	".rar":     {"a RAR archive", unpackFirst},
 	".pdf":     {name: "a PDF document"},
 	".xlsx":    spreadsheet, ".xls": spreadsheet, ".ods": spreadsheet,
 }
@@ -92,7 +94,7 @@ func checkText(name string, start []byte) error {
 	valid, controls := utf8.Valid(text), countControls(text)
 	var found kind
 	var known, sure bool
-	if controls > 0 || !valid {
+	if controls > 0 || !valid || bytes.HasPrefix(sample, []byte("%PDF-")) {
 		found, known, sure = recognise(sample)
 	}
 	byEnding, refused := refusedEndings[ending(name)]
@@ -145,7 +147,7 @@ func cleanLineBytes(text []byte) (size int) {
 	return size
 }
 
-// isUTF16 reports whether a sample has the mark of UTF-16, or reads as UTF-16 with some ASCII in it.
+// isUTF16 reports whether a sample has the mark of UTF-16, or reads as UTF-16 that has lines or words, or is all ASCII.
 func isUTF16(sample []byte) bool {
 	if bytes.HasPrefix(sample, []byte("\xff\xfe")) || bytes.HasPrefix(sample, []byte("\xfe\xff")) {
 		return true
@@ -154,10 +156,25 @@ func isUTF16(sample []byte) bool {
 		// It fails for no input, and gives U+FFFD instead. The sample's end may cut a character.
 		text, _ := unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(sample)
 		text = withoutHoles(bytes.TrimRight(text, "\uFFFD"))
-		isASCII := func(r rune) bool { return r < utf8.RuneSelf }
-		if countControls(text) == 0 && !bytes.ContainsRune(text, '\uFFFD') && bytes.ContainsFunc(text, isASCII) {
+		hasWords := bytes.ContainsAny(text, " \n") || utf8.RuneCount(text) == len(text)
+		if hasWords && countControls(text) == 0 && !bytes.ContainsRune(text, '\uFFFD') {
 			return true
 		}
 	}
 	return false
+}
+
+// describeStart returns a remark on what a file that cannot be unpacked is, since its ending may be wrong.
+func (c *content) describeStart() string {
+	sample := make([]byte, min(c.limit, sampleBytes))
+	if c.readAt(sample, 0) != nil {
+		return ""
+	}
+	if found, _, sure := recognise(sample); sure {
+		return "; it starts as " + found.name + " does"
+	}
+	if len(sample) > 0 && utf8.Valid(sample) && countControls(sample) == 0 {
+		return "; it starts as plain text does"
+	}
+	return ""
 }

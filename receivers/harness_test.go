@@ -25,6 +25,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 	"github.com/ulikunitz/xz"
+	"github.com/ulikunitz/xz/lzma"
 
 	_ "github.com/weir/weir/formats"
 	"github.com/weir/weir/internal/clients/filesystem"
@@ -238,6 +239,8 @@ func pack(t testing.TB, extension, text string) string {
 		writer, err = zstd.NewWriter(&packed)
 	case ".xz":
 		writer, err = xz.NewWriter(&packed)
+	case ".lzma":
+		writer, err = lzma.NewWriter(&packed)
 	case ".lz4":
 		writer = lz4.NewWriter(&packed)
 	case ".sz":

@@ -17,6 +17,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 	"github.com/ulikunitz/xz"
+	"github.com/ulikunitz/xz/lzma"
 )
 
 // unpacker opens what a compressed file or an archive holds. The result is an [io.Closer] if it must be closed.
@@ -40,6 +41,7 @@ var unpackers = map[string]unpacker{
 	".lz4":     buffered(func(r io.Reader) (io.Reader, error) { return lz4.NewReader(r), nil }),
 	".sz":      buffered(func(r io.Reader) (io.Reader, error) { return s2.NewReader(r), nil }),
 	".deflate": buffered(func(r io.Reader) (io.Reader, error) { return zlib.NewReader(r) }),
+	".lzma":    buffered(func(r io.Reader) (io.Reader, error) { return lzma.NewReader(r) }),
 	".zip":     unzip,
 	".tar":     untar(buffered(func(r io.Reader) (io.Reader, error) { return r, nil })),
 	".tgz":     untar(gunzip), ".tzst": untar(unzstd), ".tbz": untar(bunzip), ".tbz2": untar(bunzip), ".txz": untar(unxz),

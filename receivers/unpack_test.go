@@ -19,7 +19,7 @@ const bzipped = "\x42\x5a\x68\x39\x31\x41\x59\x26\x53\x59\xa7\x14\x2b\x77\x00\x0
 
 func packedSamples(t *testing.T) map[string]string {
 	samples := map[string]string{".bz2": bzipped, ".BZ2": bzipped}
-	for _, ending := range []string{".gz", ".Gz", ".zst", ".xz", ".lz4", ".sz", ".deflate", ".ZIP", ".tar", ".tgz"} {
+	for _, ending := range []string{".gz", ".Gz", ".zst", ".xz", ".lz4", ".sz", ".deflate", ".lzma", ".ZIP", ".tar", ".tgz"} {
 		samples[ending] = pack(t, ending, "one\ntwo\n")
 	}
 	samples[".TAR.xz"] = pack(t, ".xz", samples[".tar"])
@@ -138,6 +138,28 @@ func TestFileThatIsNotTextCostsOneLetterThatNamesIt(t *testing.T) {
 					t.Errorf("refused %+v", j.refused)
 				}
 			})
+		}
+	}
+}
+
+func TestRandomBytesAreABinaryFile(t *testing.T) {
+	for seed := range byte(250) {
+		for _, size := range []int{400, 5000} {
+			if checkText("a", []byte(noise(seed, size))) == nil {
+				t.Errorf("seed %d: %d bytes pass for text", seed, size)
+			}
+		}
+	}
+}
+
+func TestWrongEndingIsPointedOut(t *testing.T) {
+	for text, want := range map[string]string{pack(t, ".zst", "a\n"): "compressed with zstd", "some plain lines\n": "plain text"} {
+		j := newJob(t, "")
+		j.mode = plugin.Once
+		j.write("a.gz", text)
+		j.expect("")
+		if len(j.refused) != 1 || !strings.Contains(j.refused[0].Reason, want) {
+			t.Errorf("refused %+v", j.refused)
 		}
 	}
 }

@@ -180,7 +180,7 @@ func (b *tableBuilder) addAll(ctx context.Context, env *plugin.ReceiverEnv) erro
 
 func (b *tableBuilder) addChunk(chunk *plugin.Chunk) error {
 	if len(chunk.Refused) > 0 {
-		return fmt.Errorf("%s:%d: %s", chunk.Source, chunk.Refused[0].Line, chunk.Refused[0].Reason)
+		return fmt.Errorf("%s: %s", plugin.Origin(chunk.Source, chunk.Refused[0].Line), chunk.Refused[0].Reason)
 	}
 	if len(chunk.Data) == 0 {
 		return nil
@@ -191,17 +191,14 @@ func (b *tableBuilder) addChunk(chunk *plugin.Chunk) error {
 			first = fmt.Errorf("%s:%d: %w", chunk.Source, chunk.Line+int64(line), reason)
 		}
 	}
-	var block record.Block
+	meta := plugin.MetaAdder{Zone: b.source.zone}
 	b.decoder.Start(chunk.Data, chunk.Dialect)
 	for decoded := b.decoder.Next(reject); decoded != nil && first == nil; decoded = b.decoder.Next(reject) {
-		if err := b.checkHeader(decoded.Fields); err != nil {
+		block := meta.ToBlock(decoded, chunk.Meta)
+		if err := b.checkHeader(block.Fields); err != nil {
 			return fmt.Errorf("%s: %w", chunk.Source, err)
 		}
-		shareColumns(&block, decoded)
-		for _, field := range chunk.Meta {
-			putColumn(&block, field.Name, slices.Repeat([]record.Value{field.Value}, block.Len))
-		}
-		if row, err := b.addBlock(&block); err != nil {
+		if row, err := b.addBlock(block); err != nil {
 			_, line := b.decoder.Record(row)
 			reject(line, nil, err)
 		}

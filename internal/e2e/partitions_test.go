@@ -35,7 +35,7 @@ func TestLookupTableHasItsPartitions(t *testing.T) {
 `)
 	j.write("visits.txt", "7\n8\n")
 	j.write("shops/year=2030/shop=7/a.csv", "city\nLund\n")
-	j.write("shops/year=2031/shop=8/a.csv", "city\nBern\n")
+	j.write("shops/year=2031/shop=8/a.csv", "shop,city\n8,Bern\n")
 	wantRows(t, lines(j.once().exits(0).output()),
 		`{"line":"7","city":"Lund","year":2030}`, `{"line":"8","city":"Bern","year":2031}`)
 }
