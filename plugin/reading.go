@@ -106,7 +106,7 @@ func (o ReadOptions) checkMultiline(newFramer func(Projection, []byte) Framer) e
 	if o.Multiline == "" || newFramer != nil && joinsLines(newFramer(Projection{}, nil)) {
 		return nil
 	}
-	return BadOption("multiline", "it is for lines and syslog, and the format is %s; read lines, and then use `parse`", o.Format)
+	return BadOption("multiline", "it is for lines and syslog, not %s; read lines, and then use `parse`", o.Format)
 }
 
 // findEncoding returns the encoding that a WHATWG label stands for, and its own name.

@@ -27,8 +27,8 @@ const (
 	afterHole
 )
 
-// tidier rewrites a cutter's pending text in place, and the framer sees only what is done. It takes out holes, and gives lines that
-// end with CR an LF instead.
+// tidier rewrites a cutter's pending text in place, and the framer sees only what is done. It takes out holes, and
+// gives lines that end with CR an LF instead.
 //
 // A hole is a run of two or more zero bytes at the start of a line. A file has one when it was truncated under a writer
 // that kept its offset. A single zero is left, since that is how UTF-16 with no byte-order mark is recognised.
@@ -64,7 +64,7 @@ func (t *tidier) tidy(text []byte, final bool, maxRecord int) []byte {
 	return t.rewrite(text, final)
 }
 
-// findEnds decides for CR only if no LF follows the first for a long way, so that a stray CR in a first line stays text.
+// findEnds decides for CR only if no LF follows for a long way, so that a stray CR in a first line stays text.
 func (t *tidier) findEnds(text []byte, final bool, maxRecord int) {
 	limit := maxRecord + 1
 	if t.firstCR == 0 {
@@ -131,7 +131,7 @@ func (t *tidier) remove(size int, last preceding) int {
 	return size
 }
 
-// take notes that the start of the pending text was taken, and returns how many bytes were removed in and just after it.
+// take moves past the start of the pending text, and returns how many bytes were removed in and just after it.
 func (t *tidier) take(text []byte) (removed int64) {
 	t.taken += int64(len(text))
 	for len(t.gaps) > 0 && t.gaps[0].at <= t.taken {

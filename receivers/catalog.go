@@ -81,6 +81,8 @@ type catalog struct {
 	// named has the splits by each name that they have had.
 	named map[string][]*split
 	next  uint64
+	// textKeys has the keys of partitions whose values are not all whole numbers.
+	textKeys map[string]bool
 	// lingering has the last visit of splits whose end is kept in memory.
 	lingering map[*split]*visit
 	// unsaved has the splits whose position goes with the next chunk: true to save it, false to forget it.
@@ -97,6 +99,7 @@ func newCatalog(location filesystem.Location, env *plugin.ReceiverEnv) (*catalog
 	c := &catalog{
 		location: location, env: env, files: map[filesystem.Identity]*file{}, orphans: map[*split]struct{}{},
 		named: map[string][]*split{}, unsaved: map[*split]bool{}, lingering: map[*split]*visit{},
+		textKeys: map[string]bool{},
 	}
 	for name, saved := range env.Positions {
 		s := &split{}
@@ -218,6 +221,9 @@ func (c *catalog) observe(e *entry) {
 	}
 	was := f.entry
 	f.entry = e
+	if was.path != e.path {
+		c.noteTextKeys(e.path)
+	}
 	if was.Stamp != e.Stamp || was.path != e.path {
 		f.checked, f.waiting, f.stalled = false, false, false
 		c.uncopy(f)

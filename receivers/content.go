@@ -28,8 +28,8 @@ type damageError struct{ error }
 
 func isDamage(err error) bool { return errors.As(err, new(damageError)) }
 
-// content reads a file's bytes, decompressed, and keeps the first and last of them for a mark. The content of an archive
-// is its members, with one place between each two so that the end of one is not the start of the next.
+// content reads a file's bytes, decompressed, and keeps the first and last of them for a mark. The content of an
+// archive is its members, with one place between each two so that the end of one is not the start of the next.
 type content struct {
 	file filesystem.File
 	// stamp is the file's when it was opened, and limit is how much of it is read.
@@ -65,7 +65,8 @@ func (c *catalog) openContent(f *file) (*content, error) {
 		return nil, filesystem.ErrChanged
 	}
 	bytes := &content{
-		file: file, stamp: info.Stamp, limit: info.Stamp.Size, unfinished: info.Unfinished, rewritable: c.location.Local(),
+		file: file, stamp: info.Stamp, limit: info.Stamp.Size,
+		unfinished: info.Unfinished, rewritable: c.location.Local(),
 	}
 	if c.unpacks {
 		bytes.decompress = unpackerOf(f.path)

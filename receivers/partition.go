@@ -47,14 +47,14 @@ func unescape(escaped string) string {
 	return strings.ToValidUTF8(escaped, "\uFFFD")
 }
 
-// partitionValue types a value by its own spelling alone, so that it does not depend on which other folders exist.
-func partitionValue(key, escaped string) record.Value {
+// partitionValue reads a whole number as one, unless its key is among textKeys.
+func partitionValue(key, escaped string, textKeys map[string]bool) record.Value {
 	if escaped == "__HIVE_DEFAULT_PARTITION__" {
 		return record.Null()
 	}
 	text := unescape(escaped)
 	n, err := strconv.ParseInt(text, 10, 64)
-	if err != nil {
+	if err != nil || textKeys[key] {
 		return record.Text(text)
 	}
 	padded := text[0] == '0' && slices.Contains(dateParts, strings.ToLower(key))
@@ -73,15 +73,27 @@ func tableFolder(root string) string {
 }
 
 // partitionsOf returns the fields of the partitions between a listing's root and a folder, outermost first.
-func partitionsOf(root, folder string) []record.Field {
+func partitionsOf(root, folder string, textKeys map[string]bool) []record.Field {
 	var fields []record.Field
 	for name := range strings.SplitSeq(strings.TrimPrefix(folder, tableFolder(root)), "/") {
 		if key, value, found := cutPartition(name); found {
 			key = unescape(key)
-			fields = append(fields, record.Field{Name: key, Value: partitionValue(key, value)})
+			fields = append(fields, record.Field{Name: key, Value: partitionValue(key, value, textKeys)})
 		}
 	}
 	return record.Unique(fields)
+}
+
+// noteTextKeys makes text of all values of a key once one of them is text, so that a column has one type.
+func (c *catalog) noteTextKeys(file string) {
+	if !strings.Contains(file, "=") {
+		return
+	}
+	for _, field := range partitionsOf(c.root, filesystem.Dir(file), nil) {
+		if field.Value.Kind() == record.KindText {
+			c.textKeys[field.Name] = true
+		}
+	}
 }
 
 // plannedPartitions returns the keys of the partitions that can be known before the job runs: those that the path
@@ -109,7 +121,7 @@ func plannedPartitions(location filesystem.Location) []string {
 	}
 	var keys []string
 	for _, folder := range folders {
-		for _, field := range partitionsOf(root, folder) {
+		for _, field := range partitionsOf(root, folder, nil) {
 			if !isGlob(field.Name) && !slices.Contains(keys, field.Name) {
 				keys = append(keys, field.Name)
 			}
@@ -121,7 +133,7 @@ func plannedPartitions(location filesystem.Location) []string {
 // partitionFields returns what a file's folders add to its records. A format with fixed fields gets exactly the
 // partitions that the job was planned with, since the steps rely on that list.
 func (r *fileReader) partitionFields(f *file) []record.Field {
-	found := partitionsOf(r.root, filesystem.Dir(f.path))
+	found := partitionsOf(r.root, filesystem.Dir(f.path), r.textKeys)
 	if r.reading.Fields == nil {
 		return found
 	}

@@ -3,6 +3,7 @@ package receivers
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weir/weir/plugin"
 )
@@ -26,6 +27,15 @@ func TestPartitionFoldersBecomeFields(t *testing.T) {
 			j.expectRecords(`{"v":1,` + want + `}`)
 		})
 	}
+}
+
+func TestKeyWithAnyTextValueIsTextThroughout(t *testing.T) {
+	j := newJob(t, "")
+	for i, folder := range []string{"zip=90210/n=1", "zip=01234/n=__HIVE_DEFAULT_PARTITION__"} {
+		j.write(folder+"/log", "x\n")
+		j.date(folder+"/log", time.Duration(2-i)*time.Hour)
+	}
+	j.expectRecords(`{"line":"x","zip":"90210","n":1}`, `{"line":"x","zip":"01234","n":null}`)
 }
 
 func TestPartitionsCountFromWhereTheTableStarts(t *testing.T) {

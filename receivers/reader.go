@@ -267,7 +267,7 @@ func (r *fileReader) await(f *file) {
 	r.lookAgain(f.still.Add(r.patience(f)))
 	if r.finite() && !r.announced {
 		r.announced = true
-		r.env.Log.Info("waiting for a file to settle, as it may end in the middle of a record; set `settle` to wait less",
+		r.env.Log.Info("waiting for a file to settle, as its last record may go on; set `settle` to wait less",
 			"file", r.location.Name(f.path), "settle", r.patience(f))
 	}
 }

@@ -44,7 +44,8 @@ var unpackers = map[string]unpacker{
 	".lzma":    buffered(func(r io.Reader) (io.Reader, error) { return lzma.NewReader(r) }),
 	".zip":     unzip,
 	".tar":     untar(buffered(func(r io.Reader) (io.Reader, error) { return r, nil })),
-	".tgz":     untar(gunzip), ".tzst": untar(unzstd), ".tbz": untar(bunzip), ".tbz2": untar(bunzip), ".txz": untar(unxz),
+	".tgz":     untar(gunzip), ".tzst": untar(unzstd), ".txz": untar(unxz),
+	".tbz": untar(bunzip), ".tbz2": untar(bunzip),
 }
 
 func ending(name string) string { return strings.ToLower(path.Ext(name)) }
