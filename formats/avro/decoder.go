@@ -217,6 +217,8 @@ func (d *decoder) bytes(n *node, b []byte) record.Value {
 		return record.Null()
 	case n.logical == "decimal" && n.kind != "string":
 		return d.values.WideDecimal(b, n.scale)
+	case n.logical == "duration" && n.kind == "fixed" && len(b) == 12:
+		return d.values.Interval(b)
 	case n.logical == "uuid" && n.kind == "fixed" && len(b) == 16:
 		return d.values.UUID(b)
 	}

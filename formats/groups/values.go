@@ -2,7 +2,9 @@ package groups
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/hex"
+	"fmt"
 	"math/big"
 	"strconv"
 	"time"
@@ -197,7 +199,23 @@ func (v *Values) Date(days int64) record.Value {
 	return record.Text(v.keep(time.Unix(days*24*60*60, 0).UTC().AppendFormat(v.text, time.DateOnly)))
 }
 
-// Clock returns the time of day that is n units after midnight, as text.
+// Clock returns the time of day that is n units after midnight, as text. Its hours go on past 23, since some writers
+// allow 24:00:00 or store any duration so.
 func (v *Values) Clock(n int64, unit time.Duration) record.Value {
-	return record.Text(v.keep(time.Unix(0, n*int64(unit)).UTC().AppendFormat(v.text, "15:04:05.999999999")))
+	text, since := v.text, time.Duration(n)*unit
+	if since < 0 {
+		text, since = append(text, '-'), -since
+	}
+	if since < 10*time.Hour {
+		text = append(text, '0')
+	}
+	text = strconv.AppendInt(text, int64(since/time.Hour), 10)
+	return record.Text(v.keep(time.Unix(0, int64(since)).UTC().AppendFormat(text, ":04:05.999999999")))
+}
+
+// Interval returns 12 bytes that count months, days and milliseconds as an ISO 8601 duration, such as P1M2DT3.5S.
+func (v *Values) Interval(b []byte) record.Value {
+	months, days := binary.LittleEndian.Uint32(b), binary.LittleEndian.Uint32(b[4:])
+	seconds := strconv.FormatFloat(float64(binary.LittleEndian.Uint32(b[8:]))/1000, 'f', -1, 64)
+	return record.Text(v.keep(fmt.Appendf(v.text, "P%dM%dDT%sS", months, days, seconds)))
 }

@@ -208,8 +208,16 @@ func (r *reader) read(n *node) record.Value {
 	lead := n.leaves[0]
 	there := lead.defined() >= n.defined
 	if !there {
+		outer := n.repeats
+		if n.repeated {
+			outer--
+		}
 		for _, leaf := range n.leaves {
 			leaf.skip()
+			// DuckDB gives a null array of fixed size a level for each item that it would have had.
+			for leaf.node.repeats > outer && leaf.more() && leaf.repeats() > outer {
+				leaf.skip()
+			}
 		}
 	}
 	if !n.repeated {

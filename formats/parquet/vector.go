@@ -7,6 +7,7 @@ import (
 	"time"
 
 	library "github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/deprecated"
 	"github.com/parquet-go/parquet-go/format"
 	"github.com/x448/float16"
 
@@ -73,7 +74,9 @@ func (v *vector) decodeByLibrary(kind format.Type, encoding format.Encoding, dat
 		return fmt.Errorf("a page is damaged, or has the encoding %s, which weir does not read for %s", encoding, kind)
 	}
 	rest, widest := data, 32
-	if kind == format.Int64 {
+	// The deltas of 32-bit integers need 33 bits where a writer, such as DuckDB, does not let them wrap around.
+	wide := kind == format.Int64 || kind == format.Int32
+	if wide {
 		widest = 64
 	}
 	for range runs {
@@ -82,16 +85,21 @@ func (v *vector) decodeByLibrary(kind format.Type, encoding format.Encoding, dat
 		}
 	}
 	typ := library.ByteArrayType
-	switch kind {
-	case format.Int32:
-		typ = library.Int32Type
-	case format.Int64:
+	switch {
+	case wide:
 		typ = library.Int64Type
-	case format.FixedLenByteArray:
+	case kind == format.FixedLenByteArray:
 		typ = library.FixedLenByteArrayType(v.width)
 	}
 	values, err := typ.Decode(typ.NewValues(nil, v.offsets[:0]), data, library.LookupEncoding(encoding))
 	v.data, v.offsets = values.Data()
+	if kind == format.Int32 {
+		count := len(v.data) / 8
+		for i := range count {
+			copy(v.data[4*i:], v.data[8*i:8*i+4])
+		}
+		v.data = v.data[:4*count]
+	}
 	return err
 }
 
@@ -123,6 +131,9 @@ func converter(element *format.SchemaElement, values *groups.Values) func(v *vec
 		}
 	case format.Int32, format.Int64:
 		return integerConverter(annotation(element), values)
+	}
+	if element.ConvertedType.Valid && element.ConvertedType.V == deprecated.Interval {
+		return func(v *vector, i int) record.Value { return values.Interval(v.bytes(i)) }
 	}
 	switch logical := annotation(element).(type) {
 	case *format.DecimalType:

@@ -30,7 +30,7 @@ func remedy(line string, retypes bool) string {
 	if retypes {
 		return fmt.Sprintf("give the step `%s`, and since a folder keeps its types, %s", line, startAfresh)
 	}
-	return fmt.Sprintf("to add it to later files, give the step `%s`", line)
+	return fmt.Sprintf("to have it in later files, give the step `%s`", line)
 }
 
 // advise returns the `columns` under which a row of the view would fit, and whether that changes a type in the folder.
@@ -45,7 +45,9 @@ func (r *rowFitter) advise(row int) (line string, retypes bool) {
 		if at, has := r.places[name]; !has {
 			needed = r.guessOf(v)
 		} else if _, err := r.fitter.Fit(&r.columns[at], v); err != nil {
-			needed = r.widen(r.columns[at], v, &retypes)
+			var changed bool
+			needed = r.widen(r.columns[at], v, &changed)
+			retypes = retypes || changed && !r.mixed[name] // where the files disagree, `columns` decides
 		} else {
 			continue
 		}

@@ -161,6 +161,8 @@ func (f *Fitter) fitsFloat(t *Type, number record.Value) bool {
 	switch {
 	case math.IsInf(nearest, 0):
 		return false
+	case t.Inexact:
+		return true
 	case whole:
 		return nearest < 1<<63 && int64(nearest) == n
 	case t.Chosen:

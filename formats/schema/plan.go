@@ -94,7 +94,7 @@ func (p *plan) typeOf(name string) (t Type, known bool) {
 	case slices.Contains(p.input.Integers, name):
 		return Type{Name: name, Kind: Long}, true
 	case slices.Contains(p.input.Floats, name):
-		return Type{Name: name, Kind: Double, Chosen: true}, true
+		return Type{Name: name, Kind: Double, Inexact: true}, true
 	}
 	return Type{Name: name}, false
 }

@@ -65,6 +65,8 @@ type Type struct {
 	// Chosen says that the user or a table named this type, and so asks for values to be converted to it: a float is
 	// rounded to a decimal's places, and a number is an epoch time.
 	Chosen bool
+	// Inexact says that the plan knows the values to be estimates, so that a double may round even a whole one.
+	Inexact bool
 	// Spelling is what [Parse] was given.
 	Spelling string
 	// Parts has a struct's fields, a list's item, or a map's key and value.
