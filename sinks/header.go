@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/csv"
 	"io"
+	"path"
 	"slices"
 	"strings"
 
@@ -37,7 +38,7 @@ func planOrder(options plugin.WriteOptions, input plugin.Stream) *columnOrder {
 	return &columnOrder{options: options}
 }
 
-// adoptOrder starts the order from the header of the newest file that is there.
+// adoptOrder starts the order from the header of the newest part that is there.
 func (w *filesWriter) adoptOrder() error {
 	if w.order == nil {
 		return nil
@@ -47,7 +48,7 @@ func (w *filesWriter) adoptOrder() error {
 		return nil
 	}
 	names, err := w.folder.survey(w.extension)
-	if len(names) == 0 {
+	if len(names) == 0 || !strings.HasPrefix(path.Base(names[len(names)-1]), partPrefix) {
 		return err
 	}
 	return w.folder.inspect(names[len(names)-1], func(file *io.SectionReader) error {
@@ -96,8 +97,12 @@ func (o *columnOrder) opening(first *record.Block) *record.Block {
 		o.names = nil // the names are data, and no reader could make a table of them
 		return &record.Block{}
 	}
+	shared := func(name string) bool { return slices.Contains(o.names, name) }
+	if len(first.Fields) > 0 && !slices.ContainsFunc(first.Fields, shared) {
+		o.names = nil // the earlier files are of another table, or had no header
+	}
 	for _, name := range first.Fields {
-		if !slices.Contains(o.names, name) {
+		if !shared(name) {
 			o.names = append(o.names, strings.Clone(name))
 		}
 	}

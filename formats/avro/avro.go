@@ -15,6 +15,7 @@ import (
 	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/snappy"
 	"github.com/klauspost/compress/zstd"
+	"github.com/ulikunitz/xz"
 
 	"github.com/weir/weir/formats/groups"
 	"github.com/weir/weir/formats/schema"
@@ -96,6 +97,8 @@ func inflater(codec string) groups.Inflate {
 		return groups.Streamed(func(r io.Reader) (io.Reader, error) { return flate.NewReader(r), nil })
 	case "bzip2":
 		return groups.Streamed(func(r io.Reader) (io.Reader, error) { return bzip2.NewReader(r), nil })
+	case "xz":
+		return groups.Streamed(func(r io.Reader) (io.Reader, error) { return xz.NewReader(r) })
 	case "zstandard":
 		return groups.Zstd
 	case "snappy":

@@ -41,7 +41,7 @@ func open(file *io.SectionReader, values *groups.Values, choice groups.Choice) (
 		return nil, err
 	}
 	if r.inflate = inflater(meta[codecKey]); r.inflate == nil {
-		return nil, fmt.Errorf("its codec is %.20q; weir reads deflate, snappy, zstandard and bzip2", meta[codecKey])
+		return nil, fmt.Errorf("its codec is %.20q; weir reads deflate, snappy, zstandard, bzip2 and xz", meta[codecKey])
 	}
 	r.untyped = meta[schema.UntypedKey]
 	root, err := parseSchema(meta[schemaKey])

@@ -96,10 +96,15 @@ func (r *rowFitter) widen(t Type, v record.Value, retypes *bool) Type {
 	return t
 }
 
+// doubled has the kind with twice the bits.
+var doubled = map[Kind]Kind{Int: Long, Float: Double}
+
 func (r *rowFitter) widenPlain(t Type, v record.Value) Type {
 	if number, ok := v.Number(); ok && t.isNumber() {
-		if _, err := r.fitter.Fit(&Type{Kind: Long}, v); err == nil && t.Kind == Int {
-			return Type{Kind: Long}
+		if kind, has := doubled[t.Kind]; has {
+			if _, err := r.fitter.Fit(&Type{Kind: kind}, v); err == nil {
+				return Type{Kind: kind}
+			}
 		}
 		if text, isText := v.AsText(); !isText || !isCode(text) {
 			return r.guessOf(number)
