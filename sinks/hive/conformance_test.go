@@ -19,7 +19,7 @@ func TestHiveKeepsItsPromise(t *testing.T) {
 				if err != nil {
 					return nil, err
 				}
-				return suite.JSONRows([]byte(strings.NewReplacer(`,"_deleted":false`, "", ".000000000", "").Replace(strings.Join(rows, "\n"))))
+				return suite.JSONRows([]byte(strings.NewReplacer(`,"_deleted":false`, "", ".000000000000000000", "").Replace(strings.Join(rows, "\n"))))
 			},
 		}
 		if shape.Hooks {
