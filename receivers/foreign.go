@@ -17,31 +17,48 @@ const sampleBytes = 4 << 10
 // foreignError says what a file is that no text format can read.
 type foreignError struct{ kind }
 
-func (e foreignError) Error() string {
-	if e.advice == "" {
-		return "this is " + e.name + ", not text"
-	}
-	return "this is " + e.name + ", not text; " + e.advice
-}
+func (e foreignError) Error() string { return e.insteadOf("text") }
 
 // kind is a kind of file that is not text.
 type kind struct{ name, advice string }
 
+const (
+	renameTo    = "to have it unpacked, end its name with "
+	unpackFirst = "unpack it first"
+)
+
 func compressedKind(method, ending string) kind {
-	return kind{"a file compressed with " + method, "to have it unpacked, end its name with " + ending}
+	return kind{"a file compressed with " + method, renameTo + ending}
 }
 
-const unpackFirst = "unpack it first"
+// nameless returns the kind for input that no ending would get unpacked.
+func (k kind) nameless() kind {
+	if strings.HasPrefix(k.advice, renameTo) {
+		k.advice = unpackFirst
+	}
+	return k
+}
 
-var spreadsheet = kind{"a spreadsheet", "save the sheet as CSV"}
+// insteadOf says that a file is of this kind and not what was wanted.
+func (k kind) insteadOf(wanted string) string {
+	if k.advice == "" {
+		return "this is " + k.name + ", not " + wanted
+	}
+	return "this is " + k.name + ", not " + wanted + "; " + k.advice
+}
+
+var (
+	spreadsheet   = kind{"a spreadsheet", "save the sheet as CSV"}
+	unknownBinary = kind{name: "a binary file"}
+)
 
 // kindsByEnding goes by the usual ending of the kind that a file's bytes show.
 var kindsByEnding = map[string]kind{
 	".gz": compressedKind("gzip", ".gz"), ".zst": compressedKind("zstd", ".zst"), ".xz": compressedKind("xz", ".xz"),
 	".bz2":     compressedKind("bzip2", ".bz2"),
-	".tar":     {"a tar archive", "to have it unpacked, end its name with .tar, or with .tar.gz if it is compressed"},
-	".zip":     {"a zip archive", "to have it unpacked, end its name with .zip"},
-	".parquet": {"a Parquet file", "read it with `format: parquet`"},
+	".tar":     {"a tar archive", renameTo + ".tar, or with .tar.gz if it is compressed"},
+	".zip":     {"a zip archive", renameTo + ".zip"},
+	".parquet": {"a Parquet file", "read it with `files` and `format: parquet`"},
 	".7z":      {"a 7-Zip archive", unpackFirst},
 	".rar":     {"a RAR archive", unpackFirst},
 	".pdf":     {name: "a PDF document"},
@@ -50,7 +67,7 @@ var kindsByEnding = map[string]kind{
 
 // kindsByMagic has the data files that mimetype does not know, by how they start.
 var kindsByMagic = map[string]kind{
-	"Obj\x01":                {"an Avro file", "read it with `format: avro`"},
+	"Obj\x01":                {"an Avro file", "read it with `files` and `format: avro`"},
 	"ORC":                    {"an ORC file", "convert it to Parquet"},
 	"ARROW1":                 {"an Arrow file", "convert it to Parquet"},
 	"SEQ\x06":                {name: "a Hadoop SequenceFile"},
@@ -109,7 +126,7 @@ func checkText(name string, start []byte) error {
 	case known:
 		return foreignError{found}
 	case noisy && cleanLineBytes(text)*10 < len(text):
-		return foreignError{kind{name: "a binary file"}}
+		return foreignError{unknownBinary}
 	}
 	return nil
 }

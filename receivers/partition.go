@@ -154,6 +154,20 @@ func (r *fileReader) partitionFields(f *file) []record.Field {
 	return record.Unique(fields)
 }
 
+// declarePartitions adds the partitions to the types that a file has declared, for a sink that writes a schema.
+func (r *fileReader) declarePartitions(v *visit) {
+	for _, field := range v.partitions {
+		if field.Value.IsNull() || r.reading.Types.Of(field.Name) != "" {
+			continue
+		}
+		if field.Value.Kind() == record.KindText {
+			r.reading.Types.Declare(field.Name, "string")
+		} else {
+			r.reading.Types.Declare(field.Name, "bigint")
+		}
+	}
+}
+
 // lessPartitions returns what is wanted of a file's own bytes, so that a header is not expected to name a partition.
 func lessPartitions(wanted plugin.Projection, partitions []record.Field) plugin.Projection {
 	if len(partitions) > 0 {

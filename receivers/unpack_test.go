@@ -3,6 +3,7 @@ package receivers
 import (
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -139,6 +140,17 @@ func TestFileThatIsNotTextCostsOneLetterThatNamesIt(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestStandardInputThatIsCompressedIsNamed(t *testing.T) {
+	_, err := io.ReadAll(&textOnly{source: strings.NewReader(pack(t, ".gz", "a\n"))})
+	if err == nil || !strings.Contains(err.Error(), "gzip, not text; unpack it first") {
+		t.Errorf("got %v", err)
+	}
+	const junk = "\x05\x10\xff\n"
+	if text, err := io.ReadAll(&textOnly{source: strings.NewReader(junk)}); string(text) != junk || err != nil {
+		t.Errorf("one bad line gives %q, %v", text, err)
 	}
 }
 

@@ -37,6 +37,7 @@ func (r *fileReader) cutWhole(v *visit, chunk *plugin.Chunk) (filled bool, err e
 	}
 	if err == nil {
 		r.nameForeign(v, chunk)
+		r.declarePartitions(v)
 		chunk.Source, chunk.Meta = v.name, v.meta
 		r.advance(v, false)
 		return true, nil
@@ -65,12 +66,5 @@ func (r *fileReader) nameForeign(v *visit, chunk *plugin.Chunk) {
 	if !known || strings.Contains(strings.ToLower(found.name), format) {
 		return
 	}
-	reason := "this is " + found.name + ", not " + format
-	if strings.Contains(found.advice, "unpack") {
-		found.advice = unpackFirst
-	}
-	if found.advice != "" {
-		reason += "; " + found.advice
-	}
-	chunk.Refused[0].Reason = reason
+	chunk.Refused[0].Reason = found.nameless().insteadOf(format)
 }

@@ -1,6 +1,9 @@
 package e2e
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestPartitionsOutlastDeadLettersAndTheirReplay(t *testing.T) {
 	t.Parallel()
@@ -38,4 +41,16 @@ func TestLookupTableHasItsPartitions(t *testing.T) {
 	j.write("shops/year=2031/shop=8/a.csv", "shop,city\n8,Bern\n")
 	wantRows(t, lines(j.once().exits(0).output()),
 		`{"line":"7","city":"Lund","year":2030}`, `{"line":"8","city":"Bern","year":2031}`)
+}
+
+func TestPartitionsOfATableKeepTheirTypesInItsCopy(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, "steps:\n  - files: {path: in, format: json}\n  - files: {path: a, format: avro, partition_by: [n, to]}\n")
+	j.write("in/rows", `{"id":"x","n":7,"to":"a/b"}`+"\n")
+	j.once().exits(0)
+	j.write("job.yaml", "steps:\n  - files: {path: a, format: avro}\n  - files: {path: b, format: avro}\n")
+	j.once().exits(0)
+	wantText(t, strings.Join(j.parts("b"), ""), `"name":"n","type":["null","long"]`)
+	j.write("job.yaml", "steps:\n  - files: {path: b, format: avro}\n  - stdout\n")
+	wantRows(t, lines(j.once().output()), `{"id":"x","n":7,"to":"a/b"}`)
 }
