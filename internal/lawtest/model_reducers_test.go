@@ -200,7 +200,7 @@ func dedupeStep(by []string) step {
 		seen := map[string]bool{}
 		return eachRow(text, func(_ *model, r row) ([]row, error) {
 			key := keyOf(r.fields, by)
-			first := !seen[key]
+			first := !seen[key] || key == keyOf(nil, by)
 			seen[key] = true
 			return keepIf(first, r), nil
 		}).run(m, in)
@@ -304,9 +304,19 @@ func joinStep(j join) step {
 		second := j.with.run(m, stream{})
 		t := tally{in: stream{slices.Concat(in.rows, second.rows), in.revised || second.revised}}
 		lefts, rights := j.window.groups(in.rows, []string{j.leftKey}), j.window.groups(second.rows, []string{j.rightKey})
+		for _, r := range in.rows {
+			if r.fields[j.leftKey] == nil && j.kind != "left" && j.kind != "full" {
+				t.filtered++
+			}
+		}
+		for _, r := range second.rows {
+			if r.fields[j.rightKey] == nil && j.kind != "right" && j.kind != "full" {
+				t.filtered++
+			}
+		}
 		partners := func(r row, g group, others []group) []row {
 			at := slices.IndexFunc(others, func(other group) bool { return other.key == g.key && other.window == g.window })
-			if at < 0 {
+			if at < 0 || g.key == keyOf(nil, []string{j.leftKey}) {
 				return nil
 			}
 			return slices.DeleteFunc(slices.Clone(others[at].rows), func(other row) bool {
