@@ -79,3 +79,33 @@ func store(t *testing.T, j *job, file string) {
 	must(t, archive.Close())
 	must(t, os.WriteFile(file, packed.Bytes(), 0o600))
 }
+
+// testdata/migration-1 is laid out like a format's folder. Its stored.zip has the data folder and the pairs that format 1
+// left, under which null keys matched, 1.0 did not match 1, and ISO times were ranked by their letters.
+func TestJoinsAndRanksOfFormat1AreCorrected(t *testing.T) {
+	t.Parallel()
+	const fixture = "testdata/migration-1"
+	yaml, err := os.ReadFile(filepath.Join(fixture, "job.yaml"))
+	must(t, err)
+	stored, err := zip.OpenReader(filepath.Join(fixture, "stored.zip"))
+	must(t, err)
+	defer stored.Close()
+	results := func(j *job) (rows []string) {
+		for _, branch := range []string{"all", "sliding", "near", "inner", "latest"} {
+			for _, row := range lines(j.weir("state", "--step", branch+"/count").output()) {
+				rows = append(rows, branch+row)
+			}
+		}
+		// A pair that came again would show twice here.
+		return append(rows, lines(strings.Join(j.parts("out/pairs"), ""))...)
+	}
+	fresh, migrated := newJob(t, string(yaml)), newJob(t, string(yaml))
+	must(t, os.CopyFS(migrated.dir, stored))
+	for _, run := range []struct{ half, cores string }{{"first", "3"}, {"second", "2"}} {
+		for _, j := range []*job{fresh, migrated} {
+			must(t, os.CopyFS(j.dir, os.DirFS(filepath.Join(fixture, run.half))))
+			j.drain("--cores", run.cores).exits(0)
+		}
+		wantRows(t, results(migrated), results(fresh)...)
+	}
+}
