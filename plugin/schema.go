@@ -45,7 +45,8 @@ type TypedDecoder interface {
 // mostInputTypes bounds what is remembered of files that all have other columns.
 const mostInputTypes = 10_000
 
-// InputTypes gathers the types that a receiver's input gives its fields, as the input is opened. Any goroutine may use it.
+// InputTypes gathers the types that a receiver's input gives its fields, as the input is opened.
+// Any goroutine may use it.
 type InputTypes struct {
 	mutex sync.Mutex
 	types map[string]string

@@ -68,7 +68,8 @@ func (s *Files) insideFiles(p *plugin.Planner) (plugin.WriteOptions, *plugin.Pla
 			return options, &planner, plugin.BadOption("partition_by", "%q comes twice", name)
 		}
 	}
-	noneLeft := len(s.Columns) > 0 && len(options.Columns) == 0 || len(p.Input.Fields) > 0 && len(planner.Input.Fields) == 0
+	noneLeft := len(s.Columns) > 0 && len(options.Columns) == 0 ||
+		len(p.Input.Fields) > 0 && len(planner.Input.Fields) == 0
 	if noneLeft && cmp.Or(s.Format, "json") != "json" {
 		return options, &planner, plugin.BadOption("partition_by", "these fields go into the folders' names, which leaves "+
 			"none for the files; partition by a copy that `set` makes, or write json")

@@ -120,7 +120,7 @@ func (w *filesWriter) encode(blocks []*record.Block) (refused []plugin.RefusedRo
 		})
 	}
 	if spillErr := w.sample.spill(); spillErr != nil {
-		w.folder.warn("there is no room for a temporary file, so the rows so far decide the folder's types", "error", spillErr)
+		w.folder.warn("with no temporary file, the rows so far decide the folder's types", "error", spillErr)
 		err = w.settleSchema()
 	}
 	if err != nil {

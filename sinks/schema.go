@@ -53,7 +53,7 @@ func (w *filesWriter) keepDeclared(ctx context.Context) error {
 	return w.folder.commit(ctx)
 }
 
-var errOvertaken = errors.New("another job has written the folder's first files meanwhile; starting again with their types")
+var errOvertaken = errors.New("another job wrote the folder's first files; starting again with their types")
 
 // settleSchema fixes the types, and encodes the rows that decided them.
 func (w *filesWriter) settleSchema() error {

@@ -378,3 +378,21 @@ func TestARefusalAtAnyCrashLeavesOneSchema(t *testing.T) {
 		}
 	})
 }
+
+func TestALongSumIsRoundedOnlyToADoubleOrAChosenDecimal(t *testing.T) {
+	a, _ := record.ParseNumber("1234.5")
+	b, _ := record.ParseNumber("0.123456789012345678")
+	sum, err := record.Add(a, b)
+	expect(t, err, nil)
+	eachLake(t, func(l *lake) {
+		l.typed("cents", "decimal(9,2)")
+		l.engine = new(engine)
+		block := &record.Block{}
+		block.Reset([]string{"exact", "mixed", "cents"})
+		block.Append(sum, sum, sum)
+		block.Append(record.Int(1), record.Float(1e-40), record.Float(-0.126))
+		deliver(l, l.open(), plugin.Delivery{Sequence: 1, Blocks: []*record.Block{block}, Flush: true}, 1)
+		l.wantRows(`{"exact":1234.623456789012345678,"mixed":1234.6234567890124,"cents":1234.62}`, `{"exact":1,"mixed":1e-40,"cents":-0.13}`)
+		l.refuses(`{"mixed":1234.623456789012345678}`, "does not fit the type double")
+	})
+}

@@ -17,7 +17,9 @@ var plainKinds = map[string]schema.Kind{
 	"bytes": schema.Binary, "string": schema.Text,
 }
 
-var unitNames = map[time.Duration]string{time.Millisecond: "millis", time.Microsecond: "micros", time.Nanosecond: "nanos"}
+var unitNames = map[time.Duration]string{
+	time.Millisecond: "millis", time.Microsecond: "micros", time.Nanosecond: "nanos",
+}
 
 // Columns implements [groups.Source].
 func (r *reader) Columns() []schema.Type {

@@ -10,6 +10,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/cockroachdb/apd/v3"
+
 	"github.com/weir/weir/internal/isotime"
 	"github.com/weir/weir/internal/timetext"
 	"github.com/weir/weir/record"
@@ -53,7 +55,8 @@ func (f *Fitter) keep(longer []byte) string {
 	return record.View(added)
 }
 
-// Fit returns v as a column holds it, or why it cannot. Unless the type is chosen, the value reads back unchanged.
+// Fit returns v as a column holds it, or why it cannot. Unless the type is chosen, the value reads back unchanged,
+// or as the nearest double if it is a long result of arithmetic.
 func (f *Fitter) Fit(t *Type, v record.Value) (record.Value, error) {
 	if v.IsNull() {
 		return v, nil
@@ -115,7 +118,7 @@ func (f *Fitter) fitBool(t *Type, v record.Value) (record.Value, bool) {
 	return record.Bool(b), err == nil && (t.Chosen || len(text) > 1)
 }
 
-// fitNumber rounds only to a chosen type, where the number or the type is a float's, and never a whole number.
+// fitNumber rounds only where the number or the type is a float's, and to a decimal only if that is chosen.
 func (f *Fitter) fitNumber(t *Type, v record.Value) (record.Value, bool) {
 	number, ok := v.Number()
 	if text, isText := v.AsText(); !ok || isText && !t.Chosen && isCode(text) {
@@ -130,14 +133,27 @@ func (f *Fitter) fitNumber(t *Type, v record.Value) (record.Value, bool) {
 	}
 	_, whole, fraction, ok := f.speller.Digits(number)
 	if places := len(strings.TrimRight(fraction, "0")); ok && places > t.Scale {
-		if !t.Chosen || number.IsExact() && places <= meantPlaces || !f.speller.FitsDouble(number) {
+		isFloat := number.MayRound() || places > meantPlaces && f.speller.FitsDouble(number)
+		if !t.Chosen || !isFloat {
 			return number, false
 		}
-		number, _ = record.ParseNumber(f.keep(strconv.AppendFloat(f.text, number.Float64(), 'f', t.Scale, 64)))
+		number = f.round(number, t.Scale)
 		_, whole, _, ok = f.speller.Digits(number)
 	}
 	return number, ok && len(whole) <= t.Precision-t.Scale
 }
+
+// round goes by a number's digits, of which a long sum has more than a float.
+func (f *Fitter) round(number record.Value, places int) record.Value {
+	d, _ := number.Decimal()
+	if _, err := rounding.Quantize(d, d, -int32(places)); err != nil {
+		return number // it is too large for any decimal
+	}
+	rounded, _ := record.ParseNumber(f.keep(d.Append(f.text, 'f')))
+	return rounded
+}
+
+var rounding = apd.BaseContext.WithPrecision(2 * MaxPrecision)
 
 // isCode reports whether text that spells a number would lose something as one, as 007 and +4420 would.
 func isCode(text string) bool {
@@ -165,7 +181,7 @@ func (f *Fitter) fitsFloat(t *Type, number record.Value) bool {
 		return true
 	case whole:
 		return nearest < 1<<63 && int64(nearest) == n
-	case t.Chosen:
+	case t.Chosen || t.Kind == Double && number.MayRound():
 		return true
 	case t.Kind == Float:
 		shortest, _ := strconv.ParseFloat(strconv.FormatFloat(nearest, 'g', -1, 32), 64)

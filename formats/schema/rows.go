@@ -48,7 +48,8 @@ func (r *rowFitter) arrange(block *record.Block) *record.Block {
 	}
 	// Results under --once are never removed, but may join those of a run in which they could be.
 	at, marked := r.places[Deleted]
-	if marked && r.columns[at].Kind == Bool && (r.input.Removes || r.input.Identified) && !slices.Contains(view.Fields, Deleted) {
+	marked = marked && r.columns[at].Kind == Bool
+	if marked && (r.input.Removes || r.input.Identified) && !slices.Contains(view.Fields, Deleted) {
 		r.mark = r.mark[:0]
 		for range block.Len {
 			r.mark = append(r.mark, record.Bool(block.Removed))

@@ -138,7 +138,7 @@ func (g *Guess) add(s *shape, v record.Value, depth int) {
 
 func (g *Guess) addNumber(s *shape, v record.Value) {
 	s.count++
-	s.notDouble = s.notDouble || !g.speller.FitsDouble(v)
+	s.notDouble = s.notDouble || !v.MayRound() && !g.speller.FitsDouble(v)
 	if n, ok := v.AsInt(); ok {
 		digits := 0
 		for ; n != 0; n /= 10 {
@@ -177,7 +177,7 @@ func (s *shape) roomy() Type {
 		return wideDecimal
 	case t.Kind != Decimal:
 		return t
-	case s.whole > MaxPrecision-WideScale && !s.notDouble:
+	case s.whole > MaxPrecision-WideScale && s.scale == 0 && !s.notDouble:
 		return Type{Kind: Double}
 	}
 	t.Scale = max(min(WideScale, MaxPrecision-s.whole), s.scale)

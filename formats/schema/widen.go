@@ -2,8 +2,8 @@ package schema
 
 import "slices"
 
-// combine returns a with the parts of b worked in, where both are nested alike. Struct fields that only b has are added.
-// Wherever else the two meet, choose decides.
+// combine returns a with the parts of b worked in, where both are nested alike. Struct fields that only b has are
+// added. Wherever else the two meet, choose decides.
 func combine(a, b Type, choose func(a, b Type) Type) Type {
 	if a.Kind != b.Kind || len(a.Parts) == 0 {
 		return choose(a, b).named(a.Name)
@@ -29,7 +29,7 @@ func (t *Type) isNumber() bool { return slices.Contains(numberKinds, t.Kind) }
 
 // widerOfFiles chooses between the types that an older and a newer file give one column.
 func widerOfFiles(older, newer Type) Type {
-	keep := false
+	var keep bool
 	switch {
 	case older.Kind == newer.Kind:
 		keep = older.Scale > newer.Scale || older.Precision > newer.Precision && older.Scale == newer.Scale ||

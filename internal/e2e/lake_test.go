@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"fmt"
+	"io"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/weir/weir/internal/clients/hive"
 	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/plugin"
 )
 
 // runLakeScript runs a script of testdata/lake on a folder, and returns what it prints.
@@ -211,4 +214,37 @@ func TestTheLineInADeadLetterLetsItBeReplayed(t *testing.T) {
 	j.weir("dead", "--replay").exits(0)
 	j.write("job.yaml", "steps:\n  - files: {path: 'o*/*', format: parquet}\n  - sum: {of: n, over: all}\n  - stdout\n")
 	wantRows(t, lines(j.once().output()), `{"sum":5051.5}`)
+}
+
+func TestKillsLeaveAFolderWithEachRowOnceUnderOneSchema(t *testing.T) {
+	t.Parallel()
+	for _, format := range []string{"parquet", "avro"} {
+		j := newJob(t, "batch: 20ms\nsteps:\n  - files: {path: in, format: json}\n"+
+			"  - files: {path: out, format: "+format+", partition_by: round, roll: 0s}\n")
+		// The first round fixes a decimal, which the later ones, all of whole numbers, would not have chosen.
+		j.write("in/0", `{"round":0,"n":0.25}`+"\n")
+		j.drain().exits(0)
+		for round := 1; round <= 4; round++ {
+			j.write(fmt.Sprint("in/", round), asFile(numbered(fmt.Sprintf(`{"round":%d,"n":%%d}`, round), 1, 200)))
+			moment := []string{logCommitting, logCommitted}[round%2]
+			j.command("run", "--drain", "--log-level", "debug").killOnLog(moment, (round+1)/2).wait()
+		}
+		j.write("in/5", `{"round":5,"n":0.125}`+"\n")
+		j.drain().exits(0)
+		j.wantLetters(0)
+		types := map[string]bool{}
+		reading, err := plugin.ReadOptions{Format: format}.PlanFiles(new(plugin.Planner))
+		must(t, err)
+		for round := range 6 {
+			for _, part := range j.parts(fmt.Sprint("out/round=", round)) {
+				file := io.NewSectionReader(strings.NewReader(part), 0, int64(len(part)))
+				decoder, err := reading.OpenFile(file, plugin.Projection{}, nil)
+				must(t, err)
+				types[fmt.Sprint(decoder.(plugin.TypedDecoder).Types())] = true
+			}
+		}
+		wantRows(t, slices.Collect(maps.Keys(types)), "map[n:decimal]")
+		j.write("job.yaml", "steps:\n  - files: {path: out, format: "+format+"}\n  - sum: {of: n, over: all}\n  - stdout\n")
+		wantRows(t, lines(j.once().output()), `{"sum":80400.375}`)
+	}
 }

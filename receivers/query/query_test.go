@@ -155,3 +155,22 @@ func TestServersTextBecomesTypedValues(t *testing.T) {
 		}
 	}
 }
+
+func TestTheServersTypesArePassedOn(t *testing.T) {
+	plan, _ := Source{Query: "SELECT", Run: func(_ context.Context, result *Result) error {
+		result.Declare("id", "INT8")
+		result.Declare("price", "NUMERIC")
+		result.Declare("shape", "POLYGON")
+		return result.Columns([]string{"id", "price", "shape"})
+	}}.Plan()
+	r, err := plan.Open(t.Context(), &newJob(t.TempDir(), table{}).env)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.Close()
+	_ = r.Read(t.Context(), new(plugin.Chunk)) // the result has no rows
+	types := plan.Reading.Types
+	if got := [3]string{types.Of("id"), types.Of("price"), types.Of("shape")}; got != [3]string{"bigint", "decimal", ""} {
+		t.Fatal(got)
+	}
+}

@@ -171,7 +171,8 @@ func spell(t schema.Type) string {
 	case schema.Bool:
 		return "BOOLEAN"
 	case schema.Long, schema.Decimal: // 3 may be followed by 3.5
-		return fmt.Sprintf("DECIMAL(%d,%d)", schema.MaxPrecision, max(min(schema.WideScale, schema.MaxPrecision-t.Whole), t.Scale))
+		scale := max(min(schema.WideScale, schema.MaxPrecision-t.Whole), t.Scale)
+		return fmt.Sprintf("DECIMAL(%d,%d)", schema.MaxPrecision, scale)
 	case schema.Double:
 		return "DOUBLE"
 	case schema.Timestamp:
