@@ -86,6 +86,10 @@ func (d *csvDecoder) Next(reject rejectFunc) *record.Block {
 		if cells == nil {
 			continue
 		}
+		if d.at == len(d.data) && d.nonData.mayBeTotals(cells) {
+			d.options.warnings.warn("the row %.80q is read as data; if it holds totals, drop it with a `filter` on %q",
+				strings.TrimSpace(d.text[start:]), d.nonData.hiddenLabel)
+		}
 		for i, column := range d.columns {
 			if column >= 0 {
 				d.block.Columns[column][rows] = d.value(i)

@@ -55,8 +55,8 @@ type csvOptions struct {
 	decimal   string
 	quoting   *csvQuoting
 	maxRecord int
-	// unlike is shared by all the framers of a receiver.
-	unlike unlikeHeaders
+	// warnings is shared by all the framers and decoders of a receiver.
+	warnings csvWarnings
 }
 
 func (o *csvOptions) decodeDialect(encoded []byte) csvDialect {
@@ -87,10 +87,13 @@ func planCSVReading(_ *plugin.Planner, options plugin.ReadOptions) (plugin.Decod
 	return plugin.Decoding{
 		Fields:  o.columns,
 		Headed:  o.columns == nil,
-		Warning: o.unlike.take,
+		Warning: o.warnings.take,
 		NewFramer: func(projection plugin.Projection, saved []byte) plugin.Framer {
 			f := &csvFramer{options: o, wanted: projection.Fields}
 			f.setDialect(o.decodeDialect(saved))
+			if f.dialect.header != nil {
+				o.warnings.noteHeader(f.dialect.header)
+			}
 			return f
 		},
 		NewDecoder: func(projection plugin.Projection) plugin.Decoder {

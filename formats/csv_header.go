@@ -225,7 +225,7 @@ func (f *csvFramer) adopt(header, below *csvLine) error {
 		dialect.doubted = true
 		f.doubt = dialect.encode()
 	} else {
-		f.options.unlike.note(dialect.header)
+		f.options.warnings.noteHeader(dialect.header)
 	}
 	return nil
 }

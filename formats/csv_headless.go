@@ -2,6 +2,7 @@ package formats
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,7 +30,16 @@ func (f *csvFramer) looksLikeData(header, below *csvLine) bool {
 			values = append(values, cell)
 		}
 	}
-	return len(values) > 0 && !areLabels(values)
+	if len(values) == 0 || areLabels(values) {
+		return false
+	}
+	// A job that names fields has none of them in this row, which settles the doubt.
+	if len(f.wanted) == 0 && isScale(header.cells[:header.width()]) {
+		f.options.warnings.warn("the row %.80q is taken for a header; if the file has none, name its cells with `columns`",
+			header.text)
+		return false
+	}
+	return true
 }
 
 // isValue is true for a number, a date, a time or an address.
@@ -48,4 +58,23 @@ func areLabels(cells []string) bool {
 		counting = counting && numbers[i] == numbers[0]+i
 	}
 	return counting && numbers[0] <= 1 || slices.Min(numbers) >= 1900 && slices.Max(numbers) <= 2100
+}
+
+// isScale reports whether cells are words and then rising numbers, as in a header of sizes, codes or quantiles. Any two
+// numbers may rise by chance, so two count only if they are spelled alike, as 200 and 404 are.
+func isScale(cells []string) bool {
+	words := slices.IndexFunc(cells, isValue)
+	if words < 1 {
+		return false
+	}
+	steps := cells[words:]
+	previous := math.Inf(-1)
+	for _, cell := range steps {
+		number, err := strconv.ParseFloat(cell, 64)
+		if err != nil || number <= previous {
+			return false
+		}
+		previous = number
+	}
+	return len(steps) > 2 || len(steps) == 2 && len(steps[0]) == len(steps[1]) && len(steps[0]) > 2
 }

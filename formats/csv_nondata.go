@@ -19,16 +19,18 @@ type nonData struct {
 	hiddenLabel string
 }
 
-// totalLabels are what spreadsheets and people call a row of totals.
-var totalLabels = []string{
-	"total", "totals", "total:", "grand total", "subtotal", "sum", "summe", "gesamt", "gesamtergebnis",
-	"totaal", "totale", "total général", "total general", "合计", "总计", "合計", "Итого",
-}
+// What spreadsheets and people call a row of totals. A loose label may as well be a brand, a word or a statistic.
+var (
+	sureTotalLabels = []string{
+		"total:", "grand total", "subtotal", "gesamtergebnis", "total général", "total general", "合计", "总计", "合計", "Итого",
+	}
+	looseTotalLabels = []string{"total", "totals", "sum", "summe", "gesamt", "totaal", "totale"}
+)
 
 func (n *nonData) reset(header []string, hiddenLabel string) {
 	*n = nonData{header: header, words: header, hiddenLabel: hiddenLabel}
 	if hiddenLabel != "" {
-		n.words = slices.Concat(header, totalLabels)
+		n.words = slices.Concat(header, sureTotalLabels, looseTotalLabels)
 	}
 	for _, word := range n.words {
 		if word != "" {
@@ -68,11 +70,22 @@ func (n *nonData) check(cells []string) error {
 		return nil
 	case isAmong(n.header, first) && n.resemblesHeader(cells):
 		return errOtherHeader
-	case n.hiddenLabel != "" && isAmong(totalLabels, first) && areAmounts(cells[1:]):
+	case n.mayBeTotals(cells) && (isAmong(sureTotalLabels, first) || n.leavesColumnsEmpty(cells)):
 		return fmt.Errorf("this looks like a row of totals, which would count twice; "+
 			"drop it, or keep it, with a `filter` on %q", n.hiddenLabel)
 	}
 	return nil
+}
+
+// mayBeTotals reports whether a row has the label of totals where the job does not see it, and then only amounts.
+func (n *nonData) mayBeTotals(cells []string) bool {
+	return n.hiddenLabel != "" && (isAmong(sureTotalLabels, cells[0]) || isAmong(looseTotalLabels, cells[0])) &&
+		areAmounts(cells[1:])
+}
+
+// leavesColumnsEmpty is true for a row of totals under columns that cannot be added up, such as names and dates.
+func (n *nonData) leavesColumnsEmpty(cells []string) bool {
+	return len(cells) >= len(n.header) && slices.Contains(cells[:len(n.header)], "")
 }
 
 // resemblesHeader reports whether most cells are different names of the header.

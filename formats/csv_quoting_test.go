@@ -27,6 +27,9 @@ func TestStrayQuotesSwallowNoRows(t *testing.T) {
 		{name: "ditto marks", input: "who;town\nann;\"\nbob;\"\n", dead: []string{"2! 2 lines"}},
 		{name: "real cells of several lines", fields: []string{"to"}, input: "id,to\n1,\"Elm St\nBath,UK\"\nx,\"Hi Al,\"\ny,\"one\ntwo, three\nfour, five\"\n",
 			want: []string{`2 {'to':'Elm St\nBath,UK'}`, "4 {'to':'Hi Al,'}", `5 {'to':'one\ntwo, three\nfour, five'}`}},
+		{name: "indented code", fields: []string{"k"}, input: "k,sql\nq,\"SELECT\n a,\n b,\n c,d\"\n", want: []string{"2 {'k':'q'}"}},
+		{name: "an amount under a date", fields: []string{"on"}, input: "on,note\n2024-01-01,\"Paid\n1,200 EUR\"\n",
+			want: []string{"2 {'on':'2024-01-01'}"}},
 		{name: "a real one in tsv", options: tsv(""), input: "a\tb\nx\t\"p\nq\"\n", want: []string{`2 {'a':'x','b':'p\nq'}`}},
 	})
 }

@@ -57,19 +57,20 @@ func likeness(first, last []string, between []string, d *csvDialect) int {
 	for i := range first {
 		a, b := first[i], last[i]
 		switch {
-		case i > 0 && (strings.HasPrefix(a, " ") || strings.HasPrefix(b, " ")): // as after a comma in prose
+		case i > 0 && (isIndented(a) || isIndented(b)), isIndented(b) && !isIndented(a): // as in code, or after a comma in prose
 			signs--
 		case a == `"` && b == `"`: // ditto marks
 			signs++
 		case a == "" || b == "" || strings.Contains(a, `"`):
-		case startsAsNumber(a) != startsAsNumber(b):
+		case startsAsNumber(a) != startsAsNumber(b), isValue(a) && isValue(b) && isCSVNumber(a) != isCSVNumber(b):
 			signs--
 		case startsAsNumber(a):
 			signs++
 		}
 	}
 	for _, line := range between {
-		prose := !d.padded && strings.Count(line, string(d.separator)+" ") >= len(first)-1
+		prose := !d.padded && strings.Count(line, string(d.separator)+" ") >= len(first)-1 ||
+			isIndented(line) && !isIndented(first[0])
 		if !prose && cellsOfLine(line, d, len(first)) != nil {
 			signs++
 		} else if strings.TrimSpace(line) != "" {
@@ -77,6 +78,10 @@ func likeness(first, last []string, between []string, d *csvDialect) int {
 		}
 	}
 	return signs
+}
+
+func isIndented(text string) bool {
+	return strings.HasPrefix(text, " ") || strings.HasPrefix(text, "\t")
 }
 
 // startsAsNumber is true for numbers, and also for dates, times and addresses.

@@ -69,6 +69,9 @@ func TestAFirstRowThatIsNoHeaderIsNotLost(t *testing.T) {
 		{name: "only a header", fields: []string{"city"}, input: "city,7\n"},
 		{name: "years", input: "city,2019,2021\nOslo,7,8\n", want: []string{"2 {'city':'Oslo','2019':'7','2021':'8'}"}},
 		{name: "numbered columns", input: "k,0,1\nx,7,8\n", want: []string{"2 {'k':'x','0':'7','1':'8'}"}},
+		{name: "sizes", input: "k,64,128,256\nx,7,8,9\n", want: []string{"2 {'k':'x','64':'7','128':'8','256':'9'}"}},
+		{name: "codes", fields: []string{}, input: "path,200,404\n/,7,8\n", want: []string{"2 {}"}},
+		{name: "amounts that rise", fields: []string{}, input: "Ann,30,4100\nBo,7,8\n", want: []string{"2 {}"}, dead: []string{"1! no header"}},
 		{name: "dates over numbers", input: "k,1/2/24\nx,7\n", want: []string{"2 {'k':'x','1/2/24':'7'}"}},
 	})
 }
@@ -122,8 +125,26 @@ func TestARowOfTotalsIsNotAddedUnseen(t *testing.T) {
 	const sales = "shop,town,n\nTotal,Paris,2\nShell,Leeds,3\nTOTAL,,5\n"
 	runReadCases(t, "csv", []readCase{
 		{name: "its label is not read", fields: []string{"n"}, input: sales, want: []string{"2 {'n':'2'}", "3 {'n':'3'}"}, dead: []string{`4! "shop"`}},
+		{name: "a sure label", fields: []string{"n"}, input: "shop,n\nBP,2\nGrand Total,2\n", want: []string{"2 {'n':'2'}"}, dead: []string{`3! "shop"`}},
+		{name: "a brand or a word", fields: []string{"n"}, input: "k,n\nTotal,2\nsum,3\n", want: []string{"2 {'n':'2'}", "3 {'n':'3'}"}},
 		{name: "its label is read", fields: []string{"shop"}, input: sales, want: []string{"2 {'shop':'Total'}", "3 {'shop':'Shell'}", "4 {'shop':'TOTAL'}"}},
 	})
+}
+
+func TestADoubtfulRowGivesAWarning(t *testing.T) {
+	for input, want := range map[string]string{
+		"k,n\nBP,2\nTotal,2\n": `"Total,2" is read as data`,
+		"k,n\nTotal,2\nBP,2\n": "",
+		"k,0.5,0.9\nx,1,2\n":   `"k,0.5,0.9" is taken for a header`,
+		"k,2020,2021\nx,1,2\n": "",
+		"a,b\nx,y\nb,a\ny,x\n": `"b,a" has all the names`,
+	} {
+		reading := planReading(t, plugin.ReadOptions{Format: "csv"})
+		readAll(t, reading, only(), input, nil)
+		if got := reading.Warning(); !strings.Contains(got, want) || want == "" && got != "" {
+			t.Errorf("%q gives the warning %q", input, got)
+		}
+	}
 }
 
 func TestAColumnUsedAsTextIsNotRespelled(t *testing.T) {
