@@ -27,13 +27,17 @@ func clientAndUser(head string, words *[]string) (client, user string, err error
 	client, _, listed := strings.Cut(all[start], ",")
 	client = withoutFileName(client)
 	identity, names := all[end], all[end+1:]
-	isName := func(word string) bool { return word != "-" }
+	if len(names) > 2 && names[0] == "["+client+"]" && names[1] == "-" { // as ingress-nginx repeats the client
+		names = names[2:]
+	}
 	inDoubt := isAddress(identity) || start > 0 && !isHarmlessPrefix(all[:start]) ||
 		!isAddress(client) && (hasPrefixJoined(client) || listed && !isUnknown(client))
 	switch {
 	case inDoubt:
-	case len(names) == 1, identity == "-" && isAddress(client) && !slices.ContainsFunc(names, isName):
+	case len(names) == 1:
 		return client, names[0], nil
+	case identity == "-" && names[0] == "-" && isAddress(client) && !slices.ContainsFunc(names, isAddress):
+		return client, "-", nil // the other words are fields of the site's own, such as its host
 	case isOneUser(identity, names, client):
 		return client, strings.Join(names, " "), nil
 	}
@@ -103,6 +107,9 @@ func withoutFileName(word string) string {
 
 // hasPrefixJoined reports whether a client that is no address is more than a host's name, a hash or a socket.
 func hasPrefixJoined(client string) bool {
+	if strings.Contains(client, "::") && strings.Trim(client, "[]0123456789abcdefx*:") == "" {
+		return false // an IPv6 address in brackets, or with a part masked
+	}
 	host, port, _ := strings.Cut(client, ":")
 	if port != "" && !allDigits(port) && host != "unix" || strings.ContainsAny(client, "|\x1b\x00\"{") {
 		return true

@@ -114,6 +114,12 @@ func (d *syslogDecoder) nextMessage() (string, error) {
 	case d.framing == atChunkEnd:
 		d.at = len(d.text)
 		return d.text[start+count:], nil
+	case d.framing == atCountOrLineEnd:
+		d.at = len(d.text)
+		if end := strings.IndexAny(d.text[start:], "\r\n"); end >= 0 {
+			d.at = start + end + 1
+		}
+		return d.text[start:d.at], nil
 	}
 	var line string
 	line, d.at = d.lineAt(start)

@@ -26,7 +26,8 @@ func octetCount(text string) (count, frame int) {
 	return count + 1, count + 1 + frame
 }
 
-// syslogFramer ends a message where its count says, and one with no count at the end of its line.
+// syslogFramer ends a message where its count says, and one with no count at a CR or an LF. The LF of a CRLF is
+// then a blank line, which the decoder skips.
 type syslogFramer struct {
 	searched int // how far the first message is known to have no line end
 	// left is what remains of a counted message that is too long, or restOfLine.
@@ -53,7 +54,7 @@ func (f *syslogFramer) Frame(data []byte, final bool) (skip, records int, err er
 	for text := record.View(data); ; from = 0 {
 		_, size := octetCount(text[records:])
 		if size == 0 {
-			if end := strings.IndexByte(text[records+from:], '\n'); end >= 0 {
+			if end := strings.IndexAny(text[records+from:], "\r\n"); end >= 0 {
 				size = from + end + 1
 			}
 		}
@@ -78,7 +79,7 @@ func (f *syslogFramer) Discard(data []byte) (n int, done bool) {
 		f.left -= n
 		return n, f.left == 0
 	}
-	end := bytes.IndexByte(data, '\n')
+	end := bytes.IndexAny(data, "\r\n")
 	if end < 0 {
 		return len(data), false
 	}
