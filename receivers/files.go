@@ -59,6 +59,7 @@ func (f *Files) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
 			catalog: known, reading: reading, settle: settle, meta: f.Meta, stale: true,
 			partitions: partitions, unplanned: map[string]bool{},
 		}
+		r.recallHeader()
 		if r.system, err = location.Connect(ctx); err != nil {
 			return nil, r.judge(err)
 		}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -122,13 +123,37 @@ func checkText(name string, start []byte) error {
 		return foreignError{found}
 	case refused:
 		return foreignError{byEnding}
-	case controls == 0 || isUTF16(sample):
+	case controls == 0 || isUTF16(sample) || isMarkedText(text):
 	case known:
 		return foreignError{found}
 	case noisy && cleanLineBytes(text)*10 < len(text):
 		return foreignError{unknownBinary}
 	}
 	return nil
+}
+
+// isMarkedText reports whether a sample is lines of UTF-8 with one or two kinds of control character, which then stand
+// for separators, padding or the end of the file. Binary data that happens to be valid UTF-8 has many kinds.
+func isMarkedText(text []byte) bool {
+	lines := text[:bytes.LastIndexByte(text, '\n')+1]
+	var kinds []byte
+	for _, b := range text {
+		if isControl(b) && !slices.Contains(kinds, b) {
+			kinds = append(kinds, b)
+		}
+	}
+	return len(kinds) <= 2 && 2*len(lines) > len(text) && utf8.Valid(lines) && 2*countControls(text) < len(text)
+}
+
+// mayBeBinary reports whether the start of a file, which [checkText] has passed, is unlike text in any encoding. A few
+// random bytes are too little to judge, until a format fails on them too.
+func mayBeBinary(start []byte) bool {
+	sample := bytes.TrimSuffix(start[:min(len(start), sampleBytes)], []byte("\x1a")) // DOS ends a text file so.
+	if utf8.Valid(sample) {
+		return countControls(sample) > 0 && !isUTF16(sample)
+	}
+	isUnusual := func(r rune) bool { return r < ' ' && r != '\t' && r != '\n' && r != '\r' || r == 0x7f }
+	return (bytes.ContainsFunc(sample, isUnusual) || !bytes.ContainsAny(sample, "\r\n")) && !isUTF16(sample)
 }
 
 // zerosOfText matches a hole, and the zero byte with which a C program may end a line.
@@ -144,11 +169,15 @@ func withoutHoles(sample []byte) []byte {
 	return zeroRun.ReplaceAll(zerosOfText.ReplaceAll(sample, []byte("$1$2")), []byte{0})
 }
 
-// countControls counts the control characters that are neither white space, nor for a terminal, nor separators of
+// isControl is true for the control characters that are neither white space, nor for a terminal, nor separators of
 // cells as in Hive's text files.
+func isControl(b byte) bool {
+	return b <= 0x1a && (b == 0 || b >= 0x04 && b <= 0x06 || b >= 0x10) || b == 0x7f
+}
+
 func countControls(text []byte) (count int) {
 	for _, b := range text {
-		if b <= 0x1a && (b == 0 || b >= 0x04 && b <= 0x06 || b >= 0x10) || b == 0x7f {
+		if isControl(b) {
 			count++
 		}
 	}

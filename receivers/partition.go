@@ -21,10 +21,11 @@ var dateParts = []string{"month", "week", "day", "hour", "minute", "second"}
 
 var percentEscape = regexp.MustCompile(`%[0-9A-Fa-f]{2}`)
 
-// cutPartition returns the key and the value in a folder's name, both still escaped.
+// cutPartition returns the key and the value in a folder's name, both still escaped. Writers of partitions escape
+// = and ?, so a name with more of those is something else, such as base64 or a saved URL.
 func cutPartition(folder string) (key, value string, found bool) {
 	key, value, found = strings.Cut(folder, "=")
-	return key, value, found && key != "" && key[0] != '.'
+	return key, value, found && key != "" && key[0] != '.' && !strings.Contains(key, "?") && !strings.Contains(value, "=")
 }
 
 func isPartition(folder string) bool {

@@ -16,7 +16,8 @@ func TestPartitionFoldersBecomeFields(t *testing.T) {
 		"a%20b=x%2Fy%3a%C3%A9+z/off=50%":   `"a b":"x/y:é+z","off":"50%"`,
 		"k=%FF":                            `"k":"%FF"`,
 		"k=__HIVE_DEFAULT_PARTITION__/e=":  `"k":null,"e":""`,
-		"zone=eu/extra/=odd/zone=us/q=a=b": `"zone":"us","q":"a=b"`,
+		"zone=eu/extra/=odd/zone=us/q=a=b": `"zone":"us"`,
+		"YWJjZA==/lr=0.1,size=32/n=1":      `"n":1`,
 		"_id=7/ending=.tmp":                `"_id":7,"ending":".tmp"`,
 	} {
 		t.Run(folder, func(t *testing.T) {

@@ -49,6 +49,19 @@ type fileReader struct {
 	unsettled, announced bool
 }
 
+// recallHeader shows the format the oldest file of earlier runs, so that it can warn of a header unlike that file's.
+func (r *fileReader) recallHeader() {
+	var oldest *split
+	for s := range r.orphans {
+		if len(s.state) > 0 && (oldest == nil || s.number < oldest.number) {
+			oldest = s
+		}
+	}
+	if oldest != nil && r.reading.Headed {
+		_, _ = r.reading.NewCutter(r.env.Projection, oldest.Offset, oldest.state) // Damage shows when the file is read.
+	}
+}
+
 func (r *fileReader) finite() bool { return r.env.Mode != plugin.Follow }
 
 // Read implements [plugin.Reader].

@@ -164,6 +164,34 @@ func TestRandomBytesAreABinaryFile(t *testing.T) {
 	}
 }
 
+func TestAFewBinaryBytesCostACSVJobOnlyThatFile(t *testing.T) {
+	j := newJob(t, "")
+	j.options.Format, j.mode = "csv", plugin.Once
+	j.write("a", "\x9c\x07\xe1q\n\xf3\x88")
+	j.write("b", "\xd1\xf0Z\x91")
+	j.write("c", "n\n1\n")
+	j.expect("1")
+	if len(j.refused) != 2 || !strings.Contains(j.refused[0].Reason, "binary") {
+		t.Errorf("refused %+v", j.refused)
+	}
+	if mayBeBinary([]byte("r\xe9gion\r\nNord\r\n\x1a")) {
+		t.Error("Latin-1 is blamed on binary data, and not on `encoding`")
+	}
+}
+
+func TestAHeaderUnlikeThatOfAnEarlierRunGivesAWarning(t *testing.T) {
+	j := newJob(t, "")
+	j.options.Format = "csv"
+	j.write("a", "town,side\nOslo,north\n")
+	j.expect("Oslo,north")
+	j.restart()
+	j.write("b", "Rome,south\nLima,west\n")
+	j.expect("Lima,west")
+	if warning := j.reader.reading.Warning(); !strings.Contains(warning, "Rome,south") {
+		t.Errorf("the warning is %q", warning)
+	}
+}
+
 func TestWrongEndingIsPointedOut(t *testing.T) {
 	for text, want := range map[string]string{pack(t, ".zst", "a\n"): "compressed with zstd", "some plain lines\n": "plain text"} {
 		j := newJob(t, "")
@@ -181,6 +209,7 @@ func TestTextIsNotTakenForABinaryFile(t *testing.T) {
 		"MZ\x01Mo\xe7ambique\x01\\N\n", "BM,Bermudes,\xe9t\xe9\n", "ORCA,1\n", "\xd6\xd0\xce\xc4\n", "\x1b[1mbold\x1b[m\x0f\n",
 		"a\x00b\x00\n\x00", "\x00a\x4e\x10\x00\n", "\xff\xfe\x10\x4e\x11\x4e", "a\x00\nb\x00\nc\x00\nd\x00\ne\x00\n",
 		"good\n" + noise(6, 20) + "\nalso good\n", "cut of" + strings.Repeat("\x00", 3000) + "next\n", "<?xml version=\"1.0\"?>\xe9\n",
+		"MZ,Maputo\r\n\x1a", strings.Repeat("þaþ\x14þbþ\n", 9), strings.Repeat("ab\x00\x00 c\x00\n", 9),
 		strings.Repeat("\x00", 5000), "\x00\x00a\n\x00\x00b\n\x00\x00c\n\x00\x00d\n",
 	} {
 		if err := checkText("a.log", []byte(text)); err != nil {

@@ -25,6 +25,8 @@ type visit struct {
 	meta, partitions []record.Field
 	// unchecked says that the next read has the first bytes, which may show that the file is not text.
 	unchecked bool
+	// suspect says that the first bytes may be binary, and that the format has found no record in them yet.
+	suspect bool
 	// finishing says that the file's end was reached, and what is pending is being taken as it is.
 	finishing bool
 }
@@ -86,7 +88,7 @@ func (r *fileReader) label(v *visit) {
 func (v *visit) Read(p []byte) (int, error) {
 	n, err := v.bytes.Read(p)
 	if v.unchecked && n > 0 {
-		v.unchecked = false
+		v.unchecked, v.suspect = false, mayBeBinary(p[:n])
 		if err := checkText(v.file.path+v.bytes.member(), p[:n]); err != nil {
 			return 0, err
 		}
@@ -129,6 +131,9 @@ func (r *fileReader) cut(chunk *plugin.Chunk) (filled bool, err error) {
 	}
 	r.label(v)
 	v.file.lingers = errors.Is(err, io.EOF) && v.cutter.Lingers()
+	if v.suspect && plugin.IsFatal(err) {
+		err = foreignError{unknownBinary}
+	}
 	if foreign, ok := errors.AsType[foreignError](err); ok {
 		if v.member == "" {
 			return r.refuseFile(v, chunk, foreign), nil
@@ -137,6 +142,7 @@ func (r *fileReader) cut(chunk *plugin.Chunk) (filled bool, err error) {
 	}
 	switch {
 	case err == nil:
+		v.suspect = v.suspect && len(chunk.Data) == 0
 		chunk.Source, chunk.Meta = v.name, v.meta
 		if v.bytes.decompress == nil && r.location.Local() {
 			v.cutter.Locate(chunk)
