@@ -32,7 +32,7 @@ func planExcelWriting(p *plugin.Planner, o plugin.WriteOptions) (func() plugin.E
 	planned, err := planCSVEncoder(p, o)
 	// Where lists are separated by semicolons, that is because the decimal mark is a comma.
 	decimalComma := o.Decimal == "comma" || o.Decimal == "" && planned.separator == ';'
-	style := excelStyle{planned.zone, planned.separator, decimalComma}
+	style := excelStyle{planned.zone, planned.separator, decimalComma, p.Input.Typed}
 	planned.spell, planned.spellName = style.appendCell, style.appendName
 	planned.rowEnd, planned.emptyRow = "\r\n", `""`
 	if encoding, _ := htmlindex.Get(cmp.Or(o.Encoding, "utf-8")); encoding == unicodetext.UTF8 {
@@ -47,6 +47,8 @@ type excelStyle struct {
 	zone         *time.Location
 	separator    byte
 	decimalComma bool
+	// typed says that the input has numbers of its own, so that text which spells one is meant as text.
+	typed bool
 }
 
 var errExcelCell = errors.New("a value is longer than the 32,767 characters that a spreadsheet's cell holds")
@@ -58,7 +60,8 @@ func (s excelStyle) appendCell(dst []byte, value record.Value, scratch *[]byte) 
 	*scratch = value.AppendText((*scratch)[:0], s.zone)
 	text := record.View(*scratch)
 	switch kind := value.Kind(); {
-	case kind == record.KindNumber && survivesAsNumber(value, text), kind == record.KindText && isPlainNumber(text):
+	case kind == record.KindNumber && survivesAsNumber(value, text),
+		kind == record.KindText && !s.typed && isPlainNumber(text):
 		if s.decimalComma {
 			useDecimalComma(*scratch)
 		}
@@ -117,15 +120,23 @@ func disguise(text string) string {
 	isPhoneNumber := (first == '+' || first == '-') && strings.Trim(trimmed[1:], "0123456789 ().,-") == ""
 	likeFormula := strings.ContainsRune("=+-@＝＋－＠", first) && !isPhoneNumber && utf8.RuneCountInString(trimmed) > 1
 	switch {
-	case likeFormula:
+	case likeFormula && !isMarkedWords(trimmed):
 		return "'" + text
-	case !isConverted(trimmed):
+	case !likeFormula && !isConverted(trimmed):
 		return text
 	case utf16Length(text) > excelLiteralChars || strings.ContainsAny(text, "\r\n"):
 		return "'" + text
 	default:
 		return `="` + strings.ReplaceAll(text, `"`, `""`) + `"`
 	}
+}
+
+// isMarkedWords is true for text such as @ann or "- to do", which no program could run as a formula.
+func isMarkedWords(text string) bool {
+	isOther := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(" ._", r)
+	}
+	return strings.IndexByte("+-@", text[0]) >= 0 && !strings.ContainsFunc(strings.TrimLeft(text, "+-@"), isOther)
 }
 
 // Spreadsheets read these words, and what starts with these, in English and the larger languages of western Europe.

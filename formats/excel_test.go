@@ -24,8 +24,8 @@ func writeExcel(t *testing.T, options plugin.WriteOptions, block *record.Block) 
 func TestExcelKeepsTextAsText(t *testing.T) {
 	for want, texts := range map[string][]string{
 		"*":    {"plain", "Zoë", "item7", "-", "42", "-3.50", "0.25", "a,b;c", `say "hi"`, "two\nlines"},
-		"'*":   {"=A1*2", "+SUM(1)", "-2+3", "@cmd", " =1", "\t=1", "＝1", strings.Repeat("7", 300)},
-		`="*"`: {"0042", "4006381333931", "12E3", "3/4", "2024-03-01", "10:30", "SEPT2", "5%", "$5", "(7)", "+49 30 1234", "True", "#N/A", " 8"},
+		"'*":   {"=A1*2", "+SUM(1)", "-2+3", "@SUM(A1)", "-cmd|x!A1", " =1", "\t=1", "＝1", strings.Repeat("7", 300)},
+		`="*"`: {"@ann", "- to do", "--help", "0042", "4006381333931", "12E3", "3/4", "2024-03-01", "10:30", "SEPT2", "5%", "$5", "(7)", "+49 30 1234", "True", "#N/A", " 8"},
 	} {
 		for _, text := range texts {
 			written, _ := writeExcel(t, plugin.WriteOptions{}, blockOf("v", record.Text(text)))
@@ -34,6 +34,14 @@ func TestExcelKeepsTextAsText(t *testing.T) {
 				t.Errorf("%q is written as %q", text, written)
 			}
 		}
+	}
+}
+
+func TestExcelTakesNoTextOfTypedInputForANumber(t *testing.T) {
+	writing, _ := plugin.WriteOptions{Format: "excel"}.Plan(&plugin.Planner{Input: plugin.Stream{Typed: true}})
+	got := writing.NewEncoder().Append(nil, blockOf("v", record.Text("1.10"), record.Float(1.5)), nil)
+	if want := "\uFEFFv\r\n" + `"=""1.10"""` + "\r\n1.5\r\n"; string(got) != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

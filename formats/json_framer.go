@@ -39,6 +39,7 @@ type jsonFramer struct {
 
 func planJSONReading(_ *plugin.Planner, o plugin.ReadOptions) (plugin.Decoding, error) {
 	return plugin.Decoding{
+		Typed:  true,
 		Framed: func(line []byte) bool { return line[0] != '{' },
 		NewFramer: func(_ plugin.Projection, saved []byte) plugin.Framer {
 			f := &jsonFramer{maxRecord: int(o.MaxRecord)}

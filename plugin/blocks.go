@@ -13,7 +13,7 @@ type BlockDecoder struct {
 // BlockReading is the reading of a receiver whose chunks suit a [BlockDecoder].
 func BlockReading() *Reading {
 	newDecoder := func(Projection) Decoder { return new(BlockDecoder) }
-	return &Reading{Decoding: Decoding{NewDecoder: newDecoder}, Types: new(InputTypes)}
+	return &Reading{Decoding: Decoding{NewDecoder: newDecoder, Typed: true}, Types: new(InputTypes)}
 }
 
 // Start implements [Decoder].

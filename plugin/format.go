@@ -70,6 +70,8 @@ type Decoding struct {
 	Fields []string
 	// Headed says that a header in the input fixes the fields, so that one which it lacks will not turn up later.
 	Headed bool
+	// Typed says that the input tells numbers from text, as JSON does and CSV does not.
+	Typed bool
 	// Framed, if set, reports whether a text of one line needs a framer even so, as one that holds many records does.
 	Framed func(line []byte) bool
 	// Warning, if set, returns what the framers have noticed since it was last called, or "". Any goroutine may call it.

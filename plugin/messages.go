@@ -18,7 +18,10 @@ func (o ReadOptions) PlanMessages(p *Planner, meta ...string) (*Reading, error) 
 	if err != nil {
 		return nil, err
 	}
-	reading := &Reading{Decoding: Decoding{Fields: content.Fields}, Options: content.Options, Meta: meta, Messages: true, content: content}
+	reading := &Reading{
+		Decoding: Decoding{Fields: content.Fields, Typed: content.Typed, Warning: content.Warning},
+		Options:  content.Options, Meta: meta, Messages: true, content: content,
+	}
 	reading.NewDecoder = func(projection Projection) Decoder {
 		inner := content.NewDecoder(projection)
 		lines, _ := inner.(LineDecoder)

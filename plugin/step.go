@@ -82,7 +82,9 @@ type Stream struct {
 	// TypeOf, if set, spells the type that the input's own schema gives a field which no step has changed, or returns "".
 	// It knows only the input that this process has opened, so it is for a running step to call.
 	TypeOf func(field string) string
-	Time   TimeKind
+	// Typed says that all the job's input to this stream is [Decoding.Typed]. It is set only for a sink.
+	Typed bool
+	Time  TimeKind
 	// Keep is how long a closed event-time window stays open to correction.
 	Keep time.Duration
 	// Identified says that rows have IDs, so that a later row may replace an earlier one. After a union with plain

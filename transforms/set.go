@@ -24,7 +24,7 @@ func (s *Set) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 	if len(s.Fields) == 0 {
 		return plugin.TransformPlan{}, errors.New("there is nothing to set; write `field: expression`")
 	}
-	plan := plugin.TransformPlan{Reads: plugin.Reads{Only: true}, Known: true, KeepsAll: true}
+	plan := plugin.TransformPlan{Reads: plugin.Reads{Only: true}, Known: true, KeepsAll: true, Trims: map[string]string{}}
 	programs := make([]*expr.Program, len(s.Fields))
 	var problems []error
 	for i, field := range s.Fields {
@@ -33,7 +33,17 @@ func (s *Set) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 			problems = append(problems, &plugin.OptionError{Option: field.Name, Err: err})
 			continue
 		}
-		addInputReads(&plan.Reads, programs[i].Reads(), plan.Writes)
+		reads := programs[i].Reads()
+		if path, ok := programs[i].Trimmed(); ok {
+			reads.Text, plan.Trims[field.Name] = []string{path}, path
+		}
+		// A trimmed field that this expression takes for a number is one in the input too.
+		for _, name := range reads.Values() {
+			if path, ok := plan.Trims[name]; ok {
+				reads.Optional = append(reads.Optional, path)
+			}
+		}
+		addInputReads(&plan.Reads, reads, plan.Writes)
 		plan.Writes = appendNewName(plan.Writes, field.Name)
 	}
 	plan.New = func(context.Context, *plugin.TransformEnv) (plugin.Mapper, error) {

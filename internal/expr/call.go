@@ -22,6 +22,8 @@ type function struct {
 	takesNull bool
 	// spells says that it takes all its arguments as text. A parameter called text is taken so in any case.
 	spells bool
+	// trims says that a number comes out of the first argument as it went in, so the result's use is the argument's.
+	trims bool
 	// volatile says that the same arguments may give another result.
 	volatile bool
 	// prepare turns the second argument, a pattern or layout, into what [call.prepared] returns.
@@ -97,7 +99,7 @@ func (c *compiler) namedCall(name string, arguments []ast.Node) *node {
 func (c *compiler) newSite(text string, f function, params []*node) *site {
 	s := &site{function: f, self: node{text: text}, params: params}
 	for i, param := range params {
-		if f.spells || f.parameter(i) == "text" {
+		if f.spells || f.parameter(i) == "text" && !f.trims {
 			c.noteUse(param, usedAsText)
 		}
 		if f.parameter(i) == "zone" && param.constant && !param.value.IsNull() {
@@ -130,7 +132,11 @@ func (c *compiler) call(text string, f function, params ...*node) *node {
 	if f.volatile {
 		return &node{text: text, eval: s.eval}
 	}
-	return c.fold(text, s.eval, params...)
+	result := c.fold(text, s.eval, params...)
+	if f.trims {
+		result.passes, result.trimmed = params[0].passes, true
+	}
+	return result
 }
 
 func (s *site) eval(e *Evaluator) record.Value {

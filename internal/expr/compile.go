@@ -19,7 +19,9 @@ type node struct {
 	text    string
 	isField bool
 	// passes has the inputs whose value the node may give unchanged.
-	passes   []int
+	passes []int
+	// trimmed says that the node gives those values trimmed.
+	trimmed  bool
 	constant bool
 	value    record.Value
 }

@@ -112,6 +112,14 @@ func (p *Program) Canonical() string { return p.root.text }
 // Constant returns the program's value if that is the same for every record.
 func (p *Program) Constant() (record.Value, bool) { return p.root.value, p.root.constant }
 
+// Trimmed returns the path of the field whose trimmed text is the program's result, if that is all that it reads.
+func (p *Program) Trimmed() (path string, ok bool) {
+	if !p.root.trimmed || len(p.inputs) != 1 || len(p.root.passes) != 1 {
+		return "", false
+	}
+	return p.inputs[0].path, true
+}
+
 // Truth returns v as a condition. Null is false, and text that spells a boolean, as a CSV cell does, is that.
 func Truth(v record.Value) (bool, error) {
 	if b, ok := v.AsBool(); ok || v.IsNull() {

@@ -14,7 +14,7 @@ var textFunctions = map[string]function{
 	"string":         {usage: "x", spells: true, run: func(c call) record.Value { return record.Text(c.spell(c.args[0])) }},
 	"lower":          recase(unicode.ToLower),
 	"upper":          recase(unicode.ToUpper),
-	"trim":           {usage: "text, characters?", run: trim},
+	"trim":           {usage: "text, characters?", run: trim, trims: true},
 	"trim_prefix":    cutText("text, prefix", strings.TrimPrefix),
 	"trim_suffix":    cutText("text, suffix", strings.TrimSuffix),
 	"substring":      {usage: "text, start, length?", run: substring},

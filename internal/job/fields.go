@@ -35,9 +35,11 @@ func (b *builder) checkFields(step plugin.Step, input flow, required []string, k
 
 // headed reports whether a header names the fields of any input behind a flow.
 func (f flow) headed() bool {
-	return slices.ContainsFunc(f.ends, func(e end) bool {
-		return slices.ContainsFunc(e.producer.Sources, func(r *Receiver) bool { return r.Reading.Headed })
-	})
+	return f.hasSource(func(r *Receiver) bool { return r.Reading.Headed })
+}
+
+func (f flow) hasSource(is func(*Receiver) bool) bool {
+	return slices.ContainsFunc(f.ends, func(e end) bool { return slices.ContainsFunc(e.producer.Sources, is) })
 }
 
 // namedByOption reports whether a field's name stands in an option that is no expression.

@@ -101,6 +101,10 @@ func TestDecodersAreToldWhichFieldsAreOnlyText(t *testing.T) {
 		`dedupe: id | split: a`:                                          "a",
 		`filter: a startsWith "1" | dedupe: id | sum: a`:                 "",
 		`filter: a startsWith "1" | count: a`:                            "",
+		`set: {a: trim(a)} | split: a`:                                   "a",
+		`set: {a: trim(a)} | sum: a`:                                     "",
+		`set: {b: trim(a), c: b * 2}`:                                    "",
+		`filter: number(trim(a)) > 1`:                                    "",
 		`set: {a: b} | split: a`:                                         "",
 	} {
 		text := planSteps(t, "stdin: {format: csv} | "+steps+" | stdout", false).Receivers[0].Projection.Text

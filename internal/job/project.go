@@ -31,6 +31,8 @@ func usesBefore(transform *plugin.TransformPlan, names []string) (before []strin
 	for _, name := range names {
 		if source, copied := transform.Copies[name]; copied {
 			before = append(before, source)
+		} else if source, trimmed := transform.Trims[name]; trimmed {
+			before = append(before, source)
 		} else if !transform.OnlyWrites && !slices.Contains(transform.Writes, name) {
 			before = append(before, name)
 		}

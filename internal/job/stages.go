@@ -52,6 +52,7 @@ func (b *builder) reducer(f flow, step plugin.Step, options plugin.Reducer, bran
 
 func (b *builder) sink(f flow, step plugin.Step, options plugin.Sink, branch string) flow {
 	f.finished = true
+	f.Typed = !f.hasSource(func(r *Receiver) bool { return !r.Reading.Typed })
 	plan, err := options.PlanSink(b.planner(f.Stream))
 	if b.planned(step, err, f) {
 		b.checkFields(step, f, plan.Required)
