@@ -95,6 +95,8 @@ type Stream struct {
 	By []string
 	// Named says that the By fields and the window are enough to tell rows apart, and that no step has changed them.
 	Named bool
+	// Namesake, if set, picks by their IDs the exceptions to Named: rows whose By fields one other row may have too.
+	Namesake func(id string) bool
 	// Every is how far one window ends after the last. It is 0 for sessions.
 	Every time.Duration
 	// Windowed says that every row belongs to a window: blocks have Starts.

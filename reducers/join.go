@@ -69,6 +69,9 @@ func (s *Join) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 	}
 	j.output = j.window.output(j.identityFields())
 	j.output.Named = j.output.By != nil
+	if j.output.Named && j.outer[joinLeft] && j.outer[joinRight] {
+		j.output.Namesake = j.isLoneRightWithNull
+	}
 	j.output.Windowed = j.output.Windowed && !j.near
 	j.output.Removes = !p.Once && (j.window.retracts || j.outer != [2]bool{})
 	j.output.Fields = j.knownFields()

@@ -94,9 +94,24 @@ func joinAlone(side int, row joinRow) (pair joinPair) {
 
 // groupOfID is [plugin.ReducerPlan.GroupOf].
 func (j *joinPlan) groupOfID(id string) uint8 {
-	r := record.NewReader(unsafe.Slice(unsafe.StringData(id), len(id)))
-	group := r.Byte()
-	return j.groupOfKey(r.Text(), group)
+	key, _ := readJoinID(id)
+	return j.groupOfKey(key, id[0])
+}
+
+// isLoneRightWithNull is [plugin.Stream.Namesake]. Null keys do not match, so each side may give a row that has one.
+func (j *joinPlan) isLoneRightWithNull(id string) bool {
+	key, hasLeft := readJoinID(id)
+	if hasLeft {
+		return false
+	}
+	_, hasNull := record.MatchKey(key, len(j.by[joinLeft]), new([]byte))
+	return hasNull
+}
+
+// readJoinID reads the start of what [joinWriter.identify] gives.
+func readJoinID(id string) (key string, hasLeft bool) {
+	r := record.NewReader(unsafe.Slice(unsafe.StringData(id), len(id))[1:])
+	return r.Text(), r.Byte() != 0
 }
 
 // groupOfKey returns the group of a key's cells, given the group of the key as it is spelled.

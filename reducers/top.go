@@ -61,6 +61,7 @@ func (s *Top) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 	t.output.Removes, t.output.Integers = !p.Once, append(slices.Clone(p.Input.Integers), topRankField)
 	t.output.Numbers, t.output.Floats = p.Input.Numbers, p.Input.Floats
 	t.output.Named = p.Input.Named && (!p.Input.Windowed || t.window.kind == windowInherited)
+	t.output.Namesake = p.Input.Namesake // a ranked row's ID starts as its input's does
 	if p.Input.Fields != nil {
 		t.output.Fields, _ = t.layout(p.Input.Fields)
 	}

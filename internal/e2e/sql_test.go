@@ -180,3 +180,22 @@ steps:
 		})
 	}
 }
+
+func TestBothNullKeysOfAFullJoinReachATable(t *testing.T) {
+	sqltest.Each(t, func(t *testing.T, db *sqltest.Database) {
+		j := newJob(t, `
+steps:
+  - files: {path: in/left, format: json}
+  - count: {by: k, over: all, as: a}
+  - join: {with: [{files: {path: in/right, format: json}}, {count: {by: k, over: all, as: b}}], by: k, over: all, kind: full}
+  - `+db.Step()+`: {dsn: $DSN, table: pairs}
+`, "DSN="+db.DSN())
+		for range 2 {
+			j.append("in/left", `{"k":null}`+"\n"+`{"k":"x"}`+"\n")
+			j.append("in/right", `{"k":null}`+"\n{}\n"+`{"k":"x"}`+"\n")
+			j.drain().exits(0)
+		}
+		db.Want("SELECT coalesce(k, '-'), coalesce(a, 0) = 2, coalesce(b, 0) > 0 FROM pairs WHERE k IS NULL ORDER BY 2",
+			db.Pick("-|0|1", "-|f|t"), db.Pick("-|1|0", "-|t|f"))
+	})
+}

@@ -18,7 +18,7 @@ func (b *builder) checkFields(step plugin.Step, input flow, required []string, k
 		}
 		expression, call := expr.Resembles(name)
 		// Headers have names such as `Profit / Loss`, and stop the job if they lack one.
-		doubtful := input.Fields == nil && input.headed() && !(call && slices.Contains(keys, name))
+		doubtful := input.Fields == nil && input.headed() && (!call || !slices.Contains(keys, name))
 		switch {
 		case expression && !doubtful && namedByOption(step, name):
 			b.report(step, fmt.Errorf("%q is an expression, and only a field's name can stand here; "+

@@ -200,6 +200,9 @@ func (w *writer) addActions(sequence uint64, number, first int, block *record.Bl
 				key[i] = column[row]
 			}
 			w.scratch = record.AppendKey(w.scratch[:0], w.zone, key...)
+			if w.layout.IsNamesake(block, row) {
+				w.scratch = append(w.scratch, tables.NamesakeMark...)
+			}
 			w.arena = appendID(w.arena, record.View(w.scratch))
 		case block.IDs != nil:
 			w.arena = appendID(w.arena, block.IDs[row])

@@ -143,6 +143,10 @@ func (w *writer) addRow(plan *blockPlan, sequence uint64, block, index int) erro
 			return field.reason
 		}
 	}
+	if !w.target.made && w.layout.IsNamesake(plan.Block, index) {
+		return fmt.Errorf("each side of a full join may have a row with this null key, which the table cannot tell apart; "+
+			"give it a column %s, or give the key a default with ??", nameColumn)
+	}
 	b := &w.batch
 	first, firstByte := len(b.cells), len(b.text)
 	for i, from := range plan.sources {
@@ -211,6 +215,8 @@ func (w *writer) changeFor(plan *blockPlan, key []sqldb.Cell) *change {
 // appendName appends the text that we make up for a row's identity. Stored rows depend on it.
 func (w *writer) appendName(dst []byte, plan *blockPlan, sequence uint64, block, index int) []byte {
 	switch {
+	case w.layout.IsNamesake(plan.Block, index):
+		return append(w.appendKeyName(dst, plan.key, index), tables.NamesakeMark...)
 	case w.layout.Naming == tables.ByFields:
 		return w.appendKeyName(dst, plan.key, index)
 	case plan.IDs != nil && plan.IDs[index] != "":

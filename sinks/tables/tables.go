@@ -40,8 +40,18 @@ type Layout struct {
 	// NewestOnly says that the table holds the newest window alone. Rows that an earlier instance of the job left
 	// there are unknown to this one, so the sink deletes them when it takes over.
 	NewestOnly bool
+	// namesake is the input's [plugin.Stream.Namesake], where rows go by their identity's own fields.
+	namesake func(id string) bool
 	// Through is for [plugin.SinkPlan.Through].
 	Through plugin.Reducer
+}
+
+// NamesakeMark ends the name of a row whose key's fields another row may have too.
+const NamesakeMark = `\R`
+
+// IsNamesake reports whether a row's name needs the [NamesakeMark].
+func (l *Layout) IsNamesake(block *record.Block, row int) bool {
+	return l.namesake != nil && block.IDs != nil && l.namesake(block.IDs[row])
 }
 
 // Plan returns the layout for a sink's `key` option, which may be empty. section is [reducers.Rekey.Section]; rows get
@@ -56,10 +66,10 @@ func Plan(p *plugin.Planner, key []string, section func(time int64) string) Layo
 	case len(key) == 0 && !named:
 		return Layout{Naming: ByID, Lost: lost}
 	case len(key) == 0:
-		return Layout{Naming: ByFields, Key: identity}
+		return Layout{Naming: ByFields, Key: identity, namesake: in.Namesake}
 	case !in.Identified:
 		return Layout{Naming: ByFields, Key: key, Repeats: true}
-	case named && namesAlike(key, in):
+	case named && in.Namesake == nil && namesAlike(key, in):
 		return Layout{Naming: ByFields, Key: key}
 	}
 	other := func(field string) bool { return field != "rank" && !slices.Contains(in.By, field) }

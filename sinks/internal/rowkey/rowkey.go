@@ -55,6 +55,14 @@ func (s *Speller) Turn(d *plugin.Delivery, n int) {
 
 // Append appends the key of a row of that block.
 func (s *Speller) Append(dst []byte, row int) []byte {
+	dst = s.appendName(dst, row)
+	if s.Layout.IsNamesake(s.block, row) {
+		dst = append(dst, tables.NamesakeMark...)
+	}
+	return dst
+}
+
+func (s *Speller) appendName(dst []byte, row int) []byte {
 	switch {
 	case s.Layout.Naming == tables.ByID && s.block.IDs != nil:
 		return append(dst, tables.ID(s.block.IDs[row])...)
