@@ -35,8 +35,8 @@ func (f *csvFramer) looksLikeData(header, below *csvLine) bool {
 	}
 	// A job that names fields has none of them in this row, which settles the doubt.
 	if len(f.wanted) == 0 && isScale(header.cells[:header.width()]) {
-		f.options.warnings.warn("the row %.80q is taken for a header; if the file has none, name its cells with `columns`",
-			header.text)
+		f.options.warnings.warn("the row %.80q is taken for a header; "+
+			"if the file has none, name its cells with `columns`", header.text)
 		return false
 	}
 	return true

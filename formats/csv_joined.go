@@ -134,8 +134,8 @@ func (f *csvFramer) frameUnderHeader(text string, width int, final bool) (skip, 
 	}
 	if dialect, changed := f.laterHeader(text[:end]); changed {
 		f.setDialect(dialect)
-		f.options.warnings.warn("the row %.80q has all the names of the header, and so is taken for the header of the rows "+
-			"after it; if it is data, give the file other names", strings.TrimSpace(text[:end]))
+		f.options.warnings.warn("the row %.80q has all the names of the header, and so is taken for the header "+
+			"of the rows after it; if it is data, rename a column", strings.TrimSpace(text[:end]))
 		return end, 0
 	}
 	f.later.chooseAnchor(text[end:])

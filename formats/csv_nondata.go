@@ -22,7 +22,8 @@ type nonData struct {
 // What spreadsheets and people call a row of totals. A loose label may as well be a brand, a word or a statistic.
 var (
 	sureTotalLabels = []string{
-		"total:", "grand total", "subtotal", "gesamtergebnis", "total général", "total general", "合计", "总计", "合計", "Итого",
+		"total:", "grand total", "subtotal", "gesamtergebnis", "total général", "total general",
+		"合计", "总计", "合計", "Итого",
 	}
 	looseTotalLabels = []string{"total", "totals", "sum", "summe", "gesamt", "totaal", "totale"}
 )

@@ -57,7 +57,7 @@ func likeness(first, last []string, between []string, d *csvDialect) int {
 	for i := range first {
 		a, b := first[i], last[i]
 		switch {
-		case i > 0 && (isIndented(a) || isIndented(b)), isIndented(b) && !isIndented(a): // as in code, or after a comma in prose
+		case i > 0 && isIndented(a), isIndented(b) && !isIndented(a): // as after a comma in prose, or in code
 			signs--
 		case a == `"` && b == `"`: // ditto marks
 			signs++

@@ -41,8 +41,8 @@ func (w *csvWarnings) noteHeader(header []string) {
 
 	isKnown := func(name string) bool { return findName(first, name) >= 0 }
 	if len(header) == len(first) && !slices.ContainsFunc(header, isKnown) {
-		w.warn("one file has the header %.80q and another %.80q; if either has no header, its first row was taken for one",
-			strings.Join(first, ","), strings.Join(header, ","))
+		w.warn("one file has the header %.80q and another %.80q; "+
+			"if either has no header, its first row was taken for one", strings.Join(first, ","), strings.Join(header, ","))
 	}
 }
 

@@ -26,7 +26,7 @@ type TransformPlan struct {
 	Drops []string
 	// Copies gives, for each of Writes that is an input field unchanged, that field.
 	Copies map[string]string
-	// Trims gives, for each of Writes that is an input field trimmed, that field. A later use as a number counts for both.
+	// Trims gives, for each of Writes that is an input field trimmed, that field. A later use counts for both.
 	Trims map[string]string
 	// OnlyWrites says that the output has the fields in Writes and no others.
 	OnlyWrites bool
