@@ -5,6 +5,7 @@ import (
 
 	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
 )
 
 // A reducer's state from format 1 is migrated in a generation's first epoch. All its operators' changes, what they emit
@@ -16,8 +17,19 @@ func (r *reducer) migrated() bool {
 
 func (r *reducer) migrate() {
 	if migrator, ok := r.operator.(plugin.Migrator); ok && !r.migrated() {
+		r.migrating = true
 		migrator.Migrate()
+		r.migrating = false
 		r.tally.change(set(stepKey(r.plan.Number, underMigrated), []byte{1}))
+	}
+}
+
+// removeFromTables sends a migration's removals to the tables that take none otherwise, and so have no memo to do it.
+func (r *reducer) removeFromTables(removals *record.Block) {
+	for _, e := range r.pipeline.edges {
+		if e.memo == nil && e.Sink != nil && e.Sink.Table {
+			e.send(&frame{Block: *removals})
+		}
 	}
 }
 

@@ -39,6 +39,7 @@ type reducer struct {
 	assuming []*memo
 	// resending, if set, does the same in a replay.
 	resending func(block *record.Block)
+	migrating bool
 
 	groups state.Groups
 	budget int64
@@ -227,6 +228,9 @@ func (r *reducer) Emit(block *record.Block) {
 		r.resending(block)
 	case r.assuming == nil:
 		r.pipeline.push(block)
+	}
+	if r.migrating && block.Removed {
+		r.removeFromTables(block)
 	}
 	for _, m := range r.assuming {
 		if !block.Removed {

@@ -55,6 +55,9 @@ func misspelled(name string, valid []string) (meant string) {
 	const tooMany = 3
 	least := tooMany
 	for _, candidate := range valid {
+		if strings.HasPrefix(name, candidate+"_") {
+			continue // a further word, as in last_n, is meant
+		}
 		if slips, plausible := slipsBetween(bare(name), bare(candidate)); plausible && slips < least {
 			meant, least = candidate, slips
 		}

@@ -173,6 +173,12 @@ func (v Value) Get(path string) Value {
 	return Value{}
 }
 
+// Inside reports whether a path leads into the field called name, as a.b does into a.
+func Inside(path, name string) bool {
+	_, inside := below(path, name)
+	return inside
+}
+
 // below returns what is left of path inside the field called name.
 func below(path, name string) (string, bool) {
 	if len(path) > len(name) && path[len(name)] == '.' && path[:len(name)] == name {

@@ -33,7 +33,8 @@ func (j *joinPlan) keyOfCell(cell string) string {
 	return cell
 }
 
-// migrateCells flags the cells whose keys have nulls, merges those that are spelled otherwise, and returns both.
+// migrateCells merges the cells whose keys are spelled otherwise. It returns the merged ones, which are then mixed, and
+// those whose keys have nulls, which still pair their rows until flagNull has seen them.
 func (s *joinStore) migrateCells() (migrated []joinChanges) {
 	var scratch []byte
 	for _, pane := range s.panes.spans {
@@ -123,7 +124,7 @@ func (s *joinStore) mergeRows(source, target *joinSide, spelling []byte) {
 	target.gone += source.gone
 }
 
-// flagNull makes a cell one in which nothing matches.
+// flagNull makes nothing match in a cell that migrateCells gave, unless that is a merged one.
 func (s *joinStore) flagNull(pane windows.Span, key plugin.Key) {
 	var c joinCell
 	s.load(&c, pane, key)

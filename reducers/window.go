@@ -100,6 +100,9 @@ func (w Window) plan(p *plugin.Planner, input plugin.Stream) (windowing, error) 
 		plan.kind, plan.computes, plan.eventTime = windowTumbling, "per batch", false
 		plan.grid, plan.every = windows.New(p.Batch, p.Batch, p.Zone), p.Batch
 	default:
+		if p.Once && !plan.eventTime {
+			every = min(every, over) // a batch job's one batch must not fall in a gap
+		}
 		plan.kind, plan.computes = windowTumbling, fmt.Sprintf("over %s every %s in %s", over, every, p.Zone)
 		if every < over {
 			plan.kind = windowSliding

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
@@ -23,24 +22,27 @@ func (d *Drop) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 	if len(d.Fields) == 0 {
 		return plugin.TransformPlan{}, errors.New("there is nothing to drop; list the fields to take out")
 	}
-	known := p.Input.Fields
+	known, drops := p.Input.Fields, slices.Clone(d.Fields)
 	for _, path := range d.Fields {
-		if known != nil && !slices.ContainsFunc(known, func(name string) bool { return path == name || isInside(path, name) }) {
+		found := known == nil
+		for _, name := range known {
+			found = found || path == name || record.Inside(path, name) || record.Inside(name, path)
+			if record.Inside(name, path) {
+				drops = append(drops, name)
+			}
+		}
+		if !found {
 			return plugin.TransformPlan{}, fmt.Errorf("there is no field %q here%s", path, plugin.Suggest(path, known))
 		}
 	}
 	return plugin.TransformPlan{
 		// Naming the fields lets a header in another letter case take the job's spelling.
 		Reads: plugin.Reads{Only: true, Optional: d.Fields, Neutral: d.Fields},
-		Drops: d.Fields, Known: true, KeepsAll: true,
+		Drops: drops, Known: true, KeepsAll: true,
 		New: func(context.Context, *plugin.TransformEnv) (plugin.Mapper, error) {
 			return &dropMapper{paths: d.Fields}, nil
 		},
 	}, nil
-}
-
-func isInside(path, name string) bool {
-	return len(path) > len(name) && path[len(name)] == '.' && strings.HasPrefix(path, name)
 }
 
 type dropMapper struct {
@@ -52,6 +54,12 @@ type dropMapper struct {
 func (m *dropMapper) Map(in *record.Block, out plugin.Output) error {
 	shareColumns(&m.block, in)
 	m.pruner.prune(&m.block, m.paths)
+	// What was flattened out of an object goes with it.
+	for i, name := range slices.Backward(m.block.Fields) {
+		if slices.ContainsFunc(m.paths, func(path string) bool { return record.Inside(name, path) }) {
+			m.block.Fields, m.block.Columns = slices.Delete(m.block.Fields, i, i+1), slices.Delete(m.block.Columns, i, i+1)
+		}
+	}
 	out.Emit(&m.block, nil)
 	return nil
 }
@@ -70,7 +78,7 @@ func (p *pruner) prune(b *record.Block, paths []string) {
 			b.Fields, b.Columns = slices.Delete(b.Fields, at, at+1), slices.Delete(b.Columns, at, at+1)
 		}
 		for i, name := range b.Fields {
-			if !isInside(path, name) {
+			if !record.Inside(path, name) {
 				continue
 			}
 			start := len(p.values)
@@ -96,7 +104,7 @@ func (p *pruner) without(v record.Value, path string) record.Value {
 		p.members = append(p.members, v.Fields()...)
 		members := slices.DeleteFunc(p.members[start:], func(member record.Field) bool { return member.Name == path })
 		for i, member := range members {
-			if isInside(path, member.Name) {
+			if record.Inside(path, member.Name) {
 				members[i].Value = p.without(member.Value, path[len(member.Name)+1:])
 			}
 		}

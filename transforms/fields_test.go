@@ -10,6 +10,7 @@ func TestDropReachesIntoObjectsAndLists(t *testing.T) {
 	in := blockOfObjects(`{"a":1,"user":{"name":"x","mail":{"to":1,"cc":2}},"user.name":3,"items":[{"card":1,"n":2},7]}`, `{"a":2,"user":"text"}`)
 	expectRows(t, &Drop{Fields: []string{"a", "user.name", "user.mail.cc", "items.card", "absent"}}, in,
 		`0 {"user":{"mail":{"to":1}},"items":[{"n":2},7]}`, `1 {"user":"text","items":null}`)
+	expectRows(t, &Drop{Fields: []string{"user"}}, blockOfObjects(`{"user.a":1,"users":2,"user.b.c":3}`), `0 {"users":2}`)
 }
 
 func TestRenameKeepsPlacesAndRenamesAllAtOnce(t *testing.T) {
@@ -24,6 +25,8 @@ func TestRenameKeepsPlacesAndRenamesAllAtOnce(t *testing.T) {
 	expectRows(t, rename("a", "b", "b", "a"), in, `0 {"b":1,"a":2,"c":{"d":3,"e":4}}`, `1 {"b":null,"a":5,"c":null}`)
 	expectRows(t, rename("a", "b"), in, `0 {"b":1,"c":{"d":3,"e":4}}`, `1 {"b":5,"c":null}`)
 	expectRows(t, rename("c.d", "d", "a", "z"), in, `0 {"z":1,"b":2,"c":{"e":4},"d":3}`, `1 {"z":null,"b":5,"c":null,"d":null}`)
+	expectRows(t, rename("c", "z", "c.d", "d", "absent", "a", "none.x", "x"), in,
+		`0 {"a":1,"b":2,"z":{"e":4},"d":3}`, `1 {"a":null,"b":5,"z":null,"d":null}`)
 	if _, err := rename("a", "z", "b", "z").PlanTransform(&plugin.Planner{}); err == nil {
 		t.Error("two fields were given one name")
 	}

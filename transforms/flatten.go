@@ -21,11 +21,11 @@ type Flatten struct {
 }
 
 // PlanTransform implements [plugin.Transform].
-func (f *Flatten) PlanTransform(*plugin.Planner) (plugin.TransformPlan, error) {
+func (f *Flatten) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 	return plugin.TransformPlan{
 		Reads: plugin.Reads{Only: len(f.Fields) > 0, Required: f.Fields, Neutral: f.Fields}, KeepsAll: true,
 		New: func(context.Context, *plugin.TransformEnv) (plugin.Mapper, error) {
-			return &flattenMapper{Flatten: f}, nil
+			return &flattenMapper{Flatten: f, keys: p.Input.By}, nil
 		},
 	}, nil
 }
@@ -38,6 +38,8 @@ var errLongNames = fmt.Errorf("flattened, its names would take more than %d MiB"
 // flattenMapper emits a block for each run of records that come out with the same fields.
 type flattenMapper struct {
 	*Flatten
+	// keys are the fields of a result's key, which stay whole because tables name its rows by them.
+	keys []string
 	// For the record in hand: its fields so far, the bytes of their names, and the name and the path of the value in hand.
 	fields            []record.Field
 	names, name, path []byte
@@ -70,8 +72,11 @@ func (m *flattenMapper) Map(in *record.Block, out plugin.Output) error {
 // opens reports whether the object in hand is one of those listed, or lies inside one or around one.
 func (m *flattenMapper) opens() bool {
 	path := record.View(m.path)
+	if slices.Contains(m.keys, path) {
+		return false
+	}
 	return len(m.Fields) == 0 || slices.ContainsFunc(m.Fields, func(listed string) bool {
-		return path == listed || isInside(path, listed) || isInside(listed, path)
+		return path == listed || record.Inside(path, listed) || record.Inside(listed, path)
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir/weir/internal/expr"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )
@@ -26,6 +27,12 @@ func (l *Lookup) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) 
 	source, err := l.planSource(p)
 	if len(l.By) == 0 {
 		err = errors.Join(err, plugin.BadOption("by", "name the fields by which records find their row"))
+	}
+	for _, pair := range l.By {
+		// Whether the input has a header is not known here, so only calls are refused.
+		if problem := expr.CheckKey(pair.Left, true); problem != nil && p.Input.Fields == nil {
+			err = errors.Join(err, &plugin.OptionError{Option: "by", Err: problem})
+		}
 	}
 	if err != nil {
 		return plugin.TransformPlan{}, err

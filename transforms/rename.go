@@ -43,33 +43,43 @@ func (r *Rename) PlanTransform(*plugin.Planner) (plugin.TransformPlan, error) {
 }
 
 type renameMapper struct {
-	from, to       []string
+	from, to []string
+	// moved has the values for each new name, or nil where the block in hand lacks the old one.
 	moved, scratch [][]record.Value
-	pruner         pruner
-	rest, block    record.Block
+	// members has those of from that are no whole field of that block.
+	members     []string
+	pruner      pruner
+	rest, block record.Block
 }
 
 // Map renames all at once, so that two fields can swap their names.
 func (m *renameMapper) Map(in *record.Block, out plugin.Output) error {
+	m.members = slices.DeleteFunc(append(m.members[:0], m.from...), func(path string) bool { return slices.Contains(in.Fields, path) })
 	shareColumns(&m.rest, in)
-	m.pruner.prune(&m.rest, m.from)
+	m.pruner.prune(&m.rest, m.members)
 	for i, path := range m.from {
-		m.moved[i] = in.Column(path, &m.scratch[i])
-		if at := slices.Index(m.rest.Fields, m.to[i]); at >= 0 {
+		m.moved[i] = nil
+		if at := slices.Index(in.Fields, path); at >= 0 {
+			m.moved[i] = m.rest.Columns[at]
+		} else if slices.ContainsFunc(in.Fields, func(name string) bool { return record.Inside(path, name) }) {
+			m.moved[i] = in.Column(path, &m.scratch[i])
+		}
+		if at := slices.Index(in.Fields, m.to[i]); at >= 0 && m.moved[i] != nil && !slices.Contains(m.from, m.to[i]) {
 			m.keepWhereMissing(i, m.rest.Columns[at])
 		}
 	}
 	m.block = record.Block{Len: in.Len, Fields: m.block.Fields[:0], Columns: m.block.Columns[:0]}
-	for _, name := range in.Fields {
+	for at, name := range in.Fields {
 		if i := slices.Index(m.from, name); i >= 0 {
 			putColumn(&m.block, m.to[i], m.moved[i])
-		} else if !slices.Contains(m.to, name) {
-			m.block.Fields = append(m.block.Fields, name)
-			m.block.Columns = append(m.block.Columns, m.rest.Columns[slices.Index(m.rest.Fields, name)])
+		} else if i := slices.Index(m.to, name); i < 0 || m.moved[i] == nil {
+			m.block.Fields, m.block.Columns = append(m.block.Fields, name), append(m.block.Columns, m.rest.Columns[at])
 		}
 	}
 	for i, name := range m.to {
-		putColumn(&m.block, name, m.moved[i])
+		if m.moved[i] != nil {
+			putColumn(&m.block, name, m.moved[i])
+		}
 	}
 	out.Emit(&m.block, nil)
 	return nil

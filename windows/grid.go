@@ -56,7 +56,7 @@ func New(over, every time.Duration, zone *time.Location) Grid {
 		// As in Spark, each such window covers what led up to a multiple of every.
 		g.origin -= int64(over)
 	}
-	if step > time.Hour {
+	if step > time.Hour || every > max(over, time.Hour) {
 		g.zone = zone
 	} else {
 		// A fixed date keeps the grid the same in every run.
@@ -120,12 +120,16 @@ func (g Grid) WindowSpan(window int64) Span { return Span{g.start(window), g.sta
 
 // Around returns the window or the gap that holds t, on a grid whose windows do not overlap.
 func (g Grid) Around(t int64) (span Span, isGap bool) {
-	pane := g.Pane(t)
-	window := g.Last(pane)
-	if pane < window+g.size {
-		return g.WindowSpan(window), false
+	// In the second pass of a repeated hour, the wall clock may show a window that has been left behind.
+	for window := g.Last(g.Pane(t)); ; window += g.slide {
+		span := g.WindowSpan(window)
+		if t < span.End || g.size == g.slide {
+			return span, false
+		}
+		if next := g.start(window + g.slide); t < next {
+			return Span{span.End, next}, true
+		}
 	}
-	return Span{g.start(window + g.size), g.start(window + g.slide)}, true
 }
 
 // First returns the first window that holds a pane, or that follows it if it lies in a gap.

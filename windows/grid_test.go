@@ -190,3 +190,20 @@ func TestLongestWindowsFitAtBothEndsOfTime(t *testing.T) {
 		}
 	}
 }
+
+func TestWindowsWithGapsEndByTheWallClock(t *testing.T) {
+	zone, err := time.LoadLocation("America/New_York")
+	if err != nil {
+		t.Fatal(err)
+	}
+	grid := New(30*time.Minute, 24*time.Hour, zone)
+	for _, start := range []time.Time{time.Date(2024, 3, 9, 0, 0, 0, 0, zone), time.Date(2024, 11, 2, 0, 0, 0, 0, zone)} {
+		for step := range 3 * 24 * 6 {
+			at := start.Add(time.Duration(step) * 10 * time.Minute)
+			span, isGap := grid.Around(at.UnixNano())
+			if inWindow := at.Hour() == 23 && at.Minute() >= 30; isGap == inWindow || !span.Has(at.UnixNano()) {
+				t.Fatalf("%v is in %v, which is a gap: %t", at, span, isGap)
+			}
+		}
+	}
+}

@@ -81,7 +81,7 @@ func (c Choice) Of(fields []string) ([]bool, error) {
 	for _, name := range c.Fields {
 		if i, ok := places[name]; ok {
 			wanted[i] = true
-		} else if !slices.ContainsFunc(c.Fields, func(outer string) bool { return isInside(name, outer) }) {
+		} else if !slices.ContainsFunc(c.Fields, func(outer string) bool { return record.Inside(name, outer) }) {
 			all = true
 		}
 	}
@@ -89,10 +89,6 @@ func (c Choice) Of(fields []string) ([]bool, error) {
 		return slices.Repeat([]bool{true}, len(fields)), nil
 	}
 	return wanted, nil
-}
-
-func isInside(path, outer string) bool {
-	return len(path) > len(outer) && path[len(outer)] == '.' && path[:len(outer)] == outer
 }
 
 func asDamage(err *error) {

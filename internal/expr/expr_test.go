@@ -18,7 +18,7 @@ var zone = time.FixedZone("", 8*3600)
 
 const sample = `{"status": 503, "path": "/api/x?q=1", "n": "10", "word": "abc", "price": 0.1, "none": null, "count": 3,
 	"type": "t", "user": {"name": "Åsa", "tags": ["a", "b"]}, "user-agent": "curl", "a.b": 1, "a": {"b": 2}, "ok": "true",
-	"ts": "2024-01-02T03:04:05Z", "xs": [3, 1, null, 2], "zh": "中文字", "paren": "("}`
+	"ts": "2024-01-02T03:04:05Z", "xs": [3, 1, null, 2], "zh": "中文字", "paren": "(", "blank": "", "never": "0000-00-00"}`
 
 func sampleBlock(t testing.TB, rows int) *record.Block {
 	object, err := record.ParseJSON(sample)
@@ -89,12 +89,14 @@ func TestValues(t *testing.T) {
 		[map(xs[:2], {v: #}), xs[:1] | map({"a b": map([1], {(word): #})}), map([1], {}), map([1], {# + 1})] => [[{"v":3},{"v":1}],[{"a b":[{"abc":1}]}],[{}],[2]]
 		[md5(word), sha1(word)[:8], to_base64(zh), from_base64("5Lit5paH5a2X"), from_base64("Pz4_"), from_base64("YQ")] => ["900150983cd24fb0d6963f7d28e17f72","a9993e36","5Lit5paH5a2X","中文字","?>?","a"]
 		parse_url("HTTPS://me:pw@Example.COM:8443/a%20b/100%?x=1#top") => {"scheme":"https","host":"example.com","port":8443,"path":"/a%20b/100%","query":"x=1","fragment":"top"}
-		[parse_url(path).path, parse_url(path).host, parse_url("http://[::1]").host, parse_url("/go?to=http://b/").host, url_encode("a b&é")] => ["/api/x",null,"::1",null,"a+b%26%C3%A9"]
+		[url_param("a=1&b=2", "b"), parse_url(path).path, parse_url(path).host, parse_url("http://[::1]").host, parse_url("/go?to=http://b/").host, url_encode("a b&é")] => ["2","/api/x",null,"::1",null,"a+b%26%C3%A9"]
 		[url_param(path, "q"), url_param(path, "x"), url_param("/?a+b=%E4%B8%AD&a+b=2", "a b"), url_param("?off=10%#x", "off"), url_param("?on", "on")] => ["1",null,"中","10%",""]
 		[in_cidr("10.1.2.3", "10.0.0.0/8"), in_cidr("::ffff:10.0.0.1", ["::1", "10.9.9.9/8"]), in_cidr("11.0.0.1:80", "10.0.0.0/8"), in_cidr(none, "::/0")] => [true,true,false,false]
 		[truncate_time(ts, "day"), truncate_time(ts, "15m"), truncate_time(ts, "week"), truncate_time("2024-06-30", "Quarter")] => ["2024-01-02T00:00:00+08:00","2024-01-02T11:00:00+08:00","2024-01-01T00:00:00+08:00","2024-04-01T00:00:00+08:00"]
 		[in_zone(truncate_time(ts, "day", "-05:00"), "UTC"), in_zone(ts, "Asia/Kathmandu"), hour(ts, "UTC"), format_time(ts, "%H %Z", "Europe/Paris")] => ["2024-01-01T05:00:00Z","2024-01-02T08:49:05+05:45",3,"04 CET"]
 		parse_time("2024-07-01 12:00", "", "Europe/London") => "2024-07-01T19:00:00+08:00"
+		[ts > "", ts <= "2024-01-00", ts >= "2024-01-02T", blank >= "2024-01-01", never >= "2024-01-01", ts < word, ts < blank] => [true,false,true,false,false,true,true]
+		in_zone("1970-01-01T00:00:00Z", "Africa/Monrovia") => "1969-12-31T23:15:30-00:44:30"
 		false && word > 1 || true => true`) {
 		column := mustCompile(t, c[0]).NewEvaluator().Column(block, func(_ int, err error) { t.Fatalf("%s: %v", c[0], err) })
 		for _, v := range column {
@@ -169,7 +171,7 @@ func TestCompileErrors(t *testing.T) {
 }
 
 func TestNoFunctionOfAnotherMeaningIsSuggested(t *testing.T) {
-	for _, name := range strings.Fields("sinh sign ltrim lpad sha512 md4 atan2 log1p mid sub days flat cot format_date url_escape") {
+	for _, name := range strings.Fields("sinh sign ltrim lpad sha512 md4 atan2 log1p mid sub days flat cot format_date url_escape url_parse last_n duration_ms concat_ws") {
 		if _, err := Compile(name+"(a)", zone); err == nil || strings.Contains(err.Error(), "did you mean") {
 			t.Errorf("%s gives %v", name, err)
 		}
@@ -178,10 +180,10 @@ func TestNoFunctionOfAnotherMeaningIsSuggested(t *testing.T) {
 
 func TestExpressionsAreToldFromNames(t *testing.T) {
 	for name, want := range map[string]bool{
-		"lower(x)": true, "a + b": true, "id%10": true, "a ?? b": true, "tags[0]": true, "price / 100": true,
+		"lower(x)": true, "date(ts)": true, "a | lower()": true, "a + b": true, "id%10": true, "a ?? b": true, "tags[0]": true, "price / 100": true,
 		"user-agent": false, "km/h": false, "price (EUR)": false, "count(*)": false, "time in ms": false, "growth %": false, "f(x)": false,
 	} {
-		if got, _ := Resembles(name); got != want {
+		if got := CheckKey(name, false) != nil; got != want {
 			t.Errorf("%q: got %t", name, got)
 		}
 	}

@@ -1,7 +1,9 @@
 package expr
 
 import (
+	"fmt"
 	"regexp"
+	"slices"
 	"time"
 )
 
@@ -36,14 +38,16 @@ var otherNames = func() map[string]string {
 		"to_base64(text)":                 {"base64", "base64_encode", "b64encode"},
 		"from_base64(text)":               {"unbase64", "base64_decode", "b64decode"},
 		"in_cidr(address, range)":         {"cidr_match", "cidr", "ip_in_range", "in_subnet"},
+		"parse_url(text)":                 {"url_parse"},
+		"join(list, separator)":           {"concat_ws"},
 		"now()":                           {"current_timestamp"},
 		"parse_time(text, layout)":        {"to_timestamp", "strptime", "str_to_date"},
 		"format_time(time, layout)":       {"date_format", "strftime"},
-		`truncate_time(time, "day")`:      {"date_trunc", "time_trunc", "timestamp_trunc"},
+		`truncate_time(time, "day")`:      {"date", "to_date", "date_trunc", "time_trunc", "timestamp_trunc"},
 		`in_zone(time, "Europe/Paris")`:   {"from_utc_timestamp", "at_timezone", "to_timezone"},
 		"it in the `into` of `aggregate`": {"avg", "stddev", "quantile", "min_by", "max_by", "distinct", "approx_distinct"},
 		"": {
-			"sign", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "flat", "years", "months", "days", "hours", "minutes",
+			"sign", "sqr", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "flat", "years", "months", "days", "hours", "minutes",
 			"weekdays", "nan", "nano", "lowest", "key", "value", "trim_left", "trim_right", "logb",
 		},
 	} {
@@ -55,17 +59,24 @@ var otherNames = func() map[string]string {
 }()
 
 var (
-	callSyntax = regexp.MustCompile(`^\s*\w+\(.*\)`)
+	callSyntax = regexp.MustCompile(`^\s*(\w+)\(.*\)`)
 	// Many fields have a - or a / in their name, or words such as `in`.
-	operatorSyntax = regexp.MustCompile(`[+*%?<>=\[]|\s[-/]\s|&&|\|\|`)
+	operatorSyntax = regexp.MustCompile(`[+*%?<>=|\[]|\s[-/]\s|&&`)
 )
 
-// Resembles reports whether what was written as a field's name is an expression, and whether that starts with a call.
-func Resembles(name string) (expression, call bool) {
-	call = callSyntax.MatchString(name)
-	if !call && !operatorSyntax.MatchString(name) {
-		return false, false
+// CheckKey refuses an expression that was written where a key's field belongs. Under a header, which stops the job if
+// it lacks a column, it lets through what may well be a column's name, such as `Profit / Loss` or sum(x).
+func CheckKey(name string, headed bool) error {
+	var function string
+	if call := callSyntax.FindStringSubmatch(name); call != nil {
+		function = call[1]
 	}
-	_, err := Compile(name, time.UTC)
-	return err == nil, err == nil && call
+	if function == "" && !operatorSyntax.MatchString(name) || headed && slices.Contains([]string{"", "sum", "min", "max"}, function) {
+		return nil
+	}
+	if _, err := Compile(name, time.UTC); err != nil && (headed || otherNames[function] == "") {
+		return nil
+	}
+	return fmt.Errorf("%q is an expression, and a key is made of fields; name it in an earlier step, as in `set: {key: %[1]q}`, "+
+		"or use `rename` there for a field that is called so", name)
 }

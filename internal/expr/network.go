@@ -71,7 +71,10 @@ func textOrNull(text string) record.Value {
 
 // urlParameter gives the first value of a parameter, decoded.
 func urlParameter(c call) record.Value {
-	_, query, _ := cutURL(c.text(0))
+	before, query, _ := cutURL(c.text(0))
+	if name, _, isPair := strings.Cut(before, "="); query == "" && isPair && !strings.Contains(name, "/") {
+		query = before
+	}
 	wanted := c.text(1)
 	for pair := range strings.SplitSeq(query, "&") {
 		name, value, _ := strings.Cut(pair, "=")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/expr-lang/expr/ast"
 
+	"github.com/weir/weir/internal/isotime"
 	"github.com/weir/weir/record"
 )
 
@@ -132,24 +133,26 @@ func (e *Evaluator) order(a, b record.Value, left, right *node) int {
 		return record.Compare(a, b, e.zone)
 	}
 	x, y := a.Ordered(e.zone), b.Ordered(e.zone)
-	if x.Kind() == y.Kind() {
+	leftIsNumber, rightIsNumber := x.Kind() == record.KindNumber, y.Kind() == record.KindNumber
+	bothText := a.Kind() == b.Kind()
+	// A written word asks for the order of letters, whatever number the other side happens to spell.
+	wordWritten := left.constant && x.Kind() == record.KindText || right.constant && y.Kind() == record.KindText
+	switch {
+	case x.Kind() == y.Kind():
 		return x.Compare(y)
-	}
-	if a.Kind() == record.KindTime || b.Kind() == record.KindTime {
+	case a.Kind() == record.KindTime || b.Kind() == record.KindTime:
 		x, leftErr := e.times.Parse(a)
 		y, rightErr := e.times.Parse(b)
 		if err := cmp.Or(leftErr, rightErr); err != nil {
 			e.fail(fmt.Errorf("comparing %s with %s: %w", left.label(), right.label(), err))
 		}
 		return cmp.Compare(x, y)
-	}
-	leftIsNumber, rightIsNumber := x.Kind() == record.KindNumber, y.Kind() == record.KindNumber
-	if a.Kind() == b.Kind() && !leftIsNumber && !rightIsNumber {
+	case bothText && !leftIsNumber && !rightIsNumber:
+		if left.constant != right.constant && couldBeDate(a) && couldBeDate(b) {
+			return strings.Compare(e.spell(a), e.spell(b))
+		}
 		return x.Compare(y)
-	}
-	// A written word asks for the order of text, whatever the other side happens to spell.
-	wordWritten := left.constant && x.Kind() == record.KindText || right.constant && y.Kind() == record.KindText
-	if a.Kind() == b.Kind() && wordWritten {
+	case bothText && wordWritten:
 		return strings.Compare(e.spell(a), e.spell(b))
 	}
 	if leftIsNumber {
@@ -161,6 +164,15 @@ func (e *Evaluator) order(a, b record.Value, left, right *node) int {
 	}
 	e.fail(fmt.Errorf("%s is %s, which is not %s and cannot be compared with %s", left.label(), a, wanted, right.label()))
 	return 0
+}
+
+// couldBeDate reports whether text is empty or starts as a date does. A field and a written bound of that look go by
+// their letters where one is no time: "" and 0000-00-00 are not later than every date, and 2024-02-31 ends February.
+func couldBeDate(v record.Value) bool {
+	text, _ := v.AsText()
+	s := isotime.Scanner{Text: text}
+	s.Number(4, 4)
+	return text == "" || !s.Failed && (s.Skip('-') || s.Skip('/'))
 }
 
 func (e *Evaluator) holds(items []record.Value, v record.Value) bool {

@@ -51,8 +51,12 @@ func loadZone(name string) (*time.Location, error) {
 // inZone gives text, because a time is an instant and is always written in the job's zone.
 func inZone(c call) record.Value {
 	t := time.Unix(0, c.instant(0)).In(c.zoneAt(1))
+	layout := time.RFC3339Nano
+	if _, offset := t.Zone(); offset%60 != 0 {
+		layout += ":00" // the offset's seconds, without which this would be another instant
+	}
 	start := len(c.bytes)
-	c.bytes = t.AppendFormat(c.bytes, time.RFC3339Nano)
+	c.bytes = t.AppendFormat(c.bytes, layout)
 	return c.textFrom(start)
 }
 
@@ -68,7 +72,7 @@ type truncation struct {
 var truncations = map[string]truncation{
 	"year": {months: 12}, "quarter": {months: 3}, "month": {months: 1}, "week": {length: 7 * 24 * time.Hour},
 	"day": {length: 24 * time.Hour}, "hour": {length: time.Hour}, "minute": {length: time.Minute},
-	"second": {length: time.Second}, "millisecond": {length: time.Millisecond},
+	"second": {length: time.Second},
 }
 
 func prepareTruncation(_ call, unit string) (any, error) {

@@ -3,27 +3,22 @@ package job
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/weir/weir/internal/expr"
 	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
 )
 
-// checkFields reports the fields that a stream is known not to have, and expressions that were written in a name's place.
-// keys are those of the required fields that make a reducer's key.
+// checkFields reports the fields that a stream is known not to have, and expressions that were written for keys, which
+// are among the required fields.
 func (b *builder) checkFields(step plugin.Step, input flow, required []string, keys ...string) {
 	for _, name := range required {
 		if covers(input.Fields, name) {
 			continue
 		}
-		expression, call := expr.Resembles(name)
-		// Headers have names such as `Profit / Loss`, and stop the job if they lack one.
-		doubtful := input.Fields == nil && input.headed() && (!call || !slices.Contains(keys, name))
-		switch {
-		case expression && !doubtful && namedByOption(step, name):
-			b.report(step, fmt.Errorf("%q is an expression, and only a field's name can stand here; "+
-				"name it in an earlier step, as in `set: {key: %q}`, or write $env[%[1]q] there for a field that is called so", name, name))
-		case input.Fields != nil:
+		if err := expr.CheckKey(name, input.Fields == nil && input.headed()); err != nil && slices.Contains(keys, name) {
+			b.report(step, err)
+		} else if input.Fields != nil {
 			hint := plugin.Suggest(name, input.Fields)
 			if slices.Equal(input.Fields, []string{"line"}) {
 				hint += " (to read fields, give the receiver a `format`, or add a `parse` step)"
@@ -42,31 +37,19 @@ func (f flow) hasSource(is func(*Receiver) bool) bool {
 	return slices.ContainsFunc(f.ends, func(e end) bool { return slices.ContainsFunc(e.producer.Sources, is) })
 }
 
-// namedByOption reports whether a field's name stands in an option that is no expression.
-func namedByOption(step plugin.Step, name string) bool {
-	for _, option := range plugin.OptionsOf(step.Options) {
-		switch value := option.Field.Interface().(type) {
-		case string, []string, plugin.Pairs:
-			if strings.Contains(fmt.Sprint(value), name) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
 // covers reports whether path is one of the fields, or lies inside one.
 func covers(fields []string, path string) bool {
-	return slices.ContainsFunc(fields, func(field string) bool { return path == field || strings.HasPrefix(path, field+".") })
+	return slices.ContainsFunc(fields, func(field string) bool { return path == field || record.Inside(path, field) })
 }
 
 // after returns what is known of a stream once a transform has run.
 func (f flow) after(plan *plugin.TransformPlan) plugin.Stream {
 	out := f.Stream
 	out.Fields = fieldsAfter(f.Fields, plan)
-	// Where the fields are unknown, no sink could tell that a part of the identity is gone.
-	losesName := f.Fields == nil && slices.ContainsFunc(plan.Drops, func(name string) bool {
-		return f.namesRows(name) && newName(name, plan) == name
+	// A sink can tell that a part of the identity is gone only if that is a whole field, and the fields are known.
+	losesName := slices.ContainsFunc(plan.Drops, func(path string) bool {
+		return f.Fields == nil && f.namesRows(path) && newName(path, plan) == path ||
+			slices.ContainsFunc(f.By, func(key string) bool { return record.Inside(path, key) })
 	})
 	out.Named = f.Named && !plan.Splits && !losesName && (plan.OnlyWrites || !slices.ContainsFunc(plan.Writes, f.namesRows))
 	out.By = newNames(f.By, plan)
@@ -88,7 +71,7 @@ func (f flow) after(plan *plugin.TransformPlan) plugin.Stream {
 	if f.TypeOf != nil {
 		out.TypeOf = func(name string) string {
 			// An object's type no longer holds once a member is gone.
-			pruned := slices.ContainsFunc(plan.Drops, func(path string) bool { return strings.HasPrefix(path, name+".") })
+			pruned := slices.ContainsFunc(plan.Drops, func(path string) bool { return record.Inside(path, name) })
 			if pruned || source(name) == "" {
 				return ""
 			}

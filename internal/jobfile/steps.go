@@ -71,6 +71,7 @@ var otherSteps = map[string]string{
 	"where": "`filter`", "project": "`select`", "with_column": "`set`", "with_column_renamed": "`rename`",
 	"group_by": "`aggregate` with `by`", "order_by": "`top`", "sort": "`top`", "drop_duplicates": "`dedupe`", "unnest": "`explode`",
 	"mean": "`avg`", "min_by": "min_by(x, order) in the `into` of `aggregate`", "max_by": "max_by(x, order) in the `into` of `aggregate`",
+	"remove": "`drop`", "delete": "`drop`", "unique": "`dedupe`", "median": "quantile(x, 0.5) in the `into` of `aggregate`",
 	"quantile": "quantile(x, q) in the `into` of `aggregate`",
 }
 

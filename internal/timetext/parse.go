@@ -134,7 +134,7 @@ func (p *Parser) epoch(number record.Value) (int64, error) {
 	}
 	unit := int64(p.unit)
 	if unit == 0 {
-		if isInt && spellsDate(whole) {
+		if billionths == 0 && spellsDate(whole) {
 			return 0, errDigitDate
 		}
 		if isEndOfTime(whole) {

@@ -120,48 +120,20 @@ func isUTC(name string) bool {
 }
 
 // inNamedZone returns the instant of a wall clock whose offset has a name, such as CEST. A name means different things
-// in different places and years, so it is looked for in the job's zone, as near to that date as it is in use.
+// in different places and years, so it is looked for in the job's zone, within about a year of that date.
 func inNamedZone(wall time.Time, name string, zone *time.Location) (time.Time, error) {
 	if isUTC(name) {
 		return wall, nil
 	}
+	// The steps start short, since the other name of a repeated time may be in use only for some weeks.
+	const day, mostDays = 24 * time.Hour, 400
 	t := isotime.InZone(wall, zone).In(zone)
-	if own, offset := t.Zone(); strings.EqualFold(own, name) {
-		return wall.Add(-time.Duration(offset) * time.Second), nil
-	}
-	// These many changes of the clocks, each way, reach further than any zone's history.
-	const mostChanges = 400
-	earlier, later := t, t
-	for range mostChanges {
-		earlier, later = beforeLastChange(earlier), atNextChange(later)
-		nearestFirst := [2]time.Time{earlier, later}
-		if later.Sub(t) < t.Sub(earlier) {
-			nearestFirst = [2]time.Time{later, earlier}
-		}
-		for _, near := range nearestFirst {
+	for away := time.Duration(0); away < mostDays*day; away += min(away+day, 28*day) {
+		for _, near := range [...]time.Time{t.Add(away), t.Add(-away)} {
 			if own, offset := near.Zone(); strings.EqualFold(own, name) {
 				return wall.Add(-time.Duration(offset) * time.Second), nil
 			}
 		}
 	}
 	return time.Time{}, fmt.Errorf("the offset of %q is not known; set the job's `timezone` to that zone", name)
-}
-
-func beforeLastChange(t time.Time) time.Time {
-	if start, _ := t.ZoneBounds(); !start.IsZero() {
-		return start.Add(-time.Second)
-	}
-	return t
-}
-
-func atNextChange(t time.Time) time.Time {
-	switch _, end := t.ZoneBounds(); {
-	case end.IsZero():
-		return t
-	case !end.After(t):
-		// Past a zone's listed changes, ZoneBounds ends a leap year a day early.
-		return t.Add(24 * time.Hour)
-	default:
-		return end
-	}
 }

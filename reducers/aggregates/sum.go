@@ -190,12 +190,16 @@ func (s *sum) Result() record.Value {
 	if s.fraction != 0 || !s.rest.IsMissing() {
 		total, _ = record.Add(total, s.beyondWhole())
 	}
-	if s.floats != 0 {
-		inexact := s.rounded
-		if s.retracts {
-			inexact, _ = s.unrounded.Float64()
-		}
-		total = record.Float(total.Float64() + inexact)
+	switch {
+	case s.floats == 0:
+	case s.retracts:
+		// The two parts may all but cancel, so they are rounded together.
+		all, _ := total.Decimal()
+		_, _ = apd.BaseContext.Add(all, all, s.unrounded)
+		nearest, _ := all.Float64()
+		total = record.Float(nearest)
+	default:
+		total = record.Float(total.Float64() + s.rounded)
 	}
 	if s.mean {
 		total, _ = record.Divide(total, record.Int(s.terms))
