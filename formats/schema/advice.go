@@ -18,12 +18,26 @@ func (r *rowFitter) noColumn(name string, row int) error {
 }
 
 // misfit returns the reason for a row whose value a column cannot hold.
-func (r *rowFitter) misfit(column *Type, row int, cause error) error {
+func (r *rowFitter) misfit(column *Type, row int, v record.Value, cause error) error {
 	line, retypes := r.advise(row)
 	if column.Untyped {
 		cause = fmt.Errorf("%w, which the column got because its first values were all null", cause)
 	}
-	return fmt.Errorf("column %.60q: %w; %s", column.Name, cause, remedy(line, retypes))
+	advice := remedy(line, retypes)
+	if r.roundsIfChosen(*column, v) {
+		advice += fmt.Sprintf("; or, to keep the files and round such numbers, give it the type %s in `columns`", column)
+	}
+	return fmt.Errorf("column %.60q: %w; %s", column.Name, cause, advice)
+}
+
+// roundsIfChosen reports whether a column would take a number, rounded, if `columns` named the type that it has.
+func (r *rowFitter) roundsIfChosen(column Type, v record.Value) bool {
+	if !column.isNumber() || v.Kind() != record.KindNumber {
+		return false
+	}
+	column.Chosen = true
+	_, err := r.fitter.Fit(&column, v)
+	return err == nil
 }
 
 func remedy(line string, retypes bool) string {

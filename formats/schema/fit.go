@@ -4,24 +4,17 @@ import (
 	"cmp"
 	"encoding/hex"
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
-
-	"github.com/cockroachdb/apd/v3"
 
 	"github.com/weir/weir/internal/isotime"
 	"github.com/weir/weir/internal/timetext"
 	"github.com/weir/weir/record"
 )
 
-const (
-	secondsPerDay = 24 * 60 * 60
-	// A number with more places than meantPlaces is taken for a float that was written out, if a float spells it.
-	meantPlaces = 9
-)
+const secondsPerDay = 24 * 60 * 60
 
 // Fitter turns values into those that a [File] takes for a type. What it returns is valid until its Reset.
 type Fitter struct {
@@ -56,7 +49,7 @@ func (f *Fitter) keep(longer []byte) string {
 }
 
 // Fit returns v as a column holds it, or why it cannot. Unless the type is chosen, the value reads back unchanged,
-// or as the nearest double if it is a long result of arithmetic.
+// except that a float or a long result of arithmetic may lose its last digits.
 func (f *Fitter) Fit(t *Type, v record.Value) (record.Value, error) {
 	if v.IsNull() {
 		return v, nil
@@ -116,86 +109,6 @@ func (f *Fitter) fitBool(t *Type, v record.Value) (record.Value, bool) {
 	text := f.speller.Text(v)
 	b, err := strconv.ParseBool(text)
 	return record.Bool(b), err == nil && (t.Chosen || len(text) > 1)
-}
-
-// fitNumber rounds only where the number or the type is a float's, and to a decimal only if that is chosen.
-func (f *Fitter) fitNumber(t *Type, v record.Value) (record.Value, bool) {
-	number, ok := v.Number()
-	if text, isText := v.AsText(); !ok || isText && !t.Chosen && isCode(text) {
-		return v, false
-	}
-	switch t.Kind {
-	case Int, Long:
-		n, ok := Integer(number)
-		return record.Int(n), ok && t.holdsInteger(n)
-	case Float, Double:
-		return number, f.fitsFloat(t, number)
-	}
-	_, whole, fraction, ok := f.speller.Digits(number)
-	if places := len(strings.TrimRight(fraction, "0")); ok && places > t.Scale {
-		isFloat := number.MayRound() || places > meantPlaces && f.speller.FitsDouble(number)
-		if !t.Chosen || !isFloat {
-			return number, false
-		}
-		number = f.round(number, t.Scale)
-		_, whole, _, ok = f.speller.Digits(number)
-	}
-	return number, ok && len(whole) <= t.Precision-t.Scale
-}
-
-// round goes by a number's digits, of which a long sum has more than a float.
-func (f *Fitter) round(number record.Value, places int) record.Value {
-	d, _ := number.Decimal()
-	if _, err := rounding.Quantize(d, d, -int32(places)); err != nil {
-		return number // it is too large for any decimal
-	}
-	rounded, _ := record.ParseNumber(f.keep(d.Append(f.text, 'f')))
-	return rounded
-}
-
-var rounding = apd.BaseContext.WithPrecision(2 * MaxPrecision)
-
-// isCode reports whether text that spells a number would lose something as one, as 007 and +4420 would.
-func isCode(text string) bool {
-	return text[0] == '+' || len(text) > 1 && text[0] == '0' && '0' <= text[1] && text[1] <= '9'
-}
-
-func (t *Type) holdsInteger(n int64) bool {
-	bits := cmp.Or(t.Size, 64)
-	if t.Unsigned {
-		return n >= 0 && n>>bits == 0
-	}
-	return n<<(64-bits)>>(64-bits) == n
-}
-
-func (f *Fitter) fitsFloat(t *Type, number record.Value) bool {
-	nearest := number.Float64()
-	if t.Kind == Float {
-		nearest = float64(float32(nearest))
-	}
-	n, whole := number.AsInt()
-	switch {
-	case math.IsInf(nearest, 0):
-		return false
-	case t.Inexact:
-		return true
-	case whole:
-		return nearest < 1<<63 && int64(nearest) == n
-	case t.Chosen || t.Kind == Double && number.MayRound():
-		return true
-	case t.Kind == Float:
-		shortest, _ := strconv.ParseFloat(strconv.FormatFloat(nearest, 'g', -1, 32), 64)
-		return shortest == number.Float64() || nearest == number.Float64()
-	}
-	return f.speller.FitsDouble(number) || isPrintedDouble(number)
-}
-
-// isPrintedDouble reports whether a number is a float that was printed with all 17 digits, as C's %.17g does.
-func isPrintedDouble(number record.Value) bool {
-	printed, _ := record.ParseNumber(strconv.FormatFloat(number.Float64(), 'e', 16, 64))
-	a, _ := printed.Decimal()
-	b, ok := number.Decimal()
-	return ok && a.Cmp(b) == 0
 }
 
 // instant reads a time. Only a chosen timestamp takes a number, which may as well be 20240131 as a count of seconds.

@@ -125,6 +125,8 @@ func (f *folder) reconcile(column *Type) (warnings []string) {
 			return found
 		})
 	}
+	column.Computed = slices.Contains(f.input.Numbers, name)
+	column.Inexact = slices.Contains(f.input.Floats, name)
 	if at := indexOf(f.chosen, name); overruled && at >= 0 {
 		warnings = append(warnings, fmt.Sprintf("`columns` gives %q the type %s, but the folder's files have %s, "+
 			"which stands; for another type, %s", name, f.chosen[at], column, startAfresh))
@@ -221,12 +223,13 @@ func (f *folder) Settle() {
 }
 
 func (f *folder) decide(name string, column *undecided) Type {
-	// The input takes back its word when a later file has another type.
+	// The input's type is dropped if its files have turned out to disagree on it.
 	if column != nil && column.offered != nil && (column.asked == "" || column.asked == f.inputType(name)) {
 		return *column.offered
 	}
 	t := f.guess.roomy(name)
-	if slices.Contains(f.input.Numbers, name) && (t.Untyped || t.Kind == Long) {
+	t.Computed = slices.Contains(f.input.Numbers, name)
+	if t.Computed && (t.Untyped || t.Kind == Long) {
 		return wideDecimal.named(name) // a sum stays whole only until its input has a fraction
 	}
 	t.Walk(f.Adapt)

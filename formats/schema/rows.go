@@ -22,7 +22,7 @@ type rowFitter struct {
 	view, fitted, unknown, kept record.Block
 	scratch                     [][]record.Value
 	mark, values                []record.Value
-	// problems has each row's first. It stays empty while no row of the block has one.
+	// problems has each row's first problem. It stays empty while no row of the block has one.
 	problems []error
 	sound    []int32
 }
@@ -128,7 +128,7 @@ func (r *rowFitter) fitColumn(name string, values []record.Value) []record.Value
 		var err error
 		fitted[row], err = r.fitter.Fit(column, v)
 		if err != nil && !r.failed(row) {
-			r.fail(row, r.misfit(column, row, err))
+			r.fail(row, r.misfit(column, row, v, err))
 		}
 	}
 	return fitted

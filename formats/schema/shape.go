@@ -37,10 +37,11 @@ type shape struct {
 	// leftOut is set where the schema had no room for the name.
 	leftOut bool
 
-	// Of numbers: how many, the most digits before and after the point, and whether any was of each sort.
-	count, whole, scale         int
+	// count is how many numbers there were, and whole and scale are their most digits before and after the point.
+	count, whole, scale int
+	// notLong and notDouble say that a number did not fit that kind, and inexact that one was a float.
 	notLong, notDouble, inexact bool
-	// Of times.
+	// nanos says that a time had digits beyond its microseconds.
 	nanos bool
 }
 
@@ -138,7 +139,7 @@ func (g *Guess) add(s *shape, v record.Value, depth int) {
 
 func (g *Guess) addNumber(s *shape, v record.Value) {
 	s.count++
-	s.notDouble = s.notDouble || !v.MayRound() && !g.speller.FitsDouble(v)
+	s.notDouble = s.notDouble || !g.speller.suitsDouble(v)
 	if n, ok := v.AsInt(); ok {
 		digits := 0
 		for ; n != 0; n /= 10 {
@@ -147,7 +148,8 @@ func (g *Guess) addNumber(s *shape, v record.Value) {
 		s.whole = max(s.whole, digits)
 		return
 	}
-	s.notLong, s.inexact = true, s.inexact || !v.IsExact()
+	s.notLong = true
+	s.inexact = s.inexact || !v.IsExact() || g.speller.looksLikeFloat(v)
 	if _, whole, fraction, ok := g.speller.Digits(v); ok {
 		s.whole, s.scale = max(s.whole, len(whole)), max(s.scale, len(strings.TrimRight(fraction, "0")))
 	} else {
@@ -177,8 +179,6 @@ func (s *shape) roomy() Type {
 		return wideDecimal
 	case t.Kind != Decimal:
 		return t
-	case s.whole > MaxPrecision-WideScale && s.scale == 0 && !s.notDouble:
-		return Type{Kind: Double}
 	}
 	t.Scale = max(min(WideScale, MaxPrecision-s.whole), s.scale)
 	return t

@@ -41,7 +41,7 @@ const (
 const (
 	// MaxPrecision is the most digits that Hive, Spark and most other readers allow a decimal.
 	MaxPrecision = 38
-	// WideScale is the places of a decimal whose later values are not known. Every exact number has so many or fewer.
+	// WideScale is the places of a decimal whose later values are not known. No exact number has more.
 	WideScale = 18
 )
 
@@ -67,6 +67,8 @@ type Type struct {
 	Chosen bool
 	// Inexact says that the plan knows the values to be estimates, so that a double may round even a whole one.
 	Inexact bool
+	// Computed says that the plan knows the values to be results of arithmetic, whose fractions a double may round.
+	Computed bool
 	// Spelling is what [Parse] was given.
 	Spelling string
 	// Parts has a struct's fields, a list's item, or a map's key and value.

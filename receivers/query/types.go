@@ -40,6 +40,7 @@ var fileTypes = map[string][]string{
 	"date":          {"DATE"},
 	"timestamp":     {"DATETIME", "TIMESTAMP", "TIMESTAMPTZ"},
 	"string":        {"CHAR", "BPCHAR", "VARCHAR", "TEXT", "STRING"},
+	"binary":        {"BYTEA", "BINARY", "VARBINARY", "TINYBLOB", "BLOB", "MEDIUMBLOB", "LONGBLOB"},
 }
 
 // Parse returns the value that a server's text spells, which may share the text. A Clock is read in zone. What no value
