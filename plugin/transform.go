@@ -28,6 +28,8 @@ type TransformPlan struct {
 	Copies map[string]string
 	// Trims gives, for each of Writes that is an input field trimmed, that field. A later use counts for both.
 	Trims map[string]string
+	// Numbers names those of Writes that the step computes as numbers which may have fractions. See [Stream.Numbers].
+	Numbers []string
 	// OnlyWrites says that the output has the fields in Writes and no others.
 	OnlyWrites bool
 	// KeepsAll says that no record is filtered out.

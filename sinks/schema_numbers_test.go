@@ -66,6 +66,7 @@ func TestAWideDecimalRoundsAFloatIfMostOfItRemains(t *testing.T) {
 		l.refuses(`{"v":0.0006666666666666666}`, "`columns: {v: double}`", "round such numbers, give it the type decimal")
 		l.typed("v", "decimal")
 		l.takes(`{"v":0.0006666666666666666}`)
+		l.refuses(`{"v":-4e-22}`, "`columns: {v: double}`")
 	})
 }
 
@@ -79,4 +80,14 @@ func TestADoubleTakesALargeSumButNoSuchNumberThatWasRead(t *testing.T) {
 		l.refuses(`{"v":9007199254740993}`, "does not fit the type double")
 		l.wantRows(`{"v":1e-30}`, `{"v":48213377104.902115}`)
 	})
+}
+
+func TestResultsAmongFloatsAreDoublesUnlessAWholeOneWouldChange(t *testing.T) {
+	for result, want := range map[string]string{"731902644.18273645": "double", "123456789012345678901": "string"} {
+		eachLake(t, func(l *lake) {
+			l.input = plugin.Stream{Numbers: []string{"v"}}
+			l.takes(`{"v":2.5e-33}`, `{"v":`+result+`}`)
+			l.wantSchemas("[v:" + want + "]")
+		})
+	}
 }

@@ -45,6 +45,9 @@ func (s *Set) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 		}
 		addInputReads(&plan.Reads, reads, plan.Writes)
 		plan.Writes = appendNewName(plan.Writes, field.Name)
+		if programs[i].Fractional() {
+			plan.Numbers = append(plan.Numbers, field.Name)
+		}
 	}
 	plan.New = func(context.Context, *plugin.TransformEnv) (plugin.Mapper, error) {
 		m := &setMapper{}

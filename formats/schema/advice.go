@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/weir/weir/record"
 )
@@ -153,9 +155,14 @@ func columnsLine(picked []string, types []Type) string {
 
 var plainYAML = regexp.MustCompile(`^[A-Za-z_][\w.<>-]*$`)
 
+// quoteForYAML prefers single quotes. The log and `weir dead` put a backslash before a double quote, and the line must
+// work as it is copied from there.
 func quoteForYAML(text string) string {
-	if plainYAML.MatchString(text) {
+	switch {
+	case plainYAML.MatchString(text):
 		return text
+	case strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }):
+		return strconv.Quote(text)
 	}
-	return string(record.AppendQuoted(nil, text))
+	return "'" + strings.ReplaceAll(text, "'", "''") + "'"
 }

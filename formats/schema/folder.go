@@ -228,9 +228,13 @@ func (f *folder) decide(name string, column *undecided) Type {
 		return *column.offered
 	}
 	t := f.guess.roomy(name)
-	t.Computed = slices.Contains(f.input.Numbers, name)
-	if t.Computed && (t.Untyped || t.Kind == Long) {
-		return wideDecimal.named(name) // a sum stays whole only until its input has a fraction
+	if slices.Contains(f.input.Numbers, name) {
+		if t.Untyped || t.Kind == Long {
+			t = wideDecimal.named(name) // a sum stays whole only until its input has a fraction
+		} else if f.guess.roundsToDouble(name) {
+			t = Type{Name: name, Kind: Double}
+		}
+		t.Computed = true
 	}
 	t.Walk(f.Adapt)
 	return t

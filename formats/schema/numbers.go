@@ -44,10 +44,17 @@ func (f *Fitter) fitNumber(t *Type, v record.Value) (record.Value, bool) {
 // roundsToDecimal reports whether a decimal takes a number that has too many places. A wide one takes floats even if
 // nobody chose it, since the quotient 2 that gave the column its type may be followed by the quotient 0.001/3.
 func (f *Fitter) roundsToDecimal(t *Type, number record.Value, places int) bool {
-	if t.Chosen {
-		return number.MayRound() || places > meantPlaces && f.speller.FitsDouble(number)
+	isWide := t.Scale >= WideScale
+	units := math.Abs(number.Float64()) * math.Pow10(t.Scale)
+	switch {
+	case !t.Chosen:
+		return number.MayRound() && isWide && units >= math.Pow10(keptDigits-1)
+	case number.MayRound():
+		return true
+	case isWide && units < 1:
+		return false // whoever names a wide decimal wants to keep all numbers, and not to have 1e-25 turn into 0
 	}
-	return number.MayRound() && t.Scale >= WideScale && math.Abs(number.Float64()) >= math.Pow10(keptDigits-1-t.Scale)
+	return places > meantPlaces && f.speller.FitsDouble(number)
 }
 
 // round goes by a number's digits, of which a long sum has more than a float.
@@ -88,13 +95,18 @@ func (f *Fitter) fitsFloat(t *Type, number record.Value) bool {
 		return true
 	case whole:
 		return isExactly(nearest, n)
-	case t.Chosen || t.Kind == Double && t.Computed:
+	case t.Chosen || t.Kind == Double && t.Computed && f.speller.hasFraction(number):
 		return true
 	case t.Kind == Float:
 		shortest, _ := strconv.ParseFloat(strconv.FormatFloat(nearest, 'g', -1, 32), 64)
 		return shortest == number.Float64() || nearest == number.Float64()
 	}
 	return f.speller.suitsDouble(number)
+}
+
+func (s *Speller) hasFraction(number record.Value) bool {
+	_, _, fraction, _ := s.Digits(number)
+	return strings.Trim(fraction, "0") != "" && !math.IsInf(number.Float64(), 0)
 }
 
 func isExactly(f float64, n int64) bool { return f < 1<<63 && int64(f) == n }

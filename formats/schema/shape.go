@@ -41,6 +41,8 @@ type shape struct {
 	count, whole, scale int
 	// notLong and notDouble say that a number did not fit that kind, and inexact that one was a float.
 	notLong, notDouble, inexact bool
+	// wholeNotDouble says that a number with no fraction did not fit a double.
+	wholeNotDouble bool
 	// nanos says that a time had digits beyond its microseconds.
 	nanos bool
 }
@@ -78,6 +80,12 @@ func (g *Guess) Columns() []Type { return g.root.typed((*shape).narrow).Parts }
 // roomy returns a column's type with room for the values that later rows are likely to have.
 func (g *Guess) roomy(name string) Type {
 	return cmp.Or(g.root.named[name], &shape{name: name}).typed((*shape).roomy)
+}
+
+// roundsToDouble reports whether a column has floats, and a double takes its other numbers if it may round fractions.
+func (g *Guess) roundsToDouble(name string) bool {
+	s := g.root.named[name]
+	return s != nil && s.seen == record.KindNumber && s.inexact && !s.wholeNotDouble
 }
 
 func (g *Guess) member(s *shape, place int, name string) *shape {
@@ -139,7 +147,10 @@ func (g *Guess) add(s *shape, v record.Value, depth int) {
 
 func (g *Guess) addNumber(s *shape, v record.Value) {
 	s.count++
-	s.notDouble = s.notDouble || !g.speller.suitsDouble(v)
+	if !s.wholeNotDouble && !g.speller.suitsDouble(v) {
+		s.notDouble = true
+		s.wholeNotDouble = !g.speller.hasFraction(v)
+	}
 	if n, ok := v.AsInt(); ok {
 		digits := 0
 		for ; n != 0; n /= 10 {

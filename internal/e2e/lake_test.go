@@ -201,7 +201,7 @@ func TestTheLineInADeadLetterLetsItBeReplayed(t *testing.T) {
 	}
 	j.write("in/1", asFile(numbered(`{"n":%d}`, 1, 100)))
 	j.drain().exits(0)
-	j.write("in/2", `{"n":1,"$a: b, c":{"x y":[1.5],"z":true}}`+"\n")
+	j.write("in/2", `{"n":1,"$a: b's, c":{"x y":[1.5],"z":true},"tab\t":1}`+"\n")
 	j.drain().wait()
 	addLine()
 	j.weir("dead", "--replay").exits(0)

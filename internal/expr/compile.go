@@ -21,9 +21,11 @@ type node struct {
 	// passes has the inputs whose value the node may give unchanged.
 	passes []int
 	// trimmed says that the node gives those values trimmed.
-	trimmed  bool
-	constant bool
-	value    record.Value
+	trimmed bool
+	// fractional says that the node gives a number or null, and that whole operands may give it a fraction.
+	fractional bool
+	constant   bool
+	value      record.Value
 }
 
 // label names the node in an error.

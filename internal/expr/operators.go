@@ -73,7 +73,9 @@ func (c *compiler) binary(n *ast.BinaryNode) *node {
 		c.noteComparison(right, left)
 	}
 	if f, ok := operators[operator]; ok {
-		return c.call(text, f, left, right)
+		result := c.call(text, f, left, right)
+		result.fractional = givesFractions(operator, left, right)
+		return result
 	}
 	var eval func(e *Evaluator) record.Value
 	switch operator {
@@ -106,6 +108,24 @@ func (c *compiler) binary(n *ast.BinaryNode) *node {
 		return c.fail(errors.New("a range may only follow `in`, as in `status in 200..299`"))
 	}
 	return c.fold(text, eval, left, right)
+}
+
+// givesFractions reports whether an operator's result is fractional. A sum with an unknown operand may be a time.
+func givesFractions(operator string, left, right *node) bool {
+	isNumber := func(n *node) bool { return n.fractional || n.value.Kind() == record.KindNumber }
+	hasFraction := func(n *node) bool {
+		_, isWhole := n.value.AsInt()
+		return isNumber(n) && !isWhole
+	}
+	switch operator {
+	case "/":
+		return true
+	case "*":
+		return hasFraction(left) || hasFraction(right)
+	case "+", "-":
+		return isNumber(left) && isNumber(right) && (hasFraction(left) || hasFraction(right))
+	}
+	return false
 }
 
 // noteComparison notes a field that is compared with constants. Against "1,2" it is used as text. Against null or "n/a"

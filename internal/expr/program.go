@@ -112,6 +112,10 @@ func (p *Program) Canonical() string { return p.root.text }
 // Constant returns the program's value if that is the same for every record.
 func (p *Program) Constant() (record.Value, bool) { return p.root.value, p.root.constant }
 
+// Fractional reports whether the result is a number or null that may have a fraction even where the fields have none, as
+// with `a / b` and `a * 1.1`.
+func (p *Program) Fractional() bool { return p.root.fractional }
+
 // Trimmed returns the path of the field whose trimmed text is the program's result, if that is all that it reads.
 func (p *Program) Trimmed() (path string, ok bool) {
 	if !p.root.trimmed || len(p.inputs) != 1 || len(p.root.passes) != 1 {

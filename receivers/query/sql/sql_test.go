@@ -1,16 +1,23 @@
 package sql
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weir/weir/actors"
+	_ "github.com/weir/weir/formats/parquet"
 	suite "github.com/weir/weir/internal/conformance/receivers"
 	"github.com/weir/weir/internal/testserver/sqltest"
 	"github.com/weir/weir/plugin"
+	_ "github.com/weir/weir/sinks"
 	_ "github.com/weir/weir/transforms"
 )
 
@@ -46,6 +53,34 @@ func TestColumnsBecomeTypedValues(t *testing.T) {
 			`{"id":null,"price":null,"ratio":null,"word":"","clock":"9999-12-31 00:00:00`+db.Pick(".000000", "")+`","at":null,"day":null,"raw":"plain"}`)
 		got, err = runOnce(t, from(db, db.DSN(), "SELECT * FROM t WHERE id = 1;"))
 		wantRows(t, got, err)
+	})
+}
+
+func TestAParquetFolderGetsTheColumnsTypes(t *testing.T) {
+	sqltest.Each(t, func(t *testing.T, db *sqltest.Database) {
+		db.Exec("CREATE TABLE t (a smallint, b bigint, c decimal(9,2), d double precision, e date, f text, g "+
+			db.Pick("datetime, h blob)", "timestamp, h bytea)"),
+			"INSERT INTO t (a, d, f, h) VALUES (1, 2, 'é', "+db.Pick("X'FE01'", `'\xfe01'`)+")")
+		folder := t.TempDir()
+		text := fmt.Sprintf("steps:\n  - %s\n  - files: {path: %q, format: parquet}\n",
+			from(db, db.DSN(), "SELECT * FROM t"), folder)
+		if err := suite.Start(t, t.TempDir(), text, actors.Config{Mode: plugin.Once}).End(); err != nil {
+			t.Fatal(err)
+		}
+		written, err := os.ReadFile(filepath.Join(folder, "part-0000000001.parquet"))
+		reading, planErr := plugin.ReadOptions{Format: "parquet"}.PlanFiles(&plugin.Planner{Zone: time.UTC})
+		if err != nil || planErr != nil {
+			t.Fatal(err, planErr)
+		}
+		file := io.NewSectionReader(bytes.NewReader(written), 0, int64(len(written)))
+		decoder, err := reading.OpenFile(file, plugin.Projection{All: true}, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		const want = "map[a:int b:bigint c:decimal d:double e:date f:string g:timestamp h:binary]"
+		if got := fmt.Sprint(decoder.(plugin.TypedDecoder).Types()); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
 	})
 }
 
