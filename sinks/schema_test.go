@@ -193,6 +193,7 @@ func TestALaterFieldNeedsItsLineAndThenStays(t *testing.T) {
 		l.takes(`{"o":{"a":"x"}}`)
 		l.takes(`{"o":{"b":null},"none":null}`)
 		l.refuses(`{"o":{"b":[true]},"a b":1}`, "later files", "`columns: {o: 'struct<a:string,b:array<boolean>>', 'a b': decimal}`")
+		l.refuses(`{"":1}`, "name is empty", "list the other fields")
 		l.wantSchemas("[o:struct<a:string>]")
 		l.typed("o", "struct<a:string,b:array<boolean>>", "a b", "decimal")
 		l.takes(`{"o":{"b":[true]},"a b":1}`)

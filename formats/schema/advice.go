@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -13,8 +14,14 @@ import (
 
 const startAfresh = "move the folder's files away or write to another folder"
 
+var errEmptyName = errors.New("a field's name is empty, so `columns` cannot add it to the folder's files; " +
+	"to leave it out, list the other fields in `columns`")
+
 // noColumn returns the reason for a row that has a value under a name which the folder lacks.
 func (r *rowFitter) noColumn(name string, row int) error {
+	if name == "" {
+		return errEmptyName
+	}
 	line, retypes := r.advise(row)
 	return fmt.Errorf("the folder's files have no column %.60q; %s", name, remedy(line, retypes))
 }
@@ -54,7 +61,7 @@ func (r *rowFitter) advise(row int) (line string, retypes bool) {
 	types := slices.Clone(r.chosen)
 	for i, name := range r.view.Fields {
 		v := r.view.Columns[i][row]
-		if _, waits := r.undecided[name]; waits || v.IsNull() {
+		if _, waits := r.undecided[name]; waits || v.IsNull() || name == "" {
 			continue
 		}
 		var needed Type
