@@ -68,6 +68,7 @@ func (f flow) after(plan *plugin.TransformPlan) plugin.Stream {
 		before := *typed
 		*typed = slices.DeleteFunc(newNames(before, plan), func(name string) bool { return !slices.Contains(before, source(name)) })
 	}
+	out.Numbers = append(out.Numbers, plan.Numbers...)
 	if f.TypeOf != nil {
 		out.TypeOf = func(name string) string {
 			// An object's type no longer holds once a member is gone.
