@@ -133,10 +133,10 @@ func isPrintedDouble(number record.Value) bool {
 	return ok && a.Cmp(b) == 0
 }
 
-// looksLikeFloat reports whether an exact number is spelled as programs write out their floats: with all the digits
+// LooksLikeFloat reports whether an exact number is spelled as programs write out their floats: with all the digits
 // that a float has, or with an exponent that puts it beyond a wide decimal. The numbers that follow it may have any
 // count of places, which no decimal holds.
-func (s *Speller) looksLikeFloat(number record.Value) bool {
+func (s *Speller) LooksLikeFloat(number record.Value) bool {
 	const fullDigits = 16
 	hasExponent := strings.ContainsAny(s.Text(number), "eE")
 	_, whole, fraction, _ := s.Digits(number)

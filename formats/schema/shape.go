@@ -160,7 +160,7 @@ func (g *Guess) addNumber(s *shape, v record.Value) {
 		return
 	}
 	s.notLong = true
-	s.inexact = s.inexact || !v.IsExact() || g.speller.looksLikeFloat(v)
+	s.inexact = s.inexact || !v.IsExact() || g.speller.LooksLikeFloat(v)
 	if _, whole, fraction, ok := g.speller.Digits(v); ok {
 		s.whole, s.scale = max(s.whole, len(whole)), max(s.scale, len(strings.TrimRight(fraction, "0")))
 	} else {

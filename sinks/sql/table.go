@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir/weir/formats/schema"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/sinks/tables"
@@ -212,6 +213,7 @@ func (w *writer) kindFor(field string, blocks []*record.Block) kind {
 		return integerKind
 	}
 	found, inexact, floats := record.KindNull, false, true
+	var numbers schema.Speller
 	var scratch []record.Value
 	for _, block := range blocks {
 		for _, v := range block.Column(field, &scratch) {
@@ -219,7 +221,8 @@ func (w *writer) kindFor(field string, blocks []*record.Block) kind {
 				return textKind
 			}
 			if found = max(found, v.Kind()); v.Kind() == record.KindNumber {
-				inexact, floats = inexact || !v.IsExact(), floats && w.speller.survives(v, 64)
+				inexact = inexact || !v.IsExact() || numbers.LooksLikeFloat(v)
+				floats = floats && w.speller.survives(v, 64)
 			}
 		}
 	}
