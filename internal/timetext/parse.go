@@ -71,7 +71,9 @@ func (p *Parser) Parse(v record.Value) (unixNanos int64, err error) {
 
 func (p *Parser) parse(v record.Value) (int64, error) {
 	text, isText := v.AsText()
-	text = strings.TrimSpace(text)
+	if isText {
+		text = strings.TrimSpace(text)
+	}
 	if p.pattern != nil {
 		if !isText {
 			p.spelled = v.AppendText(p.spelled[:0], p.zone)
@@ -184,27 +186,32 @@ func unitBySize(n int64) time.Duration {
 // say "never", and by its size it would be taken for a day of 1978 in the next smaller unit.
 func isEndOfTime(n int64) bool {
 	const lastDay, hour = 253402214400, 3600
-	for _, perSecond := range [...]int64{1, 1e3, 1e6} {
-		if (lastDay-14*hour)*perSecond <= n && n <= (lastDay+36*hour)*perSecond {
-			return true
-		}
-	}
-	return false
+	const from, to = lastDay - 14*hour, lastDay + 36*hour
+	return from <= n && n <= to || from*1e3 <= n && n <= to*1e3 || from*1e6 <= n && n <= to*1e6
 }
 
 // spellsDate reports whether n reads as YYYYMM, or as YYYYMMDD, alone or followed by minutes, seconds or milliseconds of
 // the day.
 func spellsDate(n int64) bool {
-	if 1900_00 <= n && n < 2100_00 {
-		return 1 <= n%100 && n%100 <= 12
+	// Every record's time comes here, so the cases are written out for the compiler to fold.
+	const from, to = 1900_00_00, 2100_00_00
+	var date int64
+	switch {
+	case from/100 <= n && n < to/100:
+		date = n*100 + 1
+	case from <= n && n < to:
+		date = n
+	case from*1e4 <= n && n < to*1e4:
+		date = n / 1e4
+	case from*1e6 <= n && n < to*1e6:
+		date = n / 1e6
+	case from*1e9 <= n && n < to*1e9:
+		date = n / 1e9
+	default:
+		return false
 	}
-	for _, clock := range [...]int64{1, 1e4, 1e6, 1e9} {
-		if 1900_00_00*clock <= n && n < 2100_00_00*clock {
-			month, day := n/clock/100%100, n/clock%100
-			return 1 <= month && month <= 12 && 1 <= day && day <= 31
-		}
-	}
-	return false
+	month, day := date/100%100, date%100
+	return 1 <= month && month <= 12 && 1 <= day && day <= 31
 }
 
 // Nanos returns t in nanoseconds since the Unix epoch, or [ErrRange].
