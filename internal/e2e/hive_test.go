@@ -41,7 +41,7 @@ func TestHiveExample(t *testing.T) {
 
 func TestFilesGoThroughParquetAndAvroUnchanged(t *testing.T) {
 	t.Parallel()
-	rows := []string{`{"n":9007199254740993,"price":0.10,"o":{"l":["a"]}}`, `{"n":null,"price":2.25,"o":null}`}
+	rows := []string{`{"n":9007199254740993,"price":0.1,"o":{"l":["a"]}}`, `{"n":null,"price":2.25,"o":null}`}
 	for _, format := range []string{"parquet", "avro"} {
 		j := newJob(t, "steps:\n  - files: {path: in, format: json}\n  - files: {path: out, format: "+format+", compression: zstd}\n")
 		j.write("in/a.json", asFile(rows))

@@ -39,7 +39,7 @@ func TestPastEachLimitComesAClearRefusalInLittleMemory(t *testing.T) {
 		code int
 		says string
 	}{
-		"record size":           {steps: "files: in", grow: "in/input", code: 3, says: "max_record"},
+		"record size":           {steps: "files: in", input: strings.Repeat("a", 8<<10), grow: "in/input", code: 3, says: "max_record"},
 		"record size, as json":  {steps: records + "select: a", input: `{"a":"`, grow: "in/input", code: 3, says: "max_record"},
 		"record size, as csv":   {steps: "files: {path: in, format: csv}", input: "a,b\n1,2\n3,\"", grow: "in/input", code: 3, says: "max_record"},
 		"greatest max_record":   {steps: "files: {path: in, max_record: 2GiB}", code: 2, says: "1GiB"},

@@ -17,6 +17,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/clients"
 	client "github.com/weir/weir/internal/clients/nats"
 	"github.com/weir/weir/internal/conformance/natsserver"
 	suite "github.com/weir/weir/internal/conformance/receivers"
@@ -139,7 +140,7 @@ func TestAStreamThatWasMadeAnewIsALoss(t *testing.T) {
 
 func TestRetentionThatOvertakesARunningJobIsALoss(t *testing.T) {
 	for _, after := range []string{"", "later"} {
-		r := newRig(t, Receiver{Stream: "in", Start: latest})
+		r := newRig(t, Receiver{Stream: "in", Start: clients.Latest})
 		reader := r.open(plugin.Follow)
 		r.Store("in.a", slices.Repeat([][]byte{[]byte(strings.Repeat("x", 100<<10))}, 150)...)
 		r.Must(r.stream.Purge(t.Context()))
@@ -174,14 +175,14 @@ func TestADrainEndsWhereTheStreamDidAtItsStart(t *testing.T) {
 }
 
 func TestWhereANewJobStarts(t *testing.T) {
-	r := newRig(t, Receiver{Stream: "in", Start: latest})
+	r := newRig(t, Receiver{Stream: "in", Start: clients.Latest})
 	r.store("in.a", "1")
 	r.drains("")
 	time.Sleep(20 * time.Millisecond)
 	between := time.Now()
 	r.store("in.a", "2")
 	r.drains("2")
-	for start, want := range map[string]string{between.Format(time.RFC3339Nano): "2", earliest: "1 2"} {
+	for start, want := range map[string]string{between.Format(time.RFC3339Nano): "2", clients.Earliest: "1 2"} {
 		clear(r.env.Positions)
 		r.step.Start = start
 		r.drains(want)
@@ -269,7 +270,7 @@ func TestASubjectThatTheUserMayNotReadStopsTheJob(t *testing.T) {
 
 func TestBadOptions(t *testing.T) {
 	for want, step := range map[string]Receiver{
-		"give a subject": {}, "needs stream": {Subject: "a", Start: latest}, "not earliest": {Stream: "a", Start: "first"},
+		"give a subject": {}, "needs stream": {Subject: "a", Start: clients.Latest}, "not earliest": {Stream: "a", Start: "first"},
 		"leave out queue": {Stream: "a", Queue: "q"}, "no stream's name": {Stream: "a.b"},
 	} {
 		if _, err := step.PlanReceiver(&plugin.Planner{}); !strings.Contains(fmt.Sprint(err), want) {

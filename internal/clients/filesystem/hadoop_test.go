@@ -45,7 +45,7 @@ func TestHadoopReadsWhatIsWritten(t *testing.T) {
 	p := onHDFS(t).unproxied()
 	w := p.writing()
 	w.step.Compression, w.step.PartitionBy = "gzip", []string{"p"}
-	want := w.deliverMany(3)
+	want := strings.ReplaceAll(w.deliverMany(3), `"p":"a:b",`, "") // that field is in the path
 	expect(t, fsShell(t, "", "-text", p.url+"/p=a%3Ab/*"), want)
 }
 
