@@ -28,7 +28,9 @@ const (
 
 // follow goes on from data[i]. It returns the end of the value, the place of the byte that breaks it, or len(data).
 func (n *jsonNesting) follow(data []byte, i int) (int, nestingResult) {
-	for ; i < len(data); i++ {
+	// Only after so many plain bytes of strings is it worth searching for the end of one.
+	const longString = 64
+	for plain := 0; i < len(data); i++ {
 		b := data[i]
 		switch {
 		case n.last == inString || n.last == inEscape:
@@ -43,6 +45,11 @@ func (n *jsonNesting) follow(data []byte, i int) (int, nestingResult) {
 				if n.last = b; len(n.open) == 0 {
 					return i + 1, nestingClosed
 				}
+			case plain == longString:
+				i += plainText(data[i:]) - 1
+				plain = 0
+			default:
+				plain++
 			}
 		case len(n.open) == 0 && n.last != 0 && (b == ',' || b == ']' || b == '\n'):
 			return i, nestingClosed // of a number or word that stands alone
@@ -68,6 +75,17 @@ func (n *jsonNesting) follow(data []byte, i int) (int, nestingResult) {
 		}
 	}
 	return i, nestingOpen
+}
+
+// plainText returns how many bytes of a string, up to a few thousand, neither end it nor start an escape.
+func plainText(data []byte) int {
+	data = data[:min(len(data), 4<<10)]
+	for _, special := range [...]byte{'"', '\\', '\n'} {
+		if at := bytes.IndexByte(data, special); at >= 0 {
+			data = data[:at]
+		}
+	}
+	return len(data)
 }
 
 func (n *jsonNesting) expectsValue() bool {

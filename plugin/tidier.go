@@ -95,6 +95,11 @@ func precededBy(b byte) preceding {
 
 func (t *tidier) rewrite(text []byte, final bool) []byte {
 	for at := t.done; at < len(text); {
+		if kept := t.restOfLine(text[at:]); len(kept) > 0 {
+			t.done += copy(text[t.done:], kept)
+			at += len(kept)
+			continue
+		}
 		b := text[at]
 		zeros := 0
 		if b == 0 && t.last != afterText && !t.keepsHoles {
@@ -118,6 +123,17 @@ func (t *tidier) rewrite(text []byte, final bool) []byte {
 		}
 	}
 	return text[:t.done]
+}
+
+// restOfLine returns some of the text that stays as it is, because it lies between a line's first byte and its end.
+func (t *tidier) restOfLine(text []byte) []byte {
+	if t.last != afterText {
+		return nil
+	}
+	const window = 4 << 10 // so that the search for one line end does not run far past the other
+	line, _, _ := bytes.Cut(text[:min(len(text), window)], []byte{'\n'})
+	line, _, _ = bytes.Cut(line, []byte{'\r'})
+	return line
 }
 
 func (t *tidier) remove(size int, last preceding) int {
