@@ -59,7 +59,7 @@ func (r *rig) store(subject, words string) {
 }
 
 func (r *rig) plan() plugin.ReceiverPlan {
-	plan, err := r.step.PlanReceiver(&plugin.Planner{})
+	plan, err := r.step.PlanReceiver(&plugin.Planner{Zone: time.UTC})
 	r.Must(err)
 	return plan
 }
@@ -273,7 +273,7 @@ func TestBadOptions(t *testing.T) {
 		"give a subject": {}, "needs stream": {Subject: "a", Start: clients.Latest}, "not earliest": {Stream: "a", Start: "first"},
 		"leave out queue": {Stream: "a", Queue: "q"}, "no stream's name": {Stream: "a.b"},
 	} {
-		if _, err := step.PlanReceiver(&plugin.Planner{}); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := step.PlanReceiver(&plugin.Planner{Zone: time.UTC}); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
