@@ -101,6 +101,7 @@ func (s *sinkActor) env() *plugin.SinkEnv {
 	return &plugin.SinkEnv{
 		Log: s.g.log(s.plan.Step), Stdout: s.g.job.config.Stdout, Note: s.note, Commit: s.commit, Refuse: s.refuse,
 		Instance: fmt.Sprintf("%sn%d", s.g.identity.Instance, s.plan.Number), Durable: s.durable, Step: s.plan.Handle,
+		Kept: s.g.job.keptOutput(),
 	}
 }
 

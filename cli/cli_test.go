@@ -40,8 +40,20 @@ func (n *flakyNode) Submit(_ context.Context, s control.Submission) (control.Job
 
 func (n *flakyNode) Job(context.Context, string) (control.JobInfo, error) { return n.ended, nil }
 
-func (n *flakyNode) WriteOutput(ctx context.Context, w io.Writer, name, _ string) error {
-	return n.WriteBackup(ctx, w, name)
+// FollowOutput gives a write for each digit of the answer, which is the write's position and its text.
+func (n *flakyNode) FollowOutput(_ context.Context, _, _ string, take func(control.Output) error) error {
+	var previous uint64
+	for _, digit := range <-n.answers {
+		output := control.Output{Position: uint64(digit - '0'), Previous: previous, Text: []byte(string(digit) + "\n")}
+		if err := take(output); err != nil {
+			return err
+		}
+		previous = output.Position
+	}
+	if len(n.answers) == 0 {
+		return nil
+	}
+	return errors.New("no leader")
 }
 
 func (n *flakyNode) WriteBackup(_ context.Context, w io.Writer, _ string) error {
@@ -87,18 +99,18 @@ func execute(command *cobra.Command, args ...string) (stdout string, err error) 
 	return out.String(), err
 }
 
-func TestWaitingShowsEachByteOnceAcrossOutages(t *testing.T) {
-	long := strings.Repeat("a row\n", 300_000)
-	startFlakyNode(t, "one\ntw", "", "one\ntwo\n"+long, "on", "one\ntwo\n"+long+"end\n")
-	if out, err := execute(submitCommand(), "--wait", "words.yaml"); out != "one\ntwo\n"+long+"end\n" || !errors.Is(err, exitCode(3)) {
-		t.Errorf("got %d bytes, %.20q, and %v", len(out), out, err)
+func TestWaitingShowsEachWriteOnceAcrossOutages(t *testing.T) {
+	// The last reading starts later than the first, as that of a job without end does.
+	startFlakyNode(t, "12", "", "124", "1", "2457")
+	if out, err := execute(submitCommand(), "--wait", "words.yaml"); out != "1\n2\n4\n5\n7\n" || !errors.Is(err, exitCode(3)) {
+		t.Errorf("got %q and %v", out, err)
 	}
 }
 
 func TestWaitingFailsRatherThanLeaveAGap(t *testing.T) {
-	for _, kept := range []string{"six\nseven\n", ""} {
-		startFlakyNode(t, "one\n", kept)
-		if out, err := execute(submitCommand(), "--wait", "words.yaml"); out != "one\n" || !errors.Is(err, errOutputGone) {
+	for _, kept := range []string{"67", ""} {
+		startFlakyNode(t, "1", kept)
+		if out, err := execute(submitCommand(), "--wait", "words.yaml"); out != "1\n" || !errors.Is(err, errOutputGone) {
 			t.Errorf("got %q and %v", out, err)
 		}
 	}

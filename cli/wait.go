@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -57,11 +56,11 @@ func await(command *cobra.Command, client *web.Client, submitted control.JobInfo
 
 // follow copies a run's output, and returns the job's status once the run has ended or been replaced.
 func follow(ctx context.Context, client *web.Client, run control.JobInfo, stdout, notices io.Writer) (info control.JobInfo, err error) {
-	passing, output := []error{web.ErrUnavailable, web.ErrNoAnswer}, &resumingWriter{w: stdout}
+	passing, output := []error{web.ErrUnavailable, web.ErrNoAnswer}, &resumingOutput{w: stdout}
 	err = persist(ctx, notices, passing, func() error {
-		output.at = 0
-		err := client.WriteOutput(ctx, output, run.Name, run.RunID)
-		if err == nil && output.at < output.shown {
+		output.reached = 0
+		err := client.FollowOutput(ctx, run.Name, run.RunID, output.take)
+		if err == nil && output.reached < output.shown {
 			return errOutputGone
 		}
 		return err
@@ -100,30 +99,24 @@ func persist(ctx context.Context, notices io.Writer, passing []error, attempt fu
 	}
 }
 
-var errOutputGone = errors.New("its output was interrupted, and the node no longer keeps the part that is needed to go on without a gap")
+var errOutputGone = errors.New("the node no longer keeps the output that is needed to go on without a gap")
 
-// resumingWriter passes on each byte once, of an output that is read from its start again after each interruption.
-type resumingWriter struct {
+// resumingOutput passes on each write once, of an output that is read from its start again after each interruption.
+type resumingOutput struct {
 	w io.Writer
-	// head is the start of the output, which shows whether a new reading starts where the first did.
-	head []byte
-	// at is how far this reading has got, and shown how far the longest.
-	at, shown int64
+	// reached is the position that this reading has got to, and shown the last that was passed on.
+	reached, shown uint64
 }
 
-func (r *resumingWriter) Write(p []byte) (int, error) {
-	const headSize = 1 << 20
-	if r.at < headSize {
-		known := r.head[r.at:]
-		overlap := min(len(known), len(p))
-		if !bytes.Equal(known[:overlap], p[:overlap]) {
-			return 0, errOutputGone
-		}
-		r.head = append(r.head, p[overlap:]...)
+func (r *resumingOutput) take(output control.Output) error {
+	r.reached = output.Position
+	if output.Position <= r.shown {
+		return nil
 	}
-	seen := int(min(r.shown-r.at, int64(len(p))))
-	n, err := r.w.Write(p[seen:])
-	r.at += int64(seen + n)
-	r.shown = max(r.shown, r.at)
-	return seen + n, err
+	if r.shown != 0 && output.Previous != r.shown {
+		return errOutputGone
+	}
+	r.shown = output.Position
+	_, err := r.w.Write(output.Text)
+	return err
 }

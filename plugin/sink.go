@@ -68,6 +68,8 @@ type SinkEnv struct {
 	Log *slog.Logger
 	// Stdout is the job's standard output. Each Write to it is kept apart from those of other sinks.
 	Stdout io.Writer
+	// Kept is the same output if that outlives the job's restarts, and otherwise nil.
+	Kept KeptOutput
 	// Step is how users name the step, as in `--reset STEP`.
 	Step string
 	// Instance names this sink in this life of the job's state. It has only letters and digits.

@@ -3,7 +3,6 @@ package sinks
 import (
 	"context"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strconv"
@@ -31,13 +30,17 @@ func (s *Print) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 		Destination: standardOutput,
 		Promise:     plugin.AtLeastOnce, IgnoresIDs: true, Reach: plugin.Console,
 		Open: func(_ context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
-			return &printer{out: env.Stdout, zone: p.Zone, limit: *s.Limit, sections: map[int64]*section{}}, nil
+			out, err := openConsole(env)
+			if err != nil {
+				return nil, err
+			}
+			return &printer{out: out, zone: p.Zone, limit: *s.Limit, sections: map[int64]*section{}}, nil
 		},
 	}, nil
 }
 
 type printer struct {
-	out   io.Writer
+	out   *console
 	zone  *time.Location
 	limit int
 
@@ -56,6 +59,10 @@ type section struct {
 }
 
 func (w *printer) Write(_ context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
+	if w.out.hasShown(d) {
+		w.begun, w.durable = !d.EndsBatch, d.Sequence
+		return plugin.Receipt{Durable: w.durable}, nil
+	}
 	for _, block := range d.Blocks {
 		w.hold(block, d.Time)
 	}
@@ -64,7 +71,7 @@ func (w *printer) Write(_ context.Context, d *plugin.Delivery) (plugin.Receipt, 
 	}
 	if d.EndsBatch || d.Flush {
 		w.begun = !d.EndsBatch && (w.begun || len(w.sections) > 0)
-		if err := show(w.out, w.render()); err != nil {
+		if err := w.out.show(d.Sequence, w.render()); err != nil {
 			return plugin.Receipt{}, err
 		}
 		clear(w.sections)

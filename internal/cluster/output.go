@@ -6,67 +6,116 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/weir/weir/internal/control"
 	"github.com/weir/weir/internal/wait"
 )
 
-// keptOutput is how many of its last writes are kept of a job that runs without end.
+// keptOutput is how many of its last messages are kept of a job that runs without end.
 const keptOutput = 256
 
-type outputWriter struct {
+// Output is the standard output of one run of a job, which any node can follow. It implements [plugin.KeptOutput].
+type Output struct {
 	cluster *Cluster
 	ctx     context.Context
-	subject string
+	// prefix starts the subject of each of its messages.
+	prefix  string
 	endless bool
-	written int
+
+	mu sync.Mutex
+	// next has the writer and the number of the next message.
+	next outputPart
+	// trimAt is the number at which old messages are next deleted.
+	trimAt uint64
 }
 
-// Output returns the standard output of one run of a job, which any node can then follow.
-func (c *Cluster) Output(ctx context.Context, state, run string, endless bool) io.Writer {
-	return &outputWriter{cluster: c, ctx: ctx, subject: outputSubject + state + "." + run + ".", endless: endless}
+// Output returns the output of a run. Of an endless run, only the last messages are kept.
+func (c *Cluster) Output(ctx context.Context, state, run string, endless bool) *Output {
+	next := outputPart{writer: rand.Text()}
+	return &Output{cluster: c, ctx: ctx, prefix: outputPrefix(state, run), endless: endless, next: next}
 }
 
-func (w *outputWriter) Write(data []byte) (int, error) {
-	c := w.cluster
-	for part := range slices.Chunk(data, c.partBytes()) {
-		// Without an id, a try whose answer was lost would be stored again, and a follower would see both.
-		id := rand.Text()
-		if err := c.putData(w.ctx, w.subject+id, part, jetstream.WithMsgID(id)); err != nil {
-			return 0, err
-		}
-		if w.written++; w.endless && w.written%(keptOutput/4) == 1 {
-			if err := c.purge(w.ctx, &c.data, w.subject+">", keptOutput); err != nil {
-				return 0, err
-			}
-		}
+func outputPrefix(state, run string) string { return outputSubject + state + "." + run + "." }
+
+// Name implements [plugin.KeptOutput].
+func (o *Output) Name() string { return o.prefix }
+
+// Last implements [plugin.KeptOutput].
+func (o *Output) Last(instance string) (uint64, error) {
+	message, err := o.cluster.outputFromLeader(o.ctx, server.JSApiMsgGetRequest{LastFor: o.prefix + deliveryEnds(instance)})
+	if message == nil {
+		return 0, err
 	}
-	return len(data), nil
+	return parsePart(strings.TrimPrefix(message.Subject, o.prefix)).sequence, nil
+}
+
+func (o *Output) Write(text []byte) (int, error) {
+	if err := o.WriteDelivery("", 0, text); err != nil {
+		return 0, err
+	}
+	return len(text), nil
+}
+
+// WriteDelivery implements [plugin.KeptOutput].
+func (o *Output) WriteDelivery(instance string, sequence uint64, text []byte) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	c := o.cluster
+	// The oldest go first, so that a failure here leaves no write behind that its sink will repeat.
+	if o.endless && o.next.number >= o.trimAt {
+		if err := c.purge(o.ctx, &c.data, o.prefix+">", keptOutput); err != nil {
+			return err
+		}
+		o.trimAt = o.next.number + keptOutput/4
+	}
+	parts := slices.Collect(slices.Chunk(text, c.partBytes()))
+	for i, data := range parts {
+		part := o.next
+		part.sink, part.sequence = instance, sequence
+		part.first, part.last = i == 0, i == len(parts)-1
+		// Without an id, a try whose answer was lost would be stored again.
+		if err := c.putData(o.ctx, o.prefix+part.subject(), data, jetstream.WithMsgID(rand.Text())); err != nil {
+			// The message may yet be stored, so its number cannot be used again, nor be left out.
+			o.next, o.trimAt = outputPart{writer: rand.Text()}, 0
+			return err
+		}
+		o.next.number++
+	}
+	return nil
 }
 
 // EraseOutput deletes the output of a run.
 func (c *Cluster) EraseOutput(ctx context.Context, state, run string) error {
-	return c.purge(ctx, &c.data, outputSubject+state+"."+run+".>", 0)
+	return c.purge(ctx, &c.data, outputPrefix(state, run)+">", 0)
 }
 
-// FollowOutput writes a run's output until there is no more and ended has said so.
-func (c *Cluster) FollowOutput(ctx context.Context, w io.Writer, state, run string, ended func() bool) error {
-	for sequence := uint64(0); ctx.Err() == nil; {
+// FollowOutput gives take each whole write of a run's output, until there is no more and ended has said so.
+func (c *Cluster) FollowOutput(
+	ctx context.Context, state, run string, take func(control.Output) error, ended func() bool,
+) error {
+	prefix, writes := outputPrefix(state, run), newAssembler()
+	for position := uint64(0); ctx.Err() == nil; {
 		last := ended()
-		message, err := c.outputAfter(ctx, state, run, sequence)
+		message, err := c.outputFromLeader(ctx, server.JSApiMsgGetRequest{Seq: position + 1, NextFor: prefix + ">"})
 		switch {
 		case err != nil:
 			return err
 		case message != nil:
-			if _, err := w.Write(message.Data); err != nil {
+			position = message.Sequence
+			output, whole := writes.add(parsePart(strings.TrimPrefix(message.Subject, prefix)), position, message.Data)
+			if !whole {
+				continue
+			}
+			if err := take(output); err != nil {
 				return err
 			}
-			sequence = message.Sequence
 		case last:
 			return nil
 		default:
@@ -76,36 +125,25 @@ func (c *Cluster) FollowOutput(ctx context.Context, w io.Writer, state, run stri
 	return ctx.Err()
 }
 
-// MayHaveOutput is false only if the run is known to have written nothing.
-func (c *Cluster) MayHaveOutput(ctx context.Context, state, run string) bool {
-	message, err := c.outputAfter(ctx, state, run, 0)
-	return message != nil || err != nil
-}
-
-func (c *Cluster) outputAfter(ctx context.Context, state, run string, sequence uint64) (message *jetstream.RawStreamMsg, err error) {
-	err = c.insist(ctx, func(ctx context.Context) error {
-		message, err = c.nextFromLeader(ctx, dataStream, sequence+1, outputSubject+state+"."+run+".>")
-		return err
+// outputFromLeader returns a message of the data stream, or nil if there is none. The client library would ask any copy
+// of a stream that allows it, and one that is behind would end the output early.
+func (c *Cluster) outputFromLeader(ctx context.Context, wanted server.JSApiMsgGetRequest) (*server.StoredMsg, error) {
+	request, _ := json.Marshal(wanted) // it has only text and numbers
+	var message *server.StoredMsg
+	err := c.insist(ctx, func(ctx context.Context) error {
+		reply, err := c.conn.RequestWithContext(ctx, fmt.Sprintf(server.JSApiMsgGetT, dataStream), request)
+		if err != nil {
+			return err
+		}
+		var answer server.JSApiMsgGetResponse
+		if err := json.Unmarshal(reply.Data, &answer); err != nil {
+			return err
+		}
+		message = answer.Message
+		if message != nil || server.IsNatsErr(answer.Error, server.JSNoMessageFoundErr) {
+			return nil
+		}
+		return errors.New(answer.Error.Error())
 	})
 	return message, err
-}
-
-// nextFromLeader returns the first message from a sequence on, or nil. The client library would ask any copy of a
-// stream that allows it, and one that is behind would end the output early.
-func (c *Cluster) nextFromLeader(ctx context.Context, stream string, sequence uint64, subjects string) (*jetstream.RawStreamMsg, error) {
-	request, _ := json.Marshal(server.JSApiMsgGetRequest{Seq: sequence, NextFor: subjects})
-	reply, err := c.conn.RequestWithContext(ctx, fmt.Sprintf(server.JSApiMsgGetT, stream), request)
-	if err != nil {
-		return nil, err
-	}
-	var answer server.JSApiMsgGetResponse
-	switch err := json.Unmarshal(reply.Data, &answer); {
-	case err != nil:
-		return nil, err
-	case answer.Message != nil:
-		return &jetstream.RawStreamMsg{Sequence: answer.Message.Sequence, Data: answer.Message.Data}, nil
-	case server.IsNatsErr(answer.Error, server.JSNoMessageFoundErr):
-		return nil, nil
-	}
-	return nil, errors.New(answer.Error.Error())
 }

@@ -32,9 +32,9 @@ type Service interface {
 	// Remove stops the job and deletes it with its state.
 	Remove(ctx context.Context, name string) error
 
-	// WriteOutput writes what a run gives to standard output, from as far back as is kept, and returns when that run has
-	// ended and all is written.
-	WriteOutput(ctx context.Context, w io.Writer, name, run string) error
+	// FollowOutput gives take each write of a run's standard output, from as far back as is kept, and returns when that
+	// run has ended and all is given.
+	FollowOutput(ctx context.Context, name, run string, take func(Output) error) error
 	// Reported lists the jobs whose metrics this node gives, and no other does. It asks nobody.
 	Reported() []actors.Status
 	// History is empty for a job that is not running.
@@ -114,6 +114,14 @@ type JobInfo struct {
 	Submitted time.Time `json:"submitted"`
 	Node      string    `json:"node,omitempty" doc:"The node that coordinates the job."`
 	ExitCode  *int      `json:"exit_code,omitempty" doc:"Once the job has ended, what weir run would have exited with."`
+}
+
+// Output is one write to a run's standard output, which holds whole rows.
+type Output struct {
+	// Position grows from write to write, and is the same on every node. Previous is the position of the write before,
+	// or 0 if there is none or it is no longer kept.
+	Position, Previous uint64
+	Text               []byte
 }
 
 // NodeInfo describes a node.

@@ -157,9 +157,12 @@ func (s *service) WriteBackup(_ context.Context, w io.Writer, name string) error
 
 var errNotANode = control.Conflict("that needs a node, which `weir node` starts; this address belongs to one job that runs by itself")
 
-func (*service) Remove(context.Context, string) error                         { return errNotANode }
-func (*service) Upload(context.Context, io.Reader) (string, error)            { return "", errNotANode }
-func (*service) WriteOutput(context.Context, io.Writer, string, string) error { return errNotANode }
+func (*service) Remove(context.Context, string) error              { return errNotANode }
+func (*service) Upload(context.Context, io.Reader) (string, error) { return "", errNotANode }
+
+func (*service) FollowOutput(context.Context, string, string, func(control.Output) error) error {
+	return errNotANode
+}
 
 func (*service) Submit(context.Context, control.Submission) (control.JobInfo, error) {
 	return control.JobInfo{}, errNotANode

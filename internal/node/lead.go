@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,7 +15,6 @@ import (
 	"github.com/weir/weir/internal/datadir"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
 )
 
 // followJobs takes up the jobs that have no owner and fall to this node, and lets go of work that is over.
@@ -138,9 +136,6 @@ func (l *leadership) run() error {
 		if err != nil {
 			status.State, status.Error = "failed", err.Error()
 		}
-		if l.record().Repeating == l.order.Run {
-			status.Warnings = append(status.Warnings, "the job was restarted after its output had begun, so some rows may be there twice")
-		}
 		ended = &ending{l.order.Run, status, datadir.ExitCode(status, err), l.replayed.Load()}
 	}
 	// What a node made of a job that it had lost is no news.
@@ -220,13 +215,10 @@ func (l *leadership) coordinate() (actors.Status, error) {
 func (l *leadership) Place(ctx context.Context, plan *job.Plan) (actors.Placement, context.Context, error) {
 	view := l.order.able(l.node.cluster.View())
 	placement, obstacle := place(plan, view, l.node.Name(), l.order.Home, l.record().Listeners)
-	// A restart repeats the last rows of standard output, which a node's joining is not worth to a run that will end.
-	shows := l.order.Mode != "follow" && slices.ContainsFunc(plan.Sinks, func(s *job.Sink) bool { return s.Reach == plugin.Console })
-	repeating := shows && l.node.cluster.MayHaveOutput(ctx, l.order.State, l.order.Run)
 	ctx, outdate := context.WithCancel(ctx)
 	go func() {
 		defer outdate()
-		for now := view; sameWorkforce(view, now, shows && obstacle == nil); now = l.order.able(l.node.cluster.View()) {
+		for now := view; sameWorkforce(view, now); now = l.order.able(l.node.cluster.View()) {
 			select {
 			case <-now.Outdated:
 			case <-ctx.Done():
@@ -237,9 +229,6 @@ func (l *leadership) Place(ctx context.Context, plan *job.Plan) (actors.Placemen
 	l.setMembers(view.Members)
 	// The record only informs, and the generation's own first steps fail if this did.
 	_ = l.update(func(o *ownership) {
-		if repeating {
-			o.Repeating = l.order.Run
-		}
 		if o.Placement = placement; obstacle == nil {
 			o.Listeners = map[string]string{}
 			for _, r := range plan.Receivers {

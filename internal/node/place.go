@@ -27,10 +27,8 @@ func workforce(view cluster.View) map[string]string {
 }
 
 // sameWorkforce reports whether the same processes take work in both views.
-func sameWorkforce(before, now cluster.View, ignoreJoins bool) bool {
-	old, nodes := workforce(before), workforce(now)
-	maps.DeleteFunc(nodes, func(name, _ string) bool { return ignoreJoins && old[name] == "" })
-	return maps.Equal(old, nodes)
+func sameWorkforce(before, now cluster.View) bool {
+	return maps.Equal(workforce(before), workforce(now))
 }
 
 // preferredNode is the favourite if that takes work, and otherwise one on which all nodes with the same view agree.

@@ -46,8 +46,6 @@ type ownership struct {
 	// Listeners has the node that last had each receiver with a spool, by handle.
 	Listeners map[string]string `json:"listeners,omitempty"`
 	Ended     *ending           `json:"ended,omitempty"`
-	// Repeating names the last finite run that was restarted after its output had begun.
-	Repeating string `json:"repeating,omitempty"`
 	// Stamp makes each write differ from any other.
 	Stamp string `json:"stamp"`
 }

@@ -218,13 +218,13 @@ func (n *Node) Upload(ctx context.Context, backup io.Reader) (string, error) {
 	return state, nil
 }
 
-// WriteOutput implements [control.Service].
-func (n *Node) WriteOutput(ctx context.Context, w io.Writer, name, run string) error {
+// FollowOutput implements [control.Service].
+func (n *Node) FollowOutput(ctx context.Context, name, run string, take func(control.Output) error) error {
 	e, err := n.entry(ctx, name)
 	if err != nil || run != "" && e.Run != run {
 		return cmp.Or(err, control.Conflict("job %q has been submitted again since", name))
 	}
-	err = n.cluster.FollowOutput(ctx, w, e.State, e.Run, func() bool {
+	err = n.cluster.FollowOutput(ctx, e.State, e.Run, take, func() bool {
 		now := entryIn(n.cluster.View(), name)
 		return now.orderRevision >= e.orderRevision && (now.Run != e.Run || now.ended())
 	})

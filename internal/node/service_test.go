@@ -3,7 +3,6 @@ package node
 import (
 	"bytes"
 	"errors"
-	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/weir/weir/actors"
 	_ "github.com/weir/weir/all"
-	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/internal/control"
 	"github.com/weir/weir/persistence"
 )
@@ -38,7 +36,7 @@ func startWithJob(t *testing.T, mode string) (*Node, control.Submission) {
 func runToEnd(t *testing.T, n *Node, s control.Submission) control.JobInfo {
 	t.Helper()
 	info := must(n.Submit(t.Context(), s))
-	must(0, n.WriteOutput(t.Context(), io.Discard, info.Name, info.RunID))
+	must(0, n.FollowOutput(t.Context(), info.Name, info.RunID, func(control.Output) error { return nil }))
 	return info
 }
 
@@ -75,17 +73,13 @@ func TestUploadOutlivesARefusalAndARepeat(t *testing.T) {
 	}
 }
 
-type writerFunc func()
-
-func (f writerFunc) Write(p []byte) (int, error) {
-	f()
-	return len(p), nil
-}
-
 func TestOutputThatIsErasedWhileItIsReadIsNotTakenForWhole(t *testing.T) {
 	n, s := startWithJob(t, "once")
 	first := runToEnd(t, n, s)
-	err := n.WriteOutput(t.Context(), writerFunc(func() { must(n.Submit(t.Context(), s)) }), "job", first.RunID)
+	err := n.FollowOutput(t.Context(), "job", first.RunID, func(control.Output) error {
+		_, err := n.Submit(t.Context(), s)
+		return err
+	})
 	if !errors.Is(err, control.ErrConflict) {
 		t.Errorf("reading gave %v", err)
 	}
@@ -115,19 +109,5 @@ func TestReplacedRunIsNotTakenUpAgain(t *testing.T) {
 	l := &leadership{peers: peers{node: n}, order: stale, owner: now.owner, revision: now.ownerRevision, leaving: t.Context()}
 	if err := l.run(); !errors.Is(err, persistence.ErrFenced) || must(n.entry(t.Context(), "job")).ownerRevision != now.ownerRevision {
 		t.Errorf("the old run was taken up, and gave %v", err)
-	}
-}
-
-func TestFiniteRunThatShowsRowsMovesOnlyWhenANodeGoes(t *testing.T) {
-	view := func(names ...string) cluster.View {
-		v := cluster.View{Members: map[string]cluster.Member{}}
-		for _, name := range names {
-			v.Members[name] = cluster.Member{Incarnation: name}
-		}
-		return v
-	}
-	before, joined, left := view("a", "b"), view("a", "b", "c"), view("a", "c")
-	if !sameWorkforce(before, joined, true) || sameWorkforce(before, joined, false) || sameWorkforce(before, left, true) {
-		t.Error("a join must count unless it is ignored, and a loss always")
 	}
 }

@@ -53,11 +53,6 @@ func (r *RowsRequest) Resolve(ctx huma.Context) []error {
 	return nil
 }
 
-type outputRequest struct {
-	JobPath
-	Run string `query:"run" doc:"The run_id that submitting gave; by default the job's last."`
-}
-
 func (a *api) register(mux *http.ServeMux) {
 	config := huma.DefaultConfig("weir", "1")
 	config.Info.Description = "Any node of a cluster answers for all of it, and `weir run` for its one job."
@@ -152,16 +147,7 @@ func (a *api) registerStreams() {
 			return a.service.WriteBackup(ctx, w, in.Name)
 		})
 	stream(a, get("getOutput", "/api/jobs/{name}/output", "Follow a run's standard output until the run ends"), "text/plain",
-		func(ctx context.Context, w io.Writer, in *outputRequest) error {
-			if in.Run == "" {
-				info, err := a.service.Job(ctx, in.Name)
-				if err != nil {
-					return err
-				}
-				in.Run = info.RunID
-			}
-			return a.service.WriteOutput(ctx, w, in.Name, in.Run)
-		})
+		a.writeOutput)
 }
 
 func get(id, path, summary string) huma.Operation {

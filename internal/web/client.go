@@ -104,11 +104,6 @@ func (c *Client) Remove(ctx context.Context, name string) error {
 	return c.do(ctx, io.Discard, request{method: http.MethodDelete, path: jobPath(name)})
 }
 
-// WriteOutput follows a run's standard output until the run ends.
-func (c *Client) WriteOutput(ctx context.Context, w io.Writer, name, run string) error {
-	return c.download(ctx, w, name, "/output?run="+url.QueryEscape(run))
-}
-
 // WriteRows writes a job's current results.
 func (c *Client) WriteRows(ctx context.Context, w io.Writer, name string, query actors.Query) error {
 	return c.download(ctx, w, name, "/state?"+url.Values{"step": {query.Step}, "key": query.Keys}.Encode())
@@ -165,6 +160,14 @@ func call[T any](ctx context.Context, c *Client, r request) (value T, err error)
 
 // do copies a successful answer to w.
 func (c *Client) do(ctx context.Context, w io.Writer, r request) error {
+	return c.read(ctx, r, func(answer io.Reader) error {
+		_, err := io.Copy(w, answer)
+		return err
+	})
+}
+
+// read hands a successful answer to use.
+func (c *Client) read(ctx context.Context, r request, use func(answer io.Reader) error) error {
 	request, err := http.NewRequestWithContext(ctx, r.method, c.server+r.path, r.body)
 	if err != nil {
 		return err
@@ -186,8 +189,7 @@ func (c *Client) do(ctx context.Context, w io.Writer, r request) error {
 	case strings.HasPrefix(response.Header.Get("Content-Type"), "text/html"):
 		return c.notANode("a web page")
 	}
-	_, err = io.Copy(w, answerReader{response.Body, c.server})
-	return err
+	return use(answerReader{response.Body, c.server})
 }
 
 // answerReader tells an answer's errors from those of where it is copied to.

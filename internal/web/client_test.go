@@ -27,7 +27,7 @@ func TestCallsArriveAsTheyWereMade(t *testing.T) {
 		got := []any{
 			must(c.Submit(ctx, submission)), must(c.Upload(ctx, strings.NewReader(backup))), must(c.Nodes(ctx)), must(c.Jobs(ctx)),
 			must(c.Job(ctx, name)), must(c.Stop(ctx, name)), must(c.Saved(ctx, name)), c.Remove(ctx, name),
-			c.WriteRows(ctx, io.Discard, name, query), c.WriteOutput(ctx, io.Discard, name, "r&1"),
+			c.WriteRows(ctx, io.Discard, name, query), c.FollowOutput(ctx, name, "r&1", copyTo(io.Discard)),
 			c.WriteLetters(ctx, io.Discard, name), c.WriteBackup(ctx, io.Discard, name),
 		}
 		want := []any{
@@ -91,7 +91,7 @@ func TestStreamsArriveAtOnceAndACutIsAnError(t *testing.T) {
 			return end
 		}})
 		ctx, w := t.Context(), writerFunc(func(p []byte) { arrived <- string(p) })
-		for _, err := range []error{c.WriteRows(ctx, w, "a", actors.Query{}), c.WriteLetters(ctx, w, "a"), c.WriteBackup(ctx, w, "a"), c.WriteOutput(ctx, w, "a", "r")} {
+		for _, err := range []error{c.WriteRows(ctx, w, "a", actors.Query{}), c.WriteLetters(ctx, w, "a"), c.WriteBackup(ctx, w, "a"), c.FollowOutput(ctx, "a", "r", copyTo(w))} {
 			if (err != nil) != (end != nil) || errors.Is(err, ErrNoAnswer) != (end != nil) {
 				t.Errorf("a stream that ended with %v gave %v", end, err)
 			}
@@ -108,7 +108,7 @@ func TestClosingTheServerCutsItsStreams(t *testing.T) {
 		return ctx.Err()
 	}}, testToken, silent), nil, silent)
 	c := must(NewClient(listener.Addr().String(), testToken, nil))
-	if err := c.WriteOutput(t.Context(), writerFunc(func([]byte) { _ = server.Close() }), "a", "r"); !errors.Is(err, ErrNoAnswer) {
+	if err := c.FollowOutput(t.Context(), "a", "r", copyTo(writerFunc(func([]byte) { _ = server.Close() }))); !errors.Is(err, ErrNoAnswer) {
 		t.Errorf("got %v", err)
 	}
 	<-ended

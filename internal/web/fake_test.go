@@ -96,8 +96,17 @@ func (f *fake) Replay(_ context.Context, name string) (actors.Replayed, error) {
 	return actors.Replayed{Letters: 2, Left: 1}, f.note("replay", name)
 }
 
-func (f *fake) WriteOutput(ctx context.Context, w io.Writer, name, run string) error {
+func (f *fake) FollowOutput(ctx context.Context, name, run string, take func(control.Output) error) error {
+	w := writerFunc(func(text []byte) { _ = take(control.Output{Position: 1, Text: text}) })
 	return f.stream(ctx, w, "output", name, run)
+}
+
+// copyTo takes a run's output into w.
+func copyTo(w io.Writer) func(control.Output) error {
+	return func(output control.Output) error {
+		_, err := w.Write(output.Text)
+		return err
+	}
 }
 
 func (f *fake) WriteRows(ctx context.Context, w io.Writer, name string, query actors.Query) error {
