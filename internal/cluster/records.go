@@ -3,6 +3,7 @@ package cluster
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -93,6 +94,21 @@ func (c *Cluster) writeOnce(ctx context.Context, subject string, data []byte, re
 		return current.Revision, nil
 	}
 	return 0, settled{ErrChanged}
+}
+
+// ScrubRecords has JetStream drop the records' earlier values from its files, which otherwise takes it up to an hour.
+// JetStream compacts a file only once it has begun the next, and a replica's log once that has 8 MiB, so this writes
+// enough padding for both.
+func (c *Cluster) ScrubRecords(ctx context.Context) error {
+	const subject, enough = headSubject + "padding", 9 << 20
+	padding := make([]byte, c.partBytes())
+	_, _ = rand.Read(padding) // it never fails, and the log would compress zeros
+	for written := 0; written < enough; written += len(padding) {
+		if err := c.putData(ctx, subject, padding); err != nil {
+			return err
+		}
+	}
+	return c.purge(ctx, &c.control, subject, 0)
 }
 
 // Serve answers other nodes' calls of a method, each in its own goroutine. Both sides are JSON.

@@ -171,7 +171,7 @@ func (l *leadership) start(config actors.Config) (*actors.Job, error) {
 func (l *leadership) coordinate() (actors.Status, error) {
 	n, o := l.node, l.order
 	unstarted := actors.Status{Name: o.Name, State: "stopped"}
-	plan, err := o.plan()
+	plan, err := n.planner(o)()
 	if err != nil {
 		return unstarted, err
 	}

@@ -47,8 +47,8 @@ func (n *Node) History(ctx context.Context, name string) (actors.History, error)
 }
 
 // planFor returns the job's plan, matched to its saved state.
-func (e entry) planFor(snapshot *actors.Snapshot) (*job.Plan, error) {
-	plan, err := e.plan()
+func (n *Node) planFor(e entry, snapshot *actors.Snapshot) (*job.Plan, error) {
+	plan, err := n.planner(e.order)()
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func (e entry) planFor(snapshot *actors.Snapshot) (*job.Plan, error) {
 // Browse implements [control.Service].
 func (n *Node) Browse(ctx context.Context, name string, browsing actors.Browsing) (actors.Results, error) {
 	return askResults.orCommit(ctx, n, name, browsing, func(e entry, snapshot *actors.Snapshot) (actors.Results, error) {
-		plan, err := e.planFor(snapshot)
+		plan, err := n.planFor(e, snapshot)
 		if err != nil {
 			return actors.Results{}, err
 		}
@@ -83,7 +83,7 @@ func (n *Node) WriteRows(ctx context.Context, w io.Writer, name string, query ac
 		}
 	}
 	return n.readState(ctx, e.order, func(snapshot *actors.Snapshot) error {
-		plan, err := e.planFor(snapshot)
+		plan, err := n.planFor(e, snapshot)
 		if err != nil {
 			return err
 		}
@@ -94,14 +94,14 @@ func (n *Node) WriteRows(ctx context.Context, w io.Writer, name string, query ac
 // RecentLetters implements [control.Service].
 func (n *Node) RecentLetters(ctx context.Context, name string, skip, limit int) ([]json.RawMessage, error) {
 	return askLetters.orCommit(ctx, n, name, letterRange{skip, limit}, func(e entry, snapshot *actors.Snapshot) ([]json.RawMessage, error) {
-		return snapshot.RecentLetters(skip, limit, datadir.ZoneOf(e.plan))
+		return snapshot.RecentLetters(skip, limit, datadir.ZoneOf(n.planner(e.order)))
 	})
 }
 
 // WriteLetters implements [control.Service].
 func (n *Node) WriteLetters(ctx context.Context, w io.Writer, name string) error {
 	return n.readJob(ctx, name, func(e entry, snapshot *actors.Snapshot) error {
-		return snapshot.WriteLetters(w, datadir.ZoneOf(e.plan))
+		return snapshot.WriteLetters(w, datadir.ZoneOf(n.planner(e.order)))
 	})
 }
 

@@ -46,6 +46,7 @@ type Node struct {
 	options Options
 	cluster *cluster.Cluster
 	lock    *flock.Flock
+	keys    cluster.Keyring
 
 	mu      sync.Mutex
 	leading map[string]*leadership // by job
@@ -93,6 +94,7 @@ func Start(_ context.Context, o Options) (*Node, error) {
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.tasks.Go(n.followJobs)
 	n.tasks.Go(n.eraseOrphans)
+	n.tasks.Go(n.encryptStoredOrders)
 	return n, nil
 }
 
@@ -129,6 +131,9 @@ func (n *Node) join() error {
 	}
 	if err == nil && lastName(o.Dir) != o.Name {
 		err = os.WriteFile(filepath.Join(o.Dir, "name"), []byte(o.Name), 0o600)
+	}
+	if err == nil {
+		n.keys, err = cluster.OpenKeyring(filepath.Join(o.Dir, ".keys"), o.Token)
 	}
 	if err != nil {
 		return err

@@ -24,6 +24,8 @@ const (
 type order struct {
 	Name string `json:"name"`
 	control.Submission
+	// Secrets holds the submission's Source and Variables, encrypted.
+	Secrets []byte `json:"secrets,omitempty"`
 	// State names the job's store, and Run this submission.
 	State     string    `json:"state"`
 	Run       string    `json:"run"`
@@ -98,8 +100,18 @@ func (e entry) liveOwner(view cluster.View) (cluster.Member, bool) {
 	return member, alive && member.Incarnation == e.owner.Incarnation
 }
 
-func (o order) plan() (*job.Plan, error) {
-	s := o.Submission
+// planner returns a function that plans an order's job.
+func (n *Node) planner(o order) func() (*job.Plan, error) {
+	return func() (*job.Plan, error) {
+		opened, _, err := n.decrypted(o)
+		if err != nil {
+			return nil, err
+		}
+		return planOf(opened.Submission)
+	}
+}
+
+func planOf(s control.Submission) (*job.Plan, error) {
 	spec, err := jobfile.Parse(s.File, []byte(s.Source), s.Dir, plugin.Default, func(name string) (string, bool) {
 		value, set := s.Variables[name]
 		return value, set

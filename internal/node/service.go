@@ -47,7 +47,7 @@ func (n *Node) Submit(ctx context.Context, s control.Submission) (control.JobInf
 	if err := check(s); err != nil {
 		return control.JobInfo{}, err
 	}
-	plan, err := order{Submission: s}.plan()
+	plan, err := planOf(s)
 	if err != nil {
 		return control.JobInfo{}, err
 	}
@@ -55,7 +55,7 @@ func (n *Node) Submit(ctx context.Context, s control.Submission) (control.JobInf
 	if err != nil && !errors.Is(err, control.ErrNotFound) {
 		return control.JobInfo{}, err
 	}
-	if repeats(s, old) {
+	if n.repeats(s, old) {
 		return n.describe(ctx, old), nil
 	}
 	o, err := n.replace(ctx, old, s, plan)
@@ -64,7 +64,7 @@ func (n *Node) Submit(ctx context.Context, s control.Submission) (control.JobInf
 	}
 	// What stood in the way may be an earlier try, which has only now been recorded.
 	if isRefusal := errors.Is(err, control.ErrConflict) || errors.Is(err, control.ErrBadRequest); isRefusal {
-		if now, _ := n.entry(ctx, plan.Name); repeats(s, now) {
+		if now, _ := n.entry(ctx, plan.Name); n.repeats(s, now) {
 			return n.describe(ctx, now), nil
 		}
 	}
@@ -88,8 +88,9 @@ func check(s control.Submission) error {
 var errNoUpload = control.BadRequest("restore: no uploaded backup has that id; an upload serves one job, and is kept for an hour")
 
 // repeats reports whether the job's last submission was an earlier try of this one.
-func repeats(s control.Submission, e entry) bool {
-	return s.RequestID != "" && s.RequestID == e.RequestID && s.Source == e.Source
+func (n *Node) repeats(s control.Submission, e entry) bool {
+	last, _, _ := n.decrypted(e.order) // one that cannot be read has no source
+	return s.RequestID != "" && s.RequestID == last.RequestID && s.Source == last.Source
 }
 
 // replace records a submission in place of the job's last, if it has had one.
@@ -104,7 +105,7 @@ func (n *Node) replace(ctx context.Context, old entry, s control.Submission, pla
 	if err := n.checkEdit(ctx, o, plan); err != nil {
 		return order{}, err
 	}
-	if _, err := n.cluster.Write(ctx, orderKey(o.Name), o, old.orderRevision); errors.Is(err, cluster.ErrChanged) {
+	if _, err := n.cluster.Write(ctx, orderKey(o.Name), n.encrypted(o), old.orderRevision); errors.Is(err, cluster.ErrChanged) {
 		return order{}, control.Conflict("job %q was changed by another request at the same time", o.Name)
 	} else if err != nil {
 		return order{}, err

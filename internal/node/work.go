@@ -158,7 +158,7 @@ func (n *Node) workOn(o order) (*work, error) {
 	}
 	w := n.working[o.Name]
 	if w == nil {
-		plan, err := o.plan()
+		plan, err := n.planner(o)()
 		if err != nil {
 			return nil, err
 		}
