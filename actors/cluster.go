@@ -160,6 +160,9 @@ func (w *Worker) attend(g *generation, ended chan<- struct{}) {
 	every := time.NewTicker(250 * time.Millisecond)
 	defer every.Stop()
 	runs := func(step *job.Step) bool {
+		if step.Kind != plugin.KindReceiver && step.Kind != plugin.KindSink {
+			return true
+		}
 		return g.placement.Steps[step.Index] == w.node || slices.Contains(g.placement.Shares[step.Index], w.node)
 	}
 	for {

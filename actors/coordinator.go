@@ -23,7 +23,8 @@ import (
 //	reported   every actor has written its pieces and reported
 //	committed  its output may be delivered
 //
-// It takes: start, alarm, cut, inputEnded, acknowledged, stop, handover, report, committed, delivered, sinkCommit.
+// It takes: start, alarm, cut, inputEnded, acknowledged, stop, abandon, handover, report, committed, delivered,
+// sinkCommit.
 type coordinator struct {
 	layout
 	batches windows.Grid
@@ -35,6 +36,7 @@ type coordinator struct {
 	uncommitted []*endedEpoch
 	cutWanted   bool
 	stopWanted  bool
+	abandoned   bool // no further epoch is committed
 	// handoverWanted ends the generation but not the run, unless that ends first.
 	handoverWanted, handingOver bool
 	reading                     map[feeder]bool // receivers whose input has not ended
@@ -152,6 +154,9 @@ func (c *coordinator) handle(message any, now int64) []command {
 		c.unacknowledged--
 	case stop:
 		c.stopWanted = true
+	case abandon:
+		c.open, c.abandoned = nil, true
+		c.uncommitted = slices.DeleteFunc(c.uncommitted, func(e *endedEpoch) bool { return !e.planned })
 	case handover:
 		c.handoverWanted = true
 	case report:
@@ -236,6 +241,9 @@ func (c *coordinator) endEpochIfDue() {
 }
 
 func (c *coordinator) take(r report) {
+	if c.abandoned {
+		return
+	}
 	e := c.uncommitted[r.Epoch-c.uncommitted[0].Number]
 	e.reports[r.From] = r
 	for part, latest := range r.Latest {

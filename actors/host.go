@@ -26,6 +26,7 @@ type host struct {
 	board  *board
 	// arrival outlives generations, so that a restart does not set it back.
 	arrival *arrivalClock
+	outages stepOutages
 
 	spools        sync.Map // *job.Receiver to *spool
 	listening     context.Context
@@ -37,6 +38,7 @@ func newHost(config Config) *host {
 	config.Cores = min(cmp.Or(config.Cores, runtime.GOMAXPROCS(0)), plugin.KeyGroups)
 	config.Memory = cmp.Or(config.Memory, DefaultMemory)
 	config.StopPatience = cmp.Or(config.StopPatience, 10*time.Second)
+	config.StallPatience = cmp.Or(config.StallPatience, 5*time.Minute)
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	config.Stdout = &lockedWriter{writer: cmp.Or(config.Stdout, io.Discard)}
 	if config.Now == nil {

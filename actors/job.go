@@ -40,8 +40,10 @@ type Config struct {
 	Cores int
 	// Memory is the budget in bytes for state and buffers.
 	Memory int64
-	// StopPatience is how long a stop waits for a sink that makes no progress.
+	// StopPatience is how long a stop waits for a sink that makes no progress, or for a step that does not answer.
 	StopPatience time.Duration
+	// StallPatience is how long a finite run goes on with no progress while a step is down: 5 minutes by default.
+	StallPatience time.Duration
 
 	Log    *slog.Logger
 	Stdin  io.Reader
@@ -85,6 +87,8 @@ type Job struct {
 	// current is the generation that is running, if one is.
 	current atomic.Pointer[generation]
 	replays replayQueue
+	// stalled says why a finite run was stopped, if that was for lack of progress.
+	stalled atomic.Pointer[error]
 	// launched hands the running generation to whoever waits for one.
 	launched chan *generation
 
@@ -107,6 +111,9 @@ func (h *host) lead() (*Job, error) {
 		return nil, cmp.Or(err, j.close())
 	}
 	go j.run()
+	if j.config.Mode != plugin.Follow {
+		go j.stopWhenStalled()
+	}
 	return j, nil
 }
 
@@ -218,9 +225,21 @@ func (j *Job) run() {
 		j.config.Log.Warn("restarting from the last commit", "cause", j.err)
 		wait.For(j.aborting, pause)
 	}
+	if stalled := j.stalled.Load(); stalled != nil && (j.err == nil || isIncompleteStop(j.err)) {
+		j.err = plugin.Fatal(*stalled)
+	}
 	j.err = cmp.Or(j.err, j.close())
 	j.board.end(j.err, j.stopping.Err() != nil)
 	close(j.done)
+}
+
+// incompleteStop ends a job that was stopped, and has left work for its next start.
+type incompleteStop string
+
+func (e incompleteStop) Error() string { return string(e) }
+
+func isIncompleteStop(err error) bool {
+	return errors.Is(err, ErrInterrupted) || errors.As(err, new(incompleteStop))
 }
 
 // errPlacedAnew ends a generation because the nodes have changed.
@@ -331,15 +350,26 @@ func (j *Job) await(g *generation, outdated context.Context) error {
 	stopRequested, moved, leaving := j.stopping.Done(), outdated.Done(), j.leaving.Done()
 	begun := g.begun.Done()
 	var replayWanted <-chan struct{}
-	var stopOverdue, handoverOverdue <-chan time.Time
+	var stopOverdue, handoverOverdue, blockCheck <-chan time.Time
 	handOver := func() {
 		moved, leaving, handoverOverdue = nil, nil, time.After(handoverPatience)
 		g.send(coordinatorAddress, handover{})
+	}
+	// What a blocked step holds up is not committed, so the next start reads it again.
+	abandonedAt := ""
+	abandonAt := func(step string) {
+		abandonedAt, blockCheck = step, nil
+		j.config.Log.Warn("stopping at the last commit, and not waiting for " + step)
+		g.send(coordinatorAddress, abandon{})
 	}
 	progress := j.board.deliveries()
 	for {
 		select {
 		case err := <-g.ended:
+			if err == nil && abandonedAt != "" && j.Spooling() {
+				return plugin.Fatal(incompleteStop("gave up waiting for " + abandonedAt +
+					"; the input that was received is saved, and is read at the next start"))
+			}
 			return err
 		case err := <-j.listenerFatal:
 			return err
@@ -367,12 +397,23 @@ func (j *Job) await(g *generation, outdated context.Context) error {
 			stopRequested, stopOverdue = nil, time.After(j.config.StopPatience)
 			j.StopListening()
 			g.send(coordinatorAddress, stop{})
+			blockCheck = time.Tick(100 * time.Millisecond)
+		case <-blockCheck:
+			if step, down := j.board.blockingStep(); down {
+				abandonAt(step)
+			}
 		case <-stopOverdue:
+			if step, _ := j.board.blockingStep(); step != "" && abandonedAt == "" {
+				abandonAt(step)
+				stopOverdue = time.After(j.config.StopPatience)
+				continue
+			}
 			if now := j.board.deliveries(); now > progress || !j.board.waitingForSinks() {
 				progress, stopOverdue = now, time.After(j.config.StopPatience)
 				continue
 			}
-			return plugin.Fatal(fmt.Errorf("gave up waiting for %s; its output is saved, and is delivered at the next start", j.board.stalledSinks()))
+			return plugin.Fatal(incompleteStop("gave up waiting for " + j.board.stalledSinks() +
+				"; its output is saved, and is delivered at the next start"))
 		}
 	}
 }

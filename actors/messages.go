@@ -110,6 +110,9 @@ type (
 	acknowledged struct{}
 	// stop asks for a last commit and for the sinks to finish.
 	stop struct{}
+	// abandon follows a stop whose last commit a blocked step holds up. It gives up the epochs that are not reported,
+	// and has the sinks finish with what is committed.
+	abandon struct{}
 	// handover asks for a last commit that ends no batch, because the job is to be placed anew.
 	handover struct{}
 	// news is what another node has to add to the status, and failure the reason why its actors have stopped.

@@ -109,7 +109,8 @@ func (p *pipeline) build(plan *job.Node, memory *state.State) (*node, error) {
 	case plan.Clock != nil:
 		n.run = newStamper(n).run
 	case plan.Transform != nil:
-		mapper, err := plan.Transform.New(p.g.ctx, &plugin.TransformEnv{Log: p.g.log(plan.Step), Wanted: plan.Wanted})
+		env := &plugin.TransformEnv{Log: p.g.log(plan.Step), Wanted: plan.Wanted, Outages: p.g.outagesOf(plan.Step)}
+		mapper, err := plan.Transform.New(p.g.ctx, env)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", plan.Step.Handle, err)
 		}

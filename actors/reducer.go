@@ -102,6 +102,7 @@ func (r *reducer) open() error {
 	r.pipeline.watermark = r.at.Watermark
 	env := operatorEnv(r.plan, r.at, g.now)
 	env.Context, env.Log = g.ctx, g.log(r.plan.Step)
+	env.Outages = g.outagesOf(r.plan.Step)
 	r.operator = r.plan.NewOperator(env, r.state, r)
 	r.pipeline.running = append(r.pipeline.running, r.operator)
 	return nil

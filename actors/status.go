@@ -91,10 +91,12 @@ type nodeStatus struct {
 	Flow   Flow
 }
 
-// Health is a receiver's or sink's record of outages in this run.
+// Health is a step's record of outages in this run.
 type Health struct {
 	// DownSince is when the present outage began, if there is one.
 	DownSince time.Time `json:"down_since,omitzero"`
 	Outages   int       `json:"outages,omitempty"`
 	LastError string    `json:"last_error,omitempty"`
+	// Blocking says that records wait for a transform or reducer that needs something outside the job.
+	Blocking bool `json:"blocking,omitempty"`
 }

@@ -46,7 +46,7 @@ type hostedTransform struct{ *hosted }
 func (h *hostedTransform) PlanTransform(*Planner) (TransformPlan, error) {
 	_, err := h.plan()
 	return TransformPlan{Splits: true, New: func(ctx context.Context, env *TransformEnv) (Mapper, error) {
-		return &hostedMapper{blockCaller: blockCaller{supervisor: h.supervise(ctx, env.Log)}}, nil
+		return &hostedMapper{blockCaller: blockCaller{supervisor: h.supervise(ctx, env.Log, env.Outages)}}, nil
 	}}, err
 }
 
@@ -89,7 +89,7 @@ type hostedSink struct{ *hosted }
 func (h *hostedSink) PlanSink(*Planner) (SinkPlan, error) {
 	_, err := h.plan()
 	return SinkPlan{Destination: h.place(), Promise: AtLeastOnce, Open: func(ctx context.Context, env *SinkEnv) (Writer, error) {
-		w := &hostedWriter{blockCaller{supervisor: h.supervise(ctx, env.Log)}}
+		w := &hostedWriter{blockCaller{supervisor: h.supervise(ctx, env.Log, nil)}}
 		return w, w.start()
 	}}, err
 }
@@ -126,7 +126,7 @@ func (h *hostedReceiver) PlanReceiver(*Planner) (ReceiverPlan, error) {
 	reading := &Reading{Decoding: Decoding{NewDecoder: func(Projection) Decoder { return new(rowDecoder) }}}
 	return ReceiverPlan{Source: h.place(), Reading: reading, Open: func(ctx context.Context, env *ReceiverEnv) (Reader, error) {
 		saved := record.NewReader(env.Positions[positionSplit])
-		r := &hostedReader{supervisor: h.supervise(ctx, env.Log), mode: env.Mode, records: saved.Varint()}
+		r := &hostedReader{supervisor: h.supervise(ctx, env.Log, nil), mode: env.Mode, records: saved.Varint()}
 		r.position, r.size = saved.Rest(), 1
 		return r, r.start()
 	}}, err

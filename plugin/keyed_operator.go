@@ -58,7 +58,7 @@ type waitingPart struct {
 
 func openKeyed(k *keyedPlan, env *ReducerEnv, state State, out Emitter) *keyedOperator {
 	o := &keyedOperator{
-		keyedPlan: k, supervisor: k.supervise(env.Context, env.Log), state: state, out: out,
+		keyedPlan: k, supervisor: k.supervise(env.Context, env.Log, env.Outages), state: state, out: out,
 		states: state.Table(TableID{Name: "states"}), timers: OpenTimers(state, "timer", env.Progress.Watermark),
 		rows: openKeyedRows(k, state, out), waiting: keySet{width: len(k.by)},
 	}

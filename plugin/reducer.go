@@ -103,6 +103,8 @@ type ReducerEnv struct {
 	// asked for its rows.
 	Context context.Context
 	Log     *slog.Logger
+	// Outages is for an operator to give to [Outlast]. It is nil where Context is, and in a test of a job or of a step.
+	Outages Outages
 }
 
 // Router turns records into messages. It is used by one goroutine at a time.

@@ -67,9 +67,11 @@ func exchange(ctx context.Context, conn Conn, request []byte, timeout time.Durat
 
 // supervisor keeps one copy of a plugin running for one actor, and finds the records that crash it.
 type supervisor struct {
-	step    *hosted
-	ctx     context.Context
-	log     *slog.Logger
+	step *hosted
+	ctx  context.Context
+	log  *slog.Logger
+	// outages is nil for a receiver or sink, whose errors the engine shows and outlasts itself.
+	outages Outages
 	timeout time.Duration
 	conn    Conn
 	hangUp  func()
@@ -80,9 +82,10 @@ type supervisor struct {
 	effects []effect
 }
 
-func (h *hosted) supervise(ctx context.Context, log *slog.Logger) *supervisor {
+func (h *hosted) supervise(ctx context.Context, log *slog.Logger, outages Outages) *supervisor {
 	const firstSize = 64
 	s := &supervisor{step: h, ctx: ctx, log: cmp.Or(log, slog.Default()), timeout: defaultTimeout, size: firstSize}
+	s.outages = outages
 	if h.timeout != nil {
 		s.timeout = *h.timeout
 	}
@@ -155,46 +158,96 @@ func (s *supervisor) callForEffects(kinds string, records, subjects int) error {
 // may bring forward, and acts on the reply only if it is good.
 //
 // After a crash the plugin starts afresh, and calls shrink until one record has crashed it twice by itself. That one
-// is blamed, provided that the plugin can answer a call with no records.
+// is blamed, provided that the plugin can answer a call with no records. Any other failure is an outage.
 func (s *supervisor) each(n int, try func(from, to int) (end int, err error), blame func(index int, reason error)) error {
-	const narrowing, largestSize = 16, 1 << 22
-	suspectsEnd, struck := 0, -1
-	for from := 0; from < n; {
-		started := time.Now()
-		end, err := try(from, min(n, from+s.size))
-		if err == nil {
-			if took := time.Since(started); s.timeout > 0 && took > s.timeout/2 {
-				s.size = max(1, s.size/2)
-			} else if end >= suspectsEnd && end-from == s.size && (s.timeout == 0 || took < s.timeout/16) {
-				s.size = min(8*s.size, largestSize)
-			}
-			from = end
-			continue
-		}
-		s.stop()
-		crash, crashed := errors.AsType[*Crash](err)
-		// A sink that hangs is more likely to be waiting for its destination than to be choking on a row.
-		if !crashed || crash.hung && s.step.Kind == KindSink {
-			s.size = max(1, s.size/narrowing)
+	if s.outages != nil {
+		defer s.outages.Block()()
+	}
+	w := walk{supervisor: s, n: n, try: try, blame: blame, struck: -1}
+	for w.from < n {
+		if err := Outlast(s.ctx, s.outages, w.advance); err != nil {
 			return err
-		}
-		if time.Since(s.warned) > 10*time.Second {
-			s.warned = time.Now()
-			s.log.Warn("starting the plugin again", "cause", crash.Cause)
-		}
-		switch {
-		case end-from > 1:
-			s.size, suspectsEnd = max(1, (end-from)/narrowing), end
-		case struck != from:
-			s.size, struck = 1, from
-		default:
-			if _, err := try(from, from); err != nil {
-				s.stop()
-				return fmt.Errorf("the plugin fails even with no records: %w", blameless(err))
-			}
-			blame(from, crash)
-			from, suspectsEnd = end, 0
 		}
 	}
 	return nil
+}
+
+// walk is how far [supervisor.each] has come.
+type walk struct {
+	*supervisor
+	n     int
+	try   func(from, to int) (end int, err error)
+	blame func(index int, reason error)
+	// from is the first record that is left. Those up to suspectsEnd were in a call that crashed, and struck has crashed
+	// one by itself.
+	from, suspectsEnd, struck int
+	// hung says that a hang is shown as an outage, which the plugin's next answer ends.
+	hung bool
+}
+
+// advance gets at least one record through the plugin, or blames it.
+func (w *walk) advance() error {
+	const narrowing = 16
+	for {
+		started := time.Now()
+		end, err := w.try(w.from, min(w.n, w.from+w.size))
+		if err == nil {
+			w.pace(end, time.Since(started))
+			w.passTo(end)
+			return nil
+		}
+		w.stop()
+		crash, crashed := errors.AsType[*Crash](err)
+		// A sink that hangs is more likely to be waiting for its destination than to be choking on a row.
+		if !crashed || crash.hung && w.step.Kind == KindSink {
+			w.size = max(1, w.size/narrowing)
+			return err
+		}
+		w.report(crash)
+		switch {
+		case end-w.from > 1:
+			w.size, w.suspectsEnd = max(1, (end-w.from)/narrowing), end
+		case w.struck != w.from:
+			w.size, w.struck = 1, w.from
+		default:
+			if _, err := w.try(w.from, w.from); err != nil {
+				w.stop()
+				w.struck = -1 // the record has two more chances once the plugin works
+				return fmt.Errorf("the plugin fails even with no records: %w", blameless(err))
+			}
+			w.blame(w.from, crash)
+			w.suspectsEnd = 0
+			w.passTo(end)
+			return nil
+		}
+	}
+}
+
+// pace fits the size of calls to how long one took.
+func (w *walk) pace(end int, took time.Duration) {
+	const largestSize = 1 << 22
+	if w.timeout > 0 && took > w.timeout/2 {
+		w.size = max(1, w.size/2)
+	} else if end >= w.suspectsEnd && end-w.from == w.size && (w.timeout == 0 || took < w.timeout/16) {
+		w.size = min(8*w.size, largestSize)
+	}
+}
+
+func (w *walk) passTo(end int) {
+	w.from = end
+	if w.hung {
+		w.hung = false
+		w.outages.Trouble(nil)
+	}
+}
+
+func (w *walk) report(crash *Crash) {
+	if crash.hung && w.outages != nil {
+		w.hung = true
+		w.outages.Trouble(crash)
+	}
+	if time.Since(w.warned) > 10*time.Second {
+		w.warned = time.Now()
+		w.log.Warn("starting the plugin again", "cause", crash.Cause)
+	}
 }

@@ -49,6 +49,8 @@ type TransformEnv struct {
 	Log *slog.Logger
 	// Wanted is what later steps look at. A step that adds fields of its input's choosing may leave out the others.
 	Wanted Projection
+	// Outages is for [Outlast]. It is nil in a test of a job or of a step.
+	Outages Outages
 }
 
 // Mapper runs a transform. It is used by one goroutine at a time. One that is an io.Closer is closed afterwards.

@@ -7,13 +7,8 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
-	"github.com/weir/weir/internal/wait"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )
@@ -23,64 +18,6 @@ type lookupTable struct {
 	lookupIndex
 	fields  []string
 	columns [][]record.Value
-}
-
-// sharedTable is the one copy of a table that all of a step's mappers use.
-type sharedTable struct {
-	source  *tableSource
-	refresh time.Duration
-	current atomic.Pointer[lookupTable]
-
-	mu sync.Mutex
-	// users counts the mappers whose context has not ended. While there are any, stop ends the refreshing.
-	users int
-	stop  func()
-}
-
-// acquire makes sure that there is a table, and keeps it fresh until ctx ends.
-func (s *sharedTable) acquire(ctx context.Context, env *plugin.TransformEnv) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.users == 0 {
-		table, err := s.source.readPatiently(ctx, env)
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		if err != nil {
-			return err
-		}
-		s.current.Store(table)
-		refreshing, cancel := context.WithCancel(context.WithoutCancel(ctx))
-		var refresher sync.WaitGroup
-		if s.refresh > 0 {
-			refresher.Go(func() { s.keepFresh(refreshing, env) })
-		}
-		s.stop = func() {
-			cancel()
-			refresher.Wait()
-		}
-	}
-	s.users++
-	context.AfterFunc(ctx, s.release)
-	return nil
-}
-
-func (s *sharedTable) release() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.users--; s.users == 0 {
-		s.stop()
-	}
-}
-
-func (s *sharedTable) keepFresh(ctx context.Context, env *plugin.TransformEnv) {
-	for wait.For(ctx, s.refresh) {
-		if table, err := s.source.read(ctx, env); err == nil {
-			s.current.Store(table)
-		} else if ctx.Err() == nil {
-			env.Log.Warn("lookup keeps the table that it has", "error", err)
-		}
-	}
 }
 
 // tableSource is the receiver that gives a table.
@@ -101,22 +38,8 @@ func (s *tableSource) checkKeys(fields []string) error {
 	return nil
 }
 
-// readPatiently rides out a short outage. After a longer one its error restarts the job, unless it is [plugin.Fatal].
-func (s *tableSource) readPatiently(ctx context.Context, env *plugin.TransformEnv) (*lookupTable, error) {
-	waits := backoff.NewExponentialBackOff()
-	waits.InitialInterval = 100 * time.Millisecond
-	return backoff.Retry(ctx, func() (*lookupTable, error) {
-		table, err := s.read(ctx, env)
-		if plugin.IsFatal(err) {
-			return nil, backoff.Permanent(err)
-		}
-		return table, err
-	}, backoff.WithBackOff(waits), backoff.WithMaxElapsedTime(30*time.Second), backoff.WithNotify(func(err error, _ time.Duration) {
-		env.Log.Warn("lookup tries again", "error", err)
-	}))
-}
-
-func (s *tableSource) read(ctx context.Context, env *plugin.TransformEnv) (*lookupTable, error) {
+// read reads the whole table. trouble is told of the outages that the receiver rides out by itself.
+func (s *tableSource) read(ctx context.Context, env *plugin.TransformEnv, trouble func(error)) (*lookupTable, error) {
 	// Naming the fields lets a header in another letter case take the job's spelling.
 	projection := plugin.Projection{All: true, Fields: slices.Concat(s.keys, env.Wanted.Fields)}
 	projection.Text = slices.DeleteFunc(slices.Clone(env.Wanted.Text), s.isKey)
@@ -125,7 +48,9 @@ func (s *tableSource) read(ctx context.Context, env *plugin.TransformEnv) (*look
 		source:      s, decoder: s.plan.Reading.NewDecoder(projection), keys: newKeyMaker(s.keys, s.zone),
 		places: map[string]int{}, named: projection.Fields,
 	}
-	err := b.addAll(ctx, &plugin.ReceiverEnv{Mode: plugin.Once, Log: env.Log, Positions: map[string][]byte{}, Projection: projection, Trouble: func(error) {}})
+	err := b.addAll(ctx, &plugin.ReceiverEnv{
+		Mode: plugin.Once, Log: env.Log, Positions: map[string][]byte{}, Projection: projection, Trouble: trouble,
+	})
 	if len(b.seen) > 0 && err == nil {
 		if missing := s.checkKeys(b.seen); missing != nil {
 			err = plugin.Fatal(missing)

@@ -1,7 +1,6 @@
 package transforms
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -99,8 +98,34 @@ func TestLookupAddsTheTablesFields(t *testing.T) {
 func TestLookupRidesOutAnOutageOfItsTable(t *testing.T) {
 	table := newFakeTable(`{"id":7,"name":"Ann"}`)
 	table.outages = 2
-	expectRows(t, &Lookup{From: table.steps(), By: byUser}, blockOfObjects(`{"user":7}`), `0 {"user":7,"name":"Ann"}`)
+	var health shownHealth
+	env := &plugin.TransformEnv{Log: slog.Default(), Outages: &health}
+	mapper, err := mustPlan(t, &Lookup{From: table.steps(), By: byUser}).New(t.Context(), env)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := transcribe(t, mapper, blockOfObjects(`{"user":7}`)); got[0] != `0 {"user":7,"name":"Ann"}` {
+		t.Errorf("got %s", got)
+	}
+	if health.failures != 2 || health.present != nil {
+		t.Errorf("it showed %d failures, and still shows %v", health.failures, health.present)
+	}
 }
+
+// shownHealth is the status of a step.
+type shownHealth struct {
+	present  error
+	failures int
+}
+
+func (h *shownHealth) Trouble(err error) {
+	h.present = err
+	if err != nil {
+		h.failures++
+	}
+}
+
+func (*shownHealth) Block() func() { return func() {} }
 
 func TestLookupNamesItsFieldsWhereBothSidesAreKnown(t *testing.T) {
 	step := &Lookup{From: (&fakeTable{fields: []string{"id", "name", "name_right"}}).steps(), By: byUser}
@@ -126,13 +151,13 @@ func TestBadLookupTableIsFatal(t *testing.T) {
 
 func TestLookupRefreshesOneTableUntilItsLastMapperEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var log bytes.Buffer
-		env := &plugin.TransformEnv{Log: slog.New(slog.NewTextHandler(&log, nil))}
+		var health shownHealth
+		env := &plugin.TransformEnv{Log: slog.Default(), Outages: &health}
 		table := newFakeTable(`{"id":1,"v":"old"}`)
 		plan := mustPlan(t, &Lookup{From: table.steps(), By: byUser, Refresh: time.Minute})
 		firstLife, endFirst := context.WithCancel(t.Context())
 		secondLife, endSecond := context.WithCancel(t.Context())
-		_, _ = plan.New(firstLife, env)
+		_, _ = plan.New(firstLife, &plugin.TransformEnv{Log: env.Log, Outages: new(shownHealth)})
 		mapper, _ := plan.New(secondLife, env)
 		afterAMinute := func(opens int32, want string) {
 			t.Helper()
@@ -146,8 +171,8 @@ func TestLookupRefreshesOneTableUntilItsLastMapperEnds(t *testing.T) {
 		endFirst()
 		table.rows.Store(nil)
 		afterAMinute(2, "old")
-		if !strings.Contains(log.String(), "does not exist") {
-			t.Errorf("the failure is not in the log: %s", &log)
+		if health.present == nil || !strings.Contains(health.present.Error(), "does not exist") {
+			t.Errorf("the status shows %v", health.present)
 		}
 		table.rows.Store(&[]string{`{"id":1,"v":"new"}`})
 		afterAMinute(3, "new")
@@ -157,6 +182,9 @@ func TestLookupRefreshesOneTableUntilItsLastMapperEnds(t *testing.T) {
 		table.rows.Store(&[]string{`{"id":1,"v":"restarted"}`})
 		mapper, _ = plan.New(t.Context(), env)
 		afterAMinute(5, "restarted")
+		if health.present != nil {
+			t.Errorf("the status still shows %v", health.present)
+		}
 	})
 }
 
