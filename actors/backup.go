@@ -44,7 +44,7 @@ func Restore(store persistence.Store, backup io.Reader) error {
 			}
 			changes = append(changes, change)
 		}
-		return ledger.Commit(changes)
+		return ledger.Commit(append(changes, halfDone(saved)...))
 	})
 }
 

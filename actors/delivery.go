@@ -61,7 +61,7 @@ func (q *sinkQueue) add(output []outboxPiece, e *endedEpoch, batchTime int64) (c
 		piece.Sequence, piece.Time = q.next, batchTime
 		piece.EndsBatch = i == len(output)-1 && (e.endsBatch || e.Number == 0)
 		q.next++
-		changes = append(changes, setJSON(outKey(q.plan, piece.Sequence), piece.Piece, piece))
+		changes = append(changes, setJSON(outKey(q.plan.Number, piece.Sequence), piece.Piece, piece))
 	}
 	if len(output) > 0 {
 		changes = append(changes, setJSON(stepKey(q.plan.Number, underNext), "", q.next))
@@ -116,7 +116,8 @@ func (c *coordinator) queue(sink int) *sinkQueue {
 func (c *coordinator) trim(outcome sinkOutcome) {
 	q, changes := c.queue(outcome.Sink), c.absorb(outcome.Letters)
 	if len(q.pieces) > 0 && q.pieces[0].Sequence <= outcome.Durable {
-		changes = append(changes, setJSON(stepKey(q.plan.Number, underDurable), "", outcome.Durable))
+		// It goes first, since the sink's own changes may hold a later sequence.
+		changes = slices.Insert(changes, 0, setJSON(stepKey(q.plan.Number, underDurable), "", outcome.Durable))
 	}
 	var written Counts
 	if outcome.Letters.Counts != nil {
@@ -124,7 +125,7 @@ func (c *coordinator) trim(outcome sinkOutcome) {
 	}
 	for ; len(q.pieces) > 0 && q.pieces[0].Sequence <= outcome.Durable; q.pieces = q.pieces[1:] {
 		written.Out += q.pieces[0].Rows
-		changes, q.bytes = append(changes, remove(outKey(q.plan, q.pieces[0].Sequence))), q.bytes-q.pieces[0].weight()
+		changes, q.bytes = append(changes, remove(outKey(q.plan.Number, q.pieces[0].Sequence))), q.bytes-q.pieces[0].weight()
 	}
 	c.progress.Balance[q.plan.Handle] = c.progress.Balance[q.plan.Handle].plus(written)
 	if len(changes) > 0 {

@@ -25,7 +25,8 @@ import (
 //	step/N/migrated             that its state is no longer that of format 1, for a reducer to which that matters
 //	step/N/out/SEQUENCE         a sink's undelivered output
 //	step/N/next, step/N/note    its next sequence, and its own note
-//	step/N/durable              the last sequence that it has made durable
+//	step/N/durable              the last sequence that it has made durable, which may still be in its output
+//	step/N/inherited            the note of a write that was half done when the backup was taken that it comes from
 //	step/N/refused/SEQUENCE     rows that it has left out of a delivery which is not yet durable
 //	step/N/before               that its Before has run
 const (
@@ -35,23 +36,24 @@ const (
 	keyDead     = "dead/"
 	keyStep     = "step/"
 
-	underPosition = "position/"
-	underLog      = "log/"
-	underEdge     = "edge/"
-	underZone     = "zone"
-	underMigrated = "migrated"
-	underOut      = "out/"
-	underNext     = "next"
-	underNote     = "note"
-	underDurable  = "durable"
-	underRefused  = "refused/"
-	underBefore   = "before"
+	underPosition  = "position/"
+	underLog       = "log/"
+	underEdge      = "edge/"
+	underZone      = "zone"
+	underMigrated  = "migrated"
+	underOut       = "out/"
+	underNext      = "next"
+	underNote      = "note"
+	underDurable   = "durable"
+	underInherited = "inherited"
+	underRefused   = "refused/"
+	underBefore    = "before"
 )
 
 func stepKey(number int, rest string) string { return keyStep + strconv.Itoa(number) + "/" + rest }
 
-func outKey(sink *job.Sink, sequence uint64) string {
-	return stepKey(sink.Number, fmt.Sprintf("%s%020d", underOut, sequence))
+func outKey(sink int, sequence uint64) string {
+	return stepKey(sink, fmt.Sprintf("%s%020d", underOut, sequence))
 }
 
 func seenKey(watch *job.Watch) string { return keySeen + watch.Step.Handle + "/" + watch.Field }
@@ -142,6 +144,22 @@ func savedSteps(view *persistence.View, dir, node string) job.Saved {
 		step.Unreached = step.Unreached && step.Holds
 	}
 	return saved
+}
+
+// halfDone returns the changes that let a restored job's sinks finish the writes that its backup caught between their
+// two steps.
+func halfDone(backup []persistence.Change) (changes []persistence.Change) {
+	entries := map[string]persistence.Entry{}
+	for _, change := range backup {
+		entries[change.Key] = change.Entry
+	}
+	for _, step := range readJSON[identity](entries[keyIdentity]).Steps.Steps {
+		durable, note := readJSON[uint64](entries[stepKey(step.Number, underDurable)]), entries[stepKey(step.Number, underNote)]
+		if _, waits := entries[outKey(step.Number, durable)]; waits && note.Value != nil {
+			changes = append(changes, set(stepKey(step.Number, underInherited), note.Value))
+		}
+	}
+	return changes
 }
 
 // discard returns the changes that delete the state of every step that is not among the kept.

@@ -27,11 +27,13 @@ type sinkActor struct {
 	plan  *job.Sink
 	clerk clerk
 
-	writer           plugin.Writer // nil until it is needed, and after a failure
-	note             []byte
-	waits            *backoff.ExponentialBackOff
-	written, durable uint64
-	tally            *tally
+	writer          plugin.Writer // nil until it is needed, and after a failure
+	note, inherited []byte
+	waits           *backoff.ExponentialBackOff
+	// written is the last sequence that the writer has been given, and durable the last that it need not get again.
+	// finished lags behind durable while a write in two steps lacks its second. The outbox keeps all that is after it.
+	written, durable, finished uint64
+	tally                      *tally
 	// refused holds the dead letters of deliveries that may yet come again, by sequence.
 	refused map[uint64]refusals
 	inHand  *plugin.Delivery
@@ -64,7 +66,7 @@ func (s *sinkActor) handle(message any) error {
 		s.note, s.waits = s.g.view.Get(stepKey(s.plan.Number, underNote)).Value, newBackOff()
 		s.tally, s.refused = newTally(s.g, Address{RoleSink, s.plan.Index, 0}), map[uint64]refusals{}
 		s.durable = readJSON[uint64](s.g.view.Get(stepKey(s.plan.Number, underDurable)))
-		s.written = s.durable
+		s.inherited = s.g.view.Get(stepKey(s.plan.Number, underInherited)).Value
 		for _, entry := range s.g.view.Under(stepKey(s.plan.Number, underRefused)) {
 			rows, err := s.g.ledger.Get(entry.Piece, nil)
 			if err != nil {
@@ -88,7 +90,7 @@ func (s *sinkActor) handle(message any) error {
 			s.waits.Reset()
 		} else {
 			s.close()
-			s.written, m.Hook = s.durable, noHook
+			s.written, m.Hook = s.finished, noHook
 			maps.DeleteFunc(s.refused, func(_ uint64, r refusals) bool { return !r.recorded })
 			wait.For(s.g.ctx, s.waits.NextBackOff())
 		}
@@ -101,7 +103,8 @@ func (s *sinkActor) env() *plugin.SinkEnv {
 	return &plugin.SinkEnv{
 		Log: s.g.log(s.plan.Step), Stdout: s.g.job.config.Stdout, Note: s.note, Commit: s.commit, Refuse: s.refuse,
 		Instance: fmt.Sprintf("%sn%d", s.g.identity.Instance, s.plan.Number), Durable: s.durable, Step: s.plan.Handle,
-		Kept: s.g.job.keptOutput(),
+		Inherited: s.inherited,
+		Kept:      s.g.job.keptOutput(),
 	}
 }
 
@@ -110,11 +113,9 @@ func (s *sinkActor) deliver(m deliver) error {
 		return s.call(m.Hook)
 	}
 	if s.writer == nil {
-		writer, err := s.plan.Open(s.g.ctx, s.env())
-		if err != nil {
+		if err := s.open(); err != nil {
 			return err
 		}
-		s.writer = writer
 	}
 	for i, piece := range m.Pieces {
 		if piece.Sequence <= s.durable {
@@ -130,6 +131,22 @@ func (s *sinkActor) deliver(m deliver) error {
 		return nil
 	}
 	return s.write(&plugin.Delivery{Sequence: s.written, Time: m.QuietBatch, EndsBatch: m.QuietBatch != 0, Flush: m.Flush})
+}
+
+// open makes a writer, which finishes any write that the last one left half done.
+func (s *sinkActor) open() error {
+	writer, err := s.plan.Open(s.g.ctx, s.env())
+	if err != nil {
+		return err
+	}
+	s.writer = writer
+	s.finished = s.durable
+	s.written = max(s.written, s.durable)
+	if s.inherited != nil {
+		s.inherited = nil
+		s.tally.change(remove(stepKey(s.plan.Number, underInherited)))
+	}
+	return nil
 }
 
 // endsBatch reports whether a batch ends among some pieces. Otherwise its end may be a whole interval away.
@@ -170,6 +187,7 @@ func (s *sinkActor) write(d *plugin.Delivery) error {
 		s.refused[d.Sequence] = refusals{s.encode(receipt.Refused), s.refused[d.Sequence].recorded}
 	}
 	s.written, s.durable = d.Sequence, max(s.durable, min(receipt.Durable, d.Sequence))
+	s.finished = s.durable
 	s.g.job.board.noteDelivery()
 	return nil
 }
@@ -204,7 +222,7 @@ func (s *sinkActor) refuse(_ context.Context, rows []plugin.RefusedRow) error {
 // outcome writes the dead letters that are now final, to be committed with the trimming of their rows.
 func (s *sinkActor) outcome() sinkOutcome {
 	for _, sequence := range slices.Sorted(maps.Keys(s.refused)) {
-		if sequence > s.durable {
+		if sequence > s.finished {
 			break
 		}
 		for r := record.NewReader(s.refused[sequence].rows); r.Len() > 0; {
@@ -215,12 +233,21 @@ func (s *sinkActor) outcome() sinkOutcome {
 		}
 		delete(s.refused, sequence)
 	}
-	return sinkOutcome{Sink: s.plan.Index, Durable: s.durable, Letters: s.tally.report(&Epoch{})}
+	return sinkOutcome{Sink: s.plan.Index, Durable: s.finished, Letters: s.tally.report(&Epoch{})}
 }
 
 func (s *sinkActor) commit(_ context.Context, sequence uint64, note []byte) error {
 	s.durable, s.note = max(s.durable, sequence), slices.Clone(note)
-	s.written = max(s.written, s.durable)
+	if s.durable > s.finished {
+		s.tally.change(setJSON(stepKey(s.plan.Number, underDurable), "", s.durable))
+	}
+	// These deliveries will not be written again, so no later writer would name their refusals.
+	for covered, left := range s.refused {
+		if covered <= s.durable && !left.recorded {
+			s.refused[covered] = refusals{left.rows, true}
+			s.tally.change(setJSON(s.refusedKey(covered), s.tally.write(left.rows), covered))
+		}
+	}
 	return s.await(set(stepKey(s.plan.Number, underNote), s.note))
 }
 

@@ -79,9 +79,13 @@ type SinkEnv struct {
 	Durable uint64
 	// Note is what was last given to Commit, or nil.
 	Note []byte
+	// Inherited is set in a job that was restored from a backup which caught the earlier instance between a Commit and
+	// the end of its write. It is that Commit's note. The deliveries come again, unless the writer commits them itself.
+	Inherited []byte
 	// Commit durably records that deliveries up to sequence need not come again, together with a note. It is for sinks
 	// that finish a write in two steps, and may be called during Open and Write. It must not cover a row whose refusal
-	// the writer has yet to return, or to give to Refuse.
+	// the writer has yet to return, or to give to Refuse. The deliveries count as undelivered until that call of Open or
+	// Write has succeeded, or a later one of Open, which must do the second step.
 	Commit func(ctx context.Context, sequence uint64, note []byte) error
 	// Refuse durably records which rows of the delivery in hand are left out, in place of what an earlier attempt at it
 	// recorded. They become dead letters once the delivery is durable. It is for a writer that skips a delivery which it

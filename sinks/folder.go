@@ -103,6 +103,11 @@ func (f *folder) recover(ctx context.Context) error {
 	if err := f.system.MakeFolder(f.path); err != nil {
 		return err
 	}
+	if len(f.env.Note) == 0 && f.env.Inherited != nil {
+		if err := f.inherit(ctx); err != nil {
+			return err
+		}
+	}
 	var strays []string
 	ours, committed := f.hiddenPrefix(), map[string]bool{}
 	for _, m := range f.note.Moves {
@@ -116,7 +121,7 @@ func (f *folder) recover(ctx context.Context) error {
 	})
 	// A commit after the listing shows that none of these belongs to a node that has since taken the job over.
 	if err == nil && len(strays) > 0 {
-		if err = f.env.Commit(ctx, f.note.Sequence, f.env.Note); err == nil {
+		if err = f.commit(ctx); err == nil {
 			err = each(strays, f.system.Remove)
 		}
 	}
@@ -124,6 +129,28 @@ func (f *folder) recover(ctx context.Context) error {
 		return err
 	}
 	return f.show(ctx, true)
+}
+
+// inherit takes over the renames that a backup caught half done, if those files are in this folder. In another folder
+// their rows are written again.
+func (f *folder) inherit(ctx context.Context) error {
+	var earlier note
+	if json.Unmarshal(f.env.Inherited, &earlier) != nil || earlier.Version != noteVersion {
+		return nil // it is of another kind of sink, which had the same id
+	}
+	for _, m := range earlier.Moves {
+		for _, path := range []string{f.join(m.Hidden), f.target(m)} {
+			_, err := f.system.Stat(path)
+			if err == nil {
+				f.note = earlier
+				return f.commit(ctx)
+			}
+			if !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // each calls do for all the items, several at a time, and starts no more after an error.
