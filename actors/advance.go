@@ -3,6 +3,7 @@ package actors
 import (
 	"math"
 	"slices"
+	"time"
 
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/plugin"
@@ -55,7 +56,7 @@ func (c *coordinator) advance(e *endedEpoch, r *job.Reducer) {
 		p.Watermark = c.watermark(e, r.Clocks)
 		p.MayDrop = c.sourcesAre(e, &r.Producer, func(r report) bool { return r.CaughtUp && r.Reachable })
 	}
-	p.Watermark = max(p.Watermark, at.Watermark)
+	p.Watermark = max(earlier(p.Watermark, r.Lag), at.Watermark)
 	switch {
 	case c.plan.Once:
 		p.Watermark, p.Horizon, p.MayDrop = math.MaxInt64, math.MinInt64, false
@@ -89,4 +90,22 @@ func (c *coordinator) watermark(e *endedEpoch, clocks []*job.Clock) int64 {
 		}
 	}
 	return min(slowest, furthest)
+}
+
+// earlier moves a watermark back, unless it is the one before all times.
+func earlier(watermark int64, by time.Duration) int64 {
+	return max(watermark, math.MinInt64+int64(by)) - int64(by)
+}
+
+// atMost lowers a saved watermark that is ahead of what the clock allows. Windows that may have been dropped stay closed.
+func (at stageTime) atMost(r *job.Reducer, now int64) stageTime {
+	if r.Clock != plugin.EventTime || at.Watermark == math.MaxInt64 {
+		return at
+	}
+	ceiling := at.Horizon
+	for _, clock := range r.Clocks {
+		ceiling = max(ceiling, now-int64(clock.Disorder+r.Lag))
+	}
+	at.Watermark = min(at.Watermark, ceiling)
+	return at
 }

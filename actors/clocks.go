@@ -71,13 +71,16 @@ func newEventClock(plan *job.Clock, saved savedClock, now int64) *eventClock {
 	for _, producer := range plan.Parts {
 		for key, latest := range saved.Latest {
 			if strings.HasPrefix(key, partKey(producer, "")) && saved.Field == plan.Field {
-				c.Latest[key], c.Watermark = latest, saved.Watermark
+				c.Latest[key], c.Watermark = latest, min(saved.Watermark, c.ceiling(now))
 			}
 		}
 	}
 	c.stand(now)
 	return c
 }
+
+// ceiling is the highest that the watermark may be, so that a record from a wrong clock closes no window before its time.
+func (c *eventClock) ceiling(now int64) int64 { return now - int64(c.plan.Disorder) }
 
 func (c *eventClock) stand(now int64) {
 	c.stood, c.stoodAt = c.Watermark, now
@@ -128,6 +131,7 @@ func (c *eventClock) advance(now int64, latest map[clockPart]int64, partsOf func
 	case c.stood != math.MinInt64:
 		c.Watermark = max(c.Watermark, c.stood+(now-c.stoodAt))
 	}
+	c.Watermark = min(c.Watermark, c.ceiling(now))
 }
 
 func (c *eventClock) save() savedClock {

@@ -114,7 +114,7 @@ func newCoordinator(l layout, view *persistence.View, now int64) *coordinator {
 		c.clocks[clock] = newEventClock(clock, c.progress.Clocks[clock.Handle], now)
 	}
 	for _, r := range l.plan.Reducers {
-		c.stages[r] = c.progress.stage(r)
+		c.stages[r] = c.progress.stage(r).atMost(r, now)
 	}
 	for _, sink := range l.plan.Sinks {
 		c.queues = append(c.queues, newSinkQueue(sink, view, now))
@@ -206,7 +206,7 @@ func (c *coordinator) newEpoch(number uint64) *Epoch {
 	// Routers learn of a horizon an epoch before operators act on it.
 	for r, at := range c.stages {
 		if r.Clock == plugin.EventTime && !c.plan.Once {
-			at.Horizon = max(at.Horizon, min(at.Watermark, c.now-int64(r.Keep)))
+			at.Horizon = max(at.Horizon, min(at.Watermark, c.now-int64(r.Keep+r.Lag)))
 			c.stages[r], e.Horizons[r.Index] = at, at.Horizon
 		}
 	}

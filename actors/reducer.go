@@ -98,9 +98,11 @@ func (r *reducer) open() error {
 	if r.pipeline, err = newPipeline(r.tally, &r.plan.Producer, r, r.state); err != nil {
 		return err
 	}
-	r.at = g.progress.stage(r.plan)
+	saved := g.progress.stage(r.plan)
+	r.at = saved.atMost(r.plan, g.now)
 	r.pipeline.watermark = r.at.Watermark
 	env := operatorEnv(r.plan, r.at, g.now)
+	env.Lowered = saved.Watermark
 	env.Context, env.Log = g.ctx, g.log(r.plan.Step)
 	env.Outages = g.outagesOf(r.plan.Step)
 	r.operator = r.plan.NewOperator(env, r.state, r)
@@ -109,7 +111,10 @@ func (r *reducer) open() error {
 }
 
 func operatorEnv(plan *job.Reducer, at stageTime, now int64) *plugin.ReducerEnv {
-	return &plugin.ReducerEnv{Slots: plan.Slots, Named: plan.Root.Wanted.Fields, Progress: plugin.Progress{Now: now, Watermark: at.Watermark, Horizon: at.Horizon}}
+	return &plugin.ReducerEnv{
+		Slots: plan.Slots, Named: plan.Root.Wanted.Fields, Lowered: at.Watermark,
+		Progress: plugin.Progress{Now: now, Watermark: at.Watermark, Horizon: at.Horizon},
+	}
 }
 
 func (r *reducer) take(message epochMessage) {
@@ -260,6 +265,13 @@ func (r *reducer) RejectAmong(letters []byte, index int, reason error) {
 // RejectValue implements [plugin.BlockEmitter].
 func (r *reducer) RejectValue(v record.Value, reason error) {
 	r.tally.dead(r.plan.Step, reason, newLetter(r.plan.Handle, v, resumption{}))
+}
+
+// RejectInput implements [plugin.InputRejecter]. Of a union's edges any will do, since the record has passed all its steps.
+func (r *reducer) RejectInput(input int, block *record.Block, reason error) {
+	e := r.plan.Inputs[slices.IndexFunc(r.plan.Inputs, func(e *job.Edge) bool { return e.Input == input && !e.Identified })]
+	resume := resumption{producer: e.From.Handle, after: e.Last.Handle}.of(block, 0)
+	r.tally.dead(r.plan.Step, reason, newLetter(e.From.Handle, block.Record(0), resume))
 }
 
 // Filtered implements [plugin.Emitter].

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"time"
 
 	"github.com/weir/weir/record"
 )
@@ -43,6 +44,9 @@ type ReducerPlan struct {
 	// have an event time get their arrival time in its place. With NoTime, blocks may have no Times. With MixedTime,
 	// they keep whatever Times they have, and the watermark is that of arrival.
 	Clock TimeKind
+	// Delay is how long after its time, by the watermark, a row may still come in due course. Later steps' windows wait
+	// for that much longer.
+	Delay time.Duration
 	// Ordered asks that the messages to a key be applied in the order of their split. Routers then hold nothing back.
 	Ordered bool
 	// Serial asks for one operator that applies all messages in that order, for steps that pass records on.
@@ -99,6 +103,9 @@ type ReducerEnv struct {
 	Memory int64
 	// Progress has the present arrival time, and the watermark and horizon of the last commit. It is for operators.
 	Progress Progress
+	// Lowered is the watermark of the last commit if that was ahead of the clock, and Progress has a lower one. The windows
+	// in between have been emitted, and are open again. Otherwise it is no higher than that of Progress.
+	Lowered int64
 	// Context ends when the operator is no longer used. It and Log are for operators, and are nil for one that is only
 	// asked for its rows.
 	Context context.Context
@@ -214,6 +221,13 @@ type BlockShuffle interface {
 	Owner(group uint8) uint8
 	// AppendLetters is AppendLetter for several rows, in rising order. What they share is written once.
 	AppendLetters(dst []byte, rows []int32) []byte
+}
+
+// InputRejecter is the part of the engine's [Emitter] for an operator that is sent whole records.
+type InputRejecter interface {
+	// RejectInput makes a dead letter of a block's one plain record, which is as it came to that input's router. It can be
+	// replayed, but does not say where the record was read.
+	RejectInput(input int, block *record.Block, reason error)
 }
 
 // BlockEmitter is the part of the engine's [Emitter] that matches [BlockShuffle].

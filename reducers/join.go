@@ -22,7 +22,7 @@ type Join struct {
 	Over    Over           `weir:"over" doc:"Pairs records of the same window: all, or a duration."`
 	Every   time.Duration  `weir:"every" doc:"Makes the window slide by this much."`
 	Within  *time.Duration `weir:"within" doc:"Pairs records that are at most this far apart in time."`
-	MaxRows int            `weir:"max_rows" default:"10000000" doc:"How many rows of one key a side holds in a window; more are dead letters."`
+	MaxRows int            `weir:"max_rows" default:"10000000" doc:"How many plain records of one key a side holds in a window; later ones are dead letters."`
 }
 
 // SecondInput implements [plugin.Joiner].
@@ -77,7 +77,7 @@ func (s *Join) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 	j.output.Fields = j.knownFields()
 	return plugin.ReducerPlan{
 		Reads:  [2]plugin.Reads{{Required: j.by[joinLeft]}, {Required: j.by[joinRight]}},
-		Output: j.output, Clock: j.window.clock(), Keys: j.by,
+		Output: j.output, Clock: j.window.clock(), Keys: j.by, Ordered: true, Delay: time.Duration(j.within),
 		Computes: fmt.Sprintf("outer %t by %q %s", j.outer, j.by, j.window.computes),
 		NewRouter: func(_ *plugin.ReducerEnv, side int) plugin.Router {
 			return &joinRouter{

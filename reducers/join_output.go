@@ -151,10 +151,10 @@ func (w *joinWriter) identify(key plugin.Key, window windows.Span, pair *joinPai
 	switch {
 	case w.output.Windowed:
 		w.id = appendSpan(w.id, window)
-	case left.present && right.present:
-		window.End = max(left.time, right.time) + 1
+	case left.present:
+		window.End = left.time + 1
 	default:
-		window.End = left.time + right.time + w.within + 1
+		window.End = right.time + 1
 	}
 	return w.id, window
 }

@@ -24,8 +24,8 @@ type joinVote struct {
 	lead int64
 }
 
-// crowded reports whether a key is frequent enough that it may reach max_rows. A letter is too costly to send with
-// every row, so the limit holds for such keys only.
+// crowded reports whether a key is frequent enough that it may reach max_rows. A letter that says where a record was
+// read is too costly to send with every row, so only such keys get one.
 func (r *joinRouter) crowded(key plugin.Key) bool {
 	const mostRouters = 64
 	vote := &r.busy[key.Hash%uint32(len(r.busy))]
@@ -61,7 +61,7 @@ func (r *joinRouter) Route(in *record.Block, out plugin.Shuffle) {
 		if in.IDs != nil {
 			id = in.IDs[row]
 		}
-		withLetter := !in.Removed && !hasNull && r.crowded(key) || r.near && t <= out.Horizon()
+		withLetter := id == "" && !hasNull && r.crowded(key) || r.near && t <= out.Horizon()
 		r.payload = binary.AppendVarint(record.AppendBytes(r.envelopes.of(row, out, withLetter).append(r.payload[:0]), id), t)
 		switch {
 		case hasNull:

@@ -170,10 +170,15 @@ type joinStore struct {
 func (j *joinPlan) open(env *plugin.ReducerEnv, state plugin.State, out plugin.Emitter) plugin.Operator {
 	s := &joinStore{
 		joinWriter: newJoinWriter(j, env.Named, out), panes: openRowPanes(state, j.window, env.Progress), out: out,
-		errFull: fmt.Errorf("its side of the join already holds %d rows of its key; filter that key out, or raise `max_rows`", j.maxRows),
+		errFull: fmt.Errorf("its side of the join already holds %d records of its key; filter that key out, or raise `max_rows`", j.maxRows),
 	}
 	if j.near {
 		return openJoinNear(s)
+	}
+	if j.window.kind != windowAll && env.Lowered > env.Progress.Watermark {
+		for _, window := range s.panes.windowsEnding(env.Progress.Watermark, env.Lowered) {
+			state.Table(tableID(rowsShownTable, window))
+		}
 	}
 	return joinOver{s}
 }
@@ -248,8 +253,8 @@ func (s *joinStore) change(side int, key plugin.Key, m *joinMessage, unseen bool
 	s.takeOut(own, row.id)
 	switch {
 	case len(row.whole) == 0:
-	case own.live >= s.maxRows && m.letter != nil && c.flags&joinHasNull == 0:
-		s.out.Reject(m.letter, s.errFull)
+	case len(row.id) == 0 && own.serials >= s.maxRows && c.flags&joinHasNull == 0:
+		s.refuse(side, m)
 	default:
 		if s.near && own.live == 0 {
 			own.earliest, own.latest, own.blurred = row.time, row.time, 0
@@ -271,6 +276,23 @@ func (s *joinStore) change(side int, key plugin.Key, m *joinMessage, unseen bool
 		s.panes.table(c.pane).Mark(key)
 		s.panes.noteMarks(c.pane)
 	}
+}
+
+// refuse makes a dead letter of a record past max_rows. Only plain records count, since they come in one order and stay.
+// Which of a reducer's rows were past the limit would depend on how the input was cut into batches.
+func (s *joinStore) refuse(side int, m *joinMessage) {
+	if m.letter != nil {
+		s.out.Reject(m.letter, s.errFull)
+		return
+	}
+	shape, values := cutSized(m.row.whole)
+	block := record.Block{}
+	block.Reset(shapeFields(shape))
+	block.Append(readRowValues(nil, values)...)
+	if s.window.kind != windowAll {
+		block.Times = []int64{m.row.time}
+	}
+	s.out.(plugin.InputRejecter).RejectInput(side, &block, s.errFull)
 }
 
 func (s *joinStore) takeOut(own *joinSide, id []byte) {

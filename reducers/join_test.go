@@ -57,16 +57,16 @@ func joinModel(step Join, sides [2][]rigRow, watermark int64) (want []string) {
 		for _, left := range group[joinLeft] {
 			for _, right := range group[joinRight] {
 				if match(left, right) {
-					add(max(left.time, right.time), left, right, left.get("k"))
+					add(left.time, left, right, left.get("k"))
 				}
 			}
 			if due(left, "left") && !slices.ContainsFunc(group[joinRight], func(right rigRow) bool { return match(left, right) }) {
-				add(left.time+within, left, rigRow{}, left.get("k"))
+				add(left.time, left, rigRow{}, left.get("k"))
 			}
 		}
 		for _, right := range group[joinRight] {
 			if due(right, "right") && !slices.ContainsFunc(group[joinLeft], func(left rigRow) bool { return match(left, right) }) {
-				add(right.time+within, rigRow{}, right, right.get("id"))
+				add(right.time, rigRow{}, right, right.get("id"))
 			}
 		}
 	}

@@ -213,6 +213,7 @@ func (b *builder) clock(f flow, step plugin.Step, options *Time, branch string) 
 	}
 	f.Named = f.Named && !f.Windowed
 	f.Time, f.Keep, f.Windowed, f.clocks = plugin.EventTime, c.Keep, false, []*Clock{c}
+	f.lag = 0
 	return f
 }
 
@@ -224,6 +225,7 @@ func (b *builder) union(f, other flow) flow {
 			TypeOf: typesOfUnion(f.TypeOf, other.TypeOf),
 		},
 		ends: slices.Concat(f.ends, other.ends), clocks: slices.Concat(f.clocks, other.clocks), broken: f.broken || other.broken,
+		lag: max(f.lag, other.lag),
 	}
 	if f.Time != other.Time {
 		merged.Time = plugin.MixedTime

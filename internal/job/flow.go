@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/windows"
@@ -15,6 +16,8 @@ type flow struct {
 	plugin.Stream
 	ends   []end
 	clocks []*Clock
+	// lag is how far rows may be behind the watermark of those clocks without being late.
+	lag time.Duration
 	// finished says that the last step was a sink or a fork, and broken that a step so far has a problem, so that
 	// nothing is known of the stream.
 	finished, broken bool

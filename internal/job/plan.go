@@ -84,6 +84,8 @@ type Reducer struct {
 	Clocks []*Clock
 	// Keep is the longest that those keep a closed window.
 	Keep time.Duration
+	// Lag is how far its watermark is held behind theirs, for the [plugin.ReducerPlan.Delay] of the reducers before it.
+	Lag time.Duration
 	// Slots numbers the plan's Parts. [Plan.Match] sets it.
 	Slots []int
 }
@@ -122,7 +124,9 @@ type Node struct {
 
 // Edge leads from a producer to a stage. One of Reducer and Sink is set.
 type Edge struct {
-	From    *Producer
+	From *Producer
+	// Last is the step that gives the edge its rows, which may be the producer.
+	Last    *Step
 	Reducer *Reducer
 	Input   int
 	Sink    *Sink

@@ -35,6 +35,10 @@ func (b *builder) reducer(f flow, step plugin.Step, options plugin.Reducer, bran
 		b.checkFields(step, input, plan.Reads[i].Required, plan.Keys[i]...)
 		b.connect(input, Edge{Reducer: r, Input: i, Recipe: strings.Join(slices.Sorted(slices.Values(plan.Parts)), ";")}, &r.Stage)
 		r.Clocks, r.Keep = append(r.Clocks, input.clocks...), max(r.Keep, input.Keep)
+		// A window of arrival takes rows that have an event time as they come.
+		if plan.Clock == input.Time {
+			r.Lag = max(r.Lag, input.lag)
+		}
 	}
 	for _, edge := range r.Inputs {
 		r.Sources = append(r.Sources, edge.From.Sources...)
@@ -43,6 +47,7 @@ func (b *builder) reducer(f flow, step plugin.Step, options plugin.Reducer, bran
 		producer: &r.Producer, node: r.Root, identified: plan.Output.Identified, recipe: fmt.Sprintf("%q%s;", plan.Output.Fields, plan.Shows),
 		eventTime: plan.Output.Time == plugin.EventTime || plan.Output.Time == plugin.MixedTime,
 	}}}
+	out.lag = r.Lag + plan.Delay
 	out.TypeOf = typesAfterReducer(inputs, plan.Output)
 	if out.ends[0].eventTime {
 		out.clocks = r.Clocks
@@ -98,10 +103,14 @@ func (b *builder) connect(f flow, to Edge, stage *Stage) {
 	for _, e := range f.ends {
 		edge := to
 		edge.From, edge.EventTime, edge.Identified, edge.merged = e.producer, e.eventTime, e.identified, e.merged
+		edge.Last = cmp.Or(e.node.Step, e.producer.Step)
 		// Paths count from the job's folder, which may move.
 		steps := strings.ReplaceAll(e.recipe, cmp.Or(b.plan.Dir, "\x00"), "")
 		edge.Recipe += steps
 		edge.To().via += xxh3.HashString(steps)
+		if to.Reducer != nil && to.Reducer.Clock != plugin.NoTime && f.lag > 0 {
+			edge.Recipe += "timed by the left;" // format 1 gave a join's rows other times, so they are sent again
+		}
 		// A row that fails a step is removed too, and a table that goes by fields of its own needs their old values.
 		keyed := to.Sink != nil && to.Sink.Table && len(to.Sink.Required) > 0 && e.altered
 		replaces := to.Reducer != nil && to.Reducer.Replaces && e.node == e.producer.Root && f.fixes(to.Reducer.Keys[to.Input])
