@@ -176,7 +176,9 @@ func (b *bulk) settle(r *round, a *action, result outcome) error {
 
 func (r *round) reject(a *action, reason error) {
 	r.refuse(a, reason)
-	if a.replaced != nil {
+	if a.withdraws {
+		r.again = append(r.again, &action{address: a.address, block: a.block, row: a.row})
+	} else if a.replaced != nil {
 		r.again = append(r.again, a.replaced)
 	}
 }

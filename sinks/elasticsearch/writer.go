@@ -35,6 +35,8 @@ type action struct {
 	block, row int
 	// replaced is the delivery's earlier action on the document, which stands if the server refuses this one.
 	replaced *action
+	// withdraws says that the document is deleted instead, if the server refuses this action.
+	withdraws bool
 }
 
 type writer struct {
@@ -176,7 +178,7 @@ func (w *writer) addActions(sequence uint64, number, first int, block *record.Bl
 		fields, sections = fields[:last], block.Columns[last]
 	}
 	for row := range block.Len {
-		a := action{block: number, row: row}
+		a := action{block: number, row: row, withdraws: w.layout.Withdraws(block, row)}
 		switch {
 		case !w.index.isLayout:
 			a.index = w.index.text

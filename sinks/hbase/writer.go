@@ -34,7 +34,9 @@ type put struct {
 	// model is the row as it stands in a request.
 	model []byte
 	// partial says that an earlier version of the row may have cells which this one does not overwrite.
-	partial    bool
+	partial bool
+	// withdraws says that the row is erased if this version is refused.
+	withdraws  bool
 	block, row int
 }
 
@@ -140,6 +142,7 @@ func (w *writer) addRows(d *plugin.Delivery, n int, stamp int64) {
 		case block.Removed:
 			w.erased = append(w.erased, p.key)
 		default:
+			p.withdraws = w.layout.Withdraws(block, row)
 			w.addPut(p, block, heads, mark, stamp)
 		}
 	}
@@ -181,6 +184,9 @@ func appendCell(dst, head, value []byte) []byte {
 
 func (w *writer) refuse(p put, reason error) {
 	w.refused = append(w.refused, plugin.RefusedRow{Block: p.block, Row: p.row, Reason: reason})
+	if p.withdraws {
+		w.erased = append(w.erased, p.key)
+	}
 }
 
 // lastOfEachKey parts puts, of which HBase would merge those that have one key and timestamp.

@@ -209,3 +209,23 @@ func TestBadOptions(t *testing.T) {
 		st.Holds(t, fmt.Sprint(err), want)
 	}
 }
+
+func TestAResultThatIsTooLongTakesItsOldVersionAway(t *testing.T) {
+	c, name := shared(t)
+	defer func(limit int) { longestString = limit }(longestString)
+	longestString = 100
+	long := `{"word":"a","count":"` + strings.Repeat("9", 101) + `"}`
+	for input, want := range map[*plugin.Stream]map[string]int{
+		new(st.Totals("word")):              {"b": 1},
+		{Fields: []string{"word", "count"}}: {"a": 1, "b": 1},
+	} {
+		hash := fmt.Sprint(name, input.Identified)
+		j, refused := st.New(t, &Sink{URL: c.url, Hash: hash, Key: []string{"word"}}, *input, "one"), st.Rows(long)
+		if input.Identified {
+			refused.IDs = []string{"a"}
+		}
+		j.Write(totals(1, "a", "b"))
+		j.Write(refused)
+		st.Same(t, c.hash(hash), want)
+	}
+}

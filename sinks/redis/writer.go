@@ -10,8 +10,8 @@ import (
 	"github.com/weir/weir/sinks/internal/rowkey"
 )
 
-// longestString is the default of proto-max-bulk-len.
-const longestString = 512 << 20
+// longestString is the default of proto-max-bulk-len. A test lowers it.
+var longestString = 512 << 20
 
 // change puts or deletes one row.
 type change struct {
@@ -76,6 +76,9 @@ func (w *writer) addChanges(d *plugin.Delivery, n int) {
 		switch size := max(len(c.name), len(c.value)); {
 		case size > longestString:
 			w.refuse(c, fmt.Errorf("%d bytes are more than the 512MiB that Redis takes", size))
+			if len(c.name) <= longestString && w.layout.Withdraws(block, row) {
+				w.deletes = append(w.deletes, c)
+			}
 		case block.Removed:
 			w.deletes = append(w.deletes, c)
 		default:

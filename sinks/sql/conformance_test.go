@@ -24,7 +24,7 @@ func destination(t testing.TB, db *sqltest.Database, shape suite.Shape) suite.De
 	proxy, dsn := db.Proxied()
 	options := map[string]any{"dsn": dsn, "table": "results"}
 	if shape.Refuses {
-		db.Exec("CREATE TABLE results (n bigint CHECK (n >= 0), word text)")
+		db.Exec("CREATE TABLE results (id bigint, n bigint CHECK (n >= 0), word text)")
 	}
 	if shape.Hooks {
 		db.Exec("CREATE TABLE hooks (name text, n int)")

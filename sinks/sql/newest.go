@@ -61,8 +61,6 @@ func (w *writer) removeNotedRows(ctx context.Context) error {
 	// The ids of an owner are its own name followed by hexadecimal digits.
 	from := fmt.Sprintf("FROM %s WHERE id > %s AND id < %s", w.beside(rowsTable).quoted(w.quoteMark), w.parameter(1), w.parameter(2))
 	after, end := w.owner(), w.owner()+"g"
-	sweeper := w.newWriter(w.env)
-	sweeper.conn, sweeper.session, sweeper.target = w.conn, w.session, w.target
 	for {
 		notes, err := w.conn.query(ctx, fmt.Sprintf("SELECT id, row_key %s ORDER BY id LIMIT %d", from, notesPerPage), after, end)
 		if err != nil {
@@ -82,14 +80,9 @@ func (w *writer) removeNotedRows(ctx context.Context) error {
 			}
 			after = note[0]
 		}
-		sweeper.prepare(&plugin.Delivery{Blocks: []*record.Block{block}})
-		for _, c := range sweeper.batch.changes {
-			if err := sweeper.apply(ctx, c, c.rows); err != nil {
-				return err
-			}
-		}
-		for _, kept := range sweeper.batch.refused {
-			w.env.Log.Warn("a row of an earlier run cannot be deleted", "row", block.Record(kept.Row).String(), "error", kept.Reason)
+		removals := &plugin.Delivery{Blocks: []*record.Block{block}}
+		if _, err := w.sweep(ctx, removals, "a row of an earlier run cannot be deleted"); err != nil {
+			return err
 		}
 	}
 }

@@ -172,6 +172,9 @@ func (w *writer) write(ctx context.Context, d *plugin.Delivery) error {
 			return err
 		}
 	}
+	if err := w.withdrawRefused(ctx, d); err != nil {
+		return err
+	}
 	if err := w.env.Refuse(ctx, w.batch.refused); err != nil {
 		return err
 	}

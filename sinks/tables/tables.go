@@ -54,6 +54,12 @@ func (l *Layout) IsNamesake(block *record.Block, row int) bool {
 	return l.namesake != nil && block.IDs != nil && l.namesake(block.IDs[row])
 }
 
+// Withdraws reports whether a row that the table refuses must be deleted there, in the same write. That is so for a
+// result, whose old version would otherwise pass for the current one. A plain record that is refused deletes nothing.
+func (l *Layout) Withdraws(block *record.Block, row int) bool {
+	return !block.Removed && !l.Repeats && block.IDs != nil && block.IDs[row] != ""
+}
+
 // Plan returns the layout for a sink's `key` option, which may be empty. section is [reducers.Rekey.Section]; rows get
 // its field only where Through is set.
 func Plan(p *plugin.Planner, key []string, section func(time int64) string) Layout {

@@ -34,6 +34,15 @@ var (
 	records = testJob{[]string{"select: n, word"}, Shape{Fields: fields("n word")}, Records}
 	unfit   = testJob{records.steps, Shape{Fields: fields("n word"), Refuses: true}, Records}
 	latest  = testJob{records.steps, Shape{Fields: fields("n word"), Identity: fields("word"), Keyed: true}, 0}
+	// The two jobs below keep the last n and word of each id, as a result and as a plain record.
+	unfitResults = testJob{
+		[]string{"aggregate: {by: id, over: all, into: {n: last(n), word: last(word)}}"},
+		Shape{Fields: fields("id n word"), Identity: fields("id"), Refuses: true}, Removals,
+	}
+	unfitLatest = testJob{
+		[]string{"select: id, n, word"}, Shape{Fields: fields("id n word"), Identity: fields("id"), Keyed: true, Refuses: true}, 0,
+	}
+
 	totals  = testJob{[]string{countWords}, Shape{Fields: fields("word count"), Identity: fields("word")}, 0}
 	hooked  = testJob{totals.steps, Shape{Fields: fields("word count"), Identity: fields("word"), Hooks: true}, 0}
 	notTwo  = testJob{[]string{countWords, "filter: count != 2"}, Shape{Fields: fields("word count"), Identity: fields("word"), Removes: true}, Removals}
@@ -65,6 +74,10 @@ func exactTable(t Target, plan plugin.SinkPlan) bool { return plan.Table && exac
 func refuses(target Target, _ plugin.SinkPlan) bool  { return target.Unfit != "" }
 func hasHooks(target Target, _ plugin.SinkPlan) bool { return target.Hooks }
 
+func tableRefuses(target Target, plan plugin.SinkPlan) bool {
+	return plan.Table && refuses(target, plan)
+}
+
 // takesAll is for the cases that those with dead letters would repeat.
 func takesAll(target Target, plan plugin.SinkPlan) bool { return !refuses(target, plan) }
 
@@ -82,6 +95,8 @@ var cases = []testCase{
 	{"before runs once and after at each end", hooked, hasHooks, runsHooks},
 
 	{"the last record of a key wins", latest, nil, keepsLastRecord},
+	{"a refused result takes its old version away", unfitResults, tableRefuses, withdrawsRefusedResults},
+	{"a refused record takes nothing away", unfitLatest, tableRefuses, keepsRowOfRefusedRecord},
 	{"a key without the window holds the newest window", newest, nil, holdsNewestWindow},
 	{"ranks follow running totals", ranked, nil, followsRanks},
 	{"ranks are those of the newest window", newestRanks, nil, holdsNewestRanks},

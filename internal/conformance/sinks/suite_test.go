@@ -160,6 +160,11 @@ func (w *fakeWriter) Write(ctx context.Context, d *plugin.Delivery) (receipt plu
 			}
 			if row := w.convert(block, i); row["word"] == "unfit" {
 				refused = append(refused, plugin.RefusedRow{Block: b, Row: i, Reason: errors.New("unfit")})
+				if w.layout.Withdraws(block, i) {
+					removal := *block
+					removal.Removed = true
+					changes = append(changes, func() { w.apply(&removal, i, row) })
+				}
 			} else {
 				changes = append(changes, func() { w.apply(block, i, row) })
 			}
