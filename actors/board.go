@@ -29,14 +29,22 @@ type board struct {
 	reminded time.Time // of an outage
 	// elsewhere has what each other node reports of the steps.
 	elsewhere map[string]map[int]nodeStatus
+	meter     rateMeter
+	// committedAt is when the counts were last committed, if they ever were.
+	committedAt time.Time
+	// writingSince has the start of each write that a sink on this node is in, and sinks each sink's progress, by step.
+	writingSince map[int]time.Time
+	sinks        map[int]sinkProgress
 
 	progress, delivered, letters atomic.Int64
 }
 
 func newBoard(plan *job.Plan, log *slog.Logger) *board {
 	b := &board{plan: plan, log: log, elsewhere: map[string]map[int]nodeStatus{}, status: Status{Name: plan.Name, State: "running", Interval: plan.Batch.Seconds()}}
+	b.writingSince, b.sinks = map[int]time.Time{}, map[int]sinkProgress{}
 	for _, step := range plan.Steps {
-		b.status.Steps = append(b.status.Steps, StepStatus{Step: step.Handle, Kind: step.Kind, Inputs: step.FedBy})
+		outside := step.Kind == plugin.KindReceiver || step.Kind == plugin.KindSink || step.ReadsTable
+		b.status.Steps = append(b.status.Steps, StepStatus{Step: step.Handle, Kind: step.Kind, Inputs: step.FedBy, Outside: outside})
 	}
 	for _, r := range plan.Receivers {
 		b.status.Steps[r.Index].Target = r.Source
@@ -55,6 +63,7 @@ func (b *board) snapshot(spools []*spool) Status {
 	defer b.mu.Unlock()
 	s := b.status
 	s.Steps, s.Warnings = b.steps(), slices.Clone(s.Warnings)
+	b.addPace(&s)
 	for _, one := range spools {
 		if one.log.Full() {
 			s.Warnings = append(s.Warnings, "the spool of "+one.plan.Handle+" is full, so its senders wait")
@@ -66,6 +75,9 @@ func (b *board) snapshot(spools []*spool) Status {
 // steps returns a copy of the steps' status, each with the worst health that any node reports.
 func (b *board) steps() []StepStatus {
 	steps := slices.Clone(b.status.Steps)
+	for index := range b.writingSince {
+		steps[index].Flow = b.flow(index)
+	}
 	for _, reported := range b.elsewhere {
 		for index, there := range reported {
 			health := there.Health
@@ -90,9 +102,14 @@ func (b *board) post(c *coordinator) {
 		b.log.Warn("reading is paused: " + c.paused)
 	}
 	s.Batch, s.Paused, s.DeadLetters, b.advances, b.ending = c.progress.Batches, c.paused, c.letters.Count, c.advances, c.ending()
+	s.Waiting = false
 	for i := range s.Steps {
 		step := &s.Steps[i]
-		step.Counts, step.Keys, step.StateBytes = c.balance[step.Step], 0, 0
+		step.Counts = c.balance[step.Step]
+		// Until the generation's reducers have reported, the sizes from before hold.
+		if len(c.keys) > 0 {
+			step.Keys, step.StateBytes = 0, 0
+		}
 		if step.Used = step.In - step.Filtered - step.Dead; step.Kind == plugin.KindSink {
 			step.Used, step.Waiting = step.Out, step.Used-step.Out
 		}
@@ -106,6 +123,7 @@ func (b *board) post(c *coordinator) {
 	}
 	for _, q := range c.queues {
 		s.Steps[q.plan.Index].Backlog = q.bytes
+		b.sinks[q.plan.Index] = q.progress()
 	}
 	for plan, clock := range c.clocks {
 		if clock.Watermark != math.MinInt64 {
@@ -142,7 +160,8 @@ func (b *board) setPaused(reason string) {
 	if reason != b.status.Paused {
 		b.log.Warn("waiting: " + reason)
 	}
-	b.status.Paused = reason
+	b.status.Paused, b.status.Waiting = reason, true
+	b.meter = rateMeter{}
 }
 
 // news returns what a worker has to tell of the steps that it runs.
@@ -152,7 +171,7 @@ func (b *board) news(node string, runs func(step *job.Step) bool) news {
 	n := news{Node: node, Steps: map[int]nodeStatus{}, FirstDead: b.status.Run.FirstDead, Deliveries: b.delivered.Swap(0)}
 	b.status.Run.FirstDead = nil
 	for _, step := range b.plan.Steps {
-		here := nodeStatus{Flow: b.status.Steps[step.Index].Flow}
+		here := nodeStatus{Flow: b.flow(step.Index)}
 		if runs(step) {
 			here.Health = b.status.Steps[step.Index].Health
 		}
@@ -206,6 +225,43 @@ func (b *board) noteFlow(step *job.Step, change func(f *Flow)) {
 	change(&b.status.Steps[step.Index].Flow)
 }
 
+// flow returns a step's flow on this node, with the time of a write that it is still in. The caller holds the mutex.
+func (b *board) flow(index int) Flow {
+	f := b.status.Steps[index].Flow
+	if since, writing := b.writingSince[index]; writing {
+		f.BusySeconds += time.Since(since).Seconds()
+	}
+	return f
+}
+
+// beginWriting counts a sink as busy until end is called.
+func (b *board) beginWriting(sink *job.Step) (end func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.writingSince[sink.Index] = time.Now()
+	return func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.status.Steps[sink.Index].Flow = b.flow(sink.Index)
+		delete(b.writingSince, sink.Index)
+	}
+}
+
+// noteDelivery counts a delivery that a sink has answered, and the rows that its destination took.
+func (b *board) noteDelivery(sink *job.Step, d *plugin.Delivery, refused int) {
+	b.delivered.Add(1)
+	if len(d.Blocks) == 0 {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	f := &b.status.Steps[sink.Index].Flow
+	f.Sent, f.SentBy = f.Sent-int64(refused), b.flow(sink.Index).BusySeconds
+	for _, block := range d.Blocks {
+		f.Sent += int64(block.Len)
+	}
+}
+
 func (b *board) healthy(step *job.Step) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -227,7 +283,6 @@ func (b *board) noteLetter(describe func() string) {
 	b.status.Run.FirstDead = append(b.status.Run.FirstDead, describe())
 }
 
-func (b *board) noteDelivery()       { b.delivered.Add(1) }
 func (b *board) deliveries() int64   { return b.delivered.Load() }
 func (b *board) progressMade() int64 { return b.progress.Load() }
 

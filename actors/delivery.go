@@ -28,6 +28,8 @@ type sinkQueue struct {
 	bytes  int64
 	// written is the last sequence that the sink has been given.
 	written uint64
+	// refusing counts the rows that it has refused of those that are not durable yet.
+	refusing int64
 	// quietBatch is the end of the last batch, if it had no piece of its own to end it and the sink has not been told.
 	quietBatch    int64
 	busy, flushed bool
@@ -115,6 +117,7 @@ func (c *coordinator) queue(sink int) *sinkQueue {
 // trim commits that a sink needs some of its output no more.
 func (c *coordinator) trim(outcome sinkOutcome) {
 	q, changes := c.queue(outcome.Sink), c.absorb(outcome.Letters)
+	q.refusing = outcome.Refusing
 	if len(q.pieces) > 0 && q.pieces[0].Sequence <= outcome.Durable {
 		// It goes first, since the sink's own changes may hold a later sequence.
 		changes = slices.Insert(changes, 0, setJSON(stepKey(q.plan.Number, underDurable), "", outcome.Durable))

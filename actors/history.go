@@ -30,6 +30,8 @@ type Batch struct {
 	// Unread and UnreadBytes are the receivers' lag by then.
 	Unread      int64 `json:"unread"`
 	UnreadBytes int64 `json:"unread_bytes"`
+	// cut is when its input really ended, which on a busy machine is later than End.
+	cut int64
 }
 
 const keptBatches, keptSeconds = 50, 600
@@ -59,7 +61,7 @@ func (c *coordinator) batchEnded(e *endedEpoch, number uint64, total RunStatus) 
 	b := Batch{
 		Number: number, End: time.Unix(0, end).In(c.plan.Zone), Span: time.Duration(end - c.lastBatch.end).Seconds(),
 		Read: total.Read - c.lastBatch.total.Read, Rows: total.given - c.lastBatch.total.given, Dead: max(0, total.Dead-c.lastBatch.total.Dead),
-		Processing: time.Duration(c.now - end).Seconds(),
+		Processing: time.Duration(c.now - end).Seconds(), cut: e.now,
 	}
 	for _, q := range c.queues {
 		if waiting := q.following(q.written); len(waiting) > 0 {
@@ -69,8 +71,14 @@ func (c *coordinator) batchEnded(e *endedEpoch, number uint64, total RunStatus) 
 	c.lastBatch.end, c.lastBatch.total, c.ended = end, total, append(c.ended, b)
 }
 
-// takeBatches moves the batches that have ended into the history.
+// takeBatches moves the batches that have ended into the history, and marks the totals for the rates.
 func (b *board) takeBatches(c *coordinator) {
+	if n := len(c.ended); n > 0 {
+		b.committedAt = time.Now()
+		b.meter.add(mark{time.Duration(c.ended[n-1].cut), b.committedAt, b.steps()})
+	} else if len(b.meter.marks) == 0 {
+		b.meter.add(mark{time.Duration(c.now), time.Now(), b.steps()})
+	}
 	for _, batch := range c.ended {
 		for _, step := range b.steps() {
 			batch.Unread, batch.UnreadBytes = batch.Unread+step.Unread, batch.UnreadBytes+step.UnreadBytes

@@ -148,7 +148,13 @@ func (j *Job) adopt() error {
 	self.Instance, self.Steps, self.Restored = cmp.Or(self.Instance, strings.ToLower(rand.Text()[:12])), edit.Saved, false
 	changes = append(append(changes, discard(view, edit.Saved)...), setJSON(keyIdentity, "", self))
 	j.ledger, j.board.before = ledger, self.Before
-	return ledger.Commit(changes)
+	if err := ledger.Commit(changes); err != nil {
+		return err
+	}
+	adopted := j.Snapshot()
+	defer adopted.Close()
+	j.board.postCommit(adopted.view)
+	return nil
 }
 
 // Preview matches a plan to saved state as [Start] would with these resets.

@@ -154,6 +154,8 @@ type sinkOutcome struct {
 	Sink    int
 	Durable uint64
 	Letters report
+	// Refusing counts the rows that it has refused after that.
+	Refusing int64
 }
 
 // report is an actor's part of an epoch's commit. Its pieces are written already.

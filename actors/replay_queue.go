@@ -16,6 +16,8 @@ type Replayed struct {
 	// Letters is how many there were, and Left how many there are afterwards.
 	Letters int64 `json:"letters"`
 	Left    int64 `json:"left"`
+	// Unanswered names the sinks that are down. They have yet to take or refuse the replayed rows.
+	Unanswered []string `json:"unanswered,omitempty"`
 }
 
 // replayQueue holds the pieces of dead letters that are to be fed in again. Each handful starts a generation.
@@ -29,8 +31,9 @@ type replayQueue struct {
 	keys []string
 }
 
-// Replay feeds the dead letters that there are now into the job again, and returns when that is committed. A letter goes
-// in the commit that has its effects. One that fails again, or cannot be fed in, is a dead letter afterwards too.
+// Replay feeds the dead letters that there are now into the job again, and returns when the sinks have answered. A
+// letter goes in the commit that has its effects. One that fails again, or cannot be fed in, is a dead letter
+// afterwards too.
 func (j *Job) Replay(ctx context.Context) (Replayed, error) {
 	if j.config.Mode == plugin.Once {
 		return Replayed{}, errors.New("a batch job keeps no state that letters could be added to")
@@ -40,10 +43,18 @@ func (j *Job) Replay(ctx context.Context) (Replayed, error) {
 	defer q.turn.Unlock()
 	defer q.set(nil)
 	keys, letters := j.letterKeys()
+	if letters == 0 {
+		return Replayed{}, nil
+	}
+	// A replay that was given up on may have left its answer.
+	select {
+	case <-q.done:
+	default:
+	}
 	for {
-		left, count := j.letterKeys()
+		left, _ := j.letterKeys()
 		if keys = slices.DeleteFunc(keys, func(key string) bool { _, there := slices.BinarySearch(left, key); return !there }); len(keys) == 0 {
-			return Replayed{letters, count}, nil
+			return j.awaitSinks(ctx, letters)
 		}
 		q.set(slices.Clone(keys))
 		signal(q.wanted)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/cenkalti/backoff/v5"
 
@@ -58,6 +57,16 @@ type refusals struct {
 	rows []byte
 	// recorded says that they are in the ledger, because the writer will not name them again.
 	recorded bool
+	count    int64
+}
+
+func newRefusals(rows []byte, recorded bool) refusals {
+	refused := refusals{rows: rows, recorded: recorded}
+	for r := record.NewReader(rows); r.Len() > 0; refused.count++ {
+		r.Text()
+		r.Value()
+	}
+	return refused
 }
 
 func (s *sinkActor) handle(message any) error {
@@ -72,12 +81,12 @@ func (s *sinkActor) handle(message any) error {
 			if err != nil {
 				return err
 			}
-			s.refused[readJSON[uint64](entry)] = refusals{rows, true}
+			s.refused[readJSON[uint64](entry)] = newRefusals(rows, true)
 		}
 	case deliver:
-		began := time.Now()
+		endWriting := s.g.job.board.beginWriting(s.plan.Step)
 		err := s.deliver(m)
-		s.g.job.board.noteFlow(s.plan.Step, func(f *Flow) { f.BusySeconds += time.Since(began).Seconds() })
+		endWriting()
 		if s.g.ctx.Err() != nil {
 			return nil
 		}
@@ -184,11 +193,11 @@ func (s *sinkActor) write(d *plugin.Delivery) error {
 		return err
 	}
 	if len(receipt.Refused) > 0 {
-		s.refused[d.Sequence] = refusals{s.encode(receipt.Refused), s.refused[d.Sequence].recorded}
+		s.refused[d.Sequence] = newRefusals(s.encode(receipt.Refused), s.refused[d.Sequence].recorded)
 	}
 	s.written, s.durable = d.Sequence, max(s.durable, min(receipt.Durable, d.Sequence))
 	s.finished = s.durable
-	s.g.job.board.noteDelivery()
+	s.g.job.board.noteDelivery(s.plan.Step, d, len(receipt.Refused))
 	return nil
 }
 
@@ -214,7 +223,7 @@ func (s *sinkActor) refuse(_ context.Context, rows []plugin.RefusedRow) error {
 	}
 	change := remove(s.refusedKey(sequence))
 	if delete(s.refused, sequence); len(rows) > 0 {
-		s.refused[sequence], change = refusals{encoded, true}, setJSON(change.Key, s.tally.write(encoded), sequence)
+		s.refused[sequence], change = newRefusals(encoded, true), setJSON(change.Key, s.tally.write(encoded), sequence)
 	}
 	return s.await(change)
 }
@@ -233,7 +242,11 @@ func (s *sinkActor) outcome() sinkOutcome {
 		}
 		delete(s.refused, sequence)
 	}
-	return sinkOutcome{Sink: s.plan.Index, Durable: s.finished, Letters: s.tally.report(&Epoch{})}
+	outcome := sinkOutcome{Sink: s.plan.Index, Durable: s.finished, Letters: s.tally.report(&Epoch{})}
+	for _, refused := range s.refused {
+		outcome.Refusing += refused.count
+	}
+	return outcome
 }
 
 func (s *sinkActor) commit(_ context.Context, sequence uint64, note []byte) error {
@@ -244,7 +257,7 @@ func (s *sinkActor) commit(_ context.Context, sequence uint64, note []byte) erro
 	// These deliveries will not be written again, so no later writer would name their refusals.
 	for covered, left := range s.refused {
 		if covered <= s.durable && !left.recorded {
-			s.refused[covered] = refusals{left.rows, true}
+			s.refused[covered] = newRefusals(left.rows, true)
 			s.tally.change(setJSON(s.refusedKey(covered), s.tally.write(left.rows), covered))
 		}
 	}

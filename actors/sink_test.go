@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin"
 )
@@ -29,7 +30,7 @@ func TestASinkIsNotToldToWaitForABatchThatHasNotEnded(t *testing.T) {
 		m.Pieces = append(m.Pieces, outboxPiece{Piece: fmt.Sprint(i), Sequence: uint64(i + 1), EndsBatch: ends})
 		must(g.ledger.Put(m.Pieces[i].Piece, nil))
 	}
-	must((&sinkActor{g: g, writer: recorder}).deliver(m))
+	must((&sinkActor{g: g, plan: &job.Sink{Step: &job.Step{}}, writer: recorder}).deliver(m))
 	if want := []bool{true, true, false, false}; !slices.Equal(recorder.behind, want) {
 		t.Errorf("the sink was behind at %v, not at %v", recorder.behind, want)
 	}

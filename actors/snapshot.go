@@ -46,7 +46,7 @@ func (s *Snapshot) Saved() job.Saved { return savedSteps(s.view, s.dir, s.node) 
 func (s *Snapshot) Status(plan *job.Plan) Status {
 	b := newBoard(plan, slog.New(slog.DiscardHandler))
 	b.before = readJSON[identity](s.view.Get(keyIdentity)).Before
-	b.post(newCoordinator(layout{plan: plan, cores: 1}, s.view, 0))
+	b.postCommit(s.view)
 	b.end(nil, true)
 	return b.snapshot(nil)
 }

@@ -19,7 +19,16 @@ type Status struct {
 	LastBatch         Batch   `json:"last_batch,omitzero"`
 	ProcessingSeconds float64 `json:"processing_seconds,omitempty"`
 	// Paused says why no input is being read, if that is so.
-	Paused      string       `json:"paused,omitempty"`
+	Paused string `json:"paused,omitempty"`
+	// Storage has the outages of what holds the job's state, if it has had any.
+	Storage []StorageHealth `json:"storage,omitempty"`
+	// Waiting says that none of its steps is running, because a node or its coordinator is missing.
+	Waiting bool `json:"waiting,omitempty"`
+	// Stale is set while the figures are not current.
+	Stale *Stale `json:"stale,omitempty"`
+	// RateSeconds is the time that the steps' rates cover, and Bottleneck names a step that was busy for nearly all of it.
+	RateSeconds float64      `json:"rate_seconds,omitempty"`
+	Bottleneck  string       `json:"bottleneck,omitempty"`
 	Warnings    []string     `json:"warnings,omitempty"`
 	DeadLetters int64        `json:"dead_letters"`
 	Steps       []StepStatus `json:"steps"`
@@ -62,8 +71,12 @@ type StepStatus struct {
 	Watermark time.Time `json:"watermark,omitzero"`
 	// Backlog is the size of a sink's output that it has not yet made durable.
 	Backlog int64 `json:"backlog_bytes,omitempty"`
+	// Outside says that the step depends on something outside the job, so that its Health tells something.
+	Outside bool `json:"outside,omitempty"`
 	Health
 	Flow
+	// Rate is missing until a batch has ended, and while the job is not running.
+	Rate *Rate `json:"rate,omitempty"`
 }
 
 // Flow is how a step is keeping up in this run. It does not wait for commits.
@@ -76,12 +89,16 @@ type Flow struct {
 	HeldSeconds float64 `json:"held_seconds,omitempty"`
 	// BusySeconds is how long a sink has been writing, or each of a reducer's actors working.
 	BusySeconds float64 `json:"busy_seconds,omitempty"`
+	// Sent is how many rows a sink's destination has taken, durable or not, and SentBy its BusySeconds at the last.
+	Sent   int64   `json:"sent,omitempty"`
+	SentBy float64 `json:"-" cbor:"sent_by"`
 }
 
 func (f Flow) plus(other Flow) Flow {
 	return Flow{
 		f.ReadBytes + other.ReadBytes, f.Unread + other.Unread, f.UnreadBytes + other.UnreadBytes,
 		f.HeldSeconds + other.HeldSeconds, f.BusySeconds + other.BusySeconds,
+		f.Sent + other.Sent, f.SentBy + other.SentBy,
 	}
 }
 

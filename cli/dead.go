@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -40,6 +41,9 @@ func reportReplay(w io.Writer, replayed actors.Replayed, job string) error {
 	switch {
 	case replayed.Letters == 0:
 		fmt.Fprintln(w, "There are no dead letters to replay.")
+	case len(replayed.Unanswered) > 0:
+		return fmt.Errorf("replayed %s, but the rows wait for %s, which is down; any that it refuses become dead letters again",
+			letters, printable(strings.Join(replayed.Unanswered, " and ")))
 	case replayed.Left == 0:
 		fmt.Fprintf(w, "Replayed %s; none is left.\n", letters)
 	default:
