@@ -138,7 +138,12 @@ func (j *Job) adopt() error {
 	case slices.Contains(resets, ResetLetters):
 		changes = removeUnder(view, keyDead)
 	}
-	edit, err := Preview(j.config.Plan, savedSteps(view, j.config.Dir, j.node), resets)
+	saved := savedSteps(view, j.config.Dir, j.node)
+	edit, err := Preview(j.config.Plan, saved, resets)
+	// A node has asked the sinks when it took the job, and a first start has no state to spoil.
+	if err == nil && j.config.Cluster == nil && len(saved.Steps) > 0 {
+		err = VerifySinks(j.stopping, j.config.Plan, saved, nil)
+	}
 	if err != nil {
 		return err
 	}

@@ -36,6 +36,9 @@ func checkCommand() *cobra.Command {
 			return flags.explain(err)
 		}
 		edit, refusal := actors.Preview(plan, saved, *resets)
+		if refusal == nil {
+			refusal = actors.VerifySinks(command.Context(), plan, saved, nil)
+		}
 		table := tabwriter.NewWriter(command.OutOrStdout(), 0, 0, 2, ' ', 0)
 		if refusal == nil {
 			fmt.Fprintf(table, "%s is a valid job.\n", args[0])

@@ -58,6 +58,10 @@ type SinkPlan struct {
 	// again after an error that is not [Fatal], and after a crash that came before its success was committed.
 	Before, After func(ctx context.Context, env *SinkEnv) error
 
+	// Verify, if set, looks at the destination before an edit is accepted, and changes nothing there. It returns a [Fatal]
+	// error if the destination cannot take the job's rows. Any other error, such as an outage, refuses no edit.
+	Verify func(ctx context.Context) error
+
 	// Open makes a writer. After an error that is not [Fatal], here or from the writer, the engine shows it in the
 	// job's status, closes the writer, waits, opens another, and delivers again all that is not durable.
 	Open func(ctx context.Context, env *SinkEnv) (Writer, error)

@@ -73,6 +73,8 @@ const (
 type Stream struct {
 	// Fields lists the fields in order where the plan knows them all, and is nil where the input decides.
 	Fields []string
+	// Set names, where Fields is nil, the fields that steps of the job are known to have set.
+	Set []string
 	// Integers names the fields that always hold a whole number of 64 bits, such as counts.
 	Integers []string
 	// Numbers names other fields that always hold a number or null, such as sums.

@@ -239,6 +239,7 @@ func (b *builder) union(f, other flow) flow {
 	if f.Fields != nil && other.Fields != nil {
 		merged.Fields = fieldsAfter(f.Fields, &plugin.TransformPlan{Known: true, Writes: other.Fields})
 	}
+	merged.Set = fieldsAfter(f.givenFields(), &plugin.TransformPlan{Known: true, Writes: other.givenFields()})
 	for i := len(f.ends); i < len(merged.ends); i++ {
 		merged.ends[i].merged = true
 	}

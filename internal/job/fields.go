@@ -45,7 +45,7 @@ func covers(fields []string, path string) bool {
 // after returns what is known of a stream once a transform has run.
 func (f flow) after(plan *plugin.TransformPlan) plugin.Stream {
 	out := f.Stream
-	out.Fields = fieldsAfter(f.Fields, plan)
+	out.Fields, out.Set = fieldsAfter(f.Fields, plan), f.setAfter(plan)
 	// A sink can tell that a part of the identity is gone only if that is a whole field, and the fields are known.
 	losesName := slices.ContainsFunc(plan.Drops, func(path string) bool {
 		return f.Fields == nil && f.namesRows(path) && newName(path, plan) == path ||
@@ -80,6 +80,26 @@ func (f flow) after(plan *plugin.TransformPlan) plugin.Stream {
 		}
 	}
 	return out
+}
+
+// setAfter returns the stream's [plugin.Stream.Set] once a transform has run.
+func (f flow) setAfter(plan *plugin.TransformPlan) []string {
+	switch known := f.givenFields(); {
+	case plan.Known:
+		kept := slices.DeleteFunc(known, func(name string) bool { return slices.Contains(plan.Drops, name) })
+		return fieldsAfter(kept, &plugin.TransformPlan{Known: true, Writes: plan.Writes})
+	case plan.Uniform:
+		return known
+	}
+	return nil
+}
+
+// givenFields returns the fields that rows are known to have, in a new list that is never nil.
+func (f flow) givenFields() []string {
+	if f.Fields != nil {
+		return append([]string{}, f.Fields...)
+	}
+	return append([]string{}, f.Set...)
 }
 
 func newNames(names []string, plan *plugin.TransformPlan) []string {

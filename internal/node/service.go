@@ -162,8 +162,12 @@ func (n *Node) checkEdit(ctx context.Context, o order, plan *job.Plan) error {
 		if o.Restore != "" && (len(snapshot.Saved().Steps) == 0 || n.inUse(o.Restore)) {
 			return errNoUpload
 		}
-		_, err := actors.Preview(plan, snapshot.Saved(), o.Reset)
-		return err
+		if _, err := actors.Preview(plan, snapshot.Saved(), o.Reset); err != nil {
+			return err
+		}
+		// To another node, an address such as localhost means another server.
+		reaches := func(s *job.Sink) bool { return isFree(s.Step, s.Reach) || cmp.Or(s.Node, o.Home) == n.Name() }
+		return actors.VerifySinks(ctx, plan, snapshot.Saved(), reaches)
 	})
 }
 

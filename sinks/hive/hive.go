@@ -74,7 +74,7 @@ func (h *Hive) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 	}
 	plan := plugin.SinkPlan{
 		Destination: server.String() + "/" + h.Table, Promise: plugin.ExactlyOnce,
-		Reach: min(server.Reach(), h.Reach()), Required: h.PartitionBy, After: t.after, Open: t.open,
+		Reach: min(server.Reach(), h.Reach()), Required: h.PartitionBy, After: t.after, Open: t.open, Verify: t.verify,
 	}
 	if len(h.Before) > 0 {
 		plan.Before = func(ctx context.Context, _ *plugin.SinkEnv) error { return t.run(ctx, "before", h.Before) }
@@ -152,15 +152,16 @@ func (t *target) check(table *table) error {
 			return t.unfit("is partitioned by %s, which the rows lack; add it with `set`", key.Name)
 		}
 	}
-	if at := slices.IndexFunc(names, sameName(schema.Deleted)); t.input.Removes && (at < 0 || table.columns[at].Kind != schema.Bool) {
+	if at := slices.IndexFunc(names, sameName(schema.Deleted)); t.input.Removes &&
+		(at < 0 && !table.isOwn() || at >= 0 && table.columns[at].Kind != schema.Bool) {
 		return t.unfit("needs a column `%s` BOOLEAN, since this job can remove rows; add it, or run with --once", schema.Deleted)
 	}
 	for _, field := range t.input.Fields {
 		at := slices.IndexFunc(names, sameName(field))
-		if at < 0 {
-			return t.unfit("has no column for the field %q%s; add one, or leave the field out with `select`", field, plugin.Suggest(field, names))
+		if at < 0 && !table.isOwn() {
+			return t.noColumns(table, table.lacking(t.input.Fields))
 		}
-		if table.columns[at].Kind == schema.Unknown {
+		if at >= 0 && table.columns[at].Kind == schema.Unknown {
 			return t.unfit("has %s as a %s, which weir cannot write; leave the field out with `select`", field, table.columns[at].Spelling)
 		}
 	}

@@ -178,3 +178,28 @@ func TestNewFilesOutdateTheStatisticsOfAManagedTable(t *testing.T) {
 	wantRows(t, statements("MANAGED_TABLE", byDay, "day=mon", "day="+noPartition),
 		"ALTER TABLE t PARTITION (`day`='mon') UPDATE STATISTICS SET ('numRows'='-1')")
 }
+
+func TestAnEditAddsColumnsOnlyToOurOwnTable(t *testing.T) {
+	t.Parallel()
+	verify := func(f *fixture) error {
+		plan, err := f.sink.PlanSink(&plugin.Planner{Input: f.input})
+		must(t, err)
+		return plan.Verify(t.Context())
+	}
+	f := newFixture(t)
+	f.input.Fields = []string{"word"}
+	f.load(`{"word":"a"}`)
+	f.input.Fields, f.input.Integers = []string{"word", "n", "ok"}, []string{"n"}
+	must(t, verify(f))
+	f.load(`{"word":"b","n":2,"ok":true}`)
+	f.want(`{"word":"a"}`, `{"word":"b","n":2,"ok":true}`)
+
+	other := newFixture(t)
+	other.exec("CREATE TABLE @ (word STRING) USING parquet")
+	other.input = f.input
+	refusal := verify(other)
+	wantFatal(t, refusal, "ADD COLUMNS (`n` BIGINT, `ok` STRING)")
+	_, statement, _ := strings.Cut(refusal.Error(), "run: ")
+	other.exec(statement)
+	must(t, verify(other))
+}

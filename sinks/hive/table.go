@@ -105,13 +105,7 @@ func (t *table) storageProblem() string {
 
 // create makes the table, with the types of these rows.
 func (t *target) create(ctx context.Context, session *hive.Session, blocks []*record.Block) error {
-	guess := schema.NewGuess(t.zone, slices.Concat(t.input.Fields, t.PartitionBy))
-	for _, block := range blocks {
-		guess.Begin(block.Fields)
-		for row := range block.Len {
-			guess.Add(block, row)
-		}
-	}
+	guess := t.guess(slices.Concat(t.input.Fields, t.PartitionBy), blocks)
 	var names, columns []string
 	keys := make([]string, len(t.PartitionBy))
 	for _, found := range guess.Columns() {
@@ -141,11 +135,23 @@ func (t *target) create(ctx context.Context, session *hive.Session, blocks []*re
 	if len(keys) > 0 {
 		statement += " PARTITIONED BY (" + strings.Join(keys, ", ") + ")"
 	}
-	err := session.Exec(ctx, statement+" STORED AS PARQUET")
+	err := session.Exec(ctx, statement+" STORED AS PARQUET TBLPROPERTIES ('"+ownProperty+"'='true')")
 	if plugin.IsFatal(err) {
 		return t.unfit("cannot be created: %v", err)
 	}
 	return err
+}
+
+// guess finds the types of some fields, and of any others that the blocks have.
+func (t *target) guess(fields []string, blocks []*record.Block) *schema.Guess {
+	guess := schema.NewGuess(t.zone, fields)
+	for _, block := range blocks {
+		guess.Begin(block.Fields)
+		for row := range block.Len {
+			guess.Add(block, row)
+		}
+	}
+	return guess
 }
 
 // typeFor adds what the plan knows of a field to what its first rows show.

@@ -31,6 +31,8 @@ type writer struct {
 	// These are nil until the table exists.
 	table *table
 	files plugin.Writer
+	// hasRows says that files has been given rows, so that its columns are settled.
+	hasRows bool
 
 	fitter rowFitter
 	blocks []*record.Block
@@ -120,6 +122,9 @@ func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt,
 		if w.files == nil {
 			return plugin.Receipt{}, fmt.Errorf("the table %s was dropped as soon as it was created", w.name)
 		}
+	}
+	if err := w.addColumns(ctx, d); err != nil {
+		return plugin.Receipt{}, err
 	}
 	w.fitter.Reset()
 	for i, block := range d.Blocks {

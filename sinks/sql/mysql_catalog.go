@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/weir/weir/internal/clients/sqldb"
@@ -24,8 +25,8 @@ func (s *mysqlSession) describe(ctx context.Context, name tableName) (*table, er
 		}
 		schema = current[0][0]
 	}
-	engines, err := s.conn.query(ctx, "SELECT ENGINE, (SELECT TRANSACTIONS FROM information_schema.ENGINES e WHERE e.ENGINE = t.ENGINE) "+
-		"FROM information_schema.TABLES t"+ofTable, schema, name.name)
+	engines, err := s.conn.query(ctx, "SELECT ENGINE, (SELECT TRANSACTIONS FROM information_schema.ENGINES e WHERE e.ENGINE = t.ENGINE), "+
+		"TABLE_COMMENT FROM information_schema.TABLES t"+ofTable, schema, name.name)
 	if err != nil || len(engines) == 0 {
 		return nil, err
 	}
@@ -59,7 +60,17 @@ func (s *mysqlSession) describe(ctx context.Context, name tableName) (*table, er
 		unique := part[1] == "0"
 		t.addToIndex(part[0], unique, unique && part[2] != "", part[3])
 	}
+	t.own = engines[0][2] == ownComment || slices.ContainsFunc(t.indexes, isOwnMySQLKey)
 	return t, err
+}
+
+// isOwnMySQLKey reports whether an index is the primary key that create gives.
+func isOwnMySQLKey(ix *index) bool {
+	if ix.name != "PRIMARY" || ix.odd || len(ix.columns) != 1 {
+		return false
+	}
+	key := ix.columns[0]
+	return (key.name == nameColumn || key.name == idColumn) && key.declared == fmt.Sprintf("varbinary(%d)", longestName)
 }
 
 var (

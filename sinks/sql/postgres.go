@@ -51,8 +51,14 @@ func (s *postgresSession) create(ctx context.Context, name tableName, columns []
 		columns = append(slices.Clone(columns), quote(doubleQuote, key)+` text COLLATE "C" PRIMARY KEY`)
 	}
 	// Without the lock, one of two jobs that create a table at once fails on the catalog's own keys.
-	return s.conn.exec(ctx, fmt.Sprintf("SELECT pg_advisory_xact_lock(hashtext('weir creates a table')); CREATE TABLE IF NOT EXISTS %s (%s)",
-		name.quoted(doubleQuote), strings.Join(columns, ", ")))
+	return s.conn.exec(ctx, fmt.Sprintf("SELECT pg_advisory_xact_lock(hashtext('weir creates a table')); "+
+		"CREATE TABLE IF NOT EXISTS %[1]s (%[2]s); COMMENT ON TABLE %[1]s IS '%[3]s'",
+		name.quoted(doubleQuote), strings.Join(columns, ", "), ownComment))
+}
+
+// Statements that are sent together are one transaction, which the setting does not outlast.
+func (s *postgresSession) alter(ctx context.Context, statement string) error {
+	return s.conn.exec(ctx, fmt.Sprintf("SET LOCAL lock_timeout = '%ds'; %s", alterLockSeconds, statement))
 }
 
 // apply binds one array for each column, so a statement takes any number of rows.
@@ -123,6 +129,14 @@ func (s *postgresSession) bind(columns int, rows []*row) []sqldb.Cell {
 	return values
 }
 
+// postgresTable ends with whether the primary key is the one that create gives.
+const postgresTable = `
+SELECT relkind IN ('r', 'p'), relpersistence = 'u', obj_description(t.oid, 'pg_class'), EXISTS (
+  SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0] JOIN pg_collation c ON c.oid = attcollation
+  WHERE indrelid = t.oid AND indisprimary AND indnatts = 1 AND atttypid = 'text'::regtype AND collname = 'C'
+    AND attname IN ('` + nameColumn + `', '` + idColumn + `'))
+FROM pg_class t WHERE t.oid = to_regclass($1)`
+
 // postgresColumns follows domains down to their base types. A column's holder has no length, because a cast to one
 // would cut text short.
 const postgresColumns = `
@@ -150,7 +164,7 @@ ORDER BY indexrelid, place`
 
 func (s *postgresSession) describe(ctx context.Context, name tableName) (*table, error) {
 	t := &table{quoted: name.quoted(doubleQuote)}
-	found, err := s.conn.query(ctx, "SELECT relkind IN ('r', 'p'), relpersistence = 'u' FROM pg_class WHERE oid = to_regclass($1)", t.quoted)
+	found, err := s.conn.query(ctx, postgresTable, t.quoted)
 	switch {
 	case err != nil || len(found) == 0:
 		return nil, err
@@ -159,6 +173,7 @@ func (s *postgresSession) describe(ctx context.Context, name tableName) (*table,
 	case found[0][1] == "t":
 		t.fault = fmt.Errorf("it is unlogged, so a crash of the server would empty it; run: ALTER TABLE %s SET LOGGED", t.quoted)
 	}
+	t.own = found[0][2] == ownComment || found[0][3] == "t"
 	columns, err := s.conn.query(ctx, postgresColumns, t.quoted)
 	if err != nil {
 		return nil, err

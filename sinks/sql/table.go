@@ -25,6 +25,9 @@ type table struct {
 	quoted  string
 	columns []*column
 	indexes []*index
+	// own says that weir has made it, and so may add columns. It is known by its comment or, if that has been changed or
+	// an older version gave it none, by its primary key.
+	own bool
 	// fault, if set, is why no rows can be written to it exactly once.
 	fault error
 }
@@ -49,6 +52,10 @@ func (t *table) column(field string) *column {
 		}
 	}
 	return alike
+}
+
+func (t *table) columnNames() string {
+	return spell(t.columns, ", ", func(_ int, c *column) string { return c.name })
 }
 
 // addToIndex adds the next column of an index. One of no name is an expression.
@@ -95,6 +102,9 @@ func (s *sink) check(t *table) (*target, error) {
 	case s.layout.Naming == tables.ByFields && name != nil:
 		g.keys, g.made, g.role = []*column{name}, true, keyCopy
 	default:
+		if lacking := s.lacking(t, s.layout.Key); len(lacking) > 0 {
+			return nil, s.noColumns(t, lacking)
+		}
 		for _, field := range s.layout.Key {
 			c, err := s.columnFor(g, field)
 			if err != nil {
@@ -116,12 +126,8 @@ func (s *sink) columnFor(g *target, field string) (*column, error) {
 	case c == nil && !s.canName(field):
 		return nil, fmt.Errorf("the field %q has no column and can have none, since %s; rename it", field, s.nameRule)
 	case c == nil:
-		var known []string
-		for _, c := range g.columns {
-			known = append(known, c.name)
-		}
 		return nil, fmt.Errorf("the field %q has no column (there are %s); add one, or rename the field or leave it out with `select`",
-			field, strings.Join(known, ", "))
+			field, g.columnNames())
 	case c.computed || g.made && c == g.keys[0]:
 		return nil, fmt.Errorf("the column %s takes no values from the job; rename the field or leave it out with `select`", c.name)
 	}
@@ -133,8 +139,14 @@ func (s *sink) checkFields(g *target) error {
 	if s.input.Fields == nil {
 		return nil
 	}
-	given := slices.Clone(g.keys)
+	given, lacking := slices.Clone(g.keys), s.lacking(g.table, s.input.Fields)
+	if len(lacking) > 0 && !g.own {
+		return s.noColumns(g.table, lacking)
+	}
 	for _, field := range s.input.Fields {
+		if slices.Contains(lacking, field) {
+			continue
+		}
 		c, err := s.columnFor(g, field)
 		if err != nil {
 			return err
@@ -199,7 +211,7 @@ func (w *writer) createTable(ctx context.Context, blocks []*record.Block) error 
 		}
 		if folded := w.fold(field); !taken[folded] && w.canName(field) {
 			taken[folded] = true
-			columns = append(columns, quote(w.quoteMark, field)+" "+w.types[w.kindFor(field, blocks)])
+			columns = append(columns, w.definition(field, blocks))
 		}
 	}
 	if err := w.session.create(ctx, w.table, columns, key); err != nil {
@@ -208,12 +220,18 @@ func (w *writer) createTable(ctx context.Context, blocks []*record.Block) error 
 	return nil
 }
 
-func (w *writer) kindFor(field string, blocks []*record.Block) kind {
-	if slices.Contains(w.input.Integers, field) {
+// definition spells a new column for a field.
+func (s *sink) definition(field string, blocks []*record.Block) string {
+	return quote(s.quoteMark, field) + " " + s.types[s.kindFor(field, blocks)]
+}
+
+func (s *sink) kindFor(field string, blocks []*record.Block) kind {
+	if slices.Contains(s.input.Integers, field) {
 		return integerKind
 	}
 	found, inexact, floats := record.KindNull, false, true
 	var numbers schema.Speller
+	cells := newSpeller(s.zone)
 	var scratch []record.Value
 	for _, block := range blocks {
 		for _, v := range block.Column(field, &scratch) {
@@ -222,17 +240,17 @@ func (w *writer) kindFor(field string, blocks []*record.Block) kind {
 			}
 			if found = max(found, v.Kind()); v.Kind() == record.KindNumber {
 				inexact = inexact || !v.IsExact() || numbers.LooksLikeFloat(v)
-				floats = floats && w.speller.survives(v, 64)
+				floats = floats && cells.survives(v, 64)
 			}
 		}
 	}
 	if found == record.KindNull {
-		found = tables.KindOf(w.input, field)
+		found = tables.KindOf(s.input, field)
 	}
 	switch {
 	case found == record.KindTime:
 		return instantKind
-	case slices.Contains(w.layout.Key, field): // 7 may be followed by "007"
+	case slices.Contains(s.layout.Key, field): // 7 may be followed by "007"
 		return textKind
 	case found == record.KindNumber && inexact && floats:
 		return float64Kind

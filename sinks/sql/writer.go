@@ -2,6 +2,7 @@ package sql
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -81,8 +82,11 @@ func (w *writer) writeEmptyResult(ctx context.Context) error {
 		return err
 	case w.target == nil && w.input.Fields != nil:
 		return w.createTable(ctx, nil)
-	case w.target == nil || !w.layout.NewestOnly:
+	case w.target == nil:
 		return nil
+	}
+	if err := w.addColumns(ctx, nil); err != nil || !w.layout.NewestOnly {
+		return err
 	}
 	if err := w.claim(ctx); err != nil {
 		return err
@@ -121,14 +125,19 @@ func (w *writer) describe(ctx context.Context) error {
 	case t == nil:
 		return nil
 	}
-	if w.target, err = w.check(t); err != nil {
-		return w.unfitTable(err)
+	w.target, err = w.check(t)
+	switch {
+	case err == nil:
+		return nil
+	case w.durable > 0 && errors.As(err, new(noColumnsError)):
+		// The edit came while the database was away. Its output waits, and the job goes on once the column is there.
+		return fmt.Errorf("table %s: %w", w.table, err)
 	}
-	return nil
+	return w.unfitTable(err)
 }
 
-func (w *writer) unfitTable(err error) error {
-	return plugin.Fatal(fmt.Errorf("table %s: %w", w.table, err))
+func (s *sink) unfitTable(err error) error {
+	return plugin.Fatal(fmt.Errorf("table %s: %w", s.table, err))
 }
 
 func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
@@ -205,7 +214,7 @@ func (w *writer) getReady(ctx context.Context, d *plugin.Delivery) error {
 			return fmt.Errorf("the table %s is missing just after it was created", w.table)
 		}
 	}
-	return nil
+	return w.addColumns(ctx, d.Blocks)
 }
 
 func (w *writer) isAlive(ctx context.Context) bool {

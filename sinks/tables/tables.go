@@ -117,6 +117,15 @@ func namesAlike(key []string, in plugin.Stream) bool {
 		(!in.Windowed || ends == 2 || ends == 1 && in.Every > 0)
 }
 
+// Given returns the fields that the job itself gives its rows, as opposed to those that its input happens to have.
+// A table that weir has made gains a column for each.
+func Given(in plugin.Stream) []string {
+	if in.Fields != nil {
+		return in.Fields
+	}
+	return in.Set
+}
+
 // KindOf returns what a field is known to hold before any row has come, or else [record.KindNull].
 func KindOf(in plugin.Stream, field string) record.Kind {
 	switch {
