@@ -22,7 +22,7 @@ type Query struct {
 	// Step is the handle of a reducer. By default, those that feed no other are meant.
 	Step string
 	// Keys, if any, are the keys wanted. For a key of several fields, they are its first values in order, or each is a
-	// whole key with commas.
+	// whole key with commas, which may have a space after each as the dashboard shows them.
 	Keys []string
 }
 
@@ -76,11 +76,7 @@ func (q Query) wholeKeys(width int) (keys [][]record.Value, whole bool) {
 	if width == 1 || slices.ContainsFunc(q.Keys, func(key string) bool { return strings.Contains(key, ",") }) {
 		spelled = nil
 		for _, key := range q.Keys {
-			if width == 1 {
-				spelled = append(spelled, []string{key})
-			} else {
-				spelled = append(spelled, strings.Split(key, ","))
-			}
+			spelled = append(spelled, readings(key, width)...)
 		}
 	}
 	for _, texts := range spelled {
@@ -96,6 +92,22 @@ func (q Query) wholeKeys(width int) (keys [][]record.Value, whole bool) {
 		}
 	}
 	return keys, len(q.Keys) > 0
+}
+
+// shownSeparator stands between the values of a key on the dashboard, where shownEmpty stands for empty text.
+const shownSeparator, shownEmpty = ", ", `""`
+
+// readings returns the values that the text of a whole key may stand for.
+func readings(key string, width int) [][]string {
+	switch {
+	case width == 1 && key == shownEmpty:
+		return [][]string{{key}, {""}}
+	case width == 1:
+		return [][]string{{key}}
+	case strings.Contains(key, shownSeparator):
+		return [][]string{strings.Split(key, ","), strings.Split(key, shownSeparator)}
+	}
+	return [][]string{strings.Split(key, ",")}
 }
 
 // rowPicker is the [plugin.Emitter] of an operator that is only asked for its rows.
@@ -136,7 +148,28 @@ func (p *rowPicker) wanted(row int) bool {
 			p.texts[i] = string(column[row].AppendKeyText(nil, p.zone))
 		}
 	}
-	return slices.Contains(p.keys, strings.Join(p.texts, ",")) || len(p.keys) <= len(p.texts) && slices.Equal(p.texts[:len(p.keys)], p.keys)
+	if len(p.keys) <= len(p.texts) && slices.Equal(p.texts[:len(p.keys)], p.keys) {
+		return true
+	}
+	return slices.ContainsFunc(p.keys, func(key string) bool {
+		isEmpty := key == shownEmpty && len(p.texts) == 1 && p.texts[0] == ""
+		return isEmpty || spells(key, p.texts, ",") || spells(key, p.texts, shownSeparator)
+	})
+}
+
+// spells reports whether key is the values with a separator between them.
+func spells(key string, values []string, separator string) bool {
+	for i, value := range values {
+		found := true
+		if i > 0 {
+			key, found = strings.CutPrefix(key, separator)
+		}
+		if !found || !strings.HasPrefix(key, value) {
+			return false
+		}
+		key = key[len(value):]
+	}
+	return key == ""
 }
 
 func (*rowPicker) Forget(string, int64) {}

@@ -18,7 +18,10 @@ import (
 func jobsCommand() *cobra.Command {
 	command := &cobra.Command{Use: "jobs", Short: "List the jobs of a node's cluster", Args: noArguments}
 	return listing(command, (*web.Client).Jobs, "NAME\tSTATE\tMODE\tBATCH\tDEAD\tNODE\tNOTE", func(j control.JobInfo) []any {
-		note, _, _ := strings.Cut(cmp.Or(j.Error, j.Paused, strings.Join(j.Warnings, "\n")), "\n")
+		note := jobNote(j.Status)
+		if len(j.Steps) == 0 {
+			return []any{j.Name, j.State, j.Mode, "-", "-", cmp.Or(j.Node, "-"), note}
+		}
 		return []any{j.Name, j.State, j.Mode, j.Batch, j.DeadLetters, cmp.Or(j.Node, "-"), note}
 	})
 }

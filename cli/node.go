@@ -107,7 +107,7 @@ func (f *nodeFlags) serve(stopping context.Context, command *cobra.Command) erro
 
 func (f *nodeFlags) serveAPI(stopping context.Context, command *cobra.Command, n *node.Node, listener net.Listener, certificate *tls.Certificate) error {
 	o := &f.options
-	site, err := f.openSite(listener, n, o.Token, certificate, o.Dir, o.Log)
+	site, err := f.openSite(listener, n, n.SignOuts(), o.Token, certificate, o.Dir, o.Log)
 	if err != nil {
 		return err
 	}

@@ -3,8 +3,8 @@ package cli
 import (
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 	"unicode"
 
@@ -40,47 +40,24 @@ func pointToLetters(w io.Writer, job string) {
 	fmt.Fprintf(w, "`weir dead %s` prints all the dead letters.\n", job)
 }
 
-func printStatus(w io.Writer, status actors.Status) error {
-	fmt.Fprintf(w, "%s is %s. Batches: %d. Dead letters: %d.\n", status.Name, status.State, status.Batch, status.DeadLetters)
-	if status.Error != "" {
-		fmt.Fprintln(w, printable(status.Error))
-	}
-	if status.Paused != "" {
-		fmt.Fprintf(w, "Reading is paused: %s.\n", status.Paused)
-	}
-	for _, warning := range status.Warnings {
-		fmt.Fprintln(w, printable(warning))
-	}
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "\nSTEP\tIN\tFILTERED\tDEAD\tOUT\tNOTE")
-	for _, step := range status.Steps {
-		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%s\n", step.Step, step.In, step.Filtered, step.Dead, step.Out, printable(stepNote(step)))
-	}
-	return table.Flush()
-}
-
-func stepNote(step actors.StepStatus) string {
-	switch {
-	case !step.DownSince.IsZero():
-		return fmt.Sprintf("down for %s: %s", time.Since(step.DownSince).Round(time.Second), step.LastError)
-	case step.Outages > 0:
-		return fmt.Sprintf("up; outages: %d; the last: %s", step.Outages, step.LastError)
-	case step.Backlog > 0:
-		return humanize.IBytes(uint64(step.Backlog)) + " not yet durable"
-	case step.Keys > 0:
-		return humanize.Comma(step.Keys) + " entries"
-	case !step.Watermark.IsZero():
-		return "watermark " + step.Watermark.Format(time.RFC3339)
-	}
-	return ""
-}
-
-// printable keeps users' text from acting on a terminal.
+// printable puts text on one line, and keeps users' text from acting on a terminal.
 func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return unicode.ReplacementChar
+	var shown strings.Builder
+	for i, line := range strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
+		if i > 0 {
+			shown.WriteByte(' ')
+			line = strings.TrimLeft(line, " \t")
 		}
-		return r
-	}, text)
+		for _, r := range line {
+			switch {
+			case r == '\t':
+				shown.WriteByte(' ')
+			case unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp):
+				shown.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+			default:
+				shown.WriteRune(r)
+			}
+		}
+	}
+	return shown.String()
 }

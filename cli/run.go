@@ -143,12 +143,19 @@ func (f *runFlags) serve(command *cobra.Command, listener net.Listener, token st
 		_ = os.Remove(filepath.Join(config.Dir, addressName)) // only a run that was killed leaves one
 		return func() error { return nil }, nil
 	}
-	site, err := f.openSite(listener, running.Service(), token, nil, config.Dir, config.Log)
+	signOuts, err := openSignOuts(config.Dir)
+	if err != nil {
+		return nil, err
+	}
+	site, err := f.openSite(listener, running.Service(), signOuts, token, nil, config.Dir, config.Log)
 	if err != nil {
 		return nil, err
 	}
 	site.announce(command)
-	return site.close, nil
+	return func() error {
+		site.pages.AwaitWatchers()
+		return site.close()
+	}, nil
 }
 
 func (f *runFlags) summarize(w io.Writer, running *datadir.Running, path string, took time.Duration) error {

@@ -33,13 +33,17 @@ func (f *siteFlags) register(command *cobra.Command, whenOff string) {
 // site is a [web.Site] that is being served.
 type site struct {
 	*web.Server
+	pages *web.Site
 	// dashboard is url with a one-time code.
 	url, dashboard string
 	addressFile    string
 }
 
 // openSite serves on a listener, and records its address in dir.
-func (f *siteFlags) openSite(listener net.Listener, service control.Service, token string, certificate *tls.Certificate, dir string, log *slog.Logger) (*site, error) {
+func (f *siteFlags) openSite(
+	listener net.Listener, service control.Service, signOuts control.SignOuts, token string, certificate *tls.Certificate,
+	dir string, log *slog.Logger,
+) (*site, error) {
 	bound := listener.Addr().(*net.TCPAddr)
 	s := &site{url: apiURL(f.http, bound, certificate), addressFile: filepath.Join(dir, addressName)}
 	if err := replaceWithLine(s.addressFile, s.url); err != nil {
@@ -50,8 +54,8 @@ func (f *siteFlags) openSite(listener net.Listener, service control.Service, tok
 	}
 	written, _, _ := net.SplitHostPort(f.http)
 	machine, _ := os.Hostname()
-	handler := web.NewSite(service, token, append([]string{written, machine}, f.hosts...), log)
-	s.Server, s.dashboard = web.Serve(listener, handler, certificate, log), handler.DashboardAddress(s.url)
+	s.pages = web.NewSite(service, signOuts, token, append([]string{written, machine}, f.hosts...), log)
+	s.Server, s.dashboard = web.Serve(listener, s.pages, certificate, log), s.pages.DashboardAddress(s.url)
 	return s, nil
 }
 

@@ -68,6 +68,10 @@ func follow(ctx context.Context, client *web.Client, run control.JobInfo, stdout
 	for err == nil {
 		err = persist(ctx, notices, passing, func() (err error) {
 			info, err = client.Job(ctx, run.Name)
+			hasEnded := info.RunID == run.RunID && info.ExitCode != nil
+			if info.Stale != nil && info.Stale.OutOfTouch && !hasEnded {
+				return fmt.Errorf("%w: %s", web.ErrUnavailable, info.Stale.Cause)
+			}
 			return err
 		})
 		if err != nil || info.ExitCode != nil || info.RunID != run.RunID {

@@ -157,8 +157,11 @@ func (c *Cluster) Err() error {
 
 // InTouch reports whether JetStream has lately taken this node's heartbeat.
 func (c *Cluster) InTouch() bool {
-	return time.Since(time.Unix(0, c.beaten.Load())) <= leaseBeats*beatEvery
+	return time.Since(c.LastInTouch()) <= leaseBeats*beatEvery
 }
+
+// LastInTouch returns when JetStream last took this node's heartbeat.
+func (c *Cluster) LastInTouch() time.Time { return time.Unix(0, c.beaten.Load()) }
 
 // Healthy returns nil if the node is in touch and, since it started, its copy of the streams has caught up. Only then
 // is it safe to take another node down.

@@ -46,6 +46,7 @@ func Scratch(parent string) (string, error) {
 // Running is a job that this process runs in a data folder.
 type Running struct {
 	*actors.Job
+	dir     string
 	store   *persistence.Badger
 	service *service
 	control *controlServer
@@ -61,10 +62,11 @@ func Run(config actors.Config) (*Running, error) {
 		return nil, err
 	}
 	config.Store = store
-	r := &Running{store: store}
+	r := &Running{store: store, dir: config.Dir}
 	if r.Job, err = actors.Start(config); err != nil {
 		return nil, cmp.Or(err, store.Close())
 	}
+	noteFailure(r.dir, "")
 	r.service = newService(r.Job, config)
 	if !config.Plan.Once {
 		if r.control, err = serveControl(config, r.service); err != nil {
@@ -84,6 +86,7 @@ func (r *Running) Close() (err error) {
 		err = r.control.close()
 	}
 	r.service.close()
+	noteFailure(r.dir, r.Status().Error)
 	return errors.Join(err, r.store.Close())
 }
 

@@ -51,7 +51,7 @@ func (s *stopped) Status(load LoadPlan) (actors.Status, error) {
 	if err != nil {
 		return actors.Status{}, err
 	}
-	return s.snapshot.Status(plan), nil
+	return withFailure(s.snapshot.Status(plan), s.dir), nil
 }
 
 func (s *stopped) WriteRows(w io.Writer, load LoadPlan, query actors.Query) error {

@@ -6,44 +6,10 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"sync"
 
-	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/internal/control"
 )
-
-func (e entry) info(status actors.Status) control.JobInfo {
-	if status.Steps == nil {
-		status.Steps = []actors.StepStatus{}
-	}
-	return control.JobInfo{Status: status, Mode: e.Mode, RunID: e.Run, Submitted: e.Submitted, Node: e.owner.Node}
-}
-
-// describe asks a job's owner how it is doing.
-func (n *Node) describe(ctx context.Context, e entry) control.JobInfo {
-	if e.ended() {
-		info := e.info(e.owner.Ended.Status)
-		info.ExitCode = &e.owner.Ended.ExitCode
-		return info
-	}
-	view := n.cluster.View()
-	// A status that says it has ended is not recorded yet, or is that of the run before.
-	if status, err := askStatus.of(ctx, n, e, struct{}{}); err == nil && status.State == "running" {
-		status.Warnings = append(status.Warnings, e.shortfalls(view)...)
-		return e.info(status)
-	}
-	return e.info(actors.Status{Name: e.Name, State: "running", Paused: "its coordinator is starting, or out of reach", Warnings: e.shortfalls(view)})
-}
-
-// Job implements [control.Service].
-func (n *Node) Job(ctx context.Context, name string) (control.JobInfo, error) {
-	e, err := n.entry(ctx, name)
-	if err != nil {
-		return control.JobInfo{}, err
-	}
-	return n.describe(ctx, e), nil
-}
 
 // currentView returns a view that holds every write that came before the call.
 func (n *Node) currentView(ctx context.Context) (cluster.View, error) {
@@ -51,27 +17,13 @@ func (n *Node) currentView(ctx context.Context) (cluster.View, error) {
 	return n.cluster.View(), err
 }
 
-// Jobs implements [control.Service].
-func (n *Node) Jobs(ctx context.Context) ([]control.JobInfo, error) {
-	view, err := n.currentView(ctx)
-	if err != nil {
-		return nil, err
-	}
-	entries := entriesIn(view)
-	infos := make([]control.JobInfo, len(entries))
-	var asking sync.WaitGroup
-	for i, name := range slices.Sorted(maps.Keys(entries)) {
-		asking.Go(func() { infos[i] = n.describe(ctx, entries[name]) })
-	}
-	asking.Wait()
-	return infos, nil
-}
-
 // Nodes implements [control.Service].
 func (n *Node) Nodes(ctx context.Context) ([]control.NodeInfo, error) {
+	ctx, cancel := n.untilOutage(ctx)
+	defer cancel()
 	view, err := n.currentView(ctx)
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(n.outage(), err)
 	}
 	entries := entriesIn(view)
 	var infos []control.NodeInfo

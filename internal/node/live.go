@@ -15,27 +15,6 @@ import (
 	"github.com/weir/weir/internal/job"
 )
 
-// Reported implements [control.Service]. A job that has no coordinator falls to one node, by the view that all share.
-func (n *Node) Reported() (jobs []actors.Status) {
-	if !n.cluster.InTouch() {
-		return nil // the others may have taken its jobs
-	}
-	view := n.cluster.View()
-	for name, e := range entriesIn(view) {
-		owner, owned := e.liveOwner(view)
-		switch running := n.coordinated(name); {
-		case owned && owner.Name != n.Name(), !owned && preferredNode(view, e.Home, name) != n.Name():
-		case e.ended():
-			jobs = append(jobs, e.owner.Ended.Status)
-		case running != nil:
-			jobs = append(jobs, running.Status())
-		default:
-			jobs = append(jobs, actors.Status{Name: name, State: "running", Paused: errNoCoordinator.Error()})
-		}
-	}
-	return jobs
-}
-
 // History implements [control.Service].
 func (n *Node) History(ctx context.Context, name string) (actors.History, error) {
 	e, err := n.entry(ctx, name)

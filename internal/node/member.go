@@ -56,6 +56,8 @@ type Node struct {
 	woken chan struct{}
 	// answers has what was last read from the commits of jobs that have ended.
 	answers answers
+	// sightings has the last status of each job that runs.
+	sightings sightings
 
 	ctx   context.Context
 	stop  context.CancelFunc
@@ -93,6 +95,7 @@ func Start(_ context.Context, o Options) (*Node, error) {
 	}
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.tasks.Go(n.followJobs)
+	n.tasks.Go(n.watchJobs)
 	n.tasks.Go(n.eraseOrphans)
 	n.tasks.Go(n.encryptStoredOrders)
 	return n, nil

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/control"
@@ -129,12 +130,30 @@ func (f *fake) Upload(_ context.Context, backup io.Reader) (string, error) {
 	return "upload-1", f.note("upload", string(data))
 }
 
+// signOutSet is a [control.SignOuts] in memory.
+type signOutSet struct {
+	realm string
+	ended sync.Map
+}
+
+func (s *signOutSet) Realm() string { return s.realm }
+
+func (s *signOutSet) Add(_ context.Context, session string, expiry time.Time) error {
+	s.ended.Store(session, expiry)
+	return nil
+}
+
+func (s *signOutSet) Has(_ context.Context, session string) (bool, error) {
+	_, ended := s.ended.Load(session)
+	return ended, nil
+}
+
 var silent = slog.New(slog.DiscardHandler)
 
 // serve returns a client of the service, whose server field is the address.
 func serve(t *testing.T, service control.Service) *Client {
 	t.Helper()
-	server := httptest.NewServer(NewSite(service, testToken, nil, silent))
+	server := httptest.NewServer(NewSite(service, &signOutSet{}, testToken, nil, silent))
 	t.Cleanup(server.Close)
 	return must(NewClient(server.URL, testToken, nil))
 }

@@ -2,6 +2,7 @@ package web
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -46,8 +47,18 @@ func unixSeconds(t time.Time) (float64, bool) { return float64(t.UnixMilli()) / 
 func counted(j jobStatus) bool { return len(j.Steps) > 0 }
 func timed(j jobStatus) bool   { return !j.LastBatch.End.IsZero() }
 
+// staleSeconds does not apply to a job of which there are no figures at all.
+func staleSeconds(j jobStatus) (float64, bool) {
+	if j.Stale == nil {
+		return 0, true
+	}
+	return j.Stale.Age, !j.Stale.AsOf.IsZero()
+}
+
 var jobMetrics = []metric[jobStatus]{
 	{"paused", "1 while the job reads no input because something is full or missing.", func(j jobStatus) (float64, bool) { return when(true, oneIf(j.Paused != "")) }},
+	{"waiting", "1 while none of the job's steps runs, because a node or its coordinator is missing.", func(j jobStatus) (float64, bool) { return when(true, oneIf(j.Waiting)) }},
+	{"stale_seconds", "The age of the job's figures while they are not current, and otherwise 0.", staleSeconds},
 	{"warnings", "Warnings in the job's status.", func(j jobStatus) (float64, bool) { return when(true, len(j.Warnings)) }},
 	{"dead_letters", "Dead letters that are kept.", func(j jobStatus) (float64, bool) { return when(counted(j), j.DeadLetters) }},
 	{"batches_total", "Batches that have ended.", func(j jobStatus) (float64, bool) { return when(counted(j), j.Batch) }},
@@ -61,6 +72,10 @@ var jobMetrics = []metric[jobStatus]{
 func receives(s stepStatus) bool { return s.Kind == plugin.KindReceiver }
 func reduces(s stepStatus) bool  { return s.Kind == plugin.KindReducer }
 func writes(s stepStatus) bool   { return s.Kind == plugin.KindSink }
+
+func hasHealth(s stepStatus) bool {
+	return receives(s) || writes(s) || s.Outside || s.Outages > 0 || s.Blocking
+}
 
 var stepMetrics = []metric[stepStatus]{
 	{"records_in_total", "Records that came in: the sum of those used, waiting, filtered and dead.", func(s stepStatus) (float64, bool) { return when(true, s.In) }},
@@ -78,9 +93,17 @@ var stepMetrics = []metric[stepStatus]{
 	{"state_entries", "Entries in a reducer's state.", func(s stepStatus) (float64, bool) { return when(reduces(s), s.Keys) }},
 	{"state_bytes", "The size of a reducer's state.", func(s stepStatus) (float64, bool) { return when(reduces(s), s.StateBytes) }},
 	{"backlog_bytes", "Output that a sink has not yet made durable.", func(s stepStatus) (float64, bool) { return when(writes(s), s.Backlog) }},
-	{"up", "0 while a receiver or sink is failing, and otherwise 1.", func(s stepStatus) (float64, bool) { return when(receives(s) || writes(s), oneIf(s.DownSince.IsZero())) }},
-	{"outages_total", "Outages of a receiver or sink.", func(s stepStatus) (float64, bool) { return when(receives(s) || writes(s), s.Outages) }},
+	{"records_sent_total", "Rows that a sink's destination has taken, whether or not they are durable yet.", func(s stepStatus) (float64, bool) { return when(writes(s), s.Sent) }},
+	{"outages_total", "Outages of what a step depends on.", func(s stepStatus) (float64, bool) { return when(hasHealth(s), s.Outages) }},
 	{"watermark_timestamp_seconds", "Where a time step's event time stands.", func(s stepStatus) (float64, bool) { return unixSeconds(s.Watermark) }},
+}
+
+// healthMetrics hold only while the job's steps are at work. A step that does not run is neither up nor down.
+var healthMetrics = []metric[stepStatus]{
+	{"up", "0 while what a step depends on is failing, and otherwise 1.", func(s stepStatus) (float64, bool) { return when(hasHealth(s), oneIf(s.DownSince.IsZero())) }},
+	{"blocking", "1 while records wait for a transform or reducer that is down or does not answer.", func(s stepStatus) (float64, bool) {
+		return when(hasHealth(s) && !receives(s) && !writes(s), oneIf(s.Blocking))
+	}},
 }
 
 // metricsHandler is open to anyone, so labels hold the names of jobs and steps, and never a target, a key or an error.
@@ -117,9 +140,18 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 				send("job_"+m.name, m.help, value, prometheus.Labels{jobLabel: job.Name})
 			}
 		}
+		for _, storage := range job.Storage {
+			labels := prometheus.Labels{jobLabel: job.Name, "storage": storage.What}
+			send("job_storage_up", "0 while what holds the job's state is failing.", float64(oneIf(storage.DownSince.IsZero())), labels)
+			send("job_storage_outages_total", "Outages of what holds the job's state.", float64(storage.Outages), labels)
+		}
+		ofSteps := stepMetrics
+		if !job.Waiting {
+			ofSteps = slices.Concat(stepMetrics, healthMetrics)
+		}
 		for _, step := range job.Steps {
 			labels := prometheus.Labels{jobLabel: job.Name, "step": step.Step, "kind": string(step.Kind)}
-			for _, m := range stepMetrics {
+			for _, m := range ofSteps {
 				if value, applies := m.value(&step); applies {
 					send("step_"+m.name, m.help, value, labels)
 				}

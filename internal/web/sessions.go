@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/weir/weir/internal/control"
 )
 
 const (
@@ -43,35 +45,56 @@ func rightsFor(r *http.Request) rights {
 	switch request := r.Method + " " + r.URL.EscapedPath(); {
 	case request == "POST "+sessionPath:
 		return none
-	case watched.MatchString(request):
+	case request == "DELETE "+sessionPath, watched.MatchString(request):
 		return watching
 	}
 	return all
 }
 
 // keys knows the token and what stands for it. A session is signed with the token, so it holds across restarts and on
-// every node, and ends when the token changes. A code is known to this process alone.
+// every node, until it is signed out of or the token changes. A code is known to this process alone.
 type keys struct {
 	token string
-	now   func() time.Time
+	// signOuts is nil where no session holds.
+	signOuts control.SignOuts
+	now      func() time.Time
+	watchers watchers
 
 	mu    sync.Mutex
 	codes map[[sha256.Size]byte]time.Time // to their ends
 }
 
-func newKeys(token string) *keys {
-	return &keys{token: token, now: time.Now, codes: map[[sha256.Size]byte]time.Time{}}
+func newKeys(token string, signOuts control.SignOuts) *keys {
+	return &keys{token: token, signOuts: signOuts, now: time.Now, codes: map[[sha256.Size]byte]time.Time{}}
 }
 
-func (k *keys) rightsOf(r *http.Request) rights {
-	switch scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " "); {
-	case !strings.EqualFold(scheme, "Bearer"):
-	case k.isToken(given):
-		return all
-	case k.isSession(given):
-		return watching
+// bearerOf returns the token or session that a request shows, or "".
+func bearerOf(r *http.Request) string {
+	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
 	}
-	return none
+	return given
+}
+
+// rightsOf fails if it cannot tell whether the request's session has been signed out of.
+func (k *keys) rightsOf(r *http.Request) (rights, error) {
+	given := bearerOf(r)
+	if k.isToken(given) {
+		return all, nil
+	}
+	if !k.isSession(given) {
+		return none, nil
+	}
+	if ended, err := k.signOuts.Has(r.Context(), digestOf(given)); ended || err != nil {
+		return none, err
+	}
+	return watching, nil
+}
+
+func (k *keys) admits(r *http.Request) bool {
+	has, _ := k.rightsOf(r) // a failure gives no rights
+	return has != none
 }
 
 func (k *keys) isToken(given string) bool {
@@ -80,17 +103,32 @@ func (k *keys) isToken(given string) bool {
 	return given != "" && hmac.Equal(got[:], want[:])
 }
 
-// session returns the one that ends at a Unix time.
-func (k *keys) session(end int64) string {
-	text, mac := strconv.FormatInt(end, 10), hmac.New(sha256.New, []byte(k.token))
-	mac.Write([]byte("weir dashboard session " + text))
+// newSession returns a session that no other browser has: its expiry as a Unix time, a name, and their signature.
+func (k *keys) newSession() string {
+	return k.sign(strconv.FormatInt(k.now().Add(sessionLife).Unix(), 10) + "." + rand.Text())
+}
+
+func (k *keys) sign(text string) string {
+	mac := hmac.New(sha256.New, []byte(k.token))
+	mac.Write([]byte("weir dashboard session " + k.signOuts.Realm() + " " + text))
 	return text + "." + hex.EncodeToString(mac.Sum(nil))
 }
 
+func expiryOf(session string) time.Time {
+	text, _, _ := strings.Cut(session, ".")
+	seconds, _ := strconv.ParseInt(text, 10, 64) // anything else has long expired
+	return time.Unix(seconds, 0)
+}
+
+func digestOf(session string) string {
+	digest := sha256.Sum256([]byte(session))
+	return hex.EncodeToString(digest[:])
+}
+
+// isSession reports whether a session is well signed and has not expired.
 func (k *keys) isSession(given string) bool {
-	text, _, _ := strings.Cut(given, ".")
-	end, err := strconv.ParseInt(text, 10, 64)
-	return err == nil && k.now().Unix() < end && hmac.Equal([]byte(given), []byte(k.session(end)))
+	signed := given[:max(0, strings.LastIndexByte(given, '.'))]
+	return k.signOuts != nil && k.now().Before(expiryOf(given)) && hmac.Equal([]byte(given), []byte(k.sign(signed)))
 }
 
 func (k *keys) newCode() string {
@@ -117,14 +155,28 @@ type signIn struct {
 }
 
 type signedIn struct {
-	Session string `json:"session" doc:"Stands for the token for seven days, in requests that watch jobs or replay dead letters."`
+	Session string `json:"session" doc:"Stands for the token for seven days or until it is ended, in requests that watch jobs or replay dead letters."`
 }
 
 type invitation struct {
 	Code string `json:"code" doc:"Opens the dashboard once within a day, at this server's /#code=CODE."`
 }
 
+func (a *api) signOut(ctx context.Context, in *RequestBody) (*struct{}, error) {
+	session := bearerOf(in.r)
+	if !a.keys.isSession(session) {
+		return nil, newProblem(http.StatusBadRequest, "send the session that is to end, in place of the token")
+	}
+	if err := a.keys.signOuts.Add(ctx, digestOf(session), expiryOf(session)); err != nil {
+		return nil, a.problem(err)
+	}
+	return nil, nil
+}
+
 func (a *api) registerSessions() {
+	if a.keys.signOuts == nil {
+		return
+	}
 	answer(a, post("makeCode", codesPath, "Make a one-time code for the dashboard"), func(context.Context, *struct{}) (invitation, error) {
 		return invitation{a.keys.newCode()}, nil
 	})
@@ -144,8 +196,13 @@ func (a *api) registerSessions() {
 		case given.Token != "" && !a.keys.isToken(strings.TrimSpace(given.Token)):
 			return signedIn{}, newProblem(http.StatusUnauthorized, "that is not the token")
 		}
-		return signedIn{a.keys.session(a.keys.now().Add(sessionLife).Unix())}, nil
+		return signedIn{a.keys.newSession()}, nil
 	})
+	signOut := huma.Operation{
+		OperationID: "signOut", Method: http.MethodDelete, Path: sessionPath,
+		Summary: "End the session that the request shows, on every node",
+	}
+	huma.Register(a, signOut, a.signOut)
 	// The body is described after registering, or huma would read it, and quote it in errors.
 	schema := a.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[signIn](), true, "")
 	a.OpenAPI().Paths[op.Path].Post.RequestBody = &huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{jsonType: {Schema: schema}}}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/weir/weir/internal/control"
 	"github.com/weir/weir/internal/dashboard"
@@ -23,8 +24,8 @@ type Site struct {
 }
 
 // NewSite returns a site that also answers under the DNS names in hosts.
-func NewSite(service control.Service, token string, hosts []string, log *slog.Logger) *Site {
-	s := &Site{newKeys(token), hosts, http.NewServeMux()}
+func NewSite(service control.Service, signOuts control.SignOuts, token string, hosts []string, log *slog.Logger) *Site {
+	s := &Site{newKeys(token, signOuts), hosts, http.NewServeMux()}
 	s.mux.Handle("/", guardedAPI(service, s.keys, log))
 	s.mux.Handle("GET /{$}", dashboard.Handler())
 	s.mux.Handle("GET "+dashboard.Prefix, dashboard.Handler())
@@ -50,7 +51,7 @@ func (s *Site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	// A web page can point its own DNS name at this address. It then has neither a certificate nor a key.
-	if host := (&url.URL{Host: r.Host}).Hostname(); r.TLS == nil && !s.isOwn(host) && s.keys.rightsOf(r) == none {
+	if host := (&url.URL{Host: r.Host}).Hostname(); r.TLS == nil && !s.isOwn(host) && !s.keys.admits(r) {
 		writeProblem(w, newProblem(http.StatusMisdirectedRequest, fmt.Sprintf("this server does not go by the name %q; use its IP address, or start it with that name in --http-host", host)))
 		return
 	}
@@ -66,9 +67,9 @@ func (s *Site) isOwn(host string) bool {
 		slices.ContainsFunc(s.hosts, func(own string) bool { return strings.EqualFold(own, host) })
 }
 
-// API serves the API alone.
+// API serves the API alone, to those who show the token.
 func API(service control.Service, token string, log *slog.Logger) http.Handler {
-	return guardedAPI(service, newKeys(token), log)
+	return guardedAPI(service, newKeys(token, nil), log)
 }
 
 // guardedAPI turns away requests that another web origin made, and those without the rights that they need.
@@ -81,11 +82,17 @@ func guardedAPI(service control.Service, keys *keys, log *slog.Logger) http.Hand
 	})
 	origins := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch has := keys.rightsOf(r); {
+		has, err := keys.rightsOf(r)
+		switch {
 		// The check lets any GET through, so every request is judged as a POST.
 		case origins.Check(&http.Request{Method: http.MethodPost, Host: r.Host, URL: r.URL, Header: r.Header}) != nil:
 			writeProblem(w, newProblem(http.StatusForbidden, "requests from other web origins are refused"))
+		case err != nil:
+			writeProblem(w, newProblem(http.StatusServiceUnavailable, "this node has not reached its cluster's JetStream"))
 		case has >= rightsFor(r):
+			if has == watching && showsStatus.MatchString(r.URL.EscapedPath()) {
+				defer keys.watchers.note(bearerOf(r), time.Now())
+			}
 			operations().ServeHTTP(w, r)
 		case has == watching:
 			writeProblem(w, newProblem(http.StatusForbidden, "a dashboard's session can only watch jobs and replay dead letters; this needs the token"))

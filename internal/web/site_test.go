@@ -59,12 +59,30 @@ func TestSessionWatchesAndReplaysOnAnyNode(t *testing.T) {
 	}
 }
 
+func TestSigningOutEndsThatSessionAlone(t *testing.T) {
+	c := serve(t, &fake{})
+	_, leaving := signInWith(c, signIn{Token: testToken})
+	_, staying := signInWith(c, signIn{Token: testToken})
+	for _, step := range []struct {
+		method, path, key string
+		want              int
+	}{
+		{"DELETE", sessionPath, testToken, 400}, {"DELETE", sessionPath, "", 401}, {"GET", "/api/jobs", leaving, 200},
+		{"DELETE", sessionPath, leaving, 204}, {"GET", "/api/jobs", leaving, 401}, {"GET", "/api/jobs", staying, 200},
+	} {
+		if response, body := send(c, step.method, step.path, "", "Authorization", "Bearer "+step.key); response.StatusCode != step.want {
+			t.Errorf("%+v gave %s %s", step, response.Status, body)
+		}
+	}
+}
+
 func TestCodesAndSessionsEnd(t *testing.T) {
-	k, now := newKeys(testToken), time.Unix(1e9, 0)
+	k, now := newKeys(testToken, &signOutSet{}), time.Now()
 	k.now = func() time.Time { return now }
-	code, session := k.newCode(), k.session(now.Add(sessionLife).Unix())
-	if !k.isSession(session) || newKeys("another token").isSession(k.session(1<<40)) || k.isSession("9"+session) {
-		t.Error("a session must hold with its own token and end, and no other")
+	code, session := k.newCode(), k.newSession()
+	otherToken, otherRealm := newKeys("another token", &signOutSet{}), newKeys(testToken, &signOutSet{realm: "other"})
+	if !k.isSession(session) || otherToken.isSession(session) || otherRealm.isSession(session) || k.isSession("9"+session) {
+		t.Error("a session must hold with its own token, realm and end, and no other")
 	}
 	if now = now.Add(sessionLife); k.redeem(code) || k.isSession(session) {
 		t.Error("a code or a session has outlived its end")
@@ -72,7 +90,7 @@ func TestCodesAndSessionsEnd(t *testing.T) {
 }
 
 func TestForeignNamesAreAnsweredOnlyWithAKey(t *testing.T) {
-	site := NewSite(&fake{}, testToken, []string{"Weir.example.com"}, silent)
+	site := NewSite(&fake{}, &signOutSet{}, testToken, []string{"Weir.example.com"}, silent)
 	status := func(host, path, token string) int {
 		request, response := httptest.NewRequest("GET", path, nil), httptest.NewRecorder()
 		request.Host = host
@@ -107,7 +125,11 @@ func scrape(t *testing.T) string {
 			{Step: "time", Kind: plugin.KindStructure, Watermark: at},
 			{Step: "sum", Kind: plugin.KindReducer, Keys: 3, StateBytes: 96},
 			{Step: "mysql", Kind: plugin.KindSink, Target: "private", Counts: actors.Counts{In: 10, Filtered: 1, Dead: 2}, Used: 4, Waiting: 3, Health: actors.Health{DownSince: at, LastError: "private"}},
+			{Step: "lookup", Kind: plugin.KindTransform, Health: actors.Health{DownSince: at, Outages: 2, Blocking: true}},
+			{Step: "set", Kind: plugin.KindTransform},
 		},
+		Stale:   &actors.Stale{Cause: "private", AsOf: at, Age: 12},
+		Storage: []actors.StorageHealth{{What: actors.StorageDisk, Health: actors.Health{DownSince: at, Outages: 1, LastError: "private"}}},
 	}
 	_, text := send(serve(t, &fake{reported: []actors.Status{job, {Name: "moving", State: "running"}}}), "GET", "/metrics", "", "Authorization", "")
 	return text
@@ -124,6 +146,11 @@ weir_step_watermark_timestamp_seconds{JOB,kind="structure",step="time"} 1.7e+09
 weir_step_state_bytes{JOB,kind="reducer",step="sum"} 96
 weir_step_up{JOB,kind="receiver",step="kafka"} 1
 weir_step_up{JOB,kind="sink",step="mysql"} 0
+weir_step_up{JOB,kind="transform",step="lookup"} 0
+weir_step_outages_total{JOB,kind="transform",step="lookup"} 2
+weir_step_blocking{JOB,kind="transform",step="lookup"} 1
+weir_job_storage_up{JOB,storage="disk"} 0
+weir_job_stale_seconds{JOB} 12
 weir_step_records_waiting{JOB,kind="sink",step="mysql"} 3
 `) {
 		if !strings.Contains(text, want) {
