@@ -48,7 +48,8 @@ type Placement struct {
 	Slots []string `json:"slots"`
 	// Steps has the node of each receiver and sink, by index.
 	Steps map[int]string `json:"steps"`
-	// Shares has, in place of that, a node for each share of a receiver that is spread.
+	// Shares has, in place of that, a node for each share of a receiver that is spread. A receiver that listens
+	// does so in its first share, and the others read the spools that it has left on other nodes.
 	Shares map[int][]string `json:"shares,omitempty"`
 }
 
@@ -68,6 +69,9 @@ func (p Placement) nodeOf(a Address) string {
 
 func (p Placement) others(self string) []string {
 	nodes := slices.Concat([]string{p.Leader}, p.Slots, slices.Collect(maps.Values(p.Steps)))
+	for _, shares := range p.Shares {
+		nodes = append(nodes, shares...)
+	}
 	slices.Sort(nodes)
 	return slices.DeleteFunc(slices.Compact(nodes), func(node string) bool { return node == self })
 }

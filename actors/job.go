@@ -87,6 +87,7 @@ type Job struct {
 	// current is the generation that is running, if one is.
 	current atomic.Pointer[generation]
 	replays replayQueue
+	disk    diskHealth
 	// stalled says why a finite run was stopped, if that was for lack of progress.
 	stalled atomic.Pointer[error]
 	// launched hands the running generation to whoever waits for one.
@@ -197,6 +198,7 @@ func (j *Job) Plan() *job.Plan { return j.config.Plan }
 // Status returns how the job is doing.
 func (j *Job) Status() Status {
 	status := j.board.snapshot(j.allSpools())
+	j.addStorage(&status)
 	if lead := j.arrival.lead(); lead > time.Minute {
 		status.Warnings = append(status.Warnings, fmt.Sprintf(
 			"the machine's clock is %s behind the job's, which runs at half speed until they meet", lead.Round(time.Second)))
@@ -208,7 +210,9 @@ func (j *Job) Status() Status {
 func (j *Job) Snapshot() *Snapshot {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return newSnapshot(j.ledger, j.config.Dir, j.node)
+	snapshot := newSnapshot(j.ledger, j.config.Dir, j.node)
+	snapshot.latest = func() (*Snapshot, error) { return j.Snapshot(), nil }
+	return snapshot
 }
 
 func (j *Job) run() {
@@ -224,6 +228,12 @@ func (j *Job) run() {
 		}
 		if errors.Is(j.err, errPlacedAnew) {
 			continue
+		}
+		if persistence.IsFullDisk(j.err) && recoverable(j.err) {
+			if j.pauseForRoom(j.err) {
+				continue
+			}
+			break
 		}
 		pause := outagePause
 		if !errors.Is(j.err, persistence.ErrUnavailable) {
@@ -330,10 +340,13 @@ func (j *Job) place(ctx context.Context) (Placement, context.Context, error) {
 
 // nextGeneration commits the generation's number before anything is read or delivered, which fences earlier ones.
 func (j *Job) nextGeneration(placement Placement) (*generation, error) {
-	ledger, err := persistence.OpenLedger(j.config.Store)
+	ledger, err := j.ledger.Reopen()
 	if err != nil {
 		return nil, err
 	}
+	j.mu.Lock()
+	j.ledger = ledger
+	j.mu.Unlock()
 	view, release := ledger.View()
 	release()
 	self, saved := readJSON[identity](view.Get(keyIdentity)), readJSON[progress](view.Get(keyProgress))
@@ -344,9 +357,6 @@ func (j *Job) nextGeneration(placement Placement) (*generation, error) {
 	if err := ledger.Collect(); err != nil {
 		return nil, err
 	}
-	j.mu.Lock()
-	j.ledger = ledger
-	j.mu.Unlock()
 	now := j.arrival.now(saved.Now)
 	if j.config.Plan.Once && saved.Now != 0 {
 		now = saved.Now // a batch job is one batch, even across a restart
@@ -389,6 +399,7 @@ func (j *Job) await(g *generation, outdated context.Context) error {
 		case j.launched <- g:
 		case <-begun:
 			begun, replayWanted = nil, j.replays.wanted
+			j.noteRoom()
 			if g.replay != nil {
 				signal(j.replays.done)
 			}

@@ -74,7 +74,7 @@ func (r *receiver) handle(message any) error {
 		}
 		for i, node := range r.g.placement.Slots {
 			// Each node reads for itself, and passes chunks on only when it has more than it can handle.
-			if r.g.placement.Shares[r.plan.Index] != nil && node != r.g.job.node {
+			if r.plan.Spreads && r.g.placement.Shares[r.plan.Index] != nil && node != r.g.job.node {
 				r.load[i] = 4
 			}
 		}
@@ -133,7 +133,7 @@ func (r *receiver) settle() error {
 	positions := r.reported[0]
 	r.reported = r.reported[1:]
 	if r.spool != nil {
-		return r.spool.trim(decodeSpoolPosition(positions[0].Value))
+		return r.spool.settle(positions)
 	}
 	if r.acknowledger != nil {
 		r.acknowledger.Committed(positions)
@@ -167,7 +167,7 @@ func (r *receiver) read(ctx context.Context, chunk *plugin.Chunk, positions map[
 	if r.reader == nil {
 		open, env := r.plan.Open, r.g.job.receiverEnv(r.plan)
 		if r.spool != nil {
-			open = r.spool.open
+			open = r.spool.opener(r.g)
 		}
 		env.Positions, env.Share = positions, plugin.Share{Index: r.self.Share, Count: len(r.g.feeders(r.plan))}
 		reader, err := open(ctx, env)
@@ -279,6 +279,7 @@ func (r *receiver) endEpoch(t tick) {
 	for split, value := range r.moved {
 		change := set(stepKey(r.plan.Number, underPosition+split), value)
 		change.Delete = value == nil
+		change.Piece = r.g.view.Get(change.Key).Piece // a split that came with a backup has one
 		rep.Changes, positions = append(rep.Changes, change), append(positions, plugin.Position{Split: split, Value: value})
 	}
 	r.g.send(coordinatorAddress, rep)

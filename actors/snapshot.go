@@ -23,6 +23,8 @@ type Snapshot struct {
 	dir, node string
 	// Close lets the job delete what only this commit needed.
 	Close func()
+	// latest returns a snapshot of what is the last commit by then.
+	latest func() (*Snapshot, error)
 }
 
 // OpenSnapshot returns the last commit of a job that is not running. dir is its [Config.Dir] on this node.
@@ -31,12 +33,14 @@ func OpenSnapshot(store persistence.Store, dir, node string) (*Snapshot, error) 
 	if err != nil {
 		return nil, err
 	}
-	return newSnapshot(ledger, dir, node), nil
+	snapshot := newSnapshot(ledger, dir, node)
+	snapshot.latest = func() (*Snapshot, error) { return OpenSnapshot(store, dir, node) }
+	return snapshot, nil
 }
 
 func newSnapshot(ledger *persistence.Ledger, dir, node string) *Snapshot {
 	view, release := ledger.View()
-	return &Snapshot{ledger, view, dir, node, release}
+	return &Snapshot{ledger: ledger, view: view, dir: dir, node: node, Close: release}
 }
 
 // Saved returns the steps that own state.

@@ -1,7 +1,6 @@
 package actors
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/binary"
@@ -10,8 +9,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -35,6 +34,10 @@ var errSpoolWrite = errors.New("cannot write the spool")
 type spool struct {
 	plan *job.Receiver
 	log  *persistence.Spool
+	// listens is false on a node that the receiver has left, where the spool is only read to its end.
+	listens bool
+	// lost is set if input was received that could not be written.
+	lost atomic.Pointer[error]
 	// senders bounds what all calls of Copy hold together.
 	senders *senders
 	// ended is done once the receiver has kept all that it ever will.
@@ -67,37 +70,39 @@ func committedSpool(view *persistence.View, number int, node string) persistence
 	return decodeSpoolPosition(view.Get(stepKey(number, underPosition+spoolSplit(node))).Value)
 }
 
-// openSpools listens for the receivers that a generation has on this node, and for no others. It deletes the spools of
-// steps that are gone.
+// StoredSpools returns the numbers of the steps whose spools hold anything, in a job's folder.
+func StoredSpools(dir string) (numbers []int) {
+	folders, _ := os.ReadDir(filepath.Dir(spoolDir(dir, 0))) // most jobs have none
+	for _, folder := range folders {
+		number, err := strconv.Atoi(folder.Name())
+		if err == nil && persistence.SpoolHasFrames(spoolDir(dir, number)) {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers
+}
+
+// Listeners returns the numbers of the steps that listen on this node.
+func (h *host) Listeners() (numbers []int) {
+	for _, s := range h.allSpools() {
+		if s.listens {
+			numbers = append(numbers, s.plan.Number)
+		}
+	}
+	return numbers
+}
+
+// openSpools opens the spools that a generation reads on this node, and no others. It deletes the spools of steps that
+// are gone.
 func (h *host) openSpools(g *generation) error {
 	used := map[string]bool{}
 	for _, r := range h.config.Plan.Receivers {
-		dir := spoolDir(h.config.Dir, r.Number)
-		used[filepath.Base(dir)] = true
-		wanted, s := r.Listen != nil && !h.config.ReadNothing && g.isLocal(Address{RoleReceiver, r.Index, 0}), h.spool(r)
-		switch {
-		case s != nil && !wanted:
-			h.spools.Delete(r)
-			if err := s.close(); err != nil {
-				return err
-			}
-		case s != nil:
-			// The last generation may have ended between a commit and the news of it, for which senders still wait.
-			if err := s.trim(committedSpool(g.view, r.Number, h.node)); err != nil {
-				return err
-			}
-		case wanted:
-			committed := committedSpool(g.view, r.Number, h.node)
-			log, err := persistence.OpenSpool(dir, committed, spoolLimit)
-			if err != nil {
-				return err
-			}
-			s = &spool{senders: newSenders(r.Reading.Options.MaxRecord), plan: r, host: h, log: log, stopped: make(chan struct{})}
-			s.ended, s.end = context.WithCancel(context.Background())
-			s.listening, s.stop = context.WithCancel(h.listening)
-			s.committed.Store(&committed)
-			h.spools.Store(r, s)
-			go s.listen()
+		used[filepath.Base(spoolDir(h.config.Dir, r.Number))] = true
+		if r.Listen == nil {
+			continue
+		}
+		if err := h.placeSpool(g, r); err != nil {
+			return err
 		}
 	}
 	parent := filepath.Dir(spoolDir(h.config.Dir, 0))
@@ -108,6 +113,43 @@ func (h *host) openSpools(g *generation) error {
 				return err
 			}
 		}
+	}
+	return nil
+}
+
+// placeSpool brings a receiver's spool in line with a generation. The receiver's first share listens.
+func (h *host) placeSpool(g *generation, r *job.Receiver) error {
+	share := slices.IndexFunc(g.feeders(r), func(f feeder) bool { return g.isLocal(f.address()) })
+	wanted, listens := share >= 0 && !h.config.ReadNothing, share == 0
+	committed := committedSpool(g.view, r.Number, h.node)
+	if s := h.spool(r); s != nil {
+		if wanted && s.listens == listens {
+			// The last generation may have ended between a commit and the news of it, for which senders still wait.
+			return s.trim(committed)
+		}
+		h.spools.Delete(r)
+		if err := s.close(); err != nil {
+			return err
+		}
+	}
+	if !wanted {
+		return nil
+	}
+	log, err := persistence.OpenSpool(spoolDir(h.config.Dir, r.Number), committed, spoolLimit)
+	if err != nil {
+		return err
+	}
+	s := &spool{senders: newSenders(r.Reading.Options.MaxRecord), plan: r, host: h, log: log, listens: listens, stopped: make(chan struct{})}
+	s.ended, s.end = context.WithCancel(context.Background())
+	s.listening, s.stop = context.WithCancel(h.listening)
+	s.committed.Store(&committed)
+	h.spools.Store(r, s)
+	if listens {
+		go s.listen()
+	} else {
+		s.end()
+		s.stop()
+		close(s.stopped)
 	}
 	return nil
 }
@@ -125,6 +167,16 @@ func (h *host) allSpools() (spools []*spool) {
 	return spools
 }
 
+// settle takes the positions of an epoch that has been committed.
+func (s *spool) settle(positions []plugin.Position) error {
+	for _, position := range positions {
+		if position.Split == spoolSplit(s.host.node) {
+			return s.trim(decodeSpoolPosition(position.Value))
+		}
+	}
+	return nil
+}
+
 func (s *spool) trim(committed persistence.SpoolPosition) error {
 	s.committed.Store(&committed)
 	return s.log.Trim(committed)
@@ -133,7 +185,11 @@ func (s *spool) trim(committed persistence.SpoolPosition) error {
 func (s *spool) close() error {
 	s.stop()
 	<-s.stopped
-	return s.log.Close()
+	err := s.log.Close()
+	if lost := s.lost.Load(); lost != nil {
+		return *lost
+	}
+	return err
 }
 
 // listen runs the receiver until the job stops or the input ends.
@@ -197,10 +253,31 @@ func (s *spool) Keep(ctx context.Context, chunk *plugin.Chunk) error {
 	frame := framePool.Get().(*[]byte)
 	defer framePool.Put(frame)
 	*frame = appendChunk(persistence.NewFrame(*frame), chunk)
-	if err := s.log.Append(ctx, *frame); err != nil {
-		return plugin.Fatal(fmt.Errorf("%w: %w", errSpoolWrite, err))
+	err := s.log.Append(ctx, *frame)
+	if err != nil && s.host.waitsForRoom() {
+		err = s.appendWithRoom(ctx, *frame, err)
 	}
-	return nil
+	if err == nil {
+		return nil
+	}
+	err = fmt.Errorf("%w: %w", errSpoolWrite, err)
+	if s.listening.Err() != nil && s.lost.CompareAndSwap(nil, new(fmt.Errorf("%s: %w", s.plan.Handle, err))) {
+		s.host.config.Log.Error("input that was received is not kept", "step", s.plan.Handle, "error", err)
+	}
+	return plugin.Fatal(err)
+}
+
+// appendWithRoom tries a frame again for as long as the disk is full. The sender waits meanwhile.
+func (s *spool) appendWithRoom(ctx context.Context, frame []byte, err error) error {
+	for waits := newBackOff(); persistence.IsFullDisk(err) && s.listening.Err() == nil; {
+		s.host.board.setHealth(s.plan.Step, fmt.Errorf("%w: %w", errSpoolWrite, err))
+		wait.For(s.listening, waits.NextBackOff())
+		err = s.log.Append(ctx, frame)
+	}
+	if err == nil {
+		s.Up()
+	}
+	return err
 }
 
 var framePool = sync.Pool{New: func() any { return new([]byte) }}
@@ -283,66 +360,3 @@ func appendChunk(dst []byte, chunk *plugin.Chunk) []byte {
 	}
 	return append(dst, chunk.Data...)
 }
-
-func (s *spool) open(_ context.Context, env *plugin.ReceiverEnv) (plugin.Reader, error) {
-	return &spoolReader{spool: s, at: decodeSpoolPosition(env.Positions[spoolSplit(s.host.node)]), buffer: make([]byte, 2*plugin.ChunkBytes)}, nil
-}
-
-type spoolReader struct {
-	*spool
-	at     persistence.SpoolPosition
-	buffer []byte
-	// sawStop says that a wait has ended since the receiver stopped listening.
-	sawStop bool
-}
-
-func (r *spoolReader) Read(_ context.Context, chunk *plugin.Chunk) error {
-	ended := r.ended.Err() != nil // first, since more may be kept until then
-	nextLine := int64(-1)
-	at, err := r.log.Read(r.at, r.buffer, func(frame []byte) bool {
-		f := record.NewReader(frame)
-		source, dialect, line := f.Text(), f.Bytes(), f.Varint()
-		switch {
-		case nextLine < 0:
-			chunk.Source, chunk.Dialect, chunk.Line = strings.Clone(source), bytes.Clone(dialect), line
-		case source != chunk.Source || len(chunk.Data)+f.Len() > plugin.ChunkBytes:
-			return false
-		case r.plan.Reading.Messages:
-			chunk.Dialect = append(chunk.Dialect, dialect...)
-		case line != nextLine || !bytes.Equal(dialect, chunk.Dialect) || !bytes.HasSuffix(chunk.Data, []byte("\n")):
-			return false
-		}
-		for range f.Count() {
-			chunk.Refused = append(chunk.Refused, plugin.Refused{Line: f.Varint(), Bytes: bytes.Clone(f.Bytes()), Reason: string(f.Bytes())})
-		}
-		chunk.Data, nextLine = append(chunk.Data, f.Rest()...), line+int64(bytes.Count(f.Rest(), []byte("\n")))
-		return true
-	})
-	switch {
-	case errors.Is(err, persistence.ErrDamaged):
-		chunk.Source, chunk.Refused = "the spool", []plugin.Refused{{Reason: err.Error()}}
-	case errors.Is(err, io.EOF):
-		if r.at = at; !ended {
-			return plugin.ErrCaughtUp
-		}
-		return io.EOF
-	case err != nil:
-		return err
-	}
-	r.at = at
-	chunk.Positions = []plugin.Position{{Split: spoolSplit(r.host.node), Value: binary.AppendVarint(binary.AppendVarint(nil, at.Segment), at.Offset)}}
-	return nil
-}
-
-func (r *spoolReader) Wait(ctx context.Context) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(r.ended, cancel)()
-	if !r.sawStop {
-		defer context.AfterFunc(r.listening, cancel)()
-	}
-	r.log.Wait(ctx, r.at)
-	r.sawStop = r.listening.Err() != nil
-}
-
-func (r *spoolReader) Close() error { return nil }

@@ -22,26 +22,48 @@ const backupMagic = "weir backup %d\n"
 // ErrNotBackup means that a file is not a whole backup that this version can read.
 var ErrNotBackup = errors.New("it is not a whole weir backup of a known version")
 
-// WriteBackup writes a view with its pieces.
-func (l *Ledger) WriteBackup(w io.Writer, view *View) error {
+// BackupWriter adds entries to a backup.
+type BackupWriter struct {
+	compressed io.Writer
+	frame      []byte
+}
+
+// Add writes an entry, with its piece if it names one.
+func (b *BackupWriter) Add(key string, entry Entry, piece []byte) error {
+	b.frame = record.AppendBytes(b.frame[:0], appendChange(nil, Change{Key: key, Entry: entry}))
+	b.frame = record.AppendBytes(b.frame, piece)
+	_, err := b.compressed.Write(b.frame)
+	return err
+}
+
+// WriteBackup writes a view with its pieces, and then the entries that each of more adds.
+func (l *Ledger) WriteBackup(w io.Writer, view *View, more ...func(*BackupWriter) error) error {
 	compressed, err := zstd.NewWriter(w, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
 	if err != nil {
 		return err
 	}
-	frame, piece := fmt.Appendf(nil, backupMagic, formatVersion), []byte(nil)
+	if _, err := fmt.Fprintf(compressed, backupMagic, formatVersion); err != nil {
+		return err
+	}
+	backup := &BackupWriter{compressed: compressed}
+	var piece []byte
 	for key, entry := range view.Under("") {
-		if piece = piece[:0]; entry.Piece != "" {
+		piece = piece[:0]
+		if entry.Piece != "" {
 			if piece, err = l.Get(entry.Piece, piece); err != nil {
 				return err
 			}
 		}
-		frame = record.AppendBytes(record.AppendBytes(frame, appendChange(nil, Change{Key: key, Entry: entry})), piece)
-		if _, err := compressed.Write(frame); err != nil {
+		if err := backup.Add(key, entry, piece); err != nil {
 			return err
 		}
-		frame = frame[:0]
 	}
-	_, err = compressed.Write(append(frame, 0))
+	for _, add := range more {
+		if err := add(backup); err != nil {
+			return err
+		}
+	}
+	_, err = compressed.Write([]byte{0})
 	return cmp.Or(err, compressed.Close())
 }
 

@@ -31,7 +31,6 @@ type Badger struct {
 	// committing orders commits, and keeps a piece from being deleted while it is on its way into Badger.
 	committing sync.Mutex
 	commits    uint64
-	witness    *os.File
 	named      []fs.DirEntry // Badger's files when its folder was last synced
 
 	mu       sync.Mutex
@@ -81,7 +80,7 @@ func ReadBadger(dir string) (*Badger, error) {
 
 func (s *Badger) open() (*Badger, error) {
 	dir := s.dir
-	witnessed := readWitness(dir)
+	witnessed := s.witness().Read()
 	// A process that has the store open may be deleting a table just then, so damage counts only if it shows twice.
 	if check := func() error { return checkTables(s.commitsDir(), witnessed > 0) }; check() != nil {
 		if err := check(); err != nil {
@@ -219,6 +218,7 @@ func (s *Badger) Commit(previous, head string) error {
 			return cmp.Or(err, ErrFenced)
 		}
 		if err := checkRoom(s.dir, handlesToWrite); err != nil {
+			s.dropUncommitted()
 			return err
 		}
 		s.mu.Lock()
@@ -235,7 +235,7 @@ func (s *Badger) Commit(previous, head string) error {
 		if err := s.syncNames(); err != nil {
 			return err
 		}
-		if err := s.writeWitness(); err != nil {
+		if err := s.witness().Write(s.commits); err != nil {
 			return err
 		}
 		s.mu.Lock()
@@ -245,6 +245,18 @@ func (s *Badger) Commit(previous, head string) error {
 		}
 		return nil
 	})
+}
+
+// dropUncommitted frees the pieces that no commit names. If they have filled the disk, no later commit could be made in
+// order to delete them.
+func (s *Badger) dropUncommitted() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, name := range s.unsynced {
+		_ = os.Remove(s.file(name))
+	}
+	s.unsynced = nil
+	clear(s.waiting)
 }
 
 // write is one transaction if it can be. Only the last, which has the head, makes any of it count.
@@ -332,10 +344,7 @@ func (s *Badger) Close() error {
 	if s.db == nil {
 		return nil
 	}
-	// No commit names these. If they have filled the disk, the next start could not commit in order to delete them.
-	for _, name := range s.unsynced {
-		_ = os.Remove(s.file(name))
-	}
+	s.dropUncommitted()
 	err := checkRoom(s.dir, handlesToWrite)
 	switch {
 	case s.readOnly:
@@ -345,8 +354,6 @@ func (s *Badger) Close() error {
 	default: // Badger cannot close without room, and what it has is already synced.
 		leftOpen.Store(s.dir, s.db)
 	}
-	if s.db = nil; s.witness != nil {
-		err = errors.Join(err, s.witness.Close())
-	}
+	s.db = nil
 	return err
 }

@@ -12,32 +12,10 @@ import (
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/table"
-	"github.com/zeebo/xxh3"
 )
 
-// Badger takes damage to its logs for the end of a write that a crash cut short, and opens as of some earlier commit.
-// The witness shows that: it is a file with the number of commits, written after each. It is not synced, so it may lag,
-// but it is never ahead.
-func witnessFile(dir string) string { return filepath.Join(dir, "witness") }
-
-func readWitness(dir string) uint64 {
-	data, _ := os.ReadFile(witnessFile(dir))
-	if len(data) != 16 || xxh3.Hash(data[:8]) != binary.LittleEndian.Uint64(data[8:]) {
-		return 0
-	}
-	return binary.LittleEndian.Uint64(data)
-}
-
-func (s *Badger) writeWitness() (err error) {
-	if s.witness == nil {
-		if s.witness, err = os.OpenFile(witnessFile(s.dir), os.O_WRONLY|os.O_CREATE, 0o600); err != nil {
-			return err
-		}
-	}
-	data := binary.LittleEndian.AppendUint64(nil, s.commits)
-	_, err = s.witness.WriteAt(binary.LittleEndian.AppendUint64(data, xxh3.Hash(data)), 0)
-	return err
-}
+// witness counts the commits.
+func (s *Badger) witness() Witness { return Witness(filepath.Join(s.dir, "witness")) }
 
 func (s *Badger) checkWitness(witnessed uint64) error {
 	count, err := s.read(countKey, nil)
@@ -51,10 +29,11 @@ func (s *Badger) checkWitness(witnessed uint64) error {
 }
 
 func damaged(where string, cause any) error {
-	return fmt.Errorf("%w, in %s: %v; %s", ErrDamaged, where, cause, afterDamage)
+	return fmt.Errorf("%w, in %s: %v; %s", ErrDamaged, where, cause, AfterDamage)
 }
 
-const afterDamage = "delete the job's state, and then restore a backup or start afresh"
+// AfterDamage is the advice that goes with [ErrDamaged].
+const AfterDamage = "start afresh with `--reset all`, or delete the job's state (on a node, with `weir remove`) and restore a backup"
 
 // showsDamage goes by the text of an error, since Badger does not wrap its causes.
 func showsDamage(err error) bool {
@@ -96,4 +75,22 @@ func checkTables(dir string, used bool) (err error) {
 		}
 	}
 	return nil
+}
+
+// DeleteBadger deletes the store in dir, which must not be open. The witness goes last, so that a store which is half
+// deleted is still seen to be damaged.
+func DeleteBadger(dir string) error {
+	s := &Badger{dir: dir}
+	for _, path := range []string{s.file(""), s.commitsDir(), string(s.witness())} {
+		if err := os.RemoveAll(path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// HasBadger reports whether dir holds a store.
+func HasBadger(dir string) bool {
+	_, err := os.Stat((&Badger{dir: dir}).commitsDir())
+	return err == nil
 }

@@ -46,10 +46,16 @@ type Ledger struct {
 	// The chain is replaced by a snapshot when it costs much more to read.
 	chainBytes, liveBytes int
 
-	mu      sync.Mutex
 	entries map[string]Entry
-	readers int
-	unused  []string // pieces to delete once there are no readers
+	*readers
+}
+
+// readers is shared by a ledger and those that are opened after it, since a reader may outlast many.
+type readers struct {
+	// mu also guards the ledgers' entries.
+	mu     sync.Mutex
+	open   int
+	unused []string // pieces to delete once no reader is open
 }
 
 // pieceOverhead is what each piece costs beyond its bytes, in a store and at a restart.
@@ -64,6 +70,15 @@ func OpenLedger(store Store) (*Ledger, error) {
 	return OpenLedgerAt(store, head)
 }
 
+// Reopen reads the store's last commit into a new ledger, which keeps the pieces that this one's views still need.
+func (l *Ledger) Reopen() (*Ledger, error) {
+	next, err := OpenLedger(l.store)
+	if err == nil {
+		next.readers = l.readers
+	}
+	return next, err
+}
+
 // Head names the ledger's last commit.
 func (l *Ledger) Head() string {
 	if len(l.chain) == 0 {
@@ -74,7 +89,7 @@ func (l *Ledger) Head() string {
 
 // OpenLedgerAt reads the commit that [Ledger.Head] named.
 func OpenLedgerAt(store Store, name string) (*Ledger, error) {
-	l := &Ledger{store: store, owner: strings.ToLower(rand.Text()[:8]), entries: map[string]Entry{}}
+	l := &Ledger{store: store, owner: strings.ToLower(rand.Text()[:8]), entries: map[string]Entry{}, readers: &readers{}}
 	var commits []record.Reader
 	for name != "" {
 		data, err := l.Get(name, nil)
@@ -160,8 +175,16 @@ func (l *Ledger) Commit(changes []Change) error {
 		l.unused, l.chain, l.chainBytes = append(l.unused, l.chain...), nil, 0
 	}
 	l.chain, l.chainBytes = append(l.chain, name), l.chainBytes+len(data)+pieceOverhead
+	l.mu.Unlock()
+	return l.free(nil)
+}
+
+// free deletes some pieces and all that are unused, or leaves that to a later commit while a reader is open.
+func (l *Ledger) free(names []string) error {
+	l.mu.Lock()
+	l.unused = append(l.unused, names...)
 	var unused []string
-	if l.readers == 0 {
+	if l.open == 0 {
 		unused, l.unused = l.unused, nil
 	}
 	l.mu.Unlock()
@@ -191,7 +214,7 @@ func (l *Ledger) Collect() error {
 	if err := l.Commit(nil); err != nil {
 		return err
 	}
-	return l.store.Delete(names)
+	return l.free(names)
 }
 
 // Put writes a piece for a later commit to name. It may use the spare capacity of data.
@@ -204,14 +227,14 @@ func (l *Ledger) Put(name string, data []byte) error {
 func (l *Ledger) Get(name string, buffer []byte) ([]byte, error) {
 	data, err := l.store.Get(name, buffer)
 	if errors.Is(err, ErrDamaged) {
-		return nil, fmt.Errorf("%w; %s", err, afterDamage)
+		return nil, fmt.Errorf("%w; %s", err, AfterDamage)
 	} else if err != nil {
 		return nil, err
 	}
 	end := len(data) - 8
 	switch {
 	case end < 1 || xxh3.Hash(data[:end]) != binary.LittleEndian.Uint64(data[end:]):
-		return nil, fmt.Errorf("%w: piece %s does not match its checksum; %s", ErrDamaged, name, afterDamage)
+		return nil, fmt.Errorf("%w: piece %s does not match its checksum; %s", ErrDamaged, name, AfterDamage)
 	case data[end-1] < 1 || data[end-1] > formatVersion:
 		return nil, fmt.Errorf("%w: it is version %d, and the newest known is %d", ErrVersion, data[end-1], formatVersion)
 	}
@@ -228,12 +251,12 @@ type View struct {
 func (l *Ledger) View() (view *View, release func()) {
 	l.mu.Lock()
 	entries := maps.Clone(l.entries)
-	l.readers++
+	l.open++
 	l.mu.Unlock()
 	return &View{slices.Sorted(maps.Keys(entries)), entries}, sync.OnceFunc(func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.readers--
+		l.open--
 	})
 }
 

@@ -3,6 +3,8 @@ package persistence
 import (
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/shirou/gopsutil/v4/disk"
@@ -12,18 +14,30 @@ const (
 	leastFreeSpace = 64 << 20
 	// A store that opens leaves enough for a small job to run.
 	handlesToOpen, handlesToWrite = 32, 3
+
+	makeRoom = "make room on that disk"
 )
+
+// CheckSpace fails unless the disk that holds dir has so many bytes free.
+func CheckSpace(dir string, needed uint64) error {
+	usage, err := disk.Usage(dir)
+	if err != nil || usage.Free >= needed {
+		return err
+	}
+	return fmt.Errorf("the disk that holds %s is full, and a commit needs %s free; %s", dir, humanize.IBytes(needed), makeRoom)
+}
+
+// IsFullDisk goes by the text of an error, which may come from another node, or from a library that wraps no causes.
+func IsFullDisk(err error) bool {
+	signs := []string{makeRoom, "no space left on device", "disk quota exceeded", "not enough space on the disk"}
+	return err != nil && slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(err.Error(), sign) })
+}
 
 // checkRoom looks before Badger writes. That writes through memory maps, so on a full disk it is killed rather than
 // told, and when it cannot open a file it exits the process or tries for ever.
 func checkRoom(dir string, handles int) error {
-	usage, err := disk.Usage(dir)
-	if err != nil {
+	if err := CheckSpace(dir, leastFreeSpace); err != nil {
 		return err
-	}
-	if usage.Free < leastFreeSpace {
-		return fmt.Errorf("the disk that holds %s is full: %s are free, and a commit needs %s; make room and start the job again",
-			dir, humanize.IBytes(usage.Free), humanize.IBytes(leastFreeSpace))
 	}
 	if err := checkHandles(handles); err != nil {
 		return fmt.Errorf("too few file handles are left; raise the limit on open files (ulimit -n): %w", err)

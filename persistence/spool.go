@@ -24,10 +24,12 @@ import (
 type Spool struct {
 	dir   string
 	limit int64
+	// held has the files, by segment, of a spool from [HoldSpool].
+	held map[int64]*os.File
 
 	mu       sync.Mutex
 	segments []SpoolPosition // each file, with its size
-	file     *os.File        // the last; nil after a failed write
+	file     *os.File        // the last; nil if it cannot be written
 	size     int64
 	unsynced []string
 	witness  *spoolWitness
@@ -120,10 +122,14 @@ func (s *Spool) Append(ctx context.Context, frame []byte) error {
 			return err
 		}
 	}
-	if _, err := s.file.Write(frame); err != nil {
-		return errors.Join(err, s.closeSegment())
-	}
 	last := &s.segments[len(s.segments)-1]
+	if _, err := s.file.WriteAt(frame, last.Offset); err != nil {
+		// Without the torn frame the file can take the next try, and a full disk does not get a file for each.
+		if s.file.Truncate(last.Offset) != nil {
+			err = errors.Join(err, s.closeSegment())
+		}
+		return err
+	}
 	last.Offset += int64(len(frame))
 	s.size, s.appended = s.size+int64(len(frame)), *last
 	if name := segmentName(last.Segment); len(s.unsynced) == 0 || s.unsynced[len(s.unsynced)-1] != name {
@@ -275,7 +281,7 @@ func (s *Spool) Read(at SpoolPosition, buffer []byte, take func(frame []byte) bo
 	}
 	path := filepath.Join(s.dir, segmentName(at.Segment))
 	data := buffer[:min(int64(len(buffer)), size-at.Offset)]
-	if err := readOrZero(path, data, at.Offset); err != nil {
+	if err := s.readOrZero(at, data); err != nil {
 		return at, err
 	}
 	for first := true; ; first = false {
@@ -306,14 +312,20 @@ func (s *Spool) Read(at SpoolPosition, buffer []byte, take func(frame []byte) bo
 }
 
 // readOrZero fills data from a file. What the file has lost reads as zeros, which no checksum matches.
-func readOrZero(path string, data []byte, offset int64) error {
-	n := 0
-	file, err := os.Open(path)
-	if err == nil {
-		defer file.Close()
-		n, err = file.ReadAt(data, offset)
+func (s *Spool) readOrZero(at SpoolPosition, data []byte) (err error) {
+	file := s.held[at.Segment]
+	if file == nil {
+		file, err = os.Open(filepath.Join(s.dir, segmentName(at.Segment)))
+		if err == nil {
+			defer file.Close()
+		}
 	}
-	if clear(data[n:]); errors.Is(err, io.EOF) || errors.Is(err, fs.ErrNotExist) {
+	n := 0
+	if err == nil {
+		n, err = file.ReadAt(data, at.Offset)
+	}
+	clear(data[n:])
+	if errors.Is(err, io.EOF) || errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	return err

@@ -21,8 +21,10 @@ type spoolWitness struct {
 	synced map[int64]int64
 }
 
+const spoolWitnessName = "witness"
+
 func openSpoolWitness(dir string) (*spoolWitness, error) {
-	file, err := os.OpenFile(filepath.Join(dir, "witness"), os.O_RDWR|os.O_CREATE, 0o600)
+	file, err := os.OpenFile(filepath.Join(dir, spoolWitnessName), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
@@ -30,15 +32,19 @@ func openSpoolWitness(dir string) (*spoolWitness, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	w := &spoolWitness{file, map[int64]int64{}}
+	return &spoolWitness{file, decodeSynced(data)}, nil
+}
+
+func decodeSynced(data []byte) map[int64]int64 {
+	synced := map[int64]int64{}
 	whole := record.NewReader(data)
 	if sizes := whole.Bytes(); whole.Uvarint() == uint64(checksum(sizes)) {
 		for r := record.NewReader(sizes); r.Len() > 0 && r.Err() == nil; {
 			segment := r.Varint()
-			w.synced[segment] = r.Varint()
+			synced[segment] = r.Varint()
 		}
 	}
-	return w, nil
+	return synced
 }
 
 // restore returns the segments that are on disk together with what they have lost.

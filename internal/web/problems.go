@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/control"
 	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/persistence"
 )
 
 const problemType = "application/problem+json"
@@ -51,6 +52,9 @@ func (a *api) problem(err error) *huma.ErrorModel {
 		if errors.Is(err, kind) {
 			return newProblem(status, a.scrub(err))
 		}
+	}
+	if errors.Is(err, persistence.ErrDamaged) || errors.Is(err, persistence.ErrVersion) {
+		return newProblem(http.StatusInternalServerError, a.scrub(err)) // no client should try again
 	}
 	return newProblem(http.StatusServiceUnavailable, a.scrub(err))
 }
