@@ -98,11 +98,31 @@ type setMapper struct {
 }
 
 func (m *setMapper) Map(in *record.Block, out plugin.Output) error {
+	size := m.try(in, out)
+	if size == in.Len {
+		return nil
+	}
+	// The results are large, so a few rows at a time go on to the later steps.
+	part := partOutput{Output: out}
+	for part.first < in.Len {
+		size = min(size, in.Len-part.first)
+		fitting := m.try(part.cut(in, size), &part)
+		if fitting == size {
+			part.first += size
+			fitting *= 2
+		}
+		size = fitting
+	}
+	return nil
+}
+
+// try handles a whole block and returns its length, or does nothing and returns how many of its rows would fit.
+func (m *setMapper) try(in *record.Block, out plugin.Output) (fitting int) {
 	shareColumns(&m.block, in)
 	m.failures = m.failures[:0]
 	for i := range m.assignments {
 		a := &m.assignments[i]
-		column := a.value.Column(&m.block, func(row int, err error) {
+		column := a.value.Leading(&m.block, func(row int, err error) {
 			if len(m.failures) == 0 {
 				m.failures = append(m.failures, make([]error, in.Len)...)
 			}
@@ -110,11 +130,14 @@ func (m *setMapper) Map(in *record.Block, out plugin.Output) error {
 				m.failures[row] = fmt.Errorf("cannot set %s: %w", a.name, err)
 			}
 		})
+		if len(column) < in.Len {
+			return len(column)
+		}
 		putColumn(&m.block, a.name, nullForMissing(column, &a.scratch))
 	}
 	if len(m.failures) == 0 {
 		out.Emit(&m.block, nil)
-		return nil
+		return in.Len
 	}
 	for row, err := range m.failures {
 		if err != nil {
@@ -124,5 +147,34 @@ func (m *setMapper) Map(in *record.Block, out plugin.Output) error {
 		}
 	}
 	m.sound.emit(&m.block, out)
-	return nil
+	return in.Len
 }
+
+// partOutput is the output for a run of a block's rows, which starts at first.
+type partOutput struct {
+	plugin.Output
+	first int
+}
+
+func (p *partOutput) cut(whole *record.Block, rows int) *record.Block {
+	part := &record.Block{Len: rows, Fields: whole.Fields}
+	for _, column := range whole.Columns {
+		part.Columns = append(part.Columns, column[p.first:p.first+rows])
+	}
+	return part
+}
+
+// Emit implements [plugin.Output].
+func (p *partOutput) Emit(block *record.Block, from []int32) {
+	rows := make([]int32, block.Len)
+	for i := range rows {
+		rows[i] = int32(p.first + i)
+		if from != nil {
+			rows[i] = int32(p.first) + from[i]
+		}
+	}
+	p.Output.Emit(block, rows)
+}
+
+// Reject implements [plugin.Output].
+func (p *partOutput) Reject(row int, reason error) { p.Output.Reject(p.first+row, reason) }

@@ -62,7 +62,12 @@ func toJSON(c call) record.Value {
 }
 
 func fromJSON(c call) record.Value {
-	v, err := record.ParseJSON(c.text(0))
+	text := c.text(0)
+	// The parser has memory of its own, so the values are counted first. Each follows a comma or an opening bracket.
+	if len(text) > maxValues && strings.Count(text, ",")+strings.Count(text, "[")+strings.Count(text, "{") > maxValues {
+		return c.fail(errManyValues)
+	}
+	v, err := record.ParseJSON(text)
 	if err != nil {
 		return c.refuse(0, fmt.Sprintf("JSON (%v)", err))
 	}

@@ -9,11 +9,6 @@ import (
 	"github.com/weir/weir/record"
 )
 
-// maxText bounds one text result, so that a record cannot be blown up to fill the memory.
-const maxText = 256 << 20
-
-var errLongText = fmt.Errorf("the result is longer than %d MiB", maxText>>20)
-
 // Evaluator runs a program. It is used by one goroutine at a time.
 type Evaluator struct {
 	program *Program
@@ -41,6 +36,8 @@ type Evaluator struct {
 	bytes   []byte
 	items   []record.Value
 	members []record.Field
+	// rowItems and rowMembers are where the present row starts in those.
+	rowItems, rowMembers int
 }
 
 // NewEvaluator returns an evaluator for one goroutine.
@@ -56,6 +53,15 @@ func (p *Program) NewEvaluator() *Evaluator {
 // Column returns the program's value for each row of b. For a row on which the program fails, it calls fail and gives
 // null. The values must not be changed, and are valid while b is and until the next call.
 func (e *Evaluator) Column(b *record.Block, fail func(row int, err error)) []record.Value {
+	return e.column(b, fail, false)
+}
+
+// Leading is [Evaluator.Column] for as many of the first rows as have results of a modest size, and at least one.
+func (e *Evaluator) Leading(b *record.Block, fail func(row int, err error)) []record.Value {
+	return e.column(b, fail, true)
+}
+
+func (e *Evaluator) column(b *record.Block, fail func(row int, err error), leading bool) []record.Value {
 	root := e.program.root
 	for i, in := range e.program.inputs {
 		e.inputs[i] = b.Column(in.path, &e.scratch[i])
@@ -64,6 +70,7 @@ func (e *Evaluator) Column(b *record.Block, fail func(row int, err error)) []rec
 		return e.inputs[0]
 	}
 	e.block, e.bytes, e.items, e.members = b, e.bytes[:0], e.items[:0], e.members[:0]
+	e.rowItems, e.rowMembers = 0, 0
 	e.results = slices.Grow(e.results[:0], b.Len)[:b.Len]
 	for row := range e.results {
 		e.row = row
@@ -71,6 +78,12 @@ func (e *Evaluator) Column(b *record.Block, fail func(row int, err error)) []rec
 		if err := e.err; err != nil {
 			e.results[row], e.err = record.Null(), nil
 			fail(row, err)
+		}
+		if e.held() > 0 {
+			e.endRow(e.results[row])
+		}
+		if leading && e.isCrowded() {
+			return e.results[:row+1]
 		}
 	}
 	return e.results
@@ -120,9 +133,17 @@ func (e *Evaluator) textFrom(start int) record.Value {
 	return record.Text(record.View(e.bytes[start:]))
 }
 
-func (e *Evaluator) listFrom(start int) record.Value { return record.List(e.items[start:]) }
+func (e *Evaluator) listFrom(start int) record.Value {
+	if !e.hasRoom(0) {
+		return record.Null()
+	}
+	return record.List(e.items[start:])
+}
 
 func (e *Evaluator) list(items []record.Value) record.Value {
+	if !e.reserve(len(items)) {
+		return record.Null()
+	}
 	start := len(e.items)
 	e.items = append(e.items, items...)
 	return e.listFrom(start)

@@ -30,7 +30,7 @@ var kindNames = [...]string{
 	record.KindText: "text", record.KindList: "list", record.KindObject: "object",
 }
 
-func makeList(c call) record.Value { return c.list(c.args) }
+func makeList(c call) record.Value { return c.bounded(c.list(c.args)) }
 
 func makeObject(c call) record.Value {
 	start := len(c.members)
@@ -41,7 +41,7 @@ func makeObject(c call) record.Value {
 		}
 		c.members = append(c.members, record.Field{Name: c.text(i), Value: value})
 	}
-	return record.Object(record.Unique(c.members[start:]))
+	return c.bounded(record.Object(record.Unique(c.members[start:])))
 }
 
 func mergeObjects(c call) record.Value {
@@ -50,9 +50,12 @@ func mergeObjects(c call) record.Value {
 		if !v.IsNull() && v.Kind() != record.KindObject {
 			return c.refuse(i, "an object")
 		}
+		if !c.hasRoom(len(v.Fields())) {
+			return record.Null()
+		}
 		c.members = append(c.members, v.Fields()...)
 	}
-	return record.Object(record.Unique(c.members[start:]))
+	return c.bounded(record.Object(record.Unique(c.members[start:])))
 }
 
 func length(c call) int {
@@ -115,7 +118,7 @@ func appendItems(c call) record.Value {
 		c.items = append(c.items, c.elements()...)
 	}
 	c.items = append(c.items, c.args[1:]...)
-	return c.listFrom(start)
+	return c.bounded(c.listFrom(start))
 }
 
 func sortItems(items []record.Value, zone *time.Location) {
@@ -191,17 +194,47 @@ func (c *compiler) loop(name string, l loop, over, predicate ast.Node) *node {
 			return e.fail(fmt.Errorf("%s is %s, which is not a list", list.label(), v))
 		}
 		base := len(e.stack)
-		for _, item := range v.Items() {
-			e.variables[slot] = item
-			if l.maps {
-				item = body.eval(e)
-			}
-			if l.maps || e.truth(body) {
-				e.stack = append(e.stack, item)
-			}
+		if l.maps {
+			e.pushMapped(v.Items(), slot, body)
+		} else {
+			e.pushMatching(v.Items(), slot, body)
 		}
 		result := l.result(e, e.stack[base:], len(v.Items()))
 		e.stack = e.stack[:base]
 		return result
 	}}
+}
+
+// pushMapped pushes the body's value for each item onto the stack, until the row fails.
+func (e *Evaluator) pushMapped(items []record.Value, slot int, body *node) {
+	total, firstByte := size{values: len(items)}, len(e.bytes)
+	for i := 0; i < len(items) && e.err == nil; i++ {
+		before := e.mark()
+		e.variables[slot] = items[i]
+		v := body.eval(e)
+		e.keepOnly(v, before)
+		e.stack = append(e.stack, v)
+		if v.Kind() < record.KindText {
+			continue
+		}
+		total.add(v)
+		if err := total.excess(); err != nil {
+			e.fail(err)
+		} else if len(e.bytes)-firstByte > maxText {
+			e.fail(errLongText)
+		}
+		e.hasRoom(0)
+	}
+}
+
+// pushMatching pushes the items for which the body is true onto the stack, until the row fails.
+func (e *Evaluator) pushMatching(items []record.Value, slot int, body *node) {
+	for i := 0; i < len(items) && e.err == nil; i++ {
+		before := e.mark()
+		e.variables[slot] = items[i]
+		if e.truth(body) {
+			e.stack = append(e.stack, items[i])
+		}
+		e.keepOnly(record.Null(), before)
+	}
 }

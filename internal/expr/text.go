@@ -83,17 +83,21 @@ func split(c call) record.Value {
 	text, separator, most, start := c.text(0), c.text(1), c.integer(2, 0), len(c.items)
 	if len(c.args) == 1 {
 		for piece := range strings.FieldsSeq(text) {
-			c.items = append(c.items, record.Text(piece))
+			if !c.addPiece(piece) {
+				break
+			}
 		}
 		return c.listFrom(start)
 	}
 	rest := text
 	for piece := range strings.SplitSeq(text, separator) {
 		if len(c.items)-start == most-1 {
-			c.items = append(c.items, record.Text(rest))
+			c.addPiece(rest)
 			break
 		}
-		c.items = append(c.items, record.Text(piece))
+		if !c.addPiece(piece) {
+			break
+		}
 		rest = rest[min(len(rest), len(piece)+len(separator)):]
 	}
 	return c.listFrom(start)
@@ -130,9 +134,12 @@ func concat(c call) record.Value {
 	}
 	start := len(c.items)
 	for _, v := range c.args {
+		if !c.reserve(len(v.Items())) {
+			return record.Null()
+		}
 		c.items = append(c.items, v.Items()...)
 	}
-	return c.listFrom(start)
+	return c.bounded(c.listFrom(start))
 }
 
 func replace(c call) record.Value {
@@ -189,8 +196,10 @@ func regexpExtract(c call) record.Value {
 func regexpFind(c call) record.Value {
 	text, start := c.text(0), len(c.items)
 	if p, ok := c.prepared().(*pattern.Pattern); ok {
-		for match := range slices.Chunk(c.find(p, pattern.All), p.Width()) {
-			c.items = append(c.items, record.Text(text[match[0]:match[1]]))
+		for match := range slices.Chunk(c.find(p, maxValues+1), p.Width()) {
+			if !c.addPiece(text[match[0]:match[1]]) {
+				break
+			}
 		}
 	}
 	return c.listFrom(start)

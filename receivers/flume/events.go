@@ -6,6 +6,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/weir/weir/receivers/internal/credentials"
 	"github.com/weir/weir/receivers/internal/peers"
 	"github.com/weir/weir/record"
 )
@@ -73,10 +74,11 @@ func explained(err error, inbox *peers.Inbox) error {
 // newHeaders returns a function that makes an object of names and values in turn, valid until its next call.
 func newHeaders() func(notes [][]byte) record.Value {
 	var fields []record.Field
+	var screen credentials.Screen
 	return func(notes [][]byte) record.Value {
 		clear(fields)
 		for fields = fields[:0]; len(notes) >= 2; notes = notes[2:] {
-			fields = append(fields, record.Field{Name: record.View(notes[0]), Value: record.Text(record.View(notes[1]))})
+			fields = screen.Append(fields, record.View(notes[0]), record.Text(record.View(notes[1])))
 		}
 		return record.Object(record.Unique(fields))
 	}

@@ -25,6 +25,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/receivers/internal/credentials"
 	"github.com/weir/weir/receivers/internal/peers"
 	"github.com/weir/weir/record"
 )
@@ -65,7 +66,9 @@ func (l *listener) run(ctx context.Context, env *plugin.ReceiverEnv, spool plugi
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	in := &intake{listener: l, ctx: ctx, fail: fail, spool: spool, memory: semaphore.NewWeighted(largeBodies * int64(l.MaxBody))}
-	in.packs.New = func() any { return &pack{Packer: l.reading.NewPacker(env.Projection)} }
+	in.packs.New = func() any {
+		return &pack{Packer: l.reading.NewPacker(env.Projection), screen: credentials.Screen{Web: true}}
+	}
 	server := &http.Server{
 		Handler: in, ReadHeaderTimeout: headerTimeout, ReadTimeout: l.Stall, IdleTimeout: l.Stall, MaxHeaderBytes: mostHeaderBytes,
 		ErrorLog: slog.NewLogLogger(env.Log.Handler(), slog.LevelDebug),
@@ -117,7 +120,8 @@ type intake struct {
 // pack is the memory for one request.
 type pack struct {
 	*plugin.Packer
-	chunk plugin.Chunk
+	chunk  plugin.Chunk
+	screen credentials.Screen
 }
 
 // refusal is an answer other than 200.
@@ -217,7 +221,7 @@ func (in *intake) take(w http.ResponseWriter, r *http.Request) *refusal {
 	}()
 	p.chunk.Reset()
 	p.chunk.Source = r.RemoteAddr
-	if err := p.AddStream(&p.chunk, http.MaxBytesReader(w, io.NopCloser(body), int64(in.MaxBody)), nil, in.meta(r)...); err != nil {
+	if err := p.AddStream(&p.chunk, http.MaxBytesReader(w, io.NopCloser(body), int64(in.MaxBody)), nil, in.meta(r, &p.screen)...); err != nil {
 		return in.unreadable(err)
 	}
 	err := in.spool.Keep(in.ctx, &p.chunk)
@@ -243,14 +247,16 @@ func (in *intake) unreadable(err error) *refusal {
 	return &refusal{http.StatusBadRequest, "none of the body was kept: " + err.Error()}
 }
 
-func (in *intake) meta(r *http.Request) []record.Value {
+func (in *intake) meta(r *http.Request, screen *credentials.Screen) []record.Value {
 	if !in.Meta {
 		return nil
 	}
 	var headers []record.Field
 	for _, name := range slices.Sorted(maps.Keys(r.Header)) {
-		if name != "Authorization" && name != "Proxy-Authorization" && name != "Cookie" {
-			headers = append(headers, record.Field{Name: strings.ToLower(name), Value: validText(strings.Join(r.Header[name], ", "))})
+		value := strings.Join(r.Header[name], ", ")
+		// A sender may repeat the listener's own secret under any name.
+		if value == "" || value != in.Token && value != in.Password {
+			headers = screen.Append(headers, strings.ToLower(name), validText(value))
 		}
 	}
 	return []record.Value{validText(r.URL.Path), record.Object(headers)}

@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir/internal/clients/kafka"
 	"github.com/weir/weir/internal/timetext"
 	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/receivers/internal/credentials"
 	"github.com/weir/weir/record"
 )
 
@@ -143,6 +144,7 @@ type filler struct {
 	// rest is unpacked, and did not fit the last chunk.
 	rest    []*kgo.Record
 	headers []record.Field
+	screen  credentials.Screen
 }
 
 // fill moves the partition's position over all that it adds to the chunk or passes over.
@@ -184,7 +186,7 @@ func (f *filler) addWithMeta(chunk *plugin.Chunk, p *partition, message *kgo.Rec
 	}
 	f.headers = f.headers[:0]
 	for _, header := range message.Headers {
-		f.headers = append(f.headers, record.Field{Name: header.Key, Value: textOf(header.Value)})
+		f.headers = f.screen.Append(f.headers, header.Key, textOf(header.Value))
 	}
 	f.packer.Add(chunk, message.Offset, message.Value, record.Text(p.Topic), record.Int(int64(p.Number)), record.Int(message.Offset),
 		textOf(message.Key), stamp, record.Object(record.Unique(f.headers)))

@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/internal/clients"
 	client "github.com/weir/weir/internal/clients/nats"
 	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/receivers/internal/credentials"
 	"github.com/weir/weir/record"
 )
 
@@ -96,13 +97,13 @@ func (s *source) check(zone *time.Location) error {
 }
 
 // headersOf joins the values of a repeated header with commas.
-func headersOf(header nats.Header) record.Value {
+func headersOf(header nats.Header, screen *credentials.Screen) record.Value {
 	if len(header) == 0 {
 		return record.Object(nil)
 	}
 	fields := make([]record.Field, 0, len(header))
 	for _, name := range slices.Sorted(maps.Keys(header)) {
-		fields = append(fields, record.Field{Name: validText(name), Value: record.Text(validText(strings.Join(header[name], ", ")))})
+		fields = screen.Append(fields, validText(name), record.Text(validText(strings.Join(header[name], ", "))))
 	}
 	return record.Object(record.Unique(fields))
 }

@@ -11,6 +11,7 @@ import (
 
 	client "github.com/weir/weir/internal/clients/nats"
 	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/receivers/internal/credentials"
 	"github.com/weir/weir/record"
 )
 
@@ -34,6 +35,7 @@ type subscriber struct {
 
 	mu      sync.Mutex
 	packer  *plugin.Packer
+	screen  credentials.Screen
 	chunk   plugin.Chunk
 	failure error
 	// ended says that the spool is no longer ours to write.
@@ -126,7 +128,7 @@ func (s *subscriber) take(ctx context.Context, m *nats.Msg) {
 		signal(s.wake)
 	}
 	if s.Meta {
-		s.packer.Add(&s.chunk, 0, m.Data, record.Text(validText(m.Subject)), headersOf(m.Header))
+		s.packer.Add(&s.chunk, 0, m.Data, record.Text(validText(m.Subject)), headersOf(m.Header, &s.screen))
 	} else {
 		s.packer.Add(&s.chunk, 0, m.Data)
 	}

@@ -14,6 +14,7 @@ import (
 
 	client "github.com/weir/weir/internal/clients/nats"
 	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/receivers/internal/credentials"
 	"github.com/weir/weir/record"
 )
 
@@ -48,6 +49,7 @@ type streamReader struct {
 	mu      sync.Mutex
 	room    sync.Cond
 	packer  *plugin.Packer
+	screen  credentials.Screen
 	batch   plugin.Chunk
 	at      position
 	failure error
@@ -146,7 +148,7 @@ func (r *streamReader) take(m jetstream.Msg) {
 	case sequence >= r.at.next:
 		r.passTo(sequence)
 		if r.at.next++; r.Meta {
-			r.packer.Add(&r.batch, int64(sequence), m.Data(), record.Text(validText(m.Subject())), headersOf(m.Headers()),
+			r.packer.Add(&r.batch, int64(sequence), m.Data(), record.Text(validText(m.Subject())), headersOf(m.Headers(), &r.screen),
 				record.Int(int64(sequence)), record.Time(meta.Timestamp.UnixNano()))
 		} else {
 			r.packer.Add(&r.batch, int64(sequence), m.Data())
