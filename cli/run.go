@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -166,11 +165,9 @@ func (f *runFlags) summarize(w io.Writer, running *datadir.Running, path string,
 	switch {
 	case status.Run.Dead == 0:
 	case f.once:
-		file, err := saveLetters(running)
-		if err != nil {
+		if err := keepLetters(w, running, jobDir(f.data, path, status.Name)); err != nil {
 			return err
 		}
-		fmt.Fprintf(w, "All the dead letters are in %s\n", file)
 	default:
 		pointToLetters(w, path)
 	}
@@ -178,15 +175,4 @@ func (f *runFlags) summarize(w io.Writer, running *datadir.Running, path string,
 		return exitCode(code)
 	}
 	return nil
-}
-
-// saveLetters keeps the dead letters of a batch job, whose state is about to be deleted.
-func saveLetters(running *datadir.Running) (string, error) {
-	file, err := os.CreateTemp("", "weir-dead-*.jsonl")
-	if err != nil {
-		return "", err
-	}
-	snapshot := running.Snapshot()
-	defer snapshot.Close()
-	return file.Name(), errors.Join(snapshot.WriteLetters(file, time.UTC), file.Close())
 }

@@ -33,16 +33,6 @@ func JobDir(data, name string) string {
 	return filepath.Join(data, name)
 }
 
-// Scratch makes a folder for a batch job's state in parent, or among the system's temporary files if that is empty.
-func Scratch(parent string) (string, error) {
-	if parent != "" {
-		if err := os.MkdirAll(parent, 0o700); err != nil {
-			return "", err
-		}
-	}
-	return os.MkdirTemp(parent, ".weir-once-")
-}
-
 // Running is a job that this process runs in a data folder.
 type Running struct {
 	*actors.Job

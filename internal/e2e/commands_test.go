@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weir/weir/actors"
 )
@@ -178,6 +179,42 @@ func TestBatchJobSavesItsDeadLetters(t *testing.T) {
 		got = append(got, string(letter.Record))
 	}
 	wantRows(t, got, records...)
+	if left, _ := os.ReadDir(j.path("../tmp")); len(left) > 0 || !strings.Contains(file, filepath.FromSlash("demo/.weir/demo.dead-")) {
+		t.Errorf("the letters are in %s, and the temporary folder holds %v", file, left)
+	}
+
+	// A file stands where the data folder would be.
+	must(t, os.RemoveAll(j.path(".weir")))
+	j.write(".weir", "")
+	j.once().exits(3, "cannot be saved", records[19])
+}
+
+func TestBatchJobDeletesWhatAKilledOneLeft(t *testing.T) {
+	t.Parallel()
+	port := freePort(t)
+	source, j := serve(t, port), newJob(t, "steps: [socket: '127.0.0.1:"+port+"', stdout]")
+	scratch := func() (folders []string) {
+		folders, err := filepath.Glob(j.path("../tmp/.weir-once-*"))
+		must(t, err)
+		for _, folder := range folders {
+			must(t, os.Chtimes(folder, time.Time{}, time.Now().Add(-time.Hour)))
+		}
+		return folders
+	}
+	runAnother := func() {
+		p := j.once()
+		must(t, source.accept().Close())
+		p.exits(0)
+	}
+	p := j.once()
+	send(t, source.accept(), "private\n")
+	held := scratch()
+	runAnother()
+	wantRows(t, scratch(), held[0])
+	p.kill()
+	scratch()
+	runAnother()
+	wantRows(t, scratch())
 }
 
 func TestCheckHasNoSideEffects(t *testing.T) {

@@ -45,7 +45,7 @@ func wantDropped(t *testing.T, conn net.Conn, sent []byte) {
 
 func TestValuesMayLieAcrossBuffers(t *testing.T) {
 	j := listen(t, "meta: true")
-	events := []flumeagent.Event{{Headers: map[string]string{"host": "a"}, Body: []byte(strings.Repeat("x", 200) + "\nsecond\n")}, {}}
+	events := []flumeagent.Event{{Headers: map[string]string{"host": "a", "accessToken": "secret"}, Body: []byte(strings.Repeat("x", 200) + "\nsecond\n")}, {}}
 	conn := j.dial()
 	_, err := conn.Write(flumeagent.Frame(7, flumeagent.Call(true, events), 1))
 	must(t, err)

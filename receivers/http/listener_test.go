@@ -210,7 +210,7 @@ func TestLargeBodiesWaitTheirTurnAndSmallOnesDoNot(t *testing.T) {
 
 func TestMetaHasNoSecretsAndADeadLetterNamesItsLine(t *testing.T) {
 	r, address := listen(t, "user: a, password: b, meta: true, format: json")
-	conn := send(t, address, "POST /in?key=secret", ",Authorization: Basic YTpi,Cookie: secret,X-App: shop", "[{\"a\":1},\n7]")
+	conn := send(t, address, "POST /in?key=secret", ",Authorization: Basic YTpi,Cookie: secret,X-Api-Key: secret,X-Own: b,X-App: shop", "[{\"a\":1},\n7]")
 	if got := status(t, conn); got != 200 {
 		t.Fatalf("got %d", got)
 	}

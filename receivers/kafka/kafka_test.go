@@ -37,7 +37,9 @@ func TestMetaSaysWhereARecordCameFrom(t *testing.T) {
 	r := newRig(t, 2)
 	stamp := time.Date(2025, 3, 1, 9, 0, 0, 0, time.UTC)
 	must(t, r.Client().ProduceSync(t.Context(),
-		&kgo.Record{Topic: "t", Partition: 1, Key: []byte("k"), Value: []byte(`{"a":1}`), Timestamp: stamp, Headers: []kgo.RecordHeader{{Key: "h", Value: []byte("v")}}},
+		&kgo.Record{Topic: "t", Partition: 1, Key: []byte("k"), Value: []byte(`{"a":1}`), Timestamp: stamp, Headers: []kgo.RecordHeader{
+			{Key: "h", Value: []byte("v")}, {Key: "api_key", Value: []byte("secret")},
+		}},
 		&kgo.Record{Topic: "t", Partition: 1, Key: []byte{0xff, 1}, Value: []byte(`{"a":2}`), Timestamp: stamp},
 	).FirstErr())
 	r.drain("topics: t, meta: true, format: json")
