@@ -8,6 +8,11 @@ interface Job {
   interval_seconds: number;
   last_batch?: Batch;
   paused?: string;
+  waiting?: boolean;
+  stale?: Stale;
+  storage?: StorageHealth[];
+  rate_seconds?: number;
+  bottleneck?: string;
   warnings?: string[];
   dead_letters: number;
   steps: Step[] | null;
@@ -17,7 +22,31 @@ interface Job {
   node?: string;
 }
 
-interface Step {
+interface Stale {
+  cause: string;
+  as_of?: string;
+  age_seconds?: number;
+  out_of_touch?: boolean;
+}
+
+interface Health {
+  down_since?: string;
+  outages?: number;
+  last_error?: string;
+  blocking?: boolean;
+}
+
+interface StorageHealth extends Health {
+  what: string;
+}
+
+interface Replayed {
+  letters: number;
+  left: number;
+  unanswered?: string[];
+}
+
+interface Step extends Health {
   step: string;
   kind: string;
   inputs?: string[];
@@ -35,13 +64,10 @@ interface Step {
   state_bytes?: number;
   watermark?: string;
   backlog_bytes?: number;
-  down_since?: string;
-  outages?: number;
-  last_error?: string;
+  outside?: boolean;
+  rate?: { in?: number; out?: number; pressure: number };
   unread?: number;
   unread_bytes?: number;
-  held_seconds?: number;
-  busy_seconds?: number;
 }
 
 interface Batch {

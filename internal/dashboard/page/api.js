@@ -1,10 +1,10 @@
-// Calls the API with this browser's session, and tells the page whether the server can be reached.
+// Calls the API with this browser's session.
 
 const sessionItem = "weir-session";
-const patience = 15_000;
+const patience = 30_000;
 
-/** Sends "lost" and "found" as the server goes and comes, and "refused" when the session does not count. */
-export const contact = new EventTarget();
+/** Sends "refused" when the session does not count. */
+export const sessionEvents = new EventTarget();
 
 /** An answer other than success. Its status is 0 if there was no answer. */
 export class Refusal extends Error {
@@ -18,9 +18,8 @@ export class Refusal extends Error {
 /** @param {unknown} error */
 export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
 
-/** @param {string} path @param {RequestInit} request @returns {Promise<string>} */
-async function call(path, request) {
-  const session = saved(sessionItem);
+/** @param {string} path @param {RequestInit} request @param {string} [session] @returns {Promise<string>} */
+async function call(path, request, session = saved(sessionItem)) {
   let response, text;
   try {
     response = await fetch("api/" + path, {
@@ -30,12 +29,10 @@ async function call(path, request) {
     text = await response.text();
   } catch (error) {
     if (error instanceof DOMException && error.name === "AbortError") throw error;
-    contact.dispatchEvent(new Event("lost"));
     throw new Refusal(0, "The server does not answer.");
   }
-  contact.dispatchEvent(new Event("found"));
   if (response.ok) return text;
-  if (response.status === 401 && path !== "session" && session === saved(sessionItem)) contact.dispatchEvent(new Event("refused"));
+  if (response.status === 401 && path !== "session" && session === saved(sessionItem)) sessionEvents.dispatchEvent(new Event("refused"));
   const isProblem = response.headers.get("Content-Type")?.includes("json");
   throw new Refusal(response.status, (isProblem && JSON.parse(text).detail) || `The server answered with status ${response.status}.`);
 }
@@ -57,7 +54,16 @@ export async function signIn(proof) {
   save(sessionItem, (await post("session", proof)).session);
 }
 
-export const signOut = () => save(sessionItem, "");
+/** Returns the session, which this browser then no longer has. */
+export function takeSession() {
+  const session = saved(sessionItem);
+  save(sessionItem, "");
+  return session;
+}
+
+/** The request outlives the page, which may be closed right after. @param {string} session */
+export const endSession = (session) => call("session", { method: "DELETE", keepalive: true, signal: AbortSignal.timeout(patience) }, session);
+
 export const isSignedIn = () => saved(sessionItem) !== "";
 
 /** Stands in where the browser refuses storage. @type {Map<string, string>} */

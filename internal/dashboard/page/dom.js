@@ -1,5 +1,7 @@
 // Builds elements, and brings those on the page up to date in place. Strings only ever become text nodes.
 
+import { clock } from "./format.js";
+
 /** @typedef {Node | string | false | null | undefined} Leaf */
 /** @typedef {Leaf | Leaf[] | (Leaf | Leaf[])[]} Child */
 /** @typedef {Record<string, string | number | boolean | undefined | (() => void)>} Attributes */
@@ -49,14 +51,33 @@ export function svg(tag, attributes, ...children) {
 
 /**
  * Gives a slot new content by changing what differs, so that focus and scrolling stay. While the user has text selected in
- * it, it is left alone. Children with a `data-key` keep their identity when others come and go.
+ * it, it is left alone, and says since when. Children with a `data-key` keep their identity when others come and go.
  * @param {Element} slot
  * @param {Child[]} children
  */
 export function update(slot, ...children) {
   const selection = getSelection();
-  if (selection?.type === "Range" && String(selection) && slot.firstChild && selection.containsNode(slot, true)) return;
+  if (selection?.type === "Range" && String(selection) && slot.firstChild && selection.containsNode(slot, true)) {
+    if (!slot.hasAttribute("data-held")) slot.setAttribute("data-held", clock(Date.now()));
+    return;
+  }
+  overwrite(slot, ...children);
+}
+
+/** Updates a slot whatever is selected, for what must never be out of date. @param {Element} slot @param {Child[]} children */
+export function overwrite(slot, ...children) {
+  slot.removeAttribute("data-held");
   mergeChildren(slot, nodesOf(children));
+}
+
+// Whoever works a control wants to see what comes of it, but a browser keeps the selection, which would hold the page.
+// Text that is selected in a field holds nothing.
+for (const type of ["click", "change"]) {
+  addEventListener(type, ({ target }) => {
+    const isControl = target instanceof Element && target.closest("button, a, select");
+    const selection = getSelection();
+    if (isControl && selection && !selection.isCollapsed) selection.removeAllRanges();
+  }, { capture: true });
 }
 
 /** @param {Node} node */

@@ -43,6 +43,9 @@ export function duration(seconds) {
   return seconds < 172800 ? `${short(seconds / 3600)} h` : `${short(seconds / 86400)} d`;
 }
 
+/** In whole seconds at first, so that it counts up evenly. @param {number} milliseconds */
+export const ago = (milliseconds) => `${duration(Math.max(1, Math.round(milliseconds / 1000)))} ago`;
+
 /** In the browser's zone. @param {string | number} time */
 export const clock = (time) => timeOfDay.format(new Date(time));
 

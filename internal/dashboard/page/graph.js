@@ -1,18 +1,17 @@
 // Draws a job as a graph: left to right, or downwards on a phone.
 
 import { h, svg } from "./dom.js";
-import { highPressure, isDown, lag, stepsOf } from "./flow.js";
+import { highPressure, isAtWork, isDown, lag, pressure, rate, stepsOf } from "./flow.js";
 import { brief, bytes, clock, percent, perSecond } from "./format.js";
 import { layOut } from "./layout.js";
 import { jobLink } from "./parts.js";
 
 /** @typedef {import("./layout.js").Place} Place */
-/** @typedef {import("./flow.js").Meter} Meter */
 
 const height = 78, laneGap = 12, narrowest = 138, widest = 236;
 
-/** @param {Job} job @param {Meter} meter @param {number} room the width to fit */
-export function graph(job, meter, room) {
+/** @param {Job} job @param {number} room the width to fit */
+export function graph(job, room) {
   const { places, ranks, lanes } = layOut(stepsOf(job));
   const downwards = room < 640, rankGap = downwards ? 22 : 30;
   const [columns, columnGap] = downwards ? [lanes, laneGap] : [ranks, rankGap];
@@ -32,7 +31,7 @@ export function graph(job, meter, room) {
     const turn = to.inputs[0] === from ? out : start(to) - rankGap, middle = turn + rankGap / 2, end = start(to) - 1;
     const line = `M${point(out, a)}L${point(turn, a)}C${point(middle, a)} ${point(middle - 6, b)} ${point(turn + rankGap - 6, b)}L${point(end, b)}`;
     const head = `M${point(end - 4, b - 4)}L${point(end, b)}L${point(end - 4, b + 4)}`;
-    return svg("path", { d: line + head, class: meter.rate([to.step], "in") ? "flowing" : undefined });
+    return svg("path", { d: line + head, class: rate([to.step], "in") ? "flowing" : undefined });
   }
 
   const [fullWidth, fullHeight] = point(ranks * (length + rankGap) - rankGap, lanes * (breadth + laneGap) - laneGap);
@@ -40,21 +39,21 @@ export function graph(job, meter, room) {
     svg("svg", { width: fullWidth, height: fullHeight, "aria-hidden": "true" }, places.flatMap((to) => to.inputs.map((from) => edge(from, to)))),
     places.map((place) => {
       const [left, top] = point(start(place), side(place));
-      return box(job, place.step, meter, `left:${left}px;top:${top}px;width:${width}px;height:${height}px`);
+      return box(job, place.step, `left:${left}px;top:${top}px;width:${width}px;height:${height}px`);
     }));
 }
 
-/** @param {Job} job @param {Step} step @param {Meter} meter @param {string} style */
-function box(job, step, meter, style) {
-  const down = isDown(job, step), pressure = meter.pressure(step), running = job.state === "running";
+/** @param {Job} job @param {Step} step @param {string} style */
+function box(job, step, style) {
+  const down = isDown(job, step), share = pressure(step), running = isAtWork(job) && !job.stale;
   const slash = step.step.lastIndexOf("/") + 1;
-  const [taken, given] = running
-    ? [perSecond(meter.rate([step], "in")), perSecond(meter.rate([step], "out"))]
+  const [taken, given] = running && step.rate
+    ? [perSecond(rate([step], "in")), perSecond(rate([step], "out"))]
     : [brief(step.in), brief(step.out)];
-  const gauged = running && ["receiver", "reducer", "sink"].includes(step.kind);
-  const gauge = `${percent(pressure)} ${step.kind === "receiver" ? "held" : "busy"}`;
+  const gauged = !!step.rate && ["receiver", "reducer", "sink"].includes(step.kind);
+  const gauge = `${percent(share)} ${step.kind === "receiver" ? "held" : "busy"}`;
   return h("a", {
-    class: `step ${step.kind} ${down ? "bad" : pressure >= highPressure ? "warn" : ""}`,
+    class: `step ${step.kind} ${down ? "bad" : share >= highPressure || (step.blocking && isAtWork(job)) ? "warn" : ""}`,
     style,
     "data-key": step.step,
     href: step.has_results ? jobLink(job.name, "results", { step: step.step }) : jobLink(job.name, "steps"),
@@ -62,11 +61,11 @@ function box(job, step, meter, style) {
   },
   h("span", { class: "name" }, slash > 0 && h("span", { class: "muted" }, step.step.slice(0, slash)), h("span", {}, step.step.slice(slash))),
   h("span", { class: "line" },
-    h("span", {}, taken, given !== taken && (step.kind !== "sink" || down || !running) && h("span", { class: "muted" }, " → " + given))),
+    h("span", {}, taken, given !== taken && h("span", { class: "muted" }, " → " + given))),
   h("span", { class: "line muted" },
     h("span", {}, down ? "Down" : detail(step)),
-    gauged && !down && pressure >= 0.1 && h("span", { class: "pressure" }, gauge)),
-  gauged && h("span", { class: "gauge" }, h("i", { style: `width:${pressure * 100}%` })));
+    gauged && !down && share >= 0.1 && h("span", { class: "pressure" }, gauge)),
+  gauged && h("span", { class: "gauge" }, h("i", { style: `width:${share * 100}%` })));
 }
 
 /** @param {Step} step */

@@ -1,6 +1,6 @@
 // Dead letters, a page at a time, and their replay. A page stays still while it is read.
 
-import { getText, jobPath, messageOf, post } from "./api.js";
+import { get, getText, jobPath, messageOf, post } from "./api.js";
 import { h, update } from "./dom.js";
 import { parseExact, toRecords, toText } from "./exact.js";
 import { clipped, counted, moment, whole } from "./format.js";
@@ -16,6 +16,8 @@ export function lettersTab({ job, signal }) {
   let total = -1, skip = 0, shown = 0, replaying = false;
   /** @type {AbortController | undefined} */
   let request;
+  /** @type {Replayed | undefined} */
+  let replayed;
 
   /** @param {number} from */
   async function load(from) {
@@ -39,12 +41,15 @@ export function lettersTab({ job, signal }) {
 
   async function replay() {
     replaying = true;
+    replayed = undefined;
+    update(outcome);
     draw();
     try {
-      const { letters, left } = await post(jobPath(job.name) + "/dead/replay");
-      job = { ...job, dead_letters: left };
-      update(outcome, notice(left ? "warn" : "good", `Replayed ${counted(letters, "letter")}.`,
-        left ? `There ${left === 1 ? "is" : "are"} ${whole(left)} now. A letter that fails again stays, with its new reason.` : "None is left."));
+      /** @type {Replayed} */
+      const answer = await post(jobPath(job.name) + "/dead/replay");
+      replayed = answer;
+      update(outcome, outcomeOf(answer));
+      job = await get(jobPath(job.name), signal).catch(() => job);
       await load(0);
     } catch (error) {
       update(outcome, notice("bad", "The replay did not finish.", messageOf(error)));
@@ -61,7 +66,7 @@ export function lettersTab({ job, signal }) {
     update(actions,
       total >= 0 && arrived() > 0 && button("new", `Show ${whole(arrived())} new`, true, () => load(0)),
       job.dead_letters > 0 && !running && h("span", { "data-key": "why" }, "Start the job to replay them."),
-      job.dead_letters > 0 && button("replay", replaying ? "Replaying…" : "Replay all", running && !replaying, replay));
+      (job.dead_letters > 0 || replaying) && button("replay", replaying ? "Replaying…" : "Replay all", running && !replaying, replay));
     update(pages, shown > 0 && [
       h("span", {}, `${whole(skip + 1)}–${whole(skip + shown)} of ${whole(total)}, newest first`),
       h("span", { class: "end" }),
@@ -73,11 +78,24 @@ export function lettersTab({ job, signal }) {
     element: h("div", { class: "stack" }, outcome, problem, card("Dead letters", actions, list, pages)),
     show(latest) {
       const fewer = latest.dead_letters < job.dead_letters;
+      const changed = latest.dead_letters !== job.dead_letters && latest.dead_letters !== replayed?.left;
       job = latest;
+      // What was said of a replay stops being true when the letters change.
+      if (replayed && !replaying && changed) update(outcome, notice("quiet", `Replayed ${counted(replayed.letters, "letter")}.`, ""));
+      // In a replay the letters go, and those that a sink refuses come back, so the list waits for the outcome.
+      if (replaying) return draw();
       if (fewer || (!request && (total < 0 || (shown === 0 && job.dead_letters > 0)))) load(0);
       draw();
     },
   };
+}
+
+/** @param {Replayed} replayed */
+function outcomeOf({ letters, left, unanswered }) {
+  const title = `Replayed ${counted(letters, "letter")}.`;
+  if (unanswered) return notice("warn", title, `The rows wait for ${unanswered.join(" and ")}, which is down. Any that it refuses come back here.`);
+  if (left) return notice("warn", title, `There ${left === 1 ? "is" : "are"} ${whole(left)} now. A letter that fails again stays, with its new reason.`);
+  return notice("good", title, "None is left.");
 }
 
 /** @param {import("./exact.js").Fields} fields */

@@ -1,11 +1,12 @@
 // Signs in, and shows the view that the address names.
 
-import { contact, get, isSignedIn, signIn, signOut } from "./api.js";
+import { get, isSignedIn, sessionEvents, signIn, takeSession } from "./api.js";
+import { clearContact, sentence } from "./contact.js";
 import { byId, h, update } from "./dom.js";
-import { clock } from "./format.js";
 import { jobView } from "./job.js";
 import { jobsView, nodesView } from "./lists.js";
 import { jobLink, notice } from "./parts.js";
+import { rememberAddress, signOut, takeAddress } from "./session.js";
 import { signInView } from "./sign-in.js";
 import { startTheme } from "./theme.js";
 
@@ -19,6 +20,7 @@ function leave(section, title) {
   visit.abort();
   visit = new AbortController();
   openJob = undefined;
+  clearContact();
   document.title = `${title} · weir`;
   byId("sign-out").hidden = !section;
   update(byId("sections"), section !== "" && ["Jobs", "Nodes"].map((name) =>
@@ -36,10 +38,11 @@ function enter(view) {
 
 /** @param {string} [why] */
 function askToSignIn(why) {
-  signOut();
   leave("", "Sign in");
-  update(byId("contact"));
-  enter(signInView(why, route));
+  enter(signInView(why, () => {
+    if (location.hash) takeAddress();
+    route();
+  }));
   main.querySelector("input")?.focus();
 }
 
@@ -52,12 +55,15 @@ async function route() {
     await signIn({ code }).catch(() => {});
     if (!isSignedIn()) return askToSignIn("That address has been used already, or is too old.");
   }
-  if (!isSignedIn()) return askToSignIn();
+  if (!isSignedIn()) {
+    rememberAddress();
+    return askToSignIn();
+  }
   if (!location.hash) {
     /** @type {Job[]} */
-    const jobs = await get("jobs", leave("Jobs", "Jobs")).catch(() => []);
+    const jobs = await get("jobs", AbortSignal.any([leave("Jobs", "Jobs"), AbortSignal.timeout(3000)])).catch(() => []);
     if (!isSignedIn() || location.hash) return;
-    history.replaceState(null, "", jobs?.length === 1 ? jobLink(jobs[0].name) : "#/jobs");
+    history.replaceState(null, "", firstAddress(jobs ?? [], takeAddress()));
   }
 
   const [path, query] = location.hash.split("?");
@@ -71,6 +77,17 @@ async function route() {
   openJob.open(tab, new URLSearchParams(query));
 }
 
+/**
+ * Where a visit with no address of its own begins. The view that was wanted may be of a job that had this port before.
+ * @param {Job[]} jobs
+ * @param {string} wanted
+ */
+function firstAddress(jobs, wanted) {
+  const [, section, name] = wanted.split("?")[0].split("/").map(decoded);
+  if (section && (!name || !jobs.length || jobs.some((job) => job.name === name))) return wanted;
+  return jobs.length === 1 ? jobLink(jobs[0].name) : "#/jobs";
+}
+
 /** @param {string} part */
 function decoded(part) {
   try {
@@ -80,23 +97,20 @@ function decoded(part) {
   }
 }
 
-let lastAnswer = 0;
-contact.addEventListener("found", () => {
-  lastAnswer = Date.now();
-  main.classList.remove("stale");
-  byId("outage").replaceChildren();
-  update(byId("contact"), isSignedIn() && h("span", { class: "dot good" }, "Live"));
+sessionEvents.addEventListener("refused", () => {
+  takeSession();
+  rememberAddress();
+  askToSignIn("Your session has ended.");
 });
-contact.addEventListener("lost", () => {
-  if (!isSignedIn()) return;
-  main.classList.add("stale");
-  update(byId("contact"), h("span", { class: "dot bad" }, "Offline"));
-  update(byId("outage"), notice("bad", "The server does not answer.",
-    `It may have stopped. ${lastAnswer ? `What you see is from ${clock(lastAnswer)}. ` : ""}This page keeps trying.`));
-});
-contact.addEventListener("refused", () => askToSignIn("Your session has ended."));
 
-byId("sign-out").onclick = () => askToSignIn();
+byId("sign-out").onclick = () => {
+  signOut((problem) => isSignedIn() || update(byId("outage"), problem && notice("warn", "A copy of your session may still work.",
+    `${sentence(problem)} This page keeps trying to end it.`)));
+  askToSignIn();
+};
+
+// Signing in or out in one tab does so in the others.
+addEventListener("storage", () => isSignedIn() === byId("sign-out").hidden && (isSignedIn() ? route() : askToSignIn()));
 addEventListener("hashchange", route);
 startTheme(byId("theme"));
 route();

@@ -37,7 +37,7 @@ export const count = (n, tone) => h("span", { class: n ? tone : "zero" }, whole(
 
 /**
  * @template R
- * @typedef {{title: Child, cell: (row: R) => Child, numeric?: boolean, ranked?: boolean}} Column
+ * @typedef {{title: Child, cell: (row: R) => Child, numeric?: boolean, ranked?: boolean, wraps?: boolean}} Column
  */
 
 /**
@@ -50,12 +50,14 @@ export const count = (n, tone) => h("span", { class: n ? tone : "zero" }, whole(
  */
 export function table(label, rows, columns, key) {
   const head = columns.map((c) => h("th", { scope: "col", class: c.numeric && "number", "aria-sort": c.ranked && "descending" }, c.title));
-  const body = rows.map((row) => h("tr", { "data-key": key?.(row) }, columns.map((c) => h("td", { class: c.numeric && "number" }, c.cell(row)))));
+  /** @param {Column<R>} c @param {R} row */
+  const cell = (c, row) => h("td", { class: c.numeric && "number" }, c.wraps ? h("div", { class: "wraps" }, c.cell(row)) : c.cell(row));
+  const body = rows.map((row) => h("tr", { "data-key": key?.(row) }, columns.map((c) => cell(c, row))));
   return h("div", { class: "scroll", role: "region", "aria-label": label, tabindex: 0 },
     h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body)));
 }
 
 /** Shows why a request failed, unless the whole page says so already. @param {Element} slot @param {string} title */
 export const failureIn = (slot, title) => (/** @type {unknown} */ error) => {
-  if (!(error instanceof Refusal && [0, 401].includes(error.status))) update(slot, notice("bad", title, messageOf(error)));
+  if (!(error instanceof Refusal && [0, 401].includes(error.status))) update(slot, h("div", { class: "failure" }, notice("bad", title, messageOf(error))));
 };

@@ -4,7 +4,7 @@ import { getText, jobPath } from "./api.js";
 import { h } from "./dom.js";
 import { Fields, parseExact, toNumber, toRecords, toText } from "./exact.js";
 import { stepsOf } from "./flow.js";
-import { clipped, counted, moment, percent } from "./format.js";
+import { ago, clipped, counted, moment, percent } from "./format.js";
 import { code, empty } from "./parts.js";
 import { poll } from "./poll.js";
 
@@ -15,6 +15,7 @@ export const resultSteps = (job) =>
   stepsOf(job).filter((step) => step.has_results).sort((a, b) => Number(!a.final) - Number(!b.final) || Number(!a.keys) - Number(!b.keys));
 
 /**
+ * Returns a function that says how old the rows are, once they are older than a page that keeps up would leave them.
  * @param {string} job
  * @param {{step: string, limit: string, key?: string, order?: string}} query
  * @param {AbortSignal} signal
@@ -23,6 +24,7 @@ export const resultSteps = (job) =>
  */
 export function pollResults(job, query, signal, show, failed) {
   const path = `${jobPath(job)}/results?${new URLSearchParams(Object.entries(query).filter(([, value]) => value))}`;
+  let shownAt = 0, tookBefore = 0;
   poll(signal, async () => {
     const began = performance.now(), answer = parseExact(await getText(path, signal)), took = performance.now() - began;
     if (!(answer instanceof Fields)) throw new TypeError("the answer is not an object");
@@ -34,10 +36,15 @@ export function pollResults(job, query, signal, show, failed) {
       seen: toNumber(answer.get("seen")) ?? 0,
       share: toNumber(answer.get("share")) ?? 1,
     });
-    // The job does this work between records, so the longer it takes, the less often it is asked. The server bounds a
-    // browse, but a search by part of a key goes through all the state.
-    return Math.max(2000, query.key ? 30 * took : Math.min(60 * took, 5000));
+    // The job does this work between records, so the longer it takes, the less often it is asked. One slow answer is
+    // more likely a hiccup than the cost of the work. The server bounds a browse, but a search by part of a key goes
+    // through all the state.
+    const cost = Math.min(took, tookBefore);
+    shownAt = Date.now();
+    tookBefore = took;
+    return Math.max(2000, query.key ? Math.min(30 * cost, 10_000) : Math.min(60 * cost, 5000));
   }, failed);
+  return () => (shownAt && Date.now() - shownAt > 6000 ? `Read ${ago(Date.now() - shownAt)}.` : "");
 }
 
 /** @param {Fields} row */

@@ -23,12 +23,14 @@ export function resultsTab({ job, query, signal }) {
   const problem = h("div"), leaders = h("div"), rows = h("div", { id: "rows" }, loading()), extent = h("span"), trend = trendChart(signal);
   const charts = h("div", { class: "pair", hidden: true }, card("Leaders", null, leaders), card("Over time", "since you opened this view", trend.element));
   let key = search.value, order = query.get("order") ?? "", asking = new AbortController();
+  const age = h("span", { class: "warn" });
+  let ageOfRows = () => "";
 
   function ask() {
     asking.abort();
     asking = new AbortController();
     pause.textContent = "Pause";
-    pollResults(job.name, { step: step.value, key, order, limit: "100" }, AbortSignal.any([signal, asking.signal]), show,
+    ageOfRows = pollResults(job.name, { step: step.value, key, order, limit: "100" }, AbortSignal.any([signal, asking.signal]), show,
       failureIn(problem, "The results cannot be read."));
   }
 
@@ -42,7 +44,14 @@ export function resultsTab({ job, query, signal }) {
   /** @param {Results} results */
   function show(results) {
     const found = results.rows.length > 0;
-    search.placeholder = results.by.length ? `Find by ${results.by.join(",")}` : "Find a key";
+    // A key that was copied may have brought spaces or a tab along.
+    const tidied = key.trim().replaceAll("\t", ",");
+    if (!found && tidied && tidied !== key) {
+      search.value = key = tidied;
+      return askAnew();
+    }
+    update(age);
+    search.placeholder = results.by.length ? `Find by ${results.by.join(", ")}` : "Find a key";
     charts.hidden = !found || !results.order;
     update(problem);
     update(extent, found && coverage(results));
@@ -73,12 +82,15 @@ export function resultsTab({ job, query, signal }) {
   }, { signal });
 
   ask();
-  return { element: h("div", { class: "stack" }, form, problem, charts, card("Rows", extent, rows)), show() {} };
+  return {
+    element: h("div", { class: "stack" }, form, problem, charts, card("Rows", [age, " ", extent], rows)),
+    show: () => update(age, ageOfRows()),
+  };
 }
 
 /** @param {Results} results @param {string} key */
 function noMatch({ by }, key) {
-  const rule = by.length > 1 ? `Give ${by.join(",")} with commas between them, or just the ${by[0]}.` : `Give the whole ${by[0] ?? "key"}; case matters.`;
+  const rule = by.length > 1 ? `Give ${by.join(", ")} with commas between them, or just the ${by[0]}.` : `Give the whole ${by[0] ?? "key"}; case matters.`;
   return empty(`No row has the key “${key}”`, rule);
 }
 

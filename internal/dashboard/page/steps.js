@@ -1,19 +1,19 @@
 // The record balance: where every record that reached a step has gone.
 
 import { h, update } from "./dom.js";
-import { stepsOf } from "./flow.js";
+import { pressure, stepsOf } from "./flow.js";
 import { bytes, moment, percent, unknown } from "./format.js";
 import { card, count, table } from "./parts.js";
 
 /** @type {["used" | "waiting" | "filtered" | "dead", string][]} */
 const shares = [["used", "Used"], ["waiting", "Waiting"], ["filtered", "Filtered"], ["dead", "Dead"]];
 
-/** @param {import("./job.js").TabContext} context @returns {Tab} */
-export function stepsTab({ meter }) {
+/** @returns {Tab} */
+export function stepsTab() {
   const balance = h("div", { id: "balance" }), load = h("div");
   const legend = h("span", { class: "legend" }, shares.map(([name, title]) => h("span", { class: name }, title)));
   /** @type {import("./parts.js").Column<Step>} */
-  const name = { title: "Step", cell: (step) => h("span", { class: "strong" }, step.step) };
+  const name = { title: "Step", wraps: true, cell: (step) => h("span", { class: "strong" }, step.step) };
   return {
     element: h("div", { class: "stack" },
       card("Record balance", legend, balance, h("p", { class: "foot" },
@@ -33,12 +33,12 @@ export function stepsTab({ meter }) {
       update(load, table("State and load", stepsOf(job), [
         name,
         { title: "Kind", cell: (step) => step.kind },
-        { title: "Fed by", cell: (step) => step.inputs?.join(", ") ?? unknown },
+        { title: "Fed by", wraps: true, cell: (step) => step.inputs?.join(", ") ?? unknown },
         { title: "Watermark", cell: (step) => (step.watermark ? moment(step.watermark) : unknown) },
         { title: "Keys", numeric: true, cell: (step) => (step.kind === "reducer" ? count(step.keys) : unknown) },
         { title: "State", numeric: true, cell: (step) => (step.kind === "reducer" ? bytes(step.state_bytes ?? 0) : unknown) },
-        { title: "Busy", numeric: true, cell: (step) => (["reducer", "sink"].includes(step.kind) ? percent(meter.pressure(step)) : unknown) },
-        { title: "Held back", numeric: true, cell: (step) => (step.kind === "receiver" ? percent(meter.pressure(step)) : unknown) },
+        { title: "Busy", numeric: true, cell: (step) => (step.rate && ["reducer", "sink"].includes(step.kind) ? percent(pressure(step)) : unknown) },
+        { title: "Held back", numeric: true, cell: (step) => (step.rate && step.kind === "receiver" ? percent(pressure(step)) : unknown) },
       ]));
     },
   };
