@@ -67,7 +67,7 @@ func wantOutageNotice(b *browser, m *member, picture string) {
 	t := b.t
 	t.Helper()
 	b.sees("#outage", "This node cannot tell how things are now", "JetStream", "What you see is from", " s ago")
-	b.sees("#contact", "Out of touch")
+	b.sees("#contact", "Stale")
 	b.eval(`window.relapses = [], new MutationObserver(() => {
 		const shown = ` + shownIn("body") + `;
 		if (/Live Sign|Running|Healthy|Input \d/.test(shown) || !shown.includes("What you see is from")) relapses.push(shown);

@@ -17,7 +17,7 @@ import (
 
 // History implements [control.Service].
 func (n *Node) History(ctx context.Context, name string) (actors.History, error) {
-	e, err := n.entry(ctx, name)
+	e, err := n.entryUnlessOutage(ctx, name)
 	if err != nil {
 		return actors.History{}, err
 	}

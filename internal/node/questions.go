@@ -151,7 +151,7 @@ func (n *Node) whenGone(ctx context.Context, member cluster.Member, then func())
 // orCommit puts the question to a job's coordinator. If there is none, or its answer is too large for a message, it
 // reads the last commit instead.
 func (q question[In, Out]) orCommit(ctx context.Context, n *Node, name string, in In, read func(entry, *actors.Snapshot) (Out, error)) (out Out, err error) {
-	e, err := n.entry(ctx, name)
+	e, err := n.entryUnlessOutage(ctx, name)
 	if err != nil {
 		return out, err
 	}

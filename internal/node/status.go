@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -158,6 +159,17 @@ func (n *Node) untilOutage(ctx context.Context) (context.Context, context.Cancel
 	return ctx, cancel
 }
 
+// entryUnlessOutage reads a job's records for a page that polls, whose few connections must not all wait out an outage.
+func (n *Node) entryUnlessOutage(ctx context.Context, name string) (entry, error) {
+	ctx, cancel := n.untilOutage(ctx)
+	defer cancel()
+	e, err := n.entry(ctx, name)
+	if err != nil {
+		return e, cmp.Or(n.outage(), err)
+	}
+	return e, nil
+}
+
 // recall describes a job during an outage, from what this node last knew.
 func (n *Node) recall(e entry, outage error) control.JobInfo {
 	seen := n.sightings.of(e)
@@ -166,6 +178,7 @@ func (n *Node) recall(e entry, outage error) control.JobInfo {
 		if last := seen.status.LastBatch.End; !last.IsZero() {
 			seen.asOf = last
 		}
+		n.sightings.put(seen)
 	}
 	seen.status.State, seen.status.Paused = "running", outage.Error()
 	if e.ended() {
@@ -178,16 +191,12 @@ func (n *Node) recall(e entry, outage error) control.JobInfo {
 
 // Job implements [control.Service].
 func (n *Node) Job(ctx context.Context, name string) (control.JobInfo, error) {
-	ctx, cancel := n.untilOutage(ctx)
-	defer cancel()
-	e, err := n.entry(ctx, name)
+	e, err := n.entryUnlessOutage(ctx, name)
 	switch outage, known := n.outage(), entryIn(n.cluster.View(), name); {
 	case err == nil:
 		return n.describe(ctx, e), nil
-	case outage == nil:
+	case outage == nil || known.Name == "":
 		return control.JobInfo{}, err
-	case known.Name == "":
-		return control.JobInfo{}, outage
 	default:
 		return n.recall(known, outage), nil
 	}

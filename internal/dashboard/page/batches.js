@@ -3,6 +3,7 @@
 import { get, jobPath } from "./api.js";
 import { Chart } from "./chart.js";
 import { h, update } from "./dom.js";
+import { isAtWork } from "./flow.js";
 import { brief, bytes, clock, duration, percent, perSecond, whole } from "./format.js";
 import { card, count, empty, failureIn, table } from "./parts.js";
 import { poll } from "./poll.js";
@@ -35,8 +36,9 @@ export function historyCharts(signal) {
     /** @param {Job} job @param {JobHistory} history */
     show(job, history) {
       const seconds = history.seconds ?? [], times = seconds.map((b) => Date.parse(b.end) / 1000);
-      const none = job.state === "running" ? "Waiting for the first batch" : "The job is not running";
-      input.show(times, [seconds.map((b) => (b.span_seconds > 0 ? b.read / b.span_seconds : null))], none);
+      const none = isAtWork(job) ? "Waiting for the first batch" : job.stale?.out_of_touch ? "Not known" : "The job is not running";
+      // A run's first batch may be a sliver of the interval, which gives no true rate.
+      input.show(times, [seconds.map((b, i) => (b.span_seconds > (i ? 0 : 0.99) ? b.read / b.span_seconds : null))], none);
       processing.show(times, [seconds.map((b) => b.processing_seconds), seconds.map(() => job.interval_seconds)], none);
       delay.show(times, [seconds.map((b) => b.delay_seconds)], none);
       const inBytes = seconds.some((b) => b.unread_bytes) && !seconds.some((b) => b.unread);

@@ -18,7 +18,7 @@ const silence = { label: "Waiting", title: "The server is slow to answer.", deta
 const offline = { label: "Offline", title: "The server does not answer.", detail: "It may have stopped; its log says why." };
 
 /** @param {string} cause @returns {Trouble} */
-const outOfTouch = (cause) => ({ label: "Out of touch", title: "This node cannot tell how things are now.", detail: sentence(cause) });
+const outOfTouch = (cause) => ({ label: "Stale", title: "This node cannot tell how things are now.", detail: sentence(cause) });
 
 /** @param {string} text */
 export const sentence = (text) => text.replace(/^./, (c) => c.toUpperCase()).replace(/\.?$/, ".");

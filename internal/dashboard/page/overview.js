@@ -2,7 +2,7 @@
 
 import { historyCharts, pollHistory } from "./batches.js";
 import { h, update } from "./dom.js";
-import { lag, ofKind, rate, stepsOf, sum } from "./flow.js";
+import { isAtWork, lag, ofKind, rate, stepsOf, sum } from "./flow.js";
 import { brief, bytes, clock, counted, duration, moment, perSecond, unknown, whole } from "./format.js";
 import { graph } from "./graph.js";
 import { connections } from "./health.js";
@@ -17,12 +17,13 @@ export function overviewTab({ job, signal }) {
   pollHistory(job.name, signal, problem, (history) => charts.show(job, history));
 
   const [step] = resultSteps(job);
-  const age = h("span", { class: "warn" });
+  const unread = h("div"), age = h("span", { class: "warn" });
   let ageOfRows = () => "";
   if (step) {
     ageOfRows = pollResults(job.name, { step: step.step, limit: "7" }, signal, (results) => {
+      update(unread);
       update(leaders, results.rows.length ? [bars(results), h("p", { class: "foot" }, coverage(results))] : noRows());
-    }, failureIn(leaders, "The results cannot be read."));
+    }, failureIn(unread, "The results cannot be read."));
   } else {
     update(leaders, noResults());
   }
@@ -37,7 +38,7 @@ export function overviewTab({ job, signal }) {
       problem,
       charts.element,
       h("div", { class: "pair" },
-        card("Live results", step && [age, " ", h("a", { href: jobLink(job.name, "results", { step: step.step }) }, `${step.step} →`)], leaders),
+        card("Live results", step && [age, " ", h("a", { href: jobLink(job.name, "results", { step: step.step }) }, `${step.step} →`)], unread, leaders),
         card("Connections", null, health))),
     show(latest) {
       job = latest;
@@ -69,7 +70,9 @@ function figuresOf(job) {
     figure("Input", perSecond(rate(receivers, "in")), `${whole(sum(receivers, (step) => step.in))} read`),
     figure("Output", perSecond(rate(sinks, "out")), `${whole(sum(sinks, (step) => step.out))} written${waiting ? `, ${brief(waiting)} waiting` : ""}`),
     figure("Processing", last ? duration(last.processing_seconds) : unknown, `batch interval ${duration(job.interval_seconds)}`),
-    figure("Lag", lag(receivers) || "None", lag(receivers) ? "not yet read" : "that receivers know of"),
+    isAtWork(job)
+      ? figure("Lag", lag(receivers) || "None", lag(receivers) ? "not yet read" : "that receivers know of")
+      : figure("Lag", unknown, "no receiver can be asked"),
     watermark
       ? figure("Watermark", clock(watermark), behind >= 0 && behind < 3600 ? `${duration(behind)} behind the clock` : moment(watermark))
       : figure("Watermark", unknown, "no event time seen"),
