@@ -74,7 +74,7 @@ func TestReduceLeavesOutWhatItCannotTake(t *testing.T) {
 
 	finish(t, options, weir.Values(loose{"a", "1"}), step)
 	rows, dead = finish(t, options, weir.Values(loose{"a", "13"}, loose{"b", "5"}), step)
-	wantRows(t, rows, `{"word":"a","count":1}`, `{"word":"b","count":5}`)
+	wantRows(t, rows, `{"word":"b","count":5}`)
 	wantParts(t, dead, `sum: {"key":["a"],"value":13}: panic at`)
 }
 

@@ -69,11 +69,20 @@ func (c *coordinator) advance(e *endedEpoch, r *job.Reducer) {
 	message := advance{Epoch: e.Epoch}
 	if e.endsBatch {
 		at.Watermark, message.Progress = p.Watermark, &p
+	} else if e.Number == 0 && c.followsAnew(r) {
+		message.Progress = &plugin.Progress{Now: e.now, Watermark: at.Watermark, Horizon: at.Horizon}
 	}
 	c.stages[r], e.advanced[r] = at, at
 	for _, to := range c.reducers(r) {
 		c.send(to, message)
 	}
+}
+
+// followsAnew reports whether a reducer has just been put after another. It emits in the first epoch, with time standing
+// still, so that its rows reach a sink in the same commit as the removal of those that they replace.
+func (c *coordinator) followsAnew(r *job.Reducer) bool {
+	_, hasRun := c.progress.Stages[r.Number]
+	return !hasRun && !c.plan.Once && slices.ContainsFunc(r.Inputs, func(e *job.Edge) bool { return e.Identified })
 }
 
 // watermark is that of the slowest clock that is not idle or, if all are, of the one that has run on furthest.

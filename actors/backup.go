@@ -5,7 +5,6 @@ import (
 	"io"
 	"strings"
 
-	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/persistence"
 )
 
@@ -60,17 +59,4 @@ func Restore(store persistence.Store, backup io.Reader) error {
 		}
 		return ledger.Commit(append(changes, halfDone(saved)...))
 	})
-}
-
-// resendToTables returns the changes that make reducers send their current rows to the sinks that are tables, which may
-// hold anything by now.
-func resendToTables(plan *job.Plan) (changes []persistence.Change) {
-	for _, sink := range plan.Sinks {
-		for _, edge := range sink.Inputs {
-			if sink.Table && edge.Identified {
-				changes = append(changes, remove(stepKey(edge.From.Number, underEdge+edgeName(edge))))
-			}
-		}
-	}
-	return changes
 }

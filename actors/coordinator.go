@@ -313,6 +313,7 @@ func (c *coordinator) planCommit(e *endedEpoch) {
 	if e.endsBatch {
 		c.progress.Batches++
 	}
+	c.progress.Emitted = e.endsBatch || c.progress.Emitted && !counted
 	number, total := c.progress.Batches, totals(c.plan, c.progress.Balance)
 	done := func() {
 		if c.started = true; e.endsBatch {

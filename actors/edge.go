@@ -17,7 +17,9 @@ type edge struct {
 	p      *pipeline
 	node   *node
 	router plugin.Router // nil for a sink
-	memo   *memo         // nil unless the edge remembers rows
+	memo   *memo         // nil unless the edge remembers some rows
+	// before is how a reducer's rows went down the edge until this generation.
+	before sentBy
 
 	targets []Address
 	// parcels has one for each operator of a reducer; for a sink, one of rows and one of removals.
@@ -53,26 +55,36 @@ func newEdge(n *node, memory *state.State) *edge {
 		e.router = e.Reducer.NewRouter(&plugin.ReducerEnv{Slots: e.Reducer.Slots, Memory: share}, e.Input)
 		e.slots, e.unzoned = len(e.Reducer.Slots), e.Reducer.Keys[e.Input]
 	}
-	if e.Remembers {
+	if e.hasMemo() {
 		e.memo = openMemo(e, memory)
 	}
 	return e
 }
 
-func (e *edge) open() bool { return (e.p.only == nil || e.p.only(e)) && e.node.onRoute() }
+// hasMemo reports whether the edge remembers all rows, or those of open windows, which the state soon runs ahead of.
+func (e *edge) hasMemo() bool {
+	return e.Remembers || e.Identified && e.Sink != nil && e.From.Reducer.Output.Windowed && !e.p.g.plan.Once
+}
+
+func (e *edge) open() bool { return e.node.onRoute() }
 
 func (e *edge) take(in *frame) {
 	if !e.open() {
 		return
 	}
-	if e.memo != nil {
-		e.memo.note(in)
+	if e.memo != nil && e.memo.inHand {
+		in = e.memo.note(in)
 	}
-	e.send(in)
+	if in.Len > 0 {
+		e.send(in)
+	}
 }
 
 // send gives a frame the times and identities that the stage goes by, and packs it.
 func (e *edge) send(in *frame) {
+	if e.p.muted {
+		return
+	}
 	e.current = *in
 	b := &e.current.Block
 	perBatch := e.Reducer != nil && e.Reducer.Clock == plugin.ArrivalTime && e.EventTime

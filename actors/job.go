@@ -149,7 +149,7 @@ func (j *Job) adopt() error {
 		return err
 	}
 	if self.Restored {
-		changes = append(changes, resendToTables(j.config.Plan)...)
+		changes = append(changes, resendToTables(view, j.config.Plan)...)
 	}
 	self.Instance, self.Steps, self.Restored = cmp.Or(self.Instance, strings.ToLower(rand.Text()[:12])), edit.Saved, false
 	changes = append(append(changes, discard(view, edit.Saved)...), setJSON(keyIdentity, "", self))

@@ -1,111 +1,177 @@
 package actors
 
 import (
-	"cmp"
+	"bytes"
 	"encoding/binary"
 	"math"
 	"slices"
 
-	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/internal/state"
-	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )
 
-// memo remembers, in a reducer's state, what each of its rows last became at the end of one edge: no row, one, or
-// several. That is what lets stateless steps follow a reducer. When the row is replaced or removed, a later reducer
-// gets the old rows back to subtract, exactly as it had them even if the steps have been edited since, and a sink gets
-// a removal for each that is gone.
-//
-// An entry is the number of slots that the later reducer had, and then a block for each row. Entries are kept in
-// tables by row time, so that those which can no longer change go at once.
+// memo remembers what each of a reducer's rows last became at the end of one edge: no row, one, or several. That is
+// what lets stateless steps follow a reducer. When the row is replaced or removed, a later reducer gets the old rows back
+// to subtract, exactly as it had them even if the steps have been edited since. A sink gets a removal for each row that
+// is gone, and is spared each that is the same.
 type memo struct {
-	edge   *edge
-	state  *state.State
-	name   string
-	width  int64
-	tables []plugin.TableID // by End
+	sentRows
+	edge *edge
+	// whole says that it keeps all rows, and not just those of open windows.
+	whole bool
+	// rezoned says that the zone has changed, so that a row which holds a time is written differently.
+	rezoned bool
+	// retimed is [sentBy.Retimed].
+	retimed int64
 
-	// For the producer's block in hand, by row.
-	before, after [][]byte
-	one, removals record.Block
-	removalSlots  int
+	// inHand says that it follows the producer's present block. The lists are by row of that, and unmatched has the part
+	// of before that no new row has been compared with.
+	inHand                   bool
+	before, after, unmatched [][]byte
+	changed                  []int32
+	fresh                    frame
+	one                      record.Block
+	removals                 rowGatherer
+	removalSlots             int
 }
 
-const memoPrefix = "@sent "
-
-func memoName(e *job.Edge) string { return memoPrefix + edgeName(e) }
-
 func openMemo(e *edge, s *state.State) *memo {
-	m := &memo{edge: e, state: s, name: memoName(e.Edge), width: 1 << 30} // about a second
-	if e.From.Reducer.Output.Time == plugin.EventTime {
-		m.width = 1 << 38 // about five minutes, since a replay can span years
+	m := &memo{
+		sentRows: openSentRows(s, &e.From.Reducer.ReducerPlan, e.To().Number, e.Input),
+		edge:     e, whole: e.Remembers, retimed: math.MinInt64,
 	}
-	m.tables = s.Tables(m.name)
+	m.removals.take = m.sendRemovals
 	return m
 }
 
-func (m *memo) tableOf(times []int64, row int) plugin.TableID {
-	if times == nil {
-		return plugin.TableID{Name: m.name, End: math.MaxInt64}
+// floor is the earliest time of a row that is worth an entry.
+func (m *memo) floor() int64 {
+	if m.whole {
+		return math.MinInt64
 	}
-	start := times[row] &^ (m.width - 1)
-	return plugin.TableID{Name: m.name, Start: start, End: start + m.width}
+	return m.edge.p.watermark
 }
 
-// key keeps a row's entry with the state that the row comes from.
-func (m *memo) key(id string) plugin.Key { return plugin.KeyIn(m.edge.From.Reducer.RowGroup(id), id) }
+// concerns reports whether any of a block's rows may have an entry, or is to get one.
+func (m *memo) concerns(block *record.Block) bool {
+	earliest := m.floor()
+	if len(m.tables) > 0 {
+		earliest = min(earliest, m.tables[0].Start)
+	}
+	return m.whole || slices.Max(block.Times) >= earliest
+}
 
 // recall looks up the rows of a producer's block. A later reducer gets them back at once, ahead of the new ones.
 func (m *memo) recall(block *record.Block) {
+	m.inHand = m.concerns(block)
+	if !m.inHand {
+		return
+	}
 	for len(m.before) < block.Len {
 		m.before, m.after = append(m.before, nil), append(m.after, nil)
+		m.unmatched = append(m.unmatched, nil)
 	}
 	for row, id := range block.IDs {
-		m.before[row], m.after[row] = m.before[row][:0], m.after[row][:0]
-		if table := m.state.Find(m.tableOf(block.Times, row)); table != nil {
-			entry, _ := table.Get(m.key(id))
-			m.before[row] = append(m.before[row], entry...)
+		if block.Times != nil && block.Times[row] < m.retimed {
+			m.retime(id, block.Times[row])
 		}
+		m.before[row] = append(m.before[row][:0], m.get(m.tableOf(block.Times, row), id)...)
+		m.after[row], m.unmatched[row] = m.after[row][:0], nil
 		if m.edge.Reducer != nil {
 			m.withdraw(m.before[row], nil)
+		} else if len(m.before[row]) > 0 && m.before[row][0] == sure {
+			m.unmatched[row] = m.before[row][1:]
 		}
 	}
-	m.flush()
+	m.removals.flush()
+}
+
+// retime moves a row's entry to the table of its time, from that of the later time which format 1 gave it.
+func (m *memo) retime(id string, time int64) {
+	own := m.tableOf([]int64{time}, 0)
+	at, _ := m.search(own)
+	for _, table := range m.tables[at:] {
+		if table.Start > time+int64(m.plan.Delay) {
+			return
+		}
+		if entry := m.get(table, id); entry != nil && table != own {
+			m.put(own, id, bytes.Clone(entry))
+			m.forget(table, id)
+			return
+		}
+	}
 }
 
 // assume remembers rows that went down the edge, one for one, before it had a memo, with such of the sink's fields as
 // they have.
 func (m *memo) assume(block *record.Block) {
-	for row, id := range block.IDs {
-		var sent record.Block
-		sent.Take(block, []int32{int32(row)})
-		if whole := block.Record(row); m.edge.Fields != nil {
-			sent.Fields, sent.Columns = m.edge.Fields, nil
-			for _, name := range sent.Fields {
-				sent.Columns = append(sent.Columns, []record.Value{whole.Get(name)})
-			}
+	sent := *block
+	if m.edge.Fields != nil {
+		sent.Fields, sent.Columns = m.edge.Fields, nil
+		for _, name := range sent.Fields {
+			sent.Columns = append(sent.Columns, block.Column(name, new([]record.Value)))
 		}
-		m.table(m.tableOf(block.Times, row)).Put(m.key(id), record.AppendBlock(binary.AppendUvarint(nil, 0), &sent))
+	}
+	for row := range sent.Len {
+		m.putRow(&sent, row)
 	}
 }
 
-// note adds the rows that have reached the edge to their entries.
-func (m *memo) note(in *frame) {
+// note adds the rows that have reached the edge to their entries, and returns those that are to be sent.
+func (m *memo) note(in *frame) *frame {
+	skips := m.edge.Sink != nil && !m.edge.Repeats && !m.edge.p.replaying
 	var view record.Block
 	view.Reset(in.Fields)
 	view.Len = 1
+	m.changed = m.changed[:0]
 	for row := range in.Len {
 		for i, column := range in.Columns {
 			view.Columns[i] = column[row : row+1]
 		}
 		view.Times, view.Starts, view.IDs = only(in.Times, row), only(in.Starts, row), only(in.IDs, row)
-		entry := &m.after[in.rootRow(row)]
+		root := in.rootRow(row)
+		entry := &m.after[root]
 		if len(*entry) == 0 {
 			*entry = binary.AppendUvarint(*entry, uint64(m.edge.slots))
 		}
+		start := len(*entry)
 		*entry = record.AppendBlock(*entry, &view)
+		same := skips && m.wasSent(root, in.IDs[row], (*entry)[start:])
+		if !same || m.rezoned && holdsTime(view.Record(0)) {
+			m.changed = append(m.changed, int32(row))
+		}
 	}
+	if len(m.changed) == in.Len {
+		return in
+	}
+	m.fresh.Take(&in.Block, m.changed)
+	return &m.fresh
+}
+
+// wasSent reports whether a row's entry had this piece. Pieces come in the order of their identities.
+func (m *memo) wasSent(root int, id string, encoded []byte) bool {
+	rest := &m.unmatched[root]
+	for len(*rest) > 0 {
+		if bytes.HasPrefix(*rest, encoded) {
+			*rest = (*rest)[len(encoded):]
+			return true
+		}
+		if m.edge.Splits == 0 {
+			return false
+		}
+		r := record.NewReader(*rest)
+		r.Block(&m.one)
+		if m.one.IDs[0] > id {
+			return false
+		}
+		*rest = r.Rest()
+	}
+	return false
+}
+
+func holdsTime(v record.Value) bool {
+	return v.Kind() == record.KindTime || slices.ContainsFunc(v.Items(), holdsTime) ||
+		slices.ContainsFunc(v.Fields(), func(field record.Field) bool { return holdsTime(field.Value) })
 }
 
 func only[T any](all []T, row int) []T {
@@ -117,21 +183,23 @@ func only[T any](all []T, row int) []T {
 
 // settle stores the new entries, and tells a sink of the rows that are gone.
 func (m *memo) settle(block *record.Block) {
+	m.inHand = false
 	for row, id := range block.IDs {
 		before, after := m.before[row], m.after[row]
-		if slices.Equal(before, after) {
-			continue
-		}
-		if m.edge.Sink != nil && len(before) > 0 {
+		same := bytes.Equal(before, after)
+		if m.edge.Sink != nil && !same && len(before) > 0 {
 			m.withdraw(before, m.identities(after))
 		}
-		if table := m.tableOf(block.Times, row); len(after) == 0 {
+		table := m.tableOf(block.Times, row)
+		wanted := len(after) > 0 && (m.whole || block.Times[row] >= m.floor())
+		switch {
+		case wanted && !same:
+			m.put(table, id, after)
+		case !wanted && len(before) > 0:
 			m.forget(table, id)
-		} else {
-			m.table(table).Put(m.key(id), after)
 		}
 	}
-	m.flush()
+	m.removals.flush()
 }
 
 func (m *memo) identities(entry []byte) []string {
@@ -153,56 +221,17 @@ func (m *memo) withdraw(entry []byte, stay []string) {
 		if _, stays := slices.BinarySearch(stay, m.one.IDs[0]); stays {
 			continue
 		}
-		b := &m.removals
-		if b.Len == 0 || slots != m.removalSlots || !slices.Equal(b.Fields, m.one.Fields) || len(m.one.Times) != min(1, len(b.Times)) {
-			m.flush()
-			b.Reset(slices.Clone(m.one.Fields))
-			b.Removed, m.removalSlots = true, slots
+		if slots != m.removalSlots {
+			m.removals.flush()
+			m.removalSlots = slots
 		}
-		for i := range b.Columns {
-			b.Columns[i] = append(b.Columns[i], m.one.Columns[i][0])
-		}
-		b.Times, b.Starts, b.IDs = append(b.Times, m.one.Times...), append(b.Starts, m.one.Starts...), append(b.IDs, m.one.IDs...)
-		b.Len++
+		m.removals.add(&m.one)
 	}
 }
 
-func (m *memo) flush() {
-	if m.removals.Len > 0 {
-		all := m.edge.slots
-		m.edge.slots = m.removalSlots
-		m.edge.send(&frame{Block: m.removals})
-		m.edge.slots, m.removals.Len = all, 0
-	}
-}
-
-func (m *memo) search(id plugin.TableID) (int, bool) {
-	return slices.BinarySearchFunc(m.tables, id, func(a, b plugin.TableID) int { return cmp.Compare(a.End, b.End) })
-}
-
-func (m *memo) table(id plugin.TableID) plugin.Table {
-	if at, found := m.search(id); !found {
-		m.tables = slices.Insert(m.tables, at, id)
-	}
-	return m.state.Table(id)
-}
-
-func (m *memo) forget(id plugin.TableID, row string) {
-	table := m.state.Find(id)
-	if table == nil {
-		return
-	}
-	if table.Delete(m.key(row)); table.Len() == 0 {
-		at, _ := m.search(id)
-		m.tables = slices.Delete(m.tables, at, at+1)
-		m.state.Drop(id)
-	}
-}
-
-// forgetBefore drops the entries of rows that are all earlier than floor.
-func (m *memo) forgetBefore(floor int64) {
-	for len(m.tables) > 0 && m.tables[0].End <= floor {
-		m.state.Drop(m.tables[0])
-		m.tables = m.tables[1:]
-	}
+func (m *memo) sendRemovals(removals *record.Block) {
+	all := m.edge.slots
+	m.edge.slots = m.removalSlots
+	m.edge.send(&frame{Block: *removals})
+	m.edge.slots = all
 }

@@ -202,6 +202,8 @@ type outboxPiece struct {
 	Rows      int64  `json:"rows"`
 	Time      int64  `json:"time"`
 	EndsBatch bool   `json:"ends_batch,omitempty"`
+	// Former says that it removes rows of the job as it was before an edit, which do not fit the sink's columns now.
+	Former bool `json:"former,omitempty"`
 }
 
 // Chunks and parcels are reused, so that a busy job leaves the garbage collector almost nothing to do.

@@ -24,10 +24,10 @@ func (r *reducer) migrate() {
 	}
 }
 
-// removeFromTables sends a migration's removals to the tables that take none otherwise, and so have no memo to do it.
+// removeFromTables sends a migration's removals to the tables whose edges have remembered no rows to do it by.
 func (r *reducer) removeFromTables(removals *record.Block) {
 	for _, e := range r.pipeline.edges {
-		if e.memo == nil && e.Sink != nil && e.Sink.Table {
+		if !e.before.Remembered && e.Sink != nil && e.Sink.Table {
 			e.send(&frame{Block: *removals})
 		}
 	}

@@ -13,7 +13,9 @@ type outbox struct {
 
 	inbox     inbox
 	sequencer *sequencer
-	writer    pieceWriter
+	tally     *tally
+	// withdrawal is set in the first epoch, if an edit has taken inputs from the sink.
+	withdrawal *withdrawal
 	// These are indexed like a parcel's input: rows, then removals.
 	pending [2][]byte
 	rows    [2]int64
@@ -30,7 +32,8 @@ const (
 func (o *outbox) handle(message any) error {
 	switch message := message.(type) {
 	case start:
-		o.writer = pieceWriter{g: o.g, self: Address{RoleOutbox, o.plan.Index, 0}}
+		o.tally = newTally(o.g, Address{RoleOutbox, o.plan.Index, 0})
+		o.withdrawal = newWithdrawal(o)
 		o.sequencer = newSequencer(o.g, true, o.add)
 		o.inbox = inbox{barriers: o.g.barriers(&o.plan.Stage), finish: o.finish, take: func(message epochMessage) {
 			if p, ok := message.(*parcel); ok {
@@ -44,6 +47,9 @@ func (o *outbox) handle(message any) error {
 }
 
 func (o *outbox) add(p *parcel) {
+	if o.withdrawal != nil && p.Input == 0 {
+		o.withdrawal.spare(p.Data)
+	}
 	if len(o.pending[p.Input])+len(p.Data) > deliveryBytes {
 		o.write(p.Input)
 	}
@@ -57,13 +63,17 @@ func (o *outbox) add(p *parcel) {
 
 func (o *outbox) write(kind int) {
 	if data := o.pending[kind]; len(data) > 0 {
-		o.pieces[kind] = append(o.pieces[kind], outboxPiece{Piece: o.writer.write(data), Bytes: int64(len(data)), Rows: o.rows[kind]})
+		o.pieces[kind] = append(o.pieces[kind], outboxPiece{Piece: o.tally.write(data), Bytes: int64(len(data)), Rows: o.rows[kind]})
 		o.pending[kind], o.rows[kind] = data[:0], 0
 	}
 }
 
 func (o *outbox) finish(ended *Epoch) {
 	o.sequencer.reset()
+	if o.withdrawal != nil {
+		o.withdrawal.run(ended)
+		o.withdrawal = nil
+	}
 	if len(o.pieces[0]) == 0 && len(o.pending[1]) > 0 {
 		// A small batch is one delivery, so that a sink can write it at once.
 		o.pending[0], o.pending[1] = o.pending[0][:0], append(o.pending[1], o.pending[0]...)
@@ -71,6 +81,7 @@ func (o *outbox) finish(ended *Epoch) {
 	}
 	o.write(1)
 	o.write(0)
-	o.g.send(coordinatorAddress, report{Epoch: ended.Number, From: o.writer.self, Output: append(o.pieces[1], o.pieces[0]...)})
+	o.tally.next.Output = append(o.pieces[1], o.pieces[0]...)
+	o.g.send(coordinatorAddress, o.tally.report(ended))
 	o.pieces, o.bytes = [2][]outboxPiece{}, 0
 }

@@ -33,8 +33,10 @@ type pipeline struct {
 	// feeder and part say where a mapper's chunk is from.
 	feeder feeder
 	part   string
-	// only, if set, keeps rows from the edges that it refuses.
-	only func(e *edge) bool
+	// replaying says that rows are sent because a sink lacks them, even if they have not changed.
+	replaying bool
+	// muted says that rows only fill the edges' memos, and give neither output nor dead letters.
+	muted bool
 	// route, if set, holds the only nodes that rows may go to.
 	route map[*node]bool
 	ways  map[[3]string]*way // of the letters that are replayed, by where they were kept and refused
@@ -158,7 +160,7 @@ func (p *pipeline) push(block *record.Block) {
 		p.root.pass()
 	}
 	for _, e := range p.edges {
-		if e.memo != nil && e.open() {
+		if e.memo != nil && e.memo.inHand {
 			e.memo.settle(block)
 		}
 	}
@@ -250,24 +252,8 @@ func (n *node) numberPieces() {
 // Reject implements [plugin.Output].
 func (n *node) Reject(row int, reason error) {
 	n.accounted++
-	n.p.tally.dead(n.Step, reason, n.p.letter(n.in, row))
-	if n.in.IDs != nil && !n.p.g.plan.Once {
-		n.withdraw(row)
-	}
-}
-
-// withdraw removes the earlier version of a row that has now failed, from the sinks whose edges do not remember it.
-func (n *node) withdraw(row int) {
-	for _, next := range n.next {
-		next.in = n.in
-		if next.Edge == nil {
-			next.withdraw(row)
-		} else if e := n.p.edges[slices.IndexFunc(n.p.edges, func(e *edge) bool { return e.node == next })]; e.memo == nil && e.open() {
-			var removal record.Block
-			removal.Take(&n.in.Block, []int32{int32(row)})
-			removal.Removed = true
-			e.send(&frame{Block: removal})
-		}
+	if !n.p.muted {
+		n.p.tally.dead(n.Step, reason, n.p.letter(n.in, row))
 	}
 }
 

@@ -1,56 +1,196 @@
 package actors
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
+	"math"
 	"slices"
 	"strings"
+
+	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/persistence"
 )
+
+// An edit takes effect in a generation's first epoch, which has no input, and so in one commit. For each edge that is new
+// or edited, the memo is first made to hold all that the edge has sent. The reducer's rows then go down the new steps,
+// and the memo passes on the difference. Edges that are gone are the business of [withdrawal].
 
 // sentBy is how a reducer's rows have gone down an edge so far. It is stored as JSON.
 type sentBy struct {
-	// Recipe is a hash, since options may hold what a variable gave them.
+	// Recipe is a hash, since options may hold what a variable gave them. It is empty for an edge that is new.
 	Recipe     string `json:"recipe"`
 	Remembered bool   `json:"remembered"`
+	// Zone is the job's. Format 1 has neither it nor what follows.
+	Zone string `json:"zone,omitempty"`
+	// Names is [job.Edge.Names], and Path is set for a sink's rows that are not remembered.
+	Names []string  `json:"names"`
+	Path  *job.Path `json:"path,omitempty"`
+	// Retimed, if set, is a time from which on no row has an entry under the time that format 1 gave a join's row.
+	Retimed *int64 `json:"retimed,omitempty"`
+	// Resend says that the sink may hold anything by now.
+	Resend bool `json:"resend,omitempty"`
+}
+
+func (s sentBy) isFormat1() bool { return s.Recipe != "" && s.Zone == "" }
+
+func (e *edge) key() string { return edgeKey(e.From.Number, e.To().Number, e.Input) }
+
+func (e *edge) sentBy() sentBy {
+	sum := sha256.Sum256([]byte(e.Recipe))
+	now := sentBy{
+		Recipe: hex.EncodeToString(sum[:]), Remembered: e.Remembers, Zone: e.p.g.plan.Zone.String(),
+		Names: e.Names, Path: e.Path(),
+	}
+	if e.memo != nil && e.memo.retimed != math.MinInt64 {
+		now.Retimed = new(e.memo.retimed)
+	}
+	return now
+}
+
+func (e *edge) isRezoned() bool {
+	return e.before.Zone != "" && e.before.Zone != e.p.g.plan.Zone.String()
+}
+
+// isStale reports whether the reducer's current rows must go down the edge.
+func (e *edge) isStale() bool {
+	changesMemory := e.Reducer != nil && e.before.Remembered != e.Remembers
+	return e.before.Recipe != e.sentBy().Recipe || e.isRezoned() || e.before.Resend || changesMemory
+}
+
+// lacksRows reports whether the edge has sent rows that it did not remember, and needs them now.
+func (e *edge) lacksRows() bool {
+	return e.before.Recipe != "" && !e.before.Remembered && e.memo != nil && e.memo.whole
+}
+
+func (r *reducer) identifiedEdges() []*edge {
+	return slices.DeleteFunc(slices.Clone(r.pipeline.edges), func(e *edge) bool { return !e.Identified || r.g.plan.Once })
+}
+
+// recollect reads how each edge was, and gives the memos the rows that they lack. It comes before the operator is made,
+// since the operator of an earlier plan may tidy the state in its own way.
+func (r *reducer) recollect(saved stageTime) {
+	for _, e := range r.identifiedEdges() {
+		e.before = readJSON[sentBy](r.g.view.Get(e.key()))
+		if e.isStale() && e.before.Recipe != "" && (e.Sink != nil || e.before.Remembered) {
+			if e.memo == nil {
+				e.memo = openMemo(e, r.state)
+			}
+			e.memo.whole, e.memo.rezoned = true, e.isRezoned()
+		}
+		m := e.memo
+		switch {
+		case m == nil:
+		case e.before.Retimed != nil:
+			m.retimed = *e.before.Retimed
+		case e.before.isFormat1() && r.plan.Delay > 0 && len(m.tables) > 0:
+			m.retimed = m.tables[len(m.tables)-1].End
+		}
+		if e.lacksRows() && e.before.Path != nil {
+			trace, err := r.g.plan.Retrace(e.before.Path)
+			must(err)
+			must(m.retrace(r.g.ctx, trace, saved, saved.Watermark))
+			// The state may then be ahead of what was sent.
+			if !r.g.progress.Emitted {
+				m.doubt()
+			}
+		}
+	}
 }
 
 // prime sends a reducer's current rows down each edge that is new or has been edited, and takes back what the edit has
-// done away with. It happens in a generation's first epoch, which has no input.
+// done away with.
 func (r *reducer) prime() {
-	var stale []*edge
-	for _, e := range r.pipeline.edges {
-		key, sum := stepKey(r.plan.Number, underEdge+edgeName(e.Edge)), sha256.Sum256([]byte(e.Recipe))
-		before, now := readJSON[sentBy](r.g.view.Get(key)), sentBy{hex.EncodeToString(sum[:]), e.Remembers}
-		if !e.Identified || before == now {
+	edges := r.identifiedEdges()
+	r.estimateSent(edges)
+	stale := slices.DeleteFunc(slices.Clone(edges), func(e *edge) bool { return !e.isStale() })
+	for _, e := range stale {
+		if e.Sink != nil && e.memo != nil && (e.before.Resend || e.before.Recipe == "") {
+			e.memo.doubt()
+		}
+	}
+	// A reducer that is about to emit is new, and will give all its rows.
+	if r.progress == nil {
+		r.sendRows(stale, false)
+	}
+	kept := map[string]bool{}
+	for _, e := range edges {
+		if change := setJSON(e.key(), "", e.sentBy()); !bytes.Equal(change.Value, r.g.view.Get(e.key()).Value) {
+			r.tally.change(change)
+		}
+		if !e.hasMemo() {
+			e.memo = nil
 			continue
 		}
-		stale = append(stale, e)
-		r.tally.change(setJSON(key, "", now))
-		if before.Remembered && e.memo == nil {
-			e.memo = openMemo(e, r.state)
-		} else if e.memo != nil && before.Recipe != "" && !before.Remembered {
-			r.assuming = append(r.assuming, e.memo)
-		}
-	}
-	if len(r.assuming) > 0 {
-		// Open windows count, since a drain may have emitted them.
-		r.operator.Rows(true)
-		r.assuming = nil
-	}
-	if len(stale) > 0 {
-		r.pipeline.only = func(e *edge) bool { return slices.Contains(stale, e) }
-		r.operator.Rows(false)
-		r.pipeline.only = nil
-	}
-	remembered := map[string]bool{}
-	for _, e := range r.pipeline.edges {
-		if remembered[memoName(e.Edge)] = e.Remembers; !e.Remembers {
-			e.memo = nil
-		}
+		e.memo.whole, e.memo.rezoned = e.Remembers, false
+		e.memo.forgetBefore(e.memo.floor())
+		kept[e.memo.name] = true
 	}
 	for _, id := range r.state.AllTables() {
-		if strings.HasPrefix(id.Name, memoPrefix) && !remembered[id.Name] {
+		if strings.HasPrefix(id.Name, memoPrefix) && !kept[id.Name] {
 			r.state.Drop(id)
 		}
 	}
+}
+
+// estimateSent fills the memos of the edges that have no path to tell what they have sent: those straight into a
+// reducer, and those to sinks in format 1. Open windows count, since a drain may have emitted them.
+func (r *reducer) estimateSent(edges []*edge) {
+	var unchanged, estimated []*edge
+	for _, e := range edges {
+		if e.memo == nil || e.before.Recipe == "" || e.before.Remembered || e.before.Path != nil {
+			continue
+		}
+		estimated = append(estimated, e)
+		if e.isStale() {
+			r.assuming = append(r.assuming, e.memo)
+		} else {
+			unchanged = append(unchanged, e)
+		}
+	}
+	if len(r.assuming) > 0 {
+		r.operator.Rows(true)
+		r.assuming = nil
+	}
+	counts := slices.Clone(r.tally.next.Counts)
+	r.pipeline.muted = true
+	r.sendRows(unchanged, true)
+	r.pipeline.muted, r.tally.next.Counts = false, counts
+	for _, e := range estimated {
+		if e.Sink != nil {
+			e.memo.doubt()
+		}
+	}
+}
+
+func (r *reducer) sendRows(edges []*edge, open bool) {
+	if len(edges) == 0 {
+		return
+	}
+	// Steps that lead to no such edge have had these rows, and would make their dead letters again.
+	p := r.pipeline
+	p.route = map[*node]bool{}
+	for _, e := range edges {
+		for _, n := range p.root.pathTo(e.To().Handle) {
+			p.route[n] = true
+		}
+	}
+	r.operator.Rows(open)
+	p.route = nil
+}
+
+// resendToTables returns the changes that make reducers send their current rows to the sinks that are tables.
+func resendToTables(view *persistence.View, plan *job.Plan) (changes []persistence.Change) {
+	for _, sink := range plan.Sinks {
+		for _, edge := range sink.Inputs {
+			if !sink.Table || !edge.Identified {
+				continue
+			}
+			key := edgeKey(edge.From.Number, sink.Number, 0)
+			sent := readJSON[sentBy](view.Get(key))
+			sent.Resend = true
+			changes = append(changes, setJSON(key, "", sent))
+		}
+	}
+	return changes
 }

@@ -112,6 +112,7 @@ func readings(key string, width int) [][]string {
 
 // rowPicker is the [plugin.Emitter] of an operator that is only asked for its rows.
 type rowPicker struct {
+	onlyRows
 	zone     *time.Location
 	by, keys []string
 	take     func(block *record.Block, row int)
@@ -123,7 +124,7 @@ type rowPicker struct {
 
 func newRowPicker(plan *job.Plan, r *job.Reducer, keys []string, take func(block *record.Block, row int)) *rowPicker {
 	n := len(r.Output.By)
-	return &rowPicker{plan.Zone, r.Output.By, keys, take, make([]string, n), make([][]record.Value, n), make([][]record.Value, n)}
+	return &rowPicker{onlyRows{}, plan.Zone, r.Output.By, keys, take, make([]string, n), make([][]record.Value, n), make([][]record.Value, n)}
 }
 
 func (p *rowPicker) Emit(block *record.Block) {
@@ -172,9 +173,12 @@ func spells(key string, values []string, separator string) bool {
 	return key == ""
 }
 
-func (*rowPicker) Forget(string, int64) {}
-func (*rowPicker) Reject([]byte, error) {}
-func (*rowPicker) Filtered(int)         {}
+// onlyRows has the methods of a [plugin.Emitter] that [plugin.Operator.Rows] has no use for.
+type onlyRows struct{}
+
+func (onlyRows) Forget(string, int64) {}
+func (onlyRows) Reject([]byte, error) {}
+func (onlyRows) Filtered(int)         {}
 
 // appendRow appends a row as JSON, with the step that it is from unless that is empty.
 func appendRow(dst []byte, block *record.Block, row int, step string, zone *time.Location) []byte {

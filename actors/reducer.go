@@ -101,7 +101,9 @@ func (r *reducer) open() error {
 	saved := g.progress.stage(r.plan)
 	r.at = saved.atMost(r.plan, g.now)
 	r.pipeline.watermark = r.at.Watermark
+	r.recollect(saved)
 	env := operatorEnv(r.plan, r.at, g.now)
+	env.SkipUnchanged = r.plan.MustSkipUnchanged
 	env.Lowered = saved.Watermark
 	env.Context, env.Log = g.ctx, g.log(r.plan.Step)
 	env.Outages = g.outagesOf(r.plan.Step)
@@ -200,7 +202,7 @@ func (r *reducer) finish(ended *Epoch) {
 		r.operator.Advance(*r.progress)
 		for _, e := range r.pipeline.edges {
 			if e.memo != nil {
-				e.memo.forgetBefore(r.operator.Floor())
+				e.memo.forgetBefore(max(r.operator.Floor(), e.memo.floor()))
 			}
 		}
 	}

@@ -322,7 +322,9 @@ func (r *reducer) replay() {
 		}
 	}
 	// Open windows count, since a drain may have emitted them.
+	p.replaying = true
 	r.operator.Rows(true)
+	p.replaying = false
 	r.resending, p.route = nil, nil
 	for _, letters := range byRow {
 		for i, l := range letters {

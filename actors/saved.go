@@ -1,9 +1,11 @@
 package actors
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -20,7 +22,7 @@ import (
 //	dead/PIECE                  dead letters
 //	step/N/position/SPLIT       a receiver's position
 //	step/N/log/FROM-TO/PIECE    a piece of the state log of a reducer's key groups
-//	step/N/edge/EDGE            the recipe by which a reducer's rows have gone down an edge
+//	step/N/edge/EDGE            how a reducer's rows have gone down an edge
 //	step/N/zone                 the zone in which its keys that are times are written, once it has had one
 //	step/N/migrated             that its state is no longer that of format 1, for a reducer to which that matters
 //	step/N/out/SEQUENCE         a sink's undelivered output
@@ -28,6 +30,7 @@ import (
 //	step/N/durable              the last sequence that it has made durable, which may still be in its output
 //	step/N/inherited            the note of a write that was half done when the backup was taken that it comes from
 //	step/N/refused/SEQUENCE     rows that it has left out of a delivery which is not yet durable
+//	step/N/marks                that it has got a column for removed rows, which its plan does not ask for
 //	step/N/before               that its Before has run
 const (
 	keyIdentity = "identity"
@@ -47,6 +50,7 @@ const (
 	underDurable   = "durable"
 	underInherited = "inherited"
 	underRefused   = "refused/"
+	underMarks     = "marks"
 	underBefore    = "before"
 )
 
@@ -59,7 +63,9 @@ func outKey(sink int, sequence uint64) string {
 func seenKey(watch *job.Watch) string { return keySeen + watch.Step.Handle + "/" + watch.Field }
 
 // edgeName stays the same across edits, for as long as the state at both ends does.
-func edgeName(edge *job.Edge) string { return fmt.Sprintf("%d.%d", edge.To().Number, edge.Input) }
+func edgeName(to, input int) string { return fmt.Sprintf("%d.%d", to, input) }
+
+func edgeKey(from, to, input int) string { return stepKey(from, underEdge+edgeName(to, input)) }
 
 type identity struct {
 	// Instance is new whenever the job starts from no state.
@@ -78,10 +84,12 @@ type progress struct {
 	Now     int64  `json:"now"`
 	Batches uint64 `json:"batches"`
 	// Finished says that a batch job has committed its results, and has only to deliver them.
-	Finished bool                  `json:"finished,omitempty"`
-	Stages   map[int]stageTime     `json:"stages"` // by number
-	Clocks   map[string]savedClock `json:"clocks"` // by handle
-	Balance  map[string]Counts     `json:"balance"`
+	Finished bool `json:"finished,omitempty"`
+	// Emitted says that reducers hold no change that waits for the end of a batch.
+	Emitted bool                  `json:"emitted,omitempty"`
+	Stages  map[int]stageTime     `json:"stages"` // by number
+	Clocks  map[string]savedClock `json:"clocks"` // by handle
+	Balance map[string]Counts     `json:"balance"`
 }
 
 type stageTime struct {
@@ -89,8 +97,10 @@ type stageTime struct {
 	Horizon   int64 `json:"horizon"`
 }
 
-func (p *progress) stage(reducer *job.Reducer) stageTime {
-	if saved, ok := p.Stages[reducer.Number]; ok {
+func (p *progress) stage(reducer *job.Reducer) stageTime { return p.stageOf(reducer.Number) }
+
+func (p *progress) stageOf(number int) stageTime {
+	if saved, ok := p.Stages[number]; ok {
 		return saved
 	}
 	return stageTime{math.MinInt64, math.MinInt64}
@@ -133,10 +143,16 @@ func savedSteps(view *persistence.View, dir, node string) job.Saved {
 	for i := range saved.Steps {
 		step := &saved.Steps[i]
 		step.Zone = string(view.Get(stepKey(step.Number, underZone)).Value)
+		if step.Zoned {
+			step.Zone = cmp.Or(step.Zone, saved.Zone)
+		}
+		step.Lost = slices.DeleteFunc(step.Lost, func(lost job.LostInput) bool {
+			return view.Get(edgeKey(lost.Reducer, step.Number, 0)).Value == nil // its rows have been removed
+		})
 		step.Unreached = step.Kind == plugin.KindSink
 		step.Holds = persistence.SpoolHasUnread(spoolDir(dir, step.Number), committedSpool(view, step.Number, node))
 		for rest, entry := range view.Under(stepKey(step.Number, "")) {
-			step.Unreached = step.Unreached && (rest == underNext || strings.HasPrefix(rest, underOut))
+			step.Unreached = step.Unreached && (rest == underNext || rest == underMarks || strings.HasPrefix(rest, underOut))
 			holdsKeys := strings.HasPrefix(rest, underLog) && readJSON[logPiece](entry).Keys > 0
 			position := strings.HasPrefix(rest, underPosition) && !strings.HasPrefix(rest, underPosition+spoolSplits)
 			step.Holds = step.Holds || holdsKeys || position || strings.HasPrefix(rest, underOut)
@@ -162,16 +178,26 @@ func halfDone(backup []persistence.Change) (changes []persistence.Change) {
 	return changes
 }
 
-// discard returns the changes that delete the state of every step that is not among the kept.
+// discard returns the changes that delete the state of every step that is not among the kept, unless a sink has yet to
+// remove its rows. It also forgets the edges that the last plan did not have, so that one which comes back is new.
 func discard(view *persistence.View, kept job.Saved) []persistence.Change {
-	numbers := map[string]bool{}
+	numbers, edges := map[string]bool{}, map[string]bool{}
 	for _, step := range kept.Steps {
 		numbers[strconv.Itoa(step.Number)] = true
+		for _, lost := range step.Lost {
+			numbers[strconv.Itoa(lost.Reducer)] = true
+		}
+	}
+	for _, step := range readJSON[identity](view.Get(keyIdentity)).Steps.Steps {
+		for input := range step.Inputs() {
+			edges[edgeKey(input/2, step.Number, input%2)] = true
+		}
 	}
 	var changes []persistence.Change
-	for rest := range view.Under(keyStep) {
-		if number, _, _ := strings.Cut(rest, "/"); !numbers[number] {
-			changes = append(changes, remove(keyStep+rest))
+	for key := range view.Under(keyStep) {
+		number, rest, _ := strings.Cut(key, "/")
+		if !numbers[number] || strings.HasPrefix(rest, underEdge) && !edges[keyStep+key] {
+			changes = append(changes, remove(keyStep+key))
 		}
 	}
 	return changes

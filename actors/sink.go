@@ -27,6 +27,8 @@ type sinkActor struct {
 	clerk clerk
 
 	writer          plugin.Writer // nil until it is needed, and after a failure
+	newWriter       func(context.Context, *plugin.SinkEnv) (plugin.Writer, error)
+	columns         sinkColumns
 	note, inherited []byte
 	waits           *backoff.ExponentialBackOff
 	// written is the last sequence that the writer has been given, and durable the last that it need not get again.
@@ -83,6 +85,7 @@ func (s *sinkActor) handle(message any) error {
 			}
 			s.refused[readJSON[uint64](entry)] = newRefusals(rows, true)
 		}
+		return s.planColumns(s.savedColumns())
 	case deliver:
 		endWriting := s.g.job.board.beginWriting(s.plan.Step)
 		err := s.deliver(m)
@@ -121,20 +124,13 @@ func (s *sinkActor) deliver(m deliver) error {
 	if m.Hook != noHook {
 		return s.call(m.Hook)
 	}
-	if s.writer == nil {
-		if err := s.open(); err != nil {
+	for i, piece := range m.Pieces {
+		if err := s.deliverPiece(piece, endsBatch(m.Pieces[i+1:])); err != nil {
 			return err
 		}
 	}
-	for i, piece := range m.Pieces {
-		if piece.Sequence <= s.durable {
-			continue
-		}
-		d := &plugin.Delivery{Sequence: piece.Sequence, Blocks: s.read(piece), Time: piece.Time, EndsBatch: piece.EndsBatch}
-		d.Behind = endsBatch(m.Pieces[i+1:])
-		if err := s.write(d); err != nil {
-			return err
-		}
+	if err := s.open(); err != nil {
+		return err
 	}
 	if m.QuietBatch == 0 && !m.Flush {
 		return nil
@@ -142,9 +138,29 @@ func (s *sinkActor) deliver(m deliver) error {
 	return s.write(&plugin.Delivery{Sequence: s.written, Time: m.QuietBatch, EndsBatch: m.QuietBatch != 0, Flush: m.Flush})
 }
 
-// open makes a writer, which finishes any write that the last one left half done.
+func (s *sinkActor) deliverPiece(piece outboxPiece, behind bool) error {
+	if piece.Sequence <= s.durable {
+		return nil
+	}
+	blocks := s.read(piece)
+	if err := s.fitColumns(piece, blocks); err != nil {
+		return err
+	}
+	// A writer may commit, as it opens, what it finds written.
+	if err := s.open(); err != nil || piece.Sequence <= s.durable {
+		return err
+	}
+	return s.write(&plugin.Delivery{
+		Sequence: piece.Sequence, Blocks: blocks, Time: piece.Time, EndsBatch: piece.EndsBatch, Behind: behind,
+	})
+}
+
+// open makes a writer unless there is one. That finishes any write which the last one left half done.
 func (s *sinkActor) open() error {
-	writer, err := s.plan.Open(s.g.ctx, s.env())
+	if s.writer != nil {
+		return nil
+	}
+	writer, err := s.newWriter(s.g.ctx, s.env())
 	if err != nil {
 		return err
 	}

@@ -195,7 +195,8 @@ func (e *csvEncoder) match(block *record.Block) {
 		e.columns[i] = block.Column(name, &e.scratch[i])
 	}
 	for i, name := range block.Fields {
-		if !e.chosen && !e.places[name] {
+		// A removed row may have fields that an edit has since done away with.
+		if !e.chosen && !e.places[name] && !block.Removed {
 			e.extra = append(e.extra, i)
 		}
 	}

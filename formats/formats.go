@@ -19,13 +19,13 @@ const deletedField = "_deleted"
 
 func init() {
 	for _, format := range []plugin.Format{
-		{Name: "lines", Extension: "txt", PlanReading: planLinesReading, PlanWriting: planLinesWriting},
-		{Name: "json", Extension: "json", PlanReading: planJSONReading, PlanWriting: planJSONWriting},
+		{Name: "lines", Extension: "txt", Columnless: true, PlanReading: planLinesReading, PlanWriting: planLinesWriting},
+		{Name: "json", Extension: "json", Columnless: true, PlanReading: planJSONReading, PlanWriting: planJSONWriting},
 		{Name: "csv", Extension: "csv", PlanReading: planCSVReading, PlanWriting: planCSVWriting},
 		{Name: "tsv", Extension: "tsv", PlanReading: planCSVReading, PlanWriting: planCSVWriting},
 		{Name: "excel", Extension: "csv", PlanWriting: planExcelWriting},
 		{Name: "access_log", Extension: "log", PlanReading: planAccessLogReading},
-		{Name: "logfmt", Extension: "log", PlanReading: planLogfmtReading, PlanWriting: planLogfmtWriting},
+		{Name: "logfmt", Extension: "log", Columnless: true, PlanReading: planLogfmtReading, PlanWriting: planLogfmtWriting},
 		{Name: "syslog", Extension: "log", PlanReading: planSyslogReading},
 	} {
 		plugin.Default.AddFormat(format)

@@ -13,6 +13,8 @@ type Format struct {
 	Name string
 	// Extension ends the names of files that are written in it, without the dot.
 	Extension string
+	// Columnless says that each row is written by itself, and that any can be marked as removed.
+	Columnless bool
 	// PlanReading checks the options. It is nil for a format that cannot be read.
 	PlanReading func(p *Planner, options ReadOptions) (Decoding, error)
 	// PlanWriting checks the options against p.Input. It is nil for a format that cannot be written.

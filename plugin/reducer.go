@@ -54,6 +54,12 @@ type ReducerPlan struct {
 	// Replaces says that a row takes the place of the one with its ID under its key, and that removing a row which was
 	// never sent does no harm. Where a row's key cannot change, the engine then need not send the old row back first.
 	Replaces bool
+	// Appends says that a row never changes once it is emitted. SkipsUnchanged says that the operator obeys
+	// [ReducerEnv.SkipUnchanged]. Either spares the engine a copy of each row that a sink has been sent, if the step takes
+	// plain records and its options are all that it is made from.
+	Appends, SkipsUnchanged bool
+	// Repeats says that the user has asked for rows that have not changed, which a sink otherwise does not get.
+	Repeats bool
 	// Finds lets a key's rows be looked up without going through all the others.
 	Finds Finding
 
@@ -103,6 +109,9 @@ type ReducerEnv struct {
 	Memory int64
 	// Progress has the present arrival time, and the watermark and horizon of the last commit. It is for operators.
 	Progress Progress
+	// SkipUnchanged asks an operator not to emit a running total, or a row of a closed window, that is what it was at the
+	// end of the last batch. After a restart it may.
+	SkipUnchanged bool
 	// Lowered is the watermark of the last commit if that was ahead of the clock, and Progress has a lower one. The windows
 	// in between have been emitted, and are open again. Otherwise it is no higher than that of Progress.
 	Lowered int64

@@ -13,6 +13,13 @@ type Sink interface {
 	PlanSink(p *Planner) (SinkPlan, error)
 }
 
+// EncodingSink is a sink that writes rows in a format, as one that embeds [WriteOptions] does.
+type EncodingSink interface {
+	// HasColumns reports whether the plan fixes the columns, with one for removals only if [Stream.Removes]. If rows are
+	// removed all the same, the engine flushes the writer, plans the sink again with that set, and opens another.
+	HasColumns(registry *Registry) bool
+}
+
 // Promise is what a sink's destination holds after a crash.
 type Promise string
 
@@ -22,6 +29,9 @@ const (
 	// AtLeastOnce means that the last batch may be repeated.
 	AtLeastOnce Promise = "at least once"
 )
+
+// SectionField, if a table's row has it, names the part of the destination that the row is in, such as a daily index.
+const SectionField = "_section"
 
 // Reach is where in a cluster a step does the same thing.
 type Reach uint8
@@ -43,6 +53,11 @@ type SinkPlan struct {
 	Promise     Promise
 	// Table says that the destination holds one row per identity.
 	Table bool
+	// Key has the fields by which such a table names a row, and is nil if it goes by the row's ID. An edit that changes it
+	// is refused, since the rows that are there could no longer be named.
+	Key []string
+	// Expires says that a row lasts only so long after it was written, so that the sink needs unchanged rows too.
+	Expires bool
 	// IgnoresIDs lets the engine leave the IDs out of the blocks that it keeps for this sink. A reducer's row that the
 	// sink refuses then cannot be replayed, so it is only for a sink that refuses nothing but what it cannot encode.
 	IgnoresIDs bool

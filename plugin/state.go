@@ -71,6 +71,8 @@ type Table interface {
 
 	// Mark notes that an entry, which must exist, needs attention, such as being emitted. Marks are committed too.
 	Mark(key Key)
+	// IsMarked reports whether there is an entry that has a mark.
+	IsMarked(key Key) bool
 	// Marked loops over the marked entries, at a cost in proportion to their number.
 	Marked() iter.Seq2[Key, []byte]
 	// Unmark takes off every mark.

@@ -103,8 +103,8 @@ type Stream struct {
 	Every time.Duration
 	// Windowed says that every row belongs to a window: blocks have Starts.
 	Windowed bool
-	// Removes says that rows may be withdrawn. Without it, the one removal is that of a row whose new version fails a
-	// step; it has the identity, and the fields from before that step.
+	// Removes says that rows may be withdrawn as the job goes. Without it, they still are after an edit or a reset, and
+	// when their new version fails a step.
 	Removes bool
 }
 
@@ -119,6 +119,8 @@ type Reads struct {
 	// Text names those of the fields above that the step uses only as text, and Neutral those whose spelling is all the
 	// same to it, as when it only passes them on. A table's cells are not respelled as numbers for such steps.
 	Text, Neutral []string
+	// Zoned says that what the step makes of them depends on the job's zone.
+	Zoned bool
 }
 
 // Values returns the fields that the step may use as numbers: those that are neither Text nor Neutral.
@@ -136,6 +138,7 @@ func (r Reads) With(other Reads) Reads {
 		Only: r.Only && other.Only, Required: slices.Concat(r.Required, other.Required), Optional: slices.Concat(r.Optional, other.Optional),
 		Text:    slices.DeleteFunc(slices.Concat(r.Text, other.Text), isValue),
 		Neutral: slices.DeleteFunc(slices.Concat(r.Neutral, other.Neutral), isValue),
+		Zoned:   r.Zoned || other.Zoned,
 	}
 }
 

@@ -34,6 +34,8 @@ type TransformPlan struct {
 	OnlyWrites bool
 	// KeepsAll says that no record is filtered out.
 	KeepsAll bool
+	// Pure says that what the step gives follows from the record and the step's options alone.
+	Pure bool
 	// Splits says that one record may become several. Such a step must set it.
 	Splits bool
 	// Reach is that of the table which the step reads, if it has one among its options.

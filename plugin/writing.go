@@ -29,6 +29,12 @@ type WriteOptions struct {
 	Codec string
 }
 
+// HasColumns implements [EncodingSink].
+func (o WriteOptions) HasColumns(registry *Registry) bool {
+	format, err := cmp.Or(registry, Default).Format(cmp.Or(o.Format, "json"))
+	return err == nil && !format.Columnless
+}
+
 // Writing is how a sink's rows become bytes.
 type Writing struct {
 	Extension string

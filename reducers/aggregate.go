@@ -243,7 +243,7 @@ func (a *aggregation) plan(p *plugin.Planner, window Window, problem error) (plu
 		NewRouter: func(env *plugin.ReducerEnv, _ int) plugin.Router {
 			return newCombiner(a, env)
 		},
-		NewOperator: a.newOperator,
+		NewOperator: a.newOperator, SkipsUnchanged: true, Repeats: a.window.emit == emitAll,
 	}
 	if !a.wholeRecord {
 		plan.Output.Fields = a.fields()
@@ -287,11 +287,11 @@ func (a *aggregation) newOperator(env *plugin.ReducerEnv, state plugin.State, ou
 	var operator plugin.Operator
 	switch a.window.kind {
 	case windowSliding:
-		operator = openSliding(cells, state, env.Progress)
+		operator = openSliding(cells, state, env)
 	case windowSession:
 		return openSessions(cells, state, env.Progress)
 	default:
-		operator = openTumbling(cells, state, env.Progress)
+		operator = openTumbling(cells, state, env)
 	}
 	onGrid := a.window.kind == windowTumbling || a.window.kind == windowSliding
 	if a.zeroWhenQuiet && onGrid && !a.window.eventTime && !a.window.input.Identified && state.Owns(plugin.NewKey("")) {

@@ -85,7 +85,7 @@ func (s *Join) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 				envelopes: rowEnvelopes{finder: paneFinder{window: j.window}},
 			}
 		},
-		NewOperator: j.open, Replaces: true, GroupOf: j.groupOfID, Regroup: j.regroup,
+		NewOperator: j.open, Replaces: true, GroupOf: j.groupOfID, Regroup: j.regroup, Appends: !j.output.Removes,
 	}, nil
 }
 

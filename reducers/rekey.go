@@ -28,7 +28,7 @@ type Rekey struct {
 }
 
 // SectionField is the last field of a row that [Rekey.Section] has placed.
-const SectionField = "_section"
+const SectionField = plugin.SectionField
 
 // PlanReducer implements [plugin.Reducer].
 func (s *Rekey) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {

@@ -17,8 +17,8 @@ type sliding struct {
 	closing *sweep
 }
 
-func openSliding(cells *cellStore, state plugin.State, progress plugin.Progress) *sliding {
-	s := &sliding{paneCells: openPaneCells(cells, state, progress), grid: cells.window.grid}
+func openSliding(cells *cellStore, state plugin.State, env *plugin.ReducerEnv) *sliding {
+	s := &sliding{paneCells: openPaneCells(cells, state, env), grid: cells.window.grid}
 	s.closing = s.newSweep(nil)
 	s.panes.reach = func(span windows.Span) windows.Span {
 		pane := s.grid.Pane(span.Start)
@@ -46,10 +46,10 @@ func (s *sliding) Advance(now plugin.Progress) {
 	wasOpen, open := s.firstOpen(s.watermark), s.firstOpen(now.Watermark)
 	allOpen := now.Drain || s.window.emit == emitAll
 	for _, change := range s.takeChanges() {
-		s.emitChange(change, -noWindow, wasOpen)
+		s.correct(change, wasOpen)
 		s.closing.reload(change)
 		if s.window.emit == emitChanged && !allOpen {
-			s.emitChange(change, open, noWindow)
+			s.newSweep(&change.key).runOver(change.panes, open, noWindow)
 		}
 	}
 	s.closing.run(wasOpen, open)
@@ -57,6 +57,7 @@ func (s *sliding) Advance(now plugin.Progress) {
 		s.newSweep(nil).run(open, noWindow)
 	}
 	s.flush()
+	s.former.clear()
 	s.watermark = now.Watermark
 	s.panes.expire(now)
 }
@@ -88,14 +89,36 @@ func (s *sliding) takeChanges() []paneChange {
 	return changes
 }
 
-// emitChange emits a key's row in those of the windows [from, to) that hold a changed pane.
-func (s *sliding) emitChange(change paneChange, from, to int64) {
-	one := s.newSweep(&change.key)
-	for _, pane := range change.panes {
-		end := min(to, s.grid.Last(pane)+s.grid.Slide())
-		one.run(max(from, s.grid.First(pane)), end)
-		from = max(from, end)
+// correct emits a key's row in the closed windows, which are those before open, in which it has changed.
+func (s *sliding) correct(change paneChange, open int64) {
+	if s.grid.First(change.panes[0]) >= open {
+		return
 	}
+	present := s.newSweep(&change.key)
+	if s.allNoted(change) {
+		before := map[windows.Span]uint64{}
+		past := s.newSweep(&change.key)
+		past.inPast = true
+		past.give = func(_ plugin.Key, window windows.Span, c *cell) { before[window] = s.former.fingerprint(c) }
+		past.runOver(change.panes, -noWindow, open)
+		present.give = func(key plugin.Key, window windows.Span, c *cell) {
+			if was, shown := before[window]; !shown || was != s.former.fingerprint(c) {
+				s.emit(key, window, c)
+			}
+		}
+	}
+	present.runOver(change.panes, -noWindow, open)
+}
+
+// allNoted reports whether it is known what a key had in each of its closed panes that have changed.
+func (s *sliding) allNoted(change paneChange) bool {
+	for _, pane := range change.panes {
+		span := s.grid.PaneSpan(pane)
+		if _, noted := s.former.frames(span, change.key); !noted && span.End <= s.watermark {
+			return false
+		}
+	}
+	return true
 }
 
 // Rows implements [plugin.Operator].

@@ -16,10 +16,13 @@ type sweep struct {
 	byKey   map[string]*slider
 	spare   []*slider    // those that the last move emptied, for the keys that the next one brings
 	held    windows.Span // the panes within this are in the sliders
+	// give takes each row. inPast says that the one key is followed as it was at the end of the last batch.
+	give   func(key plugin.Key, window windows.Span, c *cell)
+	inPast bool
 }
 
 func (s *sliding) newSweep(only *plugin.Key) *sweep {
-	return &sweep{sliding: s, only: only, held: windows.Span{Start: math.MinInt64, End: math.MinInt64}}
+	return &sweep{sliding: s, only: only, give: s.emit, held: windows.Span{Start: math.MinInt64, End: math.MinInt64}}
 }
 
 // run emits the windows [from, to), skipping stretches that have no pane. Calls must not go back.
@@ -38,6 +41,15 @@ func (s *sweep) run(from, to int64) {
 			}
 		}
 		s.moveTo(s.grid.WindowSpan(window))
+	}
+}
+
+// runOver emits those of the windows [from, to) that hold any of some panes, which are in order.
+func (s *sweep) runOver(panes []int64, from, to int64) {
+	for _, pane := range panes {
+		end := min(to, s.grid.Last(pane)+s.grid.Slide())
+		s.run(max(from, s.grid.First(pane)), end)
+		from = max(from, end)
 	}
 }
 
@@ -67,7 +79,7 @@ func (s *sweep) moveTo(window windows.Span) {
 		}
 		if whole {
 			one.load(s.scratch)
-			s.emit(one.key, window, s.scratch)
+			s.give(one.key, window, s.scratch)
 		}
 		return false
 	})
@@ -76,7 +88,13 @@ func (s *sweep) moveTo(window windows.Span) {
 func (s *sweep) number(t int64) paneNumber { return paneNumber(s.grid.Pane(t)) }
 
 func (s *sweep) push(key plugin.Key, pane windows.Span, table plugin.Table) {
-	if frames, found := table.Get(key); found {
+	frames, _ := table.Get(key)
+	if s.inPast {
+		if former, noted := s.former.frames(pane, key); noted {
+			frames = former
+		}
+	}
+	if len(frames) > 0 {
 		s.slider(key).push(s.cellStore, s.number(pane.Start), frames)
 	}
 }

@@ -22,10 +22,14 @@ type paneCells struct {
 	panes     *panes
 	watermark int64
 	idle      idleKeys
+	former    formerCells
 }
 
-func openPaneCells(cells *cellStore, state plugin.State, progress plugin.Progress) paneCells {
-	p := paneCells{cellStore: cells, panes: openPanes(state, cellsTable, cells.window), watermark: progress.Watermark}
+func openPaneCells(cells *cellStore, state plugin.State, env *plugin.ReducerEnv) paneCells {
+	p := paneCells{
+		cellStore: cells, panes: openPanes(state, cellsTable, cells.window), watermark: env.Progress.Watermark,
+		former: openFormerCells(cells, state, env),
+	}
 	p.panes.onDrop = func(windows.Span) { cells.forgetAll() }
 	return p
 }
@@ -34,7 +38,7 @@ func openPaneCells(cells *cellStore, state plugin.State, progress plugin.Progres
 func (p *paneCells) Apply(_ int, messages []plugin.Message) {
 	var span windows.Span
 	var table plugin.Table
-	var marking bool
+	var marking, noting bool
 	for run := range slices.Chunk(messages, prefetchRun) {
 		first, _ := openEnvelope(run[0].Payload)
 		if likely := p.panes.state.Find(tableID(cellsTable, first.span)); likely != nil {
@@ -50,6 +54,10 @@ func (p *paneCells) Apply(_ int, messages []plugin.Message) {
 				if marking = p.window.emit != emitClosed || span.End <= p.watermark; marking {
 					p.panes.noteMarks(span)
 				}
+				noting = p.former.wanted && (p.window.kind == windowAll || span.End <= p.watermark)
+			}
+			if noting && !table.IsMarked(run[i].Key) {
+				p.former.note(span, table, run[i].Key)
 			}
 			p.absorb(table, run[i].Key, frame)
 			if marking {
@@ -67,8 +75,8 @@ func (p *paneCells) Floor() int64 { return p.panes.floor() }
 // from the input, and the one window of `over: all`, whose span is empty.
 type tumbling struct{ paneCells }
 
-func openTumbling(cells *cellStore, state plugin.State, progress plugin.Progress) *tumbling {
-	t := &tumbling{openPaneCells(cells, state, progress)}
+func openTumbling(cells *cellStore, state plugin.State, env *plugin.ReducerEnv) *tumbling {
+	t := &tumbling{openPaneCells(cells, state, env)}
 	if t.window.kind == windowAll {
 		t.idle = openIdleKeys(state, t.panes.table(windows.Span{}), t.window.ttl)
 	}
@@ -96,6 +104,7 @@ func (t *tumbling) Advance(now plugin.Progress) {
 		t.emitEntries(span, t.panes.table(span).All(), true)
 	}
 	t.flush()
+	t.former.clear()
 	t.watermark = now.Watermark
 	t.panes.expire(now)
 }
@@ -115,9 +124,12 @@ func (t *tumbling) dueWhole(now plugin.Progress) []windows.Span {
 
 // emitEntries emits rows and, if asked to prune, deletes the entries whose rows were all taken back.
 func (t *tumbling) emitEntries(span windows.Span, entries iter.Seq2[plugin.Key, []byte], prune bool) {
-	table := t.panes.table(span)
+	table, notes := t.panes.table(span), t.former.notes(span)
 	for key, stored := range entries {
 		c := t.decode(table, key, stored)
+		if prune && notes != nil && t.former.same(notes, key, c) {
+			continue
+		}
 		if prune || !c.empty() {
 			t.emit(key, span, c)
 		}

@@ -21,6 +21,11 @@ type Stdout struct {
 	plugin.WriteOptions
 }
 
+// HasColumns implements [plugin.EncodingSink].
+func (s *Stdout) HasColumns(registry *plugin.Registry) bool {
+	return plugin.WriteOptions{Format: s.Format}.HasColumns(registry)
+}
+
 // PlanSink implements [plugin.Sink].
 func (s *Stdout) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 	options := s.WriteOptions

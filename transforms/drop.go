@@ -38,7 +38,7 @@ func (d *Drop) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 	return plugin.TransformPlan{
 		// Naming the fields lets a header in another letter case take the job's spelling.
 		Reads: plugin.Reads{Only: true, Optional: d.Fields, Neutral: d.Fields},
-		Drops: drops, Known: true, KeepsAll: true,
+		Drops: drops, Known: true, KeepsAll: true, Pure: true,
 		New: func(context.Context, *plugin.TransformEnv) (plugin.Mapper, error) {
 			return &dropMapper{paths: d.Fields}, nil
 		},

@@ -22,7 +22,7 @@ func (r *Rename) PlanTransform(*plugin.Planner) (plugin.TransformPlan, error) {
 	if len(r.Fields) == 0 {
 		return plugin.TransformPlan{}, errors.New("there is nothing to rename; write `old: new`")
 	}
-	plan := plugin.TransformPlan{Known: true, KeepsAll: true, Copies: map[string]string{}}
+	plan := plugin.TransformPlan{Known: true, KeepsAll: true, Pure: true, Copies: map[string]string{}}
 	for _, pair := range r.Fields {
 		if pair.Left == pair.Right {
 			return plugin.TransformPlan{}, fmt.Errorf("%q needs another name; write `%[1]s: new_name`", pair.Left)

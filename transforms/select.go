@@ -32,7 +32,7 @@ func (s *Select) PlanTransform(*plugin.Planner) (plugin.TransformPlan, error) {
 	}
 	return plugin.TransformPlan{
 		Reads:  plugin.Reads{Only: true, Required: s.Fields, Neutral: s.Fields},
-		Writes: s.Fields, Copies: copies, Known: true, OnlyWrites: true, KeepsAll: true,
+		Writes: s.Fields, Copies: copies, Known: true, OnlyWrites: true, KeepsAll: true, Pure: true,
 		New: func(context.Context, *plugin.TransformEnv) (plugin.Mapper, error) {
 			return &selectMapper{fields: s.Fields, scratch: make([][]record.Value, len(s.Fields))}, nil
 		},

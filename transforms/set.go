@@ -24,7 +24,7 @@ func (s *Set) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 	if len(s.Fields) == 0 {
 		return plugin.TransformPlan{}, errors.New("there is nothing to set; write `field: expression`")
 	}
-	plan := plugin.TransformPlan{Reads: plugin.Reads{Only: true}, Known: true, KeepsAll: true, Trims: map[string]string{}}
+	plan := plugin.TransformPlan{Reads: plugin.Reads{Only: true}, Known: true, KeepsAll: true, Pure: true, Trims: map[string]string{}}
 	programs := make([]*expr.Program, len(s.Fields))
 	var problems []error
 	for i, field := range s.Fields {
@@ -44,6 +44,7 @@ func (s *Set) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 			}
 		}
 		addInputReads(&plan.Reads, reads, plan.Writes)
+		plan.Pure = plan.Pure && !programs[i].Volatile()
 		plan.Writes = appendNewName(plan.Writes, field.Name)
 		if programs[i].Fractional() {
 			plan.Numbers = append(plan.Numbers, field.Name)
@@ -63,6 +64,7 @@ func (s *Set) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 func addInputReads(all *plugin.Reads, one plugin.Reads, written []string) {
 	both := all.With(one)
 	all.Only, all.Text, all.Neutral = both.Only, both.Text, both.Neutral
+	all.Zoned = both.Zoned
 	for i, path := range slices.Concat(one.Required, one.Optional) {
 		insideWritten := slices.ContainsFunc(written, func(name string) bool { return strings.HasPrefix(path, name+".") })
 		switch {

@@ -106,6 +106,10 @@ func (c *compiler) newSite(text string, f function, params []*node) *site {
 			c.try(s, i, func(trial call) { trial.zoneAt(i) })
 		}
 	}
+	c.program.volatile = c.program.volatile || f.volatile
+	for i := len(params); f.parameter(i) != ""; i++ {
+		c.program.zoned = c.program.zoned || f.parameter(i) == "zone"
+	}
 	if f.prepare == nil {
 		return s
 	}

@@ -20,6 +20,8 @@ type Program struct {
 	// inputs has each field that is read, once. Closures find its column by its place here.
 	inputs      []input
 	readsRecord bool
+	// zoned says that a function goes by the job's zone, and volatile that one may give another result each time.
+	zoned, volatile bool
 	// variables and caches count the places that an evaluator must have.
 	variables, caches int
 }
@@ -87,7 +89,7 @@ func ParseCall(source string, zone *time.Location) (Call, error) {
 
 // Reads returns the paths of the fields that the program looks at. Those that stand only before `??` are optional.
 func (p *Program) Reads() plugin.Reads {
-	reads := plugin.Reads{Only: !p.readsRecord}
+	reads := plugin.Reads{Only: !p.readsRecord, Zoned: p.zoned}
 	for _, in := range p.inputs {
 		if in.required {
 			reads.Required = append(reads.Required, in.path)
@@ -104,6 +106,9 @@ func (p *Program) Reads() plugin.Reads {
 	}
 	return reads
 }
+
+// Volatile reports whether the same record may give another result, as with `now()`.
+func (p *Program) Volatile() bool { return p.volatile }
 
 // Canonical returns the expression in a spelling that does not depend on its spacing, quotes or needless brackets.
 // Saved state is known by it, so it must not change between versions.

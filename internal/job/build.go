@@ -15,7 +15,7 @@ import (
 // NewPlan checks a job and plans it, as a batch job if once is set. Its error is [Problems]. A step with no Options is
 // one whose problem has been reported already; the plan is then useless, but the other steps are still checked.
 func NewPlan(spec *Spec, registry *plugin.Registry, once bool) (*Plan, error) {
-	b := &builder{plan: &Plan{Spec: spec, Once: once}, registry: registry, handles: map[string]int{}}
+	b := &builder{plan: &Plan{Spec: spec, Once: once, registry: registry}, registry: registry, handles: map[string]int{}}
 	if len(spec.Steps) > 0 {
 		b.finish(b.chain(spec.Steps, ""), spec.Steps)
 	}
@@ -23,6 +23,7 @@ func NewPlan(spec *Spec, registry *plugin.Registry, once bool) (*Plan, error) {
 		return nil, b.problems
 	}
 	b.plan.project()
+	b.plan.settleMemory()
 	return b.plan, nil
 }
 
@@ -184,10 +185,13 @@ func (b *builder) transform(f flow, step plugin.Step, options plugin.Transform, 
 	f.Stream = f.after(&plan)
 	reshapes := plan.Splits || !plan.KeepsAll
 	f.Removes = f.Removes || reshapes && f.Identified && !b.plan.Once
+	definition := define(step, b.registry)
 	for i := range f.ends {
-		f.ends[i].reshaped, f.ends[i].altered = f.ends[i].reshaped || reshapes, true
+		e := &f.ends[i]
+		e.altered, e.zoned = true, e.zoned.through(&plan)
+		e.tracing = e.tracing.through(definition, &plan)
 		if plan.Splits {
-			f.ends[i].splits++
+			e.splits++
 		}
 	}
 	return f
@@ -210,6 +214,7 @@ func (b *builder) clock(f flow, step plugin.Step, options *Time, branch string) 
 	f = f.extend(Node{Step: c.Step, Clock: c}, step)
 	for i := range f.ends {
 		f.ends[i].eventTime, c.Parts = true, append(c.Parts, f.ends[i].producer)
+		f.ends[i].tracing = nil
 	}
 	f.Named = f.Named && !f.Windowed
 	f.Time, f.Keep, f.Windowed, f.clocks = plugin.EventTime, c.Keep, false, []*Clock{c}

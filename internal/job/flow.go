@@ -29,11 +29,13 @@ type end struct {
 	node       *Node
 	eventTime  bool
 	identified bool
-	// reshaped says that a row may have gone missing or become several, and altered that any step has changed it.
-	reshaped, altered bool
-	merged            bool
-	splits            int
-	recipe            string
+	// altered says that a step has had the rows.
+	altered, merged bool
+	// tracing is nil if the rows cannot be worked out again from the producer's state.
+	tracing *tracing
+	zoned   zoned
+	splits  int
+	recipe  string
 }
 
 // feed notes that the step at an end gives its output to another.

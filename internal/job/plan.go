@@ -19,6 +19,8 @@ type Plan struct {
 	Sinks     []*Sink
 	Clocks    []*Clock
 	Watches   []*Watch
+
+	registry *plugin.Registry
 }
 
 // Step is what all steps have in common.
@@ -88,6 +90,12 @@ type Reducer struct {
 	Lag time.Duration
 	// Slots numbers the plan's Parts. [Plan.Match] sets it.
 	Slots []int
+	// MustSkipUnchanged says that an edge relies on the plan's SkipsUnchanged.
+	MustSkipUnchanged bool
+
+	// path is where those of its edges start, and is nil if they can have none.
+	path  *Path
+	zoned bool
 }
 
 // Sink is a planned sink.
@@ -95,6 +103,15 @@ type Sink struct {
 	*Step
 	Stage
 	plugin.SinkPlan
+	// Lost are the reducers whose rows it is yet to remove. [Plan.Match] sets it.
+	Lost []LostInput
+	// ByFields says that it is no table, and that its readers know a row only by its fields.
+	ByFields bool
+	// Replan, if set, plans it with a column that marks removed rows: for its own input, or for rows of these fields. It
+	// is for a sink whose columns are fixed when it is planned, since an edit or a failed step can remove any result.
+	Replan func(fields []string) (plugin.SinkPlan, error)
+	// Marks says that the plan of such a sink has that column already.
+	Marks bool
 }
 
 // Clock is a planned `time` step.
@@ -140,8 +157,13 @@ type Edge struct {
 	// Splits is the number of steps along the edge that may make several records of one.
 	Splits int
 	merged bool // it has come in by a union
+	// Names are the fields that, with the window, tell the rows apart. It is nil if no fields do.
+	Names []string
 	// Remembers says that the rows last sent for each identity are kept, because they may have to be taken back.
 	Remembers bool
+	tracing   *tracing
+	// Repeats says that a sink also gets the rows that are emitted again unchanged.
+	Repeats bool
 	// Recipe spells out the steps along the edge. When it changes, the producer's current rows are sent again.
 	Recipe string
 }

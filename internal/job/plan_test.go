@@ -155,13 +155,19 @@ func TestEdgesRememberRowsOnlyWhereTheyMayBeTakenBack(t *testing.T) {
 	const totals = readJSON + "count: {by: k, over: all} | "
 	for steps, want := range map[string]bool{
 		totals + "print": false,
-		totals + "set: {twice: count * 2} | print":                      false,
-		totals + "filter: count < 3 | print":                            true,
-		totals + "top: {order: count, by: k} | print":                   false,
-		totals + "top: {order: k, by: count} | print":                   true,
-		totals + "set: {k: count} | top: {order: count, by: k} | print": true,
-		totals + "sum: count | print":                                   true,
-		readJSON + "count: {by: k, over: all, ttl: 1m} | print":         true,
+		totals + "set: {twice: count * 2} | print":                       true,
+		totals + "set: {loud: upper(k)} | select: [loud, count] | print": false,
+		totals + "set: {at: now()} | print":                              true,
+		totals + "rename: {count: n} | print":                            false,
+		totals + "rename: {count: n} | set: {n: 1} | print":              true,
+		totals + "select: k | print":                                     true,
+		totals + "drop: count | print":                                   true,
+		totals + "filter: count < 3 | print":                             true,
+		totals + "top: {order: count, by: k} | print":                    false,
+		totals + "top: {order: k, by: count} | print":                    true,
+		totals + "set: {k: count} | top: {order: count, by: k} | print":  true,
+		totals + "sum: count | print":                                    true,
+		readJSON + "count: {by: k, over: all, ttl: 1m} | print":          true,
 	} {
 		for _, once := range []bool{false, true} {
 			if got := planSteps(t, steps, once).Reducers[0].Edges[0].Remembers; got != (want && !once) {

@@ -3,7 +3,6 @@ package job
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/weir/weir/plugin"
@@ -14,6 +13,8 @@ type Saved struct {
 	Steps []SavedStep `json:"steps"`
 	// Numbered is the highest number that a step has had. None is used twice.
 	Numbered int `json:"numbered"`
+	// Zone is the job's. Format 1 lacks it.
+	Zone string `json:"zone,omitempty"`
 }
 
 // SavedStep is a receiver, reducer or sink as its state knows it.
@@ -38,7 +39,12 @@ type SavedStep struct {
 	// Tagged says, of each reducer whose rows it gets, whether their identities have a tag there. It goes by numbers like
 	// those of Follows.
 	Tagged map[int]bool `json:"tagged,omitempty"`
-	// Zone is that in which a reducer's keys are written, if any is a time. It is worked out, not stored.
+	// Lost are the reducers whose rows a sink must still remove, and Naming is what a table knows its rows by.
+	Lost   []LostInput `json:"lost,omitempty"`
+	Naming string      `json:"naming,omitempty"`
+	// Zoned says that the plan makes a reducer's state depend on the job's zone.
+	Zoned bool `json:"zoned,omitempty"`
+	// Zone is the zone that its state depends on, for that reason or because a key is a time. It is worked out, not stored.
 	Zone string `json:"zone,omitempty"`
 	// Unreached says that a sink has never got through to its destination. It is worked out, not stored.
 	Unreached bool `json:"unreached,omitempty"`
@@ -84,7 +90,8 @@ func (p *Plan) Match(saved Saved, resets []string) (Edit, error) {
 			return Edit{}, Problems{{File: p.File, Cause: cause}}
 		}
 	}
-	m := matcher{plan: p, free: slices.Clone(saved.Steps), edit: Edit{Saved: Saved{Numbered: saved.Numbered}}}
+	m := matcher{plan: p, before: saved, free: slices.Clone(saved.Steps)}
+	m.edit.Saved = Saved{Numbered: saved.Numbered, Zone: p.Zone.String()}
 	m.reset(resets)
 	for _, step := range p.Steps {
 		step.Number = 0
@@ -96,25 +103,26 @@ func (p *Plan) Match(saved Saved, resets []string) (Edit, error) {
 		m.claim(r.Step, r, r.Inputs)
 	}
 	for _, s := range p.Sinks {
-		m.claim(s.Step, nil, s.Inputs)
+		m.claimSink(s)
 	}
-	var problems Problems
 	for _, old := range m.free {
 		if old.Holds && !old.Derived {
 			m.edit.Outcomes = append(m.edit.Outcomes, Outcome{Orphaned, old.Handle, old.describe()})
-			problems = append(problems, m.orphan(old))
+			m.problems = append(m.problems, m.orphan(old))
 		}
 	}
-	if len(problems) > 0 {
-		return m.edit, problems
+	if len(m.problems) > 0 {
+		return m.edit, m.problems
 	}
 	return m.edit, nil
 }
 
 type matcher struct {
-	plan *Plan
-	free []SavedStep // not yet claimed
-	edit Edit
+	plan     *Plan
+	before   Saved
+	free     []SavedStep // not yet claimed
+	edit     Edit
+	problems Problems
 }
 
 // tag keeps apart the identities of the streams that a union brings to a step, in a way that no later edit changes. A
@@ -133,9 +141,7 @@ func (s *SavedStep) tag(inputs []*Edge) {
 				return other.Input == edge.Input && otherKnown && !otherTagged
 			})
 		}
-		if s.Tagged[edge.number()], edge.Tag = tagged, ""; tagged {
-			edge.Tag = "\x00" + strconv.Itoa(edge.From.Number)
-		}
+		s.Tagged[edge.number()], edge.Tag = tagged, tagOf(edge.From.Number, tagged)
 	}
 }
 
@@ -154,10 +160,20 @@ func (m *matcher) reset(handles []string) {
 	})
 }
 
+func (m *matcher) claimSink(sink *Sink) {
+	m.claim(sink.Step, nil, sink.Inputs)
+	old, now := m.before.step(sink.Number), &m.edit.Saved.Steps[len(m.edit.Saved.Steps)-1]
+	now.Naming = naming(sink)
+	now.Lost = m.lostInputs(old, *now)
+	sink.Lost = now.Lost
+	m.checkNaming(sink.Step, old, *now)
+}
+
 func (m *matcher) claim(step *Step, reducer *Reducer, inputs []*Edge) {
 	now := SavedStep{Kind: step.Kind, Name: step.Name, Handle: step.Handle, ID: step.id, Branch: step.branch, Computes: step.computes, Derived: step.Derived}
 	if reducer != nil {
 		now.Parts, now.Via, now.Zone = reducer.Parts, step.via, m.plan.Zone.String()
+		now.Zoned = reducer.zoned
 		sides := make([][]int, 2)
 		for _, edge := range reducer.Inputs {
 			for _, source := range edge.From.Sources {
@@ -175,22 +191,31 @@ func (m *matcher) claim(step *Step, reducer *Reducer, inputs []*Edge) {
 	if at := m.find(now); at >= 0 {
 		old := m.free[at]
 		m.free = slices.Delete(m.free, at, at+1)
-		now.Tagged = old.Tagged
-		now.Number, now.Parts = old.Number, fieldsAfter(append([]string{}, old.Parts...), &plugin.TransformPlan{Known: true, Writes: now.Parts})
+		now.Tagged, now.Zoned = old.Inputs(), now.Zoned || old.Zoned && old.Holds
+		now.Number, now.Parts = old.Number, addParts(old.Parts, now.Parts)
 	} else {
 		m.edit.Saved.Numbered++
 		now.Number, fate = m.edit.Saved.Numbered, New
 	}
 	if step.Number = now.Number; reducer != nil {
-		reducer.Slots = nil
-		for _, part := range reducer.Parts {
-			reducer.Slots = append(reducer.Slots, slices.Index(now.Parts, part))
-		}
+		reducer.Slots = slotsOf(reducer.Parts, now.Parts)
 	}
 	now.tag(inputs)
 	now.Zone = ""
 	m.edit.Saved.Steps = append(m.edit.Saved.Steps, now)
 	m.edit.Outcomes = append(m.edit.Outcomes, Outcome{fate, now.Handle, now.describe()})
+}
+
+// addParts returns a state's parts, by slot, once it has these too.
+func addParts(saved, parts []string) []string {
+	return fieldsAfter(append([]string{}, saved...), &plugin.TransformPlan{Known: true, Writes: parts})
+}
+
+func slotsOf(parts, bySlot []string) (slots []int) {
+	for _, part := range parts {
+		slots = append(slots, slices.Index(bySlot, part))
+	}
+	return slots
 }
 
 // find looks for a step's state: by id, then by branch, and then wherever only one step could be meant, as when a step
@@ -267,7 +292,7 @@ func (old SavedStep) suits(now SavedStep) bool {
 func (old SavedStep) describe() string {
 	text := strings.TrimSpace(strings.Join(old.Parts, ", ") + " " + old.Computes)
 	if old.Zone != "" {
-		text += ", with keys that are times in the `timezone` " + old.Zone
+		text += ", made in the `timezone` " + old.Zone
 	}
 	return text
 }

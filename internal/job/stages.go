@@ -47,6 +47,8 @@ func (b *builder) reducer(f flow, step plugin.Step, options plugin.Reducer, bran
 		producer: &r.Producer, node: r.Root, identified: plan.Output.Identified, recipe: fmt.Sprintf("%q%s;", plan.Output.Fields, plan.Shows),
 		eventTime: plan.Output.Time == plugin.EventTime || plan.Output.Time == plugin.MixedTime,
 	}}}
+	out.ends[0].tracing = b.startPath(r, step, inputs)
+	r.zoned = dependsOnZone(&plan, inputs)
 	out.lag = r.Lag + plan.Delay
 	out.TypeOf = typesAfterReducer(inputs, plan.Output)
 	if out.ends[0].eventTime {
@@ -67,10 +69,29 @@ func (b *builder) sink(f flow, step plugin.Step, options plugin.Sink, branch str
 			}
 		}
 		s := &Sink{Step: b.newStep(step, plugin.KindSink, branch, plan.Destination), Stage: Stage{InOrder: true}, SinkPlan: plan}
+		b.planMarking(s, options, f.Stream)
 		b.plan.Sinks = append(b.plan.Sinks, s)
 		b.connect(b.through(f, step, s), Edge{Sink: s}, &s.Stage)
 	}
 	return f
+}
+
+// planMarking sets a sink's ByFields and Replan.
+func (b *builder) planMarking(s *Sink, options plugin.Sink, input plugin.Stream) {
+	encoding, encodes := options.(plugin.EncodingSink)
+	s.ByFields = !s.Table && (encodes || s.IgnoresIDs)
+	if !encodes || !encoding.HasColumns(b.registry) {
+		return
+	}
+	s.Replan = func(fields []string) (plugin.SinkPlan, error) {
+		stream := input
+		if fields != nil {
+			stream = plugin.Stream{Fields: fields, Identified: true, Time: plugin.NoTime}
+		}
+		stream.Removes = true
+		return options.PlanSink(b.planner(stream))
+	}
+	s.Marks = input.Removes
 }
 
 // through plans the reducer that a sink has asked for, if any, and returns what comes out of it.
@@ -111,11 +132,11 @@ func (b *builder) connect(f flow, to Edge, stage *Stage) {
 		if to.Reducer != nil && to.Reducer.Clock != plugin.NoTime && f.lag > 0 {
 			edge.Recipe += "timed by the left;" // format 1 gave a join's rows other times, so they are sent again
 		}
-		// A row that fails a step is removed too, and a table that goes by fields of its own needs their old values.
-		keyed := to.Sink != nil && to.Sink.Table && len(to.Sink.Required) > 0 && e.altered
-		replaces := to.Reducer != nil && to.Reducer.Replaces && e.node == e.producer.Root && f.fixes(to.Reducer.Keys[to.Input])
-		subtracts := to.Reducer != nil && !replaces
-		edge.Remembers = e.identified && !b.plan.Once && (subtracts || keyed || e.reshaped || e.producer.Reducer.Output.Removes)
+		if to.Reducer != nil && e.identified && !b.plan.Once {
+			replaces := to.Reducer.Replaces && e.node == e.producer.Root && f.fixes(to.Reducer.Keys[to.Input])
+			edge.Remembers = !replaces || e.producer.Reducer.Output.Removes
+		}
+		edge.Names, edge.tracing = f.names(), e.tracing
 		edge.Fields, edge.Splits = f.Fields, e.splits
 		e.feed(edge.To())
 		e.node.Next = append(e.node.Next, &Node{Step: edge.To(), Edge: &edge})

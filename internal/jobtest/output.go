@@ -35,7 +35,8 @@ func (o *output) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 	o.places, o.c.outputs = map[string]int{}, append(o.c.outputs, o)
 	return plugin.SinkPlan{
 		Destination: plan.Destination, Promise: plan.Promise, Table: plan.Table, Required: plan.Required, Through: plan.Through,
-		Open: func(context.Context, *plugin.SinkEnv) (plugin.Writer, error) { return o, nil },
+		Expires: plan.Expires,
+		Open:    func(context.Context, *plugin.SinkEnv) (plugin.Writer, error) { return o, nil },
 	}, err
 }
 

@@ -258,6 +258,15 @@ func (t *table) Mark(key plugin.Key) {
 	}
 }
 
+func (t *table) IsMarked(key plugin.Key) bool {
+	if !t.hasMarks {
+		return false
+	}
+	p := t.page(key.Hash)
+	_, where := p.find(key)
+	return where != 0 && p.marked.has(where)
+}
+
 func (t *table) Unmark() {
 	if !t.hasMarks {
 		return

@@ -54,6 +54,7 @@ func (s *Sink) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 		Destination: public.String() + "/" + index.text,
 		Promise:     plugin.ExactlyOnce,
 		Table:       true,
+		Key:         planned.layout.Names(),
 		Required:    s.Key,
 		Through:     planned.layout.Through,
 		Open: func(ctx context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {

@@ -60,7 +60,7 @@ func (s *Sink) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 	address.User = nil
 	return plugin.SinkPlan{
 		Destination: strings.TrimSuffix(address.String()+"/"+planned.table+"/"+s.Family, "/"),
-		Promise:     plugin.ExactlyOnce, Table: true,
+		Promise:     plugin.ExactlyOnce, Table: true, Key: planned.layout.Names(),
 		Reach: s.Reach(address.Hostname()), Required: s.Key, Through: planned.layout.Through,
 		Open: func(ctx context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
 			config, err := s.Config()

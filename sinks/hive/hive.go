@@ -44,6 +44,9 @@ type target struct {
 	batch        time.Duration
 }
 
+// HasColumns implements [plugin.EncodingSink].
+func (*Hive) HasColumns(*plugin.Registry) bool { return true }
+
 // PlanSink implements [plugin.Sink].
 func (h *Hive) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 	server, err := h.Plan()

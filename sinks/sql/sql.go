@@ -75,7 +75,7 @@ func (o Options) plan(p *plugin.Planner, d *dialect) (plugin.SinkPlan, error) {
 	}
 	plan := plugin.SinkPlan{
 		Destination: database.Name + " " + s.table.String(), Promise: plugin.ExactlyOnce, Table: true, Reach: database.Reach,
-		Required: o.Key, Through: s.layout.Through, Open: s.open, Verify: s.verify,
+		Required: o.Key, Key: s.layout.Names(), Through: s.layout.Through, Open: s.open, Verify: s.verify,
 	}
 	if len(o.Before) > 0 {
 		plan.Before = func(ctx context.Context, _ *plugin.SinkEnv) error { return s.run(ctx, "before", o.Before) }

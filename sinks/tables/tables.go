@@ -46,6 +46,14 @@ type Layout struct {
 	Through plugin.Reducer
 }
 
+// Names returns what is for [plugin.SinkPlan.Key].
+func (l *Layout) Names() []string {
+	if l.Naming != ByFields {
+		return nil
+	}
+	return append([]string{}, l.Key...)
+}
+
 // NamesakeMark ends the name of a row whose key's fields another row may have too.
 const NamesakeMark = `\R`
 
