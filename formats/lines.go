@@ -44,17 +44,7 @@ func (*lineFramer) Joins() bool     { return false }
 func (*lineFramer) Dialect() []byte { return nil }
 func (*lineFramer) Save() []byte    { return nil }
 
-type linesDecoder struct {
-	cursor
-	valid bool // all of the chunk is UTF-8
-}
-
-func (d *linesDecoder) Start(data, _ []byte) { d.StartLines(data) }
-
-func (d *linesDecoder) StartLines(data []byte) {
-	d.start(data)
-	d.valid = utf8.Valid(data)
-}
+type linesDecoder struct{ logCursor }
 
 func (d *linesDecoder) Next(reject rejectFunc) *record.Block {
 	room, rows := d.open(lineFields), 0

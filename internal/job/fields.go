@@ -16,8 +16,12 @@ func (b *builder) checkFields(step plugin.Step, input flow, required []string, k
 		if covers(input.Fields, name) {
 			continue
 		}
-		if err := expr.CheckKey(name, input.Fields == nil && input.headed()); err != nil && slices.Contains(keys, name) {
-			b.report(step, err)
+		var notAName error
+		if slices.Contains(keys, name) {
+			notAName = expr.CheckKey(name, input.Fields == nil && input.headed())
+		}
+		if notAName != nil {
+			b.report(step, notAName)
 		} else if input.Fields != nil {
 			hint := plugin.Suggest(name, input.Fields)
 			if slices.Equal(input.Fields, []string{"line"}) {
