@@ -47,7 +47,8 @@ func (m *rateMeter) last() mark { return m.marks[len(m.marks)-1] }
 
 func (m *rateMeter) add(next mark) {
 	m.marks = append(m.marks, next)
-	for len(m.marks) > 2 && next.at-m.marks[1].at >= rateSpan {
+	// Ticks come a little early or late, which must not add a batch to the span.
+	for len(m.marks) > 2 && next.at-m.marks[1].at >= rateSpan*19/20 {
 		m.marks = slices.Delete(m.marks, 0, 1)
 	}
 	if m.writes == nil {
