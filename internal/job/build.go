@@ -83,6 +83,7 @@ func (b *builder) newStep(step plugin.Step, kind plugin.Kind, branch, computes s
 	for _, option := range plugin.OptionsOf(step.Options) {
 		if table, nested := option.Field.Interface().(plugin.Steps); nested && kind == plugin.KindTransform && len(table) > 0 {
 			s.Node, s.ReadsTable = table[0].Node, true
+			s.HasTable = true
 		}
 	}
 	b.plan.Steps = append(b.plan.Steps, s)

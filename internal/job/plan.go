@@ -37,6 +37,8 @@ type Step struct {
 	// receiver, and ReadsTable is set.
 	Node       string
 	ReadsTable bool
+	// HasTable is set for any transform with a table, also one that every node can read.
+	HasTable bool
 	// Derived says that the step is a sink's [plugin.SinkPlan.Through], which nobody wrote.
 	Derived bool
 
