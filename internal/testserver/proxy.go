@@ -16,6 +16,8 @@ type Proxy struct {
 	mu    sync.Mutex
 	links map[*link]struct{}
 	down  bool
+	// hung says that connections are taken, and that whatever is sent on any of them is lost.
+	hung bool
 	// marks is what the request whose reply is to be lost holds, or nil while no reply is to be lost.
 	marks [][]byte
 	lost  int
@@ -55,9 +57,33 @@ func (p *Proxy) Down() {
 	p.Cut()
 }
 
+// Hang keeps connections open, old and new, and passes nothing on.
+func (p *Proxy) Hang() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.hung = true
+}
+
+// unlessHung is a connection's end for writing.
+type unlessHung struct {
+	net.Conn
+	proxy *Proxy
+}
+
+func (c unlessHung) Write(data []byte) (int, error) {
+	c.proxy.mu.Lock()
+	hung := c.proxy.hung
+	c.proxy.mu.Unlock()
+	if hung {
+		return len(data), nil
+	}
+	return c.Conn.Write(data)
+}
+
 // Up lets connections through again.
 func (p *Proxy) Up() {
 	p.mu.Lock()
+	p.hung = false
 	defer p.mu.Unlock()
 	p.down = false
 }
@@ -115,11 +141,11 @@ func (p *Proxy) serve(client net.Conn) {
 		return
 	}
 	p.running.Go(func() {
-		pass(server, client, func(data []byte) bool { p.watch(l, data); return true })
+		pass(unlessHung{server, p}, client, func(data []byte) bool { p.watch(l, data); return true })
 		// The server may still answer what it has got.
 		_ = server.(*net.TCPConn).CloseWrite()
 	})
-	pass(client, server, func([]byte) bool { return p.mayReply(l) })
+	pass(unlessHung{client, p}, server, func([]byte) bool { return p.mayReply(l) })
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.links, l)

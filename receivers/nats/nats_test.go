@@ -206,7 +206,7 @@ func TestMetaSaysWhereARecordCameFrom(t *testing.T) {
 		text := fmt.Sprintf("batch: 10ms\nsteps: [{nats: {url: %q, meta: true, %s}}, json_lines]", r.Address, options)
 		job := suite.Start(t, t.TempDir(), text, actors.Config{Stdout: out})
 		job.Await(func() string {
-			r.Must(r.Conn.PublishMsg(&nats.Msg{Subject: "in.a", Data: []byte("a"), Header: nats.Header{"B": {"3"}, "A": {"1", "2"}}}))
+			r.Must(r.Conn.PublishMsg(&nats.Msg{Subject: "in.a", Data: []byte("a"), Header: nats.Header{"B": {"3"}, "A": {"1", "2"}, "Token": {"t"}}}))
 			return suite.Unless(len(out.Rows()) > 0, "nothing arrives")
 		})
 		if job.Kill(); !strings.HasPrefix(out.Rows()[0], fields+want) {

@@ -18,7 +18,11 @@ import (
 	"github.com/weir/weir/plugin"
 )
 
-const connectTimeout = 15 * time.Second
+const (
+	connectTimeout = 15 * time.Second
+	// probeAfter is how long a statement may give nothing before the server is asked whether it is still there.
+	probeAfter = 10 * time.Second
+)
 
 // Access is the options that lead to a database.
 type Access struct {
@@ -45,6 +49,8 @@ type Database struct {
 	address      *url.URL
 	certificates clients.Certificates
 	served       atomic.Bool
+
+	connectTimeout, probeAfter time.Duration
 }
 
 // Plan checks the options. Its errors never quote the dsn, which may hold a password.
@@ -65,7 +71,7 @@ func (s *System) Plan(a Access) (*Database, error) {
 	host := cmp.Or(options.Get("socket"), options.Get("host"), s.hostPort(address))
 	d := &Database{
 		Name: s.schemes[0] + "://" + host + address.Path, Reach: a.Reach(host),
-		system: s, address: address, certificates: a.Certificates,
+		system: s, address: address, certificates: a.Certificates, connectTimeout: connectTimeout, probeAfter: probeAfter,
 	}
 	if strings.HasPrefix(host, "/") || slices.ContainsFunc([]string{"sslrootcert", "sslcert", "passfile", "service"}, options.Has) {
 		d.Reach = plugin.OneNode
@@ -85,11 +91,21 @@ func (s *System) hostPort(address *url.URL) string {
 	return net.JoinHostPort(cmp.Or(address.Hostname(), "localhost"), cmp.Or(address.Port(), s.port))
 }
 
-// Connect opens a connection.
+// Connect opens a connection. Its statements may take as long as they like, so long as the server is alive.
 func (d *Database) Connect(ctx context.Context) (Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	conn, _, err := d.dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &watchedConn{Conn: conn, database: d}, nil
+}
+
+// dial also reports whether it failed because the server gave no answer at all.
+func (d *Database) dial(ctx context.Context) (conn Conn, silent bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, d.connectTimeout)
 	defer cancel()
-	return d.system.connect(ctx, d)
+	conn, err = d.system.connect(ctx, d)
+	return conn, errors.Is(err, context.DeadlineExceeded), err
 }
 
 // Judge marks an error as [plugin.Fatal] if the server has turned down a request that never yet worked. Once one has,

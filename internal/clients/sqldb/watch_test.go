@@ -1,0 +1,43 @@
+package sqldb
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/internal/testserver/sqltest"
+)
+
+func TestASlowStatementGoesOnAndAHungServerIsAnOutage(t *testing.T) {
+	sqltest.Each(t, func(t *testing.T, db *sqltest.Database) {
+		proxy, dsn := db.Proxied()
+		system := map[string]*System{"mysql": MySQL, "postgres": Postgres}[db.Step()]
+		database, err := system.Plan(Access{DSN: dsn})
+		if err != nil {
+			t.Fatal(err)
+		}
+		database.probeAfter = 50 * time.Millisecond
+		slow, err := database.Connect(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer slow.Close()
+		if err := slow.Exec(t.Context(), db.Pick("DO SLEEP(0.3)", "SELECT pg_sleep(0.3)")); err != nil {
+			t.Fatal(err)
+		}
+
+		// The probes above may still be reading the first database's settings.
+		impatient, _ := system.Plan(Access{DSN: dsn})
+		conn, err := impatient.Connect(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		impatient.probeAfter, impatient.connectTimeout = 50*time.Millisecond, 100*time.Millisecond
+		proxy.Hang()
+		err = conn.Query(t.Context(), "SELECT 1", nil, Rows{Row: func([]Cell) error { return nil }})
+		if !errors.Is(err, errHung) || FaultOf(err) != Passing {
+			t.Errorf("got %v", err)
+		}
+	})
+}

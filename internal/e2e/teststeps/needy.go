@@ -1,0 +1,36 @@
+package teststeps
+
+import (
+	"context"
+	"os"
+
+	"github.com/weir/weir/plugin"
+)
+
+func init() {
+	plugin.RegisterTransform[needyTransform]("test_needy", "Passes records on, and cannot start while a file is missing.")
+	plugin.RegisterActor[needyTally, int64]("test_needy_tally", "Counts, and cannot start while a file is missing.")
+}
+
+type needyTransform struct {
+	File string `weir:"file,main,required,path" doc:"The file that stands for a service."`
+}
+
+func (n *needyTransform) Open(context.Context) error { return reach(n.File) }
+
+func (*needyTransform) Transform(r plugin.Record, emit plugin.Emit) error {
+	emit(r.Fields()...)
+	return nil
+}
+
+type needyTally struct {
+	Tally
+	File string `weir:"file,required,path" doc:"The file that stands for a service."`
+}
+
+func (n *needyTally) Open(context.Context) error { return reach(n.File) }
+
+func reach(file string) error {
+	_, err := os.Stat(file)
+	return err
+}
