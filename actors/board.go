@@ -82,9 +82,12 @@ func (b *board) steps() []StepStatus {
 		for index, there := range reported {
 			health := there.Health
 			steps[index].Flow = steps[index].Flow.plus(there.Flow)
-			if shown := &steps[index].Health; shown.DownSince.IsZero() && (!health.DownSince.IsZero() || health.Outages > shown.Outages) {
+			shown := &steps[index].Health
+			blocking := shown.Blocking || health.Blocking
+			if shown.DownSince.IsZero() && (!health.DownSince.IsZero() || health.Outages > shown.Outages) {
 				*shown = health
 			}
+			shown.Blocking = blocking
 		}
 	}
 	return steps

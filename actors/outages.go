@@ -67,6 +67,7 @@ func (c *stepCopy) Trouble(err error) {
 	if down, _ := c.combined(); err != nil || !down {
 		c.host.board.setHealth(c.step, err)
 	}
+	c.host.board.markOutside(c.step)
 }
 
 // Block implements [plugin.Outages].
@@ -104,6 +105,13 @@ func (c *stepCopy) post() {
 	if !down {
 		health.DownSince = time.Time{}
 	}
+}
+
+// markOutside says that a step reports its health, which the plan alone does not show.
+func (b *board) markOutside(step *job.Step) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.status.Steps[step.Index].Outside = true
 }
 
 // blockingStep names a step for which records wait on some node, and says whether it is down or only slow to answer.

@@ -86,6 +86,9 @@ func (h *hosted) supervise(ctx context.Context, log *slog.Logger, outages Outage
 	const firstSize = 64
 	s := &supervisor{step: h, ctx: ctx, log: cmp.Or(log, slog.Default()), timeout: defaultTimeout, size: firstSize}
 	s.outages = outages
+	if outages != nil {
+		outages.Trouble(nil) // so that the step has a health before its first outage
+	}
 	if h.timeout != nil {
 		s.timeout = *h.timeout
 	}

@@ -8,9 +8,14 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"time"
 
 	"github.com/weir/weir/plugin"
 )
+
+// GreetingTimeout bounds the cheap request with which a connector starts. Later requests may have far longer, so this
+// is what makes a server that takes connections and then hangs show soon as an outage.
+const GreetingTimeout = 20 * time.Second
 
 // Certificates are the options of a step that may connect over TLS.
 type Certificates struct {

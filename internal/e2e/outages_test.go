@@ -5,6 +5,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -94,7 +95,7 @@ func TestLookupOutageOnAWorkerShowsAndFailsNoJob(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		return holds(metrics, `weir_step_up{job="demo",step="lookup"} 0`)
+		return holds(metrics, `weir_step_up{job_name="demo",kind="transform",step="lookup"} 0`)
 	})
 	f.write("in/2", "a\n")
 	proxy.Up()
@@ -132,6 +133,25 @@ func TestPluginThatCannotStartIsAnOutage(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestStopWhileAPluginHangsDeliversWhatIsCommitted(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, "batch: 50ms\nsteps: [files: in, test_needy: {file: service, call_timeout: 2s}, files: {path: out, format: lines, roll: 1h}]")
+	j.write("service", "")
+	j.write("in/1", "early\n")
+	p := j.run()
+	j.awaitRead(p, 1)
+	must(t, os.Remove(j.path("service")))
+	j.write("in/2", "late\n")
+	j.awaitStatus(p, "the outage", isDown("test_needy"))
+	p.signal(syscall.SIGTERM)
+	p.exits(0)
+	wantRows(t, j.parts("out"), "early\n")
+
+	j.write("service", "")
+	j.drain().exits(0)
+	wantRows(t, j.parts("out"), "early\n", "late\n")
 }
 
 func TestEditThatAddsAResult(t *testing.T) {

@@ -19,6 +19,7 @@ import (
 	"github.com/elastic/elastic-transport-go/v8/elastictransport"
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 
+	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/plugin"
 )
 
@@ -94,6 +95,8 @@ func (s *server) learnVersion(ctx context.Context, mappingType string) error {
 		Version struct{ Number, Distribution string }
 	}
 	s.hasKeywords = true
+	ctx, cancel := context.WithTimeout(ctx, clients.GreetingTimeout)
+	defer cancel()
 	err := s.call(ctx, "asking for the version", esapi.InfoRequest{}, &info)
 	switch {
 	case statusOf(err) == http.StatusForbidden:

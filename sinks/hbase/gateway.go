@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/plugin"
 )
 
@@ -146,6 +147,8 @@ func (g *gateway) send(ctx context.Context, method, below string, model any) (ht
 
 // families returns the table's column families.
 func (g *gateway) families(ctx context.Context) (names []string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, clients.GreetingTimeout)
+	defer cancel()
 	var found schema
 	_, err = g.call(ctx, http.MethodGet, "schema", nil, &found)
 	for _, family := range found.Families {

@@ -3,6 +3,7 @@ package hive
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"os/exec"
 	"path/filepath"
@@ -53,6 +54,7 @@ type fixture struct {
 
 func newFixture(t testing.TB) *fixture {
 	f := &fixture{t: t, sink: Hive{Table: testserver.Name(), Roll: new(time.Hour)}, env: plugin.SinkEnv{Instance: "one"}}
+	f.env.Log = slog.New(slog.DiscardHandler)
 	f.sink.DSN = testserver.Address(t, "WEIR_TEST_HIVE")
 	server, err := f.sink.Plan()
 	must(t, err)

@@ -23,6 +23,8 @@ const (
 	connectTimeout = 30 * time.Second
 	// callTimeout bounds one request. A statement may run for longer, since it is polled.
 	callTimeout = 10 * time.Minute
+	// pollTimeout bounds a question about a running statement, which a server that is alive answers within seconds.
+	pollTimeout = time.Minute
 	// partingTimeout bounds the requests that only tidy up.
 	partingTimeout = 2 * time.Second
 )
@@ -182,7 +184,9 @@ func (s *Session) run(ctx context.Context, statement string, read func(*hiveserv
 	operation := started.OperationHandle
 	defer part(s, s.client.CloseOperation, &hiveserver.TCloseOperationReq{OperationHandle: operation})
 	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-		status, err := call(ctx, s, s.client.GetOperationStatus, &hiveserver.TGetOperationStatusReq{OperationHandle: operation})
+		polling, cancel := context.WithTimeout(ctx, pollTimeout)
+		status, err := call(polling, s, s.client.GetOperationStatus, &hiveserver.TGetOperationStatusReq{OperationHandle: operation})
+		cancel()
 		if err != nil {
 			return err
 		}

@@ -3,12 +3,13 @@ package teststeps
 import (
 	"context"
 	"os"
+	"time"
 
 	"github.com/weir/weir/plugin"
 )
 
 func init() {
-	plugin.RegisterTransform[needyTransform]("test_needy", "Passes records on, and cannot start while a file is missing.")
+	plugin.RegisterTransform[needyTransform]("test_needy", "Passes records on, but hangs and cannot start while a file is missing.")
 	plugin.RegisterActor[needyTally, int64]("test_needy_tally", "Counts, and cannot start while a file is missing.")
 }
 
@@ -18,7 +19,10 @@ type needyTransform struct {
 
 func (n *needyTransform) Open(context.Context) error { return reach(n.File) }
 
-func (*needyTransform) Transform(r plugin.Record, emit plugin.Emit) error {
+func (n *needyTransform) Transform(r plugin.Record, emit plugin.Emit) error {
+	for reach(n.File) != nil {
+		time.Sleep(10 * time.Millisecond)
+	}
 	emit(r.Fields()...)
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go"
 
+	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/internal/clients/aws"
 	"github.com/weir/weir/internal/clients/filesystem"
 	"github.com/weir/weir/plugin"
@@ -81,7 +82,9 @@ func suitServer(o *s3.Options) {
 
 // findBucket returns the bucket's region, if the server tells. Amazon's does so even when it refuses the request.
 func (s *system) findBucket() (region string, err error) {
-	head, err := s.client.HeadBucket(s.life, &s3.HeadBucketInput{Bucket: s.bucket})
+	ctx, cancel := context.WithTimeout(s.life, clients.GreetingTimeout)
+	defer cancel()
+	head, err := s.client.HeadBucket(ctx, &s3.HeadBucketInput{Bucket: s.bucket})
 	if err == nil {
 		return sdk.ToString(head.BucketRegion), nil
 	}
