@@ -5,6 +5,7 @@ package sinks
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
@@ -34,6 +35,7 @@ func (s *Stdout) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 	if err != nil {
 		return plugin.SinkPlan{}, err
 	}
+	columns := fmt.Sprintf("%q %t", p.Input.Fields, p.Input.Removes)
 	return plugin.SinkPlan{
 		Destination: standardOutput,
 		Promise:     plugin.AtLeastOnce, IgnoresIDs: true, Reach: plugin.Console,
@@ -42,7 +44,7 @@ func (s *Stdout) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 			if err != nil {
 				return nil, err
 			}
-			return &stdoutWriter{out: out, encoder: writing.NewEncoder(), opening: openingOf(env)}, nil
+			return &stdoutWriter{out: out, encoder: writing.NewEncoder(), opening: openingOf(env, columns)}, nil
 		},
 	}, nil
 }
@@ -60,18 +62,20 @@ type stdoutWriter struct {
 // given this row first, so that it has the same columns and writes no second header or byte order mark.
 type opening struct {
 	Output string `json:"output"`
+	// Columns spells out what the plan says of them. Other columns, as when one for removals is added, need a new header.
+	Columns string `json:"columns"`
 	// Sequence is that of the first delivery that gave any text, and Block has the first row of that text.
 	Sequence uint64 `json:"sequence"`
 	Block    []byte `json:"block"`
 }
 
-func openingOf(env *plugin.SinkEnv) *opening {
+func openingOf(env *plugin.SinkEnv, columns string) *opening {
 	if env.Kept == nil {
 		return nil
 	}
 	var noted opening
-	if json.Unmarshal(env.Note, &noted) != nil || noted.Output != env.Kept.Name() {
-		return &opening{Output: env.Kept.Name()}
+	if json.Unmarshal(env.Note, &noted) != nil || noted.Output != env.Kept.Name() || noted.Columns != columns {
+		return &opening{Output: env.Kept.Name(), Columns: columns}
 	}
 	return &noted
 }
