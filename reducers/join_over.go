@@ -199,9 +199,7 @@ func (o joinOver) emitWhole(window windows.Span) {
 
 func (o joinOver) Rows(open bool) {
 	for _, window := range o.panes.allWindows() {
-		// In arrival time a closed window is dropped at once, though later ones still need some of its panes.
-		dropped := o.window.kind == windowSliding && !o.window.eventTime && o.closed(window)
-		if !dropped && (open || o.shown(window)) {
+		if open || o.shown(window) {
 			o.emitWhole(window)
 		}
 	}

@@ -137,7 +137,14 @@ func (p *rowPanes) windowsEnding(after, upTo int64) (ending []windows.Span) {
 	return ending
 }
 
-func (p *rowPanes) allWindows() []windows.Span { return p.windowsEnding(math.MinInt64, math.MaxInt64) }
+// allWindows returns the windows that have not been dropped.
+func (p *rowPanes) allWindows() []windows.Span {
+	// In arrival time a closed window is dropped at once, though later ones still need some of its panes.
+	if p.window.kind == windowSliding && !p.window.eventTime {
+		return p.windowsEnding(p.watermark, math.MaxInt64)
+	}
+	return p.windowsEnding(math.MinInt64, math.MaxInt64)
+}
 
 func (p *rowPanes) panesOf(window windows.Span) []windows.Span {
 	if p.window.kind != windowSliding {

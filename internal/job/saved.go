@@ -252,8 +252,9 @@ func (m *matcher) spokenFor(old, now SavedStep) bool {
 			return false
 		}
 		rival := SavedStep{ID: s.id, Branch: s.branch, Via: s.via}
-		return old.ID != "" && s.id == old.ID ||
-			s.computes == old.Computes && (s.Kind == plugin.KindReceiver || old.likeness(rival) >= old.likeness(now))
+		// A step that still has the old source or destination comes before any that would have moved.
+		better := s.Kind == plugin.KindReceiver || now.Computes != old.Computes || old.likeness(rival) >= old.likeness(now)
+		return old.ID != "" && s.id == old.ID || s.computes == old.Computes && better
 	})
 }
 
