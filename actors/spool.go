@@ -82,6 +82,9 @@ func StoredSpools(dir string) (numbers []int) {
 	return numbers
 }
 
+// DeleteSpools deletes the spools in the folder of a job that is not running.
+func DeleteSpools(dir string) error { return os.RemoveAll(filepath.Dir(spoolDir(dir, 0))) }
+
 // Listeners returns the numbers of the steps that listen on this node.
 func (h *host) Listeners() (numbers []int) {
 	for _, s := range h.allSpools() {

@@ -6,14 +6,15 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/wait"
 	"github.com/weir/weir/persistence"
 )
@@ -37,7 +38,7 @@ const (
 // Cluster is one node's connection to the others.
 type Cluster struct {
 	options  Options
-	embedded *server.Server // nil if NATS is elsewhere
+	embedded *embedded // nil if NATS is elsewhere
 	conn     *nats.Conn
 	js       jetstream.JetStream
 	// leaders reads from a stream's leader even where the stream allows any copy to answer.
@@ -53,7 +54,10 @@ type Cluster struct {
 	sweeper sweeper
 	// beaten is when a heartbeat last got through, and readAt when the view was last current, in Unix nanoseconds.
 	beaten, readAt atomic.Int64
-	caughtUp       atomic.Bool
+	lapses         atomic.Int64
+	// refusal is set while JetStream does not take the jobs' data, though it may take heartbeats.
+	refusal atomic.Pointer[error]
+	health  atomic.Pointer[actors.Health]
 
 	ctx     context.Context
 	end     context.CancelCauseFunc
@@ -65,10 +69,19 @@ func Join(options Options, self Member) (*Cluster, error) {
 	c := &Cluster{options: options, incarnation: rand.Text(), ready: make(chan struct{})}
 	self.Name, self.Incarnation = options.Name, c.incarnation
 	c.roll = newRoll(self)
+	if options.URL == "" {
+		c.roll.witness = persistence.Witness(filepath.Join(options.Dir, "revisions"))
+		c.roll.witnessed = c.roll.witness.Read()
+	}
+	c.health.Store(&actors.Health{})
 	c.ctx, c.end = context.WithCancelCause(context.Background())
 	if err := c.connect(); err != nil {
 		c.Close()
 		return nil, err
+	}
+	c.workers.Go(c.recordOutages)
+	if c.embedded != nil {
+		c.workers.Go(c.tendServer)
 	}
 	c.workers.Go(func() {
 		if c.openStreams() {
@@ -84,9 +97,11 @@ func (c *Cluster) connect() (err error) {
 		if c.options.peersKnowName() {
 			return c.options.nameTaken()
 		}
-		if c.embedded, err = c.options.startServer(); err != nil {
+		server := &embedded{options: c.options}
+		if err := server.start(); err != nil {
 			return err
 		}
+		c.embedded = server
 	}
 	if c.conn, err = c.options.connect(c.embedded, c.end); err != nil {
 		return err
@@ -98,6 +113,9 @@ func (c *Cluster) connect() (err error) {
 		return err
 	}
 	if _, err = c.conn.Subscribe(nudgeSubject, func(*nats.Msg) { c.roll.nudge() }); err != nil {
+		return err
+	}
+	if err = Serve(c, methodCopies, c.copies); err != nil {
 		return err
 	}
 	// Its subscription is as old as the node, so every server knows of it before the first message.
@@ -155,40 +173,10 @@ func (c *Cluster) Err() error {
 	return nil
 }
 
-// InTouch reports whether JetStream has lately taken this node's heartbeat.
-func (c *Cluster) InTouch() bool {
-	return time.Since(c.LastInTouch()) <= leaseBeats*beatEvery
-}
-
-// LastInTouch returns when JetStream last took this node's heartbeat.
-func (c *Cluster) LastInTouch() time.Time { return time.Unix(0, c.beaten.Load()) }
-
-// Healthy returns nil if the node is in touch and, since it started, its copy of the streams has caught up. Only then
-// is it safe to take another node down.
-func (c *Cluster) Healthy() error {
-	if !c.InTouch() {
-		return fmt.Errorf("%w: this node is not in touch with JetStream, which needs a majority of its servers", persistence.ErrUnavailable)
-	}
-	if s := c.embedded; s != nil && s.JetStreamIsClustered() && !c.caughtUp.Load() {
-		behind := func(stream string) bool {
-			return s.JetStreamIsStreamAssigned(server.DEFAULT_GLOBAL_ACCOUNT, stream) && !s.JetStreamIsStreamCurrent(server.DEFAULT_GLOBAL_ACCOUNT, stream)
-		}
-		if !s.JetStreamIsCurrent() || behind(controlStream) || behind(dataStream) {
-			return fmt.Errorf("%w: this node is still copying the jobs' state from its peers", persistence.ErrUnavailable)
-		}
-		c.caughtUp.Store(true)
-	}
-	return nil
-}
-
 // StepDown has the embedded server hand on the streams that it leads, so that its leaving needs no election.
 func (c *Cluster) StepDown() {
-	if c.embedded != nil && c.embedded.JetStreamIsClustered() {
-		for _, stream := range []string{controlStream, dataStream} {
-			if c.embedded.JetStreamIsStreamLeader(server.DEFAULT_GLOBAL_ACCOUNT, stream) {
-				_ = c.embedded.JetStreamStepdownStream(server.DEFAULT_GLOBAL_ACCOUNT, stream)
-			}
-		}
+	if c.embedded != nil {
+		c.embedded.stepDown()
 	}
 }
 
@@ -200,8 +188,7 @@ func (c *Cluster) Close() {
 		c.conn.Close()
 	}
 	if c.embedded != nil {
-		c.embedded.Shutdown()
-		c.embedded.WaitForShutdown()
+		c.embedded.stop()
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir/weir/internal/wait"
+	"github.com/weir/weir/persistence"
 )
 
 // A node holds its lease by writing its record at every beat. Another counts it dead once it has itself written so many
@@ -47,6 +48,8 @@ type Member struct {
 type View struct {
 	// Members has the live nodes by name. It is empty until this node has joined.
 	Members map[string]Member
+	// Lost names the nodes whose leases have run out, in order. A node that has left in order is not among them.
+	Lost []string
 	// Records has every record but the nodes' own, by key.
 	Records map[string]Record
 	// Outdated is closed when there is a later view.
@@ -63,6 +66,9 @@ type roll struct {
 	mu   sync.Mutex
 	self Member
 	view View
+	// witness is empty unless NATS is embedded, and witnessed is the highest number that it has been given.
+	witness   persistence.Witness
+	witnessed uint64
 
 	// These belong to keepRoll.
 	sequence uint64 // read up to here
@@ -121,9 +127,9 @@ func (c *Cluster) Describe(edit func(self *Member)) {
 }
 
 // replaceView is called with the lock held.
-func (r *roll) replaceView(members map[string]Member, records map[string]Record) {
+func (r *roll) replaceView(members map[string]Member, lost []string, records map[string]Record) {
 	close(r.view.Outdated)
-	r.view = View{members, records, make(chan struct{})}
+	r.view = View{members, lost, records, make(chan struct{})}
 }
 
 func (r *roll) learn(key string, record Record) {
@@ -133,13 +139,18 @@ func (r *roll) learn(key string, record Record) {
 		records := map[string]Record{}
 		maps.Copy(records, r.view.Records)
 		records[key] = record
-		r.replaceView(r.view.Members, records)
+		r.witnessRecords(records)
+		r.replaceView(r.view.Members, r.view.Lost, records)
 	}
 }
 
 // keepRoll beats and reads until the node's end, and then gives up its lease.
 func (c *Cluster) keepRoll() {
 	subject := recordSubject + memberKeys + KeyPart(c.options.Name)
+	if err := c.checkRecords(); err != nil {
+		c.end(err)
+		return
+	}
 	revision, err := c.claimName(subject)
 	if err == nil {
 		_, err = c.conn.Subscribe(nameSubject+KeyPart(c.options.Name), func(asking *nats.Msg) { _ = asking.Respond(nil) })
@@ -162,10 +173,17 @@ func (c *Cluster) keepRoll() {
 			}
 		}
 		cancel()
+		if err == nil && beat && revision <= c.roll.sequence {
+			// A server that has lost only heartbeats gives their sequences out again.
+			c.roll.sequence = 0
+		}
 		if err == nil {
 			err = c.readChanges(beat, !joined)
 		}
 		if err == nil && beat {
+			if !c.InTouch() {
+				c.lapses.Add(1)
+			}
 			c.beaten.Store(time.Now().UnixNano())
 			if !joined {
 				joined = true
@@ -234,29 +252,41 @@ func (c *Cluster) beat(ctx context.Context, subject string, self Member, revisio
 	return revision, err
 }
 
-// readChanges brings the view up to date. It asks the stream's leader for one record after another, which needs no
-// consumer, and so nothing but that leader.
-func (c *Cluster) readChanges(beat, joining bool) error {
-	r := c.roll
-	heard, began := map[string]bool{}, time.Now().UnixNano()
+// eachRecordAfter asks the stream's leader for one record after another, which needs no consumer, and so nothing but
+// that leader.
+func (c *Cluster) eachRecordAfter(sequence uint64, take func(key string, message *jetstream.RawStreamMsg)) error {
 	for {
 		ctx, cancel := context.WithTimeout(c.ctx, 3*beatEvery)
-		message, err := c.control.GetMsg(ctx, r.sequence+1, jetstream.WithGetMsgSubject(recordSubject+">"))
+		message, err := c.control.GetMsg(ctx, sequence+1, jetstream.WithGetMsgSubject(recordSubject+">"))
 		cancel()
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
-			break
+			return nil
 		}
 		if err != nil {
 			return err
 		}
+		sequence = message.Sequence
+		take(strings.TrimPrefix(message.Subject, recordSubject), message)
+	}
+}
+
+// readChanges brings the view up to date.
+func (c *Cluster) readChanges(beat, joining bool) error {
+	r := c.roll
+	heard, began := map[string]bool{}, time.Now().UnixNano()
+	err := c.eachRecordAfter(r.sequence, func(key string, message *jetstream.RawStreamMsg) {
 		r.sequence = message.Sequence
-		if key := strings.TrimPrefix(message.Subject, recordSubject); strings.HasPrefix(key, memberKeys) {
+		if strings.HasPrefix(key, memberKeys) {
 			r.leases[key], heard[key] = &lease{Member: memberOf(message.Data), at: message.Time}, true
 		} else {
 			r.learn(key, Record{message.Data, message.Sequence})
 		}
+	})
+	if err != nil {
+		return err
 	}
 	members, own := map[string]Member{}, r.leases[memberKeys+KeyPart(c.options.Name)]
+	var lost []string
 	for key, l := range r.leases {
 		switch {
 		case joining && own != nil:
@@ -266,16 +296,19 @@ func (c *Cluster) readChanges(beat, joining bool) error {
 		}
 		if l.Name != "" && l.missed < leaseBeats {
 			members[l.Name] = l.Member
+		} else if l.Name != "" {
+			lost = append(lost, l.Name)
 		}
 	}
+	slices.Sort(lost)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !reflect.DeepEqual(members, r.view.Members) {
+	if !reflect.DeepEqual(members, r.view.Members) || !slices.Equal(lost, r.view.Lost) {
 		names := slices.Sorted(maps.Keys(members))
 		if !slices.Equal(names, slices.Sorted(maps.Keys(r.view.Members))) {
 			c.options.Log.Info("nodes", "live", strings.Join(names, ","))
 		}
-		r.replaceView(members, r.view.Records)
+		r.replaceView(members, lost, r.view.Records)
 	}
 	c.readAt.Store(began)
 	return nil

@@ -4,7 +4,6 @@ package cluster
 
 import (
 	"cmp"
-	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"crypto/tls"
@@ -100,6 +99,8 @@ func (o Options) serverOptions() (*server.Options, error) {
 		JetStream: true, StoreDir: o.Dir, DisableJetStreamBanner: true,
 		// By default JetStream syncs every two minutes, and gives space back only then.
 		SyncAlways: true, SyncInterval: 10 * time.Second,
+		// By default it takes the disk's free space at its start for a lasting limit.
+		JetStreamMaxStore: 1 << 60,
 	}
 	var err error
 	if o.Listen == "" {
@@ -144,64 +145,6 @@ func (o Options) serverOptions() (*server.Options, error) {
 		settings.Routes = append(settings.Routes, &url.URL{Scheme: "nats-route", Host: address, User: url.UserPassword(routes.Username, routes.Password)})
 	}
 	return settings, nil
-}
-
-func (o Options) startServer() (*server.Server, error) {
-	settings, err := o.serverOptions()
-	if err == nil {
-		err = os.MkdirAll(o.Dir, 0o700)
-	}
-	if err == nil {
-		err = o.claimStore()
-	}
-	if err != nil {
-		return nil, err
-	}
-	embedded, err := server.NewServer(settings)
-	if err != nil {
-		return nil, err
-	}
-	log := &serverLog{o.Log.With("from", "nats"), make(chan string, 1)}
-	embedded.SetLoggerV2(log, false, false, false)
-	embedded.Start()
-	for !embedded.ReadyForConnections(100 * time.Millisecond) {
-		select {
-		case cause := <-log.fatal:
-			embedded.Shutdown()
-			return nil, fmt.Errorf("cannot start NATS: %s", cause)
-		default:
-		}
-	}
-	return embedded, nil
-}
-
-// serverLog keeps the embedded server's chatter at debug level; the node reports what matters in its own words.
-type serverLog struct {
-	log   *slog.Logger
-	fatal chan string
-}
-
-func (l *serverLog) Noticef(format string, args ...any) { l.log.Debug(fmt.Sprintf(format, args...)) }
-func (l *serverLog) Warnf(format string, args ...any)   { l.Noticef(format, args...) }
-func (l *serverLog) Debugf(string, ...any)              {}
-func (l *serverLog) Tracef(string, ...any)              {}
-
-func (l *serverLog) Errorf(format string, args ...any) {
-	text, level := fmt.Sprintf(format, args...), slog.LevelWarn
-	// A lost peer shows as that; only a refused one needs the server's words.
-	if lower := strings.ToLower(text); (strings.Contains(text, "rid:") || strings.Contains(text, "connect to route")) &&
-		!strings.Contains(lower, "auth") && !strings.Contains(lower, "duplicate name") && (!strings.Contains(lower, "tls") || strings.HasSuffix(text, "EOF")) {
-		level = slog.LevelDebug
-	}
-	l.log.Log(context.Background(), level, text)
-}
-
-func (l *serverLog) Fatalf(format string, args ...any) {
-	l.log.Error(fmt.Sprintf(format, args...))
-	select {
-	case l.fatal <- fmt.Sprintf(format, args...):
-	default:
-	}
 }
 
 func (o Options) nameTaken() error {
@@ -256,7 +199,7 @@ func (o Options) clientTLS() (settings []nats.Option) {
 }
 
 // connect tries for ever, unless the server refuses this node: closed is then given the reason.
-func (o Options) connect(embedded *server.Server, closed func(error)) (*nats.Conn, error) {
+func (o Options) connect(embedded *embedded, closed func(error)) (*nats.Conn, error) {
 	settings := []nats.Option{
 		o.login(), nats.Name("weir " + o.Name), nats.MaxReconnects(-1), nats.ReconnectWait(250 * time.Millisecond), nats.RetryOnFailedConnect(true),
 		nats.ReconnectJitter(100*time.Millisecond, 100*time.Millisecond), nats.PingInterval(time.Second), nats.MaxPingsOutstanding(4),

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/weir/weir/actors"
 	"github.com/weir/weir/persistence"
 )
 
@@ -25,8 +27,12 @@ type Store struct {
 	// confirm, if set, is called after the head is read, and fails if this node no longer owns the job. So a node that
 	// has lost it cannot commit on top of its successor.
 	confirm func() error
-	ctx     context.Context
-	close   context.CancelFunc
+	// witness, if set, has the revision of the last head that this node has committed.
+	witness persistence.Witness
+	// outagesBefore counts those of JetStream from before the store was opened.
+	outagesBefore int
+	ctx           context.Context
+	close         context.CancelFunc
 
 	mu   sync.Mutex
 	head Record
@@ -34,14 +40,30 @@ type Store struct {
 
 // Store returns the store of the state with this id, which is one token of a subject. Closing it ends its calls.
 func (c *Cluster) Store(ctx context.Context, state string, confirm func() error) *Store {
-	s := &Store{cluster: c, state: state, confirm: confirm}
+	s := &Store{cluster: c, state: state, confirm: confirm, outagesBefore: c.health.Load().Outages}
 	s.ctx, s.close = context.WithCancel(ctx)
 	return s
 }
 
+// WitnessedIn has the store note its commits in a file in dir, and take a head that is behind them for damage.
+func (s *Store) WitnessedIn(dir string) *Store {
+	s.witness = persistence.Witness(filepath.Join(dir, "witness"))
+	return s
+}
+
+// Health implements [actors.RemoteStore].
+func (s *Store) Health() actors.Health {
+	health := *s.cluster.health.Load()
+	health.Outages -= s.outagesBefore
+	if health.Outages == 0 && health.DownSince.IsZero() {
+		return actors.Health{}
+	}
+	return health
+}
+
 // Head implements [persistence.Store].
 func (s *Store) Head() (string, error) {
-	head, err := s.cluster.read(s.ctx, headSubject+s.state)
+	head, err := s.readHead()
 	if err == nil && s.confirm != nil {
 		err = s.confirm()
 	}
@@ -49,6 +71,25 @@ func (s *Store) Head() (string, error) {
 	defer s.mu.Unlock()
 	s.head = head
 	return string(head.Value), err
+}
+
+// A copy may be behind, and for a moment so may a new leader. So only what is missed this often is lost.
+const mostMisses = 40
+
+func (s *Store) readHead() (head Record, err error) {
+	witnessed, misses := s.witness.Read(), 0
+	err = s.cluster.insist(s.ctx, func(ctx context.Context) error {
+		head, err = s.cluster.readOnce(ctx, headSubject+s.state)
+		if err != nil || head.Revision >= witnessed {
+			return err
+		}
+		misses++
+		if misses > mostMisses {
+			return settled{fmt.Errorf("%w: JetStream has lost its last commits; %s", persistence.ErrDamaged, persistence.AfterDamage)}
+		}
+		return errors.New("the stream's leader is behind")
+	})
+	return head, err
 }
 
 // Commit implements [persistence.Store].
@@ -64,6 +105,9 @@ func (s *Store) Commit(previous, head string) error {
 		return persistence.ErrFenced
 	case err == nil:
 		s.head = Record{[]byte(head), revision}
+		if s.witness != "" {
+			_ = s.witness.Write(revision) // a witness may lag
+		}
 	}
 	return err
 }
@@ -85,8 +129,14 @@ func (s *Store) Put(name string, data []byte) error {
 
 func (c *Cluster) putData(ctx context.Context, subject string, data []byte, options ...jetstream.PublishOpt) error {
 	options = append(options, jetstream.WithRetryAttempts(0))
+	began := time.Now()
 	return c.insist(ctx, func(ctx context.Context) error {
 		_, err := c.js.Publish(ctx, subject, data, options...)
+		if err == nil {
+			c.refusal.Store(nil)
+		} else if time.Since(began) > leaseTime {
+			c.refusal.Store(new(fmt.Errorf("JetStream does not take the jobs' data: %w", err)))
+		}
 		return err
 	})
 }
@@ -109,8 +159,6 @@ func (s *Store) Get(name string, buffer []byte) ([]byte, error) {
 }
 
 func (s *Store) getPart(subject string) (data []byte, err error) {
-	// A copy may be behind, and for a moment so may a new leader.
-	const mostMisses = 40
 	misses, c := 0, s.cluster
 	err = c.insist(s.ctx, func(ctx context.Context) error {
 		if misses == 0 {

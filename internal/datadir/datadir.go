@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,12 +26,25 @@ const Default = ".weir"
 // TokenName is the file in a data folder that holds the API's token.
 const TokenName = "token"
 
-// JobDir is where a job keeps its state in a data folder.
+// sharedNames are what a data folder may hold beside its jobs: a node's files, and the folder that earlier versions gave
+// to a job called token.
+var sharedNames = []string{TokenName, TokenName + ".job", "address", "id", "jobs", "name", "nats", "node.lock"}
+
+// JobDir is where a job keeps its state in a data folder. That is the job's name, unless something else may have it.
 func JobDir(data, name string) string {
-	if strings.EqualFold(name, TokenName) {
-		name += ".job"
+	if !slices.ContainsFunc(sharedNames, func(shared string) bool { return strings.EqualFold(name, shared) }) {
+		return filepath.Join(data, name)
 	}
-	return filepath.Join(data, name)
+	earlier := filepath.Join(data, name)
+	if strings.EqualFold(name, TokenName) {
+		earlier += ".job"
+	}
+	// No job's name starts with a dot.
+	own := filepath.Join(data, ".job-"+name)
+	if persistence.HasBadger(earlier) && !persistence.HasBadger(own) {
+		return earlier
+	}
+	return own
 }
 
 // Running is a job that this process runs in a data folder.
@@ -44,6 +58,18 @@ type Running struct {
 
 // Run starts a job in config.Dir, which no other process may be running it in. It sets config.Store.
 func Run(config actors.Config) (*Running, error) {
+	r, err := start(config)
+	if !errors.Is(err, persistence.ErrDamaged) || !slices.Contains(config.Reset, actors.ResetAll) {
+		return r, err
+	}
+	// A reset is a commit, which a damaged store cannot take.
+	if err := cmp.Or(actors.DeleteSpools(config.Dir), persistence.DeleteBadger(config.Dir)); err != nil {
+		return nil, err
+	}
+	return start(config)
+}
+
+func start(config actors.Config) (*Running, error) {
 	store, owner, err := openOrDial(config.Dir, persistence.OpenBadger)
 	if owner != nil {
 		return nil, fmt.Errorf("job %q is already running, as process %d, with its state in %s", config.Plan.Name, owner.PID, config.Dir)

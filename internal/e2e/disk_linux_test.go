@@ -28,12 +28,18 @@ func mountDisk(t *testing.T, args ...string) *disk {
 	holder := exec.Command("sh", append([]string{"-c", `mount "$@" "$0" && echo && read -r _; umount "$0"`, point}, args...)...)
 	var complaint bytes.Buffer
 	holder.SysProcAttr, holder.Stderr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}, &complaint
+	if os.Getuid() != 0 {
+		// Any user may mount a tmpfs as the root of a user namespace.
+		holder.SysProcAttr.Cloneflags = syscall.CLONE_NEWUSER
+		holder.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}}
+		holder.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}}
+	}
 	release, err := holder.StdinPipe()
 	must(t, err)
 	mounted, err := holder.StdoutPipe()
 	must(t, err)
 	if err := holder.Start(); err != nil {
-		t.Skip("mounting a file system needs root:", err)
+		t.Skip("mounting a file system needs root, or a user namespace:", err)
 	}
 	d := &disk{t, fmt.Sprintf("/proc/%d/root%s", holder.Process.Pid, point), func() { _, _ = release.Close(), holder.Wait() }}
 	t.Cleanup(func() { d.unmount() })

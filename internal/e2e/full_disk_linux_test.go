@@ -26,13 +26,26 @@ func TestFullDiskStopsCommitsAndTheJobResumesWithRoom(t *testing.T) {
 	j.awaitStatus(p, "that all is written", func(s actors.Status) bool { return s.Run.Written == 2 })
 	d.leave(0)
 	j.write("in/2", "a\n")
+	j.awaitStatus(p, "the full disk", diskIsDown)
+	d.makeRoom()
+	j.awaitStatus(p, "that it goes on", func(s actors.Status) bool { return s.Run.Written == 3 && s.Paused == "" })
+
+	d.leave(0)
+	j.write("in/3", "a\n")
+	j.awaitStatus(p, "the full disk", diskIsDown)
+	p.signal(syscall.SIGTERM)
 	p.exits(1, diskIsFull, "make room")
 	j.drain().exits(1, diskIsFull)
 
 	d.makeRoom()
-	wantRows(t, applied(t, p.stdout.String()+j.drain().output(), "word"), total("a", 2), total("b", 1))
+	wantRows(t, applied(t, p.stdout.String()+j.drain().output(), "word"), total("a", 3), total("b", 1))
 	d.leave(0)
-	j.wantState(total("a", 2), total("b", 1))
+	j.wantState(total("a", 3), total("b", 1))
+}
+
+func diskIsDown(s actors.Status) bool {
+	return len(s.Storage) == 1 && s.Storage[0].What == actors.StorageDisk && !s.Storage[0].DownSince.IsZero() &&
+		strings.Contains(s.Paused, diskIsFull)
 }
 
 func TestStateThatFillsTheDiskGivesAnErrorAndNoWrongNumber(t *testing.T) {
@@ -45,12 +58,13 @@ func TestStateThatFillsTheDiskGivesAnErrorAndNoWrongNumber(t *testing.T) {
 	p.awaitLog(logRunning, logCommitted)
 	d.leave(1 << 20)
 	j.write("in/keys", asFile(numbered("%d"+strings.Repeat("x", width), 1, count)))
-	p.exits(1, "cannot move state out of memory", noSpaceLeft)
+	p.awaitLog("waiting for room", "cannot move state out of memory", noSpaceLeft)
+	p.kill()
 	d.makeRoom()
 	wantRows(t, lines(j.drain("--memory=16MiB").output()), slices.Repeat([]string{`{"count":1}`}, count)...)
 }
 
-func TestFullDiskUnderTheSpoolAcknowledgesNothingThatItLoses(t *testing.T) {
+func TestFullDiskUnderTheSpoolMakesSendersWait(t *testing.T) {
 	t.Parallel()
 	port := freePort(t)
 	d, j := smallDisk(t, 80), newJob(t, "batch: 1h\nsteps: [http: "+port+", split, count: {by: word, over: all}, stdout]")
@@ -59,13 +73,22 @@ func TestFullDiskUnderTheSpoolAcknowledgesNothingThatItLoses(t *testing.T) {
 	p.awaitLog(logRunning, logCommitted, "listening")
 	d.leave(1 << 20)
 	const words = 50_000
-	acknowledged := 0
-	for posted(port, strings.Repeat("a ", words)) {
-		acknowledged += words
-	}
-	p.exits(1, noSpaceLeft)
+	const bodies = 30
+	acknowledged := make(chan int)
+	go func() {
+		n := 0
+		for n < bodies && posted(port, strings.Repeat("a ", words)) {
+			n++
+		}
+		acknowledged <- n
+	}()
+	j.awaitStatus(p, "the full disk", func(s actors.Status) bool { return strings.Contains(s.Steps[0].LastError, noSpaceLeft) })
 	d.makeRoom()
-	wantRows(t, applied(t, j.drain().output(), "word"), total("a", acknowledged))
+	if n := <-acknowledged; n != bodies {
+		t.Errorf("only %d requests have waited for room", n)
+	}
+	p.kill()
+	wantRows(t, applied(t, j.drain().output(), "word"), total("a", bodies*words))
 }
 
 func TestFilesSinkWaitsForRoomAndShowsEachRowOnce(t *testing.T) {

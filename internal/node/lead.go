@@ -120,7 +120,12 @@ func (l *leadership) run() error {
 		return cmp.Or(err, persistence.ErrFenced)
 	}
 	self := l.node.cluster.Self()
-	if err := l.update(func(o *ownership) { o.Node, o.Incarnation = self.Name, self.Incarnation }); err != nil {
+	if err := l.update(func(o *ownership) {
+		o.Node, o.Incarnation = self.Name, self.Incarnation
+		if o.Ended != nil {
+			o.LostListeners = nil // the last run has ended with that warning
+		}
+	}); err != nil {
 		return err
 	}
 	log := l.node.options.Log.With("job", l.order.Name)
@@ -131,11 +136,15 @@ func (l *leadership) run() error {
 			return err
 		}
 	}
+	if errors.Is(err, persistence.ErrDamaged) && l.node.checkStillUsed(l.node.ctx, l.order) != nil {
+		err = actors.ErrLeft
+	}
 	var ended *ending
 	if !errors.Is(err, actors.ErrLeft) {
 		if err != nil {
 			status.State, status.Error = "failed", err.Error()
 		}
+		status.Warnings = append(status.Warnings, l.record().spoolWarnings(l.node.cluster.View())...)
 		ended = &ending{l.order.Run, status, datadir.ExitCode(status, err), l.replayed.Load()}
 	}
 	// What a node made of a job that it had lost is no news.
@@ -175,7 +184,7 @@ func (l *leadership) coordinate() (actors.Status, error) {
 	if err != nil {
 		return unstarted, err
 	}
-	store := n.cluster.Store(n.ctx, o.State, func() error { return l.update(func(*ownership) {}) })
+	store := n.cluster.Store(n.ctx, o.State, func() error { return l.update(func(*ownership) {}) }).WitnessedIn(n.jobDir(o))
 	defer store.Close()
 	config := n.config(o, plan, store, l)
 	output, endOutput := context.WithCancel(n.ctx)
@@ -226,13 +235,19 @@ func (l *leadership) Place(ctx context.Context, plan *job.Plan) (actors.Placemen
 			}
 		}
 	}()
+	if obstacle == nil {
+		l.addSpools(ctx, &placement, plan, view)
+	}
 	l.setMembers(view.Members)
 	// The record only informs, and the generation's own first steps fail if this did.
 	_ = l.update(func(o *ownership) {
-		if o.Placement = placement; obstacle == nil {
+		o.Placement, o.LostListeners = placement, o.lostListeners(view)
+		if obstacle == nil {
 			o.Listeners = map[string]string{}
 			for _, r := range plan.Receivers {
-				o.Listeners[r.Handle] = placement.Steps[r.Index]
+				if r.Listen != nil {
+					o.Listeners[r.Handle] = placement.Steps[r.Index]
+				}
 			}
 		}
 	})

@@ -136,7 +136,7 @@ func (n *Node) join() error {
 		err = os.WriteFile(filepath.Join(o.Dir, "name"), []byte(o.Name), 0o600)
 	}
 	if err == nil {
-		n.keys, err = cluster.OpenKeyring(filepath.Join(o.Dir, ".keys"), o.Token)
+		n.keys, err = cluster.OpenKeyring(filepath.Join(o.Dir, keysName), o.Token)
 	}
 	if err != nil {
 		return err
@@ -149,7 +149,8 @@ func (n *Node) join() error {
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(cluster.Serve(n.cluster, methodLaunch, n.serveLaunch), n.serveQuestions()); err != nil {
+	err = errors.Join(cluster.Serve(n.cluster, methodLaunch, n.serveLaunch), cluster.Serve(n.cluster, methodSpools, n.spoolsOf), n.serveQuestions())
+	if err != nil {
 		n.cluster.Close()
 	}
 	return err
@@ -164,8 +165,10 @@ func (n *Node) Done() <-chan struct{} { return n.cluster.Done() }
 // Healthy implements [control.Service].
 func (n *Node) Healthy() error { return n.cluster.Healthy() }
 
-// Close hands the node's work to the others, and leaves. It returns the reason if the node had failed.
+// Close hands the node's work to the others, and leaves. It returns the reason if the node had failed, or if it
+// leaves input behind in a spool.
 func (n *Node) Close() error {
+	hosts := n.hosts()
 	if n.cluster.Err() == nil && n.cluster.InTouch() {
 		n.handOver()
 	}
@@ -175,7 +178,7 @@ func (n *Node) Close() error {
 	n.stop()
 	n.tasks.Wait()
 	n.cluster.Close()
-	return cmp.Or(usageError(n.cluster.Err()), n.lock.Unlock())
+	return errors.Join(usageError(n.cluster.Err()), strandedInput(hosts), n.lock.Unlock())
 }
 
 // handOver first gets what is spooled here committed, since no other node can read it.
@@ -184,7 +187,7 @@ func (n *Node) handOver() {
 	for _, host := range n.hosts() {
 		host.StopListening()
 	}
-	waitUntil(3*time.Second, func() bool { return !slices.ContainsFunc(n.hosts(), listener.Spooling) })
+	waitUntil(10*time.Second, func() bool { return !slices.ContainsFunc(n.hosts(), hosted.Spooling) || !n.cluster.InTouch() })
 
 	n.cluster.Describe(func(self *cluster.Member) { self.Leaving = true })
 	n.mu.Lock()
@@ -203,26 +206,6 @@ func (n *Node) handOver() {
 		}
 		return len(n.leading) == 0
 	})
-}
-
-// listener is a job's part on this node, as far as its receivers go.
-type listener interface {
-	StopListening()
-	Spooling() bool
-}
-
-func (n *Node) hosts() (hosts []listener) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for _, l := range n.leading {
-		if running := l.running.Load(); running != nil {
-			hosts = append(hosts, running)
-		}
-	}
-	for _, w := range n.working {
-		hosts = append(hosts, w.worker)
-	}
-	return hosts
 }
 
 func (n *Node) leaderships() []*leadership {

@@ -10,6 +10,7 @@ import (
 	"github.com/weir/weir/internal/control"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/internal/jobfile"
+	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin"
 )
 
@@ -47,7 +48,9 @@ type ownership struct {
 	Placement   actors.Placement `json:"placement"`
 	// Listeners has the node that last had each receiver with a spool, by handle.
 	Listeners map[string]string `json:"listeners,omitempty"`
-	Ended     *ending           `json:"ended,omitempty"`
+	// LostListeners has the nodes that died with such a receiver, and are not back.
+	LostListeners []string `json:"lost_listeners,omitempty"`
+	Ended         *ending  `json:"ended,omitempty"`
 	// Stamp makes each write differ from any other.
 	Stamp string `json:"stamp"`
 }
@@ -58,6 +61,11 @@ type ending struct {
 	ExitCode int           `json:"exit_code"`
 	// Replayed is how many letters a run that was only for them has fed in, if it got through them all.
 	Replayed *int64 `json:"replayed,omitempty"`
+}
+
+// damaged reports whether there is an ending, and the run failed on damaged state.
+func (e *ending) damaged() bool {
+	return e != nil && strings.Contains(e.Status.Error, persistence.ErrDamaged.Error())
 }
 
 // entry is a job's two records, with their revisions. Its Name is empty if there is no such job.

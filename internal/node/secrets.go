@@ -7,6 +7,9 @@ import (
 	"github.com/weir/weir/internal/cluster"
 )
 
+// keysName is the file of the node's keys. No job's name starts with a dot.
+const keysName = ".keys"
+
 // secrets is the part of a submission that may hold passwords. It is stored, and sent to other nodes, only encrypted.
 type secrets struct {
 	Source    string            `json:"source"`

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -102,7 +103,13 @@ func (n *Node) replace(ctx context.Context, old entry, s control.Submission, pla
 			return order{}, err
 		}
 	}
-	if err := n.checkEdit(ctx, o, plan); err != nil {
+	err := n.checkEdit(ctx, o, plan)
+	if slices.Contains(o.Reset, actors.ResetAll) && o.State == old.State && (errors.Is(err, persistence.ErrDamaged) || old.owner.Ended.damaged()) {
+		// A reset is a commit, which damaged state cannot take, so the job gets a new state.
+		o.State = rand.Text()
+		err = n.checkEdit(ctx, o, plan)
+	}
+	if err != nil {
 		return order{}, err
 	}
 	if _, err := n.cluster.Write(ctx, orderKey(o.Name), n.encrypted(o), old.orderRevision); errors.Is(err, cluster.ErrChanged) {
@@ -113,7 +120,7 @@ func (n *Node) replace(ctx context.Context, old entry, s control.Submission, pla
 	if old.Name == "" {
 		return o, nil
 	}
-	err := n.cluster.EraseOutput(ctx, old.State, old.Run)
+	err = n.cluster.EraseOutput(ctx, old.State, old.Run)
 	if old.State != o.State {
 		err = n.cluster.Erase(ctx, old.State)
 	}
@@ -177,13 +184,32 @@ func (n *Node) readState(ctx context.Context, o order, read func(snapshot *actor
 		return err
 	}
 	defer release()
-	store := n.cluster.Store(ctx, o.State, nil)
+	// The other nodes heed the pin only while this node's lease lasts.
+	lapses := n.cluster.Lapses()
+	pinned := func() bool { return n.cluster.InTouch() && n.cluster.Lapses() == lapses }
+	store := n.cluster.Store(ctx, o.State, nil).WitnessedIn(n.jobDir(o))
 	defer store.Close()
 	snapshot, err := actors.OpenSnapshot(store, n.jobDir(o), n.Name())
-	if err != nil {
+	if err == nil {
+		err = read(snapshot)
+	}
+	if !errors.Is(err, persistence.ErrDamaged) {
 		return err
 	}
-	return read(snapshot)
+	if !pinned() {
+		err = fmt.Errorf("%w: this node was out of touch while it read the job's state", persistence.ErrUnavailable)
+	}
+	return cmp.Or(n.checkStillUsed(ctx, o), err)
+}
+
+// checkStillUsed fails if an order's state is no longer its job's. The state is then erased, whoever is reading it, and
+// what the reader misses is no damage.
+func (n *Node) checkStillUsed(ctx context.Context, o order) error {
+	wanted, err := n.cluster.Read(ctx, orderKey(o.Name))
+	if err == nil && newEntry(wanted, cluster.Record{}).State != o.State {
+		return control.Conflict("job %q was removed or replaced by another request at the same time", o.Name)
+	}
+	return err
 }
 
 func (n *Node) readJob(ctx context.Context, name string, read func(e entry, snapshot *actors.Snapshot) error) error {
@@ -191,7 +217,19 @@ func (n *Node) readJob(ctx context.Context, name string, read func(e entry, snap
 	if err != nil {
 		return err
 	}
-	return n.readState(ctx, e.order, func(snapshot *actors.Snapshot) error { return read(e, snapshot) })
+	return n.readUsedState(ctx, e.order, func(snapshot *actors.Snapshot) error { return read(e, snapshot) })
+}
+
+// readUsedState does not take a state that has just been erased for that of a job which has yet to start.
+func (n *Node) readUsedState(ctx context.Context, o order, read func(snapshot *actors.Snapshot) error) error {
+	return n.readState(ctx, o, func(snapshot *actors.Snapshot) error {
+		if len(snapshot.Saved().Steps) == 0 {
+			if err := n.checkStillUsed(ctx, o); err != nil {
+				return err
+			}
+		}
+		return read(snapshot)
+	})
 }
 
 // Saved implements [control.Service].

@@ -107,7 +107,8 @@ func (n *Node) describe(ctx context.Context, e entry) control.JobInfo {
 	} else {
 		status = n.lastCommitted(ctx, e).uncoordinated()
 	}
-	status.Warnings = slices.Concat(status.Warnings, e.shortfalls(n.cluster.View()))
+	view := n.cluster.View()
+	status.Warnings = slices.Concat(status.Warnings, e.shortfalls(view), e.owner.spoolWarnings(view))
 	return e.info(status)
 }
 

@@ -1,0 +1,96 @@
+//go:build unix
+
+package e2e
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/weir/weir/internal/control"
+)
+
+func TestSpoolIsReadWhenItsNodeIsBackThoughTheListenerHasMoved(t *testing.T) {
+	t.Parallel()
+	port := freePort(t)
+	f := newFleet(t, "name: demo\nbatch: 50ms\nsteps: [socket: {listen: "+port+", node: any}, split, count: {by: word, over: all}, stdout]")
+	holder := f.startOne()
+	guest := f.addGuest().start()
+	f.awaitMembers()
+	guest.weir("submit", "job.yaml").exits(0)
+	sendWords := func(words string) {
+		var conn net.Conn
+		f.await(func(context.Context) (err error) {
+			conn, err = net.Dial("tcp", "127.0.0.1:"+port)
+			return err
+		})
+		sendAll(t, connected(t, conn, nil), words+"\n")
+	}
+	guest.awaitLog("step=socket")
+	sendWords("early")
+	f.awaitState("demo", total("early", 1))
+
+	holder.crash()
+	guest.awaitLog("out of touch")
+	sendWords("stranded early")
+	guest.away = true
+	guest.signal(syscall.SIGTERM)
+	guest.exits(1, `job "demo" has input in this node's spool`)
+
+	holder.start().awaitLog("step=socket")
+	sendWords("meanwhile")
+	f.awaitState("demo", total("early", 1), total("meanwhile", 1))
+	warned := func(info control.JobInfo) bool { return strings.Contains(fmt.Sprint(info.Warnings), "node n2 was lost") }
+	f.awaitJob("demo", "warning of the spool", warned)
+
+	guest.start()
+	all := []string{total("early", 2), total("meanwhile", 1), total("stranded", 1)}
+	f.awaitState("demo", all...)
+	f.awaitJob("demo", "rid of the warning", func(info control.JobInfo) bool { return !warned(info) })
+	guest.leave()
+	guest.start()
+	f.awaitSpread()
+	sendWords("last")
+	f.awaitState("demo", append(all, total("last", 1))...)
+	if strings.Contains(guest.stderr.String(), "step=socket") {
+		t.Error("the listener has moved back, which drops its connections")
+	}
+}
+
+func TestDamagedReplicaIsCopiedAgainFromItsPeers(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, "name: demo\nsteps: [files: {path: in, node: any}, count: {by: line, over: all}, count: {over: all}, stdout]")
+	// The state fills several of JetStream's files, of which the first is damaged.
+	const keys = 3000
+	var input []string
+	for range keys {
+		input = append(input, strings.Repeat(rand.Text(), 160))
+	}
+	f.write("in/keys", asFile(input))
+	f.startThree()
+	damaged := f.members[0]
+	damaged.weir("submit", "job.yaml", "--drain", "--wait").exits(0)
+	damaged.leave()
+	blocks, err := filepath.Glob(filepath.Join(damaged.data, "nats/jetstream/*/streams/WEIR_DATA/msgs/*.blk"))
+	if len(blocks) < 2 {
+		t.Fatal("the stream's files are", blocks, err)
+	}
+	must(t, os.Remove(slices.Min(blocks)))
+
+	damaged.start().awaitLog("copy of WEIR_DATA is damaged", "JetStream has restarted")
+	f.awaitMembers()
+	for _, other := range f.members[1:] {
+		other.leave()
+		must(t, os.RemoveAll(other.data))
+		other.start()
+		f.awaitMembers()
+	}
+	f.awaitState("demo", fmt.Sprintf(`{"count":%d}`, keys))
+}
