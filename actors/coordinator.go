@@ -313,7 +313,7 @@ func (c *coordinator) planCommit(e *endedEpoch) {
 	if e.endsBatch {
 		c.progress.Batches++
 	}
-	c.progress.Emitted = e.endsBatch || c.progress.Emitted && !counted
+	c.progress.Unemitted = !e.endsBatch && (c.progress.Unemitted || c.tookRecords(e))
 	number, total := c.progress.Batches, totals(c.plan, c.progress.Balance)
 	done := func() {
 		if c.started = true; e.endsBatch {
@@ -334,6 +334,19 @@ func (c *coordinator) planCommit(e *endedEpoch) {
 	} else {
 		done()
 	}
+}
+
+// tookRecords reports whether any reducer of plain records got some in an epoch.
+func (c *coordinator) tookRecords(e *endedEpoch) bool {
+	for _, r := range e.reports {
+		took := func(reducer *job.Reducer) bool {
+			return !reducer.Inputs[0].Identified && r.Counts[reducer.Index].In > 0
+		}
+		if r.Counts != nil && slices.ContainsFunc(c.plan.Reducers, took) {
+			return true
+		}
+	}
+	return false
 }
 
 // batchTime is the end of the last batch that an epoch closes or, if it closes none, of the one that it is part of.

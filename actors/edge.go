@@ -37,8 +37,10 @@ type edge struct {
 	rows     uint64 // routed since the chunk began
 	slots    int
 	arrivals []int64
-	ids      []string
-	idBytes  []byte
+	// eventTimes are those that arrivals have replaced in the current frame.
+	eventTimes []int64
+	ids        []string
+	idBytes    []byte
 }
 
 // parcelBytes is the size at which a parcel goes without waiting for more.
@@ -88,6 +90,9 @@ func (e *edge) send(in *frame) {
 	e.current = *in
 	b := &e.current.Block
 	perBatch := e.Reducer != nil && e.Reducer.Clock == plugin.ArrivalTime && e.EventTime
+	if perBatch {
+		e.eventTimes = b.Times
+	}
 	if perBatch || b.Times == nil && b.IDs == nil && (e.Sink != nil || e.Reducer.Clock != plugin.NoTime) {
 		if len(e.arrivals) < b.Len || e.arrivals[0] != e.p.epoch.Arrival {
 			e.arrivals = slices.Repeat([]int64{e.p.epoch.Arrival}, b.Len)
@@ -213,6 +218,9 @@ func (e *edge) Reject(row int, reason error) {
 
 // Filter implements [plugin.Shuffle].
 func (e *edge) Filter(int) { e.p.tally.count(e.To()).Filtered++ }
+
+// EventTimes implements [plugin.EventTimer].
+func (e *edge) EventTimes() []int64 { return e.eventTimes }
 
 // Horizon implements [plugin.Shuffle].
 func (e *edge) Horizon() int64 { return e.p.epoch.Horizons[e.Reducer.Index] }

@@ -21,8 +21,6 @@ type memo struct {
 	whole bool
 	// rezoned says that the zone has changed, so that a row which holds a time is written differently.
 	rezoned bool
-	// retimed is [sentBy.Retimed].
-	retimed int64
 
 	// inHand says that it follows the producer's present block. The lists are by row of that, and unmatched has the part
 	// of before that no new row has been compared with.
@@ -38,7 +36,7 @@ type memo struct {
 func openMemo(e *edge, s *state.State) *memo {
 	m := &memo{
 		sentRows: openSentRows(s, &e.From.Reducer.ReducerPlan, e.To().Number, e.Input),
-		edge:     e, whole: e.Remembers, retimed: math.MinInt64,
+		edge:     e, whole: e.Remembers,
 	}
 	m.removals.take = m.sendRemovals
 	return m
@@ -54,11 +52,14 @@ func (m *memo) floor() int64 {
 
 // concerns reports whether any of a block's rows may have an entry, or is to get one.
 func (m *memo) concerns(block *record.Block) bool {
+	if m.whole || len(m.coarse) > 0 {
+		return true
+	}
 	earliest := m.floor()
 	if len(m.tables) > 0 {
-		earliest = min(earliest, m.tables[0].Start)
+		earliest = min(earliest, m.tables[0].End-1)
 	}
-	return m.whole || slices.Max(block.Times) >= earliest
+	return slices.Max(block.Times) >= earliest
 }
 
 // recall looks up the rows of a producer's block. A later reducer gets them back at once, ahead of the new ones.
@@ -72,10 +73,11 @@ func (m *memo) recall(block *record.Block) {
 		m.unmatched = append(m.unmatched, nil)
 	}
 	for row, id := range block.IDs {
-		if block.Times != nil && block.Times[row] < m.retimed {
-			m.retime(id, block.Times[row])
+		table := m.tableOf(block, row)
+		if len(m.coarse) > 0 {
+			m.refine(table, id, block.Times[row])
 		}
-		m.before[row] = append(m.before[row][:0], m.get(m.tableOf(block.Times, row), id)...)
+		m.before[row] = append(m.before[row][:0], m.get(table, id)...)
 		m.after[row], m.unmatched[row] = m.after[row][:0], nil
 		if m.edge.Reducer != nil {
 			m.withdraw(m.before[row], nil)
@@ -84,22 +86,6 @@ func (m *memo) recall(block *record.Block) {
 		}
 	}
 	m.removals.flush()
-}
-
-// retime moves a row's entry to the table of its time, from that of the later time which format 1 gave it.
-func (m *memo) retime(id string, time int64) {
-	own := m.tableOf([]int64{time}, 0)
-	at, _ := m.search(own)
-	for _, table := range m.tables[at:] {
-		if table.Start > time+int64(m.plan.Delay) {
-			return
-		}
-		if entry := m.get(table, id); entry != nil && table != own {
-			m.put(own, id, bytes.Clone(entry))
-			m.forget(table, id)
-			return
-		}
-	}
 }
 
 // assume remembers rows that went down the edge, one for one, before it had a memo, with such of the sink's fields as
@@ -190,7 +176,7 @@ func (m *memo) settle(block *record.Block) {
 		if m.edge.Sink != nil && !same && len(before) > 0 {
 			m.withdraw(before, m.identities(after))
 		}
-		table := m.tableOf(block.Times, row)
+		table := m.tableOf(block, row)
 		wanted := len(after) > 0 && (m.whole || block.Times[row] >= m.floor())
 		switch {
 		case wanted && !same:

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
-	"math"
 	"slices"
 	"strings"
 
@@ -26,8 +25,6 @@ type sentBy struct {
 	// Names is [job.Edge.Names], and Path is set for a sink's rows that are not remembered.
 	Names []string  `json:"names"`
 	Path  *job.Path `json:"path,omitempty"`
-	// Retimed, if set, is a time from which on no row has an entry under the time that format 1 gave a join's row.
-	Retimed *int64 `json:"retimed,omitempty"`
 	// Resend says that the sink may hold anything by now.
 	Resend bool `json:"resend,omitempty"`
 }
@@ -38,14 +35,10 @@ func (e *edge) key() string { return edgeKey(e.From.Number, e.To().Number, e.Inp
 
 func (e *edge) sentBy() sentBy {
 	sum := sha256.Sum256([]byte(e.Recipe))
-	now := sentBy{
+	return sentBy{
 		Recipe: hex.EncodeToString(sum[:]), Remembered: e.Remembers, Zone: e.p.g.plan.Zone.String(),
 		Names: e.Names, Path: e.Path(),
 	}
-	if e.memo != nil && e.memo.retimed != math.MinInt64 {
-		now.Retimed = new(e.memo.retimed)
-	}
-	return now
 }
 
 func (e *edge) isRezoned() bool {
@@ -78,21 +71,13 @@ func (r *reducer) recollect(saved stageTime) {
 			}
 			e.memo.whole, e.memo.rezoned = true, e.isRezoned()
 		}
-		m := e.memo
-		switch {
-		case m == nil:
-		case e.before.Retimed != nil:
-			m.retimed = *e.before.Retimed
-		case e.before.isFormat1() && r.plan.Delay > 0 && len(m.tables) > 0:
-			m.retimed = m.tables[len(m.tables)-1].End
-		}
 		if e.lacksRows() && e.before.Path != nil {
 			trace, err := r.g.plan.Retrace(e.before.Path)
 			must(err)
-			must(m.retrace(r.g.ctx, trace, saved, saved.Watermark))
+			must(e.memo.retrace(r.g.ctx, trace, saved, saved.Watermark))
 			// The state may then be ahead of what was sent.
-			if !r.g.progress.Emitted {
-				m.doubt()
+			if r.g.progress.Unemitted {
+				e.memo.doubt()
 			}
 		}
 	}
@@ -124,6 +109,7 @@ func (r *reducer) prime() {
 		}
 		e.memo.whole, e.memo.rezoned = e.Remembers, false
 		e.memo.forgetBefore(e.memo.floor())
+		kept[memoPrefix+edgeName(e.To().Number, e.Input)] = true
 		kept[e.memo.name] = true
 	}
 	for _, id := range r.state.AllTables() {

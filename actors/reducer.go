@@ -202,7 +202,7 @@ func (r *reducer) finish(ended *Epoch) {
 		r.operator.Advance(*r.progress)
 		for _, e := range r.pipeline.edges {
 			if e.memo != nil {
-				e.memo.forgetBefore(max(r.operator.Floor(), e.memo.floor()))
+				e.memo.forgetBefore(max(r.floor(), e.memo.floor()))
 			}
 		}
 	}
@@ -251,9 +251,26 @@ func (r *reducer) Emit(block *record.Block) {
 func (r *reducer) Forget(id string, time int64) {
 	for _, e := range r.pipeline.edges {
 		if e.memo != nil {
-			e.memo.forget(e.memo.tableOf([]int64{time}, 0), id)
+			e.memo.forget(e.memo.tableOf(&record.Block{Times: []int64{time}}, 0), id)
 		}
 	}
+}
+
+// ForgetSpan implements [plugin.SpanForgetter].
+func (r *reducer) ForgetSpan(start, end int64, overlapping bool) {
+	for _, e := range r.pipeline.edges {
+		if e.memo != nil {
+			e.memo.forgetSpan(start, end, overlapping)
+		}
+	}
+}
+
+// floor is a time before which no row will change again.
+func (r *reducer) floor() int64 {
+	if r.plan.Output.Windowed && r.plan.Output.Time == plugin.ArrivalTime {
+		return max(r.operator.Floor(), r.at.Watermark) // no record is late by that clock
+	}
+	return r.operator.Floor()
 }
 
 // Reject implements [plugin.Emitter].

@@ -85,11 +85,11 @@ type progress struct {
 	Batches uint64 `json:"batches"`
 	// Finished says that a batch job has committed its results, and has only to deliver them.
 	Finished bool `json:"finished,omitempty"`
-	// Emitted says that reducers hold no change that waits for the end of a batch.
-	Emitted bool                  `json:"emitted,omitempty"`
-	Stages  map[int]stageTime     `json:"stages"` // by number
-	Clocks  map[string]savedClock `json:"clocks"` // by handle
-	Balance map[string]Counts     `json:"balance"`
+	// Unemitted says that reducers have taken records since the last batch ended.
+	Unemitted bool                  `json:"unemitted,omitempty"`
+	Stages    map[int]stageTime     `json:"stages"` // by number
+	Clocks    map[string]savedClock `json:"clocks"` // by handle
+	Balance   map[string]Counts     `json:"balance"`
 }
 
 type stageTime struct {

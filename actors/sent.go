@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math"
 	"slices"
+	"sort"
 
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/internal/state"
@@ -17,13 +18,15 @@ import (
 // sentRows holds, in a reducer's state, what its rows last became at the end of one edge.
 //
 // An entry is a number, and then a block for each row. The number says how many slots a later reducer had, or is [sure]
-// or [doubted] for a sink. Entries are kept in tables by row time, so that those which can no longer change go at once.
+// or [doubted] for a sink. Entries are kept in tables by time, so that those which can no longer change go at once. Where
+// the reducer drops a window or a pane as a whole, the table is that very span, so no entry outlives its row.
 type sentRows struct {
 	state  *state.State
 	plan   *plugin.ReducerPlan
 	name   string
-	width  int64
-	tables []plugin.TableID // by End
+	tables []plugin.TableID // by End, then Start
+	// coarse has the tables in which format 1 kept such entries, which hold several windows each.
+	coarse []plugin.TableID
 }
 
 // A sink may not have a doubted row just so, and therefore gets its next version even if that is the same.
@@ -32,30 +35,66 @@ const (
 	doubted
 )
 
-const memoPrefix = "@sent "
+// The names of the tables start with one of these. The second is for those of [plugin.ReducerPlan.SpanOf].
+const (
+	memoPrefix      = "@sent "
+	exactMemoPrefix = memoPrefix + "in "
+)
 
 func openSentRows(s *state.State, plan *plugin.ReducerPlan, to, input int) sentRows {
-	rows := sentRows{state: s, plan: plan, name: memoPrefix + edgeName(to, input), width: 1 << 30} // about a second
-	if plan.Output.Time == plugin.EventTime {
-		rows.width = 1 << 38 // about five minutes, since a replay can span years
+	rows := sentRows{state: s, plan: plan, name: memoPrefix + edgeName(to, input)}
+	if plan.SpanOf != nil {
+		rows.coarse = s.Tables(rows.name)
+		rows.name = exactMemoPrefix + edgeName(to, input)
 	}
 	rows.tables = s.Tables(rows.name)
 	return rows
 }
 
-func (s *sentRows) tableOf(times []int64, row int) plugin.TableID {
-	if times == nil {
+func (s *sentRows) tableOf(block *record.Block, row int) plugin.TableID {
+	if block.Times == nil {
 		return plugin.TableID{Name: s.name, End: math.MaxInt64}
 	}
-	start := times[row] &^ (s.width - 1)
-	return plugin.TableID{Name: s.name, Start: start, End: start + s.width}
+	if s.plan.SpanOf == nil {
+		return s.stretchOf(block.Times[row])
+	}
+	start, end := s.plan.SpanOf(block, row)
+	return plugin.TableID{Name: s.name, Start: start, End: end}
+}
+
+// stretchOf is the table of a row that the reducer will forget by its identity.
+func (s *sentRows) stretchOf(time int64) plugin.TableID {
+	width := int64(1 << 30) // about a second
+	if s.plan.Output.Time == plugin.EventTime {
+		width = 1 << 38 // about five minutes, since a replay can span years
+	}
+	start := time &^ (width - 1)
+	return plugin.TableID{Name: s.name, Start: start, End: start + width}
+}
+
+// refine moves a row's entry from a coarse table to its own. Format 1 may have given the row a time that is later by as
+// much as the reducer's delay.
+func (s *sentRows) refine(own plugin.TableID, id string, time int64) {
+	first := sort.Search(len(s.coarse), func(i int) bool { return s.coarse[i].End > time })
+	for _, table := range s.coarse[first:] {
+		if table.Start > time+int64(s.plan.Delay) {
+			return
+		}
+		if entry := s.get(table, id); entry != nil {
+			s.put(own, id, entry)
+			s.state.Table(table).Delete(s.key(id))
+			return
+		}
+	}
 }
 
 // key keeps a row's entry with the state that the row comes from.
 func (s *sentRows) key(id string) plugin.Key { return plugin.KeyIn(s.plan.RowGroup(id), id) }
 
 func (s *sentRows) search(id plugin.TableID) (int, bool) {
-	return slices.BinarySearchFunc(s.tables, id, func(a, b plugin.TableID) int { return cmp.Compare(a.End, b.End) })
+	return slices.BinarySearchFunc(s.tables, id, func(a, b plugin.TableID) int {
+		return cmp.Or(cmp.Compare(a.End, b.End), cmp.Compare(a.Start, b.Start))
+	})
 }
 
 func (s *sentRows) get(table plugin.TableID, id string) (entry []byte) {
@@ -76,7 +115,7 @@ func (s *sentRows) put(table plugin.TableID, id string, entry []byte) {
 func (s *sentRows) putRow(block *record.Block, row int) {
 	var one record.Block
 	one.Take(block, []int32{int32(row)})
-	s.put(s.tableOf(block.Times, row), block.IDs[row], record.AppendBlock(binary.AppendUvarint(nil, sure), &one))
+	s.put(s.tableOf(block, row), block.IDs[row], record.AppendBlock(binary.AppendUvarint(nil, sure), &one))
 }
 
 func (s *sentRows) forget(table plugin.TableID, id string) {
@@ -94,16 +133,36 @@ func (s *sentRows) forget(table plugin.TableID, id string) {
 
 // forgetBefore drops the entries of rows that are all earlier than floor.
 func (s *sentRows) forgetBefore(floor int64) {
-	for len(s.tables) > 0 && s.tables[0].End <= floor {
-		s.state.Drop(s.tables[0])
-		s.tables = s.tables[1:]
+	for _, tables := range []*[]plugin.TableID{&s.tables, &s.coarse} {
+		for len(*tables) > 0 && (*tables)[0].End <= floor {
+			s.state.Drop((*tables)[0])
+			*tables = (*tables)[1:]
+		}
 	}
+}
+
+// forgetSpan is [plugin.SpanForgetter.ForgetSpan].
+func (s *sentRows) forgetSpan(start, end int64, overlapping bool) {
+	from, found := s.search(plugin.TableID{Start: start, End: end})
+	to := from
+	if overlapping {
+		from = sort.Search(len(s.tables), func(i int) bool { return s.tables[i].End > start })
+		to = from + sort.Search(len(s.tables)-from, func(i int) bool { return s.tables[from+i].Start >= end })
+	} else if found {
+		to++
+	}
+	for _, id := range s.tables[from:to] {
+		s.state.Drop(id)
+	}
+	// The oldest go first, so it is cheaper to move those before the gap.
+	copy(s.tables[to-from:], s.tables[:from])
+	s.tables = s.tables[to-from:]
 }
 
 // doubt marks every entry of an edge to a sink as [doubted].
 func (s *sentRows) doubt() {
 	var changed []byte
-	for _, id := range s.tables {
+	for _, id := range slices.Concat(s.coarse, s.tables) {
 		table := s.state.Table(id)
 		for key, entry := range table.All() {
 			changed = append(append(changed[:0], doubted), entry[1:]...)
@@ -197,12 +256,12 @@ func (g *rowGatherer) flush() {
 	}
 }
 
-// eachRow calls visit for every row that was sent. Their memory lasts until release is called.
-func (s *sentRows) eachRow(release func(), visit func(one *record.Block)) {
+// eachSentRow calls visit for every row that a sink has of a reducer. Their memory lasts until release is called.
+func eachSentRow(s *state.State, sink int, release func(), visit func(one *record.Block)) {
 	var held []byte
 	var one record.Block
-	for _, id := range s.tables {
-		for _, entry := range s.state.Table(id).All() {
+	for _, id := range slices.Concat(s.Tables(memoPrefix+edgeName(sink, 0)), s.Tables(exactMemoPrefix+edgeName(sink, 0))) {
+		for _, entry := range s.Table(id).All() {
 			if len(held) >= deliveryBytes {
 				release()
 				held = held[:0]

@@ -101,7 +101,7 @@ func (w *withdrawal) withdraw(ended *Epoch, lost job.LostInput, before sentBy) {
 	if before.isFormat1() {
 		path, closedBy = lost.Guess, math.MaxInt64 // a drain may have emitted open windows
 	}
-	trace := new(job.Trace)
+	var trace *job.Trace
 	if !before.Remembered {
 		if path == nil {
 			w.g.log(w.plan.Step).Warn("the rows of a step that this edit has changed stay where they are, since the version that wrote them saved too little to name them")
@@ -115,11 +115,11 @@ func (w *withdrawal) withdraw(ended *Epoch, lost job.LostInput, before sentBy) {
 	removals := rowGatherer{take: func(block *record.Block) { w.send(ended, block, sameNames) }}
 	for _, groups := range loggedGroups(w.g.view, lost.Reducer) {
 		w.restored(lost.Reducer, groups, func(restored *state.State) {
-			sent := openSentRows(restored, &trace.ReducerPlan, w.plan.Number, 0)
 			if !before.Remembered {
+				sent := openSentRows(restored, &trace.ReducerPlan, w.plan.Number, 0)
 				must(sent.retrace(w.g.ctx, trace, at, closedBy))
 			}
-			sent.eachRow(removals.flush, func(one *record.Block) {
+			eachSentRow(restored, w.plan.Number, removals.flush, func(one *record.Block) {
 				one.IDs[0] += lost.Tag()
 				name, named := w.name(one, 0)
 				replaced := named && w.given[name] && (sameNames || w.names == nil)

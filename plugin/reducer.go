@@ -63,6 +63,9 @@ type ReducerPlan struct {
 	// Finds lets a key's rows be looked up without going through all the others.
 	Finds Finding
 
+	// SpanOf, if set, gives the stretch of time that is dropped together with an emitted row: its window, or its pane.
+	// The operator then calls [SpanForgetter.ForgetSpan], and not [Emitter.Forget].
+	SpanOf func(block *record.Block, row int) (start, end int64)
 	// GroupOf, if set, gives the key group of the state that a row comes from, in place of the first byte of its ID.
 	GroupOf func(id string) uint8
 	// Regroup, if set, gives the group in which an entry that was saved in format 1 now belongs. See [Migrator].
@@ -230,6 +233,19 @@ type BlockShuffle interface {
 	Owner(group uint8) uint8
 	// AppendLetters is AppendLetter for several rows, in rising order. What they share is written once.
 	AppendLetters(dst []byte, rows []int32) []byte
+}
+
+// SpanForgetter is the part of the engine's [Emitter] that goes with [ReducerPlan.SpanOf].
+type SpanForgetter interface {
+	// ForgetSpan says that the rows of a span are no longer in the state. With overlapping, that holds for every span that
+	// shares some time with this one, all of which must have about one length.
+	ForgetSpan(start, end int64, overlapping bool)
+}
+
+// EventTimer is what the engine's [Shuffle] offers a router whose rows have had their event times replaced by arrival.
+type EventTimer interface {
+	// EventTimes returns those of the block in hand, or nil if nothing was replaced.
+	EventTimes() []int64
 }
 
 // InputRejecter is the part of the engine's [Emitter] for an operator that is sent whole records.

@@ -127,7 +127,8 @@ type Delivery struct {
 	// A delivery with no rows repeats the last sequence.
 	Sequence uint64
 	// Blocks holds the rows in order. Within a batch, removals come first, and no identity comes twice. Every block
-	// has Times unless its rows are running totals.
+	// has Times unless its rows are running totals. After an edit, rows may be of the job as it was, so a writer goes by
+	// what each block has, and not by its plan, for fields, Times, Starts and IDs.
 	Blocks []*record.Block
 	// Time is the end of the batch, in Unix nanoseconds.
 	Time int64

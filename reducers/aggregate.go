@@ -243,7 +243,7 @@ func (a *aggregation) plan(p *plugin.Planner, window Window, problem error) (plu
 		NewRouter: func(env *plugin.ReducerEnv, _ int) plugin.Router {
 			return newCombiner(a, env)
 		},
-		NewOperator: a.newOperator, SkipsUnchanged: true, Repeats: a.window.emit == emitAll,
+		NewOperator: a.newOperator, SpanOf: a.window.spanOf(), SkipsUnchanged: true, Repeats: a.window.emit == emitAll,
 	}
 	if !a.wholeRecord {
 		plan.Output.Fields = a.fields()

@@ -23,6 +23,7 @@ type combiner struct {
 	stamp      plugin.Stamp
 
 	// For the block in hand, by row.
+	times     []int64          // for the stamps
 	arguments [][]record.Value // by measure; null where there is nothing to add
 	skipped   []bool           // filtered, rejected or already sent; empty if none is
 	numbers   []int32
@@ -48,7 +49,7 @@ func newCombiner(a *aggregation, env *plugin.ReducerEnv) *combiner {
 	const bytesPerKey, leastCapacity, mostCapacity = 96, 1 << 12, 1<<18 - 2*record.BlockRows
 	c := &combiner{
 		aggregation: a, slots: env.Slots, keys: plugin.NewKeyReader(a.by, a.zone), panes: paneFinder{window: a.window},
-		stamped:   a.window.input.Time == plugin.EventTime && (a.window.eventTime || a.window.kind == windowAll),
+		stamped:   a.window.input.Time == plugin.EventTime,
 		arguments: make([][]record.Value, len(a.measures)), accumulators: make([][]plugin.Accumulator, len(a.measures)),
 		capacity: min(max(int(env.Memory/bytesPerKey), leastCapacity), mostCapacity),
 		scratch:  newScratchCell(a, env.Slots),
@@ -70,7 +71,11 @@ func (c *combiner) Route(in *record.Block, out plugin.Shuffle) {
 	if in.Removed {
 		weight = -1
 	}
-	c.skipped = c.skipped[:0]
+	c.skipped, c.times = c.skipped[:0], in.Times
+	// A batch is cut by arrival, but its first and last still go by event time.
+	if timer, ok := out.(plugin.EventTimer); ok && timer.EventTimes() != nil {
+		c.times = timer.EventTimes()
+	}
 	keys, panes := c.keys.Read(in), c.panes.find(in)
 	c.counted = len(c.slots)
 	if partial, ok := out.(plugin.PartialRemoval); ok && partial.Slots() < c.counted {
@@ -191,7 +196,7 @@ func (c *combiner) sendSome(in *record.Block, keys []string, panes []int32, weig
 			if accumulator := c.scratch.bySlot[c.slots[i]]; c.measures[i].countsRows {
 				accumulator.Add(record.Null(), weight, nil)
 			} else if v := c.arguments[i][row]; !v.IsNull() {
-				accumulator.Add(v, weight, c.stampOf(in, order, row))
+				accumulator.Add(v, weight, c.stampOf(order, row))
 			}
 		}
 		c.payload = c.scratch.appendFrame(e.append(c.payload[:0]))
@@ -200,10 +205,10 @@ func (c *combiner) sendSome(in *record.Block, keys []string, panes []int32, weig
 	return keys[:kept], panes[:min(kept, len(panes))]
 }
 
-func (c *combiner) stampOf(in *record.Block, order plugin.Order, row int) *plugin.Stamp {
+func (c *combiner) stampOf(order plugin.Order, row int) *plugin.Stamp {
 	c.stamp.Order = plugin.Order{Major: order.Major, Minor: order.Minor + uint64(row)}
-	if c.stamped && in.Times != nil {
-		c.stamp.Time = in.Times[row]
+	if c.stamped && c.times != nil {
+		c.stamp.Time = c.times[row]
 	}
 	return &c.stamp
 }
@@ -242,7 +247,7 @@ func (c *combiner) combine(in *record.Block, keys []string, panes []int32, weigh
 		for row, number := range c.numbers {
 			if number >= 0 && !arguments[row].IsNull() {
 				if m.Ordered {
-					stamp = c.stampOf(in, order, row)
+					stamp = c.stampOf(order, row)
 				}
 				accumulators[number].Add(arguments[row], weight, stamp)
 			}

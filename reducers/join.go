@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
 
@@ -85,7 +86,8 @@ func (s *Join) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 				envelopes: rowEnvelopes{finder: paneFinder{window: j.window}},
 			}
 		},
-		NewOperator: j.open, Replaces: true, GroupOf: j.groupOfID, Regroup: j.regroup, Appends: !j.output.Removes,
+		NewOperator: j.open, Replaces: true, GroupOf: j.groupOfID, Regroup: j.regroup,
+		Appends: !j.output.Removes, SpanOf: j.spanOf(),
 	}, nil
 }
 
@@ -164,6 +166,17 @@ func (j *joinPlan) bucketOf(t int64) windows.Span { return joinAligned(t, j.with
 func (j *joinPlan) paneOf(t int64) windows.Span {
 	const shortestPane = int64(10 * time.Second)
 	return joinAligned(t, (j.within+1)*max(1, shortestPane/(j.within+1)))
+}
+
+// spanOf is [plugin.ReducerPlan.SpanOf].
+func (j *joinPlan) spanOf() func(*record.Block, int) (start, end int64) {
+	if !j.near {
+		return j.window.spanOf()
+	}
+	return func(block *record.Block, row int) (start, end int64) {
+		pane := j.paneOf(block.Times[row])
+		return pane.Start, pane.End
+	}
 }
 
 func joinAligned(t, width int64) windows.Span {

@@ -169,7 +169,7 @@ type joinStore struct {
 
 func (j *joinPlan) open(env *plugin.ReducerEnv, state plugin.State, out plugin.Emitter) plugin.Operator {
 	s := &joinStore{
-		joinWriter: newJoinWriter(j, env.Named, out), panes: openRowPanes(state, j.window, env.Progress), out: out,
+		joinWriter: newJoinWriter(j, env.Named, out), panes: openRowPanes(state, out, j.window, env.Progress), out: out,
 		errFull: fmt.Errorf("its side of the join already holds %d records of its key; filter that key out, or raise `max_rows`", j.maxRows),
 	}
 	if j.near {

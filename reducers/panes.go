@@ -14,6 +14,7 @@ import (
 // marks, and drops those that have expired. A pane is a whole window, or a step of a sliding one.
 type panes struct {
 	state   plugin.State
+	out     plugin.Emitter
 	name    string
 	window  windowing
 	dropped *droppedSpans
@@ -31,9 +32,9 @@ type panes struct {
 	nextHorizon, nextCheck int64
 }
 
-func openPanes(state plugin.State, name string, window windowing) *panes {
+func openPanes(state plugin.State, out plugin.Emitter, name string, window windowing) *panes {
 	p := &panes{
-		state: state, name: name, window: window, dropped: openDroppedSpans(state), marked: map[windows.Span]struct{}{},
+		state: state, out: out, name: name, window: window, dropped: openDroppedSpans(state), marked: map[windows.Span]struct{}{},
 		reach: func(pane windows.Span) windows.Span { return pane }, nextHorizon: math.MinInt64,
 	}
 	for _, id := range state.Tables(name) {
@@ -149,6 +150,9 @@ func (p *panes) drop(span windows.Span) {
 	}
 	p.state.Drop(tableID(p.name, span))
 	p.lastTable = nil
+	if engine, remembers := p.out.(plugin.SpanForgetter); remembers {
+		engine.ForgetSpan(span.Start, span.End, p.window.kind == windowSliding)
+	}
 	if p.window.eventTime {
 		p.dropped.add(span)
 	}

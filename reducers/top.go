@@ -69,7 +69,7 @@ func (s *Top) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 		Reads: [2]plugin.Reads{{Required: slices.Concat(s.By, t.sortBy)}}, Output: t.output, Clock: t.window.clock(), Keys: [2][]string{s.By},
 		Computes:    fmt.Sprintf("first %d in order %q descending %t ties %t by %q %s", s.N, t.sortBy, t.descending, s.Ties, s.By, t.window.computes),
 		NewRouter:   func(*plugin.ReducerEnv, int) plugin.Router { return t.newRouter(plugin.NewKeyReader(s.By, p.Zone)) },
-		NewOperator: t.open, Replaces: true, Repeats: t.window.emit == emitAll,
+		NewOperator: t.open, Replaces: true, SpanOf: t.window.spanOf(), Repeats: t.window.emit == emitAll,
 	}, nil
 }
 

@@ -32,7 +32,7 @@ type topOperator struct {
 }
 
 func (t *topPlan) open(env *plugin.ReducerEnv, state plugin.State, out plugin.Emitter) plugin.Operator {
-	o := &topOperator{topPlan: t, panes: openRowPanes(state, t.window, env.Progress), out: out, rows: newWholeRowWriter(out, t.output)}
+	o := &topOperator{topPlan: t, panes: openRowPanes(state, out, t.window, env.Progress), out: out, rows: newWholeRowWriter(out, t.output)}
 	if t.window.kind == windowAll {
 		o.idle = openIdleKeys(state, o.panes.table(windows.Span{}), t.window.ttl)
 	}

@@ -53,8 +53,8 @@ const (
 	rowsShownTable = "shown"
 )
 
-func openRowPanes(state plugin.State, window windowing, progress plugin.Progress) *rowPanes {
-	p := &rowPanes{panes: openPanes(state, rowKeysTable, window), watermark: progress.Watermark}
+func openRowPanes(state plugin.State, out plugin.Emitter, window windowing, progress plugin.Progress) *rowPanes {
+	p := &rowPanes{panes: openPanes(state, out, rowKeysTable, window), watermark: progress.Watermark}
 	if window.kind == windowSliding {
 		p.reach = func(span windows.Span) windows.Span {
 			pane := window.grid.Pane(span.Start)

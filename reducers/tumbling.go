@@ -27,7 +27,7 @@ type paneCells struct {
 
 func openPaneCells(cells *cellStore, state plugin.State, env *plugin.ReducerEnv) paneCells {
 	p := paneCells{
-		cellStore: cells, panes: openPanes(state, cellsTable, cells.window), watermark: env.Progress.Watermark,
+		cellStore: cells, panes: openPanes(state, cells.out, cellsTable, cells.window), watermark: env.Progress.Watermark,
 		former: openFormerCells(cells, state, env),
 	}
 	p.panes.onDrop = func(windows.Span) { cells.forgetAll() }

@@ -170,6 +170,14 @@ func (w windowing) output(by []string) plugin.Stream {
 	return out
 }
 
+// spanOf is [plugin.ReducerPlan.SpanOf]. Sessions are dropped one by one.
+func (w windowing) spanOf() func(*record.Block, int) (start, end int64) {
+	if w.kind == windowAll || w.kind == windowSession {
+		return nil
+	}
+	return func(block *record.Block, row int) (start, end int64) { return block.Starts[row], block.Times[row] + 1 }
+}
+
 // fields returns a row's fields: these, and then the window's.
 func (w windowing) fields(own []string) []string {
 	if w.kind == windowAll {

@@ -76,6 +76,27 @@ func TestAResetRemovesTheRowsOfAReducerThatTheJobNoLongerHas(t *testing.T) {
 	j.gives("", nil)
 }
 
+func TestAnEditLeavesTheRowsOfWindowsThatHaveBeenDropped(t *testing.T) {
+	t.Parallel()
+	steps := []string{"time: {field: at, keep: 0s, idle: 1h}", "count: {by: page, over: 10s}", "filter: count > 0", "select: [page]"}
+	j := newJob(t, live(stepsOn(append(steps, "stdout")...)))
+	j.append("in.json", `{"page":"x","at":1700000000}`+"\n"+`{"page":"y","at":1700000020}`+"\n")
+	p := j.run()
+	p.awaitOutput(`"x"`)
+	j.awaitBatches(p, 4)
+	p.signal(os.Interrupt)
+	p.exits(0)
+	j.gives("", []string{`{"page":"y"}`})
+	j.gives("", []string{`{"page":"y","_deleted":true}`}, "--reset", "count")
+}
+
+func TestTheLastOfABatchGoesByEventTime(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, stepsOn("time: at", "last: page", "select: [last]", "stdout"))
+	j.append("in.json", `{"page":"later","at":1700000009}`+"\n"+`{"page":"earlier","at":1700000001}`+"\n")
+	wantRows(t, lines(j.once().output()), `{"last":"later"}`)
+}
+
 func TestAResetOfAllOrOfTheSinkRemovesNoRow(t *testing.T) {
 	t.Parallel()
 	for reset, want := range map[string][]string{"all": {`{"user":"ux","count":1}`}, "count,stdout": nil} {

@@ -81,6 +81,8 @@ func naming(sink *Sink) string {
 	switch {
 	case !sink.Table:
 		return ""
+	case sink.Key == nil && !slices.ContainsFunc(sink.Inputs, func(e *Edge) bool { return e.Identified }):
+		return "their place in the output"
 	case sink.Key == nil:
 		return "a hash of their identity"
 	case len(sink.Key) == 0:
