@@ -196,9 +196,13 @@ type problem struct {
 	Message string `json:"message"`
 }
 
-func (h *hosted) plan() (planned, error) {
+func (h *hosted) plan(planner *Planner) (planned, error) {
 	var answer planned
-	problems := []error{askOnce(context.Background(), h.dial, slog.New(slog.DiscardHandler), h.request(askPlan), &answer)}
+	err := askOnce(context.Background(), h.dial, slog.New(slog.DiscardHandler), h.request(askPlan), &answer)
+	if planner != nil && planner.Answers != nil {
+		answer, err = planner.Answers.settle(h.Name, answer, err)
+	}
+	problems := []error{err}
 	for _, p := range answer.Problems {
 		if p.Option == "" {
 			problems = append(problems, errors.New(p.Message))

@@ -43,8 +43,8 @@ func (c *blockCaller) send(ask byte, b *record.Block, from, to int, kinds string
 
 type hostedTransform struct{ *hosted }
 
-func (h *hostedTransform) PlanTransform(*Planner) (TransformPlan, error) {
-	_, err := h.plan()
+func (h *hostedTransform) PlanTransform(p *Planner) (TransformPlan, error) {
+	_, err := h.plan(p)
 	return TransformPlan{Splits: true, New: func(ctx context.Context, env *TransformEnv) (Mapper, error) {
 		return &hostedMapper{blockCaller: blockCaller{supervisor: h.supervise(ctx, env.Log, env.Outages)}}, nil
 	}}, err
@@ -86,8 +86,8 @@ func (m *hostedMapper) Map(in *record.Block, out Output) error {
 
 type hostedSink struct{ *hosted }
 
-func (h *hostedSink) PlanSink(*Planner) (SinkPlan, error) {
-	_, err := h.plan()
+func (h *hostedSink) PlanSink(p *Planner) (SinkPlan, error) {
+	_, err := h.plan(p)
 	return SinkPlan{Destination: h.place(), Promise: AtLeastOnce, Open: func(ctx context.Context, env *SinkEnv) (Writer, error) {
 		w := &hostedWriter{blockCaller{supervisor: h.supervise(ctx, env.Log, nil)}}
 		return w, w.start()
@@ -121,8 +121,8 @@ type hostedReceiver struct{ *hosted }
 // positionSplit is a plugin's one split. Its position is the number of records so far, and then the plugin's own.
 const positionSplit = "plugin"
 
-func (h *hostedReceiver) PlanReceiver(*Planner) (ReceiverPlan, error) {
-	_, err := h.plan()
+func (h *hostedReceiver) PlanReceiver(p *Planner) (ReceiverPlan, error) {
+	_, err := h.plan(p)
 	reading := &Reading{Decoding: Decoding{NewDecoder: func(Projection) Decoder { return new(rowDecoder) }}}
 	return ReceiverPlan{Source: h.place(), Reading: reading, Open: func(ctx context.Context, env *ReceiverEnv) (Reader, error) {
 		saved := record.NewReader(env.Positions[positionSplit])

@@ -20,7 +20,7 @@ type keyedPlan struct {
 }
 
 func (h *hostedActor) PlanReducer(p *Planner) (ReducerPlan, error) {
-	answer, err := h.plan()
+	answer, err := h.plan(p)
 	if p.Input.Identified {
 		err = errors.Join(err, errors.New("a keyed actor cannot follow a reducer, whose rows are replaced and come in no order; put it before that step"))
 	}

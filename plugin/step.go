@@ -52,6 +52,8 @@ type Planner struct {
 	Second Stream
 	// Registry has the formats and steps of this binary.
 	Registry *Registry
+	// Answers may be nil.
+	Answers *Answers
 }
 
 // TimeKind says which clock a stream's rows follow.

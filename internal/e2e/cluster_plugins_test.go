@@ -31,3 +31,30 @@ func TestNodeThatLacksAPluginSaysSoAndTakesNoneOfTheJob(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestProgramThatFailsWhenAnotherNodeTakesTheJobIsAnOutage(t *testing.T) {
+	t.Parallel()
+	needs(t, "python3")
+	example := copyExample(t, "plugins/python")
+	f := newFleet(t, "batch: 50ms\nsteps: [files: {path: in, format: json, node: any}, spikes: {of: level, by: gauge}, stdout]")
+	staying, leaving := f.addListening(), f.addGuest()
+	for _, m := range f.members {
+		m.flags = append(m.flags, "--plugins", example.path("plugins"))
+		m.start()
+	}
+	f.awaitMembers()
+	leaving.weir("submit", "job.yaml").exits(0)
+	f.awaitSpread()
+
+	library := example.read("plugins/weir.py")
+	example.write("plugins/weir.py", "raise ImportError('half installed')\n")
+	leaving.leave()
+	f.write("in/1", example.read("readings.jsonl"))
+	info := f.awaitJob("demo", "down", func(info control.JobInfo) bool { return isDown("spikes")(info.Status) })
+	wantText(t, healthOf(info.Status, "spikes").LastError, "half installed")
+	example.write("plugins/weir.py", library)
+	info = f.awaitJob("demo", "writing its row", func(info control.JobInfo) bool { return info.Run.Written > 0 })
+	if info.Node != staying.name || info.DeadLetters > 0 {
+		t.Errorf("the job is %+v", info)
+	}
+}

@@ -47,7 +47,9 @@ func TestSpoolIsReadWhenItsNodeIsBackThoughTheListenerHasMoved(t *testing.T) {
 	holder.start().awaitLog("step=socket")
 	sendWords("meanwhile")
 	f.awaitState("demo", total("early", 1), total("meanwhile", 1))
-	warned := func(info control.JobInfo) bool { return strings.Contains(fmt.Sprint(info.Warnings), "node n2 was lost") }
+	warned := func(info control.JobInfo) bool {
+		return strings.Contains(fmt.Sprint(info.Warnings), "node n2 was lost")
+	}
 	f.awaitJob("demo", "warning of the spool", warned)
 
 	guest.start()

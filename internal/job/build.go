@@ -64,7 +64,10 @@ func (b *builder) report(step plugin.Step, err error) {
 }
 
 func (b *builder) planner(input plugin.Stream) *plugin.Planner {
-	return &plugin.Planner{Job: b.plan.Name, Zone: b.plan.Zone, Batch: b.plan.Batch, Once: b.plan.Once, Input: input, Registry: b.registry}
+	return &plugin.Planner{
+		Job: b.plan.Name, Zone: b.plan.Zone, Batch: b.plan.Batch, Once: b.plan.Once, Input: input,
+		Registry: b.registry, Answers: b.plan.Answers,
+	}
 }
 
 func (b *builder) newStep(step plugin.Step, kind plugin.Kind, branch, computes string) *Step {

@@ -21,6 +21,8 @@ type Spec struct {
 	Batch      time.Duration
 	Zone       *time.Location
 	Steps      plugin.Steps
+	// Answers, if set, has what plugins said when the job was accepted, and takes what they say when it is planned.
+	Answers *plugin.Answers
 }
 
 // Time is the step that makes windows follow a field.

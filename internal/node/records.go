@@ -2,6 +2,7 @@ package node
 
 import (
 	"encoding/json"
+	"maps"
 	"strings"
 	"time"
 
@@ -33,6 +34,8 @@ type order struct {
 	Submitted time.Time `json:"submitted"`
 	// Needs lists what a node must have to run it.
 	Needs []string `json:"needs"`
+	// Answers stand in for a plugin program that is failing when a node plans the job.
+	Answers plugin.Answers `json:"answers,omitzero"`
 	// Home is the node that took the job.
 	Home    string `json:"home"`
 	Stopped bool   `json:"stopped,omitempty"`
@@ -115,15 +118,18 @@ func (n *Node) planner(o order) func() (*job.Plan, error) {
 		if err != nil {
 			return nil, err
 		}
-		return planOf(opened.Submission)
+		return planOf(opened.Submission, o.Answers)
 	}
 }
 
-func planOf(s control.Submission) (*job.Plan, error) {
+func planOf(s control.Submission, earlier plugin.Answers) (*job.Plan, error) {
 	spec, err := jobfile.Parse(s.File, []byte(s.Source), s.Dir, plugin.Default, func(name string) (string, bool) {
 		value, set := s.Variables[name]
 		return value, set
 	})
+	if spec != nil {
+		spec.Answers = &plugin.Answers{Given: maps.Clone(earlier.Given)}
+	}
 	return job.PlanLoaded(spec, err, plugin.Default, control.Modes[s.Mode] == plugin.Once)
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/weir/weir/internal/control"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/persistence"
+	"github.com/weir/weir/plugin"
 )
 
 // entry reads a job's records as they are now. It returns their revisions even if there is no such job.
@@ -48,7 +49,7 @@ func (n *Node) Submit(ctx context.Context, s control.Submission) (control.JobInf
 	if err := check(s); err != nil {
 		return control.JobInfo{}, err
 	}
-	plan, err := planOf(s)
+	plan, err := planOf(s, plugin.Answers{})
 	if err != nil {
 		return control.JobInfo{}, err
 	}
@@ -97,7 +98,7 @@ func (n *Node) repeats(s control.Submission, e entry) bool {
 // replace records a submission in place of the job's last, if it has had one.
 func (n *Node) replace(ctx context.Context, old entry, s control.Submission, plan *job.Plan) (order, error) {
 	o := order{Name: plan.Name, Submission: s, State: cmp.Or(s.Restore, rand.Text()), Run: rand.Text(), Submitted: time.Now(), Home: n.Name()}
-	o.Needs = needsOf(plan.Spec)
+	o.Needs, o.Answers = needsOf(plan.Spec), *plan.Answers
 	if old.Name != "" {
 		if err := n.succeed(&o, old, plan); err != nil {
 			return order{}, err
