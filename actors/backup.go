@@ -22,7 +22,9 @@ func (s *Snapshot) WriteBackup(w io.Writer) error {
 		}
 		defer s.Close()
 	}
-	return s.ledger.WriteBackup(w, s.view, func(backup *persistence.BackupWriter) error { return spools.addUnread(backup, s) })
+	return s.ledger.WriteBackup(w, s.view, func(backup *persistence.BackupWriter) error {
+		return spools.addUnread(backup, s)
+	})
 }
 
 // ErrHasState means that a backup was to be restored over a job's state.

@@ -142,7 +142,8 @@ func (h *host) placeSpool(g *generation, r *job.Receiver) error {
 	if err != nil {
 		return err
 	}
-	s := &spool{senders: newSenders(r.Reading.Options.MaxRecord), plan: r, host: h, log: log, listens: listens, stopped: make(chan struct{})}
+	s := &spool{plan: r, host: h, log: log, listens: listens, stopped: make(chan struct{})}
+	s.senders = newSenders(r.Reading.Options.MaxRecord)
 	s.ended, s.end = context.WithCancel(context.Background())
 	s.listening, s.stop = context.WithCancel(h.listening)
 	s.committed.Store(&committed)

@@ -62,7 +62,7 @@ func (d *diskHealth) get() Health {
 	return d.health
 }
 
-// waitsForRoom reports whether a full disk is an outage. A finite run outside a node fails instead, since its caller waits.
+// waitsForRoom reports whether a full disk is an outage. A finite run outside a node fails instead.
 func (h *host) waitsForRoom() bool {
 	return !h.config.Stepped && (h.node != "" || h.config.Mode == plugin.Follow)
 }

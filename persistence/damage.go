@@ -33,7 +33,8 @@ func damaged(where string, cause any) error {
 }
 
 // AfterDamage is the advice that goes with [ErrDamaged].
-const AfterDamage = "start afresh with `--reset all`, or delete the job's state (on a node, with `weir remove`) and restore a backup"
+const AfterDamage = "start afresh with `--reset all`, " +
+	"or delete the job's state (on a node, with `weir remove`) and restore a backup"
 
 // showsDamage goes by the text of an error, since Badger does not wrap its causes.
 func showsDamage(err error) bool {

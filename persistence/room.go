@@ -24,13 +24,17 @@ func CheckSpace(dir string, needed uint64) error {
 	if err != nil || usage.Free >= needed {
 		return err
 	}
-	return fmt.Errorf("the disk that holds %s is full, and a commit needs %s free; %s", dir, humanize.IBytes(needed), makeRoom)
+	return fmt.Errorf("the disk that holds %s is full, and a commit needs %s free; %s",
+		dir, humanize.IBytes(needed), makeRoom)
 }
 
 // IsFullDisk goes by the text of an error, which may come from another node, or from a library that wraps no causes.
 func IsFullDisk(err error) bool {
 	signs := []string{makeRoom, "no space left on device", "disk quota exceeded", "not enough space on the disk"}
-	return err != nil && slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(err.Error(), sign) })
+	if err == nil {
+		return false
+	}
+	return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(err.Error(), sign) })
 }
 
 // checkRoom looks before Badger writes. That writes through memory maps, so on a full disk it is killed rather than

@@ -7,8 +7,8 @@ import (
 	"slices"
 )
 
-// HoldSpool opens the spool in dir only for [Spool.Read], with what it holds now. The files stay readable though the job
-// that owns the spool trims it meanwhile. It must be read from a position that was committed after the call.
+// HoldSpool opens the spool in dir only for [Spool.Read], with what it holds now. The files stay readable though the
+// job that owns the spool trims it meanwhile. It must be read from the position of a commit that is read after the call.
 func HoldSpool(dir string) (*Spool, error) {
 	// Unlike other files, those opened through a root can be deleted on Windows too.
 	root, err := os.OpenRoot(dir)

@@ -13,7 +13,8 @@ import (
 // for the end of a write that a crash cut short, and open as of some earlier moment. A store that is behind its witness
 // has done that.
 //
-// The number is written after what it counts is durable, and is not synced. So it may lag or be lost, but is never ahead.
+// The number is written after what it counts is durable, and is not synced. So it may lag or be lost, but is never
+// ahead.
 type Witness string
 
 // Read returns 0 if the file is missing or damaged.

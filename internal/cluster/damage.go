@@ -54,7 +54,7 @@ func (c *Cluster) checkRecords() error {
 		if err == nil && sumOfRevisions(records) >= witnessed {
 			break
 		}
-		// Replicas may still have to elect a leader, or to replace a damaged one. A lone server has all that it ever will.
+		// Replicas may still elect another leader. A lone server has all that it ever will.
 		lone := len(c.options.Peers) == 0
 		if err == nil || lone {
 			tries++
@@ -131,10 +131,11 @@ func (k *copyCheck) damagedStream(c *Cluster) string {
 	others := c.otherCopies()
 	for stream := range k.short {
 		// Only copies that end at the same message can be compared.
-		level := slices.DeleteFunc(others[stream], func(other streamCopy) bool { return other.Last != own[stream].Last })
+		mine := own[stream]
+		level := slices.DeleteFunc(others[stream], func(other streamCopy) bool { return other.Last != mine.Last })
 		switch {
 		case len(level) < 2:
-		case slices.ContainsFunc(level, func(other streamCopy) bool { return other.Messages <= own[stream].Messages }):
+		case slices.ContainsFunc(level, func(other streamCopy) bool { return other.Messages <= mine.Messages }):
 			delete(k.short, stream)
 		case k.short[stream] == convincing:
 			return stream

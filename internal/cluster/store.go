@@ -76,6 +76,9 @@ func (s *Store) Head() (string, error) {
 // A copy may be behind, and for a moment so may a new leader. So only what is missed this often is lost.
 const mostMisses = 40
 
+var errCommitsLost = fmt.Errorf("%w: JetStream has lost its last commits; %s",
+	persistence.ErrDamaged, persistence.AfterDamage)
+
 func (s *Store) readHead() (head Record, err error) {
 	witnessed, misses := s.witness.Read(), 0
 	err = s.cluster.insist(s.ctx, func(ctx context.Context) error {
@@ -85,7 +88,7 @@ func (s *Store) readHead() (head Record, err error) {
 		}
 		misses++
 		if misses > mostMisses {
-			return settled{fmt.Errorf("%w: JetStream has lost its last commits; %s", persistence.ErrDamaged, persistence.AfterDamage)}
+			return settled{errCommitsLost}
 		}
 		return errors.New("the stream's leader is behind")
 	})

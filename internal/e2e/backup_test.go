@@ -25,9 +25,10 @@ func TestBackupHoldsAcknowledgedInputThatIsStillInTheSpool(t *testing.T) {
 	post(first, "a\n")
 	first.kill()
 	j.drain().exits(0)
-	const many = 700_000 // several pieces
+	const many = 1200
+	piece := strings.Repeat("c"+strings.Repeat(" ", 1000)+"\n", many) // more than one piece holds
 	second := j.run()
-	post(second, "a b\n", strings.Repeat("c\n", many), strings.Repeat("c\n", many), "b\n")
+	post(second, "a b\n", piece, piece, "b\n")
 	j.weir("backup", "running.weir").exits(0)
 	second.kill()
 	j.weir("backup", "killed.weir").exits(0)

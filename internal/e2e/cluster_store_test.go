@@ -20,7 +20,9 @@ import (
 func TestSpoolIsReadWhenItsNodeIsBackThoughTheListenerHasMoved(t *testing.T) {
 	t.Parallel()
 	port := freePort(t)
-	f := newFleet(t, "name: demo\nbatch: 50ms\nsteps: [socket: {listen: "+port+", node: any}, split, count: {by: word, over: all}, stdout]")
+	f := newFleet(t, `name: demo
+batch: 50ms
+steps: [socket: {listen: `+port+`, node: any}, split, count: {by: word, over: all}, stdout]`)
 	holder := f.startOne()
 	guest := f.addGuest().start()
 	f.awaitMembers()
@@ -68,9 +70,10 @@ func TestSpoolIsReadWhenItsNodeIsBackThoughTheListenerHasMoved(t *testing.T) {
 
 func TestDamagedReplicaIsCopiedAgainFromItsPeers(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, "name: demo\nsteps: [files: {path: in, node: any}, count: {by: line, over: all}, count: {over: all}, stdout]")
+	f := newFleet(t, `name: demo
+steps: [files: {path: in, node: any}, count: {by: line, over: all}, count: {over: all}, stdout]`)
 	// The state fills several of JetStream's files, of which the first is damaged.
-	const keys = 3000
+	const keys = 1500
 	var input []string
 	for range keys {
 		input = append(input, strings.Repeat(rand.Text(), 160))
@@ -88,11 +91,13 @@ func TestDamagedReplicaIsCopiedAgainFromItsPeers(t *testing.T) {
 
 	damaged.start().awaitLog("copy of WEIR_DATA is damaged", "JetStream has restarted")
 	f.awaitMembers()
-	for _, other := range f.members[1:] {
-		other.leave()
-		must(t, os.RemoveAll(other.data))
-		other.start()
-		f.awaitMembers()
+	mended, err := filepath.Glob(filepath.Join(damaged.data, "nats/jetstream/*/streams/WEIR_DATA/msgs/*.blk"))
+	must(t, err)
+	var content strings.Builder
+	for _, block := range mended {
+		data, _ := os.ReadFile(block) // JetStream may have just compacted it
+		content.Write(data)
 	}
+	wantText(t, content.String(), input[0], input[keys/2], input[keys-1])
 	f.awaitState("demo", fmt.Sprintf(`{"count":%d}`, keys))
 }

@@ -82,7 +82,9 @@ func TestFullDiskUnderTheSpoolMakesSendersWait(t *testing.T) {
 		}
 		acknowledged <- n
 	}()
-	j.awaitStatus(p, "the full disk", func(s actors.Status) bool { return strings.Contains(s.Steps[0].LastError, noSpaceLeft) })
+	j.awaitStatus(p, "the full disk", func(s actors.Status) bool {
+		return strings.Contains(s.Steps[0].LastError, noSpaceLeft)
+	})
 	d.makeRoom()
 	if n := <-acknowledged; n != bodies {
 		t.Errorf("only %d requests have waited for room", n)

@@ -44,7 +44,9 @@ func TestLoneNodeShowsAFullDiskAndGoesOnWithRoom(t *testing.T) {
 	d.leave(0)
 	f.write("in/2", "a\n")
 	m.awaitPage("/healthz", 503)
-	f.awaitJob("demo", "paused by the disk", func(info control.JobInfo) bool { return strings.Contains(info.Paused, diskIsFull) })
+	f.awaitJob("demo", "paused by the disk", func(info control.JobInfo) bool {
+		return strings.Contains(info.Paused, diskIsFull) && len(info.Storage) == 1 && !info.Storage[0].DownSince.IsZero()
+	})
 	m.awaitPage("/metrics", 200, "weir_node_healthy 0", `weir_job_paused{job_name="demo"} 1`)
 	d.makeRoom()
 	f.awaitState("demo", total("a", 2), total("b", 1))

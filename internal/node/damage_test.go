@@ -23,7 +23,8 @@ const patience = time.Minute
 
 func startIn(t *testing.T, dir, token string) *Node {
 	t.Helper()
-	n := must(Start(t.Context(), Options{Name: "lone", Dir: dir, Token: token, Cores: 1, Log: slog.New(slog.DiscardHandler)}))
+	options := Options{Name: "lone", Dir: dir, Token: token, Cores: 1, Log: slog.New(slog.DiscardHandler)}
+	n := must(Start(t.Context(), options))
 	t.Cleanup(func() { _ = n.Close() })
 	return n
 }
@@ -117,7 +118,8 @@ func wantErrorOrWholeState(t *testing.T, dir string, s control.Submission) {
 	n := startIn(t, dir, "token")
 	if err := started(n); err != nil {
 		_ = n.Close()
-		if again := started(startIn(t, dir, "token")); !errors.Is(err, persistence.ErrDamaged) || !errors.Is(again, persistence.ErrDamaged) {
+		again := started(startIn(t, dir, "token"))
+		if !errors.Is(err, persistence.ErrDamaged) || !errors.Is(again, persistence.ErrDamaged) {
 			t.Fatalf("the node ended with %v, and then with %v", err, again)
 		}
 		return

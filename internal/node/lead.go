@@ -184,7 +184,8 @@ func (l *leadership) coordinate() (actors.Status, error) {
 	if err != nil {
 		return unstarted, err
 	}
-	store := n.cluster.Store(n.ctx, o.State, func() error { return l.update(func(*ownership) {}) }).WitnessedIn(n.jobDir(o))
+	confirm := func() error { return l.update(func(*ownership) {}) }
+	store := n.cluster.Store(n.ctx, o.State, confirm).WitnessedIn(n.jobDir(o))
 	defer store.Close()
 	config := n.config(o, plan, store, l)
 	output, endOutput := context.WithCancel(n.ctx)

@@ -149,7 +149,11 @@ func (n *Node) join() error {
 	if err != nil {
 		return err
 	}
-	err = errors.Join(cluster.Serve(n.cluster, methodLaunch, n.serveLaunch), cluster.Serve(n.cluster, methodSpools, n.spoolsOf), n.serveQuestions())
+	err = errors.Join(
+		cluster.Serve(n.cluster, methodLaunch, n.serveLaunch),
+		cluster.Serve(n.cluster, methodSpools, n.spoolsOf),
+		n.serveQuestions(),
+	)
 	if err != nil {
 		n.cluster.Close()
 	}
@@ -187,7 +191,9 @@ func (n *Node) handOver() {
 	for _, host := range n.hosts() {
 		host.StopListening()
 	}
-	waitUntil(10*time.Second, func() bool { return !slices.ContainsFunc(n.hosts(), hosted.Spooling) || !n.cluster.InTouch() })
+	waitUntil(10*time.Second, func() bool {
+		return !slices.ContainsFunc(n.hosts(), hosted.Spooling) || !n.cluster.InTouch()
+	})
 
 	n.cluster.Describe(func(self *cluster.Member) { self.Leaving = true })
 	n.mu.Lock()

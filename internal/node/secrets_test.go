@@ -11,7 +11,7 @@ import (
 	"github.com/weir/weir/internal/control"
 )
 
-// withPasswords is a job with one password in its file and one in a variable. Its second sink gets no rows.
+// withPasswords is a job with one password in its file and one in a variable. Its sink gets no rows.
 func withPasswords(t *testing.T) control.Submission {
 	s := counting(t, "a\n")
 	s.Source = `name: job
@@ -88,7 +88,8 @@ func TestJobThatWasStoredInTheClearRunsAndLosesItsClearText(t *testing.T) {
 	dir, s := t.TempDir(), withPasswords(t)
 	s.Mode, s.File = "drain", "job.yaml"
 	n := startIn(t, dir, "token")
-	must(n.cluster.Write(t.Context(), orderKey("job"), order{Name: "job", Submission: s, State: "state", Run: "run", Home: "lone", Submitted: time.Now()}, 0))
+	plain := order{Name: "job", Submission: s, State: "state", Run: "run", Home: "lone", Submitted: time.Now()}
+	must(n.cluster.Write(t.Context(), orderKey("job"), plain, 0))
 	if failure := awaitEnd(t, n); failure != "" {
 		t.Fatal(failure)
 	}

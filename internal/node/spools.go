@@ -14,8 +14,8 @@ import (
 	"github.com/weir/weir/internal/job"
 )
 
-// A spool stays on its node's disk when its receiver moves. So each generation asks the nodes what spools they have, and
-// reads those too.
+// A spool stays on its node's disk when its receiver moves. So each generation asks the nodes what spools they have,
+// and reads those too.
 
 const methodSpools = "spools"
 
@@ -69,8 +69,8 @@ func (l *leadership) addSpools(ctx context.Context, p *actors.Placement, plan *j
 	var asking sync.WaitGroup
 	for i, node := range nodes {
 		asking.Go(func() {
-			question := order{Name: l.order.Name, State: l.order.State}
-			spools[i], failures[i] = cluster.Call[[]int](ctx, l.node.cluster, view.Members[node], methodSpools, question)
+			member, question := view.Members[node], order{Name: l.order.Name, State: l.order.State}
+			spools[i], failures[i] = cluster.Call[[]int](ctx, l.node.cluster, member, methodSpools, question)
 		})
 	}
 	asking.Wait()
@@ -97,7 +97,7 @@ func (o ownership) lostListeners(view cluster.View) []string {
 
 func (o ownership) spoolWarnings(view cluster.View) (warnings []string) {
 	for _, node := range o.lostListeners(view) {
-		warnings = append(warnings, "node "+node+" was lost, and any input that is left in its spool is read when it is back")
+		warnings = append(warnings, "node "+node+" was lost, and any input in its spool is read when it is back")
 	}
 	return warnings
 }
