@@ -43,7 +43,7 @@ func newBoard(plan *job.Plan, log *slog.Logger) *board {
 	b := &board{plan: plan, log: log, elsewhere: map[string]map[int]nodeStatus{}, status: Status{Name: plan.Name, State: "running", Interval: plan.Batch.Seconds()}}
 	b.writingSince, b.sinks = map[int]time.Time{}, map[int]sinkProgress{}
 	for _, step := range plan.Steps {
-		outside := step.Kind == plugin.KindReceiver || step.Kind == plugin.KindSink || step.ReadsTable
+		outside := step.Kind == plugin.KindReceiver || step.Kind == plugin.KindSink || step.HasTable
 		b.status.Steps = append(b.status.Steps, StepStatus{Step: step.Handle, Kind: step.Kind, Inputs: step.FedBy, Outside: outside})
 	}
 	for _, r := range plan.Receivers {
