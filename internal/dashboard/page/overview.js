@@ -72,7 +72,7 @@ function figuresOf(job) {
     figure("Processing", last ? duration(last.processing_seconds) : unknown, `batch interval ${duration(job.interval_seconds)}`),
     isAtWork(job)
       ? figure("Lag", lag(receivers) || "None", lag(receivers) ? "not yet read" : "that receivers know of")
-      : figure("Lag", unknown, "no receiver can be asked"),
+      : figure("Lag", unknown, "not known"),
     watermark
       ? figure("Watermark", clock(watermark), behind >= 0 && behind < 3600 ? `${duration(behind)} behind the clock` : moment(watermark))
       : figure("Watermark", unknown, "no event time seen"),
