@@ -26,8 +26,12 @@ func TestAStallIsMinutesWithNoProgressWhileAStepIsDown(t *testing.T) {
 		"the same totals are written in each batch": {func(minute int64, source, _, sink *StepStatus) {
 			source.Health, sink.In, sink.Used = down, minute, minute
 		}, 6},
-		"a source fails after each connection": {func(minute int64, source, _, _ *StepStatus) { source.Outages = int(minute / 2) }, 8},
-		"short outages far apart":              {func(minute int64, source, _, _ *StepStatus) { source.Outages = int(minute / 6) }, 0},
+		"a source fails after each connection": {func(minute int64, source, _, _ *StepStatus) {
+			source.Outages = int(minute / 2)
+		}, 8},
+		"short outages far apart": {func(minute int64, source, _, _ *StepStatus) {
+			source.Outages = int(minute / 6)
+		}, 0},
 		"a lookup has no table": {func(_ int64, _, lookup, _ *StepStatus) {
 			lookup.Health = down
 			lookup.Blocking = true
@@ -37,7 +41,8 @@ func TestAStallIsMinutesWithNoProgressWhileAStepIsDown(t *testing.T) {
 		watch, gaveUp := newStallWatch(5*time.Minute), int64(0)
 		for minute := int64(1); minute <= 30 && gaveUp == 0; minute++ {
 			steps := []StepStatus{
-				{Step: "source", Kind: plugin.KindReceiver}, {Step: "lookup", Kind: plugin.KindTransform}, {Step: "sink", Kind: plugin.KindSink},
+				{Step: "source", Kind: plugin.KindReceiver}, {Step: "lookup", Kind: plugin.KindTransform},
+				{Step: "sink", Kind: plugin.KindSink},
 			}
 			c.at(minute, &steps[0], &steps[1], &steps[2])
 			if watch.look(steps, time.Unix(60*minute, 0)) != nil {

@@ -51,5 +51,7 @@ func verifySink(ctx context.Context, plan *job.Plan, sink *job.Sink) job.Problem
 }
 
 func hasBegun(sink *job.Sink, saved job.Saved) bool {
-	return slices.ContainsFunc(saved.Steps, func(old job.SavedStep) bool { return old.Number == sink.Number && !old.Unreached })
+	return slices.ContainsFunc(saved.Steps, func(old job.SavedStep) bool {
+		return old.Number == sink.Number && !old.Unreached
+	})
 }

@@ -29,7 +29,8 @@ func (p *partsSeen) Reject(row int, _ error) { p.rows = append(p.rows, fmt.Sprin
 func TestSetPassesLargeResultsOnInParts(t *testing.T) {
 	const rows, pieces = 12, 400_000
 	text := record.Text(strings.Repeat("x", pieces))
-	in := &record.Block{Len: rows, Fields: []string{"n", "text"}, Columns: [][]record.Value{nil, slices.Repeat([]record.Value{text}, rows)}}
+	in := &record.Block{Len: rows, Fields: []string{"n", "text"}}
+	in.Columns = [][]record.Value{nil, slices.Repeat([]record.Value{text}, rows)}
 	var want []string
 	for row := range rows {
 		in.Columns[0] = append(in.Columns[0], record.Int(int64(2*row)))

@@ -36,7 +36,8 @@ func TestProgramThatFailsWhenAnotherNodeTakesTheJobIsAnOutage(t *testing.T) {
 	t.Parallel()
 	needs(t, "python3")
 	example := copyExample(t, "plugins/python")
-	f := newFleet(t, "batch: 50ms\nsteps: [files: {path: in, format: json, node: any}, spikes: {of: level, by: gauge}, stdout]")
+	f := newFleet(t,
+		"batch: 50ms\nsteps: [files: {path: in, format: json, node: any}, spikes: {of: level, by: gauge}, stdout]")
 	staying, leaving := f.addListening(), f.addGuest()
 	for _, m := range f.members {
 		m.flags = append(m.flags, "--plugins", example.path("plugins"))

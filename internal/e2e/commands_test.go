@@ -179,7 +179,8 @@ func TestBatchJobSavesItsDeadLetters(t *testing.T) {
 		got = append(got, string(letter.Record))
 	}
 	wantRows(t, got, records...)
-	if left, _ := os.ReadDir(j.path("../tmp")); len(left) > 0 || !strings.Contains(file, filepath.FromSlash("demo/.weir/demo.dead-")) {
+	if left, _ := os.ReadDir(j.path("../tmp")); len(left) > 0 ||
+		!strings.Contains(file, filepath.FromSlash("demo/.weir/demo.dead-")) {
 		t.Errorf("the letters are in %s, and the temporary folder holds %v", file, left)
 	}
 

@@ -79,7 +79,8 @@ func TestLookupOutageOnAWorkerShowsAndFailsNoJob(t *testing.T) {
 	t.Parallel()
 	db := sqltest.Postgres.New(t)
 	proxy, dsn := db.Proxied()
-	f := newFleet(t, strings.Replace(regionTotals(db, "files: in"), "refresh: 100ms, from: {postgres: {", "from: {postgres: {node: any, ", 1))
+	f := newFleet(t, strings.Replace(regionTotals(db, "files: in"),
+		"refresh: 100ms, from: {postgres: {", "from: {postgres: {node: any, ", 1))
 	f.env = append(f.env, "DSN="+dsn)
 	first := f.startOne()
 	f.write("in/1", "a\n")
@@ -137,7 +138,8 @@ func TestPluginThatCannotStartIsAnOutage(t *testing.T) {
 
 func TestStopWhileAPluginHangsDeliversWhatIsCommitted(t *testing.T) {
 	t.Parallel()
-	j := newJob(t, "batch: 50ms\nsteps: [files: in, test_needy: {file: service, call_timeout: 2s}, files: {path: out, format: lines, roll: 1h}]")
+	j := newJob(t, "batch: 50ms\nsteps: [files: in, test_needy: {file: service, call_timeout: 2s}, "+
+		"files: {path: out, format: lines, roll: 1h}]")
 	j.write("service", "")
 	j.write("in/1", "early\n")
 	p := j.run()
@@ -159,7 +161,8 @@ func TestEditThatAddsAResult(t *testing.T) {
 		proxy, dsn := db.Proxied()
 		version := func(table, more string) string {
 			return fmt.Sprintf("batch: 50ms\nsteps:\n  - files: {path: in, format: json}\n"+
-				"  - aggregate: {by: shop, over: all, into: {n: count()%s}}\n  - %s: {dsn: $DSN, table: %s}\n", more, db.Step(), table)
+				"  - aggregate: {by: shop, over: all, into: {n: count()%s}}\n  - %s: {dsn: $DSN, table: %s}\n",
+				more, db.Step(), table)
 		}
 		const sale, peak = `{"shop":"a","amount":4}` + "\n", ", peak: max(amount)"
 		db.Exec("CREATE TABLE theirs (shop text, n int)")

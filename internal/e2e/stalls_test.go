@@ -16,9 +16,12 @@ import (
 // runImpatiently runs the job in this process, where its patience can be short, and returns how it ended.
 func (j *job) runImpatiently(mode plugin.Mode, dsn string) error {
 	j.t.Helper()
-	spec, err := jobfile.Parse(j.path("job.yaml"), []byte(j.read("job.yaml")), j.dir, plugin.Default, func(string) (string, bool) { return dsn, true })
+	spec, err := jobfile.Parse(j.path("job.yaml"), []byte(j.read("job.yaml")), j.dir, plugin.Default,
+		func(string) (string, bool) { return dsn, true })
 	must(j.t, err)
-	config := actors.Config{Dir: j.path(".weir/demo"), Mode: mode, StallPatience: 500 * time.Millisecond, StopPatience: 2 * time.Second}
+	config := actors.Config{
+		Dir: j.path(".weir/demo"), Mode: mode, StallPatience: 500 * time.Millisecond, StopPatience: 2 * time.Second,
+	}
 	if mode == plugin.Once {
 		config.Dir = j.t.TempDir()
 	}

@@ -221,7 +221,8 @@ func (in *intake) take(w http.ResponseWriter, r *http.Request) *refusal {
 	}()
 	p.chunk.Reset()
 	p.chunk.Source = r.RemoteAddr
-	if err := p.AddStream(&p.chunk, http.MaxBytesReader(w, io.NopCloser(body), int64(in.MaxBody)), nil, in.meta(r, &p.screen)...); err != nil {
+	limited := http.MaxBytesReader(w, io.NopCloser(body), int64(in.MaxBody))
+	if err := p.AddStream(&p.chunk, limited, nil, in.meta(r, &p.screen)...); err != nil {
 		return in.unreadable(err)
 	}
 	err := in.spool.Keep(in.ctx, &p.chunk)

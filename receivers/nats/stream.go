@@ -148,7 +148,8 @@ func (r *streamReader) take(m jetstream.Msg) {
 	case sequence >= r.at.next:
 		r.passTo(sequence)
 		if r.at.next++; r.Meta {
-			r.packer.Add(&r.batch, int64(sequence), m.Data(), record.Text(validText(m.Subject())), headersOf(m.Headers(), &r.screen),
+			r.packer.Add(&r.batch, int64(sequence), m.Data(), record.Text(validText(m.Subject())),
+				headersOf(m.Headers(), &r.screen),
 				record.Int(int64(sequence)), record.Time(meta.Timestamp.UnixNano()))
 		} else {
 			r.packer.Add(&r.batch, int64(sequence), m.Data())

@@ -59,7 +59,9 @@ func (w *writer) addColumns(ctx context.Context, d *plugin.Delivery) error {
 		return nil
 	}
 	w.hasRows = true
-	wanted := slices.DeleteFunc(slices.Clone(tables.Given(w.input)), func(field string) bool { return hive.CheckName(field) != nil })
+	wanted := slices.DeleteFunc(slices.Clone(tables.Given(w.input)), func(field string) bool {
+		return hive.CheckName(field) != nil
+	})
 	if w.input.Removes {
 		wanted = append(wanted, schema.Deleted)
 	}

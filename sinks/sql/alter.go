@@ -43,7 +43,8 @@ func (s *sink) alterStatement(t *table, fields []string, blocks []*record.Block)
 }
 
 func (s *sink) noColumns(t *table, fields []string) error {
-	return noColumnsError(fmt.Sprintf("the field %q has no column (there are %s); rename the field, leave it out with `select`, or run: %s",
+	return noColumnsError(fmt.Sprintf("the field %q has no column (there are %s); "+
+		"rename the field, leave it out with `select`, or run: %s",
 		fields[0], t.columnNames(), s.alterStatement(t, fields, nil)))
 }
 

@@ -18,7 +18,8 @@ func (d *driver) edit(fields ...string) {
 		input.Set = append(input.Set, fields...)
 	}
 	var err error
-	d.plan, err = d.options.plan(&d.planner, map[string]*dialect{"mysql": mysqlDialect, "postgres": postgresDialect}[d.step])
+	d.plan, err = d.options.plan(&d.planner,
+		map[string]*dialect{"mysql": mysqlDialect, "postgres": postgresDialect}[d.step])
 	must(d.t, err)
 }
 

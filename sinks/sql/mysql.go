@@ -83,12 +83,14 @@ func (s *mysqlSession) create(ctx context.Context, name tableName, columns []str
 		definition := fmt.Sprintf("%s VARBINARY(%d) NOT NULL", quote(backtick, key), longestName)
 		columns = append(slices.Clone(columns), definition+" PRIMARY KEY")
 	}
-	return s.conn.exec(ctx, fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE %s COMMENT '%s'",
+	return s.conn.exec(ctx, fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = InnoDB "+
+		"CHARACTER SET utf8mb4 COLLATE %s COMMENT '%s'",
 		name.quoted(backtick), strings.Join(columns, ", "), s.exactCollation, ownComment))
 }
 
 func (s *mysqlSession) alter(ctx context.Context, statement string) error {
-	return s.conn.exec(ctx, fmt.Sprintf("SET lock_wait_timeout = %d; %s; SET lock_wait_timeout = DEFAULT", alterLockSeconds, statement))
+	return s.conn.exec(ctx, fmt.Sprintf("SET lock_wait_timeout = %d; %s; SET lock_wait_timeout = DEFAULT",
+		alterLockSeconds, statement))
 }
 
 func (s *mysqlSession) apply(ctx context.Context, c *change, rows []*row) error {

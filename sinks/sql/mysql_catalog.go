@@ -25,7 +25,8 @@ func (s *mysqlSession) describe(ctx context.Context, name tableName) (*table, er
 		}
 		schema = current[0][0]
 	}
-	engines, err := s.conn.query(ctx, "SELECT ENGINE, (SELECT TRANSACTIONS FROM information_schema.ENGINES e WHERE e.ENGINE = t.ENGINE), "+
+	engines, err := s.conn.query(ctx, "SELECT ENGINE, "+
+		"(SELECT TRANSACTIONS FROM information_schema.ENGINES e WHERE e.ENGINE = t.ENGINE), "+
 		"TABLE_COMMENT FROM information_schema.TABLES t"+ofTable, schema, name.name)
 	if err != nil || len(engines) == 0 {
 		return nil, err

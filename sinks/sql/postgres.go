@@ -132,7 +132,8 @@ func (s *postgresSession) bind(columns int, rows []*row) []sqldb.Cell {
 // postgresTable ends with whether the primary key is the one that create gives.
 const postgresTable = `
 SELECT relkind IN ('r', 'p'), relpersistence = 'u', obj_description(t.oid, 'pg_class'), EXISTS (
-  SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0] JOIN pg_collation c ON c.oid = attcollation
+  SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
+  JOIN pg_collation c ON c.oid = attcollation
   WHERE indrelid = t.oid AND indisprimary AND indnatts = 1 AND atttypid = 'text'::regtype AND collname = 'C'
     AND attname IN ('` + nameColumn + `', '` + idColumn + `'))
 FROM pg_class t WHERE t.oid = to_regclass($1)`

@@ -185,7 +185,8 @@ func (s *Session) run(ctx context.Context, statement string, read func(*hiveserv
 	defer part(s, s.client.CloseOperation, &hiveserver.TCloseOperationReq{OperationHandle: operation})
 	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
 		polling, cancel := context.WithTimeout(ctx, pollTimeout)
-		status, err := call(polling, s, s.client.GetOperationStatus, &hiveserver.TGetOperationStatusReq{OperationHandle: operation})
+		status, err := call(polling, s, s.client.GetOperationStatus,
+			&hiveserver.TGetOperationStatusReq{OperationHandle: operation})
 		cancel()
 		if err != nil {
 			return err

@@ -40,7 +40,8 @@ var (
 		Shape{Fields: fields("id n word"), Identity: fields("id"), Refuses: true}, Removals,
 	}
 	unfitLatest = testJob{
-		[]string{"select: id, n, word"}, Shape{Fields: fields("id n word"), Identity: fields("id"), Keyed: true, Refuses: true}, 0,
+		[]string{"select: id, n, word"},
+		Shape{Fields: fields("id n word"), Identity: fields("id"), Keyed: true, Refuses: true}, 0,
 	}
 
 	totals  = testJob{[]string{countWords}, Shape{Fields: fields("word count"), Identity: fields("word")}, 0}

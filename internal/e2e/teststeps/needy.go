@@ -9,7 +9,8 @@ import (
 )
 
 func init() {
-	plugin.RegisterTransform[needyTransform]("test_needy", "Passes records on, but hangs and cannot start while a file is missing.")
+	plugin.RegisterTransform[needyTransform]("test_needy",
+		"Passes records on, but hangs and cannot start while a file is missing.")
 	plugin.RegisterActor[needyTally, int64]("test_needy_tally", "Counts, and cannot start while a file is missing.")
 }
 

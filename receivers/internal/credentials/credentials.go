@@ -18,7 +18,8 @@ var (
 		`write|insert|ingest|signing|encryption|service|session|security|consumer|developer)-?key`)
 	// Among HTTP clients, a session or an unknown key is one that lets its bearer in. In a message it is data.
 	webSecretName = regexp.MustCompile(`key$|session|sessid|(^|-)sid$|honeycomb-team`)
-	dataKeyName   = regexp.MustCompile(`(idempotency|partition|routing|message|record|event|shard|sort|ordering|cache|dedupe?)-?key$`)
+	dataKeyName   = regexp.MustCompile(
+		`(idempotency|partition|routing|message|record|event|shard|sort|ordering|cache|dedupe?)-?key$`)
 
 	wordBreak = regexp.MustCompile(`([a-z\d])([A-Z])|[^a-zA-Z\d]+`)
 	// secretValue matches the schemes of HTTP authentication, and a JSON Web Token.

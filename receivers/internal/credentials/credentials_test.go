@@ -9,7 +9,8 @@ import (
 
 func TestHeadersAreJudgedByTheirNames(t *testing.T) {
 	for names, want := range map[string]struct{ inRequests, inMessages bool }{
-		"Authorization Proxy-Authorization Cookie X-Api-Key apikey api_key apiKey DD-API-KEY X-Auth-Token X-Amz-Security-Token " +
+		"Authorization Proxy-Authorization Cookie X-Api-Key apikey api_key apiKey DD-API-KEY " +
+			"X-Auth-Token X-Amz-Security-Token " +
 			"Private-Token X-Hub-Signature-256 Ocp-Apim-Subscription-Key X-Client-Secret db.password X-Auth x-csrftoken " +
 			"Cf-Access-Jwt-Assertion accessToken sasl.jaas.config": {false, false},
 		"X-Shop-Key key X-Session-Id customer_key": {false, true},
