@@ -51,11 +51,6 @@ func (e *edge) isStale() bool {
 	return e.before.Recipe != e.sentBy().Recipe || e.isRezoned() || e.before.Resend || changesMemory
 }
 
-// lacksRows reports whether the edge has sent rows that it did not remember, and needs them now.
-func (e *edge) lacksRows() bool {
-	return e.before.Recipe != "" && !e.before.Remembered && e.memo != nil && e.memo.whole
-}
-
 func (r *reducer) identifiedEdges() []*edge {
 	return slices.DeleteFunc(slices.Clone(r.pipeline.edges), func(e *edge) bool { return !e.Identified || r.g.plan.Once })
 }
@@ -71,7 +66,9 @@ func (r *reducer) recollect(saved stageTime) {
 			}
 			e.memo.whole, e.memo.rezoned = true, e.isRezoned()
 		}
-		if e.lacksRows() && e.before.Path != nil {
+		// A lowered watermark opens windows again whose rows have been sent.
+		lacksRows := e.memo != nil && (e.memo.whole || r.at.Watermark < saved.Watermark)
+		if lacksRows && e.before.Path != nil {
 			trace, err := r.g.plan.Retrace(e.before.Path)
 			must(err)
 			must(e.memo.retrace(r.g.ctx, trace, saved, saved.Watermark))

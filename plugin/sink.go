@@ -30,7 +30,7 @@ const (
 	AtLeastOnce Promise = "at least once"
 )
 
-// SectionField, if a table's row has it, names the part of the destination that the row is in, such as a daily index.
+// SectionField is the field, if a table's row has it, that names its part of the destination, such as a daily index.
 const SectionField = "_section"
 
 // Reach is where in a cluster a step does the same thing.
