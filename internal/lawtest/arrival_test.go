@@ -26,7 +26,7 @@ func TestResultsCutByArrivalTimeHoldEachRecordOnce(t *testing.T) {
 		}
 		input := map[string][]string{"in": d.records(pick(d, 30, 300), calendars[0], false)}
 		newOrdeal(newRig(t, nest("steps", steps.text())), d, input, batch.String()).undergo(func(r *run) {
-			m := &model{input: r.input()}
+			m := wholeRun(time.UTC, r.input())
 			records := feedStep("in", "json").run(m, stream{})
 			held := timesHeld(t, r.table("windows").rows())
 			for _, record := range records.rows {

@@ -33,7 +33,7 @@ func (r *run) lookUp(query actors.Query) []string {
 
 func TestLiveStateReadInPartsOrByKeyIsTheSavedState(t *testing.T) {
 	forSeeds(t, 24, func(t *testing.T, d dice) {
-		j := newRandomJob(d, false)
+		j := newRandomJob(d, style{})
 		o := newOrdeal(newRig(t, j.text()), d, j.input, "10ms")
 		o.send(1)
 		o.finite(plugin.Drain, func(*run) {})

@@ -226,3 +226,37 @@ func TestOutputForASinkThatWasNeverReachedGoesToItsMendedAddress(t *testing.T) {
 	story.drain()
 	story.holds("1")
 }
+
+func TestASinkThatIsAddedTakesNoOutputOfOneThatStays(t *testing.T) {
+	story := newStory(t)
+	story.step(noon)
+	story.sinkLag.Store(3)
+	running := story.start(actors.Config{Cores: 1})
+	story.feed("in").add(`{"n":1}`)
+	running.endBatch(steppedBatch)
+	running.close()
+	story.text = jobOf("table: $RIG/added")
+	story.drain(`{"n":2}`)
+	story.holds("1", "2")
+	if problem := story.mismatch("added", []string{"2"}); problem != "" {
+		t.Error(problem)
+	}
+}
+
+func TestANewSinkGetsNoClosedWindowOfASlidingTopInArrivalTime(t *testing.T) {
+	steps := []string{"top: {n: 1, order: [n desc], over: 2s, every: 1s}", "select: [n, window_end]"}
+	story := newStory(t, steps...)
+	story.step(noon)
+	running := story.start(actors.Config{Cores: 1})
+	for _, line := range []string{`{"n":9}`, `{"n":1}`} {
+		story.feed("in").add(line)
+		running.endBatch(steppedBatch)
+	}
+	running.stop()
+	story.text = jobOf(append(steps, "table: $RIG/added")...)
+	story.drain()
+	story.holds("9 12:00:01", "9 12:00:02", "1 12:00:03")
+	if problem := story.mismatch("added", []string{"1 12:00:03"}); problem != "" {
+		t.Error(problem)
+	}
+}

@@ -154,7 +154,9 @@ func TestWindowsFollowTheJobsZone(t *testing.T) {
 }
 
 func TestALateRecordCorrectsItsRow(t *testing.T) {
-	r := newStory(t, "time: {field: at, idle: 1h}", "count: {by: key, over: 1m}").follow()
+	story := newStory(t, "time: {field: at, idle: 1h}", "count: {by: key, over: 1m}")
+	story.setClock(noon.Add(2 * minute))
+	r := story.follow()
 	r.send(event("a", noon), event("b", noon), event("a", noon.Add(2*minute)))
 	r.comesToHold("a 1 12:00:00 12:01:00", "b 1 12:00:00 12:01:00")
 	r.send(event("a", noon.Add(time.Second)))

@@ -10,7 +10,7 @@ import (
 
 func TestABatchJobGivesTheModelsAnswer(t *testing.T) {
 	forSeeds(t, 24, func(t *testing.T, d dice) {
-		j := newRandomJob(d, false)
+		j := newRandomJob(d, style{})
 		o := newOrdeal(newRig(t, j.text()), d, j.input, "10ms", "1s")
 		o.send(1)
 		o.finite(plugin.Once, j.check)
@@ -19,23 +19,23 @@ func TestABatchJobGivesTheModelsAnswer(t *testing.T) {
 
 func TestStopsKillsAndSettingsDoNotChangeTheAnswer(t *testing.T) {
 	forSeeds(t, 28, func(t *testing.T, d dice) {
-		j := newRandomJob(d, false)
+		j := newRandomJob(d, style{})
 		newOrdeal(newRig(t, j.text()), d, j.input, "10ms", "10ms", "25ms").undergo(j.check)
 	})
 }
 
 func TestDroppingClosedWindowsDoesNotChangeTheAnswer(t *testing.T) {
 	forSeeds(t, 10, func(t *testing.T, d dice) {
-		j := newRandomJob(d, true)
+		j := newRandomJob(d, style{punctual: true})
 		newOrdeal(newRig(t, j.text()), d, j.input, "10ms").undergo(j.check)
 	})
 }
 
 func TestAfterAFilterOnAReducersRowsIsEditedTheAnswerIsTheNewJobs(t *testing.T) {
 	forSeeds(t, 10, func(t *testing.T, d dice) {
-		after := newRandomJob(d, false)
+		after := newRandomJob(d, style{})
 		for after.filterOnRows() < 0 {
-			after = newRandomJob(d, false)
+			after = newRandomJob(d, style{})
 		}
 		at, before := after.filterOnRows(), *after
 		if before.steps = slices.Delete(slices.Clone(after.steps), at, at+1); d.oneIn(2) {
@@ -80,8 +80,8 @@ func (j *randomJob) check(r *run) {
 }
 
 func (r *run) checkTables(want *model) {
-	for name, rows := range want.tables {
-		if problem := difference(r.table(name).rows(), rows); problem != "" {
+	for name, table := range want.tables {
+		if problem := difference(r.table(name).rows(), table.rows); problem != "" {
 			r.t.Errorf("table %s: %s", name, problem)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"testing"
 )
@@ -14,5 +15,7 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", strconv.Itoa(max(8, runtime.GOMAXPROCS(0)))); err != nil {
 		panic(err)
 	}
+	// Each start of a job leaves megabytes of garbage, and the tests start thousands.
+	debug.SetGCPercent(400)
 	os.Exit(m.Run())
 }

@@ -73,6 +73,18 @@ func operate(x any, operator string, y any) (any, error) {
 	panic("the model has no operator " + operator)
 }
 
+// dayAndHourStep spells a time in the job's zone.
+func dayAndHourStep(name, from string) step {
+	text := fmt.Sprintf(`set: {%s: 'format_time(%s, "%%d at %%H")'}`, name, from)
+	return eachRow(text, func(m *model, r row) ([]row, error) {
+		if r.fields[from] == nil {
+			return []row{r.with(name, nil)}, nil
+		}
+		at, err := asTime(r.fields[from])
+		return []row{r.with(name, at.In(m.zone).Format("02 at 15"))}, err
+	})
+}
+
 func conditional(test, yes, no expression) expression {
 	return expression{fmt.Sprintf("(%s ? %s : %s)", test.text, yes.text, no.text), func(fields object) (any, error) {
 		switch holds, err := test.eval(fields); {

@@ -3,7 +3,6 @@ package lawtest
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"math"
 	"math/big"
 	"slices"
@@ -121,14 +120,15 @@ func byOption(by []string) []string {
 	return []string{"by: " + list(by)}
 }
 
-func flow(name string, options ...[]string) string {
-	return name + ": {" + strings.Join(slices.Concat(options...), ", ") + "}"
+func ttlOption(ttl time.Duration) []string {
+	if ttl == 0 {
+		return nil
+	}
+	return []string{fmt.Sprint("ttl: ", ttl)}
 }
 
-func (m *model) reduced(t tally) stream {
-	t.keepsRows = true
-	m.tallies = append(m.tallies, t)
-	return stream{t.out, true}
+func flow(name string, options ...[]string) string {
+	return name + ": {" + strings.Join(slices.Concat(options...), ", ") + "}"
 }
 
 // measureStep is the step that has the name of its one measure, whose argument is a field.
@@ -137,7 +137,7 @@ func measureStep(by []string, w window, m measure) step {
 	if m.argument.text != "" {
 		own = append(own, "of: "+m.argument.text)
 	}
-	return step{flow(m.function, own, byOption(by), w.options()), aggregateStep(by, w, m).run}
+	return step{text: flow(m.function, own, byOption(by), w.options()), run: aggregateStep(by, w, m).run}
 }
 
 func aggregateStep(by []string, w window, measures ...measure) step {
@@ -146,7 +146,7 @@ func aggregateStep(by []string, w window, measures ...measure) step {
 		into = append(into, fmt.Sprintf("%s: '%s'", m.name, m.call()))
 	}
 	text := nest("aggregate", slices.Concat(byOption(by), w.options(), []string{nest("into", into...)})...)
-	return step{text, func(m *model, in stream) stream {
+	return step{text: text, run: func(m *model, in stream) stream {
 		good := slices.DeleteFunc(slices.Clone(in.rows), func(r row) bool {
 			return slices.ContainsFunc(measures, func(m measure) bool {
 				_, err := m.take(r.fields)
@@ -154,7 +154,7 @@ func aggregateStep(by []string, w window, measures ...measure) step {
 			})
 		})
 		t := tally{in: in, dead: len(in.rows) - len(good)}
-		for _, g := range w.groups(good, by) {
+		for _, g := range w.groups(m.holdKeys(good, by, w.ttl), by) {
 			fields := keyFields(g.rows, by)
 			for _, m := range measures {
 				fields[m.name] = m.over(g.rows, in.revised)
@@ -163,15 +163,16 @@ func aggregateStep(by []string, w window, measures ...measure) step {
 			result.key = g.key
 			t.out = append(t.out, result)
 		}
-		return m.reduced(t)
+		return m.emit(t, w)
 	}}
 }
 
-func foldStep(by []string, as string, start, update expression) step {
-	text := flow("fold", byOption(by), []string{"as: " + as, "start: '" + start.text + "'", "update: '" + update.text + "'"})
-	return step{text, func(m *model, in stream) stream {
+func foldStep(by []string, as string, start, update expression, ttl time.Duration) step {
+	own := []string{"as: " + as, "start: '" + start.text + "'", "update: '" + update.text + "'"}
+	text := flow("fold", byOption(by), ttlOption(ttl), own)
+	return step{text: text, run: func(m *model, in stream) stream {
 		t := tally{in: in}
-		for _, g := range (window{all: true}).groups(in.rows, by) {
+		for _, g := range (window{all: true}).groups(m.holdKeys(in.rows, by, ttl), by) {
 			var state any
 			var folded []row
 			for _, r := range g.rows {
@@ -190,18 +191,23 @@ func foldStep(by []string, as string, start, update expression) step {
 				t.out = append(t.out, row{fields: keyFields(folded, by), key: g.key}.with(as, state))
 			}
 		}
-		return m.reduced(t)
+		return m.emit(t, window{all: true})
 	}}
 }
 
-func dedupeStep(by []string) step {
-	text := flow("dedupe", byOption(by))
-	return step{text, func(m *model, in stream) stream {
+func dedupeStep(by []string, ttl time.Duration) step {
+	text := flow("dedupe", byOption(by), ttlOption(ttl))
+	return step{text: text, run: func(m *model, in stream) stream {
 		seen := map[string]bool{}
-		return eachRow(text, func(_ *model, r row) ([]row, error) {
+		for _, r := range m.hold(0, nil) {
+			seen[keyOf(r.fields, by)] = true
+		}
+		m.holdKeys(in.rows, by, ttl)
+		in.producers = []string{m.step}
+		return eachRow(text, func(m *model, r row) ([]row, error) {
 			key := keyOf(r.fields, by)
 			first := !seen[key] || key == keyOf(nil, by)
-			seen[key] = true
+			seen[key], r.producer = true, m.step
 			return keepIf(first, r), nil
 		}).run(m, in)
 	}}
@@ -228,9 +234,9 @@ func topStep(n int, order, by []string, ties bool, w window) step {
 		return 0
 	}
 	text := flow("top", []string{fmt.Sprintf("n: %d, order: %s, ties: %t", n, list(order), ties)}, byOption(by), w.options())
-	return step{text, func(m *model, in stream) stream {
+	return step{text: text, run: func(m *model, in stream) stream {
 		t := tally{in: in}
-		for _, g := range w.groups(in.rows, by) {
+		for _, g := range w.groups(m.hold(0, in.rows), by) {
 			slices.SortFunc(g.rows, func(a, b row) int {
 				return cmp.Or(byOrder(a, b), strings.Compare(a.key, b.key))
 			})
@@ -249,98 +255,6 @@ func topStep(n int, order, by []string, ties bool, w window) step {
 				t.out = append(t.out, ranked)
 			}
 		}
-		return m.reduced(t)
-	}}
-}
-
-// join pairs two streams whose fields are known.
-type join struct {
-	with              chain
-	left, right       []string
-	leftKey, rightKey string
-	kind              string
-	window            window
-	within            time.Duration
-}
-
-// rightName is what a field of the right side is called in a pair. It is empty for one that is left out.
-func (j join) rightName(name string) string {
-	if name == j.rightKey || j.window.over > 0 && strings.HasPrefix(name, "window_") {
-		return ""
-	}
-	if slices.Contains(j.left, name) {
-		for slices.Contains(j.left, name) || slices.Contains(j.right, name) {
-			name += "_right"
-		}
-	}
-	return name
-}
-
-// pair takes the zero row for a side that has no match.
-func (j join) pair(left, right row, s span) row {
-	fields := object{j.leftKey: right.fields[j.rightKey]}
-	maps.Copy(fields, left.fields)
-	for name, v := range right.fields {
-		if name = j.rightName(name); name != "" {
-			fields[name] = v
-		}
-	}
-	joined := s.result(fields)
-	if j.within > 0 {
-		// A pair has the time at which it is complete, and a lone row the last at which it could have had a match.
-		if joined.time = inTimeOrder([]row{left, right})[1].time; left.fields == nil || right.fields == nil {
-			joined.time = joined.time.Add(j.within)
-		}
-	}
-	return joined
-}
-
-func joinStep(j join) step {
-	options := append(j.window.options(), fmt.Sprintf("by: {%s: %s}", j.leftKey, j.rightKey), "kind: "+j.kind)
-	if j.within > 0 {
-		options, j.window = append(options, fmt.Sprint("within: ", j.within)), window{all: true}
-	}
-	return step{nest("join", append(options, nest("with", j.with.text()))...), func(m *model, in stream) stream {
-		second := j.with.run(m, stream{})
-		t := tally{in: stream{slices.Concat(in.rows, second.rows), in.revised || second.revised}}
-		lefts, rights := j.window.groups(in.rows, []string{j.leftKey}), j.window.groups(second.rows, []string{j.rightKey})
-		for _, r := range in.rows {
-			if r.fields[j.leftKey] == nil && j.kind != "left" && j.kind != "full" {
-				t.filtered++
-			}
-		}
-		for _, r := range second.rows {
-			if r.fields[j.rightKey] == nil && j.kind != "right" && j.kind != "full" {
-				t.filtered++
-			}
-		}
-		partners := func(r row, g group, others []group) []row {
-			at := slices.IndexFunc(others, func(other group) bool { return other.key == g.key && other.window == g.window })
-			if at < 0 || g.key == keyOf(nil, []string{j.leftKey}) {
-				return nil
-			}
-			return slices.DeleteFunc(slices.Clone(others[at].rows), func(other row) bool {
-				return j.within > 0 && r.time.Sub(other.time).Abs() > j.within
-			})
-		}
-		for _, g := range lefts {
-			for _, left := range g.rows {
-				found := partners(left, g, rights)
-				for _, right := range found {
-					t.out = append(t.out, j.pair(left, right, g.window))
-				}
-				if len(found) == 0 && (j.kind == "left" || j.kind == "full") {
-					t.out = append(t.out, j.pair(left, row{}, g.window))
-				}
-			}
-		}
-		for _, g := range rights {
-			for _, right := range g.rows {
-				if len(partners(right, g, lefts)) == 0 && (j.kind == "right" || j.kind == "full") {
-					t.out = append(t.out, j.pair(row{}, right, g.window))
-				}
-			}
-		}
-		return m.reduced(t)
+		return m.emit(t, w)
 	}}
 }

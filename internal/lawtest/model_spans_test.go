@@ -21,15 +21,21 @@ type window struct {
 	all              bool
 	over, every, gap time.Duration
 	emit             string
+	ttl              time.Duration
+	// perBatch says that over is the job's batch, and is not written.
+	perBatch bool
 }
 
+// waits reports whether a window's rows come only when it closes.
+func (w window) waits() bool { return w.emit == "" && (w.over > 0 || w.gap > 0) }
+
 func (w window) options() []string {
-	var options []string
+	options := ttlOption(w.ttl)
 	if w.all {
 		options = append(options, "over: all")
 	}
 	for name, length := range map[string]time.Duration{"over": w.over, "every": w.every, "gap": w.gap} {
-		if length > 0 {
+		if length > 0 && !w.perBatch {
 			options = append(options, fmt.Sprintf("%s: %s", name, length))
 		}
 	}
@@ -47,6 +53,8 @@ func (w window) holding(r row) []span {
 		return []span{{}}
 	case w.over == 0:
 		return []span{r.window}
+	case w.perBatch:
+		return []span{{r.arrived, r.arrived.Add(w.over)}}
 	}
 	// The reckoning is done on the wall clock, written as UTC.
 	zone, every := r.time.Location(), cmp.Or(w.every, w.over)

@@ -3,7 +3,6 @@ package lawtest
 import (
 	"fmt"
 	"maps"
-	"math/big"
 	"slices"
 	"strings"
 	"time"
@@ -11,10 +10,17 @@ import (
 
 type row struct {
 	fields object
-	time   time.Time // zero without a time step
-	window span
+	// time is the event time or, without a time step, arrived: the start of the batch that read the record.
+	time, arrived time.Time
+	window        span
 	// key is the identity of a reducer's row within its window.
 	key string
+	// live says that a reducer still holds the row, and may replace or remove it. Any other row passes only once.
+	live bool
+	// due is where the watermark must stand for the row to be emitted.
+	due time.Time
+	// producer is the id of the receiver or reducer that gave the row.
+	producer string
 }
 
 func (r row) with(name string, v any, without ...string) row {
@@ -26,16 +32,59 @@ func (r row) with(name string, v any, without ...string) row {
 	return r
 }
 
+// stream is what passes a point of the job in one batch: the new records, and all the live rows.
 type stream struct {
 	rows []row
 	// revised says that a running job sees earlier versions of these rows too.
 	revised bool
+	// producers has the ids of the steps that give the rows, and reducers those of them that can take a row back.
+	producers, reducers []string
+	clocks              []clockUse
+	// lag is how far joins hold the watermark back.
+	lag time.Duration
+	// unsettled says that the manual leaves open which rows have been emitted so far, as it does once a drain has
+	// emitted windows that are still open. The next drain settles that.
+	unsettled bool
+	// repeats says that a reducer with `emit: all` gives the rows.
+	repeats bool
+}
+
+func (s stream) with(rows []row) stream {
+	s.rows = rows
+	return s
+}
+
+func (s stream) plus(other stream) stream {
+	return stream{
+		rows: slices.Concat(s.rows, other.rows), revised: s.revised || other.revised,
+		producers: slices.Concat(s.producers, other.producers), reducers: slices.Concat(s.reducers, other.reducers),
+		clocks: slices.Concat(s.clocks, other.clocks), lag: max(s.lag, other.lag),
+		unsettled: s.unsettled || other.unsettled, repeats: s.repeats || other.repeats,
+	}
 }
 
 // step is one step, both as a job file has it and as the model runs it.
 type step struct {
 	text string
 	run  func(m *model, in stream) stream
+	// id names the step's memory. A step with none remembers nothing from batch to batch.
+	id string
+	editing
+}
+
+func (s step) name() string {
+	name, _, _ := strings.Cut(s.text, ":")
+	return name
+}
+
+func (s step) textWithID() string {
+	switch {
+	case s.id == "":
+		return s.text
+	case strings.Contains(s.text, "\n"):
+		return s.text + "\n  id: " + s.id
+	}
+	return strings.Replace(s.text, "{", "{id: "+s.id+", ", 1)
 }
 
 type chain []step
@@ -43,15 +92,18 @@ type chain []step
 func (c chain) text() string {
 	var lines []string
 	for _, s := range c {
-		lines = append(lines, "- "+strings.ReplaceAll(s.text, "\n", "\n  "))
+		lines = append(lines, "- "+strings.ReplaceAll(s.textWithID(), "\n", "\n  "))
 	}
 	return strings.Join(lines, "\n")
 }
 
 func (c chain) run(m *model, s stream) stream {
+	outer := m.step
 	for _, one := range c {
+		m.step = one.id
 		s = one.run(m, s)
 	}
+	m.step = outer
 	return s
 }
 
@@ -62,13 +114,31 @@ func nest(heading string, lines ...string) string {
 
 func list(names []string) string { return "[" + strings.Join(names, ", ") + "]" }
 
-// model is one run of a job over all its input.
+// model is one batch of a job. With no history and a drain, that is a run over all the input.
 type model struct {
 	zone  *time.Location
 	input map[string][]string
+	// The batch reads the rest of the input at began, and ends at now.
+	began, now time.Time
+	drain      bool
+	// forgetful says that windows in event time are dropped as soon as they close.
+	forgetful bool
+	history   history
+	// step is the id of the step that is running.
+	step string
+
 	// tallies has one for each step that the job's status lists, in that order.
 	tallies []tally
-	tables  map[string][]row
+	tables  map[string]stream
+}
+
+// wholeRun is the one batch of `--once`.
+func wholeRun(zone *time.Location, input map[string][]string) *model {
+	now := time.Now()
+	return &model{
+		zone: zone, input: input, began: now, now: now, drain: true,
+		history: history{}, tables: map[string]stream{},
+	}
 }
 
 type tally struct {
@@ -81,7 +151,7 @@ type tally struct {
 
 // eachRow makes a step that turns a row into any number of rows, or into a dead letter.
 func eachRow(text string, apply func(m *model, r row) ([]row, error)) step {
-	return step{text, func(m *model, in stream) stream {
+	return step{text: text, run: func(m *model, in stream) stream {
 		t := tally{in: in}
 		for _, r := range in.rows {
 			switch out, err := apply(m, r); {
@@ -94,7 +164,7 @@ func eachRow(text string, apply func(m *model, r row) ([]row, error)) step {
 			}
 		}
 		m.tallies = append(m.tallies, t)
-		return stream{t.out, in.revised}
+		return in.with(t.out)
 	}}
 }
 
@@ -124,18 +194,25 @@ func feedStep(name, format string) step {
 		}
 		return parseLine(r, "line")
 	})
-	return step{read.text, func(m *model, _ stream) stream {
-		var lines stream
-		for _, line := range m.input[name] {
-			lines.rows = append(lines.rows, row{fields: object{"line": line}})
+	return step{text: read.text, run: func(m *model, _ stream) stream {
+		lines, own, at := stream{producers: []string{m.step}, clocks: arrivalClock}, m.memory(), m.began.In(m.zone)
+		for _, line := range m.input[name][own.linesRead:] {
+			lines.rows = append(lines.rows, row{fields: object{"line": line}, time: at, arrived: at, producer: m.step})
 		}
+		own.linesRead, own.receives = len(m.input[name]), true
 		return read.run(m, lines)
 	}}
 }
 
-func tableStep(name string) step {
-	return step{"table: $RIG/" + name, func(m *model, in stream) stream {
-		m.tables[name], m.tallies = in.rows, append(m.tallies, tally{in: in})
+func tableStep(name string) step { return sinkStep("table: $RIG/"+name, name) }
+
+// sinkStep keeps for good the rows that are not live, just as they were written.
+func sinkStep(text, name string) step {
+	return step{text: text, run: func(m *model, in stream) stream {
+		own := m.history.of(name)
+		own.sinks = true
+		m.tables[name] = in.with(own.take(0, in.rows))
+		m.tallies = append(m.tallies, tally{in: in})
 		return in
 	}}
 }
@@ -193,27 +270,6 @@ func selectStep(names []string) step {
 	})
 }
 
-// timeStep reads times, ISO 8601 and epoch milliseconds. Its other options must make no difference to the answer.
-func timeStep(field string, options ...string) step {
-	return eachRow(flow("time", []string{"field: " + field}, options), func(m *model, r row) ([]row, error) {
-		var err error
-		switch v := r.fields[field].(type) {
-		case time.Time:
-			r.time = v
-		case *big.Rat:
-			r.time = time.UnixMilli(v.Num().Int64())
-		case string:
-			r.time, err = time.Parse(time.RFC3339Nano, v)
-		default:
-			err = errBadValue
-		}
-		if r.time, r.window = r.time.In(m.zone), (span{}); r.time.After(time.Now().Add(day)) {
-			err = errBadValue
-		}
-		return []row{r}, err
-	})
-}
-
 // lookupStep adds the field "label" of the feed "labels", whose key is "code".
 func lookupStep(field, kind string) step {
 	text := nest("lookup", "from: {feed: {name: $RIG/labels, format: json}}", "by: {"+field+": code}", "kind: "+kind)
@@ -228,9 +284,8 @@ func lookupStep(field, kind string) step {
 }
 
 func unionStep(other chain) step {
-	return step{nest("union", other.text()), func(m *model, in stream) stream {
-		second := other.run(m, stream{})
-		return stream{slices.Concat(in.rows, second.rows), in.revised || second.revised}
+	return step{text: nest("union", other.text()), run: func(m *model, in stream) stream {
+		return in.plus(other.run(m, stream{}))
 	}}
 }
 
@@ -239,7 +294,7 @@ func forkStep(branches ...chain) step {
 	for i, branch := range branches {
 		lines = append(lines, nest(fmt.Sprint("branch", i), branch.text()))
 	}
-	return step{nest("fork", lines...), func(m *model, in stream) stream {
+	return step{editing: editing{branches: branches}, text: nest("fork", lines...), run: func(m *model, in stream) stream {
 		m.tallies = append(m.tallies, tally{in: in})
 		for _, branch := range branches {
 			branch.run(m, in)

@@ -69,6 +69,19 @@ func asNumber(v any) (*big.Rat, error) {
 	return nil, errBadValue
 }
 
+// asTime reads times, ISO 8601 and epoch milliseconds.
+func asTime(v any) (time.Time, error) {
+	switch v := v.(type) {
+	case time.Time:
+		return v, nil
+	case *big.Rat:
+		return time.UnixMilli(v.Num().Int64()), nil
+	case string:
+		return time.Parse(time.RFC3339Nano, v)
+	}
+	return time.Time{}, errBadValue
+}
+
 func asFloat(n *big.Rat) float64 {
 	f, _ := n.Float64()
 	return f

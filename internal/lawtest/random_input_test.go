@@ -1,25 +1,44 @@
 package lawtest
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 )
 
+// firstSeed is where the seeds start: at 0, at a number that is asked for, or for "fresh" at a random one.
+var firstSeed = sync.OnceValues(func() (int, error) {
+	asked := cmp.Or(os.Getenv("WEIR_LAW_FIRST"), "0")
+	if asked == "fresh" {
+		return rand.IntN(1 << 30), nil
+	}
+	return strconv.Atoi(asked)
+})
+
 // forSeeds runs a test for some seeds, side by side.
 func forSeeds(t *testing.T, seeds int, test func(t *testing.T, d dice)) {
 	t.Parallel()
-	first, _ := strconv.Atoi(os.Getenv("WEIR_LAW_FIRST"))
-	if asked, err := strconv.Atoi(os.Getenv("WEIR_LAW_SEEDS")); err == nil {
-		seeds = asked
+	first, firstErr := firstSeed()
+	seeds, seedsErr := strconv.Atoi(cmp.Or(os.Getenv("WEIR_LAW_SEEDS"), strconv.Itoa(seeds)))
+	if err := errors.Join(firstErr, seedsErr); err != nil {
+		t.Fatalf("WEIR_LAW_FIRST takes a number or fresh, and WEIR_LAW_SEEDS a number: %v", err)
 	}
+	name := t.Name()
 	for seed := first; seed < first+seeds; seed++ {
 		t.Run(fmt.Sprint("seed_", seed), func(t *testing.T) {
 			t.Parallel()
+			t.Cleanup(func() {
+				if t.Failed() {
+					t.Logf("to run it again: WEIR_LAW_FIRST=%d WEIR_LAW_SEEDS=1 go test ./internal/lawtest -run %s", seed, name)
+				}
+			})
 			test(t, newDice(seed))
 		})
 	}
@@ -57,6 +76,25 @@ var calendars = []calendar{{
 	start: time.Date(2021, 3, 12, 0, 0, 0, 0, time.UTC), length: 5 * day, tick: 15 * time.Minute,
 	windows: longWindows, gaps: []time.Duration{time.Hour, 6 * time.Hour},
 }}
+
+// The times of a stepped job. Its clock moves by a batch or by one of the leaps, which never add up to nearly a lapse.
+const (
+	steppedBatch = time.Second
+	lapse        = 10 * time.Minute
+	// ages is longer than any test.
+	ages = 1000 * day
+)
+
+var leaps = []time.Duration{4 * time.Minute, 7 * time.Minute, 11 * time.Minute}
+
+// arrivals has the windows that suit the arrival time of a stepped job.
+var arrivals = calendar{
+	windows: []window{
+		{over: time.Second}, {over: 3 * time.Second}, {over: time.Minute}, {over: 3 * time.Second, every: time.Second},
+		{over: 6 * time.Second, every: 2 * time.Second}, {over: 3 * time.Second, every: 2 * time.Second},
+	},
+	gaps: []time.Duration{2 * time.Second, 3 * time.Second},
+}
 
 var longWindows = []window{
 	{over: time.Hour}, {over: 6 * time.Hour}, {over: day}, {over: week},

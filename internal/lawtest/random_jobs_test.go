@@ -2,6 +2,7 @@ package lawtest
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -33,10 +34,15 @@ type draft struct {
 	columns []column
 	// timed rows have an event time. Of a reducer's rows, windowed ones have a window and totals have no time at all.
 	timed, windowed, totals bool
+	// arrival says that the time of timed rows is not an event time, but that of their batch.
+	arrival bool
 	// revised rows come from a reducer, and ordered ones from one receiver.
 	revised, ordered bool
 	// open says that the input decides which fields there are.
 	open bool
+	// openJoin says that a join has left it to the input which names end in _right. With namesLone, a later step
+	// would change the names of a lone right record by using one.
+	openJoin, namesLone bool
 	// unique names fields that order the rows fully. With keyed, the text of their key does so within their window.
 	unique []string
 	keyed  bool
@@ -69,31 +75,70 @@ func (d *draft) put(name string, c content) {
 
 func (d *draft) add(s step) { d.steps = append(slices.Clip(d.steps), s) }
 
+// addVaried adds a step that an edit may make again, with other options that keep its state.
+func (d *draft) addVaried(vary func() step) {
+	s := vary()
+	s.vary = vary
+	d.add(s)
+}
+
+// style says what a job may be like.
+type style struct {
+	// punctual says that no record is late, and that windows are dropped as soon as they close.
+	punctual bool
+	// stepped says that the test moves the clock and cuts the batches, so that the answer may depend on both. Such a
+	// job is small, and its steps that remember anything have ids.
+	stepped bool
+	// small keeps the input short.
+	small bool
+}
+
 // randomJob is a job with its input.
 type randomJob struct {
 	dice
+	style
 	zone     *time.Location
 	calendar calendar
 	steps    chain
 	input    map[string][]string
 	named    int
-	// punctual says that no record is late, and that windows are dropped as soon as they close.
-	punctual bool
+	// frozen says that the model does not know when the job drops some rows, and so cannot follow an edit.
+	frozen bool
+	// shuffled says that an edit has put in a union or a top, so that no step may count on an order any more.
+	shuffled bool
 }
 
-func newRandomJob(d dice, punctual bool) *randomJob {
-	const mostRows = 6000
+func (d dice) zone() *time.Location {
+	zone, _ := time.LoadLocation(pick(d, "UTC", "Asia/Shanghai", "Asia/Kolkata", "Europe/Paris", "America/New_York"))
+	return zone
+}
+
+func newRandomJob(d dice, s style) *randomJob {
 	for {
-		zone, _ := time.LoadLocation(pick(d, "UTC", "Asia/Shanghai", "Asia/Kolkata", "Europe/Paris", "America/New_York"))
-		j := &randomJob{dice: d, punctual: punctual, zone: zone, calendar: pick(d, calendars...), input: map[string][]string{"labels": labels}}
+		j := &randomJob{dice: d, style: s, zone: d.zone(), calendar: pick(d, calendars...)}
+		j.input = map[string][]string{"labels": labels}
 		main := j.source(pick(d, 12, 40, 40, 150, 150, 400, 2500))
 		j.grow(&main, 1+d.IntN(5))
 		j.finish(&main)
 		j.steps = main.steps
-		if !slices.ContainsFunc(j.answer(j.input).tallies, func(t tally) bool { return len(t.out) > mostRows }) {
+		if !j.tooBig() {
 			return j
 		}
 	}
+}
+
+func (j *randomJob) tooBig() bool {
+	mostRows := 6000
+	if j.small {
+		mostRows = 250
+	}
+	return slices.ContainsFunc(j.answer(j.input).tallies, func(t tally) bool { return len(t.out) > mostRows })
+}
+
+// hasResults reports whether some sink gets a reducer's rows.
+func (j *randomJob) hasResults() bool {
+	tables := slices.Collect(maps.Values(j.answer(j.input).tables))
+	return slices.ContainsFunc(tables, func(s stream) bool { return s.revised && len(s.rows) > 0 })
 }
 
 func (j *randomJob) text() string {
@@ -101,14 +146,14 @@ func (j *randomJob) text() string {
 }
 
 func (j *randomJob) answer(input map[string][]string) *model {
-	m := &model{zone: j.zone, input: input, tables: map[string][]row{}}
+	m := wholeRun(j.zone, input)
 	j.steps.run(m, stream{})
 	return m
 }
 
 // filterOnRows returns the place of a filter that gets a reducer's rows, or -1.
 func (j *randomJob) filterOnRows() int {
-	m, s := &model{zone: j.zone, tables: map[string][]row{}}, stream{}
+	m, s := wholeRun(j.zone, nil), stream{}
 	for i, one := range j.steps {
 		if s = one.run(m, s); s.revised && strings.HasPrefix(one.text, "filter") {
 			return i
@@ -131,17 +176,51 @@ func (j *randomJob) column(d *draft, of ...content) (string, bool) {
 	return pick(j.dice, names...), true
 }
 
-func (j *randomJob) source(records int) draft {
+// newFeed makes up an input, and returns its name.
+func (j *randomJob) newFeed(records int) string {
+	if j.small {
+		records = min(records, 10+records/4, 50)
+	}
 	name := j.name("in")
 	j.input[name] = j.records(records, j.calendar, j.punctual)
-	d := draft{steps: chain{feedStep(name, "json")}, columns: inputColumns, ordered: true, open: true, unique: []string{"id"}}
+	return name
+}
+
+func (j *randomJob) source(records int) draft {
+	name := j.newFeed(records)
+	d := draft{
+		steps: chain{feedStep(name, "json")}, columns: inputColumns, ordered: true, open: true, unique: []string{"id"},
+		timed: j.stepped, arrival: j.stepped,
+	}
 	if j.oneIn(5) {
 		d.steps = chain{feedStep(name, "lines"), parseStep()}
 	}
+	j.identify(d.steps)
 	if j.punctual || !j.oneIn(4) {
-		j.addTime(&d)
+		j.move(&d, j.addTime)
 	}
 	return d
+}
+
+// identify gives new ids to the steps that remember anything, if the job is of that style.
+func (j *randomJob) identify(steps chain) {
+	stateless := []string{"parse", "filter", "set", "split", "explode", "select", "lookup", "union", "fork", "table"}
+	for i, s := range steps {
+		if j.stepped && !slices.Contains(stateless, s.name()) {
+			steps[i].id = j.name("the_" + s.name())
+		}
+	}
+}
+
+// move adds steps that belong together, and notes the stream before them for later edits.
+func (j *randomJob) move(d *draft, add func(*draft)) {
+	before := *d
+	add(d)
+	if added := d.steps[len(before.steps):]; len(added) > 0 {
+		before.steps = nil
+		added[0].before = &before
+		j.identify(added)
+	}
 }
 
 // grow adds steps. A move that does not suit the stream adds none.
@@ -149,27 +228,26 @@ func (j *randomJob) grow(d *draft, steps int) {
 	moves := []func(*draft){
 		j.addFilter, j.addFilter, j.addSet, j.addSet, j.addSplit, j.addExplode, j.addSelect, j.addTime, j.addLookup, j.addUnion,
 		j.addAggregate, j.addAggregate, j.addAggregate, j.addAggregate, j.addAggregate, j.addAggregate,
-		j.addFold, j.addDedupe, j.addTop, j.addTop, j.addJoin, j.addJoin, j.addTable,
+		j.addFold, j.addDedupe, j.addTop, j.addTop, j.addJoin, j.addJoin, j.addTable, j.addDayAndHour, j.addDayAndHour,
 	}
 	for want := len(d.steps) + steps; len(d.steps) < want; {
-		pick(j.dice, moves...)(d)
+		j.move(d, pick(j.dice, moves...))
 	}
 }
 
 func (j *randomJob) finish(d *draft) {
 	if !j.oneIn(6) {
-		j.addTable(d)
+		j.move(d, j.addTable)
 		return
 	}
-	branches := make([]chain, 2)
-	for i := range branches {
-		branch := *d
-		branch.steps = nil
-		j.grow(&branch, j.IntN(3))
-		j.addTable(&branch)
-		branches[i] = branch.steps
-	}
-	d.add(forkStep(branches...))
+	j.move(d, func(d *draft) { d.add(forkStep(j.branch(*d), j.branch(*d))) })
+}
+
+func (j *randomJob) branch(d draft) chain {
+	d.steps = nil
+	j.grow(&d, j.IntN(3))
+	j.move(&d, j.addTable)
+	return d.steps
 }
 
 func (j *randomJob) addTable(d *draft) { d.add(tableStep(j.name("out"))) }
@@ -194,7 +272,18 @@ func (j *randomJob) condition(d *draft) (expression, bool) {
 
 func (j *randomJob) addFilter(d *draft) {
 	if condition, ok := j.condition(d); ok {
-		d.add(filterStep(condition))
+		filter := filterStep(condition)
+		filter.optional = true
+		d.add(filter)
+	}
+}
+
+// addDayAndHour adds a field that depends on the job's zone.
+func (j *randomJob) addDayAndHour(d *draft) {
+	if from, ok := j.column(d, moments, stamps); ok && from != "at" && !strings.HasPrefix(from, "at_") {
+		name := j.name("hour")
+		d.add(dayAndHourStep(name, from))
+		d.put(name, keys)
 	}
 }
 
@@ -253,10 +342,22 @@ func (j *randomJob) addTime(d *draft) {
 	case !ok || j.punctual && !d.ordered:
 		return
 	case j.punctual:
-		d.add(timeStep(from, fmt.Sprint("disorder: ", mostDisorder*j.calendar.tick), "idle: 1h", "keep: 0s"))
+		d.add(timeStep(from, timing{disorder: mostDisorder * j.calendar.tick, idle: ages}))
 	default:
-		d.add(timeStep(from, fmt.Sprint("disorder: ", pick(j.dice, 0, 4*j.calendar.tick, 40*j.calendar.tick)), pick(j.dice, "idle: 1m", "idle: 10ms")))
+		t := timing{idle: pick(j.dice, time.Minute, 10*time.Millisecond), keep: time.Hour}
+		if j.stepped {
+			t.idle, t.keep = ages, ages
+		}
+		// When a reducer's rows last came is not for the model to say.
+		if j.stepped && !d.revised && j.oneIn(3) {
+			t.idle = lapse
+		}
+		d.addVaried(func() step {
+			t.disorder = pick(j.dice, 0, 4*j.calendar.tick, 40*j.calendar.tick)
+			return timeStep(from, t)
+		})
 	}
+	d.arrival = false
 	d.keyed = d.keyed && !d.windowed
 	d.timed, d.windowed, d.totals = true, false, false
 }
@@ -284,7 +385,7 @@ func (j *randomJob) twin(steps chain) (chain, bool) {
 	if len(steps) == 0 || !strings.HasSuffix(steps[0].text, "format: json}") || slices.ContainsFunc(steps[1:], branches) {
 		return nil, false
 	}
-	name := j.name("in")
-	j.input[name] = j.records(pick(j.dice, 10, 100), j.calendar, j.punctual)
-	return append(chain{feedStep(name, "json")}, steps[1:]...), true
+	twin := append(chain{feedStep(j.newFeed(pick(j.dice, 10, 100)), "json")}, steps[1:]...)
+	j.identify(twin)
+	return twin, true
 }

@@ -2,28 +2,58 @@ package lawtest
 
 import (
 	"slices"
+	"time"
 )
 
-// window picks one that makes the answer independent of arrival time.
+// window picks one. Unless the job is stepped, it makes the answer independent of arrival time.
 func (j *randomJob) window(d *draft, sessions bool) window {
 	var w window
 	switch {
 	case (d.windowed || d.totals) && j.oneIn(2):
-	case !d.timed || j.oneIn(6):
+	case !d.timed || j.oneIn(6) || j.stepped && j.oneIn(5):
 		w.all = true
+	case j.stepped && !d.revised && j.oneIn(10):
+		w.over, w.perBatch = steppedBatch, true
 	case sessions && j.oneIn(3):
-		w.gap = pick(j.dice, j.calendar.gaps...)
+		w.gap = pick(j.dice, j.calendarOf(d).gaps...)
 	default:
-		w = pick(j.dice, j.calendar.windows...)
+		w = j.fixedWindow(d)
 	}
-	w.emit = pick(j.dice, "", "", "", "changed", "changed", "all")
+	w.emit = j.emit()
 	return w
+}
+
+func (j *randomJob) calendarOf(d *draft) calendar {
+	if d.arrival {
+		return arrivals
+	}
+	return j.calendar
+}
+
+func (j *randomJob) fixedWindow(d *draft) window {
+	w := pick(j.dice, j.calendarOf(d).windows...)
+	// Which closed sliding windows in event time are still held depends on the core that has each key.
+	if w.every > 0 && j.stepped && j.punctual && !d.arrival {
+		return j.fixedWindow(d)
+	}
+	return w
+}
+
+func (j *randomJob) emit() string { return pick(j.dice, "", "", "", "changed", "changed", "all") }
+
+// ttl picks one for a step that keeps its keys for good without it.
+func (j *randomJob) ttl(d *draft) time.Duration {
+	if !j.stepped || d.revised {
+		return 0
+	}
+	return pick(j.dice, 0, lapse)
 }
 
 // reduce notes that the stream is now a reducer's rows.
 func (d *draft) reduce(w window) {
 	d.totals = w.all || w.over == 0 && w.gap == 0 && d.totals
 	d.timed, d.windowed = !d.totals, !d.totals
+	d.arrival = d.arrival || w.perBatch
 	d.revised, d.ordered, d.unique, d.keyed = true, false, nil, false
 }
 
@@ -93,12 +123,23 @@ func (j *randomJob) addAggregate(d *draft) {
 		}
 		measures, results = append(measures, m), append(results, column{m.name, result})
 	}
-	m := measures[0]
-	if len(measures) > 1 || m.function == "quantile" || m.function == "approx_distinct" || m.function == "count" && m.argument.text != "" {
-		d.add(aggregateStep(by, w, measures...))
-	} else {
-		d.add(measureStep(by, w, m))
+	isCount := func(m measure) bool { return m.function == "count" }
+	if (d.arrival || w.perBatch) && !w.all && len(by) == 0 && slices.ContainsFunc(measures, isCount) {
+		return // it would give a row for a window with no record
 	}
+	input := *d
+	d.addVaried(func() step {
+		w.emit = j.emit()
+		if w.all {
+			w.ttl = j.ttl(&input)
+		}
+		m := measures[0]
+		hasNoStep := m.function == "quantile" || m.function == "approx_distinct" || isCount(m) && m.argument.text != ""
+		if len(measures) > 1 || hasNoStep {
+			return aggregateStep(by, w, measures...)
+		}
+		return measureStep(by, w, m)
+	})
 	d.reduce(w)
 	d.keepKey(by)
 	if d.columns = append(d.columns, results...); d.windowed {
@@ -118,7 +159,11 @@ func (j *randomJob) addFold(d *draft) {
 		update = pick(j.dice, update, mixed, conditional(binary(x, "==", constant("0")), constant("null"), mixed))
 	}
 	by, as := j.key(d, j.IntN(3)), j.name("fold")
-	d.add(foldStep(by, as, constant("1"), update))
+	var ttl time.Duration
+	if d.contentOf(from) != dirtyAmounts {
+		ttl = j.ttl(d) // the manual does not say whether a dead letter keeps its key alive
+	}
+	d.add(foldStep(by, as, constant("1"), update, ttl))
 	d.reduce(window{all: true})
 	d.keepKey(by)
 	d.put(as, amounts)
@@ -126,7 +171,8 @@ func (j *randomJob) addFold(d *draft) {
 
 func (j *randomJob) addDedupe(d *draft) {
 	if by := j.key(d, 1+j.IntN(3)); d.ordered && len(by) > 0 {
-		d.add(dedupeStep(by))
+		input := *d
+		d.addVaried(func() step { return dedupeStep(by, j.ttl(&input)) })
 	}
 }
 
@@ -146,71 +192,5 @@ func (j *randomJob) addTop(d *draft) {
 	d.reduce(w)
 	if d.put("rank", counts); w.over > 0 {
 		d.putWindow()
-	}
-}
-
-func (j *randomJob) joinKey(d *draft) string {
-	name, ok := j.column(d, keys, words, counts)
-	if !ok {
-		name = j.name("one")
-		d.add(setStep(name, constant("1")))
-		d.put(name, counts)
-	}
-	return name
-}
-
-func (j *randomJob) addJoin(d *draft) {
-	const mostFeeds = 4
-	if len(j.input) >= mostFeeds {
-		return
-	}
-	right := j.source(pick(j.dice, 8, 30, 60))
-	j.grow(&right, j.IntN(3))
-	leftKey, rightKey := j.joinKey(d), j.joinKey(&right)
-	if slices.Contains(right.names(d.contentOf(leftKey)), leftKey) {
-		rightKey = leftKey
-	}
-	for _, side := range []*draft{d, &right} {
-		// An unmatched row can only tell which names clash if the plan knows the other side's fields.
-		if side.open {
-			side.add(selectStep(side.names()))
-		}
-	}
-	spec := join{
-		with: right.steps, left: d.names(), right: right.names(), leftKey: leftKey, rightKey: rightKey,
-		kind: pick(j.dice, "inner", "left", "right", "full"),
-	}
-	switch {
-	case !d.timed || !right.timed || j.oneIn(6):
-		spec.window.all = true
-	case j.oneIn(2):
-		spec.within = pick(j.dice, j.calendar.gaps...)
-	default:
-		spec.window = pick(j.dice, j.calendar.windows...)
-	}
-	d.add(joinStep(spec))
-	d.joined(spec, &right)
-}
-
-func (d *draft) joined(spec join, right *draft) {
-	for _, c := range right.columns {
-		if name := spec.rightName(c.name); name != "" {
-			d.put(name, c.content)
-		}
-	}
-	if d.contentOf(spec.leftKey) != right.contentOf(spec.rightKey) {
-		d.put(spec.leftKey, keys)
-	}
-	if spec.kind != "inner" {
-		for _, name := range d.names(words) {
-			d.put(name, keys)
-		}
-	}
-	d.open = false
-	if d.reduce(spec.window); spec.window.over > 0 {
-		d.putWindow()
-	}
-	if spec.within > 0 {
-		d.timed, d.windowed, d.totals = true, false, false
 	}
 }

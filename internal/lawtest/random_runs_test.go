@@ -51,7 +51,7 @@ func (o *ordeal) begin(mode plugin.Mode) *run {
 	o.sinkLag.Store(pick[int64](o.dice, 0, 0, 3))
 	o.hiccup.callsLeft.Store(pick[int64](o.dice, 0, 0, 0, 0, 0, 0, 2, 9))
 	o.note("%s: batch %s, %d cores, memory %d, chunks of %d lines, sink lag %d, hiccup at call %d",
-		[]string{"follow", "drain", "once"}[mode], batch, config.Cores, config.Memory, o.chunkLines.Load(), o.sinkLag.Load(),
+		modeNames[mode], batch, config.Cores, config.Memory, o.chunkLines.Load(), o.sinkLag.Load(),
 		o.hiccup.callsLeft.Load())
 	return o.start(config)
 }

@@ -6,6 +6,7 @@ import (
 	"path"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/weir/weir/plugin"
 )
@@ -35,6 +36,9 @@ type feed struct {
 	// withheld lines at the end are there, but slow to read.
 	withheld int
 	changed  chan struct{}
+	// taken is how many lines a reader had passed on when it last came to wait for more, and rests tells of that.
+	taken atomic.Int64
+	rests chan struct{}
 }
 
 func (f *feed) change(apply func()) {
@@ -87,6 +91,11 @@ func (r *feedReader) Read(ctx context.Context, chunk *plugin.Chunk) error {
 }
 
 func (r *feedReader) Wait(ctx context.Context) {
+	r.feed.taken.Store(int64(r.next))
+	select {
+	case r.feed.rests <- struct{}{}:
+	default:
+	}
 	if _, readable, changed := r.feed.look(); r.next >= readable {
 		select {
 		case <-changed:

@@ -3,9 +3,10 @@ package lawtest
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/weir/weir/plugin"
 )
@@ -20,7 +21,10 @@ func (o *tableOptions) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 	r, name := findRig(o.Name)
 	planned := *p
 	open := func(_ context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
-		return &tableWriter{table: r.table(name), hiccup: &r.hiccup, planned: &planned, instance: env.Instance, lag: int(r.sinkLag.Load())}, nil
+		return &tableWriter{
+			table: r.table(name), hiccup: &r.hiccup, edited: &r.edited,
+			planned: &planned, instance: env.Instance, lag: int(r.sinkLag.Load()),
+		}, nil
 	}
 	return plugin.SinkPlan{Destination: name, Promise: plugin.ExactlyOnce, Table: true, Open: open}, nil
 }
@@ -28,13 +32,17 @@ func (o *tableOptions) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 // table is a destination that applies each delivery once, and notes where the engine breaks the contract of sinks.
 type table struct {
 	mu         sync.Mutex
-	identified map[string]string
+	identified map[string]change
 	plain      []string
 	// history has every change in order, with a minus before a removal.
 	history  []string
 	breaches []string
 	// unannounced says that a row was removed where the plan allows that only for one that fails a step.
 	unannounced bool
+	// foreign has the identities of rows that the job's state does not hold. It may write over them, but not remove them.
+	foreign map[string]bool
+	// repeated has the rows that came again unchanged.
+	repeated []string
 
 	instance string
 	applied  map[uint64][]change
@@ -45,6 +53,14 @@ type table struct {
 type change struct {
 	id, json string
 	removed  bool
+	// inUTC is the row as it is in any zone, which an edit may change before a delivery comes again.
+	inUTC string
+	// times has the row's time and its window's start, if it has them.
+	times [2]int64
+}
+
+func (c change) same(other change) bool {
+	return c.id == other.id && c.inUTC == other.inUTC && c.removed == other.removed
 }
 
 // batch is what has come since a batch began.
@@ -57,7 +73,34 @@ type batch struct {
 func (t *table) rows() []string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return append(slices.Sorted(maps.Values(t.identified)), t.plain...)
+	var rows []string
+	for _, c := range t.identified {
+		rows = append(rows, c.json)
+	}
+	slices.Sort(rows)
+	return append(rows, t.plain...)
+}
+
+// disown takes all rows out of sight, as those of another job. If guarded, it is a breach to remove one.
+func (t *table) disown(guarded bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.foreign == nil || !guarded {
+		t.foreign = map[string]bool{}
+	}
+	for id := range t.identified {
+		t.foreign[id] = guarded
+	}
+	t.identified, t.plain = map[string]change{}, nil
+}
+
+// takeRepeated returns the rows that have come again unchanged since the last call.
+func (t *table) takeRepeated() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	repeated := t.repeated
+	t.repeated = nil
+	return repeated
 }
 
 func (t *table) changes() []string {
@@ -75,6 +118,7 @@ func (t *table) breach(when bool, format string, args ...any) {
 type tableWriter struct {
 	*table
 	hiccup   *fault
+	edited   *atomic.Bool
 	planned  *plugin.Planner
 	instance string
 	// lag is how many deliveries the writer takes before it calls them durable, so that a kill repeats them.
@@ -92,7 +136,7 @@ func (w *tableWriter) Write(_ context.Context, d *plugin.Delivery) (plugin.Recei
 	if earlier, repeated := w.applied[d.Sequence]; len(changes) == 0 {
 		w.breach(d.Sequence > w.last, "a delivery with no rows has the new sequence %d", d.Sequence)
 	} else if repeated {
-		w.breach(!slices.Equal(earlier, changes), "sequence %d came again with other rows", d.Sequence)
+		w.breach(!slices.EqualFunc(earlier, changes, change.same), "sequence %d came again with other rows", d.Sequence)
 	} else {
 		w.breach(d.Sequence < w.last, "sequence %d came after %d", d.Sequence, w.last)
 		w.applied[d.Sequence], w.last = changes, d.Sequence
@@ -107,11 +151,21 @@ func (w *tableWriter) Write(_ context.Context, d *plugin.Delivery) (plugin.Recei
 func (w *tableWriter) read(d *plugin.Delivery) (changes []change) {
 	input := w.planned.Input
 	for _, b := range d.Blocks {
-		w.breach(b.Times == nil && (input.Time == plugin.EventTime || input.Time == plugin.ArrivalTime), "a block has no times")
-		w.breach(b.Starts == nil && input.Windowed, "a block of windowed rows has no starts")
-		w.breach(b.IDs != nil && !input.Identified, "rows have identities, which the plan did not announce")
+		// After an edit, a block may be of the job as it was.
+		if !w.edited.Load() {
+			timed := input.Time == plugin.EventTime || input.Time == plugin.ArrivalTime
+			w.breach(b.Times == nil && timed, "a block has no times")
+			w.breach(b.Starts == nil && input.Windowed, "a block of windowed rows has no starts")
+			w.breach(b.IDs != nil && !input.Identified, "rows have identities, which the plan did not announce")
+		}
 		for i := range b.Len {
 			c := change{json: string(b.Record(i).AppendJSON(nil, w.planned.Zone)), removed: b.Removed}
+			c.inUTC = string(b.Record(i).AppendJSON(nil, time.UTC))
+			for k, times := range [][]int64{b.Times, b.Starts} {
+				if times != nil {
+					c.times[k] = times[i]
+				}
+			}
 			if b.IDs != nil {
 				c.id = fmt.Sprintf("%q", b.IDs[i])
 			}
@@ -133,12 +187,17 @@ func (w *tableWriter) apply(d *plugin.Delivery, changes []change) {
 			w.breach(w.planned.Once, "a batch job removed %s", c.json)
 			w.unannounced = w.unannounced || !w.planned.Input.Removes
 			w.breach(w.batch.hasPut, "the removal of %s came after another row of its batch", c.json)
+			w.breach(w.foreign[c.id], "a row was removed that the job's state did not hold: %s", c.json)
 			delete(w.identified, c.id)
 			c.json = "-" + c.json
 		case c.id == "":
 			w.plain = append(w.plain, c.json)
 		default:
-			w.identified[c.id], w.batch.hasPut = c.json, true
+			if w.identified[c.id] == c {
+				w.repeated = append(w.repeated, c.json)
+			}
+			delete(w.foreign, c.id)
+			w.identified[c.id], w.batch.hasPut = c, true
 		}
 		w.history = append(w.history, c.json)
 	}

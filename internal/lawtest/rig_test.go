@@ -2,6 +2,7 @@ package lawtest
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -20,6 +21,7 @@ import (
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin"
 	_ "github.com/weir/weir/reducers"
+	_ "github.com/weir/weir/sinks"
 	_ "github.com/weir/weir/transforms"
 )
 
@@ -34,12 +36,20 @@ type rig struct {
 	dir string
 	// text is the job file of the next run.
 	text string
+	// memory, if set, is the store, in place of one in the data folder.
+	memory *persistence.Memory
+	// stepped, if set, is the time, which then moves only when the test moves it.
+	stepped atomic.Pointer[time.Time]
+	disk    disk
+	power   power
 	// wrapStore, if set, stands between the job and its store.
 	wrapStore           func(persistence.Store) persistence.Store
 	chunkLines, sinkLag atomic.Int64
 	// hiccup fails a call to a feed or a table.
 	hiccup      fault
 	clockOffset atomic.Int64
+	// edited says that sinks may get rows of an earlier job.
+	edited atomic.Bool
 	// story is shown if the test fails.
 	story []string
 
@@ -81,7 +91,7 @@ func (r *rig) feed(name string) *feed {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.feeds[name] == nil {
-		r.feeds[name] = &feed{changed: make(chan struct{})}
+		r.feeds[name] = &feed{changed: make(chan struct{}), rests: make(chan struct{}, 1)}
 	}
 	return r.feeds[name]
 }
@@ -90,7 +100,7 @@ func (r *rig) table(name string) *table {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.tables[name] == nil {
-		r.tables[name] = &table{identified: map[string]string{}}
+		r.tables[name] = &table{identified: map[string]change{}}
 	}
 	return r.tables[name]
 }
@@ -112,7 +122,19 @@ func (r *rig) note(format string, args ...any) {
 
 func (r *rig) storeDir() string { return filepath.Join(r.dir, "store") }
 
-func (r *rig) now() time.Time { return time.Now().Add(time.Duration(r.clockOffset.Load())) }
+func (r *rig) openStore() (persistence.Store, error) {
+	if r.memory != nil {
+		return r.memory, nil
+	}
+	return persistence.OpenBadger(r.storeDir())
+}
+
+func (r *rig) now() time.Time {
+	if at := r.stepped.Load(); at != nil {
+		return *at
+	}
+	return time.Now().Add(time.Duration(r.clockOffset.Load()))
+}
 
 var errInjected = errors.New("the test has failed this call")
 
@@ -141,9 +163,14 @@ func (r *rig) tryStart(config actors.Config) (*run, error) {
 	r.must(err)
 	config.Plan, err = job.NewPlan(spec, plugin.Default, config.Mode == plugin.Once)
 	r.must(err)
-	store, err := persistence.OpenBadger(r.storeDir())
+	store, err := r.openStore()
 	r.must(err)
-	config.Store, config.Dir, config.Now, config.StopPatience = store, r.dir, r.now, patience
+	config.Store, config.Dir = store, r.dir
+	config.Now, config.Stepped = r.now, r.stepped.Load() != nil
+	config.StopPatience = cmp.Or(config.StopPatience, patience)
+	if r.power.failed != nil {
+		config.Store = poweredStore{store, &r.power}
+	}
 	if r.wrapStore != nil {
 		config.Store = r.wrapStore(store)
 	}

@@ -61,7 +61,7 @@ func TestTheLawHoldsWhicheverCallToTheStoreFails(t *testing.T) {
 	const lanes = 4
 	count := measure{name: "count", function: "count"}
 	j := &randomJob{zone: time.UTC, input: map[string][]string{"in": newDice(1).records(60, calendars[0], false)}, steps: chain{
-		feedStep("in", "json"), timeStep("at", "disorder: 0s"), tableStep("records"),
+		feedStep("in", "json"), timeStep("at", timing{idle: time.Minute, keep: time.Hour}), tableStep("records"),
 		measureStep([]string{"key"}, window{gap: 10 * time.Second}, count),
 		measureStep([]string{"count"}, window{all: true}, measure{name: "sessions", function: "count"}),
 		tableStep("lengths"),
