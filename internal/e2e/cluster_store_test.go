@@ -72,32 +72,41 @@ func TestDamagedReplicaIsCopiedAgainFromItsPeers(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, `name: demo
 steps: [files: {path: in, node: any}, count: {by: line, over: all}, count: {over: all}, stdout]`)
-	// The state fills several of JetStream's files, of which the first is damaged.
-	const keys = 1500
+	// The state fills several of JetStream's files, of which the first is damaged, and then the last.
+	const keys, mark = 1500, "a-key:"
 	var input []string
 	for range keys {
-		input = append(input, strings.Repeat(rand.Text(), 160))
+		input = append(input, mark+strings.Repeat(rand.Text(), 160))
 	}
 	f.write("in/keys", asFile(input))
 	f.startThree()
 	damaged := f.members[0]
 	damaged.weir("submit", "job.yaml", "--drain", "--wait").exits(0)
-	damaged.leave()
-	blocks, err := filepath.Glob(filepath.Join(damaged.data, "nats/jetstream/*/streams/WEIR_DATA/msgs/*.blk"))
-	if len(blocks) < 2 {
-		t.Fatal("the stream's files are", blocks, err)
+	blocks := func() []string {
+		found, err := filepath.Glob(filepath.Join(damaged.data, "nats/jetstream/*/streams/WEIR_DATA/msgs/*.blk"))
+		must(t, err)
+		return found
 	}
-	must(t, os.Remove(slices.Min(blocks)))
-
-	damaged.start().awaitLog("copy of WEIR_DATA is damaged", "JetStream has restarted")
-	f.awaitMembers()
-	mended, err := filepath.Glob(filepath.Join(damaged.data, "nats/jetstream/*/streams/WEIR_DATA/msgs/*.blk"))
-	must(t, err)
-	var content strings.Builder
-	for _, block := range mended {
-		data, _ := os.ReadFile(block) // JetStream may have just compacted it
-		content.Write(data)
+	for _, pick := range []func([]string) string{slices.Min[[]string], slices.Max[[]string]} {
+		damaged.leave()
+		if len(blocks()) < 2 {
+			t.Fatal("the stream's files are", blocks())
+		}
+		must(t, os.Truncate(pick(blocks()), 0))
+		damaged.start()
+		f.await(func(context.Context) error {
+			var content strings.Builder
+			for _, block := range blocks() {
+				data, _ := os.ReadFile(block) // the node may have just deleted it
+				content.Write(data)
+			}
+			// A few keys are cut in two by the end of a message.
+			if found := strings.Count(content.String(), mark); found < keys-10 {
+				return fmt.Errorf("the replica has %d keys", found)
+			}
+			return nil
+		})
+		f.awaitMembers()
 	}
-	wantText(t, content.String(), input[0], input[keys/2], input[keys-1])
 	f.awaitState("demo", fmt.Sprintf(`{"count":%d}`, keys))
 }

@@ -105,7 +105,8 @@ func (n *Node) replace(ctx context.Context, old entry, s control.Submission, pla
 		}
 	}
 	err := n.checkEdit(ctx, o, plan)
-	if slices.Contains(o.Reset, actors.ResetAll) && o.State == old.State && (errors.Is(err, persistence.ErrDamaged) || old.owner.Ended.damaged()) {
+	damaged := errors.Is(err, persistence.ErrDamaged) || old.owner.Ended.damaged()
+	if damaged && o.State == old.State && slices.Contains(o.Reset, actors.ResetAll) {
 		// A reset is a commit, which damaged state cannot take, so the job gets a new state.
 		o.State = rand.Text()
 		err = n.checkEdit(ctx, o, plan)
@@ -113,7 +114,8 @@ func (n *Node) replace(ctx context.Context, old entry, s control.Submission, pla
 	if err != nil {
 		return order{}, err
 	}
-	if _, err := n.cluster.Write(ctx, orderKey(o.Name), n.encrypted(o), old.orderRevision); errors.Is(err, cluster.ErrChanged) {
+	_, err = n.cluster.Write(ctx, orderKey(o.Name), n.encrypted(o), old.orderRevision)
+	if errors.Is(err, cluster.ErrChanged) {
 		return order{}, control.Conflict("job %q was changed by another request at the same time", o.Name)
 	} else if err != nil {
 		return order{}, err
