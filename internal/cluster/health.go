@@ -61,7 +61,10 @@ func (c *Cluster) recordOutages() {
 		if refusal := c.refusal.Load(); err == nil && refusal != nil {
 			err = *refusal
 		}
-		health = health.After(err)
+		// A server that has just restarted is out of touch for a moment, which must not hide why it had failed.
+		if !errors.Is(err, errOutOfTouch) || health.DownSince.IsZero() {
+			health = health.After(err)
+		}
 		c.health.Store(new(health))
 	}
 }
