@@ -68,6 +68,23 @@ steps: [socket: {listen: `+port+`, node: any}, split, count: {by: word, over: al
 	}
 }
 
+func TestSpooledInputMovesToANodeWithItsBackup(t *testing.T) {
+	t.Parallel()
+	port := freePort(t)
+	f := newFleet(t, "name: demo\nbatch: 1h\nsteps: [http: "+port+", split, count: {by: word, over: all}, stdout]")
+	p := f.run()
+	p.awaitLog("listening")
+	if !posted(port, "a b a\n") {
+		t.Fatalf("no acknowledgement from %s", p)
+	}
+	p.kill()
+	f.weir("backup", "demo.weir").exits(0)
+	m := f.startOne()
+	m.weir("submit", "job.yaml", "--restore", "demo.weir", "--drain", "--wait").exits(0)
+	m.weir("submit", "job.yaml", "--drain", "--wait").exits(0)
+	f.awaitState("demo", total("a", 2), total("b", 1))
+}
+
 func TestDamagedReplicaIsCopiedAgainFromItsPeers(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, `name: demo

@@ -18,6 +18,18 @@ batch: 50ms
 steps: [files: {path: in, node: any}, split, count: {by: word, over: all}, stdout]
 `
 
+// fill leaves no room even for heartbeats.
+func (d *disk) fill() {
+	d.t.Helper()
+	d.leave(0)
+	ballast, err := os.OpenFile(filepath.Join(d.path, "ballast"), os.O_WRONLY|os.O_APPEND, 0)
+	must(d.t, err)
+	defer ballast.Close()
+	for err == nil {
+		_, err = ballast.Write(make([]byte, 4<<10))
+	}
+}
+
 // awaitPage waits until one of the node's pages has a status and some texts.
 func (m *member) awaitPage(path string, want int, texts ...string) {
 	m.t.Helper()
@@ -41,7 +53,7 @@ func TestLoneNodeShowsAFullDiskAndGoesOnWithRoom(t *testing.T) {
 	m.weir("submit", "job.yaml").exits(0)
 	f.awaitState("demo", total("a", 1), total("b", 1))
 
-	d.leave(0)
+	d.fill()
 	f.write("in/2", "a\n")
 	m.awaitPage("/healthz", 503)
 	f.awaitJob("demo", "paused by the disk", func(info control.JobInfo) bool {
@@ -53,7 +65,7 @@ func TestLoneNodeShowsAFullDiskAndGoesOnWithRoom(t *testing.T) {
 	f.awaitMembers()
 
 	// A node that waits for room still obeys a signal, and a failed write is no damage.
-	d.leave(0)
+	d.fill()
 	f.write("in/3", "b\n")
 	m.awaitPage("/healthz", 503)
 	m.leave()
@@ -79,7 +91,7 @@ func TestReplicaIsUnhealthyWhileItsDiskIsFullAndCountsAgainAfterwards(t *testing
 	cramped.weir("submit", "job.yaml").exits(0)
 	f.awaitState("demo", total("a", 1))
 
-	d.leave(0)
+	d.fill()
 	f.write("in/2", "a\n")
 	cramped.awaitPage("/healthz", 503)
 	cramped.away = true
