@@ -53,6 +53,8 @@ steps: [socket: {listen: `+port+`, node: any}, split, count: {by: word, over: al
 		return strings.Contains(fmt.Sprint(info.Warnings), "node n2 was lost")
 	}
 	f.awaitJob("demo", "warning of the spool", warned)
+	f.write("edit.yaml", "name: demo\nsteps: [files: in, split, count: {by: word, over: all}, stdout]")
+	holder.weir("submit", "edit.yaml").exits(2, "--reset socket")
 
 	guest.start()
 	all := []string{total("early", 2), total("meanwhile", 1), total("stranded", 1)}

@@ -172,7 +172,7 @@ func (n *Node) checkEdit(ctx context.Context, o order, plan *job.Plan) error {
 		if o.Restore != "" && (len(snapshot.Saved().Steps) == 0 || n.inUse(o.Restore)) {
 			return errNoUpload
 		}
-		if _, err := actors.Preview(plan, snapshot.Saved(), o.Reset); err != nil {
+		if _, err := actors.Preview(plan, n.withLostSpools(o, snapshot.Saved()), o.Reset); err != nil {
 			return err
 		}
 		// To another node, an address such as localhost means another server.

@@ -102,6 +102,22 @@ func (o ownership) spoolWarnings(view cluster.View) (warnings []string) {
 	return warnings
 }
 
+// withLostSpools has a job's listeners count as holding input while a node with their spools is lost, so that no edit
+// drops that input unasked.
+func (n *Node) withLostSpools(o order, saved job.Saved) job.Saved {
+	view := n.cluster.View()
+	e := entryIn(view, o.Name)
+	if e.State != o.State || len(e.owner.lostListeners(view)) == 0 {
+		return saved
+	}
+	for i, step := range saved.Steps {
+		if _, listens := e.owner.Listeners[step.Handle]; listens {
+			saved.Steps[i].Holds = true
+		}
+	}
+	return saved
+}
+
 // strandedInput returns an error for each job that has ended on this node with input in its spool.
 func strandedInput(hosts []hosted) (err error) {
 	for _, host := range hosts {
