@@ -54,6 +54,7 @@ func (f *nodeFlags) run(command *cobra.Command) error {
 	o := &f.options
 	o.Log, o.Cores, o.Memory = f.logger(command), int(f.cores), int64(f.memory)
 	o.Dir, o.Listen = cmp.Or(o.Dir, defaultData), onLoopback(o.Listen)
+	o.Plugins = pluginsOf(command)
 	for i, peer := range o.Peers {
 		o.Peers[i] = onLoopback(peer)
 	}

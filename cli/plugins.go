@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -34,9 +35,18 @@ func loadPlugins(command *cobra.Command, dir string, args []string) error {
 			return nil
 		}
 	}
-	log := newLogger(command, slog.LevelInfo)
-	if err := program.Load(command.Context(), dir, plugin.Default, log); err != nil {
+	folder := program.NewFolder(dir, plugin.Default, newLogger(command, slog.LevelInfo))
+	if _, err := folder.Load(command.Context()); err != nil {
 		return misuse{err}
 	}
+	command.SetContext(context.WithValue(command.Context(), pluginsKey{}, folder))
 	return nil
+}
+
+type pluginsKey struct{}
+
+// pluginsOf returns the folder that was loaded for a command, or nil.
+func pluginsOf(command *cobra.Command) *program.Folder {
+	folder, _ := command.Context().Value(pluginsKey{}).(*program.Folder)
+	return folder
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 )
 
 // Kind is what a step does in a job.
@@ -30,12 +31,15 @@ type Entry struct {
 }
 
 // Registry holds steps and formats by name. A receiver may share its name with a step of another kind, since a step's
-// place says which is meant. It is filled before any job is planned, and only read afterwards.
+// place says which is meant. Formats and jobs are added before any job is planned. Steps may be added at any time.
 type Registry struct {
+	// mu guards the steps, since a node adds those of a plugin program once the program works.
+	mu        sync.RWMutex
 	receivers map[string]Entry
 	others    map[string]Entry
-	formats   map[string]Format
-	jobs      map[string]BuildJob
+
+	formats map[string]Format
+	jobs    map[string]BuildJob
 }
 
 // Default is the registry that steps add themselves to when their package is imported.
@@ -66,6 +70,8 @@ func Register[T any](name, summary string) {
 
 // Add adds a step. It panics if the name is taken.
 func (r *Registry) Add(entry Entry) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	entries := r.entries(entry.Kind == KindReceiver)
 	if _, taken := entries[entry.Name]; taken {
 		panic(fmt.Sprintf("plugin: two steps are called %q", entry.Name))
@@ -90,12 +96,16 @@ func (r *Registry) entries(receiver bool) map[string]Entry {
 
 // Step finds a receiver, or a step that stands after one.
 func (r *Registry) Step(name string, receiver bool) (Entry, bool) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
 	entry, ok := r.entries(receiver)[name]
 	return entry, ok
 }
 
 // Steps returns the receivers, or all the other steps, by name.
 func (r *Registry) Steps(receiver bool) []Entry {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
 	var sorted []Entry
 	for _, name := range slices.Sorted(maps.Keys(r.entries(receiver))) {
 		sorted = append(sorted, r.entries(receiver)[name])

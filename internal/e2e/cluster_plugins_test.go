@@ -59,3 +59,45 @@ func TestProgramThatFailsWhenAnotherNodeTakesTheJobIsAnOutage(t *testing.T) {
 		t.Errorf("the job is %+v", info)
 	}
 }
+
+func TestProgramThatIsBrokenWhenItsNodeStartsIsTriedAgain(t *testing.T) {
+	t.Parallel()
+	needs(t, "python3")
+	example := copyExample(t, "plugins/python")
+	const steps = "batch: 50ms\nsteps: [files: {path: in, format: json}, spikes: {of: level, by: gauge}, stdout]"
+	f := newFleet(t, steps)
+	f.write("other.yaml", steps)
+	m := f.add()
+	m.flags = append(m.flags, "--plugins", example.path("plugins"))
+	library := example.read("plugins/weir.py")
+	startBroken := func() {
+		example.write("plugins/weir.py", "raise ImportError('half installed')\n")
+		m.start()
+		f.awaitMembers()
+	}
+
+	startBroken()
+	m.weir("submit", "job.yaml").exits(2, "spikes")
+	example.write("plugins/weir.py", library)
+	m.weir("submit", "job.yaml").exits(0)
+	m.weir("submit", "other.yaml").exits(0)
+	m.leave()
+
+	startBroken()
+	info := f.awaitJob("demo", "waiting with the cause", func(info control.JobInfo) bool {
+		return info.Waiting && strings.Contains(strings.Join(info.Warnings, ""), "half installed")
+	})
+	wantText(t, info.Paused, "no node has all of its steps")
+	_, metrics, err := m.request(t.Context(), "GET", "/metrics", "")
+	must(t, err)
+	wantText(t, metrics, `weir_job_waiting{job_name="demo"} 1`)
+	m.weir("stop", "other").exits(0)
+
+	f.write("in/1", example.read("readings.jsonl"))
+	example.write("plugins/weir.py", library)
+	info = f.awaitJob("demo", "writing its row", func(info control.JobInfo) bool { return info.Run.Written > 0 })
+	if len(info.Warnings) > 0 || info.DeadLetters > 0 {
+		t.Errorf("the job is %+v", info)
+	}
+	wantText(t, m.weir("status", "other").output(), "stopped")
+}

@@ -66,11 +66,18 @@ func (o order) able(view cluster.View) cluster.View {
 	return view
 }
 
+// unrunnable reports whether there are nodes, and none of them can run the job.
+func (o order) unrunnable(view cluster.View) bool {
+	return len(view.Members) > 0 && len(o.able(view).Members) == 0
+}
+
 // shortfalls describes the nodes that cannot run the job.
 func (o order) shortfalls(view cluster.View) (warnings []string) {
 	for _, name := range slices.Sorted(maps.Keys(view.Members)) {
-		if lacked := o.lackedBy(view.Members[name]); lacked != "" {
-			warnings = append(warnings, fmt.Sprintf("node %s takes none of this job's work, because it has no %s", name, lacked))
+		node := view.Members[name]
+		if lacked := o.lackedBy(node); lacked != "" {
+			warning := fmt.Sprintf("node %s takes none of this job's work, because it has no %s", name, lacked)
+			warnings = append(warnings, strings.Join(append([]string{warning}, node.LeftOut...), "; "))
 		}
 	}
 	return warnings

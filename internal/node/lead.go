@@ -26,6 +26,8 @@ func (n *Node) followJobs() {
 		for _, e := range entriesIn(view) {
 			if lacked := e.lackedBy(n.cluster.Self()); lacked == "" {
 				n.consider(e.able(view), e)
+			} else if e.Stopped && e.unrunnable(view) {
+				n.consider(view, e) // only to record the stop
 			} else if declined[e.Name] != e.Run && !e.ended() {
 				declined[e.Name] = e.Run
 				n.options.Log.Warn("this node takes none of the job's work, because it has no "+lacked, "job", e.Name)
@@ -180,6 +182,9 @@ func (l *leadership) start(config actors.Config) (*actors.Job, error) {
 func (l *leadership) coordinate() (actors.Status, error) {
 	n, o := l.node, l.order
 	unstarted := actors.Status{Name: o.Name, State: "stopped"}
+	if o.Stopped && o.lackedBy(n.cluster.Self()) != "" {
+		return unstarted, nil
+	}
 	plan, err := n.planner(o)()
 	if err != nil {
 		return unstarted, err

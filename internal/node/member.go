@@ -23,6 +23,7 @@ import (
 
 	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/program"
 	"github.com/weir/weir/plugin"
 )
 
@@ -39,6 +40,8 @@ type Options struct {
 	Cores  int
 	Memory int64
 	Log    *slog.Logger
+	// Plugins is the folder that was loaded into [plugin.Default], or nil.
+	Plugins *program.Folder
 }
 
 // Node is a member of a cluster, which may be of one. It implements [control.Service].
@@ -96,6 +99,7 @@ func Start(_ context.Context, o Options) (*Node, error) {
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.tasks.Go(n.followJobs)
 	n.tasks.Go(n.watchJobs)
+	n.tasks.Go(n.retryPlugins)
 	n.tasks.Go(n.eraseOrphans)
 	n.tasks.Go(n.encryptStoredOrders)
 	return n, nil

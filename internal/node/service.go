@@ -19,7 +19,6 @@ import (
 	"github.com/weir/weir/internal/control"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
 )
 
 // entry reads a job's records as they are now. It returns their revisions even if there is no such job.
@@ -49,7 +48,7 @@ func (n *Node) Submit(ctx context.Context, s control.Submission) (control.JobInf
 	if err := check(s); err != nil {
 		return control.JobInfo{}, err
 	}
-	plan, err := planOf(s, plugin.Answers{})
+	plan, err := n.planSubmission(ctx, s)
 	if err != nil {
 		return control.JobInfo{}, err
 	}

@@ -14,7 +14,10 @@ import (
 	"github.com/weir/weir/internal/wait"
 )
 
-const causeNoCoordinator = "its coordinator is starting, or out of reach"
+const (
+	causeNoCoordinator = "its coordinator is starting, or out of reach"
+	causeNoAbleNode    = "no node has all of its steps"
+)
 
 // sighting is the last status that this node has had of a run.
 type sighting struct {
@@ -67,9 +70,14 @@ func sight(e entry, status actors.Status) sighting {
 }
 
 // uncoordinated is the status of a job whose coordinator does not answer.
-func (s sighting) uncoordinated() actors.Status {
-	status := s.status.Frozen(actors.StaleSince(s.asOf, causeNoCoordinator))
-	status.Paused, status.Waiting, status.Warnings = causeNoCoordinator, true, nil
+func (s sighting) uncoordinated(e entry, view cluster.View) actors.Status {
+	cause := causeNoCoordinator
+	if e.unrunnable(view) {
+		cause = causeNoAbleNode
+	}
+	status := s.status.Frozen(actors.StaleSince(s.asOf, cause))
+	status.Paused, status.Waiting = cause, true
+	status.Warnings = nil
 	return status
 }
 
@@ -105,7 +113,7 @@ func (n *Node) describe(ctx context.Context, e entry) control.JobInfo {
 	if err == nil && status.State == "running" {
 		n.sightings.put(sight(e, status))
 	} else {
-		status = n.lastCommitted(ctx, e).uncoordinated()
+		status = n.lastCommitted(ctx, e).uncoordinated(e, n.cluster.View())
 	}
 	view := n.cluster.View()
 	status.Warnings = slices.Concat(status.Warnings, e.shortfalls(view), e.owner.spoolWarnings(view))
@@ -247,7 +255,7 @@ func (n *Node) Reported() (jobs []actors.Status) {
 		case running != nil:
 			jobs = append(jobs, running.Status())
 		default:
-			jobs = append(jobs, n.sightings.of(e).uncoordinated())
+			jobs = append(jobs, n.sightings.of(e).uncoordinated(e, view))
 		}
 	}
 	return jobs

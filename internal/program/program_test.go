@@ -176,7 +176,7 @@ func TestAProgramThatIsNoPluginIsLeftOutWithItsCause(t *testing.T) {
 		t.Fatal(err)
 	}
 	var logged strings.Builder
-	err := program.Load(t.Context(), dir, plugin.NewRegistry(), slog.New(slog.NewTextHandler(&logged, nil)))
+	_, err := program.NewFolder(dir, plugin.NewRegistry(), slog.New(slog.NewTextHandler(&logged, nil))).Load(t.Context())
 	if err != nil || !strings.Contains(logged.String(), "no such library") || !strings.Contains(logged.String(), "not executable") {
 		t.Error(err, logged.String())
 	}

@@ -58,7 +58,8 @@ type Letter struct {
 
 // LoadPrograms makes the steps of the programs in a folder available to [New]. It is called once, from TestMain.
 func LoadPrograms(dir string) error {
-	return program.Load(context.Background(), dir, plugin.Default, slog.Default())
+	_, err := program.NewFolder(dir, plugin.Default, slog.Default()).Load(context.Background())
+	return err
 }
 
 // New starts a step that is written as on one line of a job file, such as `total: {of: amount, by: user}`. Its
