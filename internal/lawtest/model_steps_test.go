@@ -101,6 +101,9 @@ func (c chain) run(m *model, s stream) stream {
 	outer := m.step
 	for _, one := range c {
 		m.step = one.id
+		if one.before != nil && one.before.openJoin {
+			m.expect(s, one.before.names())
+		}
 		s = one.run(m, s)
 	}
 	m.step = outer
@@ -130,6 +133,18 @@ type model struct {
 	// tallies has one for each step that the job's status lists, in that order.
 	tallies []tally
 	tables  map[string]stream
+	// missesField says that a step may name a field which none of its records has. A batch job takes that for a typo.
+	missesField bool
+}
+
+func (m *model) expect(in stream, names []string) {
+	for _, name := range names {
+		has := func(r row) bool {
+			_, found := r.fields[name]
+			return found
+		}
+		m.missesField = m.missesField || len(in.rows) > 0 && !slices.ContainsFunc(in.rows, has)
+	}
 }
 
 // wholeRun is the one batch of `--once`.
@@ -260,7 +275,7 @@ func setStep(name string, e expression) step {
 }
 
 func selectStep(names []string) step {
-	return eachRow("select: "+list(names), func(_ *model, r row) ([]row, error) {
+	selection := eachRow("select: "+list(names), func(_ *model, r row) ([]row, error) {
 		kept := object{}
 		for _, name := range names {
 			kept[name] = r.fields[name]
@@ -268,6 +283,10 @@ func selectStep(names []string) step {
 		r.fields = kept
 		return []row{r}, nil
 	})
+	return step{text: selection.text, run: func(m *model, in stream) stream {
+		m.expect(in, names)
+		return selection.run(m, in)
+	}}
 }
 
 // lookupStep adds the field "label" of the feed "labels", whose key is "code".

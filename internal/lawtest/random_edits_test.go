@@ -148,7 +148,11 @@ func (j *randomJob) replaceOptional(c chain) chain {
 	if !ok {
 		return nil
 	}
-	return j.insert(splice(c, at, at+1), at, j.statelessMove())
+	longer := j.insert(c, at, j.statelessMove())
+	if longer == nil {
+		return nil
+	}
+	return splice(longer, at+1, at+2)
 }
 
 func (j *randomJob) varyOptions(c chain) chain {

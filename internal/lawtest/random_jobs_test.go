@@ -121,7 +121,7 @@ func newRandomJob(d dice, s style) *randomJob {
 		j.grow(&main, 1+d.IntN(5))
 		j.finish(&main)
 		j.steps = main.steps
-		if !j.tooBig() {
+		if !j.tooBig() && (j.stepped || !j.answer(j.input).missesField) {
 			return j
 		}
 	}
