@@ -141,7 +141,8 @@ func (o *topOperator) Advance(now plugin.Progress) {
 	// A group that has been shown in this batch has no difference left.
 	for i, pane := range marked {
 		for _, window := range o.panes.windowsOver(pane) {
-			if o.window.emit != emitClosed || window.End <= o.panes.watermark {
+			// A window that a drain has shown is kept up to date, so that an edit finds in the state what was sent.
+			if o.window.emit != emitClosed || window.End <= o.panes.watermark || o.isShown(window) {
 				for _, key := range changed[i] {
 					o.show(window, key, o.panes.panesOf(window), false)
 				}
@@ -151,6 +152,10 @@ func (o *topOperator) Advance(now plugin.Progress) {
 	o.rows.flush()
 	o.panes.watermark = now.Watermark
 	o.panes.expire(now)
+}
+
+func (o *topOperator) isShown(window windows.Span) bool {
+	return o.panes.state.Find(tableID(rowsShownTable, window)) != nil
 }
 
 // dueWhole returns the windows of which every group is to be shown.
@@ -180,10 +185,15 @@ func (o *topOperator) showWindow(window windows.Span) {
 	}
 }
 
-// show emits how a group's rows differ from those last shown and, if asked, the others too.
-func (o *topOperator) show(window windows.Span, key plugin.Key, panes []windows.Span, unchangedToo bool) {
-	table := o.panes.state.Table(tableID(rowsShownTable, window))
-	stored, _ := table.Get(key)
+// topFingerprint is odd, and so never topDoubted, which is that of a row that only some later steps have had.
+func topFingerprint(row []byte, rank int) uint64 { return xxh3.HashSeed(row, uint64(rank)) | 1 }
+
+const topDoubted = 2
+
+// recall reads what a group has shown into o.before, and returns it as it is stored. Of two entries for a row, the later
+// counts.
+func (o *topOperator) recall(shown plugin.Table, key plugin.Key) []byte {
+	stored, _ := shown.Get(key)
 	const mostKept = 256 // clearing a map costs its greatest size
 	if o.before == nil || len(o.before) > mostKept {
 		o.before = map[string]uint64{}
@@ -193,9 +203,33 @@ func (o *topOperator) show(window windows.Span, key plugin.Key, panes []windows.
 		id := r.Text()
 		o.before[id] = r.Uint64()
 	}
+	return stored
+}
+
+// resend emits a group's rows for the later steps that an edit has changed. After a commit in the middle of a batch,
+// some have not been shown yet. They are noted as doubted, so that the batch's end emits or removes each of them.
+func (o *topOperator) resend(window windows.Span, key plugin.Key, panes []windows.Span) {
+	table := o.panes.state.Table(tableID(rowsShownTable, window))
+	stored := o.recall(table, key)
+	o.shown = append(o.shown[:0], stored...)
+	o.rank(window, key, panes, func(id, row []byte, rank int) {
+		if o.before[string(id)] != topFingerprint(row, rank) {
+			o.shown = binary.LittleEndian.AppendUint64(record.AppendBytes(o.shown, id), topDoubted)
+		}
+		o.write(window, id, row, rank)
+	})
+	if len(o.shown) > len(stored) {
+		table.Put(key, o.shown)
+	}
+}
+
+// show emits how a group's rows differ from those last shown and, if asked, the others too.
+func (o *topOperator) show(window windows.Span, key plugin.Key, panes []windows.Span, unchangedToo bool) {
+	table := o.panes.state.Table(tableID(rowsShownTable, window))
+	stored := o.recall(table, key)
 	o.shown = o.shown[:0]
 	o.rank(window, key, panes, func(id, row []byte, rank int) {
-		fingerprint := xxh3.HashSeed(row, uint64(rank)) | 1
+		fingerprint := topFingerprint(row, rank)
 		was, known := o.before[string(id)]
 		if o.shown = binary.LittleEndian.AppendUint64(record.AppendBytes(o.shown, id), fingerprint); known {
 			o.before[record.View(o.shown[len(o.shown)-8-len(id):len(o.shown)-8])] = 0
@@ -207,6 +241,7 @@ func (o *topOperator) show(window windows.Span, key plugin.Key, panes []windows.
 	for r := record.NewReader(stored); r.Len() > 0; r.Uint64() {
 		if id := r.Bytes(); o.before[string(id)] != 0 {
 			o.rows.withdraw(id, window)
+			delete(o.before, string(id))
 		}
 	}
 	if !bytes.Equal(stored, o.shown) {
@@ -275,8 +310,10 @@ func (o *topOperator) write(window windows.Span, id, row []byte, rank int) {
 
 func (o *topOperator) Rows(open bool) {
 	for _, window := range o.panes.allWindows() {
-		shown := o.panes.state.Find(tableID(rowsShownTable, window)) != nil
-		if shown || open && (o.window.kind != windowSliding || window.End > o.panes.watermark) {
+		switch shown := o.isShown(window); {
+		case shown && !open:
+			o.panes.eachKey(window, func(key plugin.Key, panes []windows.Span) { o.resend(window, key, panes) })
+		case open && (shown || o.window.kind != windowSliding || window.End > o.panes.watermark):
 			o.panes.eachKey(window, func(key plugin.Key, panes []windows.Span) {
 				o.rank(window, key, panes, func(id, row []byte, rank int) { o.write(window, id, row, rank) })
 			})

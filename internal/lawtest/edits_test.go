@@ -260,3 +260,54 @@ func TestANewSinkGetsNoClosedWindowOfASlidingTopInArrivalTime(t *testing.T) {
 		t.Error(problem)
 	}
 }
+
+func TestANewSinkLosesARowThatDropsOutOfATopWhichADrainHasShown(t *testing.T) {
+	steps := []string{"time: at", "top: {n: 1, order: [key desc], over: 1h}", "select: key"}
+	story := newStory(t, steps...)
+	story.drain(keyed("a")...)
+	running := story.follow()
+	running.send(keyed("b")...)
+	running.stop()
+	story.text = jobOf(append(steps, "table: $RIG/added")...)
+	story.drain(keyed("c")...)
+	story.holds("c")
+	if problem := story.mismatch("added", []string{"c"}); problem != "" {
+		t.Error(problem)
+	}
+}
+
+// A new sink is given rows from a state that is ahead of what its reducer has emitted, and the next record undoes them.
+func TestAnEditAfterACommitInTheMiddleOfABatchLeavesNoStaleRow(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		steps, input []string
+		want         string
+	}{
+		"top":     {[]string{"top: {n: 1, order: [n desc], over: all}"}, []string{"1", "2", "3"}, "3"},
+		"last":    {[]string{"last: {of: n, over: all, as: n}"}, []string{"1", "2", "1"}, "1"},
+		"session": {[]string{"max: {of: n, gap: 1h, emit: changed, as: n}"}, []string{"1", "2", "3"}, "3"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			steps := append(c.steps, "select: n")
+			story := newStory(t, steps...)
+			story.step(noon)
+			add := func(i int) { story.feed("in").add(`{"key":"a","n":` + c.input[i] + "}") }
+			running := story.start(actors.Config{Cores: 1})
+			add(0)
+			running.endBatch(steppedBatch)
+			add(1)
+			for !running.leave() {
+				story.feed("in").taken.Store(-1)
+				running = story.start(actors.Config{Cores: 1})
+			}
+			story.moveClock(steppedBatch)
+			story.text = jobOf(append(steps, "table: $RIG/added")...)
+			add(2)
+			story.drain()
+			story.holds(c.want)
+			if problem := story.mismatch("added", []string{c.want}); problem != "" {
+				t.Error(problem)
+			}
+		})
+	}
+}

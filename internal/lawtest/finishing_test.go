@@ -256,8 +256,7 @@ func (r *rig) stopWhileRenamesFail(d dice, want []row) {
 // holdsAny reports whether a kind of step has something to lose in the last commit: a position, or output.
 func (r *rig) holdsAny(kind plugin.Kind) bool {
 	r.t.Helper()
-	snapshot, err := actors.OpenSnapshot(r.memory, r.dir, "")
-	r.must(err)
+	snapshot := r.lastCommit()
 	defer snapshot.Close()
 	return slices.ContainsFunc(snapshot.Saved().Steps, func(s job.SavedStep) bool { return s.Kind == kind && s.Holds })
 }

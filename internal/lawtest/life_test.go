@@ -34,6 +34,8 @@ type life struct {
 	running *run
 	// undelivered says that the state may hold output.
 	undelivered bool
+	// cut says that the last commit is from the middle of a batch.
+	cut bool
 	// resends says that the next batch may send rows again unchanged, as after a reset.
 	resends bool
 	// quiet counts the batches since the last input, and uncommitted says that the last may have left no commit.
@@ -155,7 +157,7 @@ func (l *life) restart() {
 	l.halt()
 }
 
-// halt stops the job or kills it.
+// halt ends the run in one of three ways.
 func (l *life) halt() {
 	if l.running == nil {
 		return
@@ -164,9 +166,24 @@ func (l *life) halt() {
 	idle := func(own *memory) bool { return own.clock != nil && own.clock.anyIdle }
 	if l.oneIn(3) || slices.ContainsFunc(slices.Collect(maps.Values(l.history)), idle) {
 		l.stop()
-		return
+	} else if l.oneIn(3) {
+		l.leave()
+	} else {
+		l.kill()
 	}
-	l.kill()
+}
+
+// leave commits some input in the middle of a batch, as a job does that is under load or that moves to another node.
+func (l *life) leave() {
+	l.send(5)
+	l.note("  left in the middle of a batch")
+	if l.running.leave() {
+		m := l.model(l.now())
+		m.cut = true
+		l.runModel(m)
+	}
+	l.running = nil
+	l.undelivered, l.cut = true, true
 }
 
 // kill may come at once after a start, or with input that is read and not committed.
@@ -200,13 +217,24 @@ func (l *life) drain() {
 	l.undelivered, l.uncommitted = false, false
 }
 
-// check runs the batch that has just ended through the model, and compares.
-func (l *life) check(began time.Time, drain bool) {
-	m := &model{
-		zone: l.job.zone, input: l.input(), began: began, now: l.now(), drain: drain, forgetful: l.job.punctual,
+// model returns that of a batch which lasts until now.
+func (l *life) model(began time.Time) *model {
+	return &model{
+		zone: l.job.zone, input: l.input(), began: began, now: l.now(), forgetful: l.job.punctual,
 		history: l.history, tables: map[string]stream{},
 	}
+}
+
+func (l *life) runModel(m *model) {
 	l.job.steps.run(m, stream{})
+	maps.DeleteFunc(l.history, func(_ string, own *memory) bool { return own.clock != nil && !own.clock.followed })
+}
+
+// check runs the batch that has just ended through the model, and compares.
+func (l *life) check(began time.Time, drain bool) {
+	m := l.model(began)
+	m.drain = drain
+	l.runModel(m)
 	l.checkWatermarks()
 	for name, want := range m.tables {
 		got := l.table(name)
@@ -219,15 +247,14 @@ func (l *life) check(began time.Time, drain bool) {
 			l.note("  table %s gets rows again", name)
 		}
 	}
-	l.resends = false
+	l.resends, l.cut = false, false
 	l.quiet++
-	maps.DeleteFunc(l.history, func(_ string, own *memory) bool { return own.clock != nil && !own.clock.followed })
 }
 
 func (l *life) checkWatermarks() {
 	for _, step := range l.running.Status().Steps {
 		own := l.history[step.Step]
-		if own == nil || own.clock == nil || own.clock.unsure || !own.clock.followed {
+		if own == nil || own.clock == nil || own.clock.unsure {
 			continue
 		}
 		if want := own.clock.watermark; !step.Watermark.Equal(want) {

@@ -53,7 +53,7 @@ type eventClock struct {
 	allIdle, anyIdle bool
 	// capped says that the watermark is as high as the arrival clock allows.
 	capped bool
-	// followed says that some window went by the clock in the last batch. Any other clock is not kept.
+	// followed says that some reducer went by the clock in the last batch. Any other clock is not kept.
 	followed bool
 	// afterReducer says that a reducer is among its inputs. Which rows then pass the step at an edit is the engine's
 	// affair, as it is while they are unsettled, and from then on the model is unsure of the watermark.

@@ -116,7 +116,7 @@ func (m *model) holdKeys(rows []row, by []string, ttl time.Duration) []row {
 	if own.ttl != ttl {
 		own.ttl, own.ttlSince = ttl, m.began
 	}
-	if ttl == 0 {
+	if ttl == 0 || m.cut {
 		return all
 	}
 	alive := map[string]bool{}
@@ -146,7 +146,11 @@ func (m *model) emit(t tally, w window) stream {
 	}
 	own := m.memory()
 	own.follows = t.in.reducers
-	own.watermark = latest(own.watermark, m.watermark(out.clocks).Add(-out.lag))
+	watermark := m.watermark(out.clocks).Add(-out.lag)
+	if m.cut {
+		return out
+	}
+	own.watermark = latest(own.watermark, watermark)
 	drops := m.forgetful || slices.ContainsFunc(out.clocks, clockUse.isArrival)
 	// An edit of `emit` applies to what changes from then on.
 	edited := own.begun && own.waits != w.waits()

@@ -25,6 +25,8 @@ func (m measure) call() string {
 	return m.function + "(" + m.argument.text + ")"
 }
 
+func (m measure) goesByTime() bool { return m.function == "first" || m.function == "last" }
+
 // take returns what a record gives the measure, which is nil if it is skipped.
 func (m measure) take(fields object) (any, error) {
 	if m.argument.text == "" {
@@ -41,7 +43,7 @@ func (m measure) take(fields object) (any, error) {
 }
 
 func (m measure) over(rows []row, revised bool) any {
-	if m.function == "first" || m.function == "last" {
+	if m.goesByTime() {
 		rows = inTimeOrder(rows)
 	}
 	values, different := []any{}, map[string]bool{}
@@ -154,6 +156,9 @@ func aggregateStep(by []string, w window, measures ...measure) step {
 			})
 		})
 		t := tally{in: in, dead: len(in.rows) - len(good)}
+		if w.all && slices.ContainsFunc(measures, measure.goesByTime) {
+			m.watermark(in.clocks) // which notes that they are followed
+		}
 		for _, g := range w.groups(m.holdKeys(good, by, w.ttl), by) {
 			fields := keyFields(g.rows, by)
 			for _, m := range measures {

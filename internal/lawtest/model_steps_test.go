@@ -124,6 +124,8 @@ type model struct {
 	// The batch reads the rest of the input at began, and ends at now.
 	began, now time.Time
 	drain      bool
+	// cut says that the batch does not end here: reducers take their input, and emit nothing.
+	cut bool
 	// forgetful says that windows in event time are dropped as soon as they close.
 	forgetful bool
 	history   history

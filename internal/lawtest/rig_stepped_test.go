@@ -2,9 +2,12 @@ package lawtest
 
 import (
 	"bytes"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin"
 )
@@ -59,6 +62,33 @@ func (r *run) endBatch(length time.Duration) {
 	r.moveClock(length)
 }
 
+// leave ends the run with a commit of all the input so far, in the middle of a batch. On a busy machine the job may not
+// wait for that commit, and leave then reports false.
+func (r *run) leave() bool {
+	r.t.Helper()
+	r.awaitTaken()
+	r.Leave()
+	if err := r.end(); !errors.Is(err, actors.ErrLeft) {
+		r.t.Fatalf("the job has ended with %v", err)
+	}
+	r.close()
+	snapshot := r.lastCommit()
+	defer snapshot.Close()
+	steps := snapshot.Status(r.plan).Steps
+	return !slices.ContainsFunc(r.plan.Receivers, func(receiver *job.Receiver) bool {
+		lines, _, _ := r.feed(receiver.Source).look()
+		return steps[receiver.Index].In != int64(len(lines))
+	})
+}
+
+// lastCommit must be closed.
+func (r *rig) lastCommit() *actors.Snapshot {
+	r.t.Helper()
+	snapshot, err := actors.OpenSnapshot(r.memory, r.dir, "")
+	r.must(err)
+	return snapshot
+}
+
 // head names the last commit.
 func (r *rig) head() string {
 	r.t.Helper()
@@ -70,8 +100,7 @@ func (r *rig) head() string {
 // backup saves the last commit.
 func (r *rig) backup() []byte {
 	r.t.Helper()
-	snapshot, err := actors.OpenSnapshot(r.memory, r.dir, "")
-	r.must(err)
+	snapshot := r.lastCommit()
 	defer snapshot.Close()
 	var backup bytes.Buffer
 	r.must(snapshot.WriteBackup(&backup))
