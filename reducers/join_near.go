@@ -279,15 +279,24 @@ func (o *joinNear) renewTimers(s *joinSide) {
 }
 
 func (o *joinNear) Rows(open bool) {
+	// The batch's end emits the difference from what was shown, so it could not take back a fresh row's results.
+	ages := joinKept
+	if open {
+		ages = joinLive
+	}
 	for _, pane := range o.panes.spans {
 		for cell := range o.panes.table(pane).All() {
 			key, own := o.visit(cell), o.around[1:2]
-			o.cross(joinRows{own, joinLeft, joinLive}, joinRows{o.around[:], joinRight, joinLive}, func(pair joinPair) {
+			o.cross(joinRows{own, joinLeft, ages}, joinRows{o.around[:], joinRight, ages}, func(pair joinPair) {
 				o.put(key, windows.Span{}, pair)
 			})
 			for side, outer := range o.outer {
-				joinRows{own, side, joinLive}.each(func(row joinRow) {
-					if outer && (row.status == joinShown || open && row.status != joinMatched) && !o.matched(side, row) {
+				joinRows{own, side, ages}.each(func(row joinRow) {
+					alone := row.status == joinShown
+					if open && outer {
+						alone = row.status != joinMatched && !o.matched(side, row)
+					}
+					if outer && alone {
 						o.put(key, windows.Span{}, joinAlone(side, row))
 					}
 				})

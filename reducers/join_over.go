@@ -150,12 +150,12 @@ func (o joinOver) emitChanges(key plugin.Key, window windows.Span, cells []joinC
 	for side := range o.outer {
 		switch {
 		case o.oneByOne(cells, side):
-			o.emitAlone(key, window, joinRows{cells, side, joinFresh})
+			o.emitAlone(key, window, joinRows{cells, side, joinFresh}, joinLive)
 			o.emitDeserted(key, window, cells, side)
 		case o.alone(cells, side, joinFormer):
-			o.emitAlone(key, window, joinRows{cells, side, joinFresh})
+			o.emitAlone(key, window, joinRows{cells, side, joinFresh}, joinLive)
 		default:
-			o.emitAlone(key, window, joinRows{cells, side, joinLive})
+			o.emitAlone(key, window, joinRows{cells, side, joinLive}, joinLive)
 		}
 	}
 }
@@ -173,12 +173,12 @@ func (o joinOver) emitDeserted(key plugin.Key, window windows.Span, cells []join
 	})
 }
 
-// emitAlone emits rows if they are unmatched.
-func (o joinOver) emitAlone(key plugin.Key, window windows.Span, rows joinRows) {
-	if o.alone(rows.cells, rows.side, joinLive) {
+// emitAlone emits rows if the other side's rows of some ages leave them unmatched.
+func (o joinOver) emitAlone(key plugin.Key, window windows.Span, rows joinRows, others joinAge) {
+	if o.alone(rows.cells, rows.side, others) {
 		rows.each(func(row joinRow) { o.put(key, window, joinAlone(rows.side, row)) })
 	} else if o.oneByOne(rows.cells, rows.side) {
-		hasPartner := o.partnerTest(joinRows{rows.cells, 1 - rows.side, joinLive})
+		hasPartner := o.partnerTest(joinRows{rows.cells, 1 - rows.side, others})
 		rows.each(func(row joinRow) {
 			if !hasPartner(row) {
 				o.put(key, window, joinAlone(rows.side, row))
@@ -187,20 +187,26 @@ func (o joinOver) emitAlone(key plugin.Key, window windows.Span, rows joinRows) 
 	}
 }
 
-func (o joinOver) emitWhole(window windows.Span) {
+func (o joinOver) emitWhole(window windows.Span) { o.emitAges(window, joinLive, joinLive) }
+
+// emitAges emits what a window's rows of some ages give. Those that match none of partners are unmatched.
+func (o joinOver) emitAges(window windows.Span, ages, partners joinAge) {
 	o.panes.eachKey(window, func(key plugin.Key, panes []windows.Span) {
 		cells := o.gather(key, panes)
-		left, right := joinRows{cells, joinLeft, joinLive}, joinRows{cells, joinRight, joinLive}
+		left, right := joinRows{cells, joinLeft, ages}, joinRows{cells, joinRight, ages}
 		o.cross(left, right, func(pair joinPair) { o.put(key, window, pair) })
-		o.emitAlone(key, window, left)
-		o.emitAlone(key, window, right)
+		o.emitAlone(key, window, left, partners)
+		o.emitAlone(key, window, right, partners)
 	})
 }
 
 func (o joinOver) Rows(open bool) {
 	for _, window := range o.panes.allWindows() {
-		if open || o.shown(window) {
+		if open {
 			o.emitWhole(window)
+		} else if o.shown(window) {
+			// The batch's end emits the difference from what was shown, so it could not take back a fresh row's results.
+			o.emitAges(window, joinKept, joinFormer)
 		}
 	}
 	o.rows.flush()

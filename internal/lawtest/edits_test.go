@@ -276,6 +276,35 @@ func TestANewSinkLosesARowThatDropsOutOfATopWhichADrainHasShown(t *testing.T) {
 	}
 }
 
+func TestALoneRowThatWasNotYetEmittedAtAnEditGivesWayToItsPair(t *testing.T) {
+	t.Parallel()
+	for _, window := range []string{"over: all", "within: 1h"} {
+		t.Run(window, func(t *testing.T) {
+			join := "join: {by: key, kind: left, " + window + ", with: [" + feedStep("second", "json").text + "]}"
+			story := newStory(t, join, "select: [key, m]")
+			story.step(noon)
+			story.feed("in").add(`{"key":"a"}`)
+			story.commitMidBatch()
+			story.text = jobOf(join, "select: [key, m]", "table: $RIG/added")
+			story.feed("second").add(`{"key":"a","m":1}`)
+			story.drain()
+			if problem := story.mismatch("added", []string{"a 1"}); problem != "" {
+				t.Error(problem)
+			}
+		})
+	}
+}
+
+// commitMidBatch starts a stepped job, and has it commit its input and end before the batch does.
+func (r *rig) commitMidBatch() {
+	for committed := false; !committed; {
+		for name := range r.input() {
+			r.feed(name).taken.Store(-1)
+		}
+		committed = r.start(actors.Config{Cores: 1}).leave()
+	}
+}
+
 // A new sink is given rows from a state that is ahead of what its reducer has emitted, and the next record undoes them.
 func TestAnEditAfterACommitInTheMiddleOfABatchLeavesNoStaleRow(t *testing.T) {
 	t.Parallel()
@@ -295,11 +324,9 @@ func TestAnEditAfterACommitInTheMiddleOfABatchLeavesNoStaleRow(t *testing.T) {
 			running := story.start(actors.Config{Cores: 1})
 			add(0)
 			running.endBatch(steppedBatch)
+			running.close()
 			add(1)
-			for !running.leave() {
-				story.feed("in").taken.Store(-1)
-				running = story.start(actors.Config{Cores: 1})
-			}
+			story.commitMidBatch()
 			story.moveClock(steppedBatch)
 			story.text = jobOf(append(steps, "table: $RIG/added")...)
 			add(2)

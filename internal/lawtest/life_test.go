@@ -34,8 +34,6 @@ type life struct {
 	running *run
 	// undelivered says that the state may hold output.
 	undelivered bool
-	// cut says that the last commit is from the middle of a batch.
-	cut bool
 	// resends says that the next batch may send rows again unchanged, as after a reset.
 	resends bool
 	// quiet counts the batches since the last input, and uncommitted says that the last may have left no commit.
@@ -183,7 +181,8 @@ func (l *life) leave() {
 		l.runModel(m)
 	}
 	l.running = nil
-	l.undelivered, l.cut = true, true
+	// After such a commit, the state does not tell what was last sent.
+	l.undelivered, l.resends = true, true
 }
 
 // kill may come at once after a start, or with input that is read and not committed.
@@ -247,7 +246,7 @@ func (l *life) check(began time.Time, drain bool) {
 			l.note("  table %s gets rows again", name)
 		}
 	}
-	l.resends, l.cut = false, false
+	l.resends = false
 	l.quiet++
 }
 

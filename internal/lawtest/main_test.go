@@ -17,5 +17,6 @@ func TestMain(m *testing.M) {
 	}
 	// Each start of a job leaves megabytes of garbage, and the tests start thousands.
 	debug.SetGCPercent(400)
+	debug.SetMemoryLimit(1 << 30)
 	os.Exit(m.Run())
 }

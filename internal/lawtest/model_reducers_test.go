@@ -27,6 +27,8 @@ func (m measure) call() string {
 
 func (m measure) goesByTime() bool { return m.function == "first" || m.function == "last" }
 
+func (m measure) hasOrder() bool { return m.goesByTime() || m.function == "collect" }
+
 // take returns what a record gives the measure, which is nil if it is skipped.
 func (m measure) take(fields object) (any, error) {
 	if m.argument.text == "" {
@@ -156,7 +158,7 @@ func aggregateStep(by []string, w window, measures ...measure) step {
 			})
 		})
 		t := tally{in: in, dead: len(in.rows) - len(good)}
-		if w.all && slices.ContainsFunc(measures, measure.goesByTime) {
+		if w.all && slices.ContainsFunc(measures, measure.hasOrder) {
 			m.watermark(in.clocks) // which notes that they are followed
 		}
 		for _, g := range w.groups(m.holdKeys(good, by, w.ttl), by) {

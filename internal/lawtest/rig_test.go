@@ -77,6 +77,9 @@ func newRig(t *testing.T, text string) *rig {
 		if t.Failed() {
 			t.Logf("the job:\n%s\nits runs:\n%s", r.text, strings.Join(r.story, "\n"))
 		}
+		// A test that has ended keeps its clean-ups, and so the rig, until the last of its siblings has.
+		r.story, r.memory = nil, nil
+		r.feeds, r.tables = map[string]*feed{}, map[string]*table{}
 	})
 	return r
 }
