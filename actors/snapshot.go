@@ -46,6 +46,14 @@ func newSnapshot(ledger *persistence.Ledger, dir, node string) *Snapshot {
 // Saved returns the steps that own state.
 func (s *Snapshot) Saved() job.Saved { return savedSteps(s.view, s.dir, s.node) }
 
+// Run returns the [Config.RunID] that last started.
+func (s *Snapshot) Run() string { return readJSON[identity](s.view.Get(keyIdentity)).Run }
+
+// HasUnreadSpool reports whether a step's spool on this node holds input that the commit has not read.
+func (s *Snapshot) HasUnreadSpool(number int) bool {
+	return persistence.SpoolHasUnread(spoolDir(s.dir, number), committedSpool(s.view, number, s.node))
+}
+
 // Status returns what the commit can tell of a stopped job.
 func (s *Snapshot) Status(plan *job.Plan) Status {
 	b := newBoard(plan, slog.New(slog.DiscardHandler))

@@ -38,6 +38,9 @@ func submitCommand() *cobra.Command {
 	return calling(command, func(ctx context.Context, client *web.Client, args []string) error {
 		began := time.Now()
 		info, err := flags.submit(ctx, client, args[0], command.ErrOrStderr())
+		for _, warning := range info.Warnings {
+			fmt.Fprintln(command.ErrOrStderr(), "Warning:", printable(warning))
+		}
 		switch {
 		case err != nil:
 			return err

@@ -44,14 +44,17 @@ type Member struct {
 	Leaving bool `json:"leaving,omitempty"`
 	// Reading has the state of each of its readers, by a name that no other reader has.
 	Reading map[string]string `json:"reading,omitempty"`
+	// Stranded names the spools in which it leaves input behind. Such a node's record stays, with Left set.
+	Stranded []string `json:"stranded,omitempty"`
+	Left     bool     `json:"left,omitempty"`
 }
 
 // View is what a node knows of its cluster at one time. It is never changed.
 type View struct {
 	// Members has the live nodes by name. It is empty until this node has joined.
 	Members map[string]Member
-	// Lost names the nodes whose leases have run out, in order. A node that has left in order is not among them.
-	Lost []string
+	// Absent has the nodes whose leases have run out, and those that have left with input in a spool.
+	Absent map[string]Member
 	// Records has every record but the nodes' own, by key.
 	Records map[string]Record
 	// Outdated is closed when there is a later view.
@@ -129,9 +132,9 @@ func (c *Cluster) Describe(edit func(self *Member)) {
 }
 
 // replaceView is called with the lock held.
-func (r *roll) replaceView(members map[string]Member, lost []string, records map[string]Record) {
+func (r *roll) replaceView(members, absent map[string]Member, records map[string]Record) {
 	close(r.view.Outdated)
-	r.view = View{members, lost, records, make(chan struct{})}
+	r.view = View{members, absent, records, make(chan struct{})}
 }
 
 func (r *roll) learn(key string, record Record) {
@@ -142,7 +145,7 @@ func (r *roll) learn(key string, record Record) {
 		maps.Copy(records, r.view.Records)
 		records[key] = record
 		r.witnessRecords(records)
-		r.replaceView(r.view.Members, r.view.Lost, records)
+		r.replaceView(r.view.Members, r.view.Absent, records)
 	}
 }
 
@@ -205,9 +208,18 @@ func (c *Cluster) keepRoll() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	if current, err := c.readOnce(ctx, subject); err == nil && memberOf(current.Value).Incarnation == c.incarnation {
-		_, _ = c.writeOnce(ctx, subject, nil, current.Revision) // failing that, the lease runs out
+		_, _ = c.writeOnce(ctx, subject, c.Self().lastRecord(), current.Revision) // failing that, the lease runs out
 		_ = c.conn.Publish(nudgeSubject, nil)
 	}
+}
+
+// lastRecord is what a node writes over its record when it leaves.
+func (m Member) lastRecord() []byte {
+	if len(m.Stranded) == 0 {
+		return nil
+	}
+	value, _ := json.Marshal(Member{Name: m.Name, Folder: m.Folder, Stranded: m.Stranded, Left: true})
+	return value
 }
 
 func memberOf(value []byte) (m Member) {
@@ -288,7 +300,7 @@ func (c *Cluster) readChanges(beat, joining bool) error {
 		return err
 	}
 	members, own := map[string]Member{}, r.leases[memberKeys+KeyPart(c.options.Name)]
-	var lost []string
+	absent := map[string]Member{}
 	for key, l := range r.leases {
 		switch {
 		case joining && own != nil:
@@ -296,21 +308,20 @@ func (c *Cluster) readChanges(beat, joining bool) error {
 		case beat && !heard[key]:
 			l.missed++
 		}
-		if l.Name != "" && l.missed < leaseBeats {
+		if l.Name != "" && !l.Left && l.missed < leaseBeats {
 			members[l.Name] = l.Member
 		} else if l.Name != "" {
-			lost = append(lost, l.Name)
+			absent[l.Name] = l.Member
 		}
 	}
-	slices.Sort(lost)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !reflect.DeepEqual(members, r.view.Members) || !slices.Equal(lost, r.view.Lost) {
+	if !reflect.DeepEqual(members, r.view.Members) || !reflect.DeepEqual(absent, r.view.Absent) {
 		names := slices.Sorted(maps.Keys(members))
 		if !slices.Equal(names, slices.Sorted(maps.Keys(r.view.Members))) {
 			c.options.Log.Info("nodes", "live", strings.Join(names, ","))
 		}
-		r.replaceView(members, lost, r.view.Records)
+		r.replaceView(members, absent, r.view.Records)
 	}
 	c.readAt.Store(began)
 	return nil

@@ -122,12 +122,7 @@ func (l *leadership) run() error {
 		return cmp.Or(err, persistence.ErrFenced)
 	}
 	self := l.node.cluster.Self()
-	if err := l.update(func(o *ownership) {
-		o.Node, o.Incarnation = self.Name, self.Incarnation
-		if o.Ended != nil {
-			o.LostListeners = nil // the last run has ended with that warning
-		}
-	}); err != nil {
+	if err := l.update(func(o *ownership) { o.Node, o.Incarnation = self.Name, self.Incarnation }); err != nil {
 		return err
 	}
 	log := l.node.options.Log.With("job", l.order.Name)
@@ -146,7 +141,6 @@ func (l *leadership) run() error {
 		if err != nil {
 			status.State, status.Error = "failed", err.Error()
 		}
-		status.Warnings = append(status.Warnings, l.record().spoolWarnings(l.node.cluster.View())...)
 		ended = &ending{l.order.Run, status, datadir.ExitCode(status, err), l.replayed.Load()}
 	}
 	// What a node made of a job that it had lost is no news.
@@ -186,6 +180,9 @@ func (l *leadership) coordinate() (actors.Status, error) {
 		return unstarted, nil
 	}
 	plan, err := n.planner(o)()
+	if err == nil {
+		err = l.checkSpools(plan)
+	}
 	if err != nil {
 		return unstarted, err
 	}
@@ -247,8 +244,9 @@ func (l *leadership) Place(ctx context.Context, plan *job.Plan) (actors.Placemen
 	l.setMembers(view.Members)
 	// The record only informs, and the generation's own first steps fail if this did.
 	_ = l.update(func(o *ownership) {
-		o.Placement, o.LostListeners = placement, o.lostListeners(view)
+		o.Placement = placement
 		if obstacle == nil {
+			o.Spools = l.spoolNodes(o.Spools, plan, placement, workforce(view))
 			o.Listeners = map[string]string{}
 			for _, r := range plan.Receivers {
 				if r.Listen != nil {

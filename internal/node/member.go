@@ -156,6 +156,7 @@ func (n *Node) join() error {
 	err = errors.Join(
 		cluster.Serve(n.cluster, methodLaunch, n.serveLaunch),
 		cluster.Serve(n.cluster, methodSpools, n.spoolsOf),
+		cluster.Serve(n.cluster, methodUnread, n.unreadSpools),
 		n.serveQuestions(),
 	)
 	if err != nil {
@@ -185,6 +186,7 @@ func (n *Node) Close() error {
 	n.mu.Unlock()
 	n.stop()
 	n.tasks.Wait()
+	n.announceStranded()
 	n.cluster.Close()
 	return errors.Join(usageError(n.cluster.Err()), strandedInput(hosts), n.lock.Unlock())
 }

@@ -51,9 +51,9 @@ type ownership struct {
 	Placement   actors.Placement `json:"placement"`
 	// Listeners has the node that last had each receiver with a spool, by handle.
 	Listeners map[string]string `json:"listeners,omitempty"`
-	// LostListeners has the nodes that died with such a receiver, and are not back.
-	LostListeners []string `json:"lost_listeners,omitempty"`
-	Ended         *ending  `json:"ended,omitempty"`
+	// Spools has the nodes on which each spool may hold input, by [order.spoolKey].
+	Spools map[string][]string `json:"spools,omitempty"`
+	Ended  *ending             `json:"ended,omitempty"`
 	// Stamp makes each write differ from any other.
 	Stamp string `json:"stamp"`
 }

@@ -59,9 +59,12 @@ func (n *Node) Submit(ctx context.Context, s control.Submission) (control.JobInf
 	if n.repeats(s, old) {
 		return n.describe(ctx, old), nil
 	}
-	o, err := n.replace(ctx, old, s, plan)
+	o, warnings, err := n.replace(ctx, old, s, plan)
 	if err == nil {
-		return entry{order: o}.info(actors.Status{Name: o.Name, State: "running"}), nil
+		for _, warning := range warnings {
+			n.options.Log.Warn(warning, "job", o.Name)
+		}
+		return entry{order: o}.info(actors.Status{Name: o.Name, State: "running", Warnings: warnings}), nil
 	}
 	// What stood in the way may be an earlier try, which has only now been recorded.
 	if isRefusal := errors.Is(err, control.ErrConflict) || errors.Is(err, control.ErrBadRequest); isRefusal {
@@ -94,33 +97,37 @@ func (n *Node) repeats(s control.Submission, e entry) bool {
 	return s.RequestID != "" && s.RequestID == last.RequestID && s.Source == last.Source
 }
 
-// replace records a submission in place of the job's last, if it has had one.
-func (n *Node) replace(ctx context.Context, old entry, s control.Submission, plan *job.Plan) (order, error) {
+// replace records a submission in place of the job's last, if it has had one. It returns the edit's warnings.
+func (n *Node) replace(ctx context.Context, old entry, s control.Submission,
+	plan *job.Plan) (order, []string, error) {
 	o := order{Name: plan.Name, Submission: s, State: cmp.Or(s.Restore, rand.Text()), Run: rand.Text(), Submitted: time.Now(), Home: n.Name()}
 	o.Needs, o.Answers = needsOf(plan.Spec), *plan.Answers
 	if old.Name != "" {
 		if err := n.succeed(&o, old, plan); err != nil {
-			return order{}, err
+			return order{}, nil, err
 		}
 	}
-	err := n.checkEdit(ctx, o, plan)
+	warnings, err := n.checkEdit(ctx, o, plan)
 	damaged := errors.Is(err, persistence.ErrDamaged) || old.owner.Ended.damaged()
 	if damaged && o.State == old.State && slices.Contains(o.Reset, actors.ResetAll) {
 		// A reset is a commit, which damaged state cannot take, so the job gets a new state.
 		o.State = rand.Text()
-		err = n.checkEdit(ctx, o, plan)
+		if len(old.owner.Spools) > 0 {
+			warnings = []string{"the reset discards any input that still waits in the job's spools"}
+		}
+		_, err = n.checkEdit(ctx, o, plan)
 	}
 	if err != nil {
-		return order{}, err
+		return order{}, nil, err
 	}
 	_, err = n.cluster.Write(ctx, orderKey(o.Name), n.encrypted(o), old.orderRevision)
 	if errors.Is(err, cluster.ErrChanged) {
-		return order{}, control.Conflict("job %q was changed by another request at the same time", o.Name)
+		return order{}, nil, control.Conflict("job %q was changed by another request at the same time", o.Name)
 	} else if err != nil {
-		return order{}, err
+		return order{}, nil, err
 	}
 	if old.Name == "" {
-		return o, nil
+		return o, warnings, nil
 	}
 	err = n.cluster.EraseOutput(ctx, old.State, old.Run)
 	if old.State != o.State {
@@ -129,7 +136,7 @@ func (n *Node) replace(ctx context.Context, old entry, s control.Submission, pla
 	if err != nil {
 		n.options.Log.Warn("cannot delete what is left of an earlier run", "job", o.Name, "error", err)
 	}
-	return o, nil
+	return o, warnings, nil
 }
 
 // succeed makes o the next run of a job that there is.
@@ -166,18 +173,20 @@ func laterThan(earlier time.Time) time.Time {
 	return earlier.Add(time.Millisecond)
 }
 
-func (n *Node) checkEdit(ctx context.Context, o order, plan *job.Plan) error {
-	return n.readState(ctx, o, func(snapshot *actors.Snapshot) error {
+func (n *Node) checkEdit(ctx context.Context, o order, plan *job.Plan) (warnings []string, err error) {
+	err = n.readState(ctx, o, func(snapshot *actors.Snapshot) (err error) {
 		if o.Restore != "" && (len(snapshot.Saved().Steps) == 0 || n.inUse(o.Restore)) {
 			return errNoUpload
 		}
-		if _, err := actors.Preview(plan, n.withLostSpools(o, snapshot.Saved()), o.Reset); err != nil {
+		warnings, err = n.previewEdit(ctx, o, plan, snapshot.Saved())
+		if err != nil {
 			return err
 		}
 		// To another node, an address such as localhost means another server.
 		reaches := func(s *job.Sink) bool { return isFree(s.Step, s.Reach) || cmp.Or(s.Node, o.Home) == n.Name() }
 		return actors.VerifySinks(ctx, plan, snapshot.Saved(), reaches)
 	})
+	return warnings, err
 }
 
 func (n *Node) readState(ctx context.Context, o order, read func(snapshot *actors.Snapshot) error) error {

@@ -2,10 +2,9 @@ package node
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -88,43 +87,34 @@ func (l *leadership) addSpools(ctx context.Context, p *actors.Placement, plan *j
 	}
 }
 
-// lostListeners returns the nodes that have died while a receiver of the job listened there, and are not back.
-func (o ownership) lostListeners(view cluster.View) []string {
-	nodes := slices.AppendSeq(slices.Clone(o.LostListeners), maps.Values(o.Listeners))
-	slices.Sort(nodes)
-	return slices.DeleteFunc(slices.Compact(nodes), func(node string) bool { return !slices.Contains(view.Lost, node) })
-}
+// spoolKey names the spool of one of the job's steps, on whichever node.
+func (o order) spoolKey(number int) string { return o.State + "/" + strconv.Itoa(number) }
 
-func (o ownership) spoolWarnings(view cluster.View) (warnings []string) {
-	for _, node := range o.lostListeners(view) {
-		warnings = append(warnings, "node "+node+" was lost, and any input in its spool is read when it is back")
-	}
-	return warnings
-}
-
-// withLostSpools has a job's listeners count as holding input while a node with their spools is lost, so that no edit
-// drops that input unasked.
-func (n *Node) withLostSpools(o order, saved job.Saved) job.Saved {
-	view := n.cluster.View()
-	e := entryIn(view, o.Name)
-	if e.State != o.State || len(e.owner.lostListeners(view)) == 0 {
-		return saved
-	}
-	for i, step := range saved.Steps {
-		if _, listens := e.owner.Listeners[step.Handle]; listens {
-			saved.Steps[i].Holds = true
+// spoolNodes brings [ownership.Spools] up to date with a placement. A node that takes the job's work has been asked for
+// its spools, and one that takes none stays listed until it is known to have left nothing behind.
+func (l *leadership) spoolNodes(before map[string][]string, plan *job.Plan, p actors.Placement,
+	asked map[string]string) map[string][]string {
+	view, spools := l.node.cluster.View(), map[string][]string{}
+	for _, r := range plan.Receivers {
+		if r.Listen == nil {
+			continue
 		}
+		key := l.order.spoolKey(r.Number)
+		nodes := append([]string{p.Steps[r.Index]}, p.Shares[r.Index]...)
+		for _, node := range before[key] {
+			_, alive := view.Members[node]
+			if asked[node] == "" && (alive || isAwayWith(view, node, key)) {
+				nodes = append(nodes, node)
+			}
+		}
+		slices.Sort(nodes)
+		spools[key] = slices.Compact(nodes)
 	}
-	return saved
+	return spools
 }
 
-// strandedInput returns an error for each job that has ended on this node with input in its spool.
-func strandedInput(hosts []hosted) (err error) {
-	for _, host := range hosts {
-		if host.Spooling() {
-			err = errors.Join(err, fmt.Errorf("job %q has input in this node's spool that could not be committed; "+
-				"it is read when this node is started again with its data folder", host.order.Name))
-		}
-	}
-	return err
+// isAwayWith reports whether a node that has had a spool is gone, and may have input in it.
+func isAwayWith(view cluster.View, node, spoolKey string) bool {
+	member, absent := view.Absent[node]
+	return absent && (!member.Left || slices.Contains(member.Stranded, spoolKey))
 }

@@ -106,7 +106,9 @@ func (e entry) info(status actors.Status) control.JobInfo {
 // describe asks a job's owner how it is doing.
 func (n *Node) describe(ctx context.Context, e entry) control.JobInfo {
 	if e.ended() {
-		return e.info(e.owner.Ended.Status)
+		status := e.owner.Ended.Status
+		status.Warnings = slices.Concat(status.Warnings, e.owner.spoolWarnings(n.cluster.View()))
+		return e.info(status)
 	}
 	status, err := askStatus.of(ctx, n, e, struct{}{})
 	// A status that says it has ended is not recorded yet, or is that of the run before.
