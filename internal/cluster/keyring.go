@@ -17,7 +17,13 @@ import (
 
 // Keyring encrypts secrets for the store, with AES-256-GCM and a key that is derived from the cluster's token. It also
 // holds the keys of the node's earlier tokens, so that the token can be changed. The current key is the last.
-type Keyring []cipher.AEAD
+type Keyring []key
+
+type key struct {
+	cipher.AEAD
+	// id tells other nodes which key this is, and gives nothing of it away.
+	id string
+}
 
 // ErrNoKey means that data was encrypted under a token that this node has never had.
 var ErrNoKey = errors.New("it was encrypted under a token that this node has never had")
@@ -39,10 +45,10 @@ func OpenKeyring(file, token string) (Keyring, error) {
 		}
 	}
 	var ring Keyring
-	for _, key := range append(keys, current) {
+	for _, text := range append(keys, current) {
 		// A damaged line costs only what is still encrypted under that key.
-		if aead, err := newCipher(key); err == nil {
-			ring = append(ring, aead)
+		if aead, err := newCipher(text); err == nil {
+			ring = append(ring, key{aead, Options{Token: text}.secret("key id")[:16]})
 		}
 	}
 	return ring, nil
@@ -60,8 +66,36 @@ func newCipher(hexKey string) (cipher.AEAD, error) {
 	return cipher.NewGCMWithRandomNonce(block)
 }
 
-// Encrypt uses the current key.
-func (k Keyring) Encrypt(plain []byte) []byte { return k[len(k)-1].Seal(nil, nil, plain, nil) }
+// IDs names the keys, for [Member.Keys].
+func (k Keyring) IDs() (ids []string) {
+	for _, key := range k {
+		ids = append(ids, key.id)
+	}
+	return ids
+}
+
+// Encrypt uses the latest key that all the readers have, or else the current one. While a token is being changed on
+// one node after another, that is the old token's.
+func (k Keyring) Encrypt(plain []byte, readers map[string]Member) []byte {
+	shared := slices.Clone(k)
+	for _, reader := range readers {
+		shared = slices.DeleteFunc(shared, func(key key) bool { return !slices.Contains(reader.Keys, key.id) })
+	}
+	if len(shared) == 0 {
+		shared = k
+	}
+	return shared[len(shared)-1].Seal(nil, nil, plain, nil)
+}
+
+// IsCurrentOnAll reports whether all these nodes have this one's token.
+func (k Keyring) IsCurrentOnAll(nodes map[string]Member) bool {
+	for _, node := range nodes {
+		if len(node.Keys) == 0 || node.Keys[len(node.Keys)-1] != k[len(k)-1].id {
+			return false
+		}
+	}
+	return true
+}
 
 // Decrypt also reports whether the data is under the current key.
 func (k Keyring) Decrypt(encrypted []byte) (plain []byte, current bool, err error) {

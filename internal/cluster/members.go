@@ -40,6 +40,8 @@ type Member struct {
 	Has []string `json:"has"`
 	// LeftOut says why each of its plugin programs that it could not load has failed.
 	LeftOut []string `json:"left_out,omitempty"`
+	// Keys names those of its [Keyring].
+	Keys []string `json:"keys,omitempty"`
 	// Leaving says that it takes no work and is giving up what it has.
 	Leaving bool `json:"leaving,omitempty"`
 	// Reading has the state of each of its readers, by a name that no other reader has.

@@ -263,7 +263,14 @@ func (l *leadership) Launch(ctx context.Context, node string, a actors.Assignmen
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	members := l.members.Load()
-	refusal, err := cluster.Call[launchRefusal](ctx, l.node.cluster, (*members)[node], methodLaunch, launch{l.order, a, *members})
+	// The order is as this run found it, which may be under a token that a newer node has never had.
+	opened, _, err := l.node.decrypted(l.order)
+	if err != nil {
+		return err
+	}
+	member := (*members)[node]
+	request := launch{l.node.encrypted(opened, map[string]cluster.Member{node: member}), a, *members}
+	refusal, err := cluster.Call[launchRefusal](ctx, l.node.cluster, member, methodLaunch, request)
 	switch {
 	case err != nil || refusal.Cause == "":
 		return err

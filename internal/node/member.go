@@ -149,7 +149,7 @@ func (n *Node) join() error {
 		Name: o.Name, Dir: filepath.Join(o.Dir, "nats"), Listen: o.Listen, Advertise: o.Advertise, Peers: o.Peers,
 		URL: o.NATS, Creds: o.NATSCreds, Replicas: o.Replicas, TLSCert: o.TLSCert, TLSKey: o.TLSKey, TLSCA: o.TLSCA,
 		Token: o.Token, Log: o.Log,
-	}, cluster.Member{Folder: string(id), Cores: o.Cores, Has: abilities(plugin.Default)})
+	}, cluster.Member{Folder: string(id), Cores: o.Cores, Has: abilities(plugin.Default), Keys: n.keys.IDs()})
 	if err != nil {
 		return err
 	}

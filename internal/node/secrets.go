@@ -3,6 +3,7 @@ package node
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 
 	"github.com/weir/weir/internal/cluster"
 )
@@ -16,10 +17,10 @@ type secrets struct {
 	Variables map[string]string `json:"variables,omitempty"`
 }
 
-// encrypted returns an order whose Source and Variables have moved into Secrets.
-func (n *Node) encrypted(o order) order {
+// encrypted returns an order whose Source and Variables have moved into Secrets, for some nodes to read.
+func (n *Node) encrypted(o order, readers map[string]cluster.Member) order {
 	plain, _ := json.Marshal(secrets{o.Source, o.Variables}) // text always encodes
-	o.Secrets = n.keys.Encrypt(plain)
+	o.Secrets = n.keys.Encrypt(plain, readers)
 	o.Source, o.Variables = "", nil
 	return o
 }
@@ -41,22 +42,40 @@ func (n *Node) decrypted(o order) (opened order, current bool, err error) {
 	return o, current, err
 }
 
-// encryptStoredOrders returns when every order that this node can read is under the current key, or the node ends.
+// encryptStoredOrders puts the orders that this node can read under the current key, whenever all nodes have its token.
 func (n *Node) encryptStoredOrders() {
+	var checked map[string]string
+	for n.ctx.Err() == nil {
+		view := n.cluster.View()
+		if nodes := workforce(view); !maps.Equal(nodes, checked) {
+			checked = nodes
+			n.encryptOutdatedOrders()
+		}
+		select {
+		case <-view.Outdated:
+		case <-n.ctx.Done():
+		}
+	}
+}
+
+func (n *Node) encryptOutdatedOrders() {
 	rewritten := false
 	for n.ctx.Err() == nil {
 		view, err := n.currentView(n.ctx)
 		if err != nil {
 			continue // it has waited already
 		}
-		outdated := n.outdatedOrders(view)
+		var outdated []entry
+		if n.keys.IsCurrentOnAll(view.Members) {
+			outdated = n.outdatedOrders(view)
+		}
 		if len(outdated) == 0 && (!rewritten || n.cluster.ScrubRecords(n.ctx) == nil) {
 			return
 		}
 		rewritten = true
 		for _, e := range outdated {
 			// After a failure the next view still has the order.
-			_, _ = n.cluster.Write(n.ctx, orderKey(e.Name), n.encrypted(e.order), e.orderRevision)
+			_, _ = n.cluster.Write(n.ctx, orderKey(e.Name), n.encrypted(e.order, view.Members), e.orderRevision)
 		}
 	}
 }

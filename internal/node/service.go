@@ -120,7 +120,7 @@ func (n *Node) replace(ctx context.Context, old entry, s control.Submission,
 	if err != nil {
 		return order{}, nil, err
 	}
-	_, err = n.cluster.Write(ctx, orderKey(o.Name), n.encrypted(o), old.orderRevision)
+	_, err = n.cluster.Write(ctx, orderKey(o.Name), n.encrypted(o, n.cluster.View().Members), old.orderRevision)
 	if errors.Is(err, cluster.ErrChanged) {
 		return order{}, nil, control.Conflict("job %q was changed by another request at the same time", o.Name)
 	} else if err != nil {
