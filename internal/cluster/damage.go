@@ -54,9 +54,9 @@ func (c *Cluster) checkRecords() error {
 		if err == nil && sumOfRevisions(records) >= witnessed {
 			break
 		}
-		// Replicas may still elect another leader. A lone server has all that it ever will.
+		// Replicas may still elect another leader. A lone server has all that it ever will, unless it waits for room.
 		lone := len(c.options.Peers) == 0
-		if err == nil || lone {
+		if err == nil || lone && c.embedded.failure() == nil {
 			tries++
 		}
 		if lone && err == nil || tries > int(2*outagePatience/beatEvery) {

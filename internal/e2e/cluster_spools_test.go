@@ -33,6 +33,7 @@ func TestEditDoesNotDropTheSpoolOfAnotherNodeInSilence(t *testing.T) {
 	conn, err := net.Dial("tcp", "127.0.0.1:"+port)
 	sendAll(t, connected(t, conn, err), "stranded\n")
 	holder.weir("stop", "demo").exits(0)
+	holder.weir("check", "edit.yaml").exits(2, "--reset socket")
 	holder.weir("submit", "edit.yaml").exits(2, "--reset socket")
 
 	// The job has ended, so the node's exit code is not what is tested.

@@ -245,8 +245,11 @@ func (n *Node) readUsedState(ctx context.Context, o order, read func(snapshot *a
 
 // Saved implements [control.Service].
 func (n *Node) Saved(ctx context.Context, name string) (saved job.Saved, err error) {
-	err = n.readJob(ctx, name, func(_ entry, snapshot *actors.Snapshot) error {
+	err = n.readJob(ctx, name, func(e entry, snapshot *actors.Snapshot) error {
 		saved = snapshot.Saved()
+		for i, step := range saved.Steps {
+			saved.Steps[i].Holds = step.Holds || len(n.holders(ctx, e.order, step.Number)) > 0
+		}
 		return nil
 	})
 	return saved, err
