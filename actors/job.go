@@ -141,9 +141,10 @@ func (j *Job) adopt() error {
 	}
 	saved := savedSteps(view, j.config.Dir, j.node)
 	edit, err := Preview(j.config.Plan, saved, resets)
-	// A node has asked the sinks when it took the job, and a first start has no state to spoil.
+	// A node has asked the sinks when it took the job, and a first start has no state to spoil. A sink that no edit has
+	// touched is not asked, since a job that has run must start again after a crash.
 	if err == nil && j.config.Cluster == nil && len(saved.Steps) > 0 {
-		err = VerifySinks(j.stopping, j.config.Plan, saved, nil)
+		err = VerifySinks(j.stopping, j.config.Plan, saved, func(s *job.Sink) bool { return s.IsEdited(saved) })
 	}
 	if err != nil {
 		return err

@@ -196,3 +196,21 @@ func TestEditThatAddsAResult(t *testing.T) {
 		f.wantState(`{"shop":"a","n":1}`)
 	})
 }
+
+func TestJobThatHasRunStartsAgainThoughItsTableLacksARareField(t *testing.T) {
+	t.Parallel()
+	db := sqltest.Postgres.New(t)
+	db.Exec("CREATE TABLE theirs (shop text)")
+	_, dsn := db.Proxied()
+	version := func(fields string) string {
+		return "steps: [files: {path: in, format: json}, set: {" + fields + "}, postgres: {dsn: $DSN, table: theirs}]"
+	}
+	j := newJob(t, version("remark: note"), "DSN="+dsn)
+	for _, shop := range []string{"a", "b"} {
+		j.write("in/"+shop, `{"shop":"`+shop+`"}`+"\n")
+		j.drain().exits(0)
+	}
+	db.Want("SELECT shop FROM theirs", "a", "b")
+	j.write("job.yaml", version("remark: note, sign: upper(shop)"))
+	j.drain().exits(2, "ALTER TABLE", `"sign"`)
+}

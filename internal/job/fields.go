@@ -155,3 +155,9 @@ func newName(name string, plan *plugin.TransformPlan) string {
 	}
 	return name
 }
+
+// IsEdited reports whether a sink, which has been matched to saved, may get other fields or keys than at the last start.
+func (s *Sink) IsEdited(saved Saved) bool {
+	old := saved.step(s.Number)
+	return old.Given == nil || !slices.Equal(old.Given, s.Given) || old.Naming != naming(s)
+}

@@ -107,6 +107,8 @@ type Sink struct {
 	plugin.SinkPlan
 	// Lost are the reducers whose rows it is yet to remove. [Plan.Match] sets it.
 	Lost []LostInput
+	// Given lists the fields that its rows are known to have. It is never nil.
+	Given []string
 	// ByFields says that it is no table, and that its readers know a row only by its fields.
 	ByFields bool
 	// Replan, if set, plans it with a column that marks removed rows: for its own input, or for rows of these fields. It

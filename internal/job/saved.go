@@ -42,6 +42,8 @@ type SavedStep struct {
 	// Lost are the reducers whose rows a sink must still remove, and Naming is what a table knows its rows by.
 	Lost   []LostInput `json:"lost,omitempty"`
 	Naming string      `json:"naming,omitempty"`
+	// Given is [Sink.Given]. Format 1 lacks it.
+	Given []string `json:"given,omitzero"`
 	// Zoned says that the plan makes a reducer's state depend on the job's zone.
 	Zoned bool `json:"zoned,omitempty"`
 	// Zone is the zone that its state depends on, for that reason or because a key is a time. It is worked out, not stored.
@@ -163,7 +165,7 @@ func (m *matcher) reset(handles []string) {
 func (m *matcher) claimSink(sink *Sink) {
 	m.claim(sink.Step, nil, sink.Inputs)
 	old, now := m.before.step(sink.Number), &m.edit.Saved.Steps[len(m.edit.Saved.Steps)-1]
-	now.Naming = naming(sink)
+	now.Naming, now.Given = naming(sink), sink.Given
 	now.Lost = m.lostInputs(old, *now)
 	sink.Lost = now.Lost
 	m.checkNaming(sink.Step, old, *now)

@@ -69,6 +69,7 @@ func (b *builder) sink(f flow, step plugin.Step, options plugin.Sink, branch str
 			}
 		}
 		s := &Sink{Step: b.newStep(step, plugin.KindSink, branch, plan.Destination), Stage: Stage{InOrder: true}, SinkPlan: plan}
+		s.Given = f.givenFields()
 		b.planMarking(s, options, f.Stream)
 		b.plan.Sinks = append(b.plan.Sinks, s)
 		b.connect(b.through(f, step, s), Edge{Sink: s}, &s.Stage)
