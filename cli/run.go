@@ -151,7 +151,7 @@ func (f *runFlags) serve(command *cobra.Command, listener net.Listener, token st
 	}
 	site.announce(command)
 	return func() error {
-		site.pages.AwaitWatchers()
+		site.pages.AwaitWatchers(running.Status().Error != "")
 		return site.close()
 	}, nil
 }
