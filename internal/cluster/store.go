@@ -161,19 +161,24 @@ func (s *Store) Get(name string, buffer []byte) ([]byte, error) {
 	return buffer, nil
 }
 
+// getPart asks some copy, picked by NATS, before each question to the leader, since the leader's copy may be the
+// damaged one.
 func (s *Store) getPart(subject string) (data []byte, err error) {
 	misses, c := 0, s.cluster
+	askAny := true
 	err = c.insist(s.ctx, func(ctx context.Context) error {
-		if misses == 0 {
+		if askAny {
 			message, err := c.data.GetLastMsgForSubject(ctx, subject)
 			if err == nil {
 				data = message.Data
 				return nil
 			}
-			if misses++; ctx.Err() != nil {
+			if ctx.Err() != nil {
+				askAny = false // it may have gone to a node that is lost
 				return err
 			}
 		}
+		askAny = true
 		message, err := c.leaders.GetLastMsg(dataStream, subject, nats.Context(ctx))
 		if err == nil {
 			data = message.Data

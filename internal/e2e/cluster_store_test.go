@@ -129,3 +129,33 @@ steps: [files: {path: in, node: any}, count: {by: line, over: all}, count: {over
 	}
 	f.awaitState("demo", fmt.Sprintf(`{"count":%d}`, keys))
 }
+
+func TestStateIsReadFromTheHealthyReplicaOfTwo(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, `name: demo
+steps: [files: {path: in, node: any}, count: {by: line, over: all}, count: {over: all}, stdout]`)
+	const keys = 5000
+	var input []string
+	for range keys {
+		input = append(input, strings.Repeat(rand.Text(), 160))
+	}
+	f.write("in/keys", asFile(input))
+	f.startThree()
+	f.members[0].weir("submit", "job.yaml", "--drain", "--wait").exits(0)
+	f.members[2].leave()
+	f.awaitMembers()
+	// Each copy lacks another file, so the leader's is damaged whichever leads.
+	for i, m := range f.members[:2] {
+		m.crash()
+		blocks, err := filepath.Glob(filepath.Join(m.data, "nats/jetstream/*/streams/WEIR_DATA/msgs/*.blk"))
+		if err != nil || len(blocks) < 3 {
+			t.Fatal("the stream's files are", blocks, err)
+		}
+		must(t, os.Truncate(blocks[i], 0))
+	}
+	f.members[0].start()
+	f.members[1].start()
+	f.awaitMembers()
+	f.members[0].weir("submit", "job.yaml", "--drain", "--wait").exits(0)
+	f.awaitState("demo", fmt.Sprintf(`{"count":%d}`, keys))
+}
