@@ -34,18 +34,38 @@ func (s *sink) lacking(t *table, fields []string) (lacking []string) {
 	return lacking
 }
 
-func (s *sink) alterStatement(t *table, fields []string, blocks []*record.Block) string {
-	clauses := make([]string, len(fields))
+// columnComment marks the columns that this sink makes, apart from those of people and of other sinks that share the
+// table. Stored tables depend on it.
+func (w *writer) columnComment() string { return ownComment + " for " + w.owner() }
+
+// newColumn is one that is yet to be made.
+type newColumn struct{ quoted, declared string }
+
+func (s *sink) newColumns(fields []string, blocks []*record.Block) []newColumn {
+	columns := make([]newColumn, len(fields))
 	for i, field := range fields {
-		clauses[i] = "ADD COLUMN " + s.definition(field, blocks)
+		columns[i] = newColumn{quote(s.quoteMark, field), s.types[s.kindFor(field, blocks)]}
 	}
-	return "ALTER TABLE " + t.quoted + " " + strings.Join(clauses, ", ")
+	return columns
+}
+
+// definitions spells columns, each between a prefix and a suffix.
+func definitions(prefix string, columns []newColumn, suffix string) []string {
+	spelled := make([]string, len(columns))
+	for i, c := range columns {
+		spelled[i] = prefix + c.quoted + " " + c.declared + suffix
+	}
+	return spelled
+}
+
+func alterStatement(t *table, columns []newColumn, suffix string) string {
+	return "ALTER TABLE " + t.quoted + " " + strings.Join(definitions("ADD COLUMN ", columns, suffix), ", ")
 }
 
 func (s *sink) noColumns(t *table, fields []string) error {
 	return noColumnsError(fmt.Sprintf("the field %q has no column (there are %s); "+
 		"rename the field, leave it out with `select`, or run: %s",
-		fields[0], t.columnNames(), s.alterStatement(t, fields, nil)))
+		fields[0], t.columnNames(), alterStatement(t, s.newColumns(fields, nil), "")))
 }
 
 // addColumns gives a table that weir has made the columns which an edit of the job calls for. A column whose type the
@@ -61,8 +81,9 @@ func (w *writer) addColumns(ctx context.Context, blocks []*record.Block) error {
 	if len(fields) == 0 {
 		return nil
 	}
-	statement := w.alterStatement(w.target.table, fields, blocks)
-	if err := w.session.alter(ctx, statement); err != nil {
+	columns := w.newColumns(fields, blocks)
+	if err := w.session.alter(ctx, w.target.table, columns, w.columnComment()); err != nil {
+		statement := alterStatement(w.target.table, columns, "")
 		// Even a refusal is an outage, which ends when someone with the right runs the statement.
 		return fmt.Errorf("cannot add a column to the table %s (%s); run: %s", w.table, err.Error(), statement)
 	}

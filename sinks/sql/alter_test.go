@@ -48,6 +48,26 @@ func TestOwnTableGainsTheColumnsOfAnEdit(t *testing.T) {
 	})
 }
 
+func TestOwnColumnsThatAnEditLeavesWithoutAFieldAreCleared(t *testing.T) {
+	sqltest.Each(t, func(t *testing.T, db *sqltest.Database) {
+		d := newDriver(t, db, totals("word"))
+		d.write(`{"word":"a","n":1}`)
+		d.edit("label")
+		d.write(`{"word":"a","n":2,"label":"x"}`, `{"word":"b","n":3,"label":"y"}`)
+		db.Exec("ALTER TABLE t ADD COLUMN remark text", "UPDATE t SET remark = 'theirs'")
+		d.planner.Input.Fields = []string{"word"}
+		d.edit()
+		d.write(`{"word":"a"}`)
+		db.Want("SELECT word, n, label, remark FROM t", "a|NULL|NULL|theirs", "b|3|y|theirs")
+
+		other := newDriver(t, db, plugin.Stream{})
+		other.planner.Job, other.planner.Input = "other", d.planner.Input
+		other.edit("peak")
+		other.write(`{"word":"b","peak":"high"}`)
+		db.Want("SELECT word, n, label, peak FROM t", "a|NULL|NULL|NULL", "b|3|y|high")
+	})
+}
+
 func TestOwnTableOfRecordsGainsOnlyWhatTheJobSets(t *testing.T) {
 	sqltest.Each(t, func(t *testing.T, db *sqltest.Database) {
 		d := newDriver(t, db, plugin.Stream{})

@@ -50,6 +50,8 @@ type column struct {
 	// filled says that the server gives it a value if we do not; counter that this uses up a number; and computed that
 	// it takes no value from us.
 	filled, counter, computed bool
+	// comment tells which sink has made it, if any.
+	comment string
 
 	// characters and bytes limit text, unless they are 0. With fixed, shorter bytes are padded.
 	characters, bytes int

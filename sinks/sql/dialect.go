@@ -33,10 +33,11 @@ type session interface {
 	// describe returns nil for a table that is missing.
 	describe(ctx context.Context, name tableName) (*table, error)
 	// create creates a table if it is missing, with [ownComment]. Unless key is empty, it also has a primary key of that
-	// name, which holds ASCII or UTF-8 of up to longestName bytes and is ordered by them.
-	create(ctx context.Context, name tableName, columns []string, key string) error
-	// alter runs an ALTER TABLE. It soon gives up waiting for its lock, since the table's readers queue up behind it.
-	alter(ctx context.Context, statement string) error
+	// name, which holds ASCII or UTF-8 of up to longestName bytes and is ordered by them. The columns get the comment,
+	// which must need no escapes.
+	create(ctx context.Context, name tableName, columns []newColumn, comment, key string) error
+	// alter adds columns likewise. It soon gives up waiting for its lock, since the table's readers queue up behind it.
+	alter(ctx context.Context, t *table, columns []newColumn, comment string) error
 	// apply makes a change with these rows, each of which has a cell for every column of it.
 	apply(ctx context.Context, c *change, rows []*row) error
 	// largestRow is how many bytes the cells of one row can have.

@@ -41,15 +41,17 @@ func (w *writer) markers() string { return w.beside(markersTable).quoted(w.quote
 
 // ensureBooks creates the tables that are our own. It looks first, for a user who may not create any.
 func (w *writer) ensureBooks(ctx context.Context) error {
-	text := " " + w.types[textKind]
-	books := map[string][]string{markersTable: {"table_name" + text, "job" + text, "instance" + text, "sequence BIGINT", "superseded" + text}}
+	text := w.types[textKind]
+	books := map[string][]newColumn{
+		markersTable: {{"table_name", text}, {"job", text}, {"instance", text}, {"sequence", "BIGINT"}, {"superseded", text}},
+	}
 	if w.layout.NewestOnly {
-		books[rowsTable] = []string{"row_key" + text}
+		books[rowsTable] = []newColumn{{"row_key", text}}
 	}
 	for name, columns := range books {
 		t, err := w.session.describe(ctx, w.beside(name))
 		if err == nil && t == nil {
-			err = w.session.create(ctx, w.beside(name), columns, "id")
+			err = w.session.create(ctx, w.beside(name), columns, ownComment, "id")
 		}
 		if err != nil {
 			return fmt.Errorf("cannot create the table %s, in which weir notes what it has written: %w", name, err)

@@ -3,7 +3,6 @@ package sql
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -78,19 +77,22 @@ func (s *mysqlSession) begin(ctx context.Context) error { return s.conn.exec(ctx
 // largestRow leaves room for the lengths and types of the values.
 func (s *mysqlSession) largestRow() int { return s.packet - min(s.packet/2, 16*valuesPerStatement) }
 
-func (s *mysqlSession) create(ctx context.Context, name tableName, columns []string, key string) error {
+func mysqlComment(text string) string { return " COMMENT '" + text + "'" }
+
+func (s *mysqlSession) create(ctx context.Context, name tableName, columns []newColumn, comment, key string) error {
+	parts := definitions("", columns, mysqlComment(comment))
 	if key != "" {
 		definition := fmt.Sprintf("%s VARBINARY(%d) NOT NULL", quote(backtick, key), longestName)
-		columns = append(slices.Clone(columns), definition+" PRIMARY KEY")
+		parts = append(parts, definition+" PRIMARY KEY")
 	}
 	return s.conn.exec(ctx, fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = InnoDB "+
-		"CHARACTER SET utf8mb4 COLLATE %s COMMENT '%s'",
-		name.quoted(backtick), strings.Join(columns, ", "), s.exactCollation, ownComment))
+		"CHARACTER SET utf8mb4 COLLATE %s%s",
+		name.quoted(backtick), strings.Join(parts, ", "), s.exactCollation, mysqlComment(ownComment)))
 }
 
-func (s *mysqlSession) alter(ctx context.Context, statement string) error {
+func (s *mysqlSession) alter(ctx context.Context, t *table, columns []newColumn, comment string) error {
 	return s.conn.exec(ctx, fmt.Sprintf("SET lock_wait_timeout = %d; %s; SET lock_wait_timeout = DEFAULT",
-		alterLockSeconds, statement))
+		alterLockSeconds, alterStatement(t, columns, mysqlComment(comment))))
 }
 
 func (s *mysqlSession) apply(ctx context.Context, c *change, rows []*row) error {

@@ -38,8 +38,8 @@ func (s *mysqlSession) describe(ctx context.Context, name tableName) (*table, er
 		t.fault = fmt.Errorf("its engine %s has no transactions, so a crash could repeat rows; run: ALTER TABLE %s ENGINE = InnoDB", engine, t.quoted)
 	}
 	columns, err := s.conn.query(ctx, "SELECT COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, IS_NULLABLE, COALESCE(COLUMN_DEFAULT, 'NULL') <> 'NULL', EXTRA, COLLATION_NAME, "+
-		"CHARACTER_MAXIMUM_LENGTH, CHARACTER_OCTET_LENGTH, COALESCE(NUMERIC_SCALE, DATETIME_PRECISION) FROM information_schema.COLUMNS"+ofTable+
-		" ORDER BY ORDINAL_POSITION", schema, name.name)
+		"CHARACTER_MAXIMUM_LENGTH, CHARACTER_OCTET_LENGTH, COALESCE(NUMERIC_SCALE, DATETIME_PRECISION), COLUMN_COMMENT "+
+		"FROM information_schema.COLUMNS"+ofTable+" ORDER BY ORDINAL_POSITION", schema, name.name)
 	if err != nil {
 		return nil, err
 	}
@@ -90,6 +90,7 @@ func (s *mysqlSession) column(facts []string) *column {
 		name: facts[0], quoted: quote(backtick, facts[0]), declared: facts[2], holder: facts[2], kind: mysqlKinds[dataType],
 		nullable: facts[3] == "YES", counter: strings.Contains(extra, "AUTO_INCREMENT"),
 		computed: strings.Contains(extra, " GENERATED"), places: number(facts[9]), most: math.MaxInt64, floatJSON: true,
+		comment: facts[10],
 	}
 	c.filled = facts[4] == "1" || c.counter || c.computed
 	switch bits := integerBits[dataType]; {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -46,19 +45,30 @@ func (s *postgresSession) begin(ctx context.Context) error {
 // largestRow allows for every byte being escaped, in a message of at most 1 GiB.
 func (*postgresSession) largestRow() int { return 500 << 20 }
 
-func (s *postgresSession) create(ctx context.Context, name tableName, columns []string, key string) error {
+func (s *postgresSession) create(ctx context.Context, name tableName, columns []newColumn, comment, key string) error {
+	quoted, parts := name.quoted(doubleQuote), definitions("", columns, "")
 	if key != "" {
-		columns = append(slices.Clone(columns), quote(doubleQuote, key)+` text COLLATE "C" PRIMARY KEY`)
+		parts = append(parts, quote(doubleQuote, key)+` text COLLATE "C" PRIMARY KEY`)
 	}
 	// Without the lock, one of two jobs that create a table at once fails on the catalog's own keys.
 	return s.conn.exec(ctx, fmt.Sprintf("SELECT pg_advisory_xact_lock(hashtext('weir creates a table')); "+
-		"CREATE TABLE IF NOT EXISTS %[1]s (%[2]s); COMMENT ON TABLE %[1]s IS '%[3]s'",
-		name.quoted(doubleQuote), strings.Join(columns, ", "), ownComment))
+		"CREATE TABLE IF NOT EXISTS %[1]s (%[2]s); COMMENT ON TABLE %[1]s IS '%[3]s'%[4]s",
+		quoted, strings.Join(parts, ", "), ownComment, postgresComments(quoted, columns, comment)))
+}
+
+// postgresComments spells the statements that follow the one which makes the columns.
+func postgresComments(table string, columns []newColumn, comment string) string {
+	var statements strings.Builder
+	for _, c := range columns {
+		fmt.Fprintf(&statements, "; COMMENT ON COLUMN %s.%s IS '%s'", table, c.quoted, comment)
+	}
+	return statements.String()
 }
 
 // Statements that are sent together are one transaction, which the setting does not outlast.
-func (s *postgresSession) alter(ctx context.Context, statement string) error {
-	return s.conn.exec(ctx, fmt.Sprintf("SET LOCAL lock_timeout = '%ds'; %s", alterLockSeconds, statement))
+func (s *postgresSession) alter(ctx context.Context, t *table, columns []newColumn, comment string) error {
+	return s.conn.exec(ctx, fmt.Sprintf("SET LOCAL lock_timeout = '%ds'; %s%s",
+		alterLockSeconds, alterStatement(t, columns, ""), postgresComments(t.quoted, columns, comment)))
 }
 
 // apply binds one array for each column, so a statement takes any number of rows.
@@ -149,7 +159,8 @@ WITH RECURSIVE typed AS (
 )
 SELECT attname, typname, format_type(atttypid, atttypmod), format_type(base, -1), modifier, attnotnull,
   filled OR atthasdef OR attidentity <> '', attidentity <> '' OR pg_get_expr(adbin, adrelid) LIKE 'nextval(%',
-  attidentity = 'a' OR attgenerated <> '', CASE WHEN NOT collisdeterministic THEN collname END
+  attidentity = 'a' OR attgenerated <> '', CASE WHEN NOT collisdeterministic THEN collname END,
+  col_description(attrelid, a.attnum)
 FROM typed JOIN pg_type t ON t.oid = base AND typtype <> 'd'
 JOIN pg_attribute a ON attrelid = to_regclass($1) AND a.attnum = typed.attnum
 LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = a.attnum
@@ -202,7 +213,7 @@ func postgresColumn(facts []string) *column {
 	c := &column{
 		name: facts[0], quoted: quote(doubleQuote, facts[0]), declared: facts[2], holder: facts[3], kind: postgresKinds[typeName],
 		nullable: facts[5] != "t", filled: facts[6] == "t", counter: facts[7] == "t", computed: facts[8] == "t",
-		noNUL: true, trims: typeName == "bpchar", places: unlimited,
+		noNUL: true, trims: typeName == "bpchar", places: unlimited, comment: facts[10],
 	}
 	// The modifier of text and numbers counts a header of four bytes.
 	switch typeName {

@@ -127,10 +127,13 @@ func (w *writer) planBlock(block *record.Block) *blockPlan {
 			given[c] = source{c, block.Columns[i], plainValue}
 		}
 	}
+	own := w.columnComment()
 	for _, c := range g.columns {
-		// Where records bring what fields they like, one that replaces another must not keep what only that had.
+		// A row that replaces another must not keep what only that had: any field, where records bring what fields they
+		// like, and otherwise one that an edit has taken out.
+		cleared := (w.input.Fields == nil || c.comment == own) && c.nullable && !c.filled
 		from, has := given[c]
-		if !slices.Contains(g.keys, c) && (has || w.input.Fields == nil && c.nullable && !c.filled) {
+		if !slices.Contains(g.keys, c) && (has || cleared) {
 			plan.sources = append(plan.sources, source{c, from.values, from.role})
 		}
 	}

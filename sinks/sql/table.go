@@ -203,7 +203,7 @@ func (w *writer) createTable(ctx context.Context, blocks []*record.Block) error 
 			fields = append(fields, block.Fields...)
 		}
 	}
-	var columns []string
+	var named []string
 	taken := map[string]bool{key: true}
 	for _, field := range append(fields, w.layout.Key...) {
 		if !w.canName(field) && (w.input.Fields != nil || slices.Contains(w.layout.Key, field)) {
@@ -211,18 +211,13 @@ func (w *writer) createTable(ctx context.Context, blocks []*record.Block) error 
 		}
 		if folded := w.fold(field); !taken[folded] && w.canName(field) {
 			taken[folded] = true
-			columns = append(columns, w.definition(field, blocks))
+			named = append(named, field)
 		}
 	}
-	if err := w.session.create(ctx, w.table, columns, key); err != nil {
+	if err := w.session.create(ctx, w.table, w.newColumns(named, blocks), w.columnComment(), key); err != nil {
 		return fmt.Errorf("cannot create the table %s: %w", w.table, err)
 	}
 	return nil
-}
-
-// definition spells a new column for a field.
-func (s *sink) definition(field string, blocks []*record.Block) string {
-	return quote(s.quoteMark, field) + " " + s.types[s.kindFor(field, blocks)]
 }
 
 func (s *sink) kindFor(field string, blocks []*record.Block) kind {
