@@ -14,9 +14,6 @@ func TestWaitShowsEachRowOnceWhenTheNodeDiesInAWrite(t *testing.T) {
 	const rows = 6000
 	// Quotes double in size when they are written, so a delivery takes several messages.
 	padding := strings.Repeat(`"`, 2000)
-	f := newFleet(t, "")
-	f.write("in/1", asFile(numbered("%d"+padding, 1, rows)))
-	m := f.startOne()
 	for name, test := range map[string]struct {
 		sink string
 		want []string
@@ -25,17 +22,22 @@ func TestWaitShowsEachRowOnceWhenTheNodeDiesInAWrite(t *testing.T) {
 		"csv":   {"stdout: csv", append([]string{"line"}, numbered(`"%d`+padding+padding+`"`, 1, rows)...)},
 		"print": {"print: 1000000", numbered("%d"+padding, 1, rows)},
 	} {
-		f.write(name+".yaml", "steps:\n  - files: in\n  - "+test.sink)
-		p := m.weir("submit", name+".yaml", "--once", "--wait")
-		p.awaitOutput("1")
-		m.crash()
-		m.start()
-		got := slices.DeleteFunc(lines(p.output()), func(line string) bool {
-			return name == "print" && (line == "" || line[0] == '-' || strings.HasPrefix(line, "Time: "))
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFleet(t, "steps:\n  - files: in\n  - "+test.sink)
+			f.write("in/1", asFile(numbered("%d"+padding, 1, rows)))
+			m := f.startOne()
+			p := m.weir("submit", "job.yaml", "--once", "--wait")
+			p.awaitOutput("1")
+			m.crash()
+			m.start()
+			got := slices.DeleteFunc(lines(p.output()), func(line string) bool {
+				return name == "print" && (line == "" || line[0] == '-' || strings.HasPrefix(line, "Time: "))
+			})
+			if !slices.Equal(got, test.want) {
+				t.Errorf("got %d lines, want the input's %d in order", len(got), len(test.want))
+			}
 		})
-		if !slices.Equal(got, test.want) {
-			t.Errorf("%s: got %d lines, want the input's %d in order", name, len(got), len(test.want))
-		}
 	}
 }
 

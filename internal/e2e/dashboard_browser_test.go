@@ -38,21 +38,49 @@ func printedAddress(p *process) string {
 	return dashboardAddress.FindString(p.stderr.String())
 }
 
+// chromium is the one browser of all the tests, since starting it costs more than most tests do. Each tab has a window
+// and storage of its own.
+var chromium struct {
+	start sync.Once
+	ctx   context.Context
+	err   error
+	close func()
+}
+
+func startChromium() {
+	path, err := exec.LookPath("chromium")
+	if err != nil {
+		chromium.err = err
+		return
+	}
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.StartTimeout(patience),
+		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("hide-scrollbars", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
+	allocator, release := chromedp.NewExecAllocator(context.Background(), options...)
+	ctx, closeFirstTab := chromedp.NewContext(allocator)
+	chromium.ctx, chromium.err = ctx, chromedp.Do(ctx)
+	chromium.close = func() {
+		closeFirstTab()
+		release()
+	}
+}
+
+func closeChromium() {
+	if chromium.close != nil {
+		chromium.close()
+	}
+}
+
 func openBrowser(t *testing.T, address string) *browser {
 	needs(t, "chromium")
-	path, err := exec.LookPath("chromium")
-	must(t, err)
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.StartTimeout(patience), chromedp.DisableGPU,
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("hide-scrollbars", true),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0))
-	allocator, release := chromedp.NewExecAllocator(context.Background(), options...)
-	ctx, closeTab := chromedp.NewContext(allocator)
+	chromium.start.Do(startChromium)
+	must(t, chromium.err)
+	ctx, closeTab := chromedp.NewContext(chromium.ctx, chromedp.WithNewBrowserContext())
 	b := &browser{t: t, ctx: ctx}
 	b.origin, _, _ = strings.Cut(address, "/#")
 	var listeners sync.WaitGroup
 	t.Cleanup(func() {
 		closeTab()
-		release()
 		listeners.Wait()
 		for _, fault := range b.faults {
 			t.Error(fault)

@@ -50,6 +50,7 @@ func TestMain(m *testing.M) {
 			go holdOpen(conn)
 		}
 	}()
+	defer closeChromium()
 	m.Run()
 }
 
