@@ -305,7 +305,7 @@ func TestTablesAgreeWithMaps(t *testing.T) {
 					r.state.Drop(id)
 				}
 				r.state.Recycle()
-				if spill, paged := r.state.config.Spill.(*memorySpill); r.state.resident != 0 || r.state.Paging() || paged && len(spill.pages) > 0 {
+				if spill, paged := r.state.config.Spill.(*memorySpill); r.state.resident != 0 || len(r.state.inMemory) > 0 || r.state.Paging() || paged && len(spill.pages) > 0 {
 					t.Errorf("with no table left, %d bytes are resident, or pages are still spilled", r.state.resident)
 				}
 			})

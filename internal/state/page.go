@@ -197,6 +197,9 @@ func (p *page) refill(old page, mask, wanted uint32) {
 func (p *page) crowded() bool { return p.count*4 > len(p.slots)*3 }
 
 func (p *page) memory() int64 {
+	if cap(p.arena) == 0 {
+		return 0 // there is nothing to spill
+	}
 	return int64(cap(p.arena) - len(p.heldArena) + 8*cap(p.slots) - len(p.heldSlots))
 }
 

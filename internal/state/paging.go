@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"unsafe"
 )
@@ -30,18 +31,27 @@ func (s *State) charge(p *page) {
 	if p.heldSlots != nil && unsafe.SliceData(p.heldSlots) != unsafe.SliceData(bytesOf(p.slots)) {
 		s.release(&p.heldSlots)
 	}
-	growth := p.memory() - p.charged
-	if growth == 0 {
+	if p.memory() == p.charged {
 		return
 	}
-	p.charged += growth
-	s.resident += growth
+	s.setCharge(p, p.memory())
 	s.clock++
 	if s.resident > s.config.Budget {
 		p.pins++
 		s.spillColdest()
 		p.pins--
 	}
+}
+
+// setCharge keeps the sum of the charges, and the set of the pages that have one.
+func (s *State) setCharge(p *page, bytes int64) {
+	if bytes == 0 {
+		delete(s.inMemory, p)
+	} else if p.charged == 0 {
+		s.inMemory[p] = struct{}{}
+	}
+	s.resident += bytes - p.charged
+	p.charged = bytes
 }
 
 func (s *State) release(held *[]byte) {
@@ -61,14 +71,7 @@ func (s *State) Recycle() {
 
 // spillColdest frees an eighth of the budget, so that its search is rare.
 func (s *State) spillColdest() {
-	var pages []*page
-	for _, t := range s.tables {
-		for p := range t.pages() {
-			if p.charged > 0 && cap(p.arena) > 0 && p.pins == 0 {
-				pages = append(pages, p)
-			}
-		}
-	}
+	pages := slices.DeleteFunc(slices.Collect(maps.Keys(s.inMemory)), func(p *page) bool { return p.pins > 0 })
 	slices.SortFunc(pages, func(a, b *page) int { return cmp.Compare(a.used, b.used) })
 	for _, p := range pages {
 		if s.resident <= s.config.Budget-s.config.Budget/8 {
@@ -82,8 +85,7 @@ func (s *State) spillColdest() {
 			p.heldSlots = s.hold(bytesOf(p.slots))
 			p.slots = unsafe.Slice((*uint64)(unsafe.Pointer(unsafe.SliceData(p.heldSlots))), len(p.slots))
 		}
-		s.resident -= p.charged
-		p.charged = 0
+		s.setCharge(p, 0)
 	}
 }
 

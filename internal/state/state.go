@@ -44,8 +44,9 @@ type State struct {
 
 	clock      uint64 // counts changes in the pages' memory, to tell which were used last
 	resident   int64
-	spilled    int      // arenas and slots that the spill holds
-	released   [][]byte // those that pages have left, which a caller may still be reading
+	inMemory   map[*page]struct{} // those that count towards resident
+	spilled    int                // arenas and slots that the spill holds
+	released   [][]byte           // those that pages have left, which a caller may still be reading
 	live       int64
 	largest    int64
 	prefetched uint64 // keeps the compiler from dropping Prefetch's loads
@@ -59,7 +60,7 @@ func New(config Config) *State {
 	if config.Spill == nil {
 		config.Budget = math.MaxInt64
 	}
-	return &State{config: config, tables: map[plugin.TableID]*table{}, log: logWriter{write: config.Log}}
+	return &State{config: config, tables: map[plugin.TableID]*table{}, inMemory: map[*page]struct{}{}, log: logWriter{write: config.Log}}
 }
 
 // tableOverhead is about what a table takes in the log beyond its entries.
@@ -122,7 +123,7 @@ func (s *State) Drop(id plugin.TableID) {
 	for p := range t.pages() {
 		s.release(&p.heldArena)
 		s.release(&p.heldSlots)
-		s.resident -= p.charged
+		s.setCharge(p, 0)
 	}
 	s.live -= t.live
 	t.directory = nil
