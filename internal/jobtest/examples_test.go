@@ -65,7 +65,7 @@ func registryFor(t *testing.T, example string) *plugin.Registry {
 		format, _ := plugin.Default.Format(name)
 		registry.AddFormat(format)
 	}
-	if err := program.Load(t.Context(), programs, registry, quiet); err != nil {
+	if _, err := program.NewFolder(programs, registry, quiet).Load(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	return registry
