@@ -105,6 +105,17 @@ func TestSavedStateGoesByName(t *testing.T) {
 	}
 }
 
+func TestAnotherFunctionAfterAReducerBringsTheRowsUpToDate(t *testing.T) {
+	options := weir.Options{Mode: weir.Drain, Data: t.TempDir()}
+	count := weir.Reduce("counts", totals, add)
+	many := weir.Filter(func(w WordCount) bool { return w.Count > 2 })
+	some := weir.Filter(func(w WordCount) bool { return w.Count > 1 })
+	rows, _ := finish(t, options, weir.Values(WordCount{"a", 3}, WordCount{"b", 2}), count, many)
+	wantRows(t, rows, `{"word":"a","count":3}`)
+	rows, _ = finish(t, options, weir.Values[WordCount](), count, some)
+	wantRows(t, rows, `{"word":"b","count":2}`)
+}
+
 func TestAStopLosesNothingThatWasSent(t *testing.T) {
 	const sent = 5000
 	data, lines, counts := t.TempDir(), make(chan Line), make(chan WordCount, sent)

@@ -16,7 +16,7 @@ import (
 // Map replaces each record by what f makes of it. In is a struct, or [record.Value] for the whole record; Out is a
 // struct. An error or a panic makes the record a dead letter, but an error from [plugin.Fatal] fails the job.
 func Map[In, Out any](f func(in In) (Out, error)) Step {
-	return Step{Name: "map", Options: &flatMap[In, Out]{missing: f == nil, one: true, f: func(in In, emit func(Out)) error {
+	return Step{Name: "map", Options: &flatMap[In, Out]{missing: f == nil, one: true, written: f, f: func(in In, emit func(Out)) error {
 		out, err := f(in)
 		if err == nil {
 			emit(out)
@@ -28,7 +28,7 @@ func Map[In, Out any](f func(in In) (Out, error)) Step {
 // FlatMap replaces each record by those that f gives to emit before it returns. Types and faults are those of [Map];
 // nothing is passed on of a record that fails.
 func FlatMap[In, Out any](f func(in In, emit func(Out)) error) Step {
-	return Step{Name: "flat_map", Options: &flatMap[In, Out]{missing: f == nil, f: f}}
+	return Step{Name: "flat_map", Options: &flatMap[In, Out]{missing: f == nil, f: f, written: f}}
 }
 
 // Filter keeps the records for which keep is true, with all their fields. A panic makes the record a dead letter.
@@ -64,6 +64,7 @@ func panicked(cause any) error {
 
 type flatMap[In, Out any] struct {
 	f            func(In, func(Out)) error
+	written      any // the function as the user gave it
 	missing, one bool
 }
 
@@ -73,6 +74,7 @@ func (s *flatMap[In, Out]) PlanTransform(p *plugin.Planner) (plugin.TransformPla
 	out, outErr := typed.ForRecords[Out](false)
 	return plugin.TransformPlan{
 		Reads: in.Reads(), Writes: out.Fields(), OnlyWrites: true, KeepsAll: s.one, Splits: !s.one,
+		Code: codeOf(s.written, p),
 		New: func(context.Context, *plugin.TransformEnv) (plugin.Mapper, error) {
 			m := &flatMapper[In, Out]{f: s.f, reader: in.NewReader(p.Zone)}
 			m.writer, m.emit = out.NewWriter(&m.reader.Scratch)
@@ -134,7 +136,7 @@ type filter[In any] struct{ keep func(In) bool }
 func (s *filter[In]) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 	in, err := typed.ForRecords[In](true)
 	return plugin.TransformPlan{
-		Reads: in.Reads(), Known: true,
+		Reads: in.Reads(), Known: true, Code: codeOf(s.keep, p),
 		New: func(context.Context, *plugin.TransformEnv) (plugin.Mapper, error) {
 			return &filterMapper[In]{keep: s.keep, reader: in.NewReader(p.Zone)}, nil
 		},

@@ -22,7 +22,7 @@ type edge struct {
 	before sentBy
 
 	targets []Address
-	// parcels has one for each operator of a reducer; for a sink, one of rows and one of removals.
+	// parcels has one for each operator of a reducer; for a sink, one for each kind of rows.
 	parcels []*parcel
 	// whole says that what comes of a chunk must travel as one parcel, to be put in order.
 	whole bool
@@ -30,8 +30,7 @@ type edge struct {
 	// flushing says that what is sent belongs to no chunk.
 	flushing bool
 
-	// unzoned has the fields of the key, until one has been a time.
-	unzoned []string
+	zone zoneWatch
 
 	current  frame
 	rows     uint64 // routed since the chunk began
@@ -50,12 +49,15 @@ func newEdge(n *node, memory *state.State) *edge {
 	g := n.p.g
 	e := &edge{Edge: n.Edge, p: n.p, node: n, targets: g.targets(n.Edge)}
 	if e.Sink != nil {
-		e.parcels, e.whole = make([]*parcel, 2), e.From.Reducer == nil
+		e.parcels, e.whole = make([]*parcel, formerRows+1), e.From.Reducer == nil
 	} else {
 		e.parcels, e.whole = make([]*parcel, len(e.targets)), e.From.Reducer == nil && e.Reducer.InOrder
 		share := g.job.config.Memory / 8 / int64(g.job.config.Cores*len(g.plan.Reducers))
 		e.router = e.Reducer.NewRouter(&plugin.ReducerEnv{Slots: e.Reducer.Slots, Memory: share}, e.Input)
-		e.slots, e.unzoned = len(e.Reducer.Slots), e.Reducer.Keys[e.Input]
+		e.slots = len(e.Reducer.Slots)
+		e.zone = zoneWatch{node: n, reads: e.Reducer.Keeps(e.Input), keys: e.Reducer.Keys[e.Input]}
+		// A reducer's rows come again when the zone changes, and replace those that the state has.
+		e.zone.reads.Only = e.zone.reads.Only || e.Identified
 	}
 	if e.hasMemo() {
 		e.memo = openMemo(e, memory)
@@ -76,6 +78,8 @@ func (e *edge) take(in *frame) {
 	}
 	if e.memo != nil && e.memo.inHand {
 		in = e.memo.note(in)
+	} else if e.Sink != nil && e.p.replaying == failedRow {
+		return // the edit that lets it pass has sent it
 	}
 	if in.Len > 0 {
 		e.send(in)
@@ -113,31 +117,21 @@ func (e *edge) send(in *frame) {
 	}
 	e.p.tally.count(e.To()).In += int64(b.Len)
 	if e.router != nil {
-		e.watchKeys(b)
+		e.zone.look(b)
 		e.router.Route(b, e)
 		e.rows += uint64(b.Len)
 		return
 	}
-	kind := 0
-	if b.Removed {
-		kind = 1
+	kind := putRows
+	if in.former {
+		kind = formerRows
+	} else if b.Removed {
+		kind = removedRows
 	}
 	p := e.parcel(kind)
 	p.Rows += b.Len
 	if p.Data = record.AppendBlock(p.Data, b); len(p.Data) >= parcelBytes && !e.whole {
 		e.post(kind, noReceiver)
-	}
-}
-
-// watchKeys notes the zone once a key is a time. A column seldom mixes kinds, so one value of each block stands for it.
-func (e *edge) watchKeys(b *record.Block) {
-	for _, field := range e.unzoned {
-		column := b.Column(field, &e.node.scratch)
-		if at := slices.IndexFunc(column, func(v record.Value) bool { return !v.IsNull() }); at >= 0 && column[at].Kind() == record.KindTime {
-			e.p.tally.change(set(stepKey(e.Reducer.Number, underZone), []byte(e.p.g.plan.Zone.String())))
-			e.unzoned = nil
-			return
-		}
 	}
 }
 

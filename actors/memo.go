@@ -19,8 +19,9 @@ type memo struct {
 	edge *edge
 	// whole says that it keeps all rows, and not just those of open windows.
 	whole bool
-	// rezoned says that the zone has changed, so that a row which holds a time is written differently.
-	rezoned bool
+	// edited says that an edit is taking effect, and unnamed that a changed row must then be removed as it was, since its
+	// readers could not tell that the new one replaces it.
+	edited, unnamed bool
 
 	// inHand says that it follows the producer's present block. The lists are by row of that, and unmatched has the part
 	// of before that no new row has been compared with.
@@ -95,6 +96,9 @@ func (m *memo) assume(block *record.Block) {
 	if m.edge.Fields != nil {
 		sent.Fields, sent.Columns = m.edge.Fields, nil
 		for _, name := range sent.Fields {
+			if at := slices.Index(m.edge.Names, name); at >= 0 {
+				name = m.plan.Output.By[at] // a step may have renamed it
+			}
 			sent.Columns = append(sent.Columns, block.Column(name, new([]record.Value)))
 		}
 	}
@@ -105,7 +109,7 @@ func (m *memo) assume(block *record.Block) {
 
 // note adds the rows that have reached the edge to their entries, and returns those that are to be sent.
 func (m *memo) note(in *frame) *frame {
-	skips := m.edge.Sink != nil && !m.edge.Repeats && !m.edge.p.replaying
+	skips := m.edge.Sink != nil && !m.edge.Repeats && m.edge.p.replaying != refusedRow
 	var view record.Block
 	view.Reset(in.Fields)
 	view.Len = 1
@@ -122,8 +126,7 @@ func (m *memo) note(in *frame) *frame {
 		}
 		start := len(*entry)
 		*entry = record.AppendBlock(*entry, &view)
-		same := skips && m.wasSent(root, in.IDs[row], (*entry)[start:])
-		if !same || m.rezoned && holdsTime(view.Record(0)) {
+		if !skips || !m.wasSent(root, in.IDs[row], (*entry)[start:]) {
 			m.changed = append(m.changed, int32(row))
 		}
 	}
@@ -155,11 +158,6 @@ func (m *memo) wasSent(root int, id string, encoded []byte) bool {
 	return false
 }
 
-func holdsTime(v record.Value) bool {
-	return v.Kind() == record.KindTime || slices.ContainsFunc(v.Items(), holdsTime) ||
-		slices.ContainsFunc(v.Fields(), func(field record.Field) bool { return holdsTime(field.Value) })
-}
-
 func only[T any](all []T, row int) []T {
 	if all == nil {
 		return nil
@@ -174,7 +172,7 @@ func (m *memo) settle(block *record.Block) {
 		before, after := m.before[row], m.after[row]
 		same := bytes.Equal(before, after)
 		if m.edge.Sink != nil && !same && len(before) > 0 {
-			m.withdraw(before, m.identities(after))
+			m.withdraw(before, m.replaced(before, after))
 		}
 		table := m.tableOf(block, row)
 		wanted := len(after) > 0 && (m.whole || block.Times[row] >= m.floor())
@@ -188,12 +186,16 @@ func (m *memo) settle(block *record.Block) {
 	m.removals.flush()
 }
 
-func (m *memo) identities(entry []byte) []string {
+// replaced returns, sorted, the identities of an entry's new rows for which the old ones need no removal.
+func (m *memo) replaced(before, after []byte) []string {
 	var ids []string
-	r := record.NewReader(entry)
+	r := record.NewReader(after)
 	for r.Uvarint(); r.Len() > 0; {
+		rest := r.Rest()
 		r.Block(&m.one)
-		ids = append(ids, m.one.IDs[0])
+		if !m.unnamed || bytes.Contains(before, rest[:len(rest)-r.Len()]) {
+			ids = append(ids, m.one.IDs[0])
+		}
 	}
 	slices.Sort(ids)
 	return ids
@@ -216,8 +218,14 @@ func (m *memo) withdraw(entry []byte, stay []string) {
 }
 
 func (m *memo) sendRemovals(removals *record.Block) {
-	all := m.edge.slots
-	m.edge.slots = m.removalSlots
-	m.edge.send(&frame{Block: *removals})
-	m.edge.slots = all
+	e, out := m.edge, frame{Block: *removals}
+	if e.Sink != nil && m.edited {
+		out.Fields = e.before.renamed(out.Fields, e.Sink.Key)
+		named := !m.unnamed && slices.Equal(e.before.Names, e.Names)
+		out.former = !e.before.isFormat1() && isFormer(e.Sink, out.Fields, named)
+	}
+	all := e.slots
+	e.slots = m.removalSlots
+	e.send(&out)
+	e.slots = all
 }

@@ -62,7 +62,7 @@ type (
 	// parcel carries encoded messages to a reducer, or encoded blocks to an outbox.
 	parcel struct {
 		*Epoch `cbor:"epoch"`
-		Input  int // for an outbox, 1 if the blocks are removals
+		Input  int // for an outbox, the kind of rows
 		Data   []byte
 		Rows   int // for an outbox
 		// A parcel made of one chunk names it, and holds credit of its receiver until it has been applied.

@@ -1,6 +1,8 @@
 package actors
 
 import (
+	"slices"
+
 	"github.com/weir/weir/internal/job"
 )
 
@@ -16,11 +18,25 @@ type outbox struct {
 	tally     *tally
 	// withdrawal is set in the first epoch, if an edit has taken inputs from the sink.
 	withdrawal *withdrawal
-	// These are indexed like a parcel's input: rows, then removals.
+	// These are indexed by putRows and removedRows.
 	pending [2][]byte
 	rows    [2]int64
 	pieces  [2][]outboxPiece
 	bytes   int // written in this epoch
+}
+
+// The kinds of rows that come to an outbox. The last are removals of rows from before an edit, which get deliveries of
+// their own, and columns to match.
+const (
+	putRows = iota
+	removedRows
+	formerRows
+)
+
+// isFormer reports whether removals with these fields would mean nothing in a sink's present columns. named says that the
+// fields which tell rows apart are as they were.
+func isFormer(sink *job.Sink, fields []string, named bool) bool {
+	return sink.Replan != nil && !named && !slices.Equal(fields, sink.Inputs[0].Fields)
 }
 
 const (
@@ -47,7 +63,12 @@ func (o *outbox) handle(message any) error {
 }
 
 func (o *outbox) add(p *parcel) {
-	if o.withdrawal != nil && p.Input == 0 {
+	if p.Input == formerRows {
+		piece := outboxPiece{Piece: o.tally.write(p.Data), Bytes: int64(len(p.Data)), Rows: int64(p.Rows), Former: true}
+		o.pieces[removedRows] = append(o.pieces[removedRows], piece)
+		return
+	}
+	if o.withdrawal != nil && p.Input == putRows {
 		o.withdrawal.spare(p.Data)
 	}
 	if len(o.pending[p.Input])+len(p.Data) > deliveryBytes {
@@ -74,14 +95,15 @@ func (o *outbox) finish(ended *Epoch) {
 		o.withdrawal.run(ended)
 		o.withdrawal = nil
 	}
-	if len(o.pieces[0]) == 0 && len(o.pending[1]) > 0 {
+	if len(o.pieces[putRows]) == 0 && len(o.pending[removedRows]) > 0 {
 		// A small batch is one delivery, so that a sink can write it at once.
-		o.pending[0], o.pending[1] = o.pending[0][:0], append(o.pending[1], o.pending[0]...)
-		o.rows = [2]int64{0, o.rows[0] + o.rows[1]}
+		o.pending[removedRows] = append(o.pending[removedRows], o.pending[putRows]...)
+		o.rows[removedRows] += o.rows[putRows]
+		o.pending[putRows], o.rows[putRows] = o.pending[putRows][:0], 0
 	}
-	o.write(1)
-	o.write(0)
-	o.tally.next.Output = append(o.pieces[1], o.pieces[0]...)
+	o.write(removedRows)
+	o.write(putRows)
+	o.tally.next.Output = append(o.pieces[removedRows], o.pieces[putRows]...)
 	o.g.send(coordinatorAddress, o.tally.report(ended))
 	o.pieces, o.bytes = [2][]outboxPiece{}, 0
 }

@@ -33,8 +33,8 @@ type pipeline struct {
 	// feeder and part say where a mapper's chunk is from.
 	feeder feeder
 	part   string
-	// replaying says that rows are sent because a sink lacks them, even if they have not changed.
-	replaying bool
+	// replaying says why the row in hand is sent again, if it is.
+	replaying replayCause
 	// muted says that rows only fill the edges' memos, and give neither output nor dead letters.
 	muted bool
 	// route, if set, holds the only nodes that rows may go to.
@@ -55,6 +55,8 @@ type frame struct {
 	node   *node // that gave it
 	parent *frame
 	from   []int32 // the parent's row for each row, or nil for the same
+	// former says that it removes rows which do not fit the columns that their sink has now.
+	former bool
 }
 
 func (f *frame) parentRow(row int) int {
@@ -117,7 +119,12 @@ func (p *pipeline) build(plan *job.Node, memory *state.State) (*node, error) {
 			return nil, fmt.Errorf("%s: %w", plan.Step.Handle, err)
 		}
 		p.running = append(p.running, mapper)
+		zone := zoneWatch{node: n, reads: plan.Transform.Reads}
 		n.run = func(in *frame) {
+			// A reducer's rows go through the step again when the zone changes.
+			if in.IDs == nil {
+				zone.look(&in.Block)
+			}
 			if err := mapper.Map(&in.Block, n); err != nil {
 				panic(fmt.Errorf("%s: %w", plan.Step.Handle, err))
 			}

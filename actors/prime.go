@@ -2,8 +2,6 @@ package actors
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/hex"
 	"slices"
 	"strings"
 
@@ -17,7 +15,7 @@ import (
 
 // sentBy is how a reducer's rows have gone down an edge so far. It is stored as JSON.
 type sentBy struct {
-	// Recipe is a hash, since options may hold what a variable gave them. It is empty for an edge that is new.
+	// Recipe is a hash, as Code and Look are. It is empty for an edge that is new.
 	Recipe     string `json:"recipe"`
 	Remembered bool   `json:"remembered"`
 	// Zone is the job's. Format 1 has neither it nor what follows.
@@ -25,6 +23,10 @@ type sentBy struct {
 	// Names is [job.Edge.Names], and Path is set for a sink's rows that are not remembered.
 	Names []string  `json:"names"`
 	Path  *job.Path `json:"path,omitempty"`
+	// Code is [job.Edge.Code]. Look and Key are those of the sink.
+	Code string   `json:"code,omitempty"`
+	Look string   `json:"look,omitempty"`
+	Key  []string `json:"key,omitempty"`
 	// Resend says that the sink may hold anything by now.
 	Resend bool `json:"resend,omitempty"`
 }
@@ -34,11 +36,42 @@ func (s sentBy) isFormat1() bool { return s.Recipe != "" && s.Zone == "" }
 func (e *edge) key() string { return edgeKey(e.From.Number, e.To().Number, e.Input) }
 
 func (e *edge) sentBy() sentBy {
-	sum := sha256.Sum256([]byte(e.Recipe))
-	return sentBy{
-		Recipe: hex.EncodeToString(sum[:]), Remembered: e.Remembers, Zone: e.p.g.plan.Zone.String(),
-		Names: e.Names, Path: e.Path(),
+	now := sentBy{
+		Recipe: job.HashRecipe(e.Recipe), Remembered: e.Remembers, Zone: e.p.g.plan.Zone.String(), Names: e.Names, Path: e.Path(),
 	}
+	if e.Code != "" {
+		now.Code = job.HashRecipe(e.Code)
+	}
+	if e.Sink != nil {
+		now.Look, now.Key = job.HashRecipe(e.Sink.Look()), e.Sink.Key
+	}
+	return now
+}
+
+// renamed returns the fields of an old row, with those of a table's key under the names that they have now.
+func (s sentBy) renamed(fields, key []string) []string {
+	if len(s.Key) != len(key) || slices.Equal(s.Key, key) {
+		return fields
+	}
+	fields = slices.Clone(fields)
+	for i, name := range fields {
+		if at := slices.Index(s.Key, name); at >= 0 {
+			fields[i] = key[at]
+		} else if slices.Contains(key, name) {
+			fields[i] = "" // another field has taken its name
+		}
+	}
+	return fields
+}
+
+// isUnknown reports whether what the sink has got so far says nothing of what it holds.
+func (e *edge) isUnknown() bool {
+	return e.before.Resend || e.before.Recipe == "" || e.before.Look != "" && e.before.Look != e.sentBy().Look
+}
+
+// isUnnamed reports whether a log's readers could not tell which old row a new one replaces.
+func (e *edge) isUnnamed() bool {
+	return e.Sink != nil && e.Sink.ByFields && !e.before.isFormat1() && (e.Names == nil || e.before.Names == nil)
 }
 
 func (e *edge) isRezoned() bool {
@@ -48,7 +81,9 @@ func (e *edge) isRezoned() bool {
 // isStale reports whether the reducer's current rows must go down the edge.
 func (e *edge) isStale() bool {
 	changesMemory := e.Reducer != nil && e.before.Remembered != e.Remembers
-	return e.before.Recipe != e.sentBy().Recipe || e.isRezoned() || e.before.Resend || changesMemory
+	now := e.sentBy()
+	recoded := e.before.Code != now.Code && !e.before.isFormat1()
+	return e.before.Recipe != now.Recipe || recoded || e.isRezoned() || e.isUnknown() || changesMemory
 }
 
 func (r *reducer) identifiedEdges() []*edge {
@@ -64,7 +99,8 @@ func (r *reducer) recollect(saved stageTime) {
 			if e.memo == nil {
 				e.memo = openMemo(e, r.state)
 			}
-			e.memo.whole, e.memo.rezoned = true, e.isRezoned()
+			e.memo.whole, e.memo.edited = true, true
+			e.memo.unnamed = e.isUnnamed()
 		}
 		// A lowered watermark opens windows again whose rows have been sent.
 		lacksRows := e.memo != nil && (e.memo.whole || r.at.Watermark < saved.Watermark)
@@ -87,8 +123,12 @@ func (r *reducer) prime() {
 	r.estimateSent(edges)
 	stale := slices.DeleteFunc(slices.Clone(edges), func(e *edge) bool { return !e.isStale() })
 	for _, e := range stale {
-		if e.Sink != nil && e.memo != nil && (e.before.Resend || e.before.Recipe == "") {
+		switch {
+		case e.Sink == nil || e.memo == nil:
+		case e.isUnknown():
 			e.memo.doubt()
+		case e.isRezoned():
+			e.memo.doubtIf(hasTime)
 		}
 	}
 	// A reducer that is about to emit is new, and will give all its rows.
@@ -104,7 +144,8 @@ func (r *reducer) prime() {
 			e.memo = nil
 			continue
 		}
-		e.memo.whole, e.memo.rezoned = e.Remembers, false
+		e.memo.whole = e.Remembers
+		e.memo.edited, e.memo.unnamed = false, false
 		e.memo.forgetBefore(e.memo.floor())
 		kept[memoPrefix+edgeName(e.To().Number, e.Input)] = true
 		kept[e.memo.name] = true

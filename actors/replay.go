@@ -94,6 +94,16 @@ func (l *openLetter) findProducer(plan *job.Plan) {
 	}
 }
 
+// replayCause is why a reducer's row is replayed.
+type replayCause uint8
+
+const (
+	// A failedRow was refused by a step. Its sinks have it already if an edit has mended that.
+	failedRow replayCause = iota + 1
+	// A refusedRow was refused by a sink, which lacks it although it was sent.
+	refusedRow
+)
+
 // way is where a letter goes in a pipeline.
 type way struct {
 	entry *node
@@ -310,8 +320,11 @@ func (r *reducer) replay() {
 	r.resending = func(block *record.Block) {
 		for row, id := range block.IDs {
 			if letters := byRow[id]; letters != nil && !block.Removed {
-				p.route = map[*node]bool{}
+				p.route, p.replaying = map[*node]bool{}, failedRow
 				for _, l := range letters {
+					if l.producer == "" {
+						p.replaying = refusedRow
+					}
 					maps.Copy(p.route, p.wayOf(l).route)
 					r.supersede(l)
 				}
@@ -322,10 +335,8 @@ func (r *reducer) replay() {
 		}
 	}
 	// Open windows count, since a drain may have emitted them.
-	p.replaying = true
 	r.operator.Rows(true)
-	p.replaying = false
-	r.resending, p.route = nil, nil
+	r.resending, p.route, p.replaying = nil, nil, 0
 	for _, letters := range byRow {
 		for i, l := range letters {
 			r.replayGone(l, slices.ContainsFunc(letters[i+1:], func(later *openLetter) bool { return later.id == l.id && later.step == l.step }))

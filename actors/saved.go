@@ -23,7 +23,7 @@ import (
 //	step/N/position/SPLIT       a receiver's position
 //	step/N/log/FROM-TO/PIECE    a piece of the state log of a reducer's key groups
 //	step/N/edge/EDGE            how a reducer's rows have gone down an edge
-//	step/N/zone                 the zone in which its keys that are times are written, once it has had one
+//	step/N/zone                 the job's zone, once a time has gone into the reducer's state
 //	step/N/migrated             that its state is no longer that of format 1, for a reducer to which that matters
 //	step/N/out/SEQUENCE         a sink's undelivered output
 //	step/N/next, step/N/note    its next sequence, and its own note
@@ -149,6 +149,10 @@ func savedSteps(view *persistence.View, dir, node string) job.Saved {
 		step.Lost = slices.DeleteFunc(step.Lost, func(lost job.LostInput) bool {
 			return view.Get(edgeKey(lost.Reducer, step.Number, 0)).Value == nil // its rows have been removed
 		})
+		step.Recipes = map[int]string{}
+		for input := range step.Tagged {
+			step.Recipes[input] = readJSON[sentBy](view.Get(edgeKey(input/2, step.Number, input%2))).Recipe
+		}
 		step.Unreached = step.Kind == plugin.KindSink
 		step.Holds = persistence.SpoolHasUnread(spoolDir(dir, step.Number), committedSpool(view, step.Number, node))
 		for rest, entry := range view.Under(stepKey(step.Number, "")) {

@@ -160,15 +160,31 @@ func (s *sentRows) forgetSpan(start, end int64, overlapping bool) {
 }
 
 // doubt marks every entry of an edge to a sink as [doubted].
-func (s *sentRows) doubt() {
+func (s *sentRows) doubt() { s.doubtIf(func([]byte) bool { return true }) }
+
+func (s *sentRows) doubtIf(isDoubtful func(entry []byte) bool) {
 	var changed []byte
 	for _, id := range slices.Concat(s.coarse, s.tables) {
 		table := s.state.Table(id)
 		for key, entry := range table.All() {
-			changed = append(append(changed[:0], doubted), entry[1:]...)
-			table.Put(key, changed)
+			if isDoubtful(entry) {
+				changed = append(append(changed[:0], doubted), entry[1:]...)
+				table.Put(key, changed)
+			}
 		}
 	}
+}
+
+// hasTime reports whether any of an entry's rows holds a time, which another zone writes differently.
+func hasTime(entry []byte) bool {
+	var one record.Block
+	r := record.NewReader(entry)
+	for r.Uvarint(); r.Len() > 0; {
+		if r.Block(&one); holdsTime(one.Record(0)) {
+			return true
+		}
+	}
+	return false
 }
 
 // retrace adds the rows that an edge did not remember, by running the steps that it had over the reducer's state.

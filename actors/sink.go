@@ -115,8 +115,7 @@ func (s *sinkActor) env() *plugin.SinkEnv {
 	return &plugin.SinkEnv{
 		Log: s.g.log(s.plan.Step), Stdout: s.g.job.config.Stdout, Note: s.note, Commit: s.commit, Refuse: s.refuse,
 		Instance: fmt.Sprintf("%sn%d", s.g.identity.Instance, s.plan.Number), Durable: s.durable, Step: s.plan.Handle,
-		Inherited: s.inherited,
-		Kept:      s.g.job.keptOutput(),
+		FirstStep: s.plan.Owner, Inherited: s.inherited, Kept: s.g.job.keptOutput(),
 	}
 }
 

@@ -13,8 +13,9 @@ import (
 // such as CSV gets its column for removals only when the first one comes. It then keeps it.
 type sinkColumns struct {
 	marked bool
-	// former has the fields of rows from before an edit, while those are being removed.
-	former []string
+	// former has the fields of rows from before an edit, while those are being delivered or removed.
+	former      []string
+	marksFormer bool
 }
 
 // fitColumns closes the writer if it lacks the columns for a piece's rows, and plans one that has them.
@@ -23,14 +24,19 @@ func (s *sinkActor) fitColumns(piece outboxPiece, blocks []*record.Block) error 
 		return nil
 	}
 	wanted := sinkColumns{marked: s.columns.marked}
-	if piece.Former {
-		for _, name := range blocks[0].Fields {
+	planned, last := s.plan.Inputs[0].Fields, blocks[len(blocks)-1]
+	isUnplanned := func(field string) bool { return !slices.Contains(planned, field) }
+	// Output that waited while the job was edited may have fields that the columns now lack.
+	waited := !last.Removed && planned != nil && slices.ContainsFunc(last.Fields, isUnplanned)
+	if piece.Former || waited {
+		for _, name := range last.Fields {
 			wanted.former = append(wanted.former, strings.Clone(name))
 		}
+		wanted.marksFormer = blocks[0].Removed
 	} else if blocks[0].Removed && !s.plan.Marks {
 		wanted.marked = true
 	}
-	if wanted.marked == s.columns.marked && slices.Equal(wanted.former, s.columns.former) {
+	if wanted.marked == s.columns.marked && wanted.marksFormer == s.columns.marksFormer && slices.Equal(wanted.former, s.columns.former) {
 		return nil
 	}
 	if s.writer != nil && s.written > s.durable {
@@ -57,10 +63,11 @@ func (s *sinkActor) planColumns(columns sinkColumns) error {
 	if !columns.marked && columns.former == nil {
 		return nil
 	}
-	plan, err := s.plan.Replan(columns.former)
+	marks := columns.marked || columns.marksFormer || s.plan.Marks
+	plan, err := s.plan.Replan(columns.former, marks)
 	if err != nil && columns.former != nil {
 		// Its options name fields that only the new rows have.
-		plan, err = s.plan.Replan(nil)
+		plan, err = s.plan.Replan(nil, marks)
 	}
 	if err != nil {
 		return plugin.Fatal(err)

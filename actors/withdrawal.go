@@ -121,6 +121,7 @@ func (w *withdrawal) withdraw(ended *Epoch, lost job.LostInput, before sentBy) {
 			}
 			eachSentRow(restored, w.plan.Number, removals.flush, func(one *record.Block) {
 				one.IDs[0] += lost.Tag()
+				one.Fields = before.renamed(one.Fields, w.plan.Key)
 				name, named := w.name(one, 0)
 				replaced := named && w.given[name] && (sameNames || w.names == nil)
 				// A table would take the missing fields for nulls, and remove another row.
@@ -142,17 +143,15 @@ func (w *withdrawal) restored(number int, groups state.Groups, use func(*state.S
 	use(restored)
 }
 
-// send adds removals to the outbox. Those that would mean nothing in the sink's present columns get pieces of their own.
+// send adds removals to the outbox.
 func (w *withdrawal) send(ended *Epoch, removals *record.Block, sameNames bool) {
 	if w.plan.IgnoresIDs {
 		removals.IDs = nil
 	}
 	w.tally.count(w.plan.Step).In += int64(removals.Len)
-	data := record.AppendBlock(nil, removals)
-	if w.plan.Replan == nil || sameNames || slices.Equal(removals.Fields, w.plan.Inputs[0].Fields) {
-		w.add(&parcel{Epoch: ended, Input: 1, Data: data, Rows: removals.Len})
-		return
+	kind := removedRows
+	if isFormer(w.plan, removals.Fields, sameNames) {
+		kind = formerRows
 	}
-	piece := outboxPiece{Piece: w.tally.write(data), Bytes: int64(len(data)), Rows: int64(removals.Len), Former: true}
-	w.pieces[1] = append(w.pieces[1], piece)
+	w.add(&parcel{Epoch: ended, Input: kind, Data: record.AppendBlock(nil, removals), Rows: removals.Len})
 }

@@ -26,8 +26,7 @@ type Joiner interface {
 type ReducerPlan struct {
 	// Reads has what the step looks at in each input.
 	Reads [2]Reads
-	// Keys names the fields of each input that make its keys. A time is a key as it is written in the job's zone, so the
-	// engine lets no edit change the zone of a state that has had one.
+	// Keys names the fields of each input that make its keys. Text in them is never taken for a time.
 	Keys [2][]string
 	// Output describes the rows that it emits.
 	Output Stream
@@ -219,6 +218,19 @@ type PartialRemoval interface {
 type Migrator interface {
 	// Migrate brings such state up to date, before any other call. It may emit corrections.
 	Migrate()
+}
+
+// Recoverable is a [Reducer] that can tell, from what format 1 saved of its [ReducerPlan], how to read that state. An
+// edit that does away with the step needs this to remove its rows.
+type Recoverable interface {
+	Former(computes string, parts []string) (former FormerStep, ok bool)
+}
+
+// FormerStep is a step that gives the rows of an old state, with the clock of its input and, if that matters, its zone.
+type FormerStep struct {
+	Step
+	Clock TimeKind
+	Zone  string
 }
 
 // Settler is an [Operator] that holds messages back in order to apply many at once.

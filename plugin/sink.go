@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"log/slog"
@@ -18,6 +19,8 @@ type EncodingSink interface {
 	// HasColumns reports whether the plan fixes the columns, with one for removals only if [Stream.Removes]. If rows are
 	// removed all the same, the engine flushes the writer, plans the sink again with that set, and opens another.
 	HasColumns(registry *Registry) bool
+	// Picked returns the only fields that it writes, or nil for all.
+	Picked() []string
 }
 
 // Promise is what a sink's destination holds after a crash.
@@ -58,6 +61,9 @@ type SinkPlan struct {
 	Key []string
 	// Expires says that a row lasts only so long after it was written, so that the sink needs unchanged rows too.
 	Expires bool
+	// Shows spells out the options that decide what the destination holds of a row. An edit that changes it, or the
+	// Destination, sends the current rows again.
+	Shows string
 	// IgnoresIDs lets the engine leave the IDs out of the blocks that it keeps for this sink. A reducer's row that the
 	// sink refuses then cannot be replayed, so it is only for a sink that refuses nothing but what it cannot encode.
 	IgnoresIDs bool
@@ -91,6 +97,8 @@ type SinkEnv struct {
 	Kept KeptOutput
 	// Step is how users name the step, as in `--reset STEP`.
 	Step string
+	// FirstStep is what Step was before any edit moved or renamed the step. See [SinkEnv.Owner].
+	FirstStep string
 	// Instance names this sink in this life of the job's state. It has only letters and digits.
 	Instance string
 	// Durable is the last sequence that a writer of this instance has called durable, or 0. A destination whose own
@@ -112,6 +120,9 @@ type SinkEnv struct {
 	// marker, with no rows too, and leaves [Receipt.Refused] empty. It costs nothing while there are none.
 	Refuse func(ctx context.Context, rows []RefusedRow) error
 }
+
+// Owner names the sink among those of its job, in all its instances and through all edits.
+func (e *SinkEnv) Owner() string { return cmp.Or(e.FirstStep, e.Step) }
 
 // Writer writes committed rows. Its methods are never called at the same time.
 type Writer interface {

@@ -36,6 +36,9 @@ type TransformPlan struct {
 	KeepsAll bool
 	// Pure says that what the step gives follows from the record and the step's options alone.
 	Pure bool
+	// Code stands for whatever decides the step's output and is not among its options, such as a function. When it
+	// changes, the current rows of a reducer before the step go through it again.
+	Code string
 	// Splits says that one record may become several. Such a step must set it.
 	Splits bool
 	// Reach is that of the table which the step reads, if it has one among its options.

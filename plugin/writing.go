@@ -35,6 +35,9 @@ func (o WriteOptions) HasColumns(registry *Registry) bool {
 	return err == nil && !format.Columnless
 }
 
+// Picked implements [EncodingSink].
+func (o WriteOptions) Picked() []string { return o.Columns }
+
 // Writing is how a sink's rows become bytes.
 type Writing struct {
 	Extension string

@@ -158,6 +158,11 @@ func TestAChangeOfZoneGivesRightRowsOrIsRefused(t *testing.T) {
 		{fmt.Sprintf(day, "at"), "select: [day]", "count: {by: day, over: all}"},
 		{"filter: hour(at) > 18", countPages},
 		{"aggregate: {by: page, over: all, into: {hours: distinct(hour(at))}}"},
+		{`set: {day: 'string(parse_time(at, "%Y-%m-%dT%H:%M:%SZ", "UTC"))'}`, "count: {by: day, over: all}"},
+		{`filter: 'at > "2026-01-01 19:00:00"'`, countPages},
+		{"max: {of: at, over: all}"},
+		{`set: {line: '"::1 - - [01/Jan/2026:20:00:00 +0000] \"GET / HTTP/1.1\" 200 1"'}`, "parse: access_log",
+			"set: {day: string(time)}", "count: {by: day, over: all}"},
 	} {
 		yaml := stepsOn(append(refused, "stdout")...)
 		j := newJob(t, yaml)
@@ -167,16 +172,16 @@ func TestAChangeOfZoneGivesRightRowsOrIsRefused(t *testing.T) {
 		j.weir("check").exits(2, "`timezone` UTC")
 	}
 
-	yaml := stepsOn(fmt.Sprintf(day, "at"), `filter: hour(at, "UTC") > 18`, countPages, "stdout")
+	yaml := stepsOn("time: at", fmt.Sprintf(day, "at"), `filter: page != ""`, "count: {by: [page, at], over: all}", "stdout")
 	j := newJob(t, yaml)
-	j.gives(record, []string{`{"page":"x","count":1}`})
+	j.gives(record, []string{`{"page":"x","at":"2026-01-01T20:00:00Z","count":1}`})
 	j.write("job.yaml", "timezone: Asia/Tokyo\n"+yaml)
 	j.gives("", nil)
 
-	yaml = stepsOn(`set: {at: 'parse_time(at, "%Y-%m-%dT%H:%M:%SZ", "UTC")'}`, "max: {of: at, by: page, over: all}", "stdout",
+	yaml = stepsOn("max: {of: n, by: page, over: all}", `set: {max: parse_time(max)}`, "stdout",
 		fmt.Sprintf(day, "max"), "count: day", "stdout")
 	j = newJob(t, yaml)
-	j.gives(record, []string{`{"page":"x","max":"2026-01-01T20:00:00Z"}`, `{"day":"01","count":1}`})
+	j.gives(`{"page":"x","n":1767297600}`+"\n", []string{`{"page":"x","max":"2026-01-01T20:00:00Z"}`, `{"day":"01","count":1}`})
 	j.write("job.yaml", "timezone: Asia/Tokyo\n"+yaml)
 	j.gives("", []string{
 		`{"page":"x","max":"2026-01-02T05:00:00+09:00"}`, `{"day":"01","count":1,"_deleted":true}`, `{"day":"02","count":1}`,
@@ -304,4 +309,24 @@ func TestEdgesOfFormat1GoOnAsIfTheyHadAlwaysBeenAsNow(t *testing.T) {
 		}
 		wantRows(t, lines(output(migrated, "levels")), lines(output(fresh, "levels"))...)
 	}
+}
+
+func TestAReducerOfFormat1LosesItsRowsInTheStartThatChangesIt(t *testing.T) {
+	t.Parallel()
+	const fixture = "testdata/migration-1-edges"
+	yaml, err := os.ReadFile(filepath.Join(fixture, "job.yaml"))
+	must(t, err)
+	stored, err := zip.OpenReader(filepath.Join(fixture, "stored.zip"))
+	must(t, err)
+	defer stored.Close()
+	j := newJob(t, strings.ReplaceAll(string(yaml), "count: {by: shop, over: all}", "count: {by: order, over: all}"))
+	must(t, os.CopyFS(j.dir, stored))
+	must(t, os.CopyFS(j.dir, os.DirFS(filepath.Join(fixture, "first"))))
+	standing := func(name string) []string { return applied(t, strings.Join(j.parts("out/"+name), ""), "shop", "order") }
+	if len(standing("shops")) == 0 || len(standing("levels")) == 0 {
+		t.Fatal("the fixture has no rows to remove")
+	}
+	j.drain("--reset", "shops/count,levels/count").exits(0)
+	wantRows(t, standing("shops"))
+	wantRows(t, standing("levels"))
 }

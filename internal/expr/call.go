@@ -26,6 +26,8 @@ type function struct {
 	trims bool
 	// volatile says that the same arguments may give another result.
 	volatile bool
+	// givesTime says that the result is a time, which the job's zone spells.
+	givesTime bool
 	// prepare turns the second argument, a pattern or layout, into what [call.prepared] returns.
 	prepare func(c call, text string) (any, error)
 	// preparesList says that the second argument may be a list, which prepare then finds in the call.
@@ -107,6 +109,7 @@ func (c *compiler) newSite(text string, f function, params []*node) *site {
 		}
 	}
 	c.program.volatile = c.program.volatile || f.volatile
+	c.program.zoned = c.program.zoned || f.givesTime
 	for i := len(params); f.parameter(i) != ""; i++ {
 		c.program.zoned = c.program.zoned || f.parameter(i) == "zone"
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 var timeFunctions = map[string]function{
-	"now":           {volatile: true, run: func(call) record.Value { return record.Time(timetext.Now().UnixNano()) }},
+	"now":           {volatile: true, givesTime: true, run: func(call) record.Value { return record.Time(timetext.Now().UnixNano()) }},
 	"duration":      {usage: "text", run: duration},
 	"seconds":       epoch(time.Second),
 	"millis":        epoch(time.Millisecond),
@@ -25,11 +25,11 @@ var timeFunctions = map[string]function{
 	"second":        datePart(time.Time.Second),
 	"weekday":       datePart(func(t time.Time) int { return (int(t.Weekday())+6)%7 + 1 }),
 	"in_zone":       {usage: "time, zone", run: inZone},
-	"truncate_time": {usage: "time, unit, zone?", run: truncateTime, prepare: prepareTruncation},
+	"truncate_time": {usage: "time, unit, zone?", givesTime: true, run: truncateTime, prepare: prepareTruncation},
 	"format_time": {usage: "time, layout?, zone?", run: formatTime, prepare: func(c call, layout string) (any, error) {
 		return timetext.NewFormatter(layout, c.zone)
 	}},
-	"parse_time": {usage: "x, layout?, zone?", run: parseTime, prepare: func(c call, layout string) (any, error) {
+	"parse_time": {usage: "x, layout?, zone?", givesTime: true, run: parseTime, prepare: func(c call, layout string) (any, error) {
 		return timetext.NewParser(layout, c.zone)
 	}},
 }

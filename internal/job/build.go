@@ -192,7 +192,10 @@ func (b *builder) transform(f flow, step plugin.Step, options plugin.Transform, 
 	definition := define(step, b.registry)
 	for i := range f.ends {
 		e := &f.ends[i]
-		e.altered, e.zoned = true, e.zoned.through(&plan)
+		e.altered = true
+		e.influences = influencesAfter(e.influences, s, &plan)
+		e.trail = append(slices.Clip(e.trail), passedStep{definition, recipe(step)})
+		e.code += plan.Code
 		e.tracing = e.tracing.through(definition, &plan)
 		if plan.Splits {
 			e.splits++

@@ -2,6 +2,8 @@ package job
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"reflect"
 	"slices"
@@ -31,11 +33,14 @@ type end struct {
 	identified bool
 	// altered says that a step has had the rows.
 	altered, merged bool
+	influences      []influence
 	// tracing is nil if the rows cannot be worked out again from the producer's state.
 	tracing *tracing
-	zoned   zoned
 	splits  int
 	recipe  string
+	// code and trail are those of [Edge].
+	code  string
+	trail []passedStep
 }
 
 // feed notes that the step at an end gives its output to another.
@@ -74,6 +79,17 @@ func recipe(step plugin.Step) string {
 		}
 	}
 	return text + ";"
+}
+
+// rowsRecipe spells out how a reducer makes its rows, which is how the recipe of each of its edges starts.
+func rowsRecipe(plan *plugin.ReducerPlan) string {
+	return fmt.Sprintf("%q%s;", plan.Output.Fields, plan.Shows)
+}
+
+// HashRecipe returns what is saved of a recipe, since options may hold what a variable gave them.
+func HashRecipe(recipe string) string {
+	sum := sha256.Sum256([]byte(recipe))
+	return hex.EncodeToString(sum[:])
 }
 
 func (f flow) namesRows(field string) bool {

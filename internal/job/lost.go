@@ -1,7 +1,6 @@
 package job
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -13,7 +12,7 @@ type LostInput struct {
 	// Reducer is the number of its state, which is kept until then.
 	Reducer int  `json:"reducer"`
 	Tagged  bool `json:"tagged,omitempty"`
-	// Guess stands in for the path that format 1 did not save. It is nil unless the new plan has such a reducer too.
+	// Guess stands in for the path that format 1 did not save. It is nil if the reducer cannot be made again.
 	Guess *Path `json:"guess,omitempty"`
 }
 
@@ -38,35 +37,23 @@ func (s SavedStep) Inputs() map[int]bool {
 }
 
 // lostInputs returns the inputs that a sink had and has no more.
-func (m *matcher) lostInputs(old, now SavedStep) []LostInput {
+func (m *matcher) lostInputs(sink *Sink, old, now SavedStep) []LostInput {
 	all := slices.Clone(old.Lost)
 	for _, number := range slices.Sorted(maps.Keys(old.Tagged)) {
-		all = append(all, LostInput{Reducer: number / 2, Tagged: old.Tagged[number]})
+		if m.before.step(number / 2).Holds {
+			all = append(all, LostInput{Reducer: number / 2, Tagged: old.Tagged[number]})
+		}
 	}
 	all = slices.DeleteFunc(all, func(input LostInput) bool {
 		_, stays := now.Tagged[2*input.Reducer]
 		return stays
 	})
 	for i := range all {
-		if all[i].Guess == nil {
-			all[i].Guess = m.guessPath(m.before.step(all[i].Reducer))
+		if all[i].Guess == nil && m.before.isFormat1() {
+			all[i].Guess = m.guessPath(m.before.step(all[i].Reducer), old.Recipes[2*all[i].Reducer], sink.Inputs[0].trail)
 		}
 	}
 	return all
-}
-
-// guessPath returns the path of a reducer that can read an old one's state, if the plan has one.
-func (m *matcher) guessPath(old SavedStep) *Path {
-	for _, r := range m.plan.Reducers {
-		alike := r.Name == old.Name && r.computes == old.Computes
-		if r.path == nil || !alike || slices.ContainsFunc(old.Parts, func(part string) bool { return !slices.Contains(r.Parts, part) }) {
-			continue
-		}
-		path := *r.path
-		path.Slots = slotsOf(r.Parts, addParts(old.Parts, r.Parts))
-		return &path
-	}
-	return nil
 }
 
 func (s Saved) step(number int) SavedStep {
@@ -74,34 +61,4 @@ func (s Saved) step(number int) SavedStep {
 		return s.Steps[at]
 	}
 	return SavedStep{}
-}
-
-// naming spells out what a table knows its rows by.
-func naming(sink *Sink) string {
-	switch {
-	case !sink.Table:
-		return ""
-	case sink.Key == nil && !slices.ContainsFunc(sink.Inputs, func(e *Edge) bool { return e.Identified }):
-		return "their place in the output"
-	case sink.Key == nil:
-		return "a hash of their identity"
-	case len(sink.Key) == 0:
-		return "no field"
-	}
-	return fmt.Sprintf("the fields %q", sink.Key)
-}
-
-// checkNaming refuses an edit after which a table could not be told which of its rows to replace or remove.
-func (m *matcher) checkNaming(step *Step, old, now SavedStep) {
-	holds := len(old.Lost) > 0
-	for number := range old.Tagged {
-		holds = holds || m.before.step(number/2).Holds
-	}
-	if !holds || old.Naming == "" || old.Naming == now.Naming {
-		return
-	}
-	m.problems = append(m.problems, Problem{File: m.plan.File, Line: step.Line, Cause: fmt.Sprintf(
-		"step %q has named its rows by %s, and after this edit would name them by %s, so the old rows could not be replaced "+
-			"or removed; undo the edit, or write to another table, or empty this one and add `--reset %s`",
-		old.Handle, old.Naming, now.Naming, old.Handle)})
 }

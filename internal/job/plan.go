@@ -1,6 +1,7 @@
 package job
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/weir/weir/internal/timetext"
@@ -107,16 +108,24 @@ type Sink struct {
 	plugin.SinkPlan
 	// Lost are the reducers whose rows it is yet to remove. [Plan.Match] sets it.
 	Lost []LostInput
+	// Owner is [plugin.SinkEnv.Owner]. [Plan.Match] sets it.
+	Owner string
 	// Given lists the fields that its rows are known to have. It is never nil.
 	Given []string
 	// ByFields says that it is no table, and that its readers know a row only by its fields.
 	ByFields bool
-	// Replan, if set, plans it with a column that marks removed rows: for its own input, or for rows of these fields. It
-	// is for a sink whose columns are fixed when it is planned, since an edit or a failed step can remove any result.
-	Replan func(fields []string) (plugin.SinkPlan, error)
+	// Picked is [plugin.EncodingSink.Picked].
+	Picked []string
+	// Replan, if set, plans it again, for its own input or for rows of these fields, and with or without a column that
+	// marks removed rows. It is for a sink whose columns are fixed when it is planned, since an edit or a failed step can
+	// remove any result.
+	Replan func(fields []string, marks bool) (plugin.SinkPlan, error)
 	// Marks says that the plan of such a sink has that column already.
 	Marks bool
 }
+
+// Look spells out where the sink puts rows and what it keeps of them. When it changes, the current rows are sent again.
+func (s *Sink) Look() string { return fmt.Sprintf("%q %q %q", s.computes, s.Shows, s.Picked) }
 
 // Clock is a planned `time` step.
 type Clock struct {
@@ -166,10 +175,16 @@ type Edge struct {
 	// Remembers says that the rows last sent for each identity are kept, because they may have to be taken back.
 	Remembers bool
 	tracing   *tracing
+	// Shapers are the transforms along the edge whose work on plain records goes into the reducer's state.
+	Shapers []*Step
 	// Repeats says that a sink also gets the rows that are emitted again unchanged.
 	Repeats bool
 	// Recipe spells out the steps along the edge. When it changes, the producer's current rows are sent again.
 	Recipe string
+	// Code does the same for what options do not show: the steps' [plugin.TransformPlan.Code].
+	Code string
+	// trail has the transforms since the first reducer on the way, also those before later ones.
+	trail []passedStep
 }
 
 // To returns the step that the edge leads to.

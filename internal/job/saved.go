@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -42,11 +43,17 @@ type SavedStep struct {
 	// Lost are the reducers whose rows a sink must still remove, and Naming is what a table knows its rows by.
 	Lost   []LostInput `json:"lost,omitempty"`
 	Naming string      `json:"naming,omitempty"`
-	// Given is [Sink.Given]. Format 1 lacks it.
-	Given []string `json:"given,omitzero"`
+	// Given and Owner are those of [Sink], and Fields and Names those of its first [Edge]. Format 1 lacks them.
+	Given  []string `json:"given,omitzero"`
+	Owner  string   `json:"owner,omitempty"`
+	Fields []string `json:"fields,omitzero"`
+	Names  []string `json:"names,omitzero"`
+	// Recipes has the hash of the recipe by which each reducer has fed a sink, by numbers like those of Follows. It is
+	// worked out, not stored.
+	Recipes map[int]string `json:"recipes,omitempty"`
 	// Zoned says that the plan makes a reducer's state depend on the job's zone.
 	Zoned bool `json:"zoned,omitempty"`
-	// Zone is the zone that its state depends on, for that reason or because a key is a time. It is worked out, not stored.
+	// Zone is the zone that its state depends on, for that reason or because a time has gone into it. It is worked out, not stored.
 	Zone string `json:"zone,omitempty"`
 	// Unreached says that a sink has never got through to its destination. It is worked out, not stored.
 	Unreached bool `json:"unreached,omitempty"`
@@ -166,9 +173,21 @@ func (m *matcher) claimSink(sink *Sink) {
 	m.claim(sink.Step, nil, sink.Inputs)
 	old, now := m.before.step(sink.Number), &m.edit.Saved.Steps[len(m.edit.Saved.Steps)-1]
 	now.Naming, now.Given = naming(sink), sink.Given
-	now.Lost = m.lostInputs(old, *now)
-	sink.Lost = now.Lost
-	m.checkNaming(sink.Step, old, *now)
+	now.Fields, now.Names = sink.Inputs[0].Fields, sink.Inputs[0].Names
+	now.Owner = m.ownerOf(sink, old)
+	now.Lost = m.lostInputs(sink, old, *now)
+	sink.Owner, sink.Lost = now.Owner, now.Lost
+	m.checkNaming(sink, old, *now)
+}
+
+// ownerOf keeps the name by which a destination knows a sink through moves and resets.
+func (m *matcher) ownerOf(sink *Sink, old SavedStep) string {
+	for _, step := range m.before.Steps {
+		if old.Number == 0 && step.Handle == sink.Handle && step.Computes == sink.computes {
+			return cmp.Or(step.Owner, step.Handle)
+		}
+	}
+	return cmp.Or(old.Owner, old.Handle, sink.Handle)
 }
 
 func (m *matcher) claim(step *Step, reducer *Reducer, inputs []*Edge) {

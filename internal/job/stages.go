@@ -42,13 +42,18 @@ func (b *builder) reducer(f flow, step plugin.Step, options plugin.Reducer, bran
 	}
 	for _, edge := range r.Inputs {
 		r.Sources = append(r.Sources, edge.From.Sources...)
+		// An aggregate gives its row whenever one comes in, so it passes on the repeats that were asked for.
+		r.Repeats = r.Repeats || r.SkipsUnchanged && edge.Identified && edge.From.Reducer.Repeats
 	}
 	out := flow{Stream: plan.Output, ends: []end{{
-		producer: &r.Producer, node: r.Root, identified: plan.Output.Identified, recipe: fmt.Sprintf("%q%s;", plan.Output.Fields, plan.Shows),
+		producer: &r.Producer, node: r.Root, identified: plan.Output.Identified, recipe: rowsRecipe(&plan),
 		eventTime: plan.Output.Time == plugin.EventTime || plan.Output.Time == plugin.MixedTime,
 	}}}
 	out.ends[0].tracing = b.startPath(r, step, inputs)
-	r.zoned = dependsOnZone(&plan, inputs)
+	if first := f.ends[0]; first.identified {
+		out.ends[0].trail = first.trail
+	}
+	r.zoned = r.zoned || r.usesZone()
 	out.lag = r.Lag + plan.Delay
 	out.TypeOf = typesAfterReducer(inputs, plan.Output)
 	if out.ends[0].eventTime {
@@ -77,19 +82,22 @@ func (b *builder) sink(f flow, step plugin.Step, options plugin.Sink, branch str
 	return f
 }
 
-// planMarking sets a sink's ByFields and Replan.
+// planMarking sets a sink's ByFields, Picked and Replan.
 func (b *builder) planMarking(s *Sink, options plugin.Sink, input plugin.Stream) {
 	encoding, encodes := options.(plugin.EncodingSink)
 	s.ByFields = !s.Table && (encodes || s.IgnoresIDs)
+	if encodes {
+		s.Picked = encoding.Picked()
+	}
 	if !encodes || !encoding.HasColumns(b.registry) {
 		return
 	}
-	s.Replan = func(fields []string) (plugin.SinkPlan, error) {
+	s.Replan = func(fields []string, marks bool) (plugin.SinkPlan, error) {
 		stream := input
 		if fields != nil {
-			stream = plugin.Stream{Fields: fields, Identified: true, Time: plugin.NoTime}
+			stream = plugin.Stream{Fields: fields, Identified: marks, Time: plugin.NoTime}
 		}
-		stream.Removes = true
+		stream.Removes = marks
 		return options.PlanSink(b.planner(stream))
 	}
 	s.Marks = input.Removes
@@ -137,8 +145,15 @@ func (b *builder) connect(f flow, to Edge, stage *Stage) {
 			replaces := to.Reducer.Replaces && e.node == e.producer.Root && f.fixes(to.Reducer.Keys[to.Input])
 			edge.Remembers = !replaces || e.producer.Reducer.Output.Removes
 		}
+		if r := to.Reducer; r != nil {
+			for _, shaping := range e.shaping(r.Keeps(to.Input)) {
+				edge.Shapers = append(edge.Shapers, shaping.step)
+				r.zoned = r.zoned || shaping.zoned
+			}
+		}
 		edge.Names, edge.tracing = f.names(), e.tracing
 		edge.Fields, edge.Splits = f.Fields, e.splits
+		edge.Code, edge.trail = e.code, e.trail
 		e.feed(edge.To())
 		e.node.Next = append(e.node.Next, &Node{Step: edge.To(), Edge: &edge})
 		e.producer.Edges, stage.Inputs = append(e.producer.Edges, &edge), append(stage.Inputs, &edge)

@@ -338,3 +338,29 @@ func TestAnEditAfterACommitInTheMiddleOfABatchLeavesNoStaleRow(t *testing.T) {
 		})
 	}
 }
+
+func TestAChangeOfZoneReachesTheRowsOfAJoinThatFollowsAReducer(t *testing.T) {
+	right := feedStep("second", "json").text + ", " + runningCount
+	story := newStory(t, "top: {n: 1, order: [key]}", "join: {by: key, over: all, with: ["+right+"]}", "select: window_start")
+	story.step(noon)
+	story.text = "timezone: Asia/Shanghai\n" + story.text
+	story.feed("in").add(keyed("a")...)
+	story.feed("second").add(keyed("a")...)
+	running := story.start(actors.Config{Cores: 1})
+	running.endBatch(steppedBatch)
+	running.stop()
+	story.holds("20:00:00+08:00")
+	story.edit("Asia/Shanghai", "UTC")
+	story.drain()
+	story.holds("12:00:00")
+}
+
+func TestAReducerThatHeldNothingIsNotInTheWayOfTheEditAfterNext(t *testing.T) {
+	story := newStory(t, runningCount)
+	story.step(noon)
+	story.drain()
+	story.text = jobOf()
+	story.start(actors.Config{Cores: 1}).close()
+	story.text = jobOf("sum: {of: n, by: key, over: all}")
+	story.drain()
+}

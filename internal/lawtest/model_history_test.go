@@ -136,7 +136,7 @@ func (m *model) emit(t tally, w window) stream {
 	m.tallies = append(m.tallies, t)
 	out := stream{
 		revised: true, producers: []string{m.step}, reducers: []string{m.step},
-		clocks: t.in.clocks, lag: t.in.lag, repeats: w.emit == "all",
+		clocks: t.in.clocks, lag: t.in.lag, repeats: w.emit == "all" || t.in.repeats,
 	}
 	switch {
 	case w.all:

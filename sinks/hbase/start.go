@@ -123,7 +123,7 @@ func (w *writer) begin(ctx context.Context) error {
 }
 
 // owner is the value of jobColumn. Two sinks of one job do not take over from each other.
-func (w *writer) owner() string { return w.job + "/" + w.env.Step }
+func (w *writer) owner() string { return w.job + "/" + w.env.Owner() }
 
 // sweep deletes the rows that earlier instances of the job left.
 func (w *writer) sweep(ctx context.Context) error {

@@ -16,7 +16,7 @@ import (
 var script string
 
 // owner has the step's name, since two sinks of one job do not take over from each other.
-func (w *writer) owner() string { return w.job + "/" + w.env.Step }
+func (w *writer) owner() string { return w.job + "/" + w.env.Owner() }
 
 func (w *writer) rollKey() string  { return w.markersKey() + ":rows:" + w.owner() }
 func (w *writer) fenceKey() string { return w.markersKey() + ":fence:" + w.owner() }

@@ -60,7 +60,7 @@ func (s *Sink) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 	}
 	plan := plugin.SinkPlan{
 		Destination: fmt.Sprintf("redis://%s/%d %s", options.Addr, options.DB, planned.place()),
-		Promise:     plugin.ExactlyOnce, Table: true, Key: planned.layout.Names(), Expires: s.TTL > 0,
+		Promise:     plugin.ExactlyOnce, Table: true, Key: planned.layout.Names(), Expires: s.TTL > 0, Shows: s.TTL.String(),
 		Reach: s.Reach(options.Addr), Required: s.Key, Through: planned.layout.Through,
 		Open: func(ctx context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
 			server, err := s.connect()

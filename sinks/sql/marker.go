@@ -22,7 +22,7 @@ const (
 
 // owner names this step of this job on this table, in all its instances.
 func (w *writer) owner() string {
-	return tables.ID(fmt.Sprintf("%q %q %q", w.table.name, w.job, w.env.Step))
+	return tables.ID(fmt.Sprintf("%q %q %q", w.table.name, w.job, w.env.Owner()))
 }
 
 // supersedes reports whether an instance ends the earlier ones. Those that only add rows or run once do not.

@@ -1,0 +1,81 @@
+package reducers
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/plugin"
+)
+
+// Format 1 did not save a reducer's options. What it saved of their meaning is enough to name the rows again, which an
+// edit needs in order to remove them.
+
+var (
+	quotedText      = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+	spelledWindow   = `(?:over all|per batch|over (\S+) every (\S+) in (\S+)(?: of event time)?|within (\S+), in event time: \w+)$`
+	spelledGrouping = regexp.MustCompile(`^by \[(.*)()\] ` + spelledWindow)
+	spelledJoin     = regexp.MustCompile(`^outer \[false false\] by \[\[(.*)\] \[(.*)\]\] ` + spelledWindow)
+)
+
+// formerStep reads what the two expressions above have in common.
+func formerStep(computes string, found []string) (window Window, former plugin.FormerStep) {
+	over, _ := time.ParseDuration(found[3])
+	every, _ := time.ParseDuration(found[4])
+	window = Window{Over: Over(over), Every: every}
+	if strings.HasSuffix(computes, "over all") {
+		window.Over = All
+	}
+	if strings.HasSuffix(computes, "of event time") || strings.HasSuffix(computes, "in event time: true") {
+		former.Clock = plugin.EventTime
+	}
+	former.Zone = found[5]
+	return window, former
+}
+
+func unquoteAll(list string) (texts []string) {
+	for _, quoted := range quotedText.FindAllString(list, -1) {
+		text, _ := strconv.Unquote(quoted) // %q wrote it
+		texts = append(texts, text)
+	}
+	return texts
+}
+
+// Former implements [plugin.Recoverable] for the aggregations. A result is named after its function.
+func (Window) Former(computes string, parts []string) (former plugin.FormerStep, ok bool) {
+	found := spelledGrouping.FindStringSubmatch(computes)
+	if found == nil {
+		return former, false
+	}
+	step := &Aggregate{By: unquoteAll(found[1])}
+	step.Window, former = formerStep(computes, found)
+	for _, call := range parts {
+		name, _, _ := strings.Cut(call, "(")
+		if len(parts) > 1 {
+			name = call
+		}
+		step.Into = append(step.Into, plugin.Assignment{Name: name, Value: plugin.Expression(call)})
+	}
+	former.Name, former.Options = "aggregate", step
+	return former, true
+}
+
+// Former implements [plugin.Recoverable] for an inner join.
+func (*Join) Former(computes string, _ []string) (former plugin.FormerStep, ok bool) {
+	found := spelledJoin.FindStringSubmatch(computes)
+	if found == nil {
+		return former, false
+	}
+	window, former := formerStep(computes, found)
+	step := &Join{Over: window.Over, Every: window.Every, MaxRows: 1}
+	if within, err := time.ParseDuration(found[6]); err == nil {
+		step.Within = &within
+	}
+	right := unquoteAll(found[2])
+	for i, left := range unquoteAll(found[1]) {
+		step.By = append(step.By, plugin.Pair{Left: left, Right: right[i]})
+	}
+	former.Name, former.Options = "join", step
+	return former, true
+}
