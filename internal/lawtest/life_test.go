@@ -40,6 +40,9 @@ type life struct {
 	quiet       int
 	uncommitted bool
 	saved       *savedLife
+	born        time.Time
+	// undecided says that the model has lost track of the job, so that nothing more is compared.
+	undecided bool
 }
 
 func newLife(t *testing.T, d dice) *life {
@@ -57,6 +60,7 @@ func newLife(t *testing.T, d dice) *life {
 		start = j.calendar.start.Add(time.Duration(d.Int64N(int64(j.calendar.length)))).Truncate(steppedBatch)
 	}
 	l.step(start)
+	l.born = start
 	return l
 }
 
@@ -219,13 +223,14 @@ func (l *life) drain() {
 // model returns that of a batch which lasts until now.
 func (l *life) model(began time.Time) *model {
 	return &model{
-		zone: l.job.zone, input: l.input(), began: began, now: l.now(), forgetful: l.job.punctual,
+		zone: l.job.zone, input: l.input(), born: l.born, began: began, now: l.now(), forgetful: l.job.punctual,
 		history: l.history, tables: map[string]stream{},
 	}
 }
 
 func (l *life) runModel(m *model) {
 	l.job.steps.run(m, stream{})
+	l.undecided = l.undecided || m.undecided
 	maps.DeleteFunc(l.history, func(_ string, own *memory) bool { return own.clock != nil && !own.clock.followed })
 }
 
@@ -234,10 +239,18 @@ func (l *life) check(began time.Time, drain bool) {
 	m := l.model(began)
 	m.drain = drain
 	l.runModel(m)
-	l.checkWatermarks()
+	if !l.undecided {
+		l.checkWatermarks()
+		l.checkTables(m)
+	}
+	l.resends = false
+	l.quiet++
+}
+
+func (l *life) checkTables(m *model) {
 	for name, want := range m.tables {
 		got := l.table(name)
-		if problem := difference(got.rows(), want.rows); problem != "" && (drain || !want.unsettled) {
+		if problem := difference(got.rows(), want.rows); problem != "" && (m.drain || !want.unsettled) {
 			l.t.Fatalf("table %s: %s", name, problem)
 		}
 		// A repeat spoils no later batch, so the test goes on.
@@ -246,8 +259,6 @@ func (l *life) check(began time.Time, drain bool) {
 			l.note("  table %s gets rows again", name)
 		}
 	}
-	l.resends = false
-	l.quiet++
 }
 
 func (l *life) checkWatermarks() {

@@ -131,6 +131,9 @@ func timeStep(field string, t timing) step {
 		if at.After(m.began.Add(day)) {
 			err = errBadValue
 		}
+		if r.live && at.After(m.born.Add(day)) && !at.After(m.now.Add(day)) {
+			m.undecided = true
+		}
 		r.time, r.window = at.In(m.zone), span{}
 		return []row{r}, err
 	})

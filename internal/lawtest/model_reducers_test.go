@@ -158,7 +158,7 @@ func aggregateStep(by []string, w window, measures ...measure) step {
 			})
 		})
 		t := tally{in: in, dead: len(in.rows) - len(good)}
-		if w.all && slices.ContainsFunc(measures, measure.hasOrder) {
+		if w.all && !in.revised && slices.ContainsFunc(measures, measure.hasOrder) {
 			m.watermark(in.clocks) // which notes that they are followed
 		}
 		for _, g := range w.groups(m.holdKeys(good, by, w.ttl), by) {

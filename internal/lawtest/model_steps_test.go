@@ -123,7 +123,9 @@ type model struct {
 	input map[string][]string
 	// The batch reads the rest of the input at began, and ends at now.
 	began, now time.Time
-	drain      bool
+	// born is when the job first started.
+	born  time.Time
+	drain bool
 	// cut says that the batch does not end here: reducers take their input, and emit nothing.
 	cut bool
 	// forgetful says that windows in event time are dropped as soon as they close.
@@ -137,6 +139,9 @@ type model struct {
 	tables  map[string]stream
 	// missesField says that a step may name a field which none of its records has. A batch job takes that for a typo.
 	missesField bool
+	// undecided says that a live row's time was once too far ahead for a time step, and no longer is. Whether the step
+	// has taken it depends on when its reducer last sent it, which the model does not know.
+	undecided bool
 }
 
 func (m *model) expect(in stream, names []string) {
