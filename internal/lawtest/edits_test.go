@@ -301,7 +301,7 @@ func (r *rig) commitMidBatch() {
 		for name := range r.input() {
 			r.feed(name).taken.Store(-1)
 		}
-		committed = r.start(actors.Config{Cores: 1}).leave()
+		committed = r.start(actors.Config{Cores: 1}).leave(nil)
 	}
 }
 

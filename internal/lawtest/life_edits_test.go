@@ -31,9 +31,10 @@ func (h history) only(other history, test func(*memory) bool) (ids []string) {
 	return ids
 }
 
-func isSink(own *memory) bool    { return own.sinks }
-func ownsState(own *memory) bool { return !own.sinks && own.clock == nil }
-func isReducer(own *memory) bool { return ownsState(own) && !own.receives }
+func isSink(own *memory) bool     { return own.sinks }
+func isReceiver(own *memory) bool { return own.receives }
+func ownsState(own *memory) bool  { return !own.sinks && own.clock == nil }
+func isReducer(own *memory) bool  { return ownsState(own) && !own.receives }
 
 // settle sees that the saved state has closed and dropped the windows that the model has.
 // In event time that takes some batches.
@@ -144,6 +145,43 @@ func (l *life) reset() {
 	}
 	l.becomeAnother(history{}, true)
 	l.must(l.start(plugin.Follow, actors.ResetAll))
+}
+
+// resetSink empties a table and resets its sink, which must then get the current rows and no removal.
+func (l *life) resetSink() {
+	l.settle()
+	l.ensureRunning()
+	sink := pick(l.dice, l.running.plan.Sinks...)
+	l.halt()
+	l.table(sink.Destination).disown(true)
+	// A sink with no state numbers its deliveries from the clock.
+	l.moveClock(steppedBatch)
+	l.must(l.start(plugin.Follow, sink.Handle))
+	l.changed(nil, sink.Destination)
+}
+
+// resetReceiver reads a feed again, into the state that is kept.
+func (l *life) resetReceiver() {
+	// Its records would come too late for the windows that a punctual job has dropped.
+	if l.job.punctual {
+		return
+	}
+	id := pick(l.dice, l.job.outline().only(nil, isReceiver)...)
+	l.settle()
+	l.ensureRunning()
+	l.halt()
+	l.must(l.start(plugin.Follow, id))
+	l.changed(nil)
+	receiver := l.history.of(id)
+	receiver.linesBeforeReset += receiver.linesRead
+	receiver.linesRead = 0
+	for _, own := range l.history {
+		if own.clock != nil {
+			own.clock.forget(id)
+		}
+	}
+	l.quiet = 0
+	l.endBatchAndCheck(steppedBatch)
 }
 
 // becomeAnother makes the job a new instance with some history. What the tables hold is then not its own.

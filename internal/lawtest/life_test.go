@@ -18,7 +18,7 @@ func TestSteppedJobsFollowTheModelInEveryBatch(t *testing.T) {
 		events := []func(){l.batch, l.batch, l.batch, l.batch, l.batch, l.batch, l.batch, l.leap, l.restart, l.drain}
 		if !l.job.frozen {
 			events = append(events, l.editSteps, l.editSteps, l.editSteps, l.editSteps, l.editZone)
-			events = append(events, l.reset, l.backUp, l.restoreBackup)
+			events = append(events, l.reset, pick(d, l.resetSink, l.resetReceiver), l.backUp, l.restoreBackup)
 		}
 		l.live(events)
 	})
@@ -179,7 +179,7 @@ func (l *life) halt() {
 func (l *life) leave() {
 	l.send(5)
 	l.note("  left in the middle of a batch")
-	if l.running.leave() {
+	if l.running.leave(l.history) {
 		m := l.model(l.now())
 		m.cut = true
 		l.runModel(m)

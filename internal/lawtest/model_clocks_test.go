@@ -80,6 +80,14 @@ func (c *eventClock) restart() {
 	c.stoodAt = time.Time{}
 }
 
+// forget drops what an input has given. The watermark lasts as long as that of any other input is known.
+func (c *eventClock) forget(input string) {
+	delete(c.newest, input)
+	if len(c.newest) == 0 {
+		c.watermark = time.Time{}
+	}
+}
+
 func (c *eventClock) stand(now time.Time) {
 	c.stood, c.stoodAt = c.watermark, now
 	for _, newest := range c.newest {

@@ -14,7 +14,8 @@ type history map[string]*memory
 type memory struct {
 	// receives and sinks say what kind of step remembers this.
 	receives, sinks bool
-	linesRead       int
+	// The status counts both the lines that a receiver has read since its last reset, and those before.
+	linesRead, linesBeforeReset int
 	// held has the rows of each input that are not live.
 	held [2][]row
 	// follows has the ids of the reducers whose live rows the step is given.

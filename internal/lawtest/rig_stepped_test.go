@@ -63,8 +63,8 @@ func (r *run) endBatch(length time.Duration) {
 }
 
 // leave ends the run with a commit of all the input so far, in the middle of a batch. On a busy machine the job may not
-// wait for that commit, and leave then reports false.
-func (r *run) leave() bool {
+// wait for that commit, and leave then reports false. The history, if any, says what was read before a reset.
+func (r *run) leave(h history) bool {
 	r.t.Helper()
 	r.awaitTaken()
 	r.Leave()
@@ -77,7 +77,11 @@ func (r *run) leave() bool {
 	steps := snapshot.Status(r.plan).Steps
 	return !slices.ContainsFunc(r.plan.Receivers, func(receiver *job.Receiver) bool {
 		lines, _, _ := r.feed(receiver.Source).look()
-		return steps[receiver.Index].In != int64(len(lines))
+		want := len(lines)
+		if own := h[receiver.Handle]; own != nil {
+			want += own.linesBeforeReset
+		}
+		return steps[receiver.Index].In != int64(want)
 	})
 }
 
