@@ -36,6 +36,8 @@ type life struct {
 	undelivered bool
 	// resends says that the next batch may send rows again unchanged, as after a reset.
 	resends bool
+	// left says that the last commit may be one from the middle of a batch, since a batch with no output makes none.
+	left bool
 	// quiet counts the batches since the last input, and uncommitted says that the last may have left no commit.
 	quiet       int
 	uncommitted bool
@@ -186,7 +188,7 @@ func (l *life) leave() {
 	}
 	l.running = nil
 	// After such a commit, the state does not tell what was last sent.
-	l.undelivered, l.resends = true, true
+	l.undelivered, l.resends, l.left = true, true, true
 }
 
 // kill may come at once after a start, or with input that is read and not committed.
@@ -207,7 +209,7 @@ func (l *life) stop() {
 	l.running.stop()
 	l.check(l.now(), false)
 	l.running = nil
-	l.undelivered, l.uncommitted = false, false
+	l.undelivered, l.uncommitted, l.left = false, false, false
 }
 
 func (l *life) drain() {
@@ -217,7 +219,7 @@ func (l *life) drain() {
 	l.running.close()
 	l.check(l.now(), true)
 	l.running = nil
-	l.undelivered, l.uncommitted = false, false
+	l.undelivered, l.uncommitted, l.left = false, false, false
 }
 
 // model returns that of a batch which lasts until now.
