@@ -3,7 +3,9 @@ package lawtest
 import (
 	"fmt"
 	"math/big"
+	"slices"
 	"strings"
+	"time"
 )
 
 // expression is source text together with its meaning.
@@ -73,6 +75,14 @@ func operate(x any, operator string, y any) (any, error) {
 	panic("the model has no operator " + operator)
 }
 
+const dayAndHour = "02 at 15"
+
+// hourField is a field that spells the day and hour of a time.
+type hourField struct {
+	name string
+	at   time.Time
+}
+
 // dayAndHourStep spells a time in the job's zone.
 func dayAndHourStep(name, from string) step {
 	text := fmt.Sprintf(`set: {%s: 'format_time(%s, "%%d at %%H")'}`, name, from)
@@ -81,7 +91,8 @@ func dayAndHourStep(name, from string) step {
 			return []row{r.with(name, nil)}, nil
 		}
 		at, err := asTime(r.fields[from])
-		return []row{r.with(name, at.In(m.zone).Format("02 at 15"))}, err
+		r.hours = append(slices.Clip(r.hours), hourField{name, at})
+		return []row{r.with(name, at.In(m.zone).Format(dayAndHour))}, err
 	})
 }
 

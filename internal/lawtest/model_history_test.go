@@ -96,7 +96,8 @@ func (m *model) hold(input int, rows []row) []row {
 	return all
 }
 
-// in gives a row's times in a zone.
+// in gives a row's times in a zone, and its hours too. The engine cannot do that to a record that has passed, and so must
+// refuse a new zone if that would leave two in one result.
 func (r row) in(zone *time.Location) row {
 	r.time, r.arrived = r.time.In(zone), r.arrived.In(zone)
 	if r.window != (span{}) {
@@ -106,6 +107,11 @@ func (r row) in(zone *time.Location) row {
 	for name, v := range r.fields {
 		if at, isTime := v.(time.Time); isTime {
 			r.fields[name] = at.In(zone)
+		}
+	}
+	for _, hour := range r.hours {
+		if _, kept := r.fields[hour.name]; kept {
+			r.fields[hour.name] = hour.at.In(zone).Format(dayAndHour)
 		}
 	}
 	return r

@@ -21,6 +21,8 @@ type row struct {
 	due time.Time
 	// producer is the id of the receiver or reducer that gave the row.
 	producer string
+	// hours has the fields that would be others in another zone.
+	hours []hourField
 }
 
 func (r row) with(name string, v any, without ...string) row {
