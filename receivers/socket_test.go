@@ -64,6 +64,7 @@ func TestSocketAddresses(t *testing.T) {
 		"127.0.0.1:9999": {Listen: "9999"}, "127.0.0.1:99": {Listen: ":99"}, "0.0.0.0:1": {Listen: "0.0.0.0:1"},
 		"[::1]:2": {Connect: "tcp://[::1]:2"}, "not host:port": {Connect: "localhost"}, "1 to 65535": {Connect: "h:65536"},
 		"needs an address": {}, "either connects or listens": {Connect: "h:1", Listen: "2"},
+		"a socket that connects": {Listen: "2", Stall: time.Second},
 	} {
 		socket.ReadOptions = lineOptions
 		plan, err := socket.PlanReceiver(planner())
@@ -83,13 +84,22 @@ func TestServerThatGoesAwayIsAnOutageOnlyWhenFollowed(t *testing.T) {
 				_ = conn.Close()
 			}
 		}()
-		c := client{listener.Addr().String(), 2 * retryPause}
+		c := client{address: listener.Addr().String(), patience: 2 * retryPause}
 		if err := c.run(t.Context(), envOf(mode), spool); (err != nil) != follow || plugin.IsFatal(err) || <-spool.lines != "a" {
 			t.Fatalf("after a close: %v", err)
 		}
 		if err := c.run(t.Context(), envOf(mode), spool); err == nil || plugin.IsFatal(err) == follow || spool.ups.Load() != 1 {
 			t.Fatalf("after a refusal: %v", err)
 		}
+	}
+}
+
+func TestOnlyAFiniteRunLimitsSilenceByDefault(t *testing.T) {
+	if conn := (client{}).watch(nil, plugin.Follow); conn != nil {
+		t.Error("a followed server may not be silent")
+	}
+	if conn, _ := (client{}).watch(nil, plugin.Once).(*watchedConn); conn == nil || conn.stall != finiteStall {
+		t.Error("a batch job waits for ever")
 	}
 }
 
