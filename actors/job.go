@@ -369,10 +369,16 @@ func (j *Job) nextGeneration(placement Placement) (*generation, error) {
 func (j *Job) await(g *generation, outdated context.Context) error {
 	// A handover saves redoing the open epoch, which is not worth a long wait.
 	const handoverPatience = time.Second
+	// A stop first reads what the spools hold. A long backlog is safe there, and is left to the next start.
+	const spoolPatience = 2 * time.Second
 	stopRequested, moved, leaving := j.stopping.Done(), outdated.Done(), j.leaving.Done()
 	begun := g.begun.Done()
 	var replayWanted <-chan struct{}
-	var stopOverdue, handoverOverdue, blockCheck <-chan time.Time
+	var stopOverdue, handoverOverdue, spoolsOverdue, stopCheck <-chan time.Time
+	stopReading := func() {
+		spoolsOverdue = nil
+		g.send(coordinatorAddress, stop{})
+	}
 	handOver := func() {
 		moved, leaving, handoverOverdue = nil, nil, time.After(handoverPatience)
 		g.send(coordinatorAddress, handover{})
@@ -380,7 +386,8 @@ func (j *Job) await(g *generation, outdated context.Context) error {
 	// What a blocked step holds up is not committed, so the next start reads it again.
 	abandonedAt := ""
 	abandonAt := func(step string) {
-		abandonedAt, blockCheck = step, nil
+		abandonedAt, stopCheck = step, nil
+		stopReading()
 		j.config.Log.Warn("stopping at the last commit, and not waiting for " + step)
 		g.send(coordinatorAddress, abandon{})
 	}
@@ -391,6 +398,9 @@ func (j *Job) await(g *generation, outdated context.Context) error {
 			if err == nil && abandonedAt != "" && j.Spooling() {
 				return plugin.Fatal(incompleteStop("gave up waiting for " + abandonedAt +
 					"; the input that was received is saved, and is read at the next start"))
+			}
+			if err == nil && stopRequested == nil && j.Spooling() {
+				j.config.Log.Warn("input that was received still waits in the spool, and is read at the next start")
 			}
 			return err
 		case err := <-j.listenerFatal:
@@ -419,11 +429,17 @@ func (j *Job) await(g *generation, outdated context.Context) error {
 			}
 			stopRequested, stopOverdue = nil, time.After(j.config.StopPatience)
 			j.StopListening()
-			g.send(coordinatorAddress, stop{})
-			blockCheck = time.Tick(100 * time.Millisecond)
-		case <-blockCheck:
+			spoolsOverdue, stopCheck = time.After(spoolPatience), time.Tick(100*time.Millisecond)
+			if !j.Spooling() {
+				stopReading()
+			}
+		case <-spoolsOverdue:
+			stopReading()
+		case <-stopCheck:
 			if step, down := j.board.blockingStep(); down {
 				abandonAt(step)
+			} else if spoolsOverdue != nil && !j.Spooling() {
+				stopReading()
 			}
 		case <-stopOverdue:
 			if step, _ := j.board.blockingStep(); step != "" && abandonedAt == "" {
