@@ -139,6 +139,9 @@ func (c *Cluster) openStreams() bool {
 		}
 		if !warned && time.Since(began) > 10*time.Second {
 			warned = true
+			if !c.conn.IsConnected() {
+				err = errors.New("NATS cannot be reached") // the client would speak of its buffer
+			}
 			c.options.Log.Warn("still waiting for JetStream; it must be enabled, and a new cluster needs all its peers to start: three, unless --replicas says fewer", "error", err)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -52,9 +53,22 @@ func connectPostgres(ctx context.Context, d *Database) (Conn, error) {
 	}
 	conn, err := pgconn.ConnectConfig(ctx, config)
 	if err != nil {
-		return nil, fmt.Errorf("cannot connect to %s: %w", d.Name, err)
+		return nil, fmt.Errorf("cannot connect to %s: %w", d.Name, oneLine{err})
 	}
 	return &postgresConn{conn: conn}, nil
+}
+
+// oneLine spells the library's list of failed tries, which has a line for each and so would lose its causes in a table.
+type oneLine struct{ error }
+
+func (e oneLine) Unwrap() error { return e.error }
+
+func (e oneLine) Error() string {
+	heading, tries, listed := strings.Cut(e.error.Error(), "\n\t")
+	if !listed {
+		return heading
+	}
+	return heading + " " + strings.Join(slices.Compact(strings.Split(tries, "\n\t")), "; ")
 }
 
 // postgresConn names no statements, so the planner sees each one's values, and a pooler may stand in between.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"strings"
 	"testing"
 	"time"
 
@@ -35,6 +36,22 @@ func TestASilentHostDoesNotKeepTheNextFromBeingTried(t *testing.T) {
 		t.Fatal("the second host was never tried")
 	}
 	_ = conn.Close()
+}
+
+func TestEveryFailedTryIsOnTheErrorsOneLine(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = listener.Close()
+	database, err := Postgres.Plan(Access{DSN: fmt.Sprintf("postgres://ann@%s/shop", listener.Addr())})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = database.Connect(t.Context())
+	if text := fmt.Sprint(err); strings.Contains(text, "\n") || strings.Count(text, "dial error") != 1 {
+		t.Errorf("the error is %q", text)
+	}
 }
 
 func TestRunningOutOfIDsBlamesNoRow(t *testing.T) {
