@@ -191,6 +191,10 @@ func TestLines(t *testing.T) {
 		{name: "gbk", options: plugin.ReadOptions{Encoding: "gbk"}, input: "\xd6\xd0\xce\xc4\n\xd6\n", want: []string{"1 {'line':'中文'}"}, dead: []string{"2! `encoding`"}},
 		{name: "gbk taken for UTF-8", input: "\xd6\xd0\xce\xc4\nok\n", want: []string{"2 {'line':'ok'}"}, dead: []string{"1! `encoding`"}},
 		{name: "a mark beats the option", options: plugin.ReadOptions{Encoding: "gbk"}, input: encoded(t, "utf-16be", "\uFEFF中\n😀\n"), want: []string{"1 {'line':'中'}", "2 {'line':'😀'}"}},
+		{
+			name: "half a surrogate pair", input: "\xff\xfe" + "\x3d\xd8\n\x00" + "\xfd\xff\n\x00" + "\x00\xdea\x00\n\x00" + "b\x00\x3d\xd8",
+			want: []string{"2 {'line':'\uFFFD'}"}, dead: []string{"1! ", "3! ", "4! "},
+		},
 		{name: "UTF-16LE with no mark", input: encoded(t, "utf-16le", "ab\r\nc\nда\n"), dead: []string{"1! utf-16le", "2! utf-16le", "3! utf-16le", "4! utf-16le"}},
 		{name: "UTF-16BE with no mark", input: encoded(t, "utf-16be", "ab\n\nc\n"), dead: []string{"1! `encoding`", "2! `encoding`", "3! `encoding`"}},
 		{name: "other zero bytes", input: "a\x00\x00\x00b\nbc\x00\n\x00de\n", want: []string{`1 {'line':'a\u0000\u0000\u0000b'}`, `2 {'line':'bc\u0000'}`, `3 {'line':'\u0000de'}`}},

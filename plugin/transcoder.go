@@ -37,7 +37,10 @@ func newTranscoder(label string, from anchor) (*transcoder, error) {
 	if err != nil {
 		return nil, err
 	}
-	decoder := found.NewDecoder()
+	var decoder transform.Transformer = found.NewDecoder()
+	if order, wide := utf16Orders[name]; wide {
+		decoder = utf16Decoder{order: order}
+	}
 	if _, _, err := decoder.Transform(make([]byte, utf8.UTFMax), []byte(from.shift), false); err != nil {
 		return nil, err
 	}
