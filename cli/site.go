@@ -59,8 +59,15 @@ func (f *siteFlags) openSite(
 	return s, nil
 }
 
-// announce is not subject to the level of the log, since nothing else leads to the dashboard.
-func (s *site) announce(command *cobra.Command) { command.PrintErrln("Dashboard:", s.dashboard) }
+// announce is not subject to the level of the log, since nothing else leads to the dashboard. Others may read
+// systemd's journal, so it gets no code. A desktop's terminal may have inherited that variable.
+func (s *site) announce(command *cobra.Command) {
+	if os.Getenv("JOURNAL_STREAM") != "" && !isTerminal(os.Stderr) {
+		command.PrintErrln("Dashboard:", s.url, "(`weir dashboard` prints an address that signs in)")
+		return
+	}
+	command.PrintErrln("Dashboard:", s.dashboard)
+}
 
 func (s *site) close() error {
 	// Another program may get the port next, and clients must not send it the token.

@@ -81,7 +81,9 @@ func newProcess(t testing.TB, dir string, env []string, args ...string) *process
 	self, err := os.Executable()
 	must(t, err)
 	p := &process{t: t, cmd: exec.Command(self, args...), exited: make(chan struct{})}
-	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "WEIR_") })
+	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, "WEIR_") || strings.HasPrefix(v, "JOURNAL_STREAM=")
+	})
 	p.cmd.Env = slices.Concat(inherited, []string{lifelineVariable + "=" + lifeline, "GORACE=atexit_sleep_ms=0", "WEIR_HTTP=off"}, env)
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = dir, &p.stdout, &p.stderr
 	return p

@@ -56,6 +56,16 @@ func sessionFrom(t testing.TB, address string) string {
 	return decode[struct{ Session string }](t, answer)[0].Session
 }
 
+func TestTheJournalGetsNoCodeForTheDashboard(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, wordTotals, "JOURNAL_STREAM=8:1234")
+	p, url := j.serving()
+	p.awaitLog("Dashboard: "+url, "`weir dashboard`")
+	if strings.Contains(p.stderr.String(), "code=") || sessionFrom(t, j.weir("dashboard").output()) == "" {
+		t.Errorf("the code is not kept to `weir dashboard` by %s", p)
+	}
+}
+
 func TestRunServesItsJobToItsOwner(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, wordTotals)
