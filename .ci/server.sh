@@ -42,6 +42,40 @@ from_conda() {
   micromamba create -y -q -p "$prefix" -c conda-forge "$@"
 }
 
+# from_maven FOLDER GROUP:ARTIFACT:VERSION... puts those jars, and all that they need, in $prefix/FOLDER.
+# An argument -GROUP:ARTIFACT leaves that one out, and may have * for either part.
+from_maven() {
+  local folder=$prefix/$1 argument group artifact version exclusions='' dependencies=''
+  shift
+  [[ $(cat "$folder/wanted" 2>/dev/null) != "$*" ]] || return 0
+  from_debian maven
+  for argument; do
+    IFS=: read -r group artifact <<<"${argument#-}"
+    [[ $argument != -* ]] || exclusions+="<exclusion><groupId>$group</groupId><artifactId>$artifact</artifactId></exclusion>"
+  done
+  for argument; do
+    IFS=: read -r group artifact version <<<"$argument"
+    [[ $argument == -* ]] || dependencies+="<dependency><groupId>$group</groupId><artifactId>$artifact</artifactId>
+      <version>$version</version><exclusions>$exclusions</exclusions></dependency>"
+  done
+  rm -rf "$folder"
+  mkdir -p "$folder"
+  echo "<project><modelVersion>4.0.0</modelVersion><groupId>weir</groupId><artifactId>$name</artifactId><version>1</version>
+    <dependencies>$dependencies</dependencies></project>" >"$folder/pom.xml"
+  MAVEN_OPTS=-XX:TieredStopAtLevel=1 mvn -q -B -f "$folder/pom.xml" -Dmaven.repo.local="$cache/maven" \
+    -DoutputDirectory="$folder" -DincludeScope=runtime -Dmdep.prependGroupId \
+    org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
+  echo "$*" >"$folder/wanted"
+}
+
+# java_8 installs Java 8 if need be, and prints its home. The older servers share it.
+java_8() {
+  local prefix=$cache/java-8
+  mkdir -p "$cache"
+  (flock 9 && from_conda openjdk=8) >&2 9>"$prefix.lock"
+  echo "$prefix"
+}
+
 # port LABEL prints a free port, and the same one again for as long as the server runs.
 port() {
   [[ -f $dir/port.$1 ]] ||

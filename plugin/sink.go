@@ -3,6 +3,7 @@ package plugin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 
@@ -166,3 +167,17 @@ type RefusedRow struct {
 	Block, Row int
 	Reason     error
 }
+
+type lostError struct{ error }
+
+func (e lostError) Unwrap() error { return e.error }
+
+// Lost marks err as saying that the destination no longer has the rows that were durable there, as when a table was
+// dropped or emptied. If the job's state holds every row that was written, the engine makes the sink a new instance and
+// sends them again. Otherwise the job fails, and names `--reset STEP`. So err says only what happened.
+//
+// Open or Write may return it. Rows that expire, and single rows that others delete, are not a loss.
+func Lost(err error) error { return lostError{Fatal(err)} }
+
+// IsLost reports whether [Lost] marked err.
+func IsLost(err error) bool { return errors.As(err, new(lostError)) }
