@@ -2,7 +2,9 @@ package actors
 
 import (
 	"cmp"
+	"fmt"
 	"log/slog"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -35,6 +37,8 @@ type board struct {
 	// writingSince has the start of each write that a sink on this node is in, and sinks each sink's progress, by step.
 	writingSince map[int]time.Time
 	sinks        map[int]sinkProgress
+	// refilled has a warning for each sink whose destination has been filled again in this run.
+	refilled map[int]string
 
 	progress, delivered, letters atomic.Int64
 }
@@ -42,6 +46,7 @@ type board struct {
 func newBoard(plan *job.Plan, log *slog.Logger) *board {
 	b := &board{plan: plan, log: log, elsewhere: map[string]map[int]nodeStatus{}, status: Status{Name: plan.Name, State: "running", Interval: plan.Batch.Seconds()}}
 	b.writingSince, b.sinks = map[int]time.Time{}, map[int]sinkProgress{}
+	b.refilled = map[int]string{}
 	for _, step := range plan.Steps {
 		outside := step.Kind == plugin.KindReceiver || step.Kind == plugin.KindSink || step.HasTable
 		b.status.Steps = append(b.status.Steps, StepStatus{Step: step.Handle, Kind: step.Kind, Inputs: step.FedBy, Outside: outside})
@@ -64,12 +69,22 @@ func (b *board) snapshot(spools []*spool) Status {
 	s := b.status
 	s.Steps, s.Warnings = b.steps(), slices.Clone(s.Warnings)
 	b.addPace(&s)
+	s.Warnings = append(s.Warnings, slices.Sorted(maps.Values(b.refilled))...)
 	for _, one := range spools {
 		if one.log.Full() {
 			s.Warnings = append(s.Warnings, "the spool of "+one.plan.Handle+" is full, so its senders wait")
 		}
 	}
 	return s
+}
+
+func (b *board) noteRefill(loss *sinkLoss) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	handle := b.plan.Steps[loss.Sink].Handle
+	b.log.Warn("filling the destination again from the job's state", "step", handle, "cause", loss.Cause)
+	b.refilled[loss.Sink] = fmt.Sprintf("%s: %s; it was filled again from the job's state at %s",
+		handle, loss.Cause, time.Now().In(b.plan.Zone).Format(time.DateTime))
 }
 
 // steps returns a copy of the steps' status, each with the worst health that any node reports.

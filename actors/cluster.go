@@ -176,10 +176,12 @@ func (w *Worker) attend(g *generation, ended chan<- struct{}) {
 		case err := <-w.listenerFatal:
 			g.end(err)
 		case err := <-g.ended:
-			g.send(coordinatorAddress, failure{
+			f := failure{
 				Cause: fmt.Sprintf("on node %s: %v", w.node, err), Fatal: !recoverable(err),
 				Unavailable: errors.Is(err, persistence.ErrUnavailable), Misread: errors.Is(err, errMisread),
-			})
+			}
+			errors.As(err, &f.Loss)
+			g.send(coordinatorAddress, f)
 			patience, cancel := context.WithTimeout(context.Background(), w.config.StopPatience)
 			g.stop(patience)
 			cancel()
@@ -218,6 +220,8 @@ func (e remoteError) Unwrap() error { return e.kind }
 
 func (f failure) err() error {
 	switch {
+	case f.Loss != nil:
+		return f.Loss
 	case f.Misread:
 		return remoteError{f.Cause, errMisread}
 	case f.Unavailable:

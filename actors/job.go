@@ -90,6 +90,8 @@ type Job struct {
 	disk    diskHealth
 	// stalled says why a finite run was stopped, if that was for lack of progress.
 	stalled atomic.Pointer[error]
+	// loss is what the next generation has to make good, if anything.
+	loss *sinkLoss
 	// launched hands the running generation to whoever waits for one.
 	launched chan *generation
 
@@ -149,9 +151,12 @@ func (j *Job) adopt() error {
 	if err != nil {
 		return err
 	}
-	if self.Restored {
-		changes = append(changes, resendToTables(view, j.config.Plan)...)
+	for _, sink := range j.config.Plan.Sinks {
+		if self.Restored && sink.Table {
+			changes = append(changes, resend(view, sink)...)
+		}
 	}
+	changes = append(changes, flagsOfPlan(j.config.Plan, saved)...)
 	self.Instance, self.Steps, self.Restored = cmp.Or(self.Instance, strings.ToLower(rand.Text()[:12])), edit.Saved, false
 	changes = append(append(changes, discard(view, edit.Saved)...), setJSON(keyIdentity, "", self))
 	j.ledger, j.board.before = ledger, self.Before
@@ -227,7 +232,7 @@ func (j *Job) run() {
 			tries = 0
 			waits.Reset()
 		}
-		if errors.Is(j.err, errPlacedAnew) {
+		if errors.Is(j.err, errPlacedAnew) || errors.As(j.err, &j.loss) {
 			continue
 		}
 		if persistence.IsFullDisk(j.err) && recoverable(j.err) {
@@ -352,8 +357,18 @@ func (j *Job) nextGeneration(placement Placement) (*generation, error) {
 	release()
 	self, saved := readJSON[identity](view.Get(keyIdentity)), readJSON[progress](view.Get(keyProgress))
 	self.Generation++
-	if err := ledger.Commit([]persistence.Change{setJSON(keyIdentity, "", self)}); err != nil {
+	var changes []persistence.Change
+	if j.loss != nil {
+		if changes, err = refill(view, j.config.Plan, j.loss); err != nil {
+			return nil, err
+		}
+	}
+	if err := ledger.Commit(append(changes, setJSON(keyIdentity, "", self))); err != nil {
 		return nil, err
+	}
+	if j.loss != nil {
+		j.board.noteRefill(j.loss)
+		j.loss = nil
 	}
 	if err := ledger.Collect(); err != nil {
 		return nil, err

@@ -125,6 +125,7 @@ type (
 	failure struct {
 		Cause                       string
 		Fatal, Unavailable, Misread bool
+		Loss                        *sinkLoss
 	}
 	// committed is the committer's answer.
 	committed struct{}

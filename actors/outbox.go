@@ -23,6 +23,8 @@ type outbox struct {
 	rows    [2]int64
 	pieces  [2][]outboxPiece
 	bytes   int // written in this epoch
+	// hasRemoved says that the ledger knows of a removal.
+	hasRemoved bool
 }
 
 // The kinds of rows that come to an outbox. The last are removals of rows from before an edit, which get deliveries of
@@ -50,6 +52,7 @@ func (o *outbox) handle(message any) error {
 	case start:
 		o.tally = newTally(o.g, Address{RoleOutbox, o.plan.Index, 0})
 		o.withdrawal = newWithdrawal(o)
+		o.hasRemoved = hasFlag(o.g.view, o.plan, underRemoved)
 		o.sequencer = newSequencer(o.g, true, o.add)
 		o.inbox = inbox{barriers: o.g.barriers(&o.plan.Stage), finish: o.finish, take: func(message epochMessage) {
 			if p, ok := message.(*parcel); ok {
@@ -63,6 +66,9 @@ func (o *outbox) handle(message any) error {
 }
 
 func (o *outbox) add(p *parcel) {
+	if p.Input != putRows {
+		o.noteRemoval()
+	}
 	if p.Input == formerRows {
 		piece := outboxPiece{Piece: o.tally.write(p.Data), Bytes: int64(len(p.Data)), Rows: int64(p.Rows), Former: true}
 		o.pieces[removedRows] = append(o.pieces[removedRows], piece)

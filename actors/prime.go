@@ -203,13 +203,10 @@ func (r *reducer) sendRows(edges []*edge, open bool) {
 	p.route = nil
 }
 
-// resendToTables returns the changes that make reducers send their current rows to the sinks that are tables.
-func resendToTables(view *persistence.View, plan *job.Plan) (changes []persistence.Change) {
-	for _, sink := range plan.Sinks {
-		for _, edge := range sink.Inputs {
-			if !sink.Table || !edge.Identified {
-				continue
-			}
+// resend returns the changes that make reducers send their current rows to a sink.
+func resend(view *persistence.View, sink *job.Sink) (changes []persistence.Change) {
+	for _, edge := range sink.Inputs {
+		if edge.Identified {
 			key := edgeKey(edge.From.Number, sink.Number, 0)
 			sent := readJSON[sentBy](view.Get(key))
 			sent.Resend = true

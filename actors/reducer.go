@@ -40,6 +40,8 @@ type reducer struct {
 	// resending, if set, does the same in a replay.
 	resending func(block *record.Block)
 	migrating bool
+	// hasForgotten says that it has let go of a row in this generation.
+	hasForgotten bool
 
 	groups state.Groups
 	budget int64
@@ -249,6 +251,7 @@ func (r *reducer) Emit(block *record.Block) {
 
 // Forget implements [plugin.Emitter].
 func (r *reducer) Forget(id string, time int64) {
+	r.noteForgotten()
 	for _, e := range r.pipeline.edges {
 		if e.memo != nil {
 			e.memo.forget(e.memo.tableOf(&record.Block{Times: []int64{time}}, 0), id)
@@ -258,6 +261,7 @@ func (r *reducer) Forget(id string, time int64) {
 
 // ForgetSpan implements [plugin.SpanForgetter].
 func (r *reducer) ForgetSpan(start, end int64, overlapping bool) {
+	r.noteForgotten()
 	for _, e := range r.pipeline.edges {
 		if e.memo != nil {
 			e.memo.forgetSpan(start, end, overlapping)

@@ -32,6 +32,9 @@ import (
 //	step/N/refused/SEQUENCE     rows that it has left out of a delivery which is not yet durable
 //	step/N/marks                that it has got a column for removed rows, which its plan does not ask for
 //	step/N/before               that its Before has run
+//	step/N/partial              that it may have been sent rows which the state does not keep
+//	step/N/removed              that it has been sent a removal
+//	step/N/refills              how often its destination has been filled again
 const (
 	keyIdentity = "identity"
 	keyProgress = "progress"
@@ -52,6 +55,9 @@ const (
 	underRefused   = "refused/"
 	underMarks     = "marks"
 	underBefore    = "before"
+	underPartial   = "partial"
+	underRemoved   = "removed"
+	underRefills   = "refills"
 )
 
 func stepKey(number int, rest string) string { return keyStep + strconv.Itoa(number) + "/" + rest }
@@ -156,7 +162,8 @@ func savedSteps(view *persistence.View, dir, node string) job.Saved {
 		step.Unreached = step.Kind == plugin.KindSink
 		step.Holds = persistence.SpoolHasUnread(spoolDir(dir, step.Number), committedSpool(view, step.Number, node))
 		for rest, entry := range view.Under(stepKey(step.Number, "")) {
-			step.Unreached = step.Unreached && (rest == underNext || rest == underMarks || strings.HasPrefix(rest, underOut))
+			ofOutbox := slices.Contains([]string{underNext, underMarks, underPartial, underRemoved}, rest)
+			step.Unreached = step.Unreached && (ofOutbox || strings.HasPrefix(rest, underOut))
 			holdsKeys := strings.HasPrefix(rest, underLog) && readJSON[logPiece](entry).Keys > 0
 			position := strings.HasPrefix(rest, underPosition) && !strings.HasPrefix(rest, underPosition+spoolSplits)
 			step.Holds = step.Holds || holdsKeys || position || strings.HasPrefix(rest, underOut)

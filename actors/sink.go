@@ -93,6 +93,10 @@ func (s *sinkActor) handle(message any) error {
 		if s.g.ctx.Err() != nil {
 			return nil
 		}
+		// An instance that has written nothing can have lost nothing, and another would fare no better.
+		if plugin.IsLost(err) && s.durable > 0 {
+			return &sinkLoss{Sink: s.plan.Index, Cause: err.Error(), Reverted: plugin.IsReverted(err)}
+		}
 		if plugin.IsFatal(err) {
 			return fmt.Errorf("%s: %w", s.plan.Handle, err)
 		}
@@ -114,7 +118,7 @@ func (s *sinkActor) handle(message any) error {
 func (s *sinkActor) env() *plugin.SinkEnv {
 	return &plugin.SinkEnv{
 		Log: s.g.log(s.plan.Step), Stdout: s.g.job.config.Stdout, Note: s.note, Commit: s.commit, Refuse: s.refuse,
-		Instance: fmt.Sprintf("%sn%d", s.g.identity.Instance, s.plan.Number), Durable: s.durable, Step: s.plan.Handle,
+		Instance: s.g.instanceOf(s.plan), Durable: s.durable, Step: s.plan.Handle,
 		FirstStep: s.plan.Owner, Inherited: s.inherited, Kept: s.g.job.keptOutput(),
 	}
 }

@@ -168,16 +168,29 @@ type RefusedRow struct {
 	Reason     error
 }
 
-type lostError struct{ error }
+type lostError struct {
+	error
+	reverted bool
+}
 
 func (e lostError) Unwrap() error { return e.error }
 
-// Lost marks err as saying that the destination no longer has the rows that were durable there, as when a table was
+// Lost marks err as saying that the destination has none of the rows that were durable there, as when a table was
 // dropped or emptied. If the job's state holds every row that was written, the engine makes the sink a new instance and
 // sends them again. Otherwise the job fails, and names `--reset STEP`. So err says only what happened.
 //
 // Open or Write may return it. Rows that expire, and single rows that others delete, are not a loss.
-func Lost(err error) error { return lostError{Fatal(err)} }
+func Lost(err error) error { return lostError{error: Fatal(err)} }
 
-// IsLost reports whether [Lost] marked err.
+// Reverted is [Lost] for a destination that has gone back to an earlier state, as one that was restored from a snapshot
+// has. It may hold rows that were removed since, so it is filled again only if the job has never removed one.
+func Reverted(err error) error { return lostError{error: Fatal(err), reverted: true} }
+
+// IsReverted reports whether [Reverted] marked err.
+func IsReverted(err error) bool {
+	var lost lostError
+	return errors.As(err, &lost) && lost.reverted
+}
+
+// IsLost reports whether [Lost] or [Reverted] marked err.
 func IsLost(err error) bool { return errors.As(err, new(lostError)) }

@@ -118,6 +118,13 @@ var cases = []testCase{
 	{"records after a reset are added", records, nil, addsAfterReset},
 	{"totals after a reset replace the old", totals, nil, replacesAfterReset},
 	{"a restored job writes on", totals, nil, writesAfterRestore},
+
+	{"lost totals are written again at a start", totals, loses, refillsAtStart},
+	{"lost totals are written again by an idle job", totals, loses, refillsWhileIdle},
+	{"lost totals are written again by a busy job", totals, loses, refillsWhileWriting},
+	{"a lost newest window is written again", newest, tableLoses, refillsNewestWindow},
+	{"lost records stop the job", records, loses, stopsForLostRecords},
+	{"the job's own removals are no loss", notTwo, loses, takesOwnRemovalsForNoLoss},
 }
 
 // essentialCases are those of a [Target.Slow].

@@ -46,6 +46,15 @@ func (j *journal) add(instance string, d *plugin.Delivery) {
 	}
 }
 
+// forgetIfLost drops the rows so far if the sink says that its destination has lost them.
+func (j *journal) forgetIfLost(err error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if plugin.IsLost(err) {
+		j.rows = nil
+	}
+}
+
 func (j *journal) all() []Row {
 	j.mu.Lock()
 	defer j.mu.Unlock()

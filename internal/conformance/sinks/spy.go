@@ -82,6 +82,7 @@ func (r *run) spyOn(open opener) opener {
 		}
 		writer, err := open(ctx, &env)
 		if err != nil {
+			r.journal.forgetIfLost(err)
 			return nil, err
 		}
 		if err := r.reach(afterOpen); err != nil {
@@ -115,6 +116,7 @@ func (s *spy) Write(ctx context.Context, d *plugin.Delivery) (receipt plugin.Rec
 	default:
 		err = write()
 	}
+	s.run.journal.forgetIfLost(err)
 	if s.run.forgetful {
 		receipt.Durable = 0
 	}

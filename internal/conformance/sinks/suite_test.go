@@ -37,6 +37,7 @@ const (
 	hidesOutages      flaw = "drops rows during an outage"
 	durableTooSoon    flaw = "calls rows durable that it only holds"
 	writesBackwards   flaw = "reverses each block"
+	missesLosses      flaw = "writes on into an emptied destination"
 	skipsItsAfterHook flaw = "has no After"
 )
 
@@ -73,11 +74,15 @@ func (s *fakeServer) LoseReply(...string) { s.locked(func() { s.losing = true })
 func (s *fakeServer) Lost() (n int)       { s.locked(func() { n = s.lost }); return n }
 
 func fakeTarget(table bool, f flaw) Target {
-	return Target{Step: "fake", Unfit: `{"n":0,"word":"unfit"}`, Hooks: true, New: func(testing.TB, Shape) Destination {
+	return Target{Step: "fake", Unfit: `{"n":0,"word":"unfit"}`, Hooks: true, Losses: []string{"all"}, New: func(testing.TB, Shape) Destination {
 		name, s := testserver.Name(), &fakeServer{flaw: f, table: table, rows: map[string]Row{}, markers: map[string]uint64{}}
 		fakeServers.Store(name, s)
 		return Destination{
 			Options: map[string]any{"name": name}, Faults: s, Marks: []string{"any"},
+			Lose: func(string) error {
+				s.locked(func() { s.rows, s.log, s.markers = map[string]Row{}, nil, map[string]uint64{} })
+				return nil
+			},
 			HookRuns: func() (int, int) { return s.befores, s.afters },
 			Read: func() (rows []Row, _ error) {
 				s.locked(func() { rows = slices.AppendSeq(slices.Clone(s.log), maps.Values(s.rows)) })
@@ -98,12 +103,13 @@ func (o *fakeStep) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 		Before: func(context.Context, *plugin.SinkEnv) error { s.befores++; return nil },
 		After:  func(context.Context, *plugin.SinkEnv) error { s.afters++; return nil },
 		Open: func(_ context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
-			w := &fakeWriter{fakeServer: s, layout: layout, env: env, instance: env.Instance}
+			w := &fakeWriter{fakeServer: s, layout: layout, env: env, instance: env.Instance, durable: env.Durable}
 			if s.flaw == sharedMarker {
 				w.instance = "all"
 			}
-			s.locked(w.takeOver)
-			return w, nil
+			var err error
+			s.locked(func() { err = w.takeOver() })
+			return w, err
 		},
 	}
 	switch s.flaw {
@@ -121,10 +127,24 @@ type fakeWriter struct {
 	env      *plugin.SinkEnv
 	instance string
 	marker   uint64
+	durable  uint64
 	held     []Row
 }
 
-func (w *fakeWriter) takeOver() {
+func (w *fakeWriter) checkMarker() error {
+	switch marker := w.markers[w.instance]; {
+	case marker >= w.durable || w.flaw == missesLosses || w.flaw == hidesOutages:
+		return nil
+	case marker == 0:
+		return plugin.Lost(errors.New("the marker is gone"))
+	}
+	return plugin.Reverted(errors.New("the marker is behind"))
+}
+
+func (w *fakeWriter) takeOver() error {
+	if err := w.checkMarker(); err != nil {
+		return err
+	}
 	if _, known := w.markers[w.instance]; !known {
 		w.markers[w.instance], w.owner = 0, w.instance
 		if w.layout.NewestOnly && w.flaw != keepsLeftovers {
@@ -132,6 +152,7 @@ func (w *fakeWriter) takeOver() {
 		}
 	}
 	w.marker = w.markers[w.instance]
+	return nil
 }
 
 func (w *fakeWriter) Write(ctx context.Context, d *plugin.Delivery) (receipt plugin.Receipt, err error) {
@@ -146,6 +167,8 @@ func (w *fakeWriter) Write(ctx context.Context, d *plugin.Delivery) (receipt plu
 		return receipt, nil
 	case w.down:
 		return receipt, errors.New("down")
+	case w.checkMarker() != nil:
+		return receipt, w.checkMarker()
 	case w.table && w.owner != w.instance && w.flaw != neverSupersedes:
 		return receipt, plugin.Fatal(errors.New("superseded"))
 	case len(d.Blocks) == 0 || d.Sequence <= w.marker && w.flaw != noMarker:
@@ -183,6 +206,7 @@ func (w *fakeWriter) Write(ctx context.Context, d *plugin.Delivery) (receipt plu
 		w.losing, w.lost = false, w.lost+1
 		return receipt, errors.New("no reply")
 	}
+	w.durable = d.Sequence
 	return receipt, nil
 }
 
@@ -267,6 +291,8 @@ func TestEachFlawIsFound(t *testing.T) {
 		{hidesOutages, true, "an outage shows and loses nothing", "before the outage to show"},
 		{durableTooSoon, false, "records are added once each", wrong},
 		{writesBackwards, false, "records are added once each", "out of order"},
+		{missesLosses, true, "lost totals are written again at a start", wrong},
+		{missesLosses, false, "lost records stop the job", "--reset fake"},
 		{skipsItsAfterHook, true, "before runs once and after at each end", "after 0"},
 	} {
 		t.Run(string(c.flaw)+"/"+c.name, func(t *testing.T) {

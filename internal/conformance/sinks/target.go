@@ -26,6 +26,8 @@ type Target struct {
 	Unfit string
 	// Hooks says that New heeds [Shape.Hooks].
 	Hooks bool
+	// Losses names the ways in which [Destination.Lose] can take all rows away, such as "drop" and "truncate".
+	Losses []string
 	// Lacks is what the sink does not offer. The cases that need it are left out.
 	Lacks Feature
 	// Lags says that rows may show some time after they are durable, so that a wrong answer is read again.
@@ -86,6 +88,8 @@ type Destination struct {
 	// Marks, if set, are what the client sends up to the request that makes a delivery take effect, such as "INSERT"
 	// and "COMMIT". Faults must then be [LossyFaults], and loses the reply to that request.
 	Marks []string
+	// Lose does one of the [Target.Losses], as somebody else might, and returns when that has taken effect.
+	Lose func(way string) error
 	// HookRuns returns how often the destination has seen the work of Before and of After.
 	HookRuns func() (before, after int)
 	// Stdout is the job's standard output.

@@ -1,0 +1,127 @@
+package actors
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/persistence"
+	"github.com/weir/weir/plugin"
+)
+
+// A sink that finds its rows gone ends the generation with a [sinkLoss]. The commit that starts the next one makes the
+// sink a new instance, with no undelivered output, and has its reducers send their current rows. That is right only if
+// those rows are all that the destination should hold, which two of the sink's keys keep track of:
+//
+//   - underPartial is set once it may have been sent a row that the state does not keep.
+//   - underRemoved is set once it has been sent a removal. A destination that has gone back to an earlier state may then
+//     hold a row that nothing would remove again.
+
+// sinkLoss is a [plugin.Lost] error, in a form that can cross nodes.
+type sinkLoss struct {
+	Sink     int // in Plan.Steps
+	Cause    string
+	Reverted bool
+}
+
+func (l *sinkLoss) Error() string { return l.Cause }
+
+// refill returns the changes that fill a sink's destination again, or why that cannot be done.
+func refill(view *persistence.View, plan *job.Plan, loss *sinkLoss) ([]persistence.Change, error) {
+	sink := plan.Sinks[slices.IndexFunc(plan.Sinks, func(s *job.Sink) bool { return s.Index == loss.Sink })]
+	if obstacle := refillObstacle(view, plan, sink, loss); obstacle != "" {
+		return nil, plugin.Fatal(fmt.Errorf("%s: %s; %s", sink.Handle, loss.Cause, obstacle))
+	}
+	changes := resend(view, sink)
+	var superseded Counts
+	for rest, entry := range view.Under(stepKey(sink.Number, "")) {
+		undelivered := strings.HasPrefix(rest, underOut)
+		if undelivered {
+			superseded.Filtered += readJSON[outboxPiece](entry).Rows
+		}
+		if undelivered || strings.HasPrefix(rest, underRefused) || rest == underNote || rest == underDurable || rest == underInherited {
+			changes = append(changes, remove(stepKey(sink.Number, rest)))
+		}
+	}
+	saved := readJSON[progress](view.Get(keyProgress))
+	saved.Balance[sink.Handle] = saved.Balance[sink.Handle].plus(superseded)
+	return append(changes,
+		setJSON(keyProgress, "", saved),
+		setJSON(stepKey(sink.Number, underRefills), "", refills(view, sink)+1),
+		// Nobody has asked for a fresh start, so the hook for one must not run.
+		setJSON(stepKey(sink.Number, underBefore), "", true),
+	), nil
+}
+
+func refillObstacle(view *persistence.View, plan *job.Plan, sink *job.Sink, loss *sinkLoss) string {
+	switch {
+	case plan.Once:
+		return "run the job again"
+	case hasFlag(view, sink, underPartial):
+		return fmt.Sprintf("the job's state does not hold every row that was written, so restore the destination, "+
+			"or go on without those rows with `--reset %s`", sink.Handle)
+	case loss.Reverted && hasFlag(view, sink, underRemoved):
+		return fmt.Sprintf("it may hold rows that the job has removed since, so empty it, and start again with `--reset %s`", sink.Handle)
+	}
+	return ""
+}
+
+func refills(view *persistence.View, sink *job.Sink) int {
+	return readJSON[int](view.Get(stepKey(sink.Number, underRefills)))
+}
+
+// instanceOf is [plugin.SinkEnv.Instance].
+func (g *generation) instanceOf(sink *job.Sink) string {
+	instance := fmt.Sprintf("%sn%d", g.identity.Instance, sink.Number)
+	if n := refills(g.view, sink); n > 0 {
+		instance += fmt.Sprintf("r%d", n)
+	}
+	return instance
+}
+
+func flag(sink *job.Sink, name string) persistence.Change {
+	return setJSON(stepKey(sink.Number, name), "", true)
+}
+
+func hasFlag(view *persistence.View, sink *job.Sink, name string) bool {
+	return view.Get(stepKey(sink.Number, name)).Value != nil
+}
+
+// flagsOfPlan returns the flags that follow from a plan alone. Format 1 kept none, so the worst is assumed of its sinks.
+func flagsOfPlan(plan *job.Plan, before job.Saved) (changes []persistence.Change) {
+	for _, sink := range plan.Sinks {
+		format1 := before.Zone == "" && sink.Number <= before.Numbered
+		unkept := func(e *job.Edge) bool {
+			return !e.Identified || format1 && (e.From.Reducer.Output.Time != plugin.NoTime || e.From.Derived)
+		}
+		if slices.ContainsFunc(sink.Inputs, unkept) {
+			changes = append(changes, flag(sink, underPartial))
+		}
+		if format1 {
+			changes = append(changes, flag(sink, underRemoved))
+		}
+	}
+	return changes
+}
+
+// noteForgotten records that the reducer's sinks now have rows which its state has let go of.
+func (r *reducer) noteForgotten() {
+	if r.hasForgotten {
+		return
+	}
+	r.hasForgotten = true
+	for _, e := range r.pipeline.edges {
+		if e.Sink != nil && !hasFlag(r.g.view, e.Sink, underPartial) {
+			r.tally.change(flag(e.Sink, underPartial))
+		}
+	}
+}
+
+// noteRemoval records that the sink has been sent a removal.
+func (o *outbox) noteRemoval() {
+	if !o.hasRemoved {
+		o.hasRemoved = true
+		o.tally.change(flag(o.plan, underRemoved))
+	}
+}
