@@ -13,6 +13,8 @@
 #   install   installs it under $prefix, or from Debian; quick if that is done
 #   launch    starts each of its processes with `spawn`, in the empty folder $dir
 #   ready     succeeds once it answers, having called `provide` for each variable
+#
+# CI keeps every server running, but for those whose script has a comment that starts with "Heavy:". See tests.py.
 set -euo pipefail
 
 name=$(basename "$0")
