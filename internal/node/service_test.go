@@ -87,8 +87,16 @@ func TestOutputThatIsErasedWhileItIsReadIsNotTakenForWhole(t *testing.T) {
 
 func TestRemovalSparesARunThatIsSubmittedWhileItWaits(t *testing.T) {
 	n, s := startWithJob(t, "follow")
-	// No node can run this order, so its stop never ends.
-	must(n.cluster.Write(t.Context(), orderKey("job"), order{Name: "job", Submission: s, State: "state", Run: "run", Needs: []string{"more"}}, 0))
+	// The node seems to be leading the job already, so it takes up no order, and the stop never ends.
+	n.mu.Lock()
+	n.leading["job"] = &leadership{}
+	n.mu.Unlock()
+	defer func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		delete(n.leading, "job")
+	}()
+	must(n.Submit(t.Context(), s))
 	removed := make(chan error)
 	go func() { removed <- n.Remove(t.Context(), "job") }()
 	waitUntil(time.Minute, func() bool { return entryIn(n.cluster.View(), "job").Stopped })
