@@ -16,11 +16,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/credentials"
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 
 	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/clients"
+	"github.com/weir/weir/internal/clients/aws"
 	suite "github.com/weir/weir/internal/conformance/receivers"
 	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/plugin"
@@ -57,7 +59,7 @@ type stream struct {
 
 func newStream(t testing.TB, shards int32) *stream {
 	server := testserver.Address(t, "WEIR_TEST_KINESIS")
-	s := &stream{t: t, name: new(testserver.Name()), dir: t.TempDir(), out: &suite.Output{}, client: clientOf(server)}
+	s := &stream{t: t, name: new(testserver.Name()), dir: t.TempDir(), out: &suite.Output{}, client: clientOf(t, server)}
 	s.front = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := s.relay(w, r, server); err != nil {
 			http.Error(w, err.Error(), http.StatusBadGateway)
@@ -71,11 +73,16 @@ func newStream(t testing.TB, shards int32) *stream {
 	return s
 }
 
-func clientOf(endpoint string) *kinesis.Client {
-	return kinesis.New(kinesis.Options{
-		HTTPClient:   &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}, // kinesalite closes idle connections
-		BaseEndpoint: &endpoint, Region: "us-east-1", Credentials: credentials.NewStaticCredentialsProvider("dummy", "dummy", ""),
-	})
+func configOf(t testing.TB, endpoint string, transport func(*http.Transport)) sdk.Config {
+	account := clients.AWS{Endpoint: endpoint, Region: "us-east-1", AccessKey: "dummy", SecretKey: "dummy"}
+	config, err := aws.Config(t.Context(), account, transport)
+	must(t, err)
+	return config
+}
+
+func clientOf(t testing.TB, endpoint string) *kinesis.Client {
+	// A request would fail on an idle connection that kinesalite is just closing.
+	return kinesis.NewFromConfig(configOf(t, endpoint, func(t *http.Transport) { t.DisableKeepAlives = true }))
 }
 
 func (s *stream) relay(w http.ResponseWriter, r *http.Request, server string) error {

@@ -175,10 +175,6 @@ func (f *follower) take(p *page, answer *kinesis.GetRecordsOutput) {
 			p.expiredAfter, f.at.Through = f.at.Through, time.Time{}
 		}
 	}
-	// Sequence numbers only grow in a shard, so an iterator that steps back cannot make a record count twice.
-	for len(records) > 0 && !follows(sdk.ToString(records[0].SequenceNumber), f.at.Sequence) {
-		records = records[1:]
-	}
 	var unread time.Time // when the first record that this run leaves arrived
 	if f.env.Mode != plugin.Follow {
 		for i, r := range records {
@@ -202,9 +198,6 @@ func (f *follower) take(p *page, answer *kinesis.GetRecordsOutput) {
 	p.records, p.through, p.last = records, f.at.Through, p.last || p.ended
 	p.behind = p.behind && !p.last
 }
-
-// follows compares two sequence numbers, which are decimal and too long for an integer.
-func follows(a, b string) bool { return len(a) > len(b) || len(a) == len(b) && a > b }
 
 func (f *follower) isProgress(passed time.Time) bool {
 	return passed.After(f.at.Through) && passed.After(f.now().Add(horizonMargin-f.stream.retention))

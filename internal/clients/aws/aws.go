@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
@@ -23,7 +24,7 @@ const anyRegion = "us-east-1"
 
 // Config completes the options from the environment and the shared files, as the AWS command line does. It makes no
 // request, and its errors are [plugin.Fatal]. The region is empty if nothing names one and the server is Amazon's.
-func Config(ctx context.Context, account clients.AWS) (aws.Config, error) {
+func Config(ctx context.Context, account clients.AWS, transport ...func(*http.Transport)) (aws.Config, error) {
 	options := []func(*config.LoadOptions) error{
 		config.WithLogger(logging.Nop{}), config.WithRegion(account.Region), config.WithSharedConfigProfile(account.Profile),
 	}
@@ -35,6 +36,7 @@ func Config(ctx context.Context, account clients.AWS) (aws.Config, error) {
 	if err != nil {
 		return loaded, plugin.Fatal(fmt.Errorf("the AWS settings cannot be read: %w", err))
 	}
+	loaded.HTTPClient = newHTTPClient(loaded.HTTPClient, transport)
 	if account.Endpoint != "" {
 		loaded.BaseEndpoint = &account.Endpoint
 	}

@@ -39,24 +39,21 @@ func check(l filesystem.Location) (plugin.Reach, error) {
 }
 
 func connect(ctx context.Context, l filesystem.Location) (filesystem.System, error) {
-	config, err := aws.Config(ctx, l.Account)
+	s := &system{location: l, bucket: &l.Host, partBytes: partBytes}
+	s.life, s.end = context.WithCancel(context.Background())
+	defer context.AfterFunc(ctx, s.end)()
+	config, err := aws.Config(ctx, l.Account, func(t *http.Transport) {
+		t.DialContext, t.MaxIdleConnsPerHost, t.WriteBufferSize = filesystem.Dialer(s.life), idleConnections, 64<<10
+	})
 	if err != nil {
+		s.end()
 		return nil, err
 	}
-	s := &system{location: l, bucket: &l.Host, partBytes: partBytes}
 	if _, err := config.Credentials.Retrieve(ctx); err != nil {
+		s.end()
 		reason := fmt.Sprintf("no AWS keys were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or a profile (%v)", err)
 		return nil, &fs.PathError{Op: "connect to", Path: l.Name("/"), Err: filesystem.Explained(fs.ErrPermission, reason)}
 	}
-	s.life, s.end = context.WithCancel(context.Background())
-	defer context.AfterFunc(ctx, s.end)()
-	transport, configured := config.HTTPClient.(*awshttp.BuildableClient) // It holds AWS_CA_BUNDLE.
-	if !configured {
-		transport = awshttp.NewBuildableClient()
-	}
-	config.HTTPClient = transport.WithTransportOptions(func(t *http.Transport) {
-		t.DialContext, t.MaxIdleConnsPerHost, t.WriteBufferSize = filesystem.Dialer(s.life), idleConnections, 64<<10
-	})
 	config.Region = cmp.Or(config.Region, firstRegion)
 	s.client = s3.NewFromConfig(config, suitServer)
 	region, err := s.findBucket()
