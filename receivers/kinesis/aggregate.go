@@ -14,51 +14,92 @@ const (
 	aggregateMagic = "\xF3\x89\x9A\xC2"
 
 	// The fields of the message.
-	keyTableField, recordsField protowire.Number = 1, 3
+	keyTableField, hashKeyTableField, recordsField protowire.Number = 1, 2, 3
 	// The fields of each of its records.
-	keyIndexField, dataField protowire.Number = 1, 3
+	keyIndexField, hashKeyIndexField, dataField protowire.Number = 1, 2, 3
 )
 
-// deaggregate calls add for each record of an aggregate. For anything else it calls nothing and returns false.
-func deaggregate(data []byte, add func(key string, body []byte)) bool {
+// aggregate is a well-formed message of one record or more.
+type aggregate struct {
+	message []byte
+	keys    [][]byte
+	// hashKeys has nil for those that are no hash key.
+	hashKeys []*hashKey
+}
+
+// userRecord is one of an aggregate's records.
+type userRecord struct {
+	key, body []byte
+	// explicit says that the producer chose the hash key, which is then at hashKeyIndex.
+	explicit     bool
+	hashKeyIndex uint64
+}
+
+// parseAggregate returns false for anything but a whole aggregate.
+func parseAggregate(data []byte) (a aggregate, ok bool) {
 	message, marked := bytes.CutPrefix(data, []byte(aggregateMagic))
 	if !marked || len(message) <= md5.Size {
-		return false
+		return a, false
 	}
-	message, sum := message[:len(message)-md5.Size], message[len(message)-md5.Size:]
-	if md5.Sum(message) != [md5.Size]byte(sum) {
-		return false
+	a.message = message[:len(message)-md5.Size]
+	if md5.Sum(a.message) != [md5.Size]byte(message[len(a.message):]) {
+		return a, false
 	}
-	var keys []string
-	eachField(message, func(field protowire.Number, _ uint64, value []byte) bool {
-		if field == keyTableField {
-			keys = append(keys, record.View(value))
+	eachField(a.message, func(field protowire.Number, _ uint64, value []byte) bool {
+		switch field {
+		case keyTableField:
+			a.keys = append(a.keys, value)
+		case hashKeyTableField:
+			a.hashKeys = append(a.hashKeys, parseHashKey(record.View(value)))
 		}
 		return true
 	})
-	// All of it is checked before any is given.
-	return eachRecord(message, keys, func(string, []byte) {}) && eachRecord(message, keys, add)
+	return a, a.eachRecord(func(userRecord) {})
 }
 
-func eachRecord(message []byte, keys []string, add func(key string, body []byte)) bool {
+// belongsTo reports whether every record's hash key is in a shard's range.
+//
+// The KPL packs records for the shard that it expects. If a reshard sends the aggregate to another, it sends the records
+// again, and counts on readers to drop the aggregate. The KCL drops all of it for one record that is out of range.
+func (a aggregate) belongsTo(shard hashRange) bool {
+	all := true
+	a.eachRecord(func(r userRecord) {
+		switch {
+		case !r.explicit:
+			all = all && shard.has(md5.Sum(r.key))
+		case r.hashKeyIndex < uint64(len(a.hashKeys)) && a.hashKeys[r.hashKeyIndex] != nil:
+			all = all && shard.has(*a.hashKeys[r.hashKeyIndex])
+		default:
+			all = false
+		}
+	})
+	return all
+}
+
+// eachRecord reports whether there are records, and all are well formed.
+func (a aggregate) eachRecord(visit func(userRecord)) bool {
 	found := false
-	return eachField(message, func(field protowire.Number, _ uint64, inner []byte) bool {
+	return eachField(a.message, func(field protowire.Number, _ uint64, inner []byte) bool {
 		if field != recordsField {
 			return true
 		}
-		var index uint64
-		var body []byte
+		var r userRecord
+		var keyIndex uint64
 		whole := eachField(inner, func(field protowire.Number, number uint64, value []byte) bool {
 			switch field {
 			case keyIndexField:
-				index = number
+				keyIndex = number
+			case hashKeyIndexField:
+				r.explicit, r.hashKeyIndex = true, number
 			case dataField:
-				body = value
+				r.body = value
 			}
 			return true
 		})
-		if found = whole && index < uint64(len(keys)); found {
-			add(keys[index], body)
+		found = whole && keyIndex < uint64(len(a.keys))
+		if found {
+			r.key = a.keys[keyIndex]
+			visit(r)
 		}
 		return found
 	}) && found

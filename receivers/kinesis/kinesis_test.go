@@ -218,6 +218,43 @@ func TestAggregatedRecordsAreTakenApart(t *testing.T) {
 	}
 }
 
+func TestRecordsThatTheKPLSendsAgainAfterASplitCountOnce(t *testing.T) {
+	t.Parallel()
+	const half = "170141183460469231731687303715884105728"
+	s := newStream(t, 1)
+	put := func(hashKey string, records ...[3]string) {
+		s.writing.Lock()
+		defer s.writing.Unlock()
+		_, err := s.client.PutRecord(t.Context(), &kinesis.PutRecordInput{
+			StreamName: s.name, PartitionKey: new("a"), ExplicitHashKey: &hashKey, Data: receiver.Pack(records...),
+		})
+		must(t, err)
+	}
+	// The MD5 of "a" starts with 0c, and that of "b" with 92.
+	put("0", [3]string{"a", "", "low1"}, [3]string{"b", "", "high1"})
+	_, err := s.client.SplitShard(t.Context(), &kinesis.SplitShardInput{StreamName: s.name, ShardToSplit: shard(0), NewStartingHashKey: new(half)})
+	must(t, err)
+	s.awaitActive()
+	time.Sleep(1100 * time.Millisecond) // kinesalite dates new shards a second ahead
+	low, high := [3]string{"a", "", "low2"}, [3]string{"b", "", "high2"}
+	put("0", low, high)
+	put("0", low)
+	put(half, high, [3]string{"a", half, "steered"})
+
+	job := s.start(plugin.Follow)
+	s.await(job, 5)
+	job.Await(func() string {
+		letters := job.Letters()
+		ok := strings.Count(letters, "has keys of another shard") == 2 && strings.Contains(letters, "low2") && strings.Contains(letters, "high2")
+		return suite.Unless(ok, "the dead letters are "+letters)
+	})
+	job.Kill()
+	s.drain()
+	if got := slices.Sorted(slices.Values(s.lines())); !slices.Equal(got, []string{"high1", "high2", "low1", "low2", "steered"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestStreamIsANameOrAnARN(t *testing.T) {
 	const arn = "arn:aws:kinesis:eu-west-1:123456789012:stream/clicks"
 	for _, c := range []struct{ stream, region, want string }{

@@ -78,7 +78,7 @@ func (r *reader) follow(id string, shard types.Shard) {
 		r.move(id, at)
 	}
 	f := &follower{
-		reader: r, shard: id, at: at, pace: rate.NewLimiter(callsPerSecond, callsPerSecond),
+		reader: r, shard: id, hashKeys: hashRangeOf(shard), at: at, pace: rate.NewLimiter(callsPerSecond, callsPerSecond),
 		closed: shard.SequenceNumberRange != nil && shard.SequenceNumberRange.EndingSequenceNumber != nil,
 	}
 	r.started[id], r.active = true, r.active+1

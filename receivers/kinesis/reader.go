@@ -1,6 +1,7 @@
 package kinesis
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -250,11 +251,26 @@ func (r *reader) fill(chunk *plugin.Chunk, p *page) {
 	}
 	for len(p.records) > 0 && !chunk.Full() {
 		last, p.records = &p.records[0], p.records[1:]
-		if !deaggregate(last.Data, add) {
+		switch packed, isAggregate := parseAggregate(last.Data); {
+		case !isAggregate:
 			add(sdk.ToString(last.PartitionKey), last.Data)
+		case packed.belongsTo(p.hashKeys):
+			packed.eachRecord(func(user userRecord) { add(record.View(user.key), user.body) })
+		default:
+			r.refuse(chunk, packed, sdk.ToString(last.SequenceNumber))
 		}
 	}
 	r.move(p.shard, position{Sequence: sdk.ToString(last.SequenceNumber), Through: arrival(*last)})
+}
+
+// refuse makes a dead letter of each record of an aggregate that is in the wrong shard. Not every producer sends them again.
+func (r *reader) refuse(chunk *plugin.Chunk, packed aggregate, sequence string) {
+	reason := "the aggregate " + sequence + " has keys of another shard; the KPL sends such records again after a reshard, " +
+		"and any other producer must pack only one shard's keys together"
+	packed.eachRecord(func(user userRecord) {
+		start := user.body[:min(len(user.body), int(r.reading.Options.MaxRecord))]
+		chunk.Refused = append(chunk.Refused, plugin.Refused{Bytes: bytes.Clone(start), Reason: reason})
+	})
 }
 
 // Close implements [plugin.Reader].

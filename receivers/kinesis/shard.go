@@ -36,9 +36,10 @@ type position struct {
 
 // page is one answer for a shard, or the error that ends its follower.
 type page struct {
-	shard   string
-	records []types.Record
-	err     error
+	shard    string
+	hashKeys hashRange
+	records  []types.Record
+	err      error
 	// through is for the position after the records.
 	through time.Time
 	// behind says that there may be more, ended that there never will be, and last that this run reads no more.
@@ -55,6 +56,7 @@ type page struct {
 type follower struct {
 	*reader
 	shard    string
+	hashKeys hashRange
 	closed   bool
 	at       position
 	iterator *string
@@ -83,7 +85,7 @@ func (f *follower) run(ctx context.Context) {
 // next returns the next page. Unless that is an error, it holds one of the reader's slots.
 func (f *follower) next(ctx context.Context) page {
 	for renewed := false; ; renewed = true {
-		p := page{shard: f.shard}
+		p := page{shard: f.shard, hashKeys: f.hashKeys}
 		if f.mayHaveExpired() && !f.proving && !f.proved {
 			if f.at.Sequence == "" {
 				p.expiredAfter, f.at.Through = f.at.Through, time.Time{}
