@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -32,8 +33,13 @@ func counter(ctx context.Context, n int) (count func(), wait func() error) {
 	}
 }
 
-var fromStream = suite.Target{Row: "nats with stream", Kind: suite.Stored, BenchBytes: 64 << 20, New: func(t testing.TB) suite.Source {
-	s := natsserver.New(t)
+func fromStream(newServer func(testing.TB, ...func(*server.Options)) *natsserver.Server) suite.Target {
+	return suite.Target{Row: "nats with stream", Kind: suite.Stored, BenchBytes: 64 << 20, New: func(t testing.TB) suite.Source {
+		return streamSource(newServer(t))
+	}}
+}
+
+func streamSource(s *natsserver.Server) suite.Source {
 	return suite.Source{
 		Step: "nats", Options: fmt.Sprintf("url: %q, stream: lines", s.Address), Stop: s.Stop,
 		Start: func() {
@@ -60,7 +66,7 @@ var fromStream = suite.Target{Row: "nats with stream", Kind: suite.Stored, Bench
 			return wait()
 		},
 	}
-}}
+}
 
 func fromSubject(buffer string) suite.Target {
 	return suite.Target{Row: "nats", Kind: suite.Listener, Sheds: true, BenchBytes: 64 << 20, New: func(t testing.TB) suite.Source {
@@ -100,8 +106,10 @@ func fromSubject(buffer string) suite.Target {
 	}}
 }
 
-func TestJetStreamKeepsItsPromise(t *testing.T) { suite.Run(t, fromStream) }
+func TestJetStreamKeepsItsPromise(t *testing.T) { suite.Run(t, fromStream(natsserver.New)) }
 func TestPlainNATSKeepsItsPromise(t *testing.T) { suite.Run(t, fromSubject("8MiB")) }
 
-func BenchmarkJetStream(b *testing.B) { suite.Benchmark(b, fromStream) }
+func TestOldJetStreamKeepsItsPromise(t *testing.T) { suite.Run(t, fromStream(natsserver.NewOld)) }
+
+func BenchmarkJetStream(b *testing.B) { suite.Benchmark(b, fromStream(natsserver.New)) }
 func BenchmarkPlainNATS(b *testing.B) { suite.Benchmark(b, fromSubject("256MiB")) }

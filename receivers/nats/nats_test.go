@@ -36,7 +36,11 @@ type rig struct {
 }
 
 func newRig(t *testing.T, step Receiver, change ...func(*server.Options)) *rig {
-	r := &rig{Server: natsserver.Run(t, change...), t: t, step: step}
+	return rigAt(t, natsserver.Run(t, change...), step)
+}
+
+func rigAt(t *testing.T, s *natsserver.Server, step Receiver) *rig {
+	r := &rig{Server: s, t: t, step: step}
 	r.step.Options = client.Options{URL: []string{r.Address}}
 	r.env = plugin.ReceiverEnv{
 		Log: slog.New(slog.NewTextHandler(&r.log, nil)), Positions: map[string][]byte{}, Projection: plugin.Projection{All: true}, Trouble: func(error) {},

@@ -1,6 +1,7 @@
 package nats
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -12,31 +13,33 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir/weir/internal/clients"
+	client "github.com/weir/weir/internal/clients/nats"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )
 
 const (
 	split           = "stream"
-	positionVersion = 1
+	positionVersion = 2
 )
 
-// position says where reading goes on.
-type position struct {
-	// created tells the stream from another of its name, in Unix nanoseconds.
-	created int64
-	// next is the first sequence that is not dealt with, or 0 before the start is settled.
-	next uint64
-}
+// position says where reading goes on. Next is the first sequence that is not dealt with, or 0 before the start is settled.
+type position struct{ client.Trace }
 
 func (p position) encode() []byte {
-	return binary.AppendUvarint(binary.AppendVarint([]byte{positionVersion}, p.created), p.next)
+	saved := binary.AppendVarint([]byte{positionVersion}, p.Created)
+	return binary.AppendVarint(binary.AppendUvarint(saved, p.Next), p.Stored)
 }
 
-func decodePosition(saved []byte) (position, error) {
+func decodePosition(saved []byte) (p position, err error) {
 	r := record.NewReader(saved)
-	version, p := r.Byte(), position{r.Varint(), r.Uvarint()}
-	if r.Err() != nil || version != positionVersion {
+	version := r.Byte()
+	p.Created = r.Varint()
+	p.Next = r.Uvarint()
+	if version >= 2 {
+		p.Stored = r.Varint()
+	}
+	if r.Err() != nil || version < 1 || version > positionVersion {
 		return p, plugin.Fatal(errors.New("the saved position is damaged, or from a newer weir"))
 	}
 	return p, nil
@@ -44,18 +47,23 @@ func decodePosition(saved []byte) (position, error) {
 
 // loss returns what a stream no longer has from this position on, or "", and where reading can go on.
 func (p position) loss(info *jetstream.StreamInfo) (what string, onward position) {
-	state := info.State
-	onward = position{info.Created.UnixNano(), max(state.FirstSeq, 1)}
+	state, next := info.State, p.Next
 	switch {
-	case p.created != onward.created:
-		return fmt.Sprintf("was made anew, and whatever the old one had from sequence %d on is lost", p.next), onward
-	case p.next > state.LastSeq+1:
-		onward.next = state.LastSeq + 1
-		return fmt.Sprintf("has gone back to sequence %d from at least %d, and reuses the numbers between", state.LastSeq, p.next-1), onward
-	case p.next < state.FirstSeq:
-		return dropped(state.FirstSeq-p.next, p.next, state.FirstSeq-1), onward
+	case !p.IsOf(info):
+		what = fmt.Sprintf("was made anew, and whatever the old one had from sequence %d on is lost", p.Next)
+		next = max(state.FirstSeq, 1)
+	case p.Next > state.LastSeq+1:
+		what = fmt.Sprintf("has gone back to sequence %d from at least %d, and reuses the numbers between", state.LastSeq, p.Next-1)
+		next = state.LastSeq + 1
+	case p.Next < state.FirstSeq:
+		what = dropped(state.FirstSeq-p.Next, p.Next, state.FirstSeq-1)
+		next = state.FirstSeq
 	}
-	return "", p
+	onward = position{client.TraceAt(info, next)}
+	if what == "" {
+		onward.Stored = cmp.Or(p.Stored, onward.Stored)
+	}
+	return what, onward
 }
 
 func dropped(count, first, last uint64) string {
@@ -66,8 +74,9 @@ func dropped(count, first, last uint64) string {
 func (r *streamReader) settleStart(info *jetstream.StreamInfo) (err error) {
 	saved := r.env.Positions[split]
 	if saved == nil {
-		if r.at.created = info.Created.UnixNano(); r.Start == clients.Latest {
-			r.at.next = info.State.LastSeq + 1
+		r.at = position{client.TraceAt(info, 0)}
+		if r.Start == clients.Latest {
+			r.at.Next = info.State.LastSeq + 1
 		}
 		return nil
 	}
@@ -97,7 +106,7 @@ func (r *streamReader) checkGaps(ctx context.Context, at position, gaps [][2]uin
 	if err != nil {
 		return err
 	}
-	if info.Created.UnixNano() != at.created {
+	if info.Created.UnixNano() != at.Created {
 		return errRemade
 	}
 	var count, last uint64
@@ -122,8 +131,8 @@ func (r *streamReader) look(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	wentBack := info.State.LastSeq+1 < r.given.next || r.env.Mode != plugin.Follow && info.State.LastSeq < r.end
-	if wentBack || info.Created.UnixNano() != r.at.created {
+	wentBack := info.State.LastSeq+1 < r.given.Next || r.env.Mode != plugin.Follow && info.State.LastSeq < r.end
+	if wentBack || info.Created.UnixNano() != r.at.Created {
 		return errRemade
 	}
 	consumer, err := r.consumer.Info(ctx)
@@ -133,7 +142,7 @@ func (r *streamReader) look(ctx context.Context) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.unread = consumer.NumPending + consumer.Delivered.Consumer - min(r.delivered, consumer.Delivered.Consumer); r.unread == 0 {
-		r.passTo(min(info.State.LastSeq, r.end) + 1)
+		r.passTo(min(info.State.LastSeq, r.end)+1, info.State.LastTime)
 	}
 	return nil
 }

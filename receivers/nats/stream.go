@@ -103,8 +103,8 @@ func (r *streamReader) start(ctx context.Context) error {
 	if limit := info.Config.ConsumerLimits.InactiveThreshold; limit > 0 {
 		config.InactiveThreshold = min(limit, abandonedAfter)
 	}
-	if r.at.next > 0 {
-		config.DeliverPolicy, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, r.at.next
+	if r.at.Next > 0 {
+		config.DeliverPolicy, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, r.at.Next
 	} else if !r.since.IsZero() {
 		config.DeliverPolicy, config.OptStartTime = jetstream.DeliverByStartTimePolicy, &r.since
 	}
@@ -144,10 +144,11 @@ func (r *streamReader) take(m jetstream.Msg) {
 	sequence, began := meta.Sequence.Stream, len(r.batch.Data) == 0
 	switch {
 	case sequence > r.end:
-		r.passTo(r.end + 1)
-	case sequence >= r.at.next:
-		r.passTo(sequence)
-		if r.at.next++; r.Meta {
+		r.passTo(r.end+1, meta.Timestamp)
+	case sequence >= r.at.Next:
+		r.passTo(sequence, meta.Timestamp)
+		r.advance(sequence+1, meta.Timestamp)
+		if r.Meta {
 			r.packer.Add(&r.batch, int64(sequence), m.Data(), record.Text(validText(m.Subject())),
 				headersOf(m.Headers(), &r.screen),
 				record.Int(int64(sequence)), record.Time(meta.Timestamp.UnixNano()))
@@ -161,19 +162,30 @@ func (r *streamReader) take(m jetstream.Msg) {
 }
 
 // passTo moves on over sequences that hold nothing for us.
-func (r *streamReader) passTo(next uint64) {
-	if r.at.next > 0 && next > r.at.next {
-		r.gaps = append(r.gaps, [2]uint64{r.at.next, next})
+func (r *streamReader) passTo(next uint64, stored time.Time) {
+	if r.at.Next > 0 && next > r.at.Next {
+		r.gaps = append(r.gaps, [2]uint64{r.at.Next, next})
 	}
-	r.at.next = max(r.at.next, next)
+	r.advance(next, stored)
+}
+
+// advance moves the position forward. All messages before next were stored by the given time.
+func (r *streamReader) advance(next uint64, stored time.Time) {
+	if next <= r.at.Next {
+		return
+	}
+	r.at.Next = next
+	if stored.Unix() > 0 { // A stream that never had a message has no time.
+		r.at.Stored = max(r.at.Stored, stored.UnixNano())
+	}
 }
 
 func (r *streamReader) awaitsMore() bool {
-	return r.unread > 0 && r.at.next <= r.end && r.failure == nil && !r.batch.Full()
+	return r.unread > 0 && r.at.Next <= r.end && r.failure == nil && !r.batch.Full()
 }
 
 func (r *streamReader) Read(ctx context.Context, chunk *plugin.Chunk) error {
-	if r.given.next > r.end {
+	if r.given.Next > r.end {
 		return io.EOF
 	}
 	for {
@@ -185,7 +197,7 @@ func (r *streamReader) Read(ctx context.Context, chunk *plugin.Chunk) error {
 		switch {
 		case err != nil:
 			return r.explain(err)
-		case at != r.given && at.next > 0:
+		case at != r.given && at.Next > 0:
 			r.given, r.looked, chunk.Source = at, time.Now(), r.Stream
 			chunk.Positions = []plugin.Position{{Split: split, Value: at.encode()}}
 			return nil

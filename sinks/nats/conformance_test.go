@@ -32,11 +32,11 @@ func stored(s *natsserver.Server, subject string) (bodies [][]byte) {
 	}
 }
 
-func target(destination func(s *natsserver.Server) suite.Destination) suite.Target {
+func target(run func(testing.TB, ...func(*server.Options)) *natsserver.Server, destination func(s *natsserver.Server) suite.Destination) suite.Target {
 	return suite.Target{
 		Step: "nats", Unfit: `{"n":0,"word":"` + strings.Repeat("x", 5000) + `"}`,
 		New: func(t testing.TB, _ suite.Shape) suite.Destination {
-			s := natsserver.Run(t, func(o *server.Options) { o.MaxPayload = 4096 })
+			s := run(t, func(o *server.Options) { o.MaxPayload = 4096 })
 			proxy, d := testserver.NewProxy(t, s.Address), destination(s)
 			d.Options["url"], d.Options["subject"], d.Faults, d.Marks = proxy.Address(), "out", proxy, []string{"PUB out "}
 			return d
@@ -44,17 +44,19 @@ func target(destination func(s *natsserver.Server) suite.Destination) suite.Targ
 	}
 }
 
-func TestJetStreamKeepsItsPromise(t *testing.T) {
-	suite.Run(t, target(func(s *natsserver.Server) suite.Destination {
-		return suite.Destination{
-			Options: map[string]any{"stream": "rows"},
-			Read:    func() ([]suite.Row, error) { return suite.JSONRows(bytes.Join(stored(s, "out"), nil)) },
-		}
-	}))
+func toStream(s *natsserver.Server) suite.Destination {
+	return suite.Destination{
+		Options: map[string]any{"stream": "rows"},
+		Read:    func() ([]suite.Row, error) { return suite.JSONRows(bytes.Join(stored(s, "out"), nil)) },
+	}
 }
 
+func TestJetStreamKeepsItsPromise(t *testing.T) { suite.Run(t, target(natsserver.Run, toStream)) }
+
+func TestOldJetStreamKeepsItsPromise(t *testing.T) { suite.Run(t, target(natsserver.RunOld, toStream)) }
+
 func TestPlainNATSKeepsItsPromise(t *testing.T) {
-	suite.Run(t, target(func(s *natsserver.Server) suite.Destination {
+	suite.Run(t, target(natsserver.Run, func(s *natsserver.Server) suite.Destination {
 		subscription, err := s.Conn.SubscribeSync("out")
 		s.Must(errors.Join(err, s.Conn.Flush()))
 		var all []byte

@@ -121,22 +121,6 @@ func TestRowsTooLargeForTheStreamAreRefusedAndNoLoss(t *testing.T) {
 	st.Same(t, ours(s), []string{"a", longest, "b"})
 }
 
-func TestAStreamThatLostRowsStopsTheJob(t *testing.T) {
-	s := natsserver.Run(t)
-	j, row := publishing(t, s), st.Rows(`{"n":1}`)
-	j.Write(row)
-	j.Write(row)
-	stream, err := s.JS.Stream(t.Context(), "rows")
-	s.Must(err)
-	s.Must(stream.DeleteMsg(t.Context(), 2))
-	j.Restart()
-	j.Fails(true, row, "lacks the last messages", "--reset sink")
-	s.Must(s.JS.DeleteStream(t.Context(), "rows"))
-	j.Fails(true, row, "is gone")
-	s.Create(jetstream.StreamConfig{Name: "rows", Subjects: []string{"out.*"}})
-	j.Fails(true, row, "made anew")
-}
-
 func TestStreamsThatCannotKeepThePromiseAreRefused(t *testing.T) {
 	for want, config := range map[string]jetstream.StreamConfig{
 		"goes to stream other": {Name: "other", Subjects: []string{"out.*"}},

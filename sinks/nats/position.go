@@ -22,6 +22,8 @@ const (
 	positionHeader = "Weir-Position"
 	noteVersion    = 1
 	noteEvery      = 10 * time.Second
+	// lookEvery is how often the stream is checked to be still the one that has our rows.
+	lookEvery = 5 * time.Second
 )
 
 // position is a row's delivery, and its place there.
@@ -41,10 +43,12 @@ func (p position) spell(instance string) string {
 // note is what outlives a restart.
 type note struct {
 	Version int `json:"version"`
-	// Created tells the stream from another of its name.
+	// Created helps to tell the stream from another of its name; see [client.Trace].
 	Created time.Time `json:"created"`
 	// Passed is a sequence in the stream up to which no message of ours need be looked for.
 	Passed uint64 `json:"passed"`
+	// Wrote is a sequence at which the stream has stored a message of ours, or 0 if none is known.
+	Wrote uint64 `json:"wrote,omitempty"`
 	// Empty is the last delivery of which every row was refused.
 	Empty uint64 `json:"empty"`
 }
@@ -81,7 +85,7 @@ func (w *streamWriter) openStream(ctx context.Context) error {
 	w.stream, err = w.js.Stream(ctx, w.name)
 	switch missing := errors.Is(err, jetstream.ErrStreamNotFound); {
 	case missing && w.env.Durable > 0:
-		return w.lost("it is gone")
+		return plugin.Lost(errors.New("it is gone"))
 	case missing:
 		w.stream, err = w.js.CreateStream(ctx, jetstream.StreamConfig{
 			Name: w.name, Subjects: []string{w.subject}, AllowAtomicPublish: w.conn.ConnectedClusterName() != "",
@@ -120,28 +124,55 @@ func (w *streamWriter) chooseRuns(info *jetstream.StreamInfo) {
 	w.run = w.longest
 }
 
-func (w *streamWriter) lost(why string) error {
-	return plugin.Fatal(fmt.Errorf("%s, so rows are lost; start with `--reset %s` to go on without them", why, w.env.Step))
-}
-
 func (w *streamWriter) resume(ctx context.Context) error {
-	info := w.stream.CachedInfo()
-	if same := w.note.Created.Equal(info.Created) && w.note.Passed <= info.State.LastSeq; !same {
+	info, before := w.stream.CachedInfo(), w.note
+	same, err := w.knows(ctx, info)
+	if err != nil {
+		return err
+	}
+	if !same {
 		if w.env.Durable > 0 {
-			return w.lost("it was made anew or has gone back")
+			return plugin.Lost(errors.New("it was made anew or has gone back"))
 		}
-		// This is committed first, so that a later writer knows how far back to look.
-		w.note = note{Version: noteVersion, Created: info.Created, Passed: info.State.LastSeq}
-		if err := w.save(ctx, 0); err != nil {
+		w.note = note{Version: noteVersion, Passed: info.State.LastSeq}
+		if err := w.locate(ctx); err != nil {
 			return err
 		}
 	}
-	w.saved = time.Now()
-	if err := w.locate(ctx); err != nil {
+	// A stream that has gone back has no hole behind our last message, as one has from which somebody deleted the later ones.
+	state := info.State
+	deleted := state.LastSeq > w.lastAt && state.LastSeq-state.FirstSeq >= state.Msgs
+	if w.last.sequence > 0 && max(w.last.sequence, w.note.Empty) < w.env.Durable && !deleted {
+		return plugin.Lost(errors.New("it lacks the last messages that it acknowledged"))
+	}
+	w.note.Created = info.Created
+	w.saved, w.looked = time.Now(), time.Now()
+	if same && before.Created.Equal(info.Created) && (before.Wrote > 0 || w.lastAt == 0) {
+		return nil
+	}
+	// This is committed before any write, so that a later writer knows the stream, and how far back to look.
+	return w.save(ctx, w.env.Durable)
+}
+
+// knows reports whether the note is of this stream, and if so locates our last row.
+func (w *streamWriter) knows(ctx context.Context, info *jetstream.StreamInfo) (bool, error) {
+	if len(w.env.Note) == 0 || w.note.Passed > info.State.LastSeq {
+		return false, nil
+	}
+	trace := client.Trace{Created: w.note.Created.UnixNano(), Next: max(w.note.Passed, w.note.Wrote) + 1}
+	err := w.locate(ctx)
+	return w.lastAt > 0 || trace.IsOf(info), err
+}
+
+// look fails if the stream has changed under this writer. That is no loss yet: the next writer judges it.
+func (w *streamWriter) look(ctx context.Context) error {
+	w.looked = time.Now()
+	stream, err := w.js.Stream(ctx, w.name) // Info would undo what openStream has set in w.stream.
+	if err != nil {
 		return err
 	}
-	if w.last.sequence > 0 && max(w.last.sequence, w.note.Empty) < w.env.Durable {
-		return w.lost("it lacks the last messages that it acknowledged")
+	if info := stream.CachedInfo(); !info.Created.Equal(w.note.Created) || info.State.LastSeq < w.lastAt {
+		return errors.New("it is not as it was, and is opened again")
 	}
 	return nil
 }
@@ -188,13 +219,14 @@ func (w *streamWriter) remember(ctx context.Context, d *plugin.Delivery) error {
 		return nil
 	case w.last.sequence < d.Sequence:
 		w.note.Empty = d.Sequence
-	case time.Since(w.saved) < noteEvery:
+	case time.Since(w.saved) < noteEvery && w.note.Wrote > 0:
 		return nil
 	}
 	return w.save(ctx, d.Sequence-1)
 }
 
 func (w *streamWriter) save(ctx context.Context, durable uint64) error {
+	w.note.Wrote = max(w.note.Wrote, w.lastAt)
 	kept := w.note
 	if w.lastAt > 0 {
 		kept.Passed = w.lastAt - 1 // a later writer has to find our last message

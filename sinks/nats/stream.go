@@ -45,9 +45,9 @@ type streamWriter struct {
 	stream jetstream.Stream
 	name   string
 	note   note
-	// saved is when the note was last committed.
-	saved  time.Time
-	closed <-chan nats.Status
+	// saved is when the note was last committed, and looked when the stream was last checked.
+	saved, looked time.Time
+	closed        <-chan nats.Status
 
 	// last is our last row in the stream, which has it at sequence lastAt, as of the subject's message of sequence head.
 	last         position
@@ -60,6 +60,11 @@ type streamWriter struct {
 
 func (w *streamWriter) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
 	defer w.conn.CutOn(ctx)()
+	if time.Since(w.looked) >= lookEvery {
+		if err := w.look(ctx); err != nil {
+			return plugin.Receipt{}, w.conn.Explain("checking stream "+w.name, err)
+		}
+	}
 	messages, refused := w.encoder.encode(d)
 	for {
 		written, _ := slices.BinarySearchFunc(messages, w.last, func(m message, last position) int {
@@ -76,7 +81,7 @@ func (w *streamWriter) Write(ctx context.Context, d *plugin.Delivery) (plugin.Re
 		if err == nil {
 			w.run = min(2*w.run, w.longest)
 		} else if isOvertaken(err) || errors.Is(err, errBatchRefused) {
-			err = w.locate(ctx)
+			err = w.catchUp(ctx)
 		}
 		if err != nil {
 			return plugin.Receipt{}, w.conn.Explain("publishing to stream "+w.name, err)
@@ -86,6 +91,14 @@ func (w *streamWriter) Write(ctx context.Context, d *plugin.Delivery) (plugin.Re
 		return plugin.Receipt{}, err
 	}
 	return plugin.Receipt{Durable: d.Sequence, Refused: refused}, nil
+}
+
+// catchUp finds our place after a run was turned away, which is also how a stream that was made anew answers.
+func (w *streamWriter) catchUp(ctx context.Context) error {
+	if err := w.look(ctx); err != nil {
+		return err
+	}
+	return w.locate(ctx)
 }
 
 func isOvertaken(err error) bool {

@@ -1,9 +1,10 @@
-// Package natsserver runs real NATS servers inside a test's process. It carries no promise to other modules.
+// Package natsserver runs real NATS servers for a test, most inside its process. It carries no promise to other modules.
 package natsserver
 
 import (
 	"context"
 	"fmt"
+	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -26,6 +27,9 @@ type Server struct {
 	t       testing.TB
 	options server.Options
 	running *server.Server
+	// program is set for a server that runs as a process.
+	program string
+	process *exec.Cmd
 }
 
 // New returns a server that is not started yet. change may set its options.
@@ -75,6 +79,10 @@ func RunCluster(t testing.TB) *Server {
 
 // Start returns once clients can connect.
 func (s *Server) Start() {
+	if s.program != "" {
+		s.startProgram()
+		return
+	}
 	var err error
 	s.running, err = server.NewServer(s.options.Clone())
 	s.Must(err)
@@ -88,6 +96,9 @@ func (s *Server) Start() {
 func (s *Server) Stop() {
 	if s.Conn != nil {
 		s.Conn.Close()
+	}
+	if s.process != nil {
+		s.stopProgram()
 	}
 	if s.running != nil {
 		s.running.Shutdown()
