@@ -136,7 +136,7 @@ func (in *Inbox) keep(p *Peer, entries []byte) error {
 	chunk := &in.chunk
 	flush := func() error {
 		chunk.Source = p.Name
-		err := in.Spool.Keep(p.ctx, chunk)
+		err := in.Spool.Keep(p.run, chunk)
 		chunk.Data, chunk.Dialect, chunk.Refused = chunk.Data[:0], chunk.Dialect[:0], nil
 		return err
 	}

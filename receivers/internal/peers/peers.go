@@ -5,11 +5,13 @@ package peers
 import (
 	"bufio"
 	"context"
+	"log/slog"
 	"net"
 	"sync"
 	"time"
 
 	"github.com/weir/weir/internal/clients"
+	"github.com/weir/weir/internal/wait"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )
@@ -52,6 +54,8 @@ type Inbox struct {
 	Limit int
 	// Meta makes the reading's one meta value, if it has one, from a message's notes. Calls do not overlap.
 	Meta func(notes [][]byte) record.Value
+	// Grace is how long peers can still be read once the run has ended, for a protocol that watches [Peer.Stopping].
+	Grace time.Duration
 
 	room room
 
@@ -69,9 +73,10 @@ type Peer struct {
 	Name string
 
 	inbox *Inbox
-	ctx   context.Context
-	drop  context.CancelCauseFunc
-	up    func()
+	// run is the receiver's context. ctx ends the inbox's Grace after it, or when the peer is dropped.
+	run, ctx context.Context
+	drop     context.CancelCauseFunc
+	up       func()
 
 	// held is a run of entries, of which those up to whole belong to messages that have ended.
 	held  []byte
@@ -81,11 +86,20 @@ type Peer struct {
 	messages int64
 }
 
-// Talk runs a protocol on a connection, and closes it. When ctx ends reads fail, but an answer can still be written.
+// Talk runs a protocol on a connection, and closes it. When ctx has ended and the Grace is over, reads fail, but an
+// answer can still be written.
 func (in *Inbox) Talk(ctx context.Context, conn net.Conn, name string, protocol func(*Peer) error) error {
 	defer conn.Close()
-	p := &Peer{Conn: conn, Name: name, inbox: in, up: func() {}}
-	p.ctx, p.drop = context.WithCancelCause(ctx)
+	p := &Peer{Conn: conn, Name: name, inbox: in, run: ctx, up: func() {}}
+	if in.Grace > 0 {
+		p.ctx, p.drop = context.WithCancelCause(context.WithoutCancel(ctx))
+		defer context.AfterFunc(ctx, func() {
+			wait.For(p.ctx, in.Grace)
+			p.drop(context.Cause(ctx))
+		})()
+	} else {
+		p.ctx, p.drop = context.WithCancelCause(ctx)
+	}
 	defer p.drop(nil)
 	defer context.AfterFunc(p.ctx, func() { _ = conn.SetReadDeadline(time.Now()) })()
 	defer p.Forget()
@@ -95,6 +109,12 @@ func (in *Inbox) Talk(ctx context.Context, conn net.Conn, name string, protocol 
 	}
 	return err
 }
+
+// Stopping is closed when the run has ended. From then on the spool takes what it is given without waiting for room.
+func (p *Peer) Stopping() <-chan struct{} { return p.run.Done() }
+
+// Log returns the receiver's log.
+func (p *Peer) Log() *slog.Logger { return p.inbox.Env.Log }
 
 // Up says that a peer that was dialled works, which ends its outage.
 func (p *Peer) Up() { p.up() }
