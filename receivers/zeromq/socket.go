@@ -19,11 +19,15 @@ type socket struct {
 	topics      []string
 	envelope    int
 	strip, meta bool
+	// dials says that it is the senders that bind.
+	dials   bool
+	leaving leaving
 }
 
 // keeping moves a peer's whole messages to the spool before each read, so none waits for the next to come.
 type keeping struct {
 	*peers.Peer
+	pauses *pauses
 	// fatal is remembered since a buffered reader reports an error only once, and not always.
 	fatal error
 }
@@ -35,15 +39,17 @@ func (k *keeping) Read(b []byte) (int, error) {
 	if k.fatal != nil {
 		return 0, k.fatal
 	}
-	return k.Peer.Read(b)
+	return k.pauses.read(k.Peer, b)
 }
 
 // connection is a socket's talk with one sender.
 type connection struct {
 	*socket
 	wire
-	peer  *peers.Peer
-	topic text
+	peer    *peers.Peer
+	topic   text
+	pauses  pauses
+	greeted bool
 }
 
 // text is a [peers.Source] of bytes that are at hand.
@@ -57,12 +63,20 @@ func (t *text) Next(most int) ([]byte, error) {
 
 // receive returns nil if the sender closes between messages.
 func (s *socket) receive(p *peers.Peer) error {
-	c := connection{socket: s, peer: p, wire: wire{peers.Stream{Reader: bufio.NewReaderSize(&keeping{Peer: p}, peers.ReadBytes)}, p}}
+	c := &connection{socket: s, peer: p}
+	c.wire = wire{peers.Stream{Reader: bufio.NewReaderSize(&keeping{Peer: p, pauses: &c.pauses}, peers.ReadBytes)}, p}
 	err := c.subscribe()
+	c.greeted = err == nil
+	if c.greeted {
+		defer c.leaveAtStop()()
+	}
 	for err == nil {
 		err = c.message()
 	}
 	if failure := p.Keep(); failure != nil && !plugin.IsFatal(err) {
+		return failure
+	}
+	if failure := c.noteCut(err); failure != nil {
 		return failure
 	}
 	switch {
@@ -104,10 +118,12 @@ func (c *connection) part() (size int, more bool, err error) {
 
 // message gives the peer the next message, if it is of one of the topics.
 func (c *connection) message() error {
+	c.pauses.inMessage = false
 	size, more, err := c.part()
 	if err != nil {
 		return err
 	}
+	c.pauses.inMessage = true
 	size, wanted, err := c.takeTopic(size, more)
 	for n := 0; err == nil; n++ {
 		if wanted && (n >= c.envelope || !more) {

@@ -55,17 +55,23 @@ func (z *ZeroMQ) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
 		plan.Reach = clients.Certificates{}.Reach(addresses...)
 	}
 	plan.Listen = func(ctx context.Context, env *plugin.ReceiverEnv, spool plugin.Spool) error {
-		inbox := &peers.Inbox{Env: env, Spool: spool, Reading: reading, Limit: int(reading.Options.MaxRecord) + messageBytes, Meta: topicOf}
-		if z.Bind != "" {
-			return inbox.Serve(ctx, endpoints[0], z.MaxConnections, s.receive)
-		}
-		return inbox.Dial(ctx, endpoints, s.receive)
+		return z.run(ctx, &peers.Inbox{
+			Env: env, Spool: spool, Reading: reading, Limit: int(reading.Options.MaxRecord) + messageBytes, Meta: topicOf, Grace: stopGrace,
+		}, endpoints, s)
 	}
 	return plan, errors.Join(endpointErr, socketErr, readingErr)
 }
 
+func (z *ZeroMQ) run(ctx context.Context, inbox *peers.Inbox, endpoints []peers.Endpoint, s *socket) error {
+	if z.Bind != "" {
+		return inbox.Serve(ctx, endpoints[0], z.MaxConnections, s.receive)
+	}
+	return inbox.Dial(ctx, endpoints, s.receive)
+}
+
 func (z *ZeroMQ) planSocket() (s *socket, problems error) {
 	s = &socket{kind: "SUB", senders: []string{"PUB", "XPUB"}, envelope: 1, strip: z.StripTopic, meta: z.Meta}
+	s.dials, s.leaving = z.Bind == "", defaultLeaving
 	if z.Socket == "pull" {
 		s.kind, s.senders, s.envelope = "PULL", []string{"PUSH"}, 0
 		if len(z.Topics) > 0 {
