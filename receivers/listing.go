@@ -240,6 +240,17 @@ func (l *listing) matches(relative string) bool {
 	return relative == l.pattern || l.glob && doublestar.MatchUnvalidated(l.pattern, relative)
 }
 
+// covers reports whether the pattern names a file, or a folder above it.
+func (l *listing) covers(file string) bool {
+	relative, inside := strings.CutPrefix(file, join(l.root, ""))
+	for ; inside && relative != "." && relative != "/"; relative = path.Dir(relative) {
+		if l.pattern == "" || l.matches(relative) {
+			return true
+		}
+	}
+	return false
+}
+
 var slashInBraces = regexp.MustCompile(`\{[^}]*/`)
 
 // leadsOn reports whether something in a folder could match.

@@ -40,6 +40,8 @@ type fileReader struct {
 	stranded []*split
 	// missing says why the path names nothing.
 	missing error
+	// pathProved says that a store has had objects at the path, and pathDoubted that the status says it has none.
+	pathProved, pathDoubted bool
 
 	// A finite run reads each file up to its goal, which is its size at the start. owed has the paths of the
 	// unfinished ones, whose rotations are read in their place.
@@ -183,6 +185,9 @@ func (r *fileReader) scan(now time.Time) error {
 	if r.finite() {
 		r.noteOwed(l)
 	}
+	if r.store && !r.finite() {
+		r.doubtPath(l)
+	}
 	r.update(l, now)
 	r.stale, r.missing, r.unsettled = false, l.missing, false
 
@@ -190,6 +195,30 @@ func (r *fileReader) scan(now time.Time) error {
 	r.requeue(maps.Values(r.files))
 	r.pace.listed(l, start, len(r.queue) > 0)
 	return nil
+}
+
+// doubtPath shows in the status that a store's path may be wrong, until it has had an object. A store has no empty
+// folders, so one that has been emptied since is no trouble. It returns no error, as a new reader would cost requests.
+func (r *fileReader) doubtPath(l *listing) {
+	r.pathProved = r.pathProved || l.matched || r.hasReadFrom(l)
+	switch {
+	case !r.pathProved && l.failure == nil:
+		r.pathDoubted = true
+		r.env.Trouble(fmt.Errorf("%s names no object yet; if it should, check `path`", r.location))
+	case r.pathDoubted:
+		r.pathDoubted = false
+		r.env.Trouble(nil)
+	}
+}
+
+// hasReadFrom reports whether the listing's path names an object that an earlier run has read.
+func (r *fileReader) hasReadFrom(l *listing) bool {
+	for s := range r.orphans {
+		if l.covers(s.path()) {
+			return true
+		}
+	}
+	return false
 }
 
 // requeue makes a queue of those files that have something to read.

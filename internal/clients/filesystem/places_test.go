@@ -204,7 +204,7 @@ func onS3(t testing.TB) *place {
 	address := strings.TrimPrefix(endpoint, "http://")
 	ctx, bucket, prefix, proxy := context.Background(), new("weir"), testserver.Name()+"/", testserver.NewProxy(t, address)
 	return &place{
-		TB: t, url: "s3://weir/" + prefix, proxy: proxy, direct: address, renaming: []string{"X-Amz-Copy-Source"},
+		TB: t, url: "s3://weir/" + prefix, proxy: proxy, direct: address, renaming: []string{"<CompleteMultipartUpload"},
 		account: clients.AWS{Endpoint: "http://" + proxy.Address(), AccessKey: "test", SecretKey: "test"},
 		open: func(name string) (io.ReadCloser, error) {
 			got, err := client.GetObject(ctx, &s3.GetObjectInput{Bucket: bucket, Key: new(prefix + name)})

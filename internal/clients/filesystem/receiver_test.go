@@ -54,10 +54,11 @@ type reading struct {
 	step      receivers.Files
 	positions map[string][]byte
 	chunks    []plugin.Chunk
+	trouble   func(error)
 }
 
 func (p *place) reading(below string) *reading {
-	return &reading{place: p, positions: map[string][]byte{}, step: receivers.Files{
+	return &reading{place: p, positions: map[string][]byte{}, trouble: func(error) {}, step: receivers.Files{
 		Path: strings.TrimSuffix(p.url, "/") + "/" + below, Settle: new(time.Duration), AWS: p.account,
 	}}
 }
@@ -67,6 +68,7 @@ func (r *reading) start(mode plugin.Mode) (plugin.Reader, error) {
 	must(r, err)
 	return plan.Open(r.Context(), &plugin.ReceiverEnv{
 		Mode: mode, Log: slog.New(slog.DiscardHandler), Positions: maps.Clone(r.positions), Projection: plugin.Projection{All: true},
+		Trouble: r.trouble,
 	})
 }
 

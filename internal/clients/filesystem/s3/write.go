@@ -4,9 +4,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"net/url"
 	"path"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
@@ -67,29 +65,6 @@ func (s *system) uploadInParts(key *string, data *io.SectionReader, metadata map
 		Bucket: s.bucket, Key: key, UploadId: begun.UploadId, MultipartUpload: &types.CompletedMultipartUpload{Parts: parts},
 	})
 	return err
-}
-
-// Rename does not count on conditional copies, which many servers ignore without a word.
-func (s *system) Rename(from, to string) error {
-	mark := func(name string) error { return s.upload(name, io.NewSectionReader(strings.NewReader(""), 0, 0), nil) }
-	return filesystem.Claims{System: s, Mark: mark, Unmark: s.Remove, Move: s.move}.Rename(from, to)
-}
-
-// move copies and deletes. The copy keeps the metadata, by which it is known if the deletion has to be made up for.
-func (s *system) move(from, to string) error {
-	head, err := s.client.HeadObject(s.life, &s3.HeadObjectInput{Bucket: s.bucket, Key: keyOf(to)})
-	switch err = s.failure("stat", to, err); {
-	case errors.Is(err, fs.ErrNotExist):
-		source := strings.ReplaceAll((&url.URL{Path: *s.bucket + from}).EscapedPath(), "+", "%2B")
-		_, err = s.client.CopyObject(s.life, &s3.CopyObjectInput{Bucket: s.bucket, Key: keyOf(to), CopySource: &source})
-		err = s.failure("copy", from, err)
-	case err == nil && head.Metadata[draftKey] != path.Base(from):
-		err = &fs.PathError{Op: "rename", Path: s.location.Name(to), Err: fs.ErrExist}
-	}
-	if err != nil {
-		return err
-	}
-	return s.Remove(from)
 }
 
 func (s *system) Remove(name string) error {
