@@ -44,16 +44,21 @@ func target(run func(testing.TB, ...func(*server.Options)) *natsserver.Server, d
 	}
 }
 
-func toStream(s *natsserver.Server) suite.Destination {
-	return suite.Destination{
-		Options: map[string]any{"stream": "rows"},
-		Read:    func() ([]suite.Row, error) { return suite.JSONRows(bytes.Join(stored(s, "out"), nil)) },
-	}
+func streamTarget(run func(testing.TB, ...func(*server.Options)) *natsserver.Server) suite.Target {
+	stream := target(run, func(s *natsserver.Server) suite.Destination {
+		return suite.Destination{
+			Options: map[string]any{"stream": "rows"},
+			Read:    func() ([]suite.Row, error) { return suite.JSONRows(bytes.Join(stored(s, "out"), nil)) },
+			Lose:    func(string) error { return s.JS.DeleteStream(context.Background(), "rows") },
+		}
+	})
+	stream.Losses = []string{"delete"}
+	return stream
 }
 
-func TestJetStreamKeepsItsPromise(t *testing.T) { suite.Run(t, target(natsserver.Run, toStream)) }
+func TestJetStreamKeepsItsPromise(t *testing.T) { suite.Run(t, streamTarget(natsserver.Run)) }
 
-func TestOldJetStreamKeepsItsPromise(t *testing.T) { suite.Run(t, target(natsserver.RunOld, toStream)) }
+func TestOldJetStreamKeepsItsPromise(t *testing.T) { suite.Run(t, streamTarget(natsserver.RunOld)) }
 
 func TestPlainNATSKeepsItsPromise(t *testing.T) {
 	suite.Run(t, target(natsserver.Run, func(s *natsserver.Server) suite.Destination {

@@ -11,7 +11,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir/weir/internal/conformance/natsserver"
-	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/plugin"
 	st "github.com/weir/weir/sinks/internal/sinktest"
 )
@@ -57,16 +56,6 @@ func TestARunningWriterAddsNothingToAStreamThatWasMadeAnew(t *testing.T) {
 	j.Fails(false, st.Rows(`{"n":2}`), "not as it was")
 	wantLost(t, j, "made anew")
 	st.Same(t, len(ours(s)), 0)
-}
-
-func TestAnIdleWriterNoticesThatItsStreamIsGone(t *testing.T) {
-	t.Parallel()
-	s := natsserver.Run(t)
-	j := publishing(t, s)
-	j.Write(st.Rows(`{"n":1}`))
-	s.Must(s.JS.DeleteStream(t.Context(), "rows"))
-	testserver.Wait(t, "the writer to look", func() bool { return j.Try() != nil })
-	wantLost(t, j, "is gone")
 }
 
 func TestAStreamThatHasGoneBackIsLost(t *testing.T) {
