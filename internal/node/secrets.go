@@ -4,12 +4,18 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 
 	"github.com/weir/weir/internal/cluster"
 )
 
 // keysName is the file of the node's keys. No job's name starts with a dot.
 const keysName = ".keys"
+
+// unscrubbedName is a file that is there while JetStream's files may hold orders as they were before this node encrypted
+// them anew. It lets the next start finish a scrub that a stop has cut short.
+const unscrubbedName = ".unscrubbed"
 
 // secrets is the part of a submission that may hold passwords. It is stored, and sent to other nodes, only encrypted.
 type secrets struct {
@@ -59,7 +65,9 @@ func (n *Node) encryptStoredOrders() {
 }
 
 func (n *Node) encryptOutdatedOrders() {
-	rewritten := false
+	reminder := filepath.Join(n.options.Dir, unscrubbedName)
+	_, err := os.Stat(reminder)
+	rewritten := err == nil
 	for n.ctx.Err() == nil {
 		view, err := n.currentView(n.ctx)
 		if err != nil {
@@ -70,9 +78,13 @@ func (n *Node) encryptOutdatedOrders() {
 			outdated = n.outdatedOrders(view)
 		}
 		if len(outdated) == 0 && (!rewritten || n.cluster.ScrubRecords(n.ctx) == nil) {
+			_ = os.Remove(reminder) // one that stays only costs another scrub
 			return
 		}
 		rewritten = true
+		if err := os.WriteFile(reminder, nil, 0o600); err != nil {
+			n.options.Log.Warn("cannot note that old copies of the jobs' files are still to be erased", "error", err)
+		}
 		for _, e := range outdated {
 			// After a failure the next view still has the order.
 			_, _ = n.cluster.Write(n.ctx, orderKey(e.Name), n.encrypted(e.order, view.Members), e.orderRevision)

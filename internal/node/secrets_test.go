@@ -102,3 +102,19 @@ func TestJobThatWasStoredInTheClearRunsAndLosesItsClearText(t *testing.T) {
 		t.Errorf("the job gave %q, and there is a password in %v", failure, found)
 	}
 }
+
+func TestAScrubThatAStopCutShortIsFinishedAtTheNextStart(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	n := startIn(t, dir, "token")
+	revision := must(n.cluster.Write(t.Context(), "left", withPasswords(t), 0))
+	must(n.cluster.Write(t.Context(), "left", nil, revision))
+	must(0, n.Close())
+	must(0, os.WriteFile(filepath.Join(dir, unscrubbedName), nil, 0o600))
+
+	startIn(t, dir, "token")
+	waitUntil(patience, func() bool { return filesWithPasswords(dir) == nil })
+	if found := filesWithPasswords(dir); found != nil {
+		t.Errorf("there is a password in %v", found)
+	}
+}
