@@ -11,7 +11,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir/weir/actors"
-	"github.com/weir/weir/internal/conformance/fakehbase"
 	"github.com/weir/weir/internal/conformance/natsserver"
 	"github.com/weir/weir/internal/testserver"
 )
@@ -48,18 +47,6 @@ func testRedisExample(t *testing.T, j *job) {
 		}
 		return totals
 	}, "REDIS_URL="+url, "HASH="+hash)
-}
-
-func testHBaseExample(t *testing.T, j *job) {
-	gateway := fakehbase.Start(t, fakehbase.Limits{})
-	countsIntoStore(t, j, func() (totals []string) {
-		for _, c := range gateway.Cells("wordcount") {
-			if c.Column == "cf:count" {
-				totals = append(totals, c.Row+"="+c.Value)
-			}
-		}
-		return totals
-	}, "HBASE_URL="+gateway.URL)
 }
 
 func TestJetStreamIsExactWithBatchesLongerThanAnAckWait(t *testing.T) {

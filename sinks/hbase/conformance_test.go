@@ -4,21 +4,32 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir/internal/conformance/fakehbase"
+	"github.com/weir/weir/internal/conformance/realhbase"
 	suite "github.com/weir/weir/internal/conformance/sinks"
 	"github.com/weir/weir/internal/testserver"
 )
 
+func TestHBaseKeepsItsPromiseWithTheFake(t *testing.T) {
+	t.Parallel()
+	suite.Run(t, target(fakeSite))
+}
+
 func TestHBaseKeepsItsPromise(t *testing.T) {
-	suite.Run(t, suite.Target{
-		Step: "hbase", Unfit: `{"n":0,"word":"` + strings.Repeat("x", 2000) + `"}`,
+	t.Parallel()
+	realhbase.Open(t)
+	suite.Run(t, target(realSite))
+}
+
+func target(newSite func(testing.TB) site) suite.Target {
+	return suite.Target{
+		Step: "hbase", Unfit: `{"n":0,"word":"` + strings.Repeat("x", realhbase.GatewayCell) + `"}`, Losses: losses,
 		New: func(t testing.TB, _ suite.Shape) suite.Destination {
-			gateway := fakehbase.Start(t, fakehbase.Limits{Cell: 1000})
-			proxy := testserver.NewProxy(t, gateway.Address)
+			s := newSite(t)
+			proxy := testserver.NewProxy(t, s.address)
 			return suite.Destination{
-				Options: map[string]any{"url": proxy.Address(), "table": "results"}, Faults: proxy, Marks: []string{`{"Row":`},
+				Options: map[string]any{"url": proxy.Address(), "table": s.table}, Faults: proxy, Marks: []string{`{"Row":`},
 				Read: func() (rows []suite.Row, err error) {
-					cells := gateway.Cells("results")
+					cells := s.Cells(s.table)
 					for i, c := range cells {
 						if i == 0 || c.Row != cells[i-1].Row {
 							rows = append(rows, suite.Row{})
@@ -27,7 +38,11 @@ func TestHBaseKeepsItsPromise(t *testing.T) {
 					}
 					return rows, nil
 				},
+				Lose: func(way string) error {
+					s.lose(way)
+					return nil
+				},
 			}
 		},
-	})
+	}
 }

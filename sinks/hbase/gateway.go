@@ -8,10 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/url"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -27,6 +29,8 @@ const (
 	parallelCalls = 16
 	scanCells     = 1000
 	longestAnswer = 256 << 20
+	// keysOnly is a filter that leaves one cell of each row, without its value.
+	keysOnly = `{"type":"FilterList","op":"MUST_PASS_ALL","filters":[{"type":"FirstKeyOnlyFilter"},{"type":"KeyOnlyFilter"}]}`
 )
 
 // cellSet is the gateway's form of rows. Its bytes travel as base64.
@@ -52,6 +56,17 @@ type schema struct {
 
 type familySchema struct {
 	Name string `json:"name"`
+	// TTL is in seconds.
+	TTL string `json:"TTL,omitempty"`
+}
+
+// lifetime returns how long the family's cells last, or 0 if they do not expire.
+func (f familySchema) lifetime() time.Duration {
+	seconds, err := strconv.Atoi(f.TTL)
+	if err != nil || seconds == math.MaxInt32 {
+		return 0
+	}
+	return time.Duration(seconds) * time.Second
 }
 
 // scanner asks for the cells of some columns or families whose timestamps are from StartTime up to, but not, EndTime.
@@ -59,7 +74,12 @@ type scanner struct {
 	Columns   [][]byte `json:"column"`
 	StartTime int64    `json:"startTime"`
 	EndTime   int64    `json:"endTime"`
-	Batch     int      `json:"batch"`
+	StartRow  []byte   `json:"startRow,omitempty"`
+	EndRow    []byte   `json:"endRow,omitempty"`
+	Filter    string   `json:"filter,omitempty"`
+	// Batch is how many cells a page has, and Caching how many rows the gateway fetches at once.
+	Batch   int `json:"batch"`
+	Caching int `json:"caching,omitempty"`
 }
 
 // gateway makes the REST calls for one table.
@@ -146,20 +166,46 @@ func (g *gateway) send(ctx context.Context, method, below string, model any) (ht
 }
 
 // families returns the table's column families.
-func (g *gateway) families(ctx context.Context) (names []string, err error) {
+func (g *gateway) families(ctx context.Context) ([]familySchema, error) {
 	ctx, cancel := context.WithTimeout(ctx, clients.GreetingTimeout)
 	defer cancel()
 	var found schema
-	_, err = g.call(ctx, http.MethodGet, "schema", nil, &found)
-	for _, family := range found.Families {
-		names = append(names, family.Name)
+	_, err := g.call(ctx, http.MethodGet, "schema", nil, &found)
+	return found.Families, err
+}
+
+// isMissing goes by the gateway's words, because a proxy that has lost the gateway may answer 404 too.
+func isMissing(err error) bool { return says(err, "TableNotFoundException") }
+
+// oldestRegion returns the least ID among the table's regions. An ID is the time at which the region was made, so this
+// changes when the table is truncated or made anew, and when the last of its first regions is split or merged.
+func (g *gateway) oldestRegion(ctx context.Context) (id int64, err error) {
+	var found struct {
+		Regions []struct {
+			ID int64 `json:"id"`
+		} `json:"Region"`
 	}
-	return names, err
+	_, err = g.call(ctx, http.MethodGet, "regions", nil, &found)
+	for _, region := range found.Regions {
+		if id == 0 || region.ID < id {
+			id = region.ID
+		}
+	}
+	return id, err
+}
+
+// has gets a row's family, whose names must fit a path. Unlike a scan, a get says if it fails or is denied.
+func (g *gateway) has(ctx context.Context, key, family string) (bool, error) {
+	_, err := g.call(ctx, http.MethodGet, url.QueryEscape(key)+"/"+url.QueryEscape(family), nil, nil)
+	if statusOf(err) == http.StatusNotFound {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // create uses POST, because PUT would drop the other families of a table that someone has made meanwhile.
 func (g *gateway) create(ctx context.Context, table, family string) error {
-	_, err := g.send(ctx, http.MethodPost, "schema", schema{table, []familySchema{{family}}})
+	_, err := g.send(ctx, http.MethodPost, "schema", schema{table, []familySchema{{Name: family}}})
 	switch {
 	case statusOf(err) == http.StatusNotModified:
 		return nil
@@ -201,6 +247,7 @@ func fitsPath(name string) bool {
 // scanUntilQuiet scans at least twice, and until visit has found nothing to act on in a whole scan. The gateway
 // answers an error from a region server just as it does the end of the table.
 func (g *gateway) scanUntilQuiet(ctx context.Context, wanted scanner, visit func([]storedRow) (acted bool, err error)) error {
+	wanted.Batch = scanCells
 	for again, first := true, true; again; first = false {
 		again = first
 		err := g.scan(ctx, wanted, func(rows []storedRow) error {
@@ -215,9 +262,26 @@ func (g *gateway) scanUntilQuiet(ctx context.Context, wanted scanner, visit func
 	return nil
 }
 
+// errEnough ends a scan early.
+var errEnough = errors.New("enough rows")
+
+// firstRows returns up to count of a family's rows within a scanner's bounds, each with one cell and no value.
+func (g *gateway) firstRows(ctx context.Context, family string, bounds scanner, count int) (rows []storedRow, err error) {
+	bounds.Columns = [][]byte{[]byte(family)}
+	bounds.Filter = keysOnly
+	bounds.Batch, bounds.Caching = count, count
+	err = g.scan(ctx, bounds, func(page []storedRow) error {
+		rows = page
+		return errEnough
+	})
+	if errors.Is(err, errEnough) {
+		return rows, nil
+	}
+	return nil, err
+}
+
 // scan passes what a scanner finds to visit, a page at a time.
 func (g *gateway) scan(ctx context.Context, wanted scanner, visit func([]storedRow) error) error {
-	wanted.Batch = scanCells
 	header, err := g.send(ctx, http.MethodPut, "scanner", wanted)
 	if err != nil {
 		return err
@@ -229,7 +293,11 @@ func (g *gateway) scan(ctx context.Context, wanted scanner, visit func([]storedR
 		var page cellSet
 		paging, cancel := context.WithTimeout(ctx, pageTimeout)
 		_, err := g.call(paging, http.MethodGet, below, nil, &page)
-		if cancel(); err != nil || len(page.Rows) == 0 {
+		cancel()
+		if statusOf(err) == http.StatusGone {
+			return fmt.Errorf("table %s is disabled", g.table)
+		}
+		if err != nil || len(page.Rows) == 0 {
 			return err
 		}
 		if err := visit(page.Rows); err != nil {

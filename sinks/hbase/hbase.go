@@ -69,6 +69,7 @@ func (s *Sink) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 			}
 			w := newWriter(planned, newGateway(address.String()+"/"+planned.table, login, config), env)
 			if err := w.start(ctx); err != nil {
+				err = w.orGone(ctx, err)
 				_ = w.Close()
 				return nil, err
 			}

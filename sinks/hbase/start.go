@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"math"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/weir/weir/plugin"
@@ -40,6 +39,9 @@ type note struct {
 	Sweep bool `json:"sweep"`
 	// Fields has every field that a row has had, up to mostFields. A row with fewer cells may have old ones to delete.
 	Fields []string `json:"fields"`
+	// Witnesses and Region, which is the ID of the table's oldest region or 0, tell whether the table has lost its rows.
+	Witnesses []witness `json:"witnesses,omitempty"`
+	Region    int64     `json:"region,omitempty"`
 }
 
 func (w *writer) save(ctx context.Context) error {
@@ -66,6 +68,9 @@ func (w *writer) start(ctx context.Context) error {
 	if err == nil && w.note.Sweep {
 		err = w.sweep(ctx)
 	}
+	if err == nil {
+		err = w.watch(ctx)
+	}
 	for _, field := range w.note.Fields {
 		w.fields[field] = true
 	}
@@ -75,25 +80,26 @@ func (w *writer) start(ctx context.Context) error {
 func (w *writer) ensureTable(ctx context.Context) error {
 	w.family = cmp.Or(w.family, w.note.Family)
 	families, err := w.gateway.families(ctx)
-	// A proxy that has lost the gateway may answer 404 too.
-	if says(err, "TableNotFoundException") || statusOf(err) == http.StatusNotFound && w.durable == 0 {
-		if w.durable > 0 {
-			return plugin.Fatal(fmt.Errorf("table %s is gone, and its rows are lost; start with `--reset %s` to write the current rows again",
-				w.gateway.table, w.env.Step))
+	if isMissing(err) || statusOf(err) == http.StatusNotFound && w.durable == 0 {
+		if w.hasWritten() {
+			return w.gone()
 		}
 		if err = w.gateway.create(ctx, w.table, cmp.Or(w.family, defaultFamily)); err == nil {
 			families, err = w.gateway.families(ctx)
 		}
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case w.family == "" && len(families) == 1:
-		w.family = families[0]
-	case !slices.Contains(families, w.family):
-		return plugin.Fatal(fmt.Errorf("table %s has the column families %q; name one of them in `family`", w.gateway.table, families))
 	}
-	return nil
+	var names []string
+	for _, family := range families {
+		if family.Name == w.family || w.family == "" && len(families) == 1 {
+			w.family, w.ttl = family.Name, family.lifetime()
+			return nil
+		}
+		names = append(names, family.Name)
+	}
+	return plugin.Fatal(fmt.Errorf("table %s has the column families %q; name one of them in `family`", w.gateway.table, names))
 }
 
 // begin chooses a timestamp above those in the table, where another clock may have been ahead of ours.
@@ -144,12 +150,17 @@ func (w *writer) sweep(ctx context.Context) error {
 	return w.save(ctx)
 }
 
+// stampOf returns the timestamp of a delivery. For one from before the anchor's last move, it is an upper bound.
+func (n *note) stampOf(sequence uint64) int64 {
+	if n.Sequence == 0 {
+		return n.Stamp
+	}
+	return n.Stamp + 2*int64(sequence-n.Sequence)
+}
+
 // stampFor returns the timestamp of a delivery's cells, and whether the note has changed for it.
 func (n *note) stampFor(d *plugin.Delivery) (stamp int64, moved bool) {
-	stamp = n.Stamp
-	if n.Sequence != 0 {
-		stamp += 2 * int64(d.Sequence-n.Sequence)
-	}
+	stamp = n.stampOf(d.Sequence)
 	if batch := d.Time / int64(time.Millisecond); n.Sequence == 0 || d.Sequence > n.Sequence && batch > stamp {
 		n.Sequence, n.Stamp = d.Sequence, max(stamp, batch)
 		return n.Stamp, true

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -50,9 +51,17 @@ type writer struct {
 	fields  map[string]bool
 	durable uint64
 
+	// ttl is the family's, or 0.
+	ttl time.Duration
+	// looked is the end of the batch in which the sink last looked for a loss.
+	looked int64
+	// searched says that the table has been scanned for witnesses, and blind that the user may not read it.
+	searched, blind bool
+
 	// These belong to one delivery. Keys and puts refer to the bytes in arena, which is only appended to.
 	arena   []byte
 	puts    []put
+	written []string
 	erased  []string
 	refused []plugin.RefusedRow
 	text    []byte
@@ -65,11 +74,20 @@ func newWriter(planned settings, g *gateway, env *plugin.SinkEnv) *writer {
 	}
 }
 
-// Write puts first and then deletes just below the puts' timestamp, so a reader never finds a replaced row absent.
 func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
-	if len(d.Blocks) == 0 {
-		return plugin.Receipt{Durable: d.Sequence}, nil
+	w.refused = nil
+	err := w.lookBefore(ctx, d)
+	if err == nil && len(d.Blocks) > 0 {
+		err = w.write(ctx, d)
 	}
+	if err != nil {
+		return plugin.Receipt{}, w.orGone(ctx, err)
+	}
+	return plugin.Receipt{Durable: d.Sequence, Refused: w.refused}, nil
+}
+
+// write puts first and then deletes just below the puts' timestamp, so a reader never finds a replaced row absent.
+func (w *writer) write(ctx context.Context, d *plugin.Delivery) error {
 	stamp, moved := w.note.stampFor(d)
 	known := len(w.fields)
 	for _, block := range d.Blocks {
@@ -77,13 +95,13 @@ func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt,
 			w.learn(block.Fields...)
 		}
 	}
-	w.arena, w.puts, w.erased, w.refused = w.arena[:0], w.puts[:0], w.erased[:0], nil
+	w.arena, w.puts, w.written, w.erased = w.arena[:0], w.puts[:0], w.written[:0], w.erased[:0]
 	for n := range d.Blocks {
 		w.addRows(d, n, stamp)
 	}
 	if moved || len(w.fields) > known {
 		if err := w.save(ctx); err != nil {
-			return plugin.Receipt{}, err
+			return err
 		}
 	}
 	for puts := w.puts; len(puts) > 0; {
@@ -93,16 +111,22 @@ func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt,
 		}
 		failed := map[string]bool{}
 		if err := w.putAll(ctx, puts, failed); err != nil {
-			return plugin.Receipt{}, err
+			return err
 		}
 		// Where a key's last row was refused, the one before it stands.
 		puts = slices.DeleteFunc(shadowed, func(p put) bool { return !failed[p.key] })
 	}
+	if err := w.dismissErased(ctx); err != nil {
+		return err
+	}
 	if err := w.eraseAll(ctx, w.erased, stamp-1); err != nil {
-		return plugin.Receipt{}, err
+		return err
+	}
+	if err := w.enlist(ctx, d.Sequence, stamp); err != nil {
+		return err
 	}
 	w.durable = max(w.durable, d.Sequence)
-	return plugin.Receipt{Durable: d.Sequence, Refused: w.refused}, nil
+	return nil
 }
 
 func (w *writer) Close() error {
@@ -232,6 +256,7 @@ func (w *writer) putTogether(ctx context.Context, puts []put, failed map[string]
 	switch {
 	case err == nil:
 		for _, p := range puts {
+			w.written = append(w.written, p.key)
 			if p.partial {
 				w.erased = append(w.erased, p.key)
 			}

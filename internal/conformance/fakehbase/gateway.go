@@ -1,9 +1,11 @@
-// Package fakehbase simulates the part of HBase's REST gateway that the hbase sink uses, as HBase's reference guide and
-// source describe it. A request that a real gateway would misread fails the test. It carries no promise to other modules.
+// Package fakehbase simulates the part of HBase's REST gateway that the hbase sink uses, for tests that have no Java and
+// for faults that a real one does not make on demand. A request that a real gateway would misread fails the test. It
+// carries no promise to other modules.
 package fakehbase
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -31,7 +33,8 @@ type Gateway struct {
 	scanners map[string]*scanner
 	made     int
 	// failing is how many scans are yet to meet a region that fails.
-	failing int
+	failing    int
+	truncating bool
 }
 
 // Limits are what a gateway refuses. The zero value has HBase's defaults.
@@ -42,9 +45,12 @@ type Limits struct {
 	ServerCell int
 	// Login is user:password, if such a proxy asks for one.
 	Login string
+	// WriteOnly says that the user may not read.
+	WriteOnly bool
 }
 
 type scanner struct {
+	table string
 	batch int
 	left  []Cell
 }
@@ -74,13 +80,54 @@ func Start(t testing.TB, limits Limits) *Gateway {
 	return g
 }
 
-// Create makes a table, or drops it if there are no families.
+// Create makes a table.
 func (g *Gateway) Create(name string, families ...string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.tables[name] = newTable(families); len(families) == 0 {
-		delete(g.tables, name)
-	}
+	g.tables[name] = g.newTable(families)
+}
+
+// Drop deletes a table.
+func (g *Gateway) Drop(table string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.tables, table)
+}
+
+// Truncate empties a table, which gets new regions.
+func (g *Gateway) Truncate(table string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.truncate(table)
+}
+
+func (g *Gateway) truncate(table string) {
+	old := g.tables[table]
+	g.tables[table] = g.newTable(old.families)
+	g.tables[table].ttl = old.ttl
+}
+
+// TruncateBeforeNextPut has the next put arrive during a truncation. A real gateway waits for the new regions, and
+// writes to those.
+func (g *Gateway) TruncateBeforeNextPut() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.truncating = true
+}
+
+// Split gives a table new regions, with the same rows.
+func (g *Gateway) Split(table, _ string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.made++
+	g.tables[table].region = g.made
+}
+
+// Expire gives a family a TTL.
+func (g *Gateway) Expire(table, family string, seconds int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.tables[table].ttl[family] = seconds
 }
 
 // Put writes a cell as another client would.
@@ -166,14 +213,23 @@ func (g *Gateway) route(w http.ResponseWriter, r *http.Request, body []byte) *ex
 		return misuse("the answer would not be JSON")
 	case rest == "schema":
 		return g.schema(w, r, body, name)
-	case t == nil:
-		return &exception{http.StatusNotFound, "org.apache.hadoop.hbase.TableNotFoundException: " + name}
 	case rest == "scanner" && r.Method == http.MethodPut:
-		return g.openScanner(w, r, body, t)
+		return g.openScanner(w, r, body, name)
 	case strings.HasPrefix(rest, "scanner/"):
 		return g.scan(w, r, strings.TrimPrefix(rest, "scanner/"))
+	case t == nil && r.Method == http.MethodGet:
+		return &exception{http.StatusNotFound, ""}
+	case t == nil:
+		return &exception{http.StatusNotFound, "org.apache.hadoop.hbase.TableNotFoundException: " + name}
+	case rest == "regions" && r.Method == http.MethodGet:
+		_ = json.NewEncoder(w).Encode(map[string]any{"name": name, "Region": []any{map[string]int{"id": t.region}}})
+		return nil
 	case strings.HasPrefix(rest, "multiget") || slices.Contains([]string{"", "exists", "regions", "schema"}, strings.Split(rest, "/")[0]):
 		return misuse("this is no row's resource")
+	case r.Method == http.MethodGet && g.limits.WriteOnly:
+		return &exception{http.StatusForbidden, "org.apache.hadoop.hbase.security.AccessDeniedException"}
+	case r.Method == http.MethodGet:
+		return findRow(t, rest)
 	case r.Method == http.MethodDelete:
 		return deleteRow(t, rest)
 	case r.Method == http.MethodPut:
@@ -184,7 +240,11 @@ func (g *Gateway) route(w http.ResponseWriter, r *http.Request, body []byte) *ex
 		if r.URL.RawQuery == "check=delete" {
 			return checkAndDelete(t, rows)
 		}
-		return g.putRows(t, rows)
+		if g.truncating {
+			g.truncating = false
+			g.truncate(name)
+		}
+		return g.putRows(g.tables[name], rows)
 	}
 	return misuse("the fake does not know this call")
 }
@@ -200,7 +260,8 @@ func (g *Gateway) schema(w http.ResponseWriter, r *http.Request, body []byte, na
 		return &exception{http.StatusNotFound, "org.apache.hadoop.hbase.TableNotFoundException: " + name}
 	case r.Method == http.MethodGet:
 		for _, family := range t.families {
-			model.ColumnSchema = append(model.ColumnSchema, map[string]string{"name": family, "VERSIONS": "1", "TTL": "2147483647"})
+			ttl := strconv.Itoa(cmp.Or(t.ttl[family], math.MaxInt32))
+			model.ColumnSchema = append(model.ColumnSchema, map[string]string{"name": family, "VERSIONS": "1", "TTL": ttl})
 		}
 		model.Name = name
 		_ = json.NewEncoder(w).Encode(model)
@@ -217,7 +278,7 @@ func (g *Gateway) schema(w http.ResponseWriter, r *http.Request, body []byte, na
 	for _, family := range model.ColumnSchema {
 		families = append(families, family["name"])
 	}
-	g.tables[name] = newTable(families)
+	g.tables[name] = g.newTable(families)
 	w.WriteHeader(http.StatusCreated)
 	return nil
 }
@@ -246,6 +307,17 @@ func (g *Gateway) putRows(t *table, rows cellSet) *exception {
 	}
 	for _, c := range cells {
 		t.put(c)
+	}
+	return nil
+}
+
+// findRow reads ROW/FAMILY. It sends no cells, since the sink goes by the status.
+func findRow(t *table, spec string) *exception {
+	row, family, _ := strings.Cut(spec, "/")
+	row, _ = url.QueryUnescape(row)
+	family, _ = url.QueryUnescape(family)
+	if !slices.ContainsFunc(t.visible(), func(c Cell) bool { return c.Row == row && familyOf(c.Column) == family }) {
+		return &exception{http.StatusNotFound, ""}
 	}
 	return nil
 }
@@ -292,21 +364,35 @@ func checkAndDelete(t *table, rows cellSet) *exception {
 	return nil
 }
 
-func (g *Gateway) openScanner(w http.ResponseWriter, r *http.Request, body []byte, t *table) *exception {
+// openScanner succeeds even if the table is missing, since a scan reaches HBase only when it is read.
+func (g *Gateway) openScanner(w http.ResponseWriter, r *http.Request, body []byte, name string) *exception {
 	model := struct {
 		Column             [][]byte
 		StartTime, EndTime int64
-		Batch              int
+		StartRow, EndRow   []byte
+		Filter             string
+		Batch, Caching     int
 	}{EndTime: math.MaxInt64, Batch: math.MaxInt32}
 	if e := decode(r, body, &model); e != nil {
 		return e
 	}
 	g.made++
 	id := strconv.Itoa(g.made)
-	g.scanners[id] = &scanner{model.Batch, slices.DeleteFunc(t.visible(), func(c Cell) bool {
+	var cells []Cell
+	if t := g.tables[name]; t != nil && !g.limits.WriteOnly { // a scan that is denied looks empty
+		cells = t.visible()
+	}
+	cells = slices.DeleteFunc(cells, func(c Cell) bool {
+		if c.Row < string(model.StartRow) || model.EndRow != nil && c.Row >= string(model.EndRow) {
+			return true
+		}
 		names := func(column []byte) bool { return string(column) == c.Column || string(column) == familyOf(c.Column) }
 		return c.Timestamp < model.StartTime || c.Timestamp >= model.EndTime || model.Column != nil && !slices.ContainsFunc(model.Column, names)
-	})}
+	})
+	if strings.Contains(model.Filter, "FirstKeyOnlyFilter") {
+		cells = slices.CompactFunc(cells, func(a, b Cell) bool { return a.Row == b.Row })
+	}
+	g.scanners[id] = &scanner{name, model.Batch, cells}
 	w.Header().Set("Location", g.URL+r.URL.Path+"/"+id)
 	w.WriteHeader(http.StatusCreated)
 	return nil
@@ -321,6 +407,8 @@ func (g *Gateway) scan(w http.ResponseWriter, r *http.Request, id string) *excep
 	case r.Method == http.MethodDelete:
 		delete(g.scanners, id)
 		return nil
+	case g.tables[s.table] == nil:
+		return &exception{http.StatusNotFound, ""}
 	case len(s.left) == 0 || g.failing > 0:
 		g.failing = max(0, g.failing-1)
 		w.WriteHeader(http.StatusNoContent)

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Cell is the newest version of a column in a row.
@@ -17,13 +18,18 @@ type place struct{ row, name string }
 // table keeps one version of each cell, and never compacts its tombstones away.
 type table struct {
 	families []string
-	cells    map[place]Cell
+	// region is the ID of its oldest region.
+	region int
+	// ttl has the seconds for which the cells of some families last.
+	ttl   map[string]int
+	cells map[place]Cell
 	// tombstones has, for a row's family, the timestamp up to which its cells are hidden, even those that come later.
 	tombstones map[place]int64
 }
 
-func newTable(families []string) *table {
-	return &table{families, map[place]Cell{}, map[place]int64{}}
+func (g *Gateway) newTable(families []string) *table {
+	g.made++
+	return &table{families, g.made, map[string]int{}, map[place]Cell{}, map[place]int64{}}
 }
 
 func familyOf(column string) string {
@@ -42,6 +48,9 @@ func (t *table) delete(row, family string, upTo int64) {
 }
 
 func (t *table) shows(c Cell) bool {
+	if ttl := t.ttl[familyOf(c.Column)]; ttl > 0 && time.Since(time.UnixMilli(c.Timestamp)).Seconds() > float64(ttl) {
+		return false
+	}
 	return c.Timestamp > t.tombstones[place{c.Row, familyOf(c.Column)}]
 }
 
