@@ -1,40 +1,48 @@
 package e2e
 
 import (
-	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/weir/weir/internal/testserver"
 )
 
 // index is an index of a search server that belongs to one test.
 type index struct {
 	t         testing.TB
 	url, name string
+	// reader, if set, is where the server's own Java client gives the documents of an index.
+	reader string
 }
 
-// withEachSearchServer runs a test against a simulated server, and against a real one if there is one.
+// withEachSearchServer runs a test against a simulated server, and against each real one that there is.
 func withEachSearchServer(t *testing.T, test func(t *testing.T, x index)) {
 	t.Run("simulated", func(t *testing.T) {
 		t.Parallel()
 		test(t, newSimulatedSearch(t).index)
 	})
-	t.Run("real", func(t *testing.T) {
-		t.Parallel()
-		x := index{t, os.Getenv("WEIR_TEST_ELASTICSEARCH"), "weir-e2e-" + strings.ToLower(rand.Text())}
-		if x.url == "" {
-			t.Skip("set WEIR_TEST_ELASTICSEARCH to a server's URL; `.ci/servers/opensearch start` runs one")
-		}
-		t.Cleanup(func() { x.call(http.MethodDelete, "?ignore_unavailable=true") })
-		test(t, x)
-	})
+	for name, variable := range map[string]string{
+		"opensearch":      "WEIR_TEST_ELASTICSEARCH",
+		"elasticsearch-2": "WEIR_TEST_ELASTICSEARCH_2",
+		"elasticsearch-7": "WEIR_TEST_ELASTICSEARCH_7",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			x := index{t: t, url: testserver.Address(t, variable), name: testserver.Name()}
+			if name != "opensearch" {
+				x.reader = testserver.Address(t, variable+"_READER")
+			}
+			t.Cleanup(func() { x.call(http.MethodDelete, "?ignore_unavailable=true") })
+			test(t, x)
+		})
+	}
 }
 
 func (x index) env() []string { return []string{"ELASTICSEARCH_URL=" + x.url, "INDEX=" + x.name} }
@@ -61,6 +69,10 @@ type searchAnswer struct{ Hits struct{ Hits []searchHit } }
 
 func (x index) documents() (sources []string) {
 	x.t.Helper()
+	if x.reader != "" {
+		x.url = x.reader
+		return lines(x.call(http.MethodGet, ""))
+	}
 	x.call(http.MethodPost, "/_refresh")
 	for _, hit := range decode[searchAnswer](x.t, x.call(http.MethodGet, "/_search?size=10000"))[0].Hits.Hits {
 		sources = append(sources, string(hit.Source))
@@ -68,7 +80,8 @@ func (x index) documents() (sources []string) {
 	return sources
 }
 
-// simulatedSearch is a server with one index. It knows only bulk writes with external versions, and a search for all.
+// simulatedSearch is a server with one index. It knows only bulk writes with external versions, reads by id,
+// and a search for all.
 type simulatedSearch struct {
 	index
 	// down makes it answer that it is unavailable.
@@ -83,7 +96,7 @@ func newSimulatedSearch(t testing.TB) *simulatedSearch {
 	s := &simulatedSearch{versions: map[string]uint64{}, sources: map[string]json.RawMessage{}}
 	server := httptest.NewServer(s)
 	t.Cleanup(server.Close)
-	s.index = index{t, server.URL, "simulated"}
+	s.index = index{t: t, url: server.URL, name: "simulated"}
 	return s
 }
 
@@ -96,6 +109,14 @@ func (s *simulatedSearch) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	case r.URL.Path == "/_bulk":
 		fmt.Fprintf(w, `{"items":[%s]}`, strings.Join(s.bulk(lines(string(body))), ","))
+	case strings.HasSuffix(r.URL.Path, "/_mget"):
+		var wanted struct{ IDs []string }
+		_ = json.Unmarshal(body, &wanted)
+		var found []map[string]any
+		for _, id := range wanted.IDs {
+			found = append(found, map[string]any{"_id": id, "found": s.sources[id] != nil})
+		}
+		_ = json.NewEncoder(w).Encode(map[string]any{"docs": found})
 	case strings.HasSuffix(r.URL.Path, "/_search"):
 		var answer searchAnswer
 		for _, source := range s.sources {

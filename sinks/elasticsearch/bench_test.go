@@ -20,7 +20,7 @@ func BenchmarkChangedRows(b *testing.B) {
 	const perRequest = 32 * record.BlockRows
 	rows, err := strconv.Atoi(cmp.Or(os.Getenv("WEIR_BENCH_ROWS"), "1000000"))
 	expect(b, err, nil)
-	sink, bare := realJob(b), realJob(b)
+	sink, bare := openSearch.newJob(b), openSearch.newJob(b)
 	sink.input = plugin.Stream{Identified: true, Named: true, By: []string{"word"}}
 	bare.input = sink.input
 	sequence := uint64(0)

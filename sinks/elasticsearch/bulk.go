@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -21,6 +20,8 @@ const (
 	requestBytes = 5 << 20
 	// patience is how long a busy server is tried again before the engine is told, and shows it in the job's status.
 	patience = 5 * time.Second
+	// mostRaces is how often a document is sent again after another has mapped one of its new fields first.
+	mostRaces = 8
 )
 
 // bulk sends actions.
@@ -51,7 +52,10 @@ func (b *bulk) run(ctx context.Context, sequence uint64, actions []*action, refu
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		for len(actions) > 0 {
 			r := round{version: b.ledger.versionOf(sequence), refuse: refuse}
-			err := b.send(ctx, &r, actions)
+			err := b.ledger.dismissWitnesses(ctx, actions)
+			if err == nil {
+				err = b.send(ctx, &r, actions)
+			}
 			if err == nil && r.foreign > 0 {
 				err = b.ledger.overtake(ctx, sequence, r.foreign)
 			}
@@ -82,7 +86,7 @@ func (b *bulk) send(ctx context.Context, r *round, actions []*action) error {
 		var answer bulkAnswer
 		request := esapi.BulkRequest{Body: bytes.NewReader(body), FilterPath: []string{"items.*.status", "items.*.error"}}
 		err := b.server.call(ctx, "writing", request, &answer)
-		refusal, _ := errors.AsType[*failure](err)
+		refusal := failureIn(err)
 		switch tooLarge := statusOf(err) == http.StatusRequestEntityTooLarge; {
 		case tooLarge && count > 1:
 			b.limit = len(body) / 2
@@ -150,6 +154,7 @@ var currentVersion = regexp.MustCompile(`(?s)^.*current (?:version )?\[(\d+)\]`)
 
 func (b *bulk) settle(r *round, a *action, result outcome) error {
 	if result.Status/100 == 2 || a.source == nil && result.Status == http.StatusNotFound && result.Error == nil {
+		a.stored = a.source != nil
 		return nil
 	}
 	f := b.server.failure(result.Status, result.Error)
@@ -162,11 +167,18 @@ func (b *bulk) settle(r *round, a *action, result outcome) error {
 	switch {
 	case a.source == nil && f.kind == "index_not_found_exception":
 		return nil
+	case a.source != nil && f.lostMappingRace() && a.races < mostRaces:
+		a.races++
+		r.again = append(r.again, a)
+		return nil
 	case a.source != nil && f.blamesDocument():
 		r.reject(a, f)
 		return nil
 	}
 	err := fmt.Errorf("writing to index %s at %s: %w", a.index, b.server.address, f)
+	if f.blamesDataStream() {
+		return dataStreamError(err)
+	}
 	if !f.isPassing() {
 		return err
 	}

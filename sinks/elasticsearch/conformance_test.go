@@ -1,7 +1,6 @@
 package elasticsearch
 
 import (
-	"encoding/json"
 	"net/url"
 	"testing"
 
@@ -10,7 +9,7 @@ import (
 )
 
 func target(newJob func(testing.TB) *job) suite.Target {
-	return suite.Target{Step: "elasticsearch", Unfit: `{"n":"many","word":"x"}`, New: func(t testing.TB, _ suite.Shape) suite.Destination {
+	newDestination := func(t testing.TB, _ suite.Shape) suite.Destination {
 		j := newJob(t)
 		address, err := url.Parse(j.sink.URL)
 		expect(t, err, nil)
@@ -18,6 +17,10 @@ func target(newJob func(testing.TB) *job) suite.Target {
 		address.Host = proxy.Address()
 		return suite.Destination{
 			Options: map[string]any{"url": address.String(), "index": j.sink.Index}, Faults: proxy, Marks: []string{"POST /_bulk"},
+			Lose: func(way string) error {
+				j.lose(way)
+				return nil
+			},
 			Read: func() ([]suite.Row, error) {
 				var sources []byte
 				for _, source := range j.sourcesIn(j.sink.Index) {
@@ -26,18 +29,8 @@ func target(newJob func(testing.TB) *job) suite.Target {
 				return suite.JSONRows(sources)
 			},
 		}
-	}}
-}
-
-func (j *job) sourcesIn(index string) (sources []string) {
-	j.Helper()
-	j.request("POST", index+"/_refresh", "")
-	var answer struct{ Hits struct{ Hits []fakeDocument } }
-	expect(j, json.Unmarshal(j.request("POST", index+"/_search", `{"size":10000}`), &answer), nil)
-	for _, hit := range answer.Hits.Hits {
-		sources = append(sources, string(hit.Source))
 	}
-	return sources
+	return suite.Target{Step: "elasticsearch", Unfit: `{"n":"many","word":"x"}`, Losses: losses, New: newDestination}
 }
 
 func TestThePromiseHoldsOnASimulatedServer(t *testing.T) {
@@ -45,6 +38,10 @@ func TestThePromiseHoldsOnASimulatedServer(t *testing.T) {
 }
 
 func TestThePromiseHoldsOnARealServer(t *testing.T) {
-	testserver.Address(t, serverVariable)
-	suite.Run(t, target(realJob))
+	for _, server := range realServers {
+		t.Run(server.name, func(t *testing.T) {
+			testserver.Address(t, server.variable)
+			suite.Run(t, target(server.newJob))
+		})
+	}
 }

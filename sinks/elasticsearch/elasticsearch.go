@@ -5,6 +5,7 @@ package elasticsearch
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
@@ -49,6 +50,18 @@ func (s *Sink) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 	public := *address
 	public.User = nil
 	planned := settings{job: p.Job, zone: p.Zone, index: index, layout: tables.Plan(p, s.Key, index.section(p.Zone))}
+	connect := func(ctx context.Context, log *slog.Logger) (*server, error) {
+		server, err := s.connect(ctx, &public, address.User, log)
+		if err != nil {
+			return nil, err
+		}
+		name := planned.index // a copy, since filling it in changes it
+		if err := server.refuseDataStream(ctx, name.at(time.Now().UnixNano(), planned.zone)); err != nil {
+			server.connections.CloseIdleConnections()
+			return nil, err
+		}
+		return server, nil
+	}
 	return plugin.SinkPlan{
 		Reach:       s.Reach(address.Hostname()),
 		Destination: public.String() + "/" + index.text,
@@ -57,19 +70,30 @@ func (s *Sink) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 		Key:         planned.layout.Names(),
 		Required:    s.Key,
 		Through:     planned.layout.Through,
+		Verify: func(ctx context.Context) error {
+			server, err := connect(ctx, slog.New(slog.DiscardHandler))
+			if err == nil {
+				server.connections.CloseIdleConnections()
+			}
+			return err
+		},
 		Open: func(ctx context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
 			ledger, err := openLedger(env)
 			if err != nil {
 				return nil, err
 			}
-			server, err := s.connect(ctx, &public, address.User, env.Log)
+			server, err := connect(ctx, env.Log)
 			// Credentials that have worked before may be in the middle of a change.
 			if statusOf(err) == http.StatusUnauthorized && len(env.Note) == 0 {
 				return nil, plugin.Fatal(err)
 			} else if err != nil {
 				return nil, err
 			}
-			return newWriter(planned, env.Instance, server, ledger), nil
+			w := newWriter(planned, env.Instance, server, ledger)
+			if err := w.watch.check(ctx); err != nil {
+				return nil, errors.Join(err, w.Close())
+			}
+			return w, nil
 		},
 	}, nil
 }

@@ -1,22 +1,29 @@
 package elasticsearch
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 // release is a server's version, with the rules that it has.
 type release struct {
-	number, distribution     string
-	needsType, lacksKeywords bool
-	conflict                 string
+	number, distribution string
+	needsType            bool
+	// second says that it is Elasticsearch 2, which has no keywords and takes no dots in names.
+	second     bool
+	serverless bool
+	conflict   string
 }
 
 const (
@@ -25,14 +32,16 @@ const (
 )
 
 var (
-	latest   = release{number: "9.1.0", conflict: newConflict}
-	releases = []release{
-		{number: "2.1.2", needsType: true, lacksKeywords: true, conflict: oldConflict},
+	latest     = release{number: "9.1.0", conflict: newConflict}
+	serverless = release{number: "8.11.0", serverless: true, conflict: newConflict}
+	releases   = []release{
+		{number: "2.1.2", needsType: true, second: true, conflict: oldConflict},
 		{number: "5.6.16", needsType: true, conflict: newConflict},
 		{number: "6.8.23", needsType: true, conflict: newConflict},
 		{number: "7.17.0", conflict: newConflict},
 		{number: "8.19.0", conflict: newConflict},
 		latest,
+		serverless,
 		{number: "2.19.0", distribution: "opensearch", conflict: newConflict},
 		{number: "3.5.0-SNAPSHOT", distribution: "opensearch", conflict: newConflict},
 	}
@@ -45,14 +54,23 @@ type fakeDocument struct {
 	Stored uint64          `json:"_version"`
 }
 
+type fakeIndex struct {
+	Settings object `json:"settings"`
+	Mappings object `json:"mappings"`
+}
+
+func newFakeIndex() *fakeIndex {
+	created := strconv.FormatInt(time.Now().UnixMilli(), 10)
+	return &fakeIndex{Settings: object{"index.uuid": rand.Text(), "index.creation_date": created}, Mappings: object{}}
+}
+
 // fake is a server whose searches see only what was there at the last refresh, and whose field n is a number.
 type fake struct {
 	release
 	*httptest.Server
 
 	sync.Mutex
-	indexes              map[string]bool
-	mappings             map[string]object
+	indexes              map[string]*fakeIndex
 	documents, refreshed map[address]fakeDocument
 	scrolling            []fakeDocument
 	// sent has the ids of each bulk request that was read, and types each _type in them.
@@ -64,7 +82,7 @@ type fake struct {
 }
 
 func newFake(t testing.TB, r release) *fake {
-	f := &fake{release: r, indexes: map[string]bool{}, mappings: map[string]object{}, documents: map[address]fakeDocument{}, types: map[string]bool{}}
+	f := &fake{release: r, indexes: map[string]*fakeIndex{}, documents: map[address]fakeDocument{}, types: map[string]bool{}}
 	f.Server = httptest.NewServer(f)
 	t.Cleanup(f.Close)
 	return f
@@ -102,12 +120,21 @@ func (f *fake) route(r *http.Request, body []byte) (int, any) {
 		return f.nextPage(pageSize)
 	case r.Method == http.MethodPut && verb == "":
 		return f.create(index, body)
-	case !f.indexes[index]:
+	case strings.HasSuffix(verb, "_mget"):
+		return f.get(index, body)
+	case f.indexes[index] == nil && r.URL.Query().Has("ignore_unavailable"):
+	case f.indexes[index] == nil:
 		return problem(404, "index_not_found_exception", "no such index")
-	case verb == "_mapping" && r.Method == http.MethodGet:
-		return 200, object{index: object{"mappings": f.mappings[index]}}
-	case verb == "_mapping":
-		_ = json.Unmarshal(body, new(f.mappings[index]))
+	case r.Method == http.MethodDelete:
+		delete(f.indexes, index)
+		maps.DeleteFunc(f.documents, func(at address, _ fakeDocument) bool { return at.index == index })
+		maps.DeleteFunc(f.refreshed, func(at address, _ fakeDocument) bool { return at.index == index })
+	case r.Method == http.MethodGet:
+		return 200, object{index: f.indexes[index]}
+	case strings.HasPrefix(verb, "_mapping"):
+		return f.putMapping(f.indexes[index], verb, body)
+	case verb == "_settings":
+		_ = json.Unmarshal(body, &f.indexes[index].Settings)
 	case verb == "_refresh":
 		f.refreshed = maps.Clone(f.documents)
 	case verb == "_search":
@@ -117,19 +144,50 @@ func (f *fake) route(r *http.Request, body []byte) (int, any) {
 }
 
 func (f *fake) create(index string, body []byte) (int, any) {
-	var definition struct{ Mappings object }
-	_ = json.Unmarshal(body, &definition)
-	_, typeless := definition.Mappings["dynamic_templates"]
+	made := newFakeIndex()
+	_ = json.Unmarshal(body, made)
+	typeless := made.Mappings["dynamic_templates"] != nil || made.Mappings["properties"] != nil
 	switch {
-	case f.indexes[index]:
+	case f.indexes[index] != nil:
 		return problem(400, "resource_already_exists_exception", index)
-	case typeless == f.needsType:
+	case f.serverless && made.Settings["index.gc_deletes"] != nil:
+		const reason = "Settings [index.gc_deletes] are not available when running in serverless mode"
+		return problem(400, "illegal_argument_exception", reason)
+	case len(made.Mappings) > 0 && typeless == f.needsType:
 		return problem(400, "mapper_parsing_exception", "Root mapping definition has unsupported parameters")
-	case strings.Contains(string(body), `"type":"keyword"`) == f.lacksKeywords:
+	}
+	f.indexes[index] = made
+	return 200, object{}
+}
+
+func (f *fake) putMapping(index *fakeIndex, verb string, body []byte) (int, any) {
+	mappings := index.Mappings
+	_, mappingType, typed := strings.Cut(verb, "/")
+	if typed {
+		mappings, _ = mappings[mappingType].(object)
+	}
+	switch {
+	case typed != f.needsType || mappings == nil:
+		return problem(400, "action_request_validation_exception", "mapping type is missing")
+	case strings.Contains(string(body), textTemplate) && strings.Contains(string(body), `"type":"keyword"`) == f.second:
 		return problem(400, "mapper_parsing_exception", "No handler for type")
 	}
-	f.indexes[index], f.mappings[index] = true, definition.Mappings
+	_ = json.Unmarshal(body, &mappings)
 	return 200, object{}
+}
+
+func (f *fake) get(index string, body []byte) (int, any) {
+	var request struct{ IDs []string }
+	_ = json.Unmarshal(body, &request)
+	var found []object
+	for _, id := range request.IDs {
+		document := object{"_id": id, "found": f.documents[address{index, id}].Source != nil}
+		if f.indexes[index] == nil {
+			document = object{"_id": id, "error": object{"type": "index_not_found_exception", "reason": "no such index"}}
+		}
+		found = append(found, document)
+	}
+	return 200, object{"docs": found}
 }
 
 type fakeAction struct {
@@ -149,6 +207,10 @@ func (f *fake) bulk(body string) (int, any) {
 			return problem(400, "illegal_argument_exception", "Malformed action/metadata line")
 		}
 		for verb, a := range line {
+			// Somebody else's delete has no version.
+			if verb == "delete" && a.VersionType == "" {
+				a.Version, a.VersionType = f.documents[address{a.Index, a.ID}].Stored+1, "external_gte"
+			}
 			badType := (a.Type != "") != f.needsType || f.number < "6" && strings.HasPrefix(a.Type, "_")
 			if badType || a.ID == "" || len(a.ID) > 512 || a.VersionType != "external_gte" || seen[address{a.Index, a.ID}] {
 				return problem(400, "action_request_validation_exception", lines[0])
@@ -165,6 +227,8 @@ func (f *fake) bulk(body string) (int, any) {
 	return 200, object{"items": items}
 }
 
+var dottedName = regexp.MustCompile(`[{,]"[^"]*\.[^"]*":`)
+
 func (f *fake) apply(a fakeAction) (int, any) {
 	if f.item != nil {
 		if status, body := f.item(a.ID); status != 0 {
@@ -176,13 +240,20 @@ func (f *fake) apply(a fakeAction) (int, any) {
 	switch {
 	case strings.Contains(string(a.Source), `"n":"`):
 		return problem(400, "mapper_parsing_exception", "failed to parse field [n]")
+	case f.second && dottedName.Match(a.Source):
+		return problem(400, "mapper_parsing_exception", "Field name cannot contain '.'")
+	case strings.HasPrefix(string(a.Source), `{"_id":`):
+		return problem(400, "mapper_parsing_exception", "Field [_id] is a metadata field")
 	case held.Stored > a.Version:
 		return problem(409, "version_conflict_engine_exception", fmt.Sprintf(f.conflict, a.ID, held.Stored, a.Version))
 	case a.Source == nil && held.Source == nil:
 		status = 404
 	}
 	a.Stored = a.Version
-	f.documents[at], f.indexes[a.Index] = a.fakeDocument, true
+	f.documents[at] = a.fakeDocument
+	if f.indexes[a.Index] == nil {
+		f.indexes[a.Index] = newFakeIndex()
+	}
 	return status, object{"status": status}
 }
 

@@ -42,6 +42,21 @@ func TestOnlyFailedItemsAreSentAgain(t *testing.T) {
 	j.expectDocuments(`{"n":1}`, `{"n":2}`, `{"n":3}`)
 }
 
+func TestADocumentThatLosesARaceToMapAFieldIsSentAgainButNotForEver(t *testing.T) {
+	f := newFake(t, releases[0])
+	f.item = func(id string) (int, any) {
+		if id == "a" && len(f.sent) > 0 {
+			return 0, nil
+		}
+		return problem(400, "merge_mapping_exception", "mapper [k] of different type, current_type [string], merged_type [long]")
+	}
+	j := newJob(t, f.URL)
+	j.sink.Key, j.input = []string{"k"}, plugin.Stream{}
+	refused := j.batch(1, plain(`{"k":"a"}`), plain(`{"k":"b"}`))
+	expect(t, []int{len(refused), refused[0].Block, len(f.sent)}, []int{1, 1, 1 + mostRaces})
+	j.expectDocuments(`{"k":"a"}`)
+}
+
 func TestADocumentThatIsTooLargeIsRefused(t *testing.T) {
 	f := newFake(t, latest)
 	f.intercept = func(r *http.Request) (int, any) {
@@ -63,7 +78,7 @@ func TestTheServersTroublesAreErrorsToRetry(t *testing.T) {
 		{status: 403, kind: "cluster_block_exception", reason: "index write (api)"},
 		{status: 429, kind: "cluster_block_exception", reason: "disk usage exceeded flood-stage watermark"},
 		{status: 400, kind: "index_closed_exception", reason: "closed"},
-		{status: 400, kind: "illegal_argument_exception", reason: "only write ops with an op_type of create are allowed in data streams"},
+		{status: 400, kind: "illegal_argument_exception", reason: "no write index is defined for alias [calls]"},
 		{status: 404, kind: "index_not_found_exception", reason: "no such index"},
 	} {
 		f := newFake(t, latest)
@@ -93,13 +108,13 @@ func TestTheTypeIsSentOnlyWhereItIsNeeded(t *testing.T) {
 func TestWritingNeedsNoOtherRightAndMayLoseTheRaceToCreate(t *testing.T) {
 	for name, intercept := range map[string]func(*http.Request) (int, any){
 		"rights": func(r *http.Request) (int, any) {
-			if r.Method == http.MethodPost {
+			if r.URL.Path == "/_bulk" || r.URL.Query().Has("ignore_unavailable") {
 				return 0, nil
 			}
 			return problem(403, "security_exception", "unauthorized")
 		},
 		"race": func(r *http.Request) (int, any) {
-			if r.Method == http.MethodPut {
+			if r.Method == http.MethodPut && strings.Count(r.URL.Path, "/") == 1 {
 				return problem(400, "index_already_exists_exception", "made meanwhile")
 			}
 			return 0, nil
@@ -113,6 +128,27 @@ func TestWritingNeedsNoOtherRightAndMayLoseTheRaceToCreate(t *testing.T) {
 			j.expectDocuments(`{"n":1}`)
 		})
 	}
+}
+
+func TestAPlusInANameStaysEscapedBehindAProxysPath(t *testing.T) {
+	f := newFake(t, latest)
+	var paths []string
+	f.intercept = func(r *http.Request) (int, any) {
+		paths = append(paths, r.RequestURI)
+		r.URL.Path = strings.TrimPrefix(r.URL.Path, "/a b")
+		return 0, nil
+	}
+	j := newJob(t, f.URL+"/a%20b/")
+	j.sink.Index = "c+d"
+	j.batch(1, plain(`{"n":1}`))
+	expect(t, slices.Contains(paths, "/a%20b/c%2Bd/_mapping"), true)
+	expect(t, len(f.sent), 1)
+}
+
+func TestElasticsearch1IsRefused(t *testing.T) {
+	_, err := newJob(t, newFake(t, release{number: "1.7.6"}).URL).try(oneRow)
+	expectError(t, err, "Elasticsearch 1.7; the oldest that works is 2.1")
+	expect(t, plugin.IsFatal(err), true)
 }
 
 func TestSecretsAreSentAndNeverShown(t *testing.T) {

@@ -2,15 +2,14 @@ package elasticsearch
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
 
-	"github.com/elastic/go-elasticsearch/v8/esapi"
 	"github.com/itchyny/timefmt-go"
 
 	"github.com/weir/weir/plugin"
@@ -88,54 +87,67 @@ func (n *indexName) at(unixNanos int64, zone *time.Location) string {
 	return n.filled
 }
 
-// ensureIndex creates an index if it is missing, with date fields for the times in blocks. It reports false if the job
-// has no right to, in which case the server may still have the index or make it by itself.
-func (s *server) ensureIndex(ctx context.Context, index string, blocks []*record.Block) (bool, error) {
-	path := url.PathEscape(index)
-	err := s.call(ctx, "looking for index "+index, esapi.IndicesExistsRequest{Index: []string{path}}, nil)
-	if status := statusOf(err); status != http.StatusNotFound && status != http.StatusForbidden {
-		return true, err
+// indexPath returns the path of a request about an index.
+func indexPath(index string, more ...string) (path string) {
+	for _, part := range append([]string{index}, more...) {
+		// Servers before Elasticsearch 8 read a plus as a space.
+		path += "/" + strings.ReplaceAll(url.PathEscape(part), "+", "%2B")
 	}
-	err = s.call(ctx, "creating index "+index, esapi.IndicesCreateRequest{Index: path, Body: jsonBody(s.definition(blocks))}, nil)
-	refusal, _ := errors.AsType[*failure](err)
-	switch {
+	return path
+}
+
+// presence is what came of looking for an index.
+type presence int
+
+const (
+	existed presence = iota
+	created
+	// forbidden means that the job has no right to create the index. The server may have it, or make it by itself.
+	forbidden
+)
+
+// ensureIndex creates an index if it is missing. times are the paths of the time fields in its first rows.
+func (s *server) ensureIndex(ctx context.Context, index string, times []string) (presence, error) {
+	err := s.call(ctx, "looking for index "+index, request{http.MethodHead, indexPath(index), nil}, nil)
+	if status := statusOf(err); status != http.StatusNotFound && status != http.StatusForbidden {
+		return existed, err
+	}
+	mappings, err := s.firstMappings(ctx, index, times)
+	if err != nil {
+		return existed, err
+	}
+	create := func(settings object) error {
+		definition := object{"settings": settings, "mappings": mappings}
+		return s.call(ctx, "creating index "+index, request{http.MethodPut, indexPath(index), definition}, nil)
+	}
+	// While the server remembers a delete, a delayed write cannot bring the document back.
+	err = create(object{"index.gc_deletes": "6h"})
+	if isRefusal(err) && strings.Contains(failureIn(err).reason, "index.gc_deletes") {
+		s.log.Info("the server does not let index.gc_deletes be set, so its own value applies", "index", index)
+		err = create(object{})
+	}
+	switch refusal := failureIn(err); {
 	case refusal == nil:
-		return true, err
+		return created, err
 	case strings.HasSuffix(refusal.kind, "already_exists_exception") || strings.Contains(refusal.reason, "already exists"):
-		return true, nil
-	case refusal.status == http.StatusForbidden && refusal.kind != "cluster_block_exception":
+		return created, nil
+	case refusal.blamesDataStream():
+		return existed, dataStreamError(err)
+	case refusal.lacksRight():
 		s.log.Info("this user may not create the index, so its mappings are left to the server", "index", index)
-		return false, nil
+		return forbidden, nil
 	default:
-		return true, err
+		return existed, err
 	}
 }
 
-// definition uses dynamic templates only, so that fields which the user's own index templates map stay as they say.
-func (s *server) definition(blocks []*record.Block) object {
-	// A term is at most 32,766 bytes, and a character takes up to four.
-	const longestTerm = 8191
-	keyword, words := object{"type": "keyword", "ignore_above": longestTerm}, object{"type": "text"}
-	if !s.hasKeywords {
-		keyword, words = object{"type": "string", "index": "not_analyzed", "ignore_above": longestTerm}, object{"type": "string"}
+// readSettings returns the settings that an index has been given. For an alias of several indexes it returns none.
+func (s *server) readSettings(ctx context.Context, index string) (object, error) {
+	var found map[string]struct{ Settings object }
+	get := request{http.MethodGet, indexPath(index, "_settings") + "?flat_settings=true", nil}
+	err := s.call(ctx, "reading the settings of index "+index, get, &found)
+	if all := slices.Collect(maps.Values(found)); len(all) == 1 {
+		return all[0].Settings, err
 	}
-	text := maps.Clone(keyword)
-	text["fields"] = object{"text": words}
-	// A field that starts as a long would cut off the fractions of later values.
-	number := object{"type": "double", "fields": object{"exact": keyword}}
-
-	var templates []object
-	for i, path := range timePaths(blocks) {
-		templates = append(templates, timeTemplate(i, path))
-	}
-	mappings := object{"date_detection": false, "dynamic_templates": append(templates,
-		object{textTemplate: object{"match_mapping_type": "string", "mapping": text}},
-		object{"weir_integers": object{"match_mapping_type": "long", "mapping": number}},
-		object{"weir_decimals": object{"match_mapping_type": "double", "mapping": number}},
-	)}
-	if s.mappingType != "" {
-		mappings = object{s.mappingType: mappings}
-	}
-	// While the server remembers a delete, a delayed write cannot bring the document back.
-	return object{"settings": object{"index.gc_deletes": "6h"}, "mappings": mappings}
+	return nil, err
 }

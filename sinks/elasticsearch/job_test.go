@@ -3,19 +3,16 @@ package elasticsearch
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
-	neturl "net/url"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )
@@ -29,6 +26,10 @@ type job struct {
 	note           []byte
 	commitErr      error
 	writer         plugin.Writer
+	// ahead is added to the writer's clock after it has opened.
+	ahead time.Duration
+	// real is the zero value for a fake.
+	real realServer
 }
 
 func newJob(t testing.TB, url string) *job {
@@ -36,30 +37,6 @@ func newJob(t testing.TB, url string) *job {
 		TB: t, name: "Job", instance: "one", input: plugin.Stream{Identified: true},
 		sink: Sink{URL: url, Index: "weir-test-" + strings.ToLower(rand.Text())},
 	}
-}
-
-const serverVariable = "WEIR_TEST_ELASTICSEARCH"
-
-// realJob returns a job for the real server.
-func realJob(t testing.TB) *job {
-	j := newJob(t, testserver.Address(t, serverVariable))
-	prefix := j.sink.Index
-	t.Cleanup(func() {
-		var made object
-		expect(t, json.Unmarshal(j.request("GET", prefix+"*/_alias", ""), &made), nil)
-		for index := range made {
-			j.request("DELETE", neturl.QueryEscape(index), "")
-		}
-	})
-	return j
-}
-
-// onEveryServer runs test against a fake of each release, and against the real server.
-func onEveryServer(t *testing.T, test func(t *testing.T, j *job)) {
-	for _, r := range releases {
-		t.Run(r.distribution+r.number, func(t *testing.T) { test(t, newJob(t, newFake(t, r).URL)) })
-	}
-	t.Run("real", func(t *testing.T) { test(t, realJob(t)) })
 }
 
 func (j *job) plan() (plugin.SinkPlan, error) {
@@ -86,6 +63,7 @@ func (j *job) try(d plugin.Delivery) (plugin.Receipt, error) {
 			return plugin.Receipt{}, err
 		}
 		j.Cleanup(func() { _ = w.Close() })
+		w.(*writer).watch.now = func() time.Time { return time.Now().Add(j.ahead) }
 		j.writer = w
 	}
 	return j.writer.Write(j.Context(), &d)
@@ -102,14 +80,19 @@ func (j *job) batch(sequence uint64, blocks ...*record.Block) []plugin.RefusedRo
 
 func (j *job) request(method, path, body string) []byte {
 	j.Helper()
-	request, _ := http.NewRequest(method, j.sink.URL+"/"+path, strings.NewReader(body))
+	return j.fetch(method, j.sink.URL+"/"+path, body)
+}
+
+func (j *job) fetch(method, url, body string) []byte {
+	j.Helper()
+	request, _ := http.NewRequest(method, url, strings.NewReader(body))
 	request.Header.Set("Content-Type", "application/json")
 	response, err := http.DefaultClient.Do(request)
 	expect(j, err, nil)
 	defer response.Body.Close()
 	answer, _ := io.ReadAll(response.Body)
-	if response.StatusCode != http.StatusOK {
-		j.Fatalf("%s %s: %s", method, path, answer)
+	if response.StatusCode/100 != 2 {
+		j.Fatalf("%s %s: %s", method, url, answer)
 	}
 	return answer
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/weir/weir/plugin"
 )
@@ -39,6 +40,8 @@ type note struct {
 	Version  int    `json:"version"`
 	Offset   uint64 `json:"offset"`
 	Reserved uint64 `json:"reserved"`
+	// Watched is empty until a document has been read back.
+	Watched watched `json:"watched,omitzero"`
 }
 
 func openLedger(env *plugin.SinkEnv) (*ledger, error) {
@@ -73,6 +76,39 @@ func (l *ledger) save(ctx context.Context) error {
 func (l *ledger) versionOf(sequence uint64) uint64 { return sequence + l.Offset }
 
 func (l *ledger) isOurs(version uint64) bool { return version <= l.versionOf(l.sent) }
+
+// isRecent reports whether a version is among the last of this instance, which tells its documents from most others.
+func (l *ledger) isRecent(version uint64) bool {
+	return l.isOurs(version) && l.versionOf(l.sent)-version < leap
+}
+
+// watch commits what is known of the index. If that fails, the note stays as it was.
+func (l *ledger) watch(ctx context.Context, known watched) error {
+	before := l.Watched
+	l.Watched = known
+	err := l.save(ctx)
+	if err != nil {
+		l.Watched = before
+	}
+	return err
+}
+
+// dismissWitnesses takes out of the note the witnesses that these actions are about to delete.
+func (l *ledger) dismissWitnesses(ctx context.Context, actions []*action) error {
+	left := l.Watched
+	for _, a := range actions {
+		if a.source != nil || a.index != left.Index {
+			continue
+		}
+		if i := slices.Index(left.Witnesses, a.id); i >= 0 {
+			left.Witnesses = slices.Concat(left.Witnesses[:i], left.Witnesses[i+1:])
+		}
+	}
+	if len(left.Witnesses) == len(l.Watched.Witnesses) {
+		return nil
+	}
+	return l.watch(ctx, left)
+}
 
 // overtake raises all versions from sequence on above a foreign one.
 func (l *ledger) overtake(ctx context.Context, sequence, foreign uint64) error {

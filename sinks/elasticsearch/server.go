@@ -28,7 +28,9 @@ const requestTimeout = 90 * time.Second
 
 // server is a connection, with what its version asks for.
 type server struct {
-	address     string
+	address string
+	// prefix is the address's path.
+	prefix      string
 	transport   *elastictransport.Client
 	connections *http.Transport
 	log         *slog.Logger
@@ -37,8 +39,10 @@ type server struct {
 
 	// mappingType is empty for servers that need none.
 	mappingType string
-	// hasKeywords is false before Elasticsearch 5, which brought the keyword and text field types.
-	hasKeywords bool
+	// major is the version of Elasticsearch, or of the one that an OpenSearch is most like.
+	major int
+	// metadata has the names that no field of a document may have.
+	metadata []string
 }
 
 func (s *Sink) connect(ctx context.Context, address *url.URL, inURL *url.Userinfo, log *slog.Logger) (*server, error) {
@@ -71,14 +75,16 @@ func (s *Sink) connect(ctx context.Context, address *url.URL, inURL *url.Userinf
 	}
 	connections := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig, IdleConnTimeout: 30 * time.Second}
 	transport, err := elastictransport.NewClient(
-		elastictransport.WithURLs(address), elastictransport.WithHeader(header), elastictransport.WithUserAgent("weir"),
+		elastictransport.WithURLs(&url.URL{Scheme: address.Scheme, Host: address.Host}),
+		elastictransport.WithHeader(header), elastictransport.WithUserAgent("weir"),
 		elastictransport.WithTransport(connections), elastictransport.WithDisableRetry(),
 	)
 	if err != nil {
 		return nil, err
 	}
 	connected := &server{
-		address: address.String(), transport: transport, connections: connections, log: log, hide: strings.NewReplacer(secrets...),
+		address: address.String(), prefix: address.Path, transport: transport, connections: connections,
+		log: log, hide: strings.NewReplacer(secrets...),
 	}
 	if err := connected.learnVersion(ctx, s.Type); err != nil {
 		connections.CloseIdleConnections()
@@ -87,6 +93,7 @@ func (s *Sink) connect(ctx context.Context, address *url.URL, inURL *url.Userinf
 		}
 		return nil, err
 	}
+	connected.metadata = metadataFields(connected.major)
 	return connected, nil
 }
 
@@ -94,7 +101,7 @@ func (s *server) learnVersion(ctx context.Context, mappingType string) error {
 	var info struct {
 		Version struct{ Number, Distribution string }
 	}
-	s.hasKeywords = true
+	s.major = 8
 	ctx, cancel := context.WithTimeout(ctx, clients.GreetingTimeout)
 	defer cancel()
 	err := s.call(ctx, "asking for the version", esapi.InfoRequest{}, &info)
@@ -105,13 +112,16 @@ func (s *server) learnVersion(ctx context.Context, mappingType string) error {
 	case err != nil:
 		return err
 	case info.Version.Distribution == "opensearch":
+		if strings.HasPrefix(info.Version.Number, "1.") {
+			s.major = 7
+		}
 		return nil
 	}
 	var major, minor int
 	if _, err := fmt.Sscanf(info.Version.Number, "%d.%d", &major, &minor); err != nil {
 		return fmt.Errorf("%s gives no version, so it is not Elasticsearch or OpenSearch; url must not name an index", s.address)
 	}
-	s.hasKeywords = major >= 5
+	s.major = major
 	switch {
 	case major < 2:
 		return plugin.Fatal(fmt.Errorf("%s is Elasticsearch %d.%d; the oldest that works is 2.1", s.address, major, minor))
@@ -126,6 +136,42 @@ func (s *server) learnVersion(ctx context.Context, mappingType string) error {
 	return nil
 }
 
+// request is one that is written out here, since the library knows no mapping types and escapes no names.
+type request struct {
+	method string
+	// path is escaped, and may have a query.
+	path string
+	// body is sent as JSON, unless it is nil.
+	body object
+}
+
+// Do implements [esapi.Request].
+func (r request) Do(ctx context.Context, transport esapi.Transport) (*esapi.Response, error) {
+	var body io.Reader
+	if r.body != nil {
+		body = jsonBody(r.body)
+	}
+	sent, err := http.NewRequestWithContext(ctx, r.method, r.path, body)
+	if err != nil {
+		return nil, err
+	}
+	if body != nil {
+		sent.Header.Set("Content-Type", "application/json")
+	}
+	response, err := transport.Perform(sent)
+	if err != nil {
+		return nil, err
+	}
+	return &esapi.Response{StatusCode: response.StatusCode, Header: response.Header, Body: response.Body}, nil
+}
+
+// Perform implements [esapi.Transport]. It adds the prefix itself, since the library would undo the path's escapes.
+func (s *server) Perform(r *http.Request) (*http.Response, error) {
+	r.URL.RawPath = (&url.URL{Path: s.prefix}).EscapedPath() + r.URL.EscapedPath()
+	r.URL.Path = s.prefix + r.URL.Path
+	return s.transport.Perform(r)
+}
+
 // call makes a request and decodes its answer, unless answer is nil. An answer that is no success is a [*failure].
 func (s *server) call(ctx context.Context, doing string, request esapi.Request, answer any) error {
 	if err := s.exchange(ctx, request, answer); err != nil {
@@ -137,7 +183,7 @@ func (s *server) call(ctx context.Context, doing string, request esapi.Request, 
 func (s *server) exchange(ctx context.Context, request esapi.Request, answer any) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	response, err := request.Do(ctx, s.transport)
+	response, err := request.Do(ctx, s)
 	if errors.As(err, new(x509.UnknownAuthorityError)) {
 		return fmt.Errorf("%w; give the authority's certificate as ca_file", err)
 	} else if err != nil {
@@ -215,16 +261,41 @@ func (f *failure) Error() string {
 	return text
 }
 
+// failureIn returns the failure in err, or nil.
+func failureIn(err error) *failure {
+	f, _ := errors.AsType[*failure](err)
+	return f
+}
+
 // statusOf returns the status of the failure in err, or 0.
 func statusOf(err error) int {
-	if f, ok := errors.AsType[*failure](err); ok {
+	if f := failureIn(err); f != nil {
 		return f.status
 	}
 	return 0
 }
 
+// isRefusal reports whether the server has refused a request, and would do so again.
+func isRefusal(err error) bool { return failureIn(err) != nil && !failureIn(err).isPassing() }
+
+func isMissingIndex(err error) bool {
+	return failureIn(err) != nil && failureIn(err).kind == "index_not_found_exception"
+}
+
+func (f *failure) lacksRight() bool {
+	return f.kind == "security_exception" && f.status != http.StatusUnauthorized ||
+		f.status == http.StatusForbidden && !containsAny(f.kind, "cluster_block", "index_closed")
+}
+
 func (f *failure) isPassing() bool {
 	return f.status == http.StatusTooManyRequests || f.status >= http.StatusInternalServerError
+}
+
+// lostMappingRace reports whether another shard has just given a new field another type, which may suit this document
+// too: 7 fits a keyword, and "7" a number.
+func (f *failure) lostMappingRace() bool {
+	return f.status == http.StatusBadRequest &&
+		containsAny(f.reason, "of different type", "cannot be changed from type", "conflicts with existing mapp")
 }
 
 // blamesDocument reports whether the document is at fault, and not the index, the cluster or the job's rights.

@@ -2,13 +2,10 @@ package elasticsearch
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/url"
-	"time"
 
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 )
@@ -37,24 +34,24 @@ func (w *writer) takeOver(ctx context.Context, index string) error {
 	if !w.layout.NewestOnly || w.takenOver[index] {
 		return nil
 	}
-	if err := w.deleteLeftovers(ctx, []string{url.PathEscape(index)}); err != nil {
+	if err := w.deleteLeftovers(ctx, index); err != nil {
 		return fmt.Errorf("deleting what an earlier run of the job left in index %s: %w", index, err)
 	}
 	w.takenOver[index] = true
 	return nil
 }
 
-func (w *writer) deleteLeftovers(ctx context.Context, path []string) error {
+func (w *writer) deleteLeftovers(ctx context.Context, index string) error {
 	// Without a refresh, a search would miss the last documents, and show replaced ones as they were before.
-	if _, err := w.server.readPage(ctx, "refreshing", esapi.IndicesRefreshRequest{Index: path}); statusOf(err) == http.StatusNotFound {
+	if err := w.server.refresh(ctx, index); statusOf(err) == http.StatusNotFound {
 		return nil
 	} else if err != nil {
 		return err
 	}
 	isMarked := object{"exists": object{"field": jobField}}
-	probe, err := w.server.readPage(ctx, "searching", esapi.SearchRequest{Index: path, Body: jsonBody(object{
+	probe, err := w.server.search(ctx, request{http.MethodPost, indexPath(index, "_search"), object{
 		"query": isMarked, "size": 1, "sort": []string{"_doc"}, "_source": []string{jobField},
-	})})
+	}})
 	if err != nil {
 		return err
 	}
@@ -66,7 +63,7 @@ func (w *writer) deleteLeftovers(ctx context.Context, path []string) error {
 	search := object{
 		"query": object{"bool": query}, "size": pageSize, "sort": []string{"_doc"}, "version": true, "_source": []string{jobField, instanceField},
 	}
-	return w.server.scroll(ctx, path, search, func(documents []stored) error { return w.deleteAmong(ctx, documents) })
+	return w.server.scroll(ctx, index, search, func(documents []stored) error { return w.deleteAmong(ctx, documents) })
 }
 
 // deleteAmong deletes each leftover at the version that it was found with, so one that has been written since stays.
@@ -101,44 +98,4 @@ func (w *writer) deleteAmong(ctx context.Context, documents []stored) error {
 		}
 	}
 	return nil
-}
-
-// page is the answer to a search. That to a refresh has only Shards.
-type page struct {
-	ScrollID string               `json:"_scroll_id"`
-	TimedOut bool                 `json:"timed_out"`
-	Shards   struct{ Failed int } `json:"_shards"`
-	Hits     struct{ Hits []stored }
-}
-
-func (s *server) readPage(ctx context.Context, doing string, request esapi.Request) (page, error) {
-	var answer page
-	err := s.call(ctx, doing, request, &answer)
-	if err == nil && (answer.TimedOut || answer.Shards.Failed > 0) {
-		err = fmt.Errorf("%s at %s: some shards did not answer", doing, s.address)
-	}
-	return answer, err
-}
-
-// scroll passes all that a search finds to visit, a page at a time.
-func (s *server) scroll(ctx context.Context, path []string, search object, visit func([]stored) error) error {
-	var request esapi.Request = esapi.SearchRequest{Index: path, Scroll: 2 * time.Minute, Body: jsonBody(search)}
-	var id string
-	defer func() {
-		if id != "" {
-			// If this fails, the scroll expires by itself.
-			_ = s.exchange(ctx, esapi.ClearScrollRequest{Body: jsonBody(object{"scroll_id": []string{id}})}, nil)
-		}
-	}()
-	for {
-		found, err := s.readPage(ctx, "searching", request)
-		id = cmp.Or(found.ScrollID, id)
-		if err == nil {
-			err = visit(found.Hits.Hits)
-		}
-		if err != nil || len(found.Hits.Hits) < pageSize {
-			return err
-		}
-		request = esapi.ScrollRequest{Body: jsonBody(object{"scroll": "2m", "scroll_id": id})}
-	}
 }

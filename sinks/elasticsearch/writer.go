@@ -37,6 +37,10 @@ type action struct {
 	replaced *action
 	// withdraws says that the document is deleted instead, if the server refuses this action.
 	withdraws bool
+	// stored says that the server has taken the document.
+	stored bool
+	// races counts the times that it was refused for a field which another document had just mapped.
+	races uint8
 }
 
 type writer struct {
@@ -45,27 +49,30 @@ type writer struct {
 	server   *server
 	ledger   *ledger
 	bulk     bulk
+	watch    watch
 	// takenOver has the indexes that this writer has cleared of the documents of earlier instances.
 	takenOver map[string]bool
 	// ensured says until when each index is taken to exist.
 	ensured map[string]time.Time
-	// timed has the time fields that were seen to in each index.
-	timed map[string][]string
+	// mapped has the indexes whose mappings were seen to, with the time fields that they were given.
+	mapped map[string][]string
 
 	// These belong to one delivery. Actions refer to the bytes in arena, which is only appended to.
-	arena   []byte
-	actions []action
-	places  map[address]int
-	chosen  []*action
-	refused []plugin.RefusedRow
-	scratch []byte
+	arena    []byte
+	actions  []action
+	places   map[address]int
+	chosen   []*action
+	refused  []plugin.RefusedRow
+	scratch  []byte
+	document []record.Field
 }
 
 func newWriter(planned settings, instance string, s *server, l *ledger) *writer {
 	return &writer{
 		settings: planned, instance: instance, server: s, ledger: l,
 		bulk:    bulk{server: s, ledger: l, limit: requestBytes, patience: patience},
-		ensured: map[string]time.Time{}, timed: map[string][]string{}, takenOver: map[string]bool{}, places: map[address]int{},
+		watch:   watch{server: s, ledger: l, index: planned.index, zone: planned.zone, now: time.Now},
+		ensured: map[string]time.Time{}, mapped: map[string][]string{}, takenOver: map[string]bool{}, places: map[address]int{},
 	}
 }
 
@@ -100,13 +107,16 @@ func (w *writer) refuse(a *action, reason error) {
 }
 
 func (w *writer) apply(ctx context.Context, d *plugin.Delivery) error {
-	if len(w.actions) == 0 {
+	if len(w.actions) == 0 && d.Flush {
 		return nil
 	}
-	if err := w.ensureIndexes(ctx, d.Blocks); err != nil {
+	if len(w.actions) == 0 {
+		return w.watch.checkWhileIdle(ctx)
+	}
+	if err := w.watch.check(ctx); err != nil {
 		return err
 	}
-	if err := w.ensureTimes(ctx, timePaths(d.Blocks)); err != nil {
+	if err := w.ensureIndexes(ctx, w.server.timePaths(d.Blocks)); err != nil {
 		return err
 	}
 	if err := w.ledger.prepare(ctx, d.Sequence); err != nil {
@@ -121,49 +131,67 @@ func (w *writer) apply(ctx context.Context, d *plugin.Delivery) error {
 			w.chosen = append(w.chosen, a)
 		}
 	}
-	return w.bulk.run(ctx, d.Sequence, w.chosen, w.refuse)
+	if err := w.bulk.run(ctx, d.Sequence, w.chosen, w.refuse); err != nil {
+		return err
+	}
+	return w.watch.wrote(ctx, w.chosen)
 }
 
-// ensureIndexes looks again now and then, so that an index which someone deletes comes back with our mappings.
-func (w *writer) ensureIndexes(ctx context.Context, blocks []*record.Block) error {
+// ensureIndexes readies the index of each action for rows whose times are at these paths.
+func (w *writer) ensureIndexes(ctx context.Context, times []string) error {
 	now := time.Now()
 	maps.DeleteFunc(w.ensured, func(_ string, until time.Time) bool { return now.After(until) })
+	last := ""
 	for i := range w.actions {
 		index := w.actions[i].index
-		if _, known := w.ensured[index]; known {
+		if index == last {
 			continue
 		}
-		if err := w.takeOver(ctx, index); err != nil {
+		last = index
+		if err := w.ensureIndex(ctx, index, times); err != nil {
 			return err
 		}
-		allowed, err := w.server.ensureIndex(ctx, index, blocks)
-		if err != nil {
+		if err := w.ensureMappings(ctx, index, times); err != nil {
 			return err
-		}
-		w.ensured[index] = now.Add(time.Second)
-		if !allowed {
-			w.ensured[index] = now.Add(time.Hour)
 		}
 	}
 	return nil
 }
 
-// ensureTimes asks about each time field once for each index.
-func (w *writer) ensureTimes(ctx context.Context, paths []string) error {
-	last := ""
-	for i := range w.actions {
-		if index := w.actions[i].index; index != last {
-			last = index
-			unseen := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return slices.Contains(w.timed[index], path) })
-			if unseen = unseen[:min(len(unseen), mostFields-len(w.timed[index]))]; len(unseen) == 0 {
-				continue
-			}
-			if err := w.server.mapTimes(ctx, index, unseen); err != nil {
-				return err
-			}
-			w.timed[index] = append(w.timed[index], unseen...)
-		}
+// ensureIndex looks again now and then, so that an index which has expired comes back with our mappings.
+func (w *writer) ensureIndex(ctx context.Context, index string, times []string) error {
+	if _, known := w.ensured[index]; known {
+		return nil
 	}
+	if err := w.takeOver(ctx, index); err != nil {
+		return err
+	}
+	found, err := w.server.ensureIndex(ctx, index, times)
+	if err != nil {
+		return err
+	}
+	w.ensured[index] = time.Now().Add(time.Second)
+	switch found {
+	case created:
+		delete(w.mapped, index)
+	case forbidden:
+		w.ensured[index] = time.Now().Add(time.Hour)
+	}
+	return nil
+}
+
+// ensureMappings asks about each index once, and again for each new time field.
+func (w *writer) ensureMappings(ctx context.Context, index string, times []string) error {
+	seen, known := w.mapped[index]
+	unseen := slices.DeleteFunc(slices.Clone(times), func(path string) bool { return slices.Contains(seen, path) })
+	unseen = unseen[:min(len(unseen), mostFields-len(seen))]
+	if known && len(unseen) == 0 {
+		return nil
+	}
+	if err := w.server.completeMappings(ctx, index, unseen); err != nil {
+		return err
+	}
+	w.mapped[index] = append(seen, unseen...)
 	return nil
 }
 
@@ -173,7 +201,7 @@ func (w *writer) addActions(sequence uint64, number, first int, block *record.Bl
 	for i, field := range w.layout.Key {
 		keyColumns[i] = block.Column(field, new([]record.Value))
 	}
-	fields, sections := block.Fields, []record.Value(nil)
+	fields, sections := w.server.storedNames(block.Fields), []record.Value(nil)
 	if last := len(fields) - 1; w.index.isLayout && w.layout.Through != nil {
 		fields, sections = fields[:last], block.Columns[last]
 	}
@@ -237,22 +265,21 @@ func appendID(dst []byte, key string) []byte {
 
 func (w *writer) appendSource(dst []byte, fields []string, columns [][]record.Value, row int) []byte {
 	marked := w.layout.NewestOnly
-	dst = append(dst, '{')
-	start := len(dst)
-	add := func(name string, v record.Value) {
-		if len(dst) > start {
-			dst = append(dst, ',')
-		}
-		dst = v.AppendJSON(append(record.AppendQuoted(dst, name), ':'), w.zone)
-	}
+	w.document = w.document[:0]
 	for i, name := range fields {
 		if v := columns[i][row]; !v.IsMissing() && (!marked || name != jobField && name != instanceField) {
-			add(name, v)
+			w.document = append(w.document, record.Field{Name: name, Value: v})
 		}
 	}
 	if marked {
-		add(jobField, record.Text(w.job))
-		add(instanceField, record.Text(w.instance))
+		w.document = append(w.document,
+			record.Field{Name: jobField, Value: record.Text(w.job)},
+			record.Field{Name: instanceField, Value: record.Text(w.instance)})
 	}
-	return append(dst, '}')
+	document := record.Object(w.document)
+	// Elasticsearch 2 refuses a name with a dot.
+	if w.server.major == 2 {
+		document = nested(document)
+	}
+	return document.AppendJSON(dst, w.zone)
 }

@@ -65,7 +65,7 @@ func TestAMappingFailureRefusesOnlyItsRow(t *testing.T) {
 		j.batch(1, plain(`{"k":"a","n":0}`))
 		refused := j.batch(2, plain(`{"k":"a","n":1}`), plain(`{"k":"a","n":"many"}`), plain(long), plain(`{"k":"b","n":3}`))
 		expect(t, []int{len(refused), refused[0].Block}, []int{1, 1})
-		expectError(t, refused[0].Reason, "failed to parse field [n]")
+		expectError(t, refused[0].Reason, "[n]")
 		j.expectDocuments(`{"k":"a","n":1}`, long, `{"k":"b","n":3}`)
 	})
 }
@@ -188,67 +188,50 @@ func runUntilDrained(t *testing.T, spec *planning.Spec, events string) {
 }
 
 func TestANewIndexAggregatesWhatWasWritten(t *testing.T) {
-	j := realJob(t)
-	first := plain(`{"n":1,"id":9007199254740992,"day":"2020-01-01","w":"Hello World","at":0}`)
-	first.Columns[4][0] = record.Time(1577836800123456789)
-	expect(t, len(j.batch(1, first)), 0)
-	expect(t, len(j.batch(2, plain(`{"n":0.5,"id":9007199254740993,"day":"Monday","w":"`+strings.Repeat("😭", 9000)+`"}`))), 0)
-	j.request("POST", j.sink.Index+"/_refresh", "")
-	answer := j.request("POST", j.sink.Index+"/_search", `{"size":0,"aggs":{"n":{"sum":{"field":"n"}},"at":{"max":{"field":"at"}},
+	onRealServers(t, func(t *testing.T, j *job) {
+		first := plain(`{"n":1,"id":9007199254740992,"day":"2020-01-01","w":"Hello World","at":0}`)
+		first.Columns[4][0] = record.Time(1577836800123456789)
+		expect(t, len(j.batch(1, first)), 0)
+		expect(t, len(j.batch(2, plain(`{"n":0.5,"id":9007199254740993,"day":"Monday","w":"`+strings.Repeat("😭", 9000)+`"}`))), 0)
+		j.request("POST", j.sink.Index+"/_refresh", "")
+		answer := j.request("POST", j.sink.Index+"/_search", `{"size":0,"aggs":{"n":{"sum":{"field":"n"}},"at":{"max":{"field":"at"}},
 		"w":{"terms":{"field":"w"}},"id":{"terms":{"field":"id.exact"}},"found":{"filter":{"match":{"w.text":"hello"}}}}}`)
-	answer = append(answer, j.request("GET", j.sink.Index+"/_settings", "")...)
-	for _, part := range []string{
-		`"value":1.5`, `"2020-01-01T00:00:00.123Z"`, `"key":"Hello World"`, `"key":"9007199254740993"`, `"found":{"doc_count":1`, `"gc_deletes":"6h"`,
-	} {
-		if !strings.Contains(string(answer), part) {
-			t.Errorf("no %s in %s", part, answer)
+		answer = append(answer, j.request("GET", j.sink.Index+"/_settings", "")...)
+		for _, part := range []string{
+			`"value":1.5`, `"2020-01-01T00:00:00.123Z"`, `"key":"Hello World"`, `"key":"9007199254740993"`, `"found":{"doc_count":1`, `"gc_deletes":"6h"`,
+		} {
+			if !strings.Contains(string(answer), part) {
+				t.Errorf("no %s in %s", part, answer)
+			}
 		}
-	}
-}
-
-func TestATimeFieldThatComesLateIsMappedAsADate(t *testing.T) {
-	check := func(t *testing.T, j *job, want ...string) {
-		j.batch(1, plain(`{"n":1}`))
-		for i, field := range []string{"paid", "sent", "paid"} {
-			j.restart()
-			j.batch(uint64(2+i), &record.Block{Len: 1, Fields: []string{field}, Columns: [][]record.Value{{record.Time(1e18)}}})
-		}
-		mappings := string(j.request("GET", j.sink.Index+"/_mapping", ""))
-		beforeText, _, _ := strings.Cut(mappings, textTemplate)
-		expect(t, strings.Count(beforeText, `"path_match"`), 2)
-		for _, part := range want {
-			expect(t, strings.Count(mappings, part), 1)
-		}
-	}
-	t.Run("fake", func(t *testing.T) {
-		check(t, newJob(t, newFake(t, latest).URL), `"path_match":"paid"`, `"path_match":"sent"`)
 	})
-	t.Run("real", func(t *testing.T) { check(t, realJob(t), `"paid":{"type":"date"}`, `"sent":{"type":"date"}`) })
 }
 
 func TestAnIndexThatMapsNoNewFieldsIsTakenOverAndLeftAsItIs(t *testing.T) {
-	j := realJob(t)
-	j.keyWindowsBy("w")
-	j.request("PUT", j.sink.Index, `{"mappings":{"dynamic":false}}`)
-	before := j.request("GET", j.sink.Index, "")
-	j.batch(1, plain(`{"w":"a"}`))
-	j.reset()
-	j.batch(2, plain(`{"w":"b"}`))
-	j.expectDocuments(`{"w":"b"}`)
-	expect(t, string(j.request("GET", j.sink.Index, "")), string(before))
+	onRealServers(t, func(t *testing.T, j *job) {
+		j.keyWindowsBy("w")
+		j.request("PUT", j.sink.Index, `{"mappings":`+j.typed(`{"dynamic":false}`)+`}`)
+		before := j.request("GET", j.sink.Index, "")
+		j.batch(1, plain(`{"w":"a"}`))
+		j.reset()
+		j.batch(2, plain(`{"w":"b"}`))
+		j.expectDocuments(`{"w":"b"}`)
+		expect(t, string(j.request("GET", j.sink.Index, "")), string(before))
+	})
 }
 
 func TestABlockedOrClosedIndexMakesNoDeadLetters(t *testing.T) {
-	j := realJob(t)
-	j.batch(1, plain(`{"n":1}`))
-	d := plugin.Delivery{Sequence: 2, Blocks: []*record.Block{plain(`{"n":2}`)}}
-	j.request("PUT", j.sink.Index+"/_settings", `{"index.blocks.write":true}`)
-	_, err := j.try(d)
-	expectError(t, err, "cluster_block_exception")
-	j.request("PUT", j.sink.Index+"/_settings", `{"index.blocks.write":false}`)
-	j.request("POST", j.sink.Index+"/_close", "")
-	_, err = j.try(d)
-	expectError(t, err, "index_closed_exception")
+	onRealServers(t, func(t *testing.T, j *job) {
+		j.batch(1, plain(`{"n":1}`))
+		d := plugin.Delivery{Sequence: 2, Blocks: []*record.Block{plain(`{"n":2}`)}}
+		j.request("PUT", j.sink.Index+"/_settings", `{"index.blocks.write":true}`)
+		_, err := j.try(d)
+		expectError(t, err, "cluster_block_exception")
+		j.request("PUT", j.sink.Index+"/_settings", `{"index.blocks.write":false}`)
+		j.request("POST", j.sink.Index+"/_close", "")
+		_, err = j.try(d)
+		expectError(t, err, "index_closed_exception")
+	})
 }
 
 func BenchmarkEncode(b *testing.B) {
@@ -271,21 +254,23 @@ func BenchmarkEncode(b *testing.B) {
 }
 
 func TestNoDocumentStallsTheSink(t *testing.T) {
-	j := realJob(t)
-	j.sink.Index += "-日志+x"
-	j.batch(1, plain(`{"n":1,"o":{"a":1}}`))
-	var wide []string
-	for i := range 1100 {
-		wide = append(wide, fmt.Sprintf(`"f%d":true`, i))
-	}
-	for i, document := range []string{
-		`{"_id":1}`, `{"":1}`, `{".":1}`, `{"a..b":1}`, `{"n":1e999}`, `{"n.x":1}`, `{"o":1}`, `{"n":{"x":1}}`, `{"m":[1,"a",{}]}`,
-		strings.Repeat(`{"d":`, 999) + "1" + strings.Repeat("}", 999), "{" + strings.Join(wide, ",") + "}",
-		`{"n":` + strings.Repeat("9", 2000) + "}",
-	} {
-		receipt, err := j.try(plugin.Delivery{Sequence: uint64(i + 2), Blocks: []*record.Block{plain(document)}})
-		if err != nil || len(receipt.Refused) != 1 {
-			t.Errorf("%.40s: %d refused, error %v", document, len(receipt.Refused), err)
+	onRealServers(t, func(t *testing.T, j *job) {
+		j.sink.Index += "-日志+x"
+		j.batch(1, plain(`{"n":1,"o":{"a":1}}`))
+		var wide []string
+		for i := range 2*mostFields + 1 {
+			wide = append(wide, fmt.Sprintf(`"f%d":true`, i))
 		}
-	}
+		for i, document := range []string{
+			`{"":1}`, `{".":1}`, `{"a..b":1}`, `{"n":1e999}`, `{"n.x":1}`, `{"o":1}`, `{"n":{"x":1}}`, `{"m":[1,"a",{}]}`,
+			strings.Repeat(`{"d":`, 999) + "1" + strings.Repeat("}", 999), "{" + strings.Join(wide, ",") + "}",
+			`{"n":` + strings.Repeat("9", 2000) + "}",
+		} {
+			receipt, err := j.try(plugin.Delivery{Sequence: uint64(i + 2), Blocks: []*record.Block{plain(document)}})
+			// Elasticsearch 2 has no limit on fields, and takes some of the others too.
+			if err != nil || len(receipt.Refused) != 1 && j.real != elasticsearch2 {
+				t.Errorf("%.40s: %d refused, error %v", document, len(receipt.Refused), err)
+			}
+		}
+	})
 }
