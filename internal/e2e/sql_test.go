@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/weir/weir/actors"
-	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/internal/testserver/sqltest"
 )
 
@@ -97,17 +96,8 @@ steps:
 
 // ownDatabase starts a server for this test alone. crash kills it, and returns what starts it again.
 func ownDatabase(t *testing.T, server sqltest.Server) (db *sqltest.Database, crash func() (restart func())) {
-	testserver.Address(t, server.Variable())
-	state := t.TempDir()
-	script := func(verb string) string {
-		command := exec.Command("bash", "-c", `set -e; variables=$("$0" "$1"); eval "$variables"; echo "${!2:-}"`, "../../.ci/servers/"+string(server), verb, server.Variable())
-		command.Env = append(os.Environ(), "WEIR_CI_STATE="+state)
-		output, err := command.Output()
-		must(t, err)
-		return strings.TrimSpace(string(output))
-	}
-	t.Cleanup(func() { script("stop") })
-	db = server.At(t, script("start"))
+	own := server.Start(t)
+	db = own.Database
 	kill := func(pid string) {
 		number, err := strconv.Atoi(pid)
 		must(t, err)
@@ -123,7 +113,7 @@ func ownDatabase(t *testing.T, server sqltest.Server) (db *sqltest.Database, cra
 			kill(pids[0])
 			return nil
 		}
-		pids, err := os.ReadFile(filepath.Join(state, string(server), "pids"))
+		pids, err := os.ReadFile(filepath.Join(own.Folder, "pids"))
 		must(t, err)
 		pid := strings.Fields(string(pids))[0]
 		line, err := os.ReadFile("/proc/" + pid + "/cmdline")
@@ -137,7 +127,7 @@ func ownDatabase(t *testing.T, server sqltest.Server) (db *sqltest.Database, cra
 				defer close(ended)
 				// A start fails while the killed server, or another test's connection, still has its lock or its port.
 				for ctx := t.Context(); ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
-					locks, _ := filepath.Glob(filepath.Join(state, string(server), "*.lock"))
+					locks, _ := filepath.Glob(filepath.Join(own.Folder, "*.lock"))
 					for _, lock := range locks {
 						_ = os.Remove(lock)
 					}

@@ -73,6 +73,7 @@ func (o Options) plan(p *plugin.Planner, d *dialect) (plugin.SinkPlan, error) {
 	if err := errors.Join(accessErr, s.checkNames(), checkStatements("before", o.Before), checkStatements("after", o.After)); err != nil {
 		return plugin.SinkPlan{}, err
 	}
+	database.Writes = true
 	plan := plugin.SinkPlan{
 		Destination: database.Name + " " + s.table.String(), Promise: plugin.ExactlyOnce, Table: true, Reach: database.Reach,
 		Required: o.Key, Key: s.layout.Names(), Through: s.layout.Through, Open: s.open, Verify: s.verify,

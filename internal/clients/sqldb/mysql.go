@@ -19,7 +19,10 @@ import (
 )
 
 // MySQL is MySQL and MariaDB.
-var MySQL = &System{schemes: []string{"mysql", "mariadb"}, port: "3306", check: checkMySQL, connect: connectMySQL}
+var MySQL = &System{
+	schemes: []string{"mysql", "mariadb"}, port: "3306", tlsParameter: "tls",
+	check: checkMySQL, connect: connectMySQL,
+}
 
 // keptStatements bounds the prepared statements of a connection, which count against a limit of the whole server.
 const keptStatements = 16
@@ -30,7 +33,7 @@ func checkMySQL(address *url.URL) error {
 	}
 	for name, values := range address.Query() {
 		switch {
-		case name == "tls" && !slices.Contains([]string{"true", "false", "preferred", "skip-verify"}, values[0]):
+		case name == "tls" && !slices.Contains([]string{"true", "false", "preferred", skipVerify}, values[0]):
 			return plugin.BadOption("dsn", "tls must be true, skip-verify, preferred or false")
 		case name != "tls" && name != "socket" && (name != "charset" || !strings.HasPrefix(values[0], "utf8")):
 			return plugin.BadOption("dsn", "the only parameters that it takes after ? are tls and socket")
@@ -39,7 +42,7 @@ func checkMySQL(address *url.URL) error {
 	return nil
 }
 
-func connectMySQL(ctx context.Context, d *Database) (Conn, error) {
+func connectMySQL(ctx context.Context, d *Database, _ string) (Conn, string, error) {
 	config, options := mysql.NewConfig(), d.address.Query()
 	config.User, config.DBName = d.address.User.Username(), strings.Trim(d.address.Path, "/")
 	config.Passwd, _ = d.address.User.Password()
@@ -53,26 +56,26 @@ func connectMySQL(ctx context.Context, d *Database) (Conn, error) {
 	if d.certificates.Given() {
 		secure, err := d.certificates.Config()
 		if err != nil {
-			return nil, err
+			return nil, "", err
 		}
-		secure.InsecureSkipVerify = config.TLSConfig == "skip-verify"
+		secure.InsecureSkipVerify = config.TLSConfig == skipVerify
 		config.TLS, config.TLSConfig = secure, ""
 	}
 	config.Logger, config.MaxAllowedPacket, config.MultiStatements = &mysql.NopLogger{}, 0, true
 	connector, err := mysql.NewConnector(config)
 	if err != nil {
-		return nil, plugin.Fatal(fmt.Errorf("dsn: %w", err))
+		return nil, "", plugin.Fatal(fmt.Errorf("dsn: %w", err))
 	}
 	opened, err := connector.Connect(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("cannot connect to %s: %w", d.Name, err)
+		return nil, "", fmt.Errorf("cannot connect to %s: %w", d.Name, err)
 	}
 	c := &mysqlConn{conn: opened.(mysqlDriver), prepared: map[string]mysqlStatement{}}
 	// A server may be set to ignore the character set of the handshake.
 	if err := c.Exec(ctx, "SET NAMES utf8mb4, autocommit = 1"); err != nil {
-		return nil, errors.Join(err, c.Close())
+		return nil, "", errors.Join(err, c.Close())
 	}
-	return c, nil
+	return c, config.Addr, nil
 }
 
 // The driver is used without database/sql, whose pool would lose what a session has set, and which copies every value.
@@ -206,6 +209,11 @@ func SetMySQLZone(ctx context.Context, conn Conn, zone *time.Location) (*time.Lo
 		return time.FixedZone("", offset), conn.Exec(ctx, "SET time_zone = '"+now.Format("-07:00")+"'")
 	}
 	return time.UTC, conn.Exec(ctx, "SET time_zone = '+00:00'")
+}
+
+func hasMySQLNumber(err error, number uint16) bool {
+	var answer *mysql.MySQLError
+	return errors.As(err, &answer) && answer.Number == number
 }
 
 func mysqlFault(err error) Fault {

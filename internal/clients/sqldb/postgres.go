@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -19,19 +20,41 @@ import (
 
 // Postgres is PostgreSQL.
 var Postgres = &System{
-	schemes: []string{"postgres", "postgresql"}, port: "5432",
+	schemes: []string{"postgres", "postgresql"}, port: "5432", tlsParameter: "sslmode",
 	check: func(*url.URL) error { return nil }, connect: connectPostgres,
 }
 
-func connectPostgres(ctx context.Context, d *Database) (Conn, error) {
-	address, options := *d.address, d.address.Query()
-	for name, path := range map[string]string{"sslrootcert": d.certificates.CAFile, "sslcert": d.certificates.CertFile, "sslkey": d.certificates.KeyFile} {
-		if path != "" {
-			options.Set(name, path)
-		}
+var errOtherHost = errors.New("it is not the host in question")
+
+func connectPostgres(ctx context.Context, d *Database, only string) (Conn, string, error) {
+	config, err := postgresConfig(d)
+	if err != nil {
+		return nil, "", err
 	}
-	if d.certificates.Given() && !options.Has("sslmode") {
-		options.Set("sslmode", "verify-full")
+	// Each of several hosts gets its share of the time, or one that is silent would keep the rest from being tried.
+	hosts := 1 + strings.Count(cmp.Or(d.address.Query().Get("host"), d.address.Host), ",")
+	if deadline, bounded := ctx.Deadline(); bounded && config.ConnectTimeout == 0 && only == "" {
+		config.ConnectTimeout = time.Until(deadline) / time.Duration(hosts)
+	}
+	dial := config.DialFunc
+	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+		if only != "" && address != only {
+			return nil, errOtherHost
+		}
+		return dial(ctx, network, address)
+	}
+	conn, err := pgconn.ConnectConfig(ctx, config)
+	if err != nil {
+		return nil, "", fmt.Errorf("cannot connect to %s: %w", d.Name, oneLine{err})
+	}
+	return &postgresConn{conn: conn}, conn.Conn().RemoteAddr().String(), nil
+}
+
+func postgresConfig(d *Database) (*pgconn.Config, error) {
+	address, options := *d.address, d.address.Query()
+	verifies := setPostgresTLS(options, d.certificates)
+	if d.Writes {
+		options.Set("target_session_attrs", "read-write")
 	}
 	address.RawQuery = strings.ReplaceAll(options.Encode(), "+", "%20")
 	config, err := pgconn.ParseConfig(address.String())
@@ -42,20 +65,12 @@ func connectPostgres(ctx context.Context, d *Database) (Conn, error) {
 		}
 		return nil, plugin.Fatal(errors.New("dsn: one of its parameters is not valid"))
 	}
+	settlePostgresTLS(config, verifies)
 	config.RuntimeParams["client_encoding"] = "UTF8"
 	if config.RuntimeParams["application_name"] == "" {
 		config.RuntimeParams["application_name"] = "weir"
 	}
-	// Each of several hosts gets its share of the time, or one that is silent would keep the rest from being tried.
-	hosts := 1 + strings.Count(cmp.Or(options.Get("host"), address.Host), ",")
-	if deadline, bounded := ctx.Deadline(); bounded && config.ConnectTimeout == 0 {
-		config.ConnectTimeout = time.Until(deadline) / time.Duration(hosts)
-	}
-	conn, err := pgconn.ConnectConfig(ctx, config)
-	if err != nil {
-		return nil, fmt.Errorf("cannot connect to %s: %w", d.Name, oneLine{err})
-	}
-	return &postgresConn{conn: conn}, nil
+	return config, nil
 }
 
 // oneLine spells the library's list of failed tries, which has a line for each and so would lose its causes in a table.
@@ -160,7 +175,12 @@ func postgresFault(err error) Fault {
 }
 
 // IsReadOnly reports whether a statement failed because it would have written in a read-only transaction.
-func IsReadOnly(err error) bool {
+func IsReadOnly(err error) bool { return hasPostgresCode(err, "25006") }
+
+// IsDuplicateTable reports whether PostgreSQL could not create a table because it is there.
+func IsDuplicateTable(err error) bool { return hasPostgresCode(err, "42P07") }
+
+func hasPostgresCode(err error, code string) bool {
 	var answer *pgconn.PgError
-	return errors.As(err, &answer) && answer.Code == "25006"
+	return errors.As(err, &answer) && answer.Code == code
 }

@@ -6,7 +6,9 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
+	"fmt"
 	"net"
 	"net/url"
 	"slices"
@@ -22,6 +24,8 @@ const (
 	connectTimeout = 15 * time.Second
 	// probeAfter is how long a statement may give nothing before the server is asked whether it is still there.
 	probeAfter = 10 * time.Second
+	// skipVerify is the mode, in either dsn, that requires TLS and takes any certificate.
+	skipVerify = "skip-verify"
 )
 
 // Access is the options that lead to a database.
@@ -35,8 +39,11 @@ type Access struct {
 type System struct {
 	schemes []string
 	port    string
-	check   func(address *url.URL) error
-	connect func(ctx context.Context, d *Database) (Conn, error)
+	// tlsParameter is the one of a dsn that sets the mode of TLS.
+	tlsParameter string
+	check        func(address *url.URL) error
+	// connect also returns the address that answered. Given that as only, it passes over the dsn's other hosts.
+	connect func(ctx context.Context, d *Database, only string) (conn Conn, peer string, err error)
 }
 
 // Database is a checked [Access].
@@ -44,6 +51,8 @@ type Database struct {
 	// Name is its address, without secrets.
 	Name  string
 	Reach plugin.Reach
+	// Writes says that only a server which takes writes will do, where the dsn leads to several.
+	Writes bool
 
 	system       *System
 	address      *url.URL
@@ -93,19 +102,27 @@ func (s *System) hostPort(address *url.URL) string {
 
 // Connect opens a connection. Its statements may take as long as they like, so long as the server is alive.
 func (d *Database) Connect(ctx context.Context) (Conn, error) {
-	conn, _, err := d.dial(ctx)
+	conn, peer, err := d.dial(ctx, "")
+	if isUntrusted(err) {
+		return nil, fmt.Errorf("%w; give the server's authority in ca_file and a host that its certificate names, "+
+			"or put %s=%s in dsn to trust any server", err, d.system.tlsParameter, skipVerify)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return &watchedConn{Conn: conn, database: d}, nil
+	return &watchedConn{Conn: conn, database: d, peer: peer}, nil
 }
 
-// dial also reports whether it failed because the server gave no answer at all.
-func (d *Database) dial(ctx context.Context) (conn Conn, silent bool, err error) {
+func (d *Database) dial(ctx context.Context, only string) (conn Conn, peer string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, d.connectTimeout)
 	defer cancel()
-	conn, err = d.system.connect(ctx, d)
-	return conn, errors.Is(err, context.DeadlineExceeded), err
+	return d.system.connect(ctx, d, only)
+}
+
+// isUntrusted reports whether a server's certificate was turned down. Under verify-ca, x509's errors come unwrapped.
+func isUntrusted(err error) bool {
+	return errors.As(err, new(*tls.CertificateVerificationError)) ||
+		errors.As(err, new(x509.UnknownAuthorityError)) || errors.As(err, new(x509.CertificateInvalidError))
 }
 
 // Judge marks an error as [plugin.Fatal] if the server has turned down a request that never yet worked. Once one has,
@@ -166,10 +183,15 @@ const (
 
 // FaultOf classifies an error from this package.
 func FaultOf(err error) Fault {
-	if errors.As(err, new(*tls.CertificateVerificationError)) {
+	if isUntrusted(err) {
 		return Rejected
 	}
 	return max(mysqlFault(err), postgresFault(err))
+}
+
+// IsMissingTable reports whether a statement failed because a table that it needs is not there.
+func IsMissingTable(err error) bool {
+	return hasMySQLNumber(err, 1146) || hasPostgresCode(err, "42P01")
 }
 
 // faultOfState goes by the class of an SQLSTATE, which the standard defines.

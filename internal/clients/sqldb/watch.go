@@ -16,6 +16,8 @@ var errHung = errors.New("the server has stopped answering, on a new connection 
 type watchedConn struct {
 	Conn
 	database *Database
+	// peer is the server's address. That another of the dsn's hosts answers says nothing about this one.
+	peer string
 	// heard says that a row has come since the last look.
 	heard atomic.Bool
 }
@@ -58,9 +60,9 @@ func (c *watchedConn) hangs(ctx context.Context) bool {
 	if c.heard.Swap(false) {
 		return false
 	}
-	probe, silent, err := c.database.dial(ctx)
+	probe, _, err := c.database.dial(ctx, c.peer)
 	if err == nil {
 		_ = probe.Close() // it has done its work
 	}
-	return silent && !c.heard.Load()
+	return errors.Is(err, context.DeadlineExceeded) && !c.heard.Load()
 }

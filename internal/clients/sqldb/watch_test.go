@@ -1,17 +1,20 @@
 package sqldb
 
 import (
+	"context"
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/internal/testserver/sqltest"
 )
 
 func TestASlowStatementGoesOnAndAHungServerIsAnOutage(t *testing.T) {
 	sqltest.Each(t, func(t *testing.T, db *sqltest.Database) {
 		proxy, dsn := db.Proxied()
-		system := map[string]*System{"mysql": MySQL, "postgres": Postgres}[db.Step()]
+		system := systemOf(db)
 		database, err := system.Plan(Access{DSN: dsn})
 		if err != nil {
 			t.Fatal(err)
@@ -40,4 +43,25 @@ func TestASlowStatementGoesOnAndAHungServerIsAnOutage(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	})
+}
+
+func TestAHungHostIsAnOutageThoughTheNextOneAnswers(t *testing.T) {
+	db := sqltest.Postgres.New(t)
+	proxy, dsn := db.Proxied()
+	database, err := Postgres.Plan(Access{DSN: strings.Replace(dsn, proxy.Address(), proxy.Address()+","+db.Address.Host, 1)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	conn, err := database.Connect(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	database.probeAfter, database.connectTimeout = 50*time.Millisecond, time.Second
+	proxy.Hang()
+	ctx, cancel := context.WithTimeout(t.Context(), testserver.Patience)
+	defer cancel()
+	if err := conn.Exec(ctx, "SELECT 1"); !errors.Is(err, errHung) {
+		t.Errorf("got %v", err)
+	}
 }

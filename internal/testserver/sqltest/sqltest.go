@@ -6,7 +6,10 @@ import (
 	"bytes"
 	"fmt"
 	"net/url"
+	"os"
 	"os/exec"
+	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -73,6 +76,37 @@ func (s Server) New(t testing.TB) *Database {
 	return &db
 }
 
+// Private is a server that one test has to itself.
+type Private struct {
+	*Database
+	// Folder has the server's files.
+	Folder string
+	// Stop kills it, as the end of the test does.
+	Stop func()
+}
+
+// Start starts a server for this test alone. env has more variables for its script.
+func (s Server) Start(t testing.TB, env ...string) *Private {
+	t.Helper()
+	testserver.Address(t, s.Variable())
+	_, here, _, _ := runtime.Caller(0)
+	path, state := filepath.Join(here, "../../../../.ci/servers", string(s)), t.TempDir()
+	script := func(verb string) string {
+		const printVariable = `set -e; variables=$("$0" "$1"); eval "$variables"; echo "${!2:-}"`
+		var problems bytes.Buffer
+		command := exec.Command("bash", "-c", printVariable, path, verb, s.Variable())
+		command.Env, command.Stderr = slices.Concat(os.Environ(), env, []string{"WEIR_CI_STATE=" + state}), &problems
+		output, err := command.Output()
+		if err != nil {
+			t.Fatalf("%s %s: %v: %s", s, verb, err, &problems)
+		}
+		return strings.TrimSpace(string(output))
+	}
+	stop := func() { script("stop") }
+	t.Cleanup(stop)
+	return &Private{Database: s.At(t, script("start")), Folder: filepath.Join(state, string(s)), Stop: stop}
+}
+
 // At returns the database at a dsn.
 func (s Server) At(t testing.TB, dsn string) *Database {
 	t.Helper()
@@ -108,7 +142,9 @@ func (db *Database) Pick(mysql, postgres string) string {
 // Client returns the command that runs the statements on its standard input.
 func (db *Database) Client() *exec.Cmd {
 	if db.Server == Postgres {
-		return exec.Command(db.client, "-X", "-q", "-v", "ON_ERROR_STOP=1", db.DSN())
+		client := exec.Command(db.client, "-X", "-q", "-v", "ON_ERROR_STOP=1", db.DSN())
+		client.Env = append(os.Environ(), "PGSSLMODE=disable") // tests start it thousands of times
+		return client
 	}
 	return exec.Command(db.client, "--no-defaults", "--batch", "--unbuffered", "--skip-column-names", "--default-character-set=utf8mb4", "--local-infile",
 		"-h"+db.Address.Hostname(), "-P"+db.Address.Port(), "-u"+db.Address.User.Username(), db.Address.Path[1:])
