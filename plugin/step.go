@@ -86,6 +86,8 @@ type Stream struct {
 	// TypeOf, if set, spells the type that the input's own schema gives a field which no step has changed, or returns "".
 	// It knows only the input that this process has opened, so it is for a running step to call.
 	TypeOf func(field string) string
+	// ScaleOf, if set, returns what is proved of a field that is not among Integers. Call [Stream.Scale].
+	ScaleOf func(field string) Scale
 	// Typed says that all the job's input to this stream is [Decoding.Typed]. It is set only for a sink.
 	Typed bool
 	Time  TimeKind

@@ -30,6 +30,8 @@ type TransformPlan struct {
 	Trims map[string]string
 	// Numbers names those of Writes that the step computes as numbers which may have fractions. See [Stream.Numbers].
 	Numbers []string
+	// ScaleOf, if set, returns what is proved of one of Writes. See [Stream.Scale].
+	ScaleOf func(field string) Scale
 	// OnlyWrites says that the output has the fields in Writes and no others.
 	OnlyWrites bool
 	// KeepsAll says that no record is filtered out.

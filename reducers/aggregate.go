@@ -266,6 +266,7 @@ func (a *aggregation) plan(p *plugin.Planner, window Window, problem error) (plu
 			plan.Output.Floats = append(plan.Output.Floats, r.name)
 		}
 	}
+	plan.Output.ScaleOf = func(field string) plugin.Scale { return a.scaleOf(p.Input, field) }
 	reads := plugin.Reads{Only: true, Required: slices.Clone(a.by)}
 	for _, m := range a.measures {
 		plan.Parts = append(plan.Parts, m.call)
@@ -280,6 +281,26 @@ func (a *aggregation) plan(p *plugin.Planner, window Window, problem error) (plu
 	}
 	plan.Reads[0] = reads
 	return plan, nil
+}
+
+// scaleOf returns what the input proves of a key or a result.
+func (a *aggregation) scaleOf(input plugin.Stream, field string) plugin.Scale {
+	if slices.Contains(a.by, field) {
+		return input.Scale(field)
+	}
+	at := slices.IndexFunc(a.results, func(r result) bool { return r.name == field })
+	if at < 0 || a.measures[a.results[at].measure].argument == nil {
+		return plugin.Scale{}
+	}
+	m := a.measures[a.results[at].measure]
+	taken := m.argument.Scale(input.Scale)
+	switch function, _, _ := strings.Cut(m.call, "("); function {
+	case "sum":
+		return taken.Plus(taken)
+	case "min", "max", "first", "last":
+		return taken
+	}
+	return plugin.Scale{}
 }
 
 func (a *aggregation) newOperator(env *plugin.ReducerEnv, state plugin.State, out plugin.Emitter) plugin.Operator {

@@ -39,7 +39,8 @@ func (s *Rekey) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 	}))
 	output := plugin.Stream{
 		Fields: p.Input.Fields, Integers: p.Input.Integers, Numbers: p.Input.Numbers, Floats: p.Input.Floats,
-		Time: plugin.NoTime, Identified: true, By: s.Key, Named: true, Removes: !p.Once,
+		ScaleOf: p.Input.ScaleOf,
+		Time:    plugin.NoTime, Identified: true, By: s.Key, Named: true, Removes: !p.Once,
 	}
 	if s.Section != nil && output.Fields != nil {
 		output.Fields = append(slices.Clone(output.Fields), SectionField)

@@ -60,6 +60,7 @@ func (s *Top) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 	t.output = t.window.output(p.Input.By)
 	t.output.Removes, t.output.Integers = !p.Once, append(slices.Clone(p.Input.Integers), topRankField)
 	t.output.Numbers, t.output.Floats = p.Input.Numbers, p.Input.Floats
+	t.output.ScaleOf = p.Input.ScaleOf
 	t.output.Named = p.Input.Named && (!p.Input.Windowed || t.window.kind == windowInherited)
 	t.output.Namesake = p.Input.Namesake // a ranked row's ID starts as its input's does
 	if p.Input.Fields != nil {

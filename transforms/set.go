@@ -50,6 +50,7 @@ func (s *Set) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 			plan.Numbers = append(plan.Numbers, field.Name)
 		}
 	}
+	plan.ScaleOf = func(field string) plugin.Scale { return s.scaleAfter(programs, p.Input, field) }
 	plan.New = func(context.Context, *plugin.TransformEnv) (plugin.Mapper, error) {
 		m := &setMapper{}
 		for i, program := range programs {
@@ -58,6 +59,19 @@ func (s *Set) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 		return m, nil
 	}
 	return plan, errors.Join(problems...)
+}
+
+// scaleAfter returns what is proved of a field once the first assignments have run, whose programs are given.
+func (s *Set) scaleAfter(programs []*expr.Program, input plugin.Stream, field string) plugin.Scale {
+	for i, program := range slices.Backward(programs) {
+		switch name := s.Fields[i].Name; {
+		case name == field:
+			return program.Scale(func(path string) plugin.Scale { return s.scaleAfter(programs[:i], input, path) })
+		case record.Inside(field, name):
+			return plugin.Scale{}
+		}
+	}
+	return input.Scale(field)
 }
 
 // addInputReads adds to all what one expression reads of the step's input, rather than of the fields already written.

@@ -95,7 +95,9 @@ func (c *compiler) namedCall(name string, arguments []ast.Node) *node {
 		return c.fail(fmt.Errorf("%s cannot take %d argument(s); write %s(%s)", name, len(arguments), name, f.usage))
 	}
 	args := c.compileAll(arguments...)
-	return c.call(name+"("+spellAll(args)+")", f, args...)
+	result := c.call(name+"("+spellAll(args)+")", f, args...)
+	result.function, result.arguments = name, args
+	return result
 }
 
 func (c *compiler) newSite(text string, f function, params []*node) *site {

@@ -24,8 +24,11 @@ type node struct {
 	trimmed bool
 	// fractional says that the node gives a number or null, and that whole operands may give it a fraction.
 	fractional bool
-	constant   bool
-	value      record.Value
+	// function and arguments are set for a call or an operator, for [Program.Scale].
+	function  string
+	arguments []*node
+	constant  bool
+	value     record.Value
 }
 
 // label names the node in an error.

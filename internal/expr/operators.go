@@ -75,6 +75,7 @@ func (c *compiler) binary(n *ast.BinaryNode) *node {
 	if f, ok := operators[operator]; ok {
 		result := c.call(text, f, left, right)
 		result.fractional = givesFractions(operator, left, right)
+		result.function, result.arguments = operator, []*node{left, right}
 		return result
 	}
 	var eval func(e *Evaluator) record.Value
@@ -92,6 +93,7 @@ func (c *compiler) binary(n *ast.BinaryNode) *node {
 		}
 		either := c.fold(text, eval, left, right)
 		either.passes = slices.Concat(left.passes, right.passes)
+		either.function, either.arguments = operator, []*node{left, right}
 		return either
 	case "==", "!=":
 		wanted := operator == "=="

@@ -163,6 +163,7 @@ func (b *builder) receiver(step plugin.Step, branch string) flow {
 	}
 	if plan.Reading.Types != nil {
 		f.TypeOf = plan.Reading.Types.Of
+		f.ScaleOf = func(field string) plugin.Scale { return scaleOfType(plan.Reading.Types.Of(field)) }
 	}
 	return f
 }
@@ -234,7 +235,8 @@ func (b *builder) union(f, other flow) flow {
 		Stream: plugin.Stream{
 			Time: f.Time, Keep: max(f.Keep, other.Keep), Identified: f.Identified || other.Identified,
 			Windowed: f.Windowed && other.Windowed && f.Time == other.Time, Removes: f.Removes || other.Removes,
-			TypeOf: typesOfUnion(f.TypeOf, other.TypeOf),
+			TypeOf:  typesOfUnion(f.TypeOf, other.TypeOf),
+			ScaleOf: func(field string) plugin.Scale { return f.Scale(field).Or(other.Scale(field)) },
 		},
 		ends: slices.Concat(f.ends, other.ends), clocks: slices.Concat(f.clocks, other.clocks), broken: f.broken || other.broken,
 		lag: max(f.lag, other.lag),

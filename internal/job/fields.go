@@ -73,6 +73,15 @@ func (f flow) after(plan *plugin.TransformPlan) plugin.Stream {
 		*typed = slices.DeleteFunc(newNames(before, plan), func(name string) bool { return !slices.Contains(before, source(name)) })
 	}
 	out.Numbers = append(out.Numbers, plan.Numbers...)
+	out.ScaleOf = func(name string) plugin.Scale {
+		switch from := source(name); {
+		case from != "" && !slices.ContainsFunc(plan.Writes, func(path string) bool { return record.Inside(name, path) }):
+			return f.Scale(from)
+		case plan.ScaleOf != nil:
+			return plan.ScaleOf(name)
+		}
+		return plugin.Scale{}
+	}
 	if f.TypeOf != nil {
 		out.TypeOf = func(name string) string {
 			// An object's type no longer holds once a member is gone.

@@ -1,9 +1,11 @@
 package job
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
 )
 
 // typeOf is a stream's [plugin.Stream.TypeOf].
@@ -28,6 +30,18 @@ func typesAfterReducer(inputs []flow, output plugin.Stream) typeOf {
 		wholeRecords := len(inputs) == 1 && (output.Fields == nil || slices.Equal(output.Fields, inputs[0].Fields))
 		return !wholeRecords && !slices.Contains(output.By, field)
 	})
+}
+
+// scaleOfType returns what a type of the input's own schema proves. A bare "decimal" may have any places.
+func scaleOfType(spelling string) plugin.Scale {
+	if slices.Contains([]string{"tinyint", "smallint", "int", "bigint"}, spelling) {
+		return plugin.Scale{Exact: true, Int64: true}
+	}
+	var digits, places int
+	if _, err := fmt.Sscanf(spelling, "decimal(%d,%d)", &digits, &places); err != nil || places > record.ExactPlaces {
+		return plugin.Scale{}
+	}
+	return plugin.Scale{Exact: true, Places: places}
 }
 
 // typesOfUnion keeps the types on which two streams agree.
