@@ -13,13 +13,18 @@ func TestRedisKeepsItsPromise(t *testing.T) {
 	testserver.Address(t, "WEIR_TEST_REDIS")
 	for _, option := range []string{"hash", "prefix"} {
 		t.Run(option, func(t *testing.T) {
-			suite.Run(t, suite.Target{Step: "redis", New: func(t testing.TB, shape suite.Shape) suite.Destination {
+			losses := map[string][]string{"hash": {"rows", "rows and markers"}, "prefix": {"rows and markers"}}[option]
+			suite.Run(t, suite.Target{Step: "redis", Losses: losses, New: func(t testing.TB, shape suite.Shape) suite.Destination {
 				c, name := shared(t)
 				proxy := testserver.NewProxy(t, c.host)
 				read := map[string]func(string) map[string]string{"hash": c.hash, "prefix": c.under}[option]
 				return suite.Destination{
 					Options: map[string]any{"url": strings.Replace(c.url, c.host, proxy.Address(), 1), option: name},
 					Faults:  proxy, Marks: []string{"\r\nexec\r\n"},
+					Lose: func(way string) error {
+						c.unlink(map[string]string{"rows": name, "rows and markers": "*" + name + "*"}[way])
+						return nil
+					},
 					Read: func() ([]suite.Row, error) { return rowsOf(read(name), shape) },
 				}
 			}})

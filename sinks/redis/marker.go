@@ -5,10 +5,14 @@ import (
 	_ "embed"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/sinks/tables"
 )
+
+// lookEvery is how often an idle writer looks whether Redis has lost its rows.
+const lookEvery = 5 * time.Second
 
 // script is sent whole each time. It is small beside a delivery, and a server that has restarted needs no second try.
 //
@@ -32,6 +36,24 @@ func (w *writer) claim(ctx context.Context) error {
 		return err
 	}
 	w.warnOfEviction(ctx, w.env.Log, w.ttl > 0)
+	w.looked = time.Now()
+	return nil
+}
+
+// lookWhileIdle returns only a loss. Any other trouble can wait until there are rows to write.
+func (w *writer) lookWhileIdle(ctx context.Context) error {
+	if w.marker == 0 || time.Since(w.looked) < lookEvery {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookEvery)
+	defer cancel()
+	err := w.run(ctx, "check")
+	w.looked = time.Now()
+	if err == nil || plugin.IsLost(err) {
+		return err
+	}
+	w.env.Log.Debug("cannot look at the marker", "error", err)
+	w.turnTo(w.options.Addr) // the deadline may have closed the client
 	return nil
 }
 
@@ -49,12 +71,11 @@ func (w *writer) scriptCall(action string, sequence uint64) []any {
 		c = append(c, w.hash)
 	}
 	c[2] = len(c) - 3
-	return append(c, action, w.env.Instance, w.owner(), w.marker, sequence, keyed, keyed && !w.once, w.layout.NewestOnly)
+	return append(c, action, w.env.Instance, w.owner(), w.marker, sequence, !w.mayEmpty, keyed && !w.once, w.layout.NewestOnly)
 }
 
 // heed takes the marker from the script's answer, or says why this instance may not write.
 func (w *writer) heed(answer []string) (err error) {
-	again := "start with `--reset " + w.env.Step + "` to write the current rows again"
 	where := fmt.Sprintf("%s in Redis at %s", w.place(), w.options.Addr)
 	switch verdict, details := answer[0], answer[1:]; verdict {
 	case "done":
@@ -67,11 +88,14 @@ func (w *writer) heed(answer []string) (err error) {
 	case "type":
 		err = fmt.Errorf("key %q in Redis at %s holds a %s, not a %s; delete it, or write elsewhere", details[0], w.options.Addr, details[1], details[2])
 	case "superseded":
-		err = fmt.Errorf("a later run of job %q, with other state, has taken over %s; give one of them another name, or %s", w.job, where, again)
+		err = fmt.Errorf("a later run of job %q, with other state, has taken over %s; give one of them another name, "+
+			"or start with `--reset %s` to write the current rows again", w.job, where, w.env.Step)
 	case "vanished":
-		err = fmt.Errorf("%s was deleted or evicted, so its rows are lost; %s", where, again)
+		return plugin.Lost(fmt.Errorf("%s has lost its rows: it was deleted or evicted", where))
+	case "reverted":
+		return plugin.Reverted(fmt.Errorf("%s has lost its latest rows, as after a restart or a failover", where))
 	default:
-		err = fmt.Errorf("%s has lost rows that it had taken, as after a restart, a failover or a flush; %s", where, again)
+		return plugin.Lost(fmt.Errorf("%s has lost its rows and its marker, as after a restart or a flush", where))
 	}
 	return plugin.Fatal(err)
 }

@@ -27,6 +27,7 @@ type Sink struct {
 	Prefix   string        `weir:"prefix" doc:"Gives each row a key of its own, which starts with this."`
 	TTL      time.Duration `weir:"ttl" doc:"How long a row's key lives after it was last written; it needs prefix."`
 	Key      []string      `weir:"key" doc:"The fields that name a row, in place of its identity."`
+	MayEmpty bool          `weir:"may_empty" doc:"Says that others may empty or delete the hash, as they would a queue, so that this is no loss."`
 	User     string        `weir:"user" doc:"The user, in place of one in url."`
 	Password string        `weir:"password,secret" doc:"The password, in place of one in url."`
 	clients.Certificates
@@ -43,13 +44,14 @@ type settings struct {
 	layout       tables.Layout
 	// fieldsVary says that the input decides which fields a row has.
 	fieldsVary bool
+	mayEmpty   bool
 }
 
 // PlanSink implements [plugin.Sink].
 func (s *Sink) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 	planned := settings{
 		job: p.Job, once: p.Once, zone: cmp.Or(p.Zone, time.UTC), hash: s.Hash, prefix: s.Prefix, ttl: s.TTL,
-		layout: tables.Plan(p, s.Key, nil), fieldsVary: p.Input.Fields == nil,
+		layout: tables.Plan(p, s.Key, nil), fieldsVary: p.Input.Fields == nil, mayEmpty: s.MayEmpty,
 	}
 	if s.Prefix == "" {
 		planned.hash = cmp.Or(s.Hash, p.Job)

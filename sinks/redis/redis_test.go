@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
@@ -124,33 +125,6 @@ func TestABatchJobLeavesNoMarker(t *testing.T) {
 	st.Same(t, c.run("keys", "*"+name+"*"), name)
 }
 
-func TestLostRowsStopTheJob(t *testing.T) {
-	p := startPrivate(t)
-	j := counting(t, Sink{URL: p.url}, "one")
-	j.Write(totals(1, "a"))
-	p.run("save")
-	p.kill()
-	j.Fails(false, totals(2, "a"), p.host)
-	p.start()
-	j.Write(totals(2, "a"))
-
-	p.kill()
-	p.start()
-	j.Restart()
-	j.Fails(true, totals(1, "b"), "lost rows", "--reset")
-	st.Same(t, p.hash("job"), map[string]int{"a": 1})
-
-	j = counting(t, Sink{URL: p.url}, "two")
-	j.Write(totals(2, "a"))
-	p.run("flushall")
-	j.Fails(true, totals(1, "b"), "lost rows")
-
-	j = counting(t, Sink{URL: p.url}, "three")
-	j.Write(totals(2, "a"))
-	p.run("del", "job")
-	j.Fails(true, totals(1, "b"), "deleted or evicted")
-}
-
 func TestAFullServerTakesNoPartOfADelivery(t *testing.T) {
 	p := startPrivate(t, "--maxmemory", "1gb", "--maxmemory-policy", "volatile-lru")
 	j := counting(t, Sink{URL: p.url}, "one")
@@ -178,6 +152,19 @@ func TestLoginsAndRights(t *testing.T) {
 	counting(t, Sink{URL: p.url, User: "bo", Password: "hunter2"}, "two").Fails(true, totals(1, "a"), "weir:*")
 	counting(t, Sink{URL: p.url, User: "cy", Password: "hunter2"}, "two").Fails(true, totals(1, "a"), "transactions")
 	counting(t, Sink{URL: p.url + "/99"}, "two").Fails(true, totals(1, "a"), "database number")
+}
+
+func TestTLSIsVerified(t *testing.T) {
+	c, name := shared(t)
+	url, folder := testserver.Address(t, "WEIR_TEST_REDISS"), testserver.Address(t, "WEIR_TEST_REDIS_TLS")
+	certificates := clients.Certificates{CertFile: folder + "/client.pem", KeyFile: folder + "/client.key"}
+	sink := Sink{URL: url, Hash: name, Certificates: certificates}
+	counting(t, sink, "one").Fails(false, totals(1, "a"), "unknown authority")
+	sink.CAFile = folder + "/ca.pem"
+	counting(t, sink, "one").Write(totals(1, "a"))
+	st.Same(t, c.hash(name), map[string]int{"a": 1})
+	sink.URL = strings.Replace(url, "127.0.0.1", "localhost", 1)
+	counting(t, sink, "one").Fails(false, totals(2, "a"), "x509", "localhost")
 }
 
 func TestClusters(t *testing.T) {

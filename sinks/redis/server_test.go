@@ -25,10 +25,13 @@ func shared(t testing.TB) (cli, string) {
 		t.Fatal(err)
 	}
 	c, name := cli{t, text, address.Host}, testserver.Name()
-	t.Cleanup(func() {
-		c.run("eval", "for _, key in ipairs(redis.call('KEYS', ARGV[1])) do redis.call('UNLINK', key) end", "0", "*"+name+"*")
-	})
+	t.Cleanup(func() { c.unlink("*" + name + "*") })
 	return c, name
+}
+
+// unlink deletes the keys that match a pattern, all at once.
+func (c cli) unlink(pattern string) {
+	c.run("eval", "for _, key in ipairs(redis.call('KEYS', ARGV[1])) do redis.call('UNLINK', key) end", "0", pattern)
 }
 
 // private is a server that a test may restart or configure.

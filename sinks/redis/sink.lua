@@ -1,19 +1,20 @@
 -- Keeps the sink's markers. A script that fails is not undone, so every check comes before the first write.
 --
 -- The markers hash has these fields:
---   at:INSTANCE  the last sequence that the instance wrote, or 0
+--   at:INSTANCE  the last sequence that the instance wrote, or 0, or WIPED
 --   job:NAME     a job's step's latest instances, newest first; all but the first are superseded
---   filled       present while the hash of rows should exist
+--   filled       present while the hash of rows should exist: it was last seen with rows and no expiry
 --
 -- The roll is a set of the job's rows. It is kept only where a new instance has to delete them. The fence never stays:
 -- touching it makes Redis drop the transaction of any other writer of the job, whose check no longer holds.
 local markers, roll, fence, hash = unpack(KEYS)
 local action, instance, job, expected, sequence = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), ARGV[5]
-local keyed, supersedes, rolled = ARGV[6] == '1', ARGV[7] == '1', ARGV[8] == '1'
+local watched, supersedes, rolled = ARGV[6] == '1', ARGV[7] == '1', ARGV[8] == '1'
 local markerField, jobField = 'at:' .. instance, 'job:' .. job
 local call = redis.call
 
 local REMEMBERED = 16
+local WIPED = '-1'
 
 local function typeOf(key) return call('TYPE', key).ok end
 
@@ -24,7 +25,24 @@ end
 
 local function noteFilled()
   if not hash then return end
-  if keyed and call('EXISTS', hash) == 1 then call('HSET', markers, 'filled', 1) else call('HDEL', markers, 'filled') end
+  local lasts = watched and call('PTTL', hash) == -1
+  if lasts == (call('HEXISTS', markers, 'filled') == 1) then return end
+  if lasts then call('HSET', markers, 'filled', 1) else call('HDEL', markers, 'filled') end
+end
+
+-- Rows that are written to a hash which has vanished would hide that from the other writers, so their markers say it.
+local function wipeMarkers()
+  local fields = call('HGETALL', markers)
+  for i = 1, #fields, 2 do
+    if fields[i]:sub(1, 3) == 'at:' and fields[i + 1] ~= '0' then call('HSET', markers, fields[i], WIPED) end
+  end
+  call('HDEL', markers, 'filled')
+end
+
+-- A replica may only be lagging. It refuses the write, which makes this an outage.
+local function lost(verdict)
+  call('DEL', fence)
+  return {verdict}
 end
 
 for i, wanted in ipairs({'hash', 'set', 'none', hash and 'hash' or nil}) do
@@ -44,7 +62,11 @@ for name in string.gmatch(lineage or '', '%S+') do
   if name == instance and #instances > 0 then return {'superseded'} end
   instances[#instances + 1] = name
 end
-if tonumber(marker or 0) < expected then return {'behind'} end
+if expected > 0 and marker == WIPED then return lost('vanished') end
+if tonumber(marker or 0) < expected then
+  local hasOlderRows = tonumber(marker or 0) > 0 or lineage and lineage ~= instance
+  return lost(hasOlderRows and (not hash or call('EXISTS', hash) == 1) and 'reverted' or 'gone')
+end
 if not marker and action ~= 'claim' then return {'unclaimed'} end
 
 -- This ends a delivery's transaction, which may have emptied the hash.
@@ -55,8 +77,20 @@ if action == 'advance' then
   return {'done', sequence}
 end
 
-if keyed and hash and filled and expected > 0 and call('EXISTS', hash) == 0 then return {'vanished'} end
-if marker then return {'done', marker} end
+-- 'begin' starts a delivery's transaction. Its rows follow whatever it answers, so it leaves the loss for 'advance' to find.
+if watched and hash and filled and call('EXISTS', hash) == 0 then
+  if action ~= 'begin' and expected > 0 then return lost('vanished') end
+  wipeMarkers()
+end
+-- The job still has every delivery for which it has no receipt.
+if expected == 0 and call('HGET', markers, markerField) == WIPED then
+  marker = '0'
+  call('HSET', markers, markerField, marker)
+end
+if marker then
+  noteFilled()
+  return {'done', marker}
+end
 
 -- Only an instance's first claim comes this far.
 call('HSET', markers, markerField, 0)

@@ -49,6 +49,9 @@ func (w *writer) attempt(ctx context.Context, tx *goredis.Tx, sequence uint64) e
 		return err
 	}
 	pipe := tx.TxPipeline()
+	if w.prefix == "" {
+		pipe.Do(ctx, w.scriptCall("begin", 0)...)
+	}
 	w.queueChanges(ctx, pipe)
 	advance := pipe.Do(ctx, w.scriptCall("advance", sequence)...)
 	commands, err := pipe.Exec(ctx)
@@ -56,9 +59,19 @@ func (w *writer) attempt(ctx context.Context, tx *goredis.Tx, sequence uint64) e
 		answer, err = advance.StringSlice()
 	}
 	if err != nil {
-		return w.explain(ctx, cmp.Or(commands[0].Err(), err)) // EXEC only says that some command was refused
+		return w.explain(ctx, cmp.Or(firstRefusal(commands), err))
 	}
 	return w.heed(answer)
+}
+
+// firstRefusal returns why a transaction failed. EXEC only says that some command was refused.
+func firstRefusal(commands []goredis.Cmder) error {
+	for _, command := range commands {
+		if err := command.Err(); err != nil && !goredis.IsExecAbortError(err) {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w *writer) queueChanges(ctx context.Context, pipe goredis.Pipeliner) {
