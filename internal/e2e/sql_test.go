@@ -189,3 +189,59 @@ steps:
 			db.Pick("-|0|1", "-|f|t"), db.Pick("-|1|0", "-|t|f"))
 	})
 }
+
+func TestOurOwnTableHasTheTypesThatThePlanProves(t *testing.T) {
+	sqltest.Each(t, func(t *testing.T, db *sqltest.Database) {
+		db.Exec("CREATE TABLE orders (shop int, items bigint, price float)",
+			"INSERT INTO orders VALUES (1, 9223372036854775807, 0.25), (1, 9223372036854775807, 1.5)")
+		newJob(t, strings.ReplaceAll(`
+steps:
+  - STEP: {dsn: $DSN, query: SELECT * FROM orders}
+  - aggregate:
+      by: shop
+      over: all
+      into: {items: sum(items), most: max(items), paid: "sum(round(price, 2))", mean: avg(shop)}
+  - STEP: {dsn: $DSN, table: t}
+`, "STEP", db.Step()), "DSN="+db.DSN()).once().exits(0)
+		db.Want("SELECT shop, items, most, paid, mean FROM t", "1|18446744073709551614|9223372036854775807|1.75|1")
+		db.Want("SELECT column_name FROM information_schema.columns WHERE table_name = 't' AND data_type = 'bigint' "+
+			"AND table_schema = "+db.Pick("database()", "current_schema"), "shop", "most")
+	})
+}
+
+func TestASinkFollowsThePrimaryThroughAFailoverThatLosesWrites(t *testing.T) {
+	t.Parallel()
+	primary := sqltest.Postgres.Start(t)
+	link, replication := primary.Proxied()
+	standby := sqltest.Postgres.Start(t, "WEIR_CI_PRIMARY="+replication)
+	both := primary.Address
+	both.Host = standby.Address.Host + "," + primary.Address.Host
+	j := newJob(t, `
+batch: 50ms
+steps:
+  - files: in
+  - count: {by: line, over: all}
+  - postgres: {dsn: $DSN, table: t}
+`, "DSN="+both.String())
+	const all = "SELECT line, count FROM t"
+	j.write("in/a", "a\n")
+	p := j.run()
+	awaitTable(p, standby.Database, all, "a|1")
+
+	link.Down()
+	j.append("in/a", "b\n")
+	awaitTable(p, primary.Database, all, "a|1", "b|1")
+	primary.Stop()
+	j.append("in/a", "a\n")
+	j.awaitStatus(p, "the outage", func(s actors.Status) bool {
+		return slices.ContainsFunc(s.Steps, func(step actors.StepStatus) bool { return !step.DownSince.IsZero() })
+	})
+
+	// A receiver is content with the standby.
+	reader := newJob(t, "steps: [postgres: {dsn: $DSN, query: '"+all+"'}, stdout]", "DSN="+both.String())
+	wantText(t, reader.once().exits(0).output(), `{"line":"a","count":1}`)
+
+	standby.Exec("SELECT pg_promote()")
+	awaitTable(p, standby.Database, all, "a|2", "b|1")
+	p.awaitLog("has gone back")
+}

@@ -39,12 +39,16 @@ func (s *sink) lacking(t *table, fields []string) (lacking []string) {
 func (w *writer) columnComment() string { return ownComment + " for " + w.owner() }
 
 // newColumn is one that is yet to be made.
-type newColumn struct{ quoted, declared string }
+type newColumn struct {
+	quoted, declared string
+	// indexed is set for a field of the key, by which the table's readers look rows up.
+	indexed bool
+}
 
 func (s *sink) newColumns(fields []string, blocks []*record.Block) []newColumn {
 	columns := make([]newColumn, len(fields))
 	for i, field := range fields {
-		columns[i] = newColumn{quote(s.quoteMark, field), s.types[s.kindFor(field, blocks)]}
+		columns[i] = newColumn{quoted: quote(s.quoteMark, field), declared: s.typeFor(field, blocks)}
 	}
 	return columns
 }

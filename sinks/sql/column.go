@@ -69,6 +69,8 @@ type column struct {
 	least, most int64
 	// zone is that in which a clockKind is spelled, if not the job's.
 	zone *time.Location
+	// estimates says that its field is inexact by nature, as an average is, so that a double may round it.
+	estimates bool
 	// floatJSON says that numbers within JSON are kept as int64 or float64.
 	floatJSON bool
 }
@@ -197,7 +199,7 @@ func (s *speller) appendNumber(dst []byte, c *column, v record.Value, r role) ([
 	text := dst[start:]
 	switch {
 	case c.places < 0 && n != 0 && len(text)-len(bytes.TrimRight(text, "0")) < -c.places, !whole && placesOf(text) > c.places,
-		c.kind == float32Kind && !s.survives(number, 32), c.kind == float64Kind && !number.MayRound() && !s.survives(number, 64):
+		c.kind == float32Kind && !s.survives(number, 32), c.kind == float64Kind && !c.estimates && !number.MayRound() && !s.survives(number, 64):
 		return dst, errRounded
 	}
 	return dst, nil

@@ -15,7 +15,8 @@ func TestConformance(t *testing.T) {
 	sqltest.Each(t, func(t *testing.T, db *sqltest.Database) {
 		suite.Run(t, suite.Target{
 			Step: db.Step(), Hooks: true, Unfit: `{"n":-1,"word":"below zero"}`,
-			New: func(t testing.TB, shape suite.Shape) suite.Destination { return destination(t, db.New(t), shape) },
+			Losses: []string{"delete", "drop", "make anew", "truncate"},
+			New:    func(t testing.TB, shape suite.Shape) suite.Destination { return destination(t, db.New(t), shape) },
 		})
 	})
 }
@@ -37,6 +38,10 @@ func destination(t testing.TB, db *sqltest.Database, shape suite.Shape) suite.De
 	}
 	return suite.Destination{
 		Options: options, Faults: proxy, Marks: []string{"RELEASE SAVEPOINT", "COMMIT"},
+		Lose: func(way string) error {
+			db.Exec(losses(db, "results")[way])
+			return nil
+		},
 		HookRuns: func() (before, after int) {
 			rows, err := db.Read("SELECT name FROM hooks")
 			must(t, err)

@@ -24,7 +24,9 @@ type dialect struct {
 	parameter func(n int) string
 	// types has the type that we create for each kind of column.
 	types map[kind]string
-	start func(ctx context.Context, conn timedConn, zone *time.Location) (session, error)
+	// decimal is the type of exact numbers with at most so many places.
+	decimal func(places int) string
+	start   func(ctx context.Context, conn timedConn, zone *time.Location) (session, error)
 }
 
 // session is the part of a writer that differs between servers.
@@ -34,12 +36,14 @@ type session interface {
 	describe(ctx context.Context, name tableName) (*table, error)
 	// create creates a table if it is missing, with [ownComment]. Unless key is empty, it also has a primary key of that
 	// name, which holds ASCII or UTF-8 of up to longestName bytes and is ordered by them. The columns get the comment,
-	// which must need no escapes.
+	// which must need no escapes, and those that are keys an index each.
 	create(ctx context.Context, name tableName, columns []newColumn, comment, key string) error
 	// alter adds columns likewise. It soon gives up waiting for its lock, since the table's readers queue up behind it.
 	alter(ctx context.Context, t *table, columns []newColumn, comment string) error
 	// apply makes a change with these rows, each of which has a cell for every column of it.
 	apply(ctx context.Context, c *change, rows []*row) error
+	// rivals compares rows of a change, which has only the key's columns, as the table's unique key does.
+	rivals(ctx context.Context, c *change, rows []*row) (rivalry, error)
 	// largestRow is how many bytes the cells of one row can have.
 	largestRow() int
 }
@@ -122,10 +126,14 @@ func (c timedConn) exec(ctx context.Context, statement string, values ...sqldb.C
 
 // query returns a small result, with nulls as empty text.
 func (c timedConn) query(ctx context.Context, statement string, values ...string) ([][]string, error) {
+	return c.queryWith(ctx, statement, cellsOf(values...))
+}
+
+func (c timedConn) queryWith(ctx context.Context, statement string, values []sqldb.Cell) ([][]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
 	defer cancel()
 	var rows [][]string
-	err := c.Query(ctx, statement, cellsOf(values...), sqldb.Rows{Row: func(cells []sqldb.Cell) error {
+	err := c.Query(ctx, statement, values, sqldb.Rows{Row: func(cells []sqldb.Cell) error {
 		row := make([]string, len(cells))
 		for i, cell := range cells {
 			row[i] = strings.Clone(cell.Text)

@@ -34,7 +34,7 @@ func TestDeadlockIsRetriedWithNoDeadLetter(t *testing.T) {
 
 		// The writer takes the marker, and the rival comes to wait for that, before the writer wants the rival's row.
 		w := d.writer.(*writer)
-		_, err = w.advance(t.Context(), d.sequence)
+		_, _, err = w.advance(t.Context(), d.sequence)
 		must(t, err)
 		fmt.Fprintln(in, "UPDATE weir_markers SET job = job; COMMIT;")
 		if db.Server == sqltest.Postgres {
@@ -62,19 +62,6 @@ func TestConnectionThatTheServerClosedWhileIdleIsReplaced(t *testing.T) {
 		time.Sleep(2500 * time.Millisecond)
 		d.write(`{"k":1,"n":2}`)
 		db.Want("SELECT k, n FROM t", "1|2")
-	})
-}
-
-func TestLostRowsStopTheJob(t *testing.T) {
-	sqltest.Each(t, func(t *testing.T, db *sqltest.Database) {
-		for i, loss := range []string{"UPDATE weir_markers SET sequence = sequence - 1", "DELETE FROM weir_markers", "DROP TABLE t"} {
-			d := newDriver(t, db, totals("k"))
-			d.env.Instance = fmt.Sprint("i", i)
-			d.write(`{"k":1,"n":1}`)
-			d.close()
-			db.Exec(loss)
-			wantFatal(t, d.open(), "--reset sink")
-		}
 	})
 }
 

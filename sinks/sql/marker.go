@@ -41,12 +41,13 @@ func (w *writer) markers() string { return w.beside(markersTable).quoted(w.quote
 
 // ensureBooks creates the tables that are our own. It looks first, for a user who may not create any.
 func (w *writer) ensureBooks(ctx context.Context) error {
-	text := w.types[textKind]
+	text := func(name string) newColumn { return newColumn{quoted: name, declared: w.types[textKind]} }
+	sequence := newColumn{quoted: "sequence", declared: "BIGINT"}
 	books := map[string][]newColumn{
-		markersTable: {{"table_name", text}, {"job", text}, {"instance", text}, {"sequence", "BIGINT"}, {"superseded", text}},
+		markersTable: {text("table_name"), text("job"), text("instance"), sequence, text("superseded")},
 	}
 	if w.layout.NewestOnly {
-		books[rowsTable] = []newColumn{{"row_key", text}}
+		books[rowsTable] = []newColumn{text("row_key")}
 	}
 	for name, columns := range books {
 		t, err := w.session.describe(ctx, w.beside(name))
@@ -66,6 +67,8 @@ type marker struct {
 	sequence uint64
 	// superseded has the last instances before it, newest first. Sequences cannot tell which is older, as clocks go back.
 	superseded []string
+	// contents is stored as a last word of that list, so that a table of markers which we may not alter will do.
+	contents contents
 }
 
 // lockMarker begins a transaction, and holds other writers off until its end. It fails if this instance may not write,
@@ -82,11 +85,15 @@ func (w *writer) lockMarker(ctx context.Context) (m marker, err error) {
 		m.instance, m.superseded = rows[0][0], strings.Fields(rows[0][2])
 		m.sequence, _ = strconv.ParseUint(rows[0][1], 10, 64) // a null is behind everything
 	}
+	if last := len(m.superseded) - 1; last >= 0 && strings.HasPrefix(m.superseded[last], "+") {
+		m.superseded, m.contents = m.superseded[:last], contents(m.superseded[last])
+	}
+	w.marker = m
 	switch {
 	case slices.Contains(m.superseded, w.env.Instance):
 		return m, w.superseded()
 	case w.durable > 0 && (m.instance != w.env.Instance || m.sequence < w.durable):
-		return m, w.lostRows("its marker in " + markersTable + " is missing or has gone back, as after a restore of the database")
+		return m, w.markerIsBehind(ctx)
 	}
 	return m, nil
 }
@@ -95,9 +102,12 @@ func (w *writer) lockMarker(ctx context.Context) (m marker, err error) {
 func (w *writer) moveMarker(ctx context.Context, m marker, sequence uint64) error {
 	if m.instance != "" && m.instance != w.env.Instance {
 		m.superseded = slices.Insert(m.superseded[:min(len(m.superseded), remembered-1)], 0, m.instance)
+		m.contents = maybeEmpty
 	}
+	w.marker = marker{instance: w.env.Instance, sequence: sequence, superseded: m.superseded, contents: m.contents}
+	words := strings.TrimSpace(strings.Join(m.superseded, " ") + " " + string(m.contents))
 	p := w.parameter
-	values := cellsOf(w.env.Instance, strconv.FormatUint(sequence, 10), strings.Join(m.superseded, " "), w.markerID(), w.table.name, w.job)
+	values := cellsOf(w.env.Instance, strconv.FormatUint(sequence, 10), words, w.markerID(), w.table.name, w.job)
 	if m.instance != "" {
 		return w.conn.exec(ctx, fmt.Sprintf("UPDATE %s SET instance = %s, sequence = %s, superseded = %s WHERE id = %s",
 			w.markers(), p(1), p(2), p(3), p(4)), values[:4]...)
@@ -110,15 +120,26 @@ func (w *writer) moveMarker(ctx context.Context, m marker, sequence uint64) erro
 	return err
 }
 
-// claim checks the marker, and supersedes an earlier instance. That comes before the first delivery, so that a writer
+// claim checks the marker and the table's rows, and supersedes an earlier instance. That comes before the first delivery, so that a writer
 // which is paused with its own first one in hand is known to its successor.
 func (w *writer) claim(ctx context.Context) error {
 	if err := w.ensureBooks(ctx); err != nil {
 		return err
 	}
 	m, err := w.lockMarker(ctx)
-	if err == nil && m.instance != w.env.Instance && w.supersedes() {
+	if err != nil {
+		return err
+	}
+	count, err := w.checkContents(ctx, m, 1)
+	switch {
+	case errors.Is(err, errLostBeforeReceipt):
+		m.contents = maybeEmpty
 		err = w.moveMarker(ctx, m, 0)
+	case err != nil:
+	case m.instance != w.env.Instance && w.supersedes():
+		err = w.moveMarker(ctx, m, 0)
+	case m.sequence > 0:
+		err = w.setContents(ctx, count > 0)
 	}
 	if err != nil {
 		return err
@@ -126,26 +147,29 @@ func (w *writer) claim(ctx context.Context) error {
 	return w.conn.exec(ctx, "COMMIT")
 }
 
-// advance begins a delivery's transaction, and reports whether the delivery has been written before.
-func (w *writer) advance(ctx context.Context, sequence uint64) (written bool, err error) {
+// advance begins a delivery's transaction, and reports whether the delivery has been written before. count is for
+// [writer.noteContents].
+func (w *writer) advance(ctx context.Context, sequence uint64) (written bool, count int, err error) {
 	m, err := w.lockMarker(ctx)
-	switch {
-	case err != nil:
-		return false, err
-	case m.instance != "" && m.instance != w.env.Instance:
-		return false, w.superseded()
-	case sequence <= m.sequence:
-		return true, nil
+	if err != nil {
+		return false, 0, err
+	}
+	if m.instance != "" && m.instance != w.env.Instance {
+		return false, 0, w.superseded()
+	}
+	count, err = w.checkContents(ctx, m, w.enoughRows())
+	if err != nil || sequence <= m.sequence {
+		return err == nil, count, err
+	}
+	if count == 0 && w.isWatched() {
+		if err := w.tellOthers(ctx, wiped); err != nil {
+			return false, 0, err
+		}
 	}
 	if err = w.moveMarker(ctx, m, sequence); err == nil && m.sequence == 0 && w.layout.NewestOnly {
 		err = w.removeNotedRows(ctx)
 	}
-	return false, err
-}
-
-func (w *writer) lostRows(sign string) error {
-	return plugin.Fatal(fmt.Errorf("table %s has lost rows that this job wrote: %s; start the job with `--reset %s` to write its current rows again",
-		w.table, sign, w.env.Step))
+	return false, count, err
 }
 
 func (w *writer) superseded() error {

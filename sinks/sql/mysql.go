@@ -3,6 +3,7 @@ package sql
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -17,6 +18,9 @@ const (
 	valuesPerStatement = 4096
 	// stage is a temporary table that holds the rows of a merge.
 	stage = "weir_stage"
+	// indexedPrefix is as many characters as an index can hold in every row format.
+	indexedPrefix = 191
+	mysqlText     = "LONGTEXT"
 )
 
 var mysqlDialect = &dialect{
@@ -29,9 +33,10 @@ var mysqlDialect = &dialect{
 	nameRule: "a name has 1 to 64 characters from U+0001 to U+FFFF and no space at its end",
 	// JSON would round long numbers, and TIMESTAMP ends in 2038.
 	types: map[kind]string{
-		textKind: "LONGTEXT", jsonKind: "LONGTEXT", boolKind: "BOOLEAN", instantKind: "DATETIME(6)",
+		textKind: mysqlText, jsonKind: mysqlText, boolKind: "BOOLEAN", instantKind: "DATETIME(6)",
 		integerKind: "BIGINT", decimalKind: "DECIMAL(65,30)", float64Kind: "DOUBLE",
 	},
+	decimal: func(places int) string { return fmt.Sprintf("DECIMAL(65,%d)", places) },
 }
 
 type mysqlSession struct {
@@ -41,6 +46,7 @@ type mysqlSession struct {
 	zone *time.Location
 	// exactCollation tells all text apart.
 	exactCollation string
+	isMariaDB      bool
 	packet         int
 	values         []sqldb.Cell
 }
@@ -48,11 +54,12 @@ type mysqlSession struct {
 func startMySQL(ctx context.Context, conn timedConn, zone *time.Location) (session, error) {
 	facts, err := conn.query(ctx, "SELECT @@max_allowed_packet, LEAST(@@wait_timeout, 120), @@log_bin AND @@binlog_format = 'STATEMENT', "+
 		"(SELECT MAX(COLLATION_NAME) FROM information_schema.COLLATIONS WHERE COLLATION_NAME IN ('utf8mb4_nopad_bin', 'utf8mb4_0900_bin', 'utf8mb4_bin') "+
-		"AND (COLLATION_NAME <> 'utf8mb4_bin' OR VERSION() LIKE '5.%'))")
+		"AND (COLLATION_NAME <> 'utf8mb4_bin' OR VERSION() LIKE '5.%')), VERSION()")
 	if err != nil {
 		return nil, err
 	}
 	s := &mysqlSession{conn: conn, jobZone: zone, packet: number(facts[0][0]), exactCollation: facts[0][3]}
+	s.isMariaDB = strings.Contains(facts[0][4], "MariaDB")
 	if s.exactCollation == "" {
 		s.exactCollation = "utf8mb4_bin"
 	}
@@ -85,6 +92,13 @@ func (s *mysqlSession) create(ctx context.Context, name tableName, columns []new
 		definition := fmt.Sprintf("%s VARBINARY(%d) NOT NULL", quote(backtick, key), longestName)
 		parts = append(parts, definition+" PRIMARY KEY")
 	}
+	for _, c := range columns {
+		if c.indexed && c.declared == mysqlText {
+			parts = append(parts, fmt.Sprintf("KEY (%s(%d))", c.quoted, indexedPrefix))
+		} else if c.indexed {
+			parts = append(parts, "KEY ("+c.quoted+")")
+		}
+	}
 	return s.conn.exec(ctx, fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = InnoDB "+
 		"CHARACTER SET utf8mb4 COLLATE %s%s",
 		name.quoted(backtick), strings.Join(parts, ", "), s.exactCollation, mysqlComment(ownComment)))
@@ -107,11 +121,7 @@ func (s *mysqlSession) apply(ctx context.Context, c *change, rows []*row) error 
 		// This is only for text: a number would be compared with a bound value as a float.
 		return s.send(ctx, "DELETE FROM "+c.table.quoted+" WHERE "+c.columns[0].quoted+" IN (", "?", ")", rows)
 	}
-	if err := s.conn.exec(ctx, createStage(c)); err != nil {
-		return err
-	}
-	staged := spell(c.columns, ", ", func(i int, _ *column) string { return "c" + strconv.Itoa(i) })
-	if err := s.send(ctx, "INSERT INTO "+stage+" ("+staged+") VALUES ", list, "", rows); err != nil {
+	if err := s.fillStage(ctx, c, rows); err != nil {
 		return err
 	}
 	// A table with no index is read once, and each row is looked up in the stage's.
@@ -119,17 +129,49 @@ func (s *mysqlSession) apply(ctx context.Context, c *change, rows []*row) error 
 	if c.isIndexed() {
 		join = c.table.quoted + " t JOIN " + stage + " s"
 	}
-	join += " ON " + c.match(func(i int, key *column) string {
-		if key.kind == textKind {
-			return fmt.Sprintf("t.%[1]s = s.c%[2]d AND CAST(t.%[1]s AS BINARY) = CAST(s.c%[2]d AS BINARY)", key.quoted, i)
-		}
-		return fmt.Sprintf("t.%s = s.c%d", key.quoted, i)
-	})
+	join += " ON " + c.match(mysqlExactMatch)
 	if c.action == remove {
 		return s.conn.exec(ctx, "DELETE t FROM "+join)
 	}
 	set := spell(c.columns[len(c.keys):], "", func(i int, value *column) string { return fmt.Sprintf(", t.%s = s.c%d", value.quoted, len(c.keys)+i) })
-	return s.conn.exec(ctx, "UPDATE "+join+" SET s.matched = 1"+set+"; "+into+"SELECT "+staged+" FROM "+stage+" WHERE matched = 0 ORDER BY n")
+	return s.conn.exec(ctx, "UPDATE "+join+" SET s.matched = 1"+set+"; "+into+"SELECT "+stagedNames(c)+" FROM "+stage+" WHERE matched = 0 ORDER BY n")
+}
+
+func mysqlExactMatch(i int, key *column) string {
+	if key.kind == textKind {
+		return fmt.Sprintf("t.%[1]s = s.c%[2]d AND CAST(t.%[1]s AS BINARY) = CAST(s.c%[2]d AS BINARY)", key.quoted, i)
+	}
+	return fmt.Sprintf("t.%s = s.c%d", key.quoted, i)
+}
+
+func stagedNames(c *change) string {
+	return spell(c.columns, ", ", func(i int, _ *column) string { return "c" + strconv.Itoa(i) })
+}
+
+func (s *mysqlSession) fillStage(ctx context.Context, c *change, rows []*row) error {
+	if err := s.conn.exec(ctx, createStage(c)); err != nil {
+		return err
+	}
+	list := "(" + spell(c.columns, ", ", mysqlParameter) + ")"
+	return s.send(ctx, "INSERT INTO "+stage+" ("+stagedNames(c)+") VALUES ", list, "", rows)
+}
+
+func (s *mysqlSession) rivals(ctx context.Context, c *change, rows []*row) (found rivalry, err error) {
+	// The places are sent, since the stage's counter may go in steps of more than one.
+	placed := &change{table: c.table, columns: append(slices.Clone(c.columns), &column{holder: "INT"}), keys: c.keys}
+	numbered := make([]*row, len(rows))
+	for i, r := range rows {
+		numbered[i] = &row{cells: append(slices.Clone(r.cells[:len(c.keys)]), sqldb.Cell{Text: strconv.Itoa(i + 1)})}
+	}
+	if err := s.fillStage(ctx, placed, numbered); err != nil {
+		return found, err
+	}
+	place := "s.c" + strconv.Itoa(len(c.columns))
+	if found.taken, err = s.conn.query(ctx, takenQuery(c, stage+" s", place, c.match(mysqlExactMatch))); err != nil {
+		return found, err
+	}
+	found.firsts, err = s.conn.query(ctx, "SELECT MIN("+place+") FROM "+stage+" s GROUP BY "+stagedNames(c))
+	return found, err
 }
 
 func mysqlParameter(_ int, c *column) string {

@@ -38,7 +38,7 @@ func (s *mysqlSession) describe(ctx context.Context, name tableName) (*table, er
 		t.fault = fmt.Errorf("its engine %s has no transactions, so a crash could repeat rows; run: ALTER TABLE %s ENGINE = InnoDB", engine, t.quoted)
 	}
 	columns, err := s.conn.query(ctx, "SELECT COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, IS_NULLABLE, COALESCE(COLUMN_DEFAULT, 'NULL') <> 'NULL', EXTRA, COLLATION_NAME, "+
-		"CHARACTER_MAXIMUM_LENGTH, CHARACTER_OCTET_LENGTH, COALESCE(NUMERIC_SCALE, DATETIME_PRECISION), COLUMN_COMMENT "+
+		"CHARACTER_MAXIMUM_LENGTH, CHARACTER_OCTET_LENGTH, COALESCE(NUMERIC_SCALE, DATETIME_PRECISION), COLUMN_COMMENT, COLUMN_DEFAULT "+
 		"FROM information_schema.COLUMNS"+ofTable+" ORDER BY ORDINAL_POSITION", schema, name.name)
 	if err != nil {
 		return nil, err
@@ -121,10 +121,29 @@ func (s *mysqlSession) column(facts []string) *column {
 	c.holder += " COLLATE " + collation
 	c.pads = !strings.Contains(collation, "nopad") && !strings.Contains(collation, "0900")
 	if !strings.HasSuffix(collation, "_bin") && c.choices == nil {
-		c.loose, c.mend = "the collation "+collation, "MODIFY "+c.quoted+" "+c.declared+" CHARACTER SET utf8mb4 COLLATE "+s.exactCollation
-		if !c.nullable {
-			c.mend += " NOT NULL"
-		}
+		c.loose, c.mend = "the collation "+collation, s.mend(c, facts[11], extra)
 	}
 	return c
+}
+
+// mend spells the clause that gives a column an exact collation. MODIFY drops whatever it does not repeat.
+func (s *mysqlSession) mend(c *column, byDefault, extra string) string {
+	literal := func(text string) string { return quote("'", strings.ReplaceAll(text, `\`, `\\`)) }
+	clause := "MODIFY " + c.quoted + " " + c.declared + " CHARACTER SET utf8mb4 COLLATE " + s.exactCollation
+	if !c.nullable {
+		clause += " NOT NULL"
+	}
+	switch {
+	case !c.filled || c.computed:
+	case s.isMariaDB: // its catalog spells a default as SQL
+		clause += " DEFAULT " + byDefault
+	case strings.Contains(extra, "DEFAULT_GENERATED"):
+		clause += " DEFAULT (" + strings.ReplaceAll(byDefault, `\'`, "'") + ")"
+	default:
+		clause += " DEFAULT " + literal(byDefault)
+	}
+	if c.comment != "" {
+		clause += " COMMENT " + literal(c.comment)
+	}
+	return clause
 }

@@ -27,6 +27,7 @@ var postgresDialect = &dialect{
 		textKind: "text", jsonKind: "jsonb", boolKind: "boolean", instantKind: "timestamptz",
 		integerKind: "bigint", decimalKind: "numeric", float64Kind: "numeric",
 	},
+	decimal: func(int) string { return "numeric" }, // it shows each number with the places that it has
 }
 
 // postgresSession sets nothing beyond a transaction, so a pooler may stand in between.
@@ -51,9 +52,28 @@ func (s *postgresSession) create(ctx context.Context, name tableName, columns []
 		parts = append(parts, quote(doubleQuote, key)+` text COLLATE "C" PRIMARY KEY`)
 	}
 	// Without the lock, one of two jobs that create a table at once fails on the catalog's own keys.
-	return s.conn.exec(ctx, fmt.Sprintf("SELECT pg_advisory_xact_lock(hashtext('weir creates a table')); "+
-		"CREATE TABLE IF NOT EXISTS %[1]s (%[2]s); COMMENT ON TABLE %[1]s IS '%[3]s'%[4]s",
-		quoted, strings.Join(parts, ", "), ownComment, postgresComments(quoted, columns, comment)))
+	err := s.conn.exec(ctx, fmt.Sprintf("SELECT pg_advisory_xact_lock(hashtext('weir creates a table')); "+
+		"CREATE TABLE %[1]s (%[2]s); COMMENT ON TABLE %[1]s IS '%[3]s'%[4]s%[5]s",
+		quoted, strings.Join(parts, ", "), ownComment, postgresComments(quoted, columns, comment), keyIndexes(quoted, columns)))
+	if sqldb.IsDuplicateTable(err) {
+		return nil
+	}
+	return err
+}
+
+// keyIndexes spells the statements that index a new table. Text gets a radix tree, since a B-tree refuses a long key.
+func keyIndexes(table string, columns []newColumn) string {
+	var statements strings.Builder
+	for _, c := range columns {
+		method := "btree"
+		if c.declared == "text" {
+			method = "spgist"
+		}
+		if c.indexed {
+			fmt.Fprintf(&statements, "; CREATE INDEX ON %s USING %s (%s)", table, method, c.quoted)
+		}
+	}
+	return statements.String()
 }
 
 // postgresComments spells the statements that follow the one which makes the columns.
@@ -74,7 +94,7 @@ func (s *postgresSession) alter(ctx context.Context, t *table, columns []newColu
 // apply binds one array for each column, so a statement takes any number of rows.
 func (s *postgresSession) apply(ctx context.Context, c *change, rows []*row) error {
 	values := s.bind(len(c.columns), rows)
-	source := "(SELECT " + spell(c.columns, ", ", func(i int, c *column) string { return fmt.Sprintf("unnest($%d::text[])::%s AS c%d", i+1, c.holder, i) }) + ") s"
+	source := "(SELECT " + unnested(c) + ") s"
 	into := "INSERT INTO " + c.table.quoted + " (" + names(c.columns) + ") SELECT * FROM " + source
 	if len(c.columns) == 0 {
 		if source = "generate_series(1, " + strconv.Itoa(len(rows)) + ")"; c.action != remove {
@@ -95,12 +115,7 @@ func (s *postgresSession) apply(ctx context.Context, c *change, rows []*row) err
 	if err := s.conn.exec(ctx, "SET LOCAL enable_nestloop = "+strconv.FormatBool(c.isIndexed())); err != nil {
 		return err
 	}
-	match := c.match(func(i int, key *column) string {
-		if key.loose != "" {
-			return fmt.Sprintf(`t.%[1]s = s.c%[2]d AND t.%[1]s::text COLLATE "C" = s.c%[2]d::text`, key.quoted, i)
-		}
-		return fmt.Sprintf("t.%s = s.c%d", key.quoted, i)
-	})
+	match := c.match(postgresExactMatch)
 	if c.action == remove {
 		return s.conn.exec(ctx, "DELETE FROM "+c.table.quoted+" t USING "+source+" WHERE "+match, values...)
 	}
@@ -111,6 +126,33 @@ func (s *postgresSession) apply(ctx context.Context, c *change, rows []*row) err
 		}
 	}
 	return s.conn.exec(ctx, into+" WHERE NOT EXISTS (SELECT FROM "+c.table.quoted+" t WHERE "+match+")", values...)
+}
+
+func postgresExactMatch(i int, key *column) string {
+	if key.loose != "" {
+		return fmt.Sprintf(`t.%[1]s = s.c%[2]d AND t.%[1]s::text COLLATE "C" = s.c%[2]d::text`, key.quoted, i)
+	}
+	return fmt.Sprintf("t.%s = s.c%d", key.quoted, i)
+}
+
+// unnested spells the columns that the bound arrays make.
+func unnested(c *change) string {
+	return spell(c.columns, ", ", func(i int, c *column) string {
+		return fmt.Sprintf("unnest($%d::text[])::%s AS c%d", i+1, c.holder, i)
+	})
+}
+
+func (s *postgresSession) rivals(ctx context.Context, c *change, rows []*row) (found rivalry, err error) {
+	values := s.bind(len(c.columns), rows)
+	source := fmt.Sprintf("(SELECT generate_series(1, %d) AS n, %s) s", len(rows), unnested(c))
+	if found.taken, err = s.conn.queryWith(ctx, takenQuery(c, source, "s.n", c.match(postgresExactMatch)), values); err != nil {
+		return found, err
+	}
+	// The table gives no rows, and only lends each key its column's collation.
+	keys := spell(c.columns, ", ", func(i int, key *column) string { return fmt.Sprintf("coalesce(t.%s, s.c%d)", key.quoted, i) })
+	firsts := fmt.Sprintf("SELECT min(s.n) FROM %s LEFT JOIN %s t ON false GROUP BY %s", source, c.table.quoted, keys)
+	found.firsts, err = s.conn.queryWith(ctx, firsts, values)
+	return found, err
 }
 
 // bind spells each column of the rows as an array of text.
@@ -139,13 +181,16 @@ func (s *postgresSession) bind(columns int, rows []*row) []sqldb.Cell {
 	return values
 }
 
-// postgresTable ends with whether the primary key is the one that create gives.
+// In postgresTable, EXISTS says whether the primary key is the one that create gives.
 const postgresTable = `
 SELECT relkind IN ('r', 'p'), relpersistence = 'u', obj_description(t.oid, 'pg_class'), EXISTS (
   SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
   JOIN pg_collation c ON c.oid = attcollation
   WHERE indrelid = t.oid AND indisprimary AND indnatts = 1 AND atttypid = 'text'::regtype AND collname = 'C'
-    AND attname IN ('` + nameColumn + `', '` + idColumn + `'))
+    AND attname IN ('` + nameColumn + `', '` + idColumn + `')),
+  row_security_active(t.oid),
+  (SELECT attname FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
+    WHERE indrelid = t.oid AND indisprimary)
 FROM pg_class t WHERE t.oid = to_regclass($1)`
 
 // postgresColumns follows domains down to their base types. A column's holder has no length, because a cast to one
@@ -193,6 +238,7 @@ func (s *postgresSession) describe(ctx context.Context, name tableName) (*table,
 	for _, facts := range columns {
 		t.columns = append(t.columns, postgresColumn(facts))
 	}
+	t.hidesRows, t.scanBy = found[0][4] == "t", t.column(found[0][5])
 	parts, err := s.conn.query(ctx, postgresIndexes, t.quoted)
 	for _, part := range parts {
 		t.addToIndex(part[0], part[1] == "t", part[2] == "t", part[3])

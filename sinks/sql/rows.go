@@ -89,9 +89,9 @@ func (w *writer) prepare(d *plugin.Delivery) {
 			r.change.rows = append(r.change.rows, r)
 		}
 	}
-	// In the order of its index, the server visits each page once.
+	// In the order of its index, the server visits each page once. Of keys that it takes for one, the first must stay so.
 	for _, c := range b.changes {
-		if len(c.keys) > 0 && c.isIndexed() {
+		if len(c.keys) > 0 && c.isIndexed() && w.target.looseKey == nil {
 			slices.SortFunc(c.rows, func(x, y *row) int { return strings.Compare(x.cells[0].Text, y.cells[0].Text) })
 		}
 	}

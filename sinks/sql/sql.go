@@ -31,6 +31,9 @@ type Options struct {
 	Key    []string `weir:"key" doc:"The fields that name a row of the table, in place of the row's identity."`
 	Before []string `weir:"before,whole" doc:"Statements to run once for the job, before it reads anything."`
 	After  []string `weir:"after,whole" doc:"Statements to run at the end of a finite run, when every row is written."`
+
+	AcceptCollation bool `weir:"accept_collation" doc:"Takes a table whose unique key ignores case or accents; a key that passes for one which is there is a dead letter."`
+	MayEmpty        bool `weir:"may_empty" doc:"Says that others may empty the table, as they would a queue, so that this is no loss."`
 }
 
 // MySQL is the mysql sink.
@@ -57,6 +60,8 @@ type sink struct {
 	zone     *time.Location
 	once     bool
 	input    plugin.Stream
+
+	acceptCollation, mayEmpty bool
 }
 
 func (o Options) plan(p *plugin.Planner, d *dialect) (plugin.SinkPlan, error) {
@@ -64,6 +69,7 @@ func (o Options) plan(p *plugin.Planner, d *dialect) (plugin.SinkPlan, error) {
 	s := &sink{
 		dialect: d, database: database, table: tableName{name: p.Job}, layout: tables.Plan(p, o.Key, nil),
 		job: p.Job, zone: p.Zone, once: p.Once, input: p.Input,
+		acceptCollation: o.AcceptCollation, mayEmpty: o.MayEmpty,
 	}
 	if schema, name, qualified := strings.Cut(o.Table, "."); qualified {
 		s.table = tableName{schema, name}
@@ -85,7 +91,11 @@ func (o Options) plan(p *plugin.Planner, d *dialect) (plugin.SinkPlan, error) {
 		if err := s.finish(ctx, env); err != nil {
 			return database.Judge(err)
 		}
-		return s.run(ctx, "after", o.After)
+		after := func() error { return s.run(ctx, "after", o.After) }
+		if len(o.After) == 0 || s.once || env.Durable == 0 {
+			return after()
+		}
+		return s.newWriter(env).aroundOwnStatements(ctx, after)
 	}
 	return plan, nil
 }

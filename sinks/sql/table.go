@@ -18,6 +18,8 @@ const (
 	// nameColumn is the primary key of a table that we create for rows with a key. The key's own columns cannot be,
 	// since they may be null or longer than an index allows.
 	nameColumn = "_row"
+	// mostIndexes bounds the fields of a key that get an index. MySQL allows a table 64.
+	mostIndexes = 16
 )
 
 // table is what the server says of one.
@@ -28,6 +30,10 @@ type table struct {
 	// own says that weir has made it, and so may add columns. It is known by its comment or, if that has been changed or
 	// an older version gave it none, by its primary key.
 	own bool
+	// scanBy, if set, leads the primary key, where a plain scan would read every page that old rows have left empty.
+	scanBy *column
+	// hidesRows says that a policy may keep rows from this user.
+	hidesRows bool
 	// fault, if set, is why no rows can be written to it exactly once.
 	fault error
 }
@@ -85,6 +91,10 @@ type target struct {
 	// role is that of the key's fields.
 	role role
 	put  action
+	// looseKey, if set, is a unique key on just those columns that takes different keys for one.
+	looseKey *index
+	// countable says that we may look whether it has rows.
+	countable bool
 }
 
 // check decides how rows go into a table, or says how to mend it.
@@ -113,10 +123,15 @@ func (s *sink) check(t *table) (*target, error) {
 			g.keys = append(g.keys, c)
 		}
 	}
+	for _, field := range s.input.Floats {
+		if c := t.column(field); c != nil {
+			c.estimates = true
+		}
+	}
 	if err := s.checkFields(g); err != nil || s.layout.Naming == tables.Inserted {
 		return g, err
 	}
-	return g, g.chooseAction()
+	return g, g.chooseAction(s.acceptCollation)
 }
 
 // columnFor returns the column that takes a field.
@@ -161,8 +176,9 @@ func (s *sink) checkFields(g *target) error {
 	return nil
 }
 
-// chooseAction refuses a unique key that would take two of the job's rows for one.
-func (g *target) chooseAction() error {
+// chooseAction refuses a unique key that would take two of the job's rows for one, unless that is by a collation
+// which the user accepts.
+func (g *target) chooseAction(acceptCollation bool) error {
 	uniques, fits := 0, false
 	for _, ix := range g.indexes {
 		if !ix.unique {
@@ -176,11 +192,16 @@ func (g *target) chooseAction() error {
 			return fmt.Errorf("its unique key %s is (%s), but rows are told apart by (%s); give the table's key as `key`, or widen it",
 				ix.name, names(ix.columns), names(g.keys))
 		}
-		for _, c := range ix.columns {
-			if c.loose != "" && (!g.made || g.role == keyCopy) {
-				return fmt.Errorf("its unique key %s compares %s by %s, which takes different keys, such as Key and key, for one; run: ALTER TABLE %s %s",
-					ix.name, c.name, c.loose, g.quoted, c.mend)
+		loose := slices.DeleteFunc(slices.Clone(ix.columns), func(c *column) bool { return c.loose == "" })
+		if len(loose) > 0 && (!g.made || g.role == keyCopy) {
+			if !acceptCollation {
+				return looseKeyError(g.table, ix, loose)
 			}
+			// It does not fit an upsert, which would overwrite the other key's row. A merge goes by the bytes.
+			if !ix.odd {
+				g.looseKey = ix
+			}
+			continue
 		}
 		if fits = fits || !ix.odd; g.role == matchedKey {
 			g.role = uniqueKey
@@ -194,7 +215,7 @@ func (g *target) chooseAction() error {
 	return nil
 }
 
-// createTable gives each field the widest column of the kind that its first values have.
+// createTable gives each field a column that can hold its later values too.
 func (w *writer) createTable(ctx context.Context, blocks []*record.Block) error {
 	key := map[tables.Naming]string{tables.ByFields: nameColumn, tables.ByID: idColumn}[w.layout.Naming]
 	fields := slices.Clone(w.input.Fields)
@@ -214,16 +235,33 @@ func (w *writer) createTable(ctx context.Context, blocks []*record.Block) error 
 			named = append(named, field)
 		}
 	}
-	if err := w.session.create(ctx, w.table, w.newColumns(named, blocks), w.columnComment(), key); err != nil {
+	columns := w.newColumns(named, blocks)
+	for i, field := range named {
+		at := slices.Index(w.layout.Key, field)
+		columns[i].indexed = at >= 0 && at < mostIndexes
+	}
+	if err := w.session.create(ctx, w.table, columns, w.columnComment(), key); err != nil {
 		return fmt.Errorf("cannot create the table %s: %w", w.table, err)
 	}
 	return nil
 }
 
-func (s *sink) kindFor(field string, blocks []*record.Block) kind {
-	if slices.Contains(s.input.Integers, field) {
-		return integerKind
+// typeFor returns the narrowest type that the plan proves, or else the widest of the kind that the first values have.
+func (s *sink) typeFor(field string, blocks []*record.Block) string {
+	isKey := slices.Contains(s.layout.Key, field)
+	switch scale := s.input.Scale(field); {
+	case tables.KindOf(s.input, field) == record.KindTime:
+	case scale.Int64:
+		return s.types[integerKind]
+	case scale.Exact && !isKey:
+		return s.decimal(scale.Places)
+	case slices.Contains(s.input.Floats, field) && !isKey:
+		return s.types[float64Kind]
 	}
+	return s.types[s.kindFor(field, blocks)]
+}
+
+func (s *sink) kindFor(field string, blocks []*record.Block) kind {
 	found, inexact, floats := record.KindNull, false, true
 	var numbers schema.Speller
 	cells := newSpeller(s.zone)

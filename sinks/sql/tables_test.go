@@ -1,7 +1,9 @@
 package sql
 
 import (
+	"crypto/rand"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -49,6 +51,7 @@ func TestUniqueKeyThatFoldsCaseIsRefusedWithItsMend(t *testing.T) {
 		d := newDriver(t, db, totals("word"))
 		err := d.open()
 		wantFatal(t, err, "run: ALTER TABLE")
+		wantFatal(t, err, "accept_collation: true")
 		_, mend, _ := strings.Cut(err.Error(), "run: ")
 		db.Exec(mend)
 		d.write(`{"word":"Key","n":1}`, `{"word":"key","n":2}`, `{"word":"key ","n":3}`)
@@ -231,4 +234,41 @@ func TestBadOptionsAreRefusedWithoutShowingThePassword(t *testing.T) {
 	if err != nil || plan.Destination != "mysql://db:3306/shop job" || plan.Reach != plugin.EveryNode {
 		t.Errorf("got %+v, %v", plan, err)
 	}
+}
+
+func TestCreatedTableHasAnIndexForEachFieldOfItsKey(t *testing.T) {
+	sqltest.Each(t, func(t *testing.T, db *sqltest.Database) {
+		d := newDriver(t, db, totals("word", "at"))
+		// The long key does not compress, so no B-tree would take it whole.
+		var long strings.Builder
+		for long.Len() < 20000 {
+			long.WriteString(rand.Text())
+		}
+		rows := []string{`{"word":"` + long.String() + `","at":null,"n":0}`}
+		for i := range 200 {
+			rows = append(rows, fmt.Sprintf(`{"word":"w%d","at":"@2020-01-01T10:%02d:%02dZ","n":%[1]d}`, i, i/60, i%60))
+		}
+		d.write(rows...)
+		for condition, want := range map[string]string{
+			"word = 'w7'": "7", "word = '" + long.String() + "'": "0", "at = '2020-01-01 10:00:09" + db.Pick("'", "Z'"): "9",
+		} {
+			query := "SELECT n FROM t WHERE " + condition
+			db.Want(query, want)
+			explain := db.Client()
+			explain.Stdin = strings.NewReader(db.Pick("EXPLAIN FORMAT=JSON ", "SET enable_seqscan = off; EXPLAIN ") + query)
+			plan, err := explain.Output()
+			must(t, err)
+			if !regexp.MustCompile(`"(key|index_name)": "(word|at)"|t_(word|at)_idx`).Match(plan) {
+				t.Errorf("%.50s uses no index: %.500s", query, plan)
+			}
+		}
+	})
+}
+
+func TestAnAverageIsADoubleWhateverItsFirstValues(t *testing.T) {
+	sqltest.Each(t, func(t *testing.T, db *sqltest.Database) {
+		input := plugin.Stream{Fields: []string{"mean"}, Numbers: []string{"mean"}, Floats: []string{"mean"}}
+		newDriver(t, db, input).write(`{"mean":2}`, `{"mean":9007199254740993}`)
+		wantTypes(db, "mean|double", "mean|numeric")
+	})
 }

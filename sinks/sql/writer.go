@@ -17,7 +17,8 @@ const (
 	// quietTime is how long a connection may rest before it is tried, since servers close those that are idle.
 	quietTime   = time.Second
 	pingTimeout = 5 * time.Second
-	// lookEvery is how often the table is described anew, so that an ALTER TABLE takes effect while the job runs.
+	// lookEvery is how often the table is described anew, so that an ALTER TABLE takes effect while the job runs,
+	// and how often an idle writer looks whether the table has lost its rows.
 	lookEvery = 5 * time.Second
 )
 
@@ -27,12 +28,14 @@ type writer struct {
 	conn    timedConn
 	session session
 	// target is nil while the table is missing.
-	target          *target
-	used, described time.Time
-	durable         uint64
-	hinted          bool
-	speller         *speller
-	batch           batch
+	target *target
+	// marker is as it stands in the transaction that has locked it.
+	marker                  marker
+	used, described, looked time.Time
+	durable                 uint64
+	hinted                  bool
+	speller                 *speller
+	batch                   batch
 }
 
 func (s *sink) newWriter(env *plugin.SinkEnv) *writer {
@@ -44,18 +47,24 @@ func (s *sink) newWriter(env *plugin.SinkEnv) *writer {
 
 func (s *sink) open(ctx context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
 	w := s.newWriter(env)
-	err := w.connect(ctx)
+	if err := w.takeStock(ctx); err != nil {
+		_ = w.Close()
+		return nil, s.database.Judge(err)
+	}
+	return w, nil
+}
+
+// takeStock looks at the table and the marker anew.
+func (w *writer) takeStock(ctx context.Context) error {
+	err := w.keepConnected(ctx)
 	if err == nil {
 		err = w.describe(ctx)
 	}
 	if err == nil {
 		err = w.claim(ctx)
 	}
-	if err != nil {
-		_ = w.Close()
-		return nil, s.database.Judge(err)
-	}
-	return w, nil
+	w.looked = time.Now()
+	return err
 }
 
 // finish ends a finite run.
@@ -92,7 +101,11 @@ func (w *writer) writeEmptyResult(ctx context.Context) error {
 		return err
 	}
 	const belowEveryDelivery = 1
-	if _, err := w.advance(ctx, belowEveryDelivery); err != nil {
+	_, count, err := w.advance(ctx, belowEveryDelivery)
+	if err == nil {
+		err = w.noteContents(ctx, count)
+	}
+	if err != nil {
 		return err
 	}
 	return w.conn.exec(ctx, "COMMIT")
@@ -120,15 +133,16 @@ func (w *writer) describe(ctx context.Context) error {
 	switch w.target, w.described = nil, time.Now(); {
 	case err != nil:
 		return err
-	case t == nil && w.durable > 0 && w.layout.Naming != tables.Inserted:
-		return w.lostRows("the table is gone")
+	case t == nil && w.durable > 0 && w.layout.Naming != tables.Inserted && !w.mayEmpty:
+		return w.lostRows("it has been dropped")
 	case t == nil:
 		return nil
 	}
 	w.target, err = w.check(t)
 	switch {
 	case err == nil:
-		return nil
+		w.target.countable, err = w.mayCount(ctx, t)
+		return err
 	case w.durable > 0 && errors.As(err, new(noColumnsError)):
 		// The edit came while the database was away. Its output waits, and the job goes on once the column is there.
 		return fmt.Errorf("table %s: %w", w.table, err)
@@ -141,12 +155,25 @@ func (s *sink) unfitTable(err error) error {
 }
 
 func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
-	if slices.ContainsFunc(d.Blocks, func(b *record.Block) bool { return b.Len > 0 }) {
-		if err := w.database.Judge(w.write(ctx, d)); err != nil {
-			return plugin.Receipt{}, err
+	if !slices.ContainsFunc(d.Blocks, func(b *record.Block) bool { return b.Len > 0 }) {
+		if d.Flush {
+			return plugin.Receipt{Durable: w.durable}, nil
 		}
-		w.used, w.durable = time.Now(), max(w.durable, d.Sequence)
+		return plugin.Receipt{Durable: w.durable}, w.lookWhileIdle(ctx)
 	}
+	err := w.write(ctx, d)
+	if sqldb.IsMissingTable(err) {
+		// It has been dropped since it was described. A new look tells whether that is a loss.
+		_ = w.Close()
+		if err = w.takeStock(ctx); err == nil {
+			err = w.write(ctx, d)
+		}
+	}
+	if err = w.database.Judge(err); err != nil {
+		return plugin.Receipt{}, err
+	}
+	w.used, w.looked = time.Now(), time.Now()
+	w.durable = max(w.durable, d.Sequence)
 	return plugin.Receipt{Durable: w.durable}, nil
 }
 
@@ -159,7 +186,7 @@ func (w *writer) write(ctx context.Context, d *plugin.Delivery) error {
 	if w.batch.misfit != nil && w.durable == 0 && len(w.batch.rows) == 0 {
 		return w.unfitTable(w.batch.misfit)
 	}
-	written, err := w.advance(ctx, d.Sequence)
+	written, count, err := w.advance(ctx, d.Sequence)
 	if err != nil {
 		return err
 	}
@@ -172,7 +199,11 @@ func (w *writer) write(ctx context.Context, d *plugin.Delivery) error {
 			w.env.Log.Info("the table has no index on the rows' key, so each megabyte of rows scans it; add one if the table grows large",
 				"table", w.table.String(), "key", names(w.target.keys))
 		}
-		if err := w.apply(ctx, c, c.rows); err != nil {
+		apply := w.apply
+		if w.needsSifting(c) {
+			apply = w.applySifted
+		}
+		if err := apply(ctx, c, c.rows); err != nil {
 			return err
 		}
 	}
@@ -184,6 +215,9 @@ func (w *writer) write(ctx context.Context, d *plugin.Delivery) error {
 	if err := w.withdrawRefused(ctx, d); err != nil {
 		return err
 	}
+	if err := w.noteContents(ctx, count); err != nil {
+		return err
+	}
 	if err := w.env.Refuse(ctx, w.batch.refused); err != nil {
 		return err
 	}
@@ -192,11 +226,8 @@ func (w *writer) write(ctx context.Context, d *plugin.Delivery) error {
 
 // getReady makes sure of a live connection and of the table. In MySQL, creating it would end a transaction.
 func (w *writer) getReady(ctx context.Context, d *plugin.Delivery) error {
-	if time.Since(w.used) > quietTime && !w.isAlive(ctx) {
-		_ = w.Close()
-		if err := w.connect(ctx); err != nil {
-			return err
-		}
+	if err := w.keepConnected(ctx); err != nil {
+		return err
 	}
 	if w.target == nil || time.Since(w.described) > lookEvery {
 		if err := w.describe(ctx); err != nil {
@@ -204,6 +235,10 @@ func (w *writer) getReady(ctx context.Context, d *plugin.Delivery) error {
 		}
 	}
 	if w.target == nil {
+		// The table must not be made anew if it held rows.
+		if err := w.claim(ctx); err != nil {
+			return err
+		}
 		if err := w.createTable(ctx, d.Blocks); err != nil {
 			return err
 		}
@@ -217,10 +252,33 @@ func (w *writer) getReady(ctx context.Context, d *plugin.Delivery) error {
 	return w.addColumns(ctx, d.Blocks)
 }
 
+func (w *writer) keepConnected(ctx context.Context) error {
+	if w.conn.Conn != nil && (time.Since(w.used) <= quietTime || w.isAlive(ctx)) {
+		return nil
+	}
+	_ = w.Close()
+	return w.connect(ctx)
+}
+
 func (w *writer) isAlive(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
 	return w.conn.Exec(ctx, "SELECT 1") == nil
+}
+
+// try runs statements, and undoes them if the server refuses a row. Any other error ends the transaction.
+func (w *writer) try(ctx context.Context, run func() error) (refusal, err error) {
+	if err := w.conn.exec(ctx, "SAVEPOINT weir"); err != nil {
+		return nil, err
+	}
+	refusal = run()
+	if refusal == nil {
+		return nil, w.conn.exec(ctx, "RELEASE SAVEPOINT weir")
+	}
+	if fault := sqldb.FaultOf(refusal); fault != sqldb.Unfit && fault != sqldb.Violation {
+		return nil, refusal
+	}
+	return refusal, w.conn.exec(ctx, "ROLLBACK TO SAVEPOINT weir; RELEASE SAVEPOINT weir")
 }
 
 // apply makes a change with all the rows that the server will take. It finds the others by halving.
@@ -228,17 +286,8 @@ func (w *writer) apply(ctx context.Context, c *change, rows []*row) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	if err := w.conn.exec(ctx, "SAVEPOINT weir"); err != nil {
-		return err
-	}
-	refusal := w.session.apply(ctx, c, rows)
-	fault := sqldb.FaultOf(refusal)
-	if refusal == nil {
-		return w.conn.exec(ctx, "RELEASE SAVEPOINT weir")
-	} else if fault != sqldb.Unfit && fault != sqldb.Violation {
-		return refusal
-	}
-	if err := w.conn.exec(ctx, "ROLLBACK TO SAVEPOINT weir; RELEASE SAVEPOINT weir"); err != nil {
+	refusal, err := w.try(ctx, func() error { return w.session.apply(ctx, c, rows) })
+	if refusal == nil || err != nil {
 		return err
 	}
 	if half := len(rows) / 2; half > 0 {
@@ -248,7 +297,7 @@ func (w *writer) apply(ctx context.Context, c *change, rows []*row) error {
 		return w.apply(ctx, c, rows[half:])
 	}
 	r := rows[0]
-	if r.refused = true; c.action != remove || fault == sqldb.Violation {
+	if r.refused = true; c.action != remove || sqldb.FaultOf(refusal) == sqldb.Violation {
 		w.batch.refused = append(w.batch.refused, plugin.RefusedRow{Block: r.block, Row: r.index, Reason: refusal})
 	}
 	if r.earlier == nil {

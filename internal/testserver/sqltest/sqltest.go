@@ -124,7 +124,7 @@ func (db *Database) DSN() string { return db.Address.String() }
 func (db *Database) Proxied() (*testserver.Proxy, string) {
 	proxy, address := testserver.NewProxy(db.t, db.Address.Host), db.Address
 	if address.Host = proxy.Address(); db.Server == Postgres {
-		address.RawQuery += "&sslmode=disable"
+		address.RawQuery = strings.TrimPrefix(address.RawQuery+"&sslmode=disable", "&")
 	} else {
 		address.RawQuery = "tls=false"
 	}
