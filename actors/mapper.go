@@ -99,6 +99,8 @@ func (m *mapper) close() {
 func (l *lane) decode(chunk *plugin.Chunk) {
 	l.chunk = chunk
 	counts := l.tally.count(l.plan.Step)
+	counts.In += chunk.Filtered
+	counts.Filtered += chunk.Filtered
 	refuse := func(line int64, raw []byte, reason error, resume resumption) {
 		counts.In++
 		l.tally.dead(l.plan.Step, reason, unreadLetter(plugin.Origin(chunk.Source, line), raw, resume))

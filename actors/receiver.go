@@ -245,7 +245,7 @@ func (r *receiver) deal(chunk *plugin.Chunk) bool {
 			f.Unread += unread
 		}
 	})
-	if len(chunk.Data) == 0 && len(chunk.Refused) == 0 {
+	if len(chunk.Data) == 0 && len(chunk.Refused) == 0 && chunk.Filtered == 0 {
 		return false
 	}
 	// A spool is trimmed only by commits, so it needs them before it fills, however long the batch.

@@ -132,6 +132,9 @@ type Chunk struct {
 	Meta []record.Field
 	// Refused is input that cannot be a record, such as a line that is too long. Each becomes a dead letter.
 	Refused []Refused
+	// Filtered counts messages that hold no record, such as Kafka's tombstones, for the step's balance. A [Spool] does
+	// not keep it.
+	Filtered int64
 	// Part names the part that Data is from. It is empty for a receiver that is one part.
 	Part string
 	// Parts has those that are new or have changed. A reader's first chunk lists all that it has, and a new part is
