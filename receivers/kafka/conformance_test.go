@@ -14,14 +14,15 @@ import (
 	_ "github.com/weir/weir/receivers"
 )
 
-func sourceOn(c *kafkatest.Cluster, options ...kgo.Opt) suite.Source {
+// sourceOn returns a topic that the job reaches at an address.
+func sourceOn(c *kafkatest.Brokers, address, topic string, options ...kgo.Opt) suite.Source {
 	client := c.Client(options...)
 	return suite.Source{
-		Step: "kafka", Options: fmt.Sprintf("brokers: %q, topics: t", c.Address),
+		Step: "kafka", Options: fmt.Sprintf("brokers: %q, topics: %s", address, topic),
 		Send: func(ctx context.Context, messages [][]byte) int {
 			records := make([]*kgo.Record, len(messages))
 			for i, message := range messages {
-				records[i] = &kgo.Record{Topic: "t", Value: message}
+				records[i] = &kgo.Record{Topic: topic, Value: message}
 			}
 			if client.ProduceSync(ctx, records...).FirstErr() != nil {
 				return 0
@@ -34,8 +35,31 @@ func sourceOn(c *kafkatest.Cluster, options ...kgo.Opt) suite.Source {
 func TestKeepsItsPromise(t *testing.T) {
 	suite.Run(t, suite.Target{Row: "kafka", Kind: suite.Stored, New: func(t testing.TB) suite.Source {
 		c := kafkatest.StartBehindProxies(t, kfake.SeedTopics(1, "t"))
-		source := sourceOn(c)
+		source := sourceOn(&c.Brokers, c.Address, "t")
 		source.Start, source.Stop = c.Proxies[0].Up, c.Proxies[0].Down
+		source.Stop()
+		return source
+	}})
+}
+
+func TestKeepsItsPromiseOnKafka(t *testing.T) { keepsItsPromise(t, kafkatest.Current) }
+
+func TestKeepsItsPromiseOnOldKafka(t *testing.T) {
+	for _, version := range []string{"0.11", "0.10.1"} {
+		t.Run(version, func(t *testing.T) {
+			keepsItsPromise(t, func(t testing.TB) *kafkatest.Real { return kafkatest.Old(t, version) })
+		})
+	}
+}
+
+func keepsItsPromise(t *testing.T, connect func(testing.TB) *kafkatest.Real) {
+	connect(t) // to skip the suite as a whole
+	suite.Run(t, suite.Target{Row: "kafka", Kind: suite.Stored, New: func(t testing.TB) suite.Source {
+		c := connect(t)
+		detour := c.Detour()
+		source := sourceOn(&c.Brokers, detour.Address, c.NewTopic(3), kgo.RecordPartitioner(kgo.RoundRobinPartitioner()))
+		source.Start = detour.Up
+		source.Stop = detour.Down
 		source.Stop()
 		return source
 	}})
@@ -44,7 +68,8 @@ func TestKeepsItsPromise(t *testing.T) {
 // The broker runs in this process, and takes its part of the cores.
 func BenchmarkWordCount(b *testing.B) {
 	suite.Benchmark(b, suite.Target{Row: "kafka", Kind: suite.Stored, New: func(t testing.TB) suite.Source {
-		return sourceOn(kafkatest.Start(t, kfake.SeedTopics(4, "t")),
+		c := kafkatest.Start(t, kfake.SeedTopics(4, "t"))
+		return sourceOn(&c.Brokers, c.Address, "t",
 			kgo.RecordPartitioner(kgo.StickyPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerLinger(5*time.Millisecond))
 	}})
 }

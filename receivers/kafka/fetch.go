@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/base64"
 	"errors"
@@ -83,6 +84,10 @@ func (r *reader) fetch(partitions []*partition, maxBytes int) {
 		r.post(func() error {
 			r.fetches++
 			for i, p := range partitions {
+				// A live job goes on with its other topics, and shows this one in its status.
+				if err := stretches[i].Err; r.finite() && kafka.IsDenied(err) {
+					return r.Explain(fmt.Errorf("topic %s: %w", p.Topic, err))
+				}
 				r.receive(fetched{&stretches[i], p})
 			}
 			return nil
@@ -145,6 +150,18 @@ type filler struct {
 	rest    []*kgo.Record
 	headers []record.Field
 	screen  credentials.Screen
+	// decoder and sample are for trying blank values.
+	decoder plugin.Decoder
+	sample  plugin.Chunk
+}
+
+func newFiller(planned settings, client *kgo.Client, projection plugin.Projection) filler {
+	packer := planned.reading.NewPacker(projection)
+	packer.FromZero = true
+	return filler{
+		unpacker: kafka.NewUnpacker(client), packer: packer, meta: planned.Meta,
+		decoder: planned.reading.NewDecoder(projection),
+	}
 }
 
 // fill moves the partition's position over all that it adds to the chunk or passes over.
@@ -160,15 +177,17 @@ func (f *filler) fill(chunk *plugin.Chunk, from fetched) *kafka.Damage {
 				return nil
 			}
 			p.at.offset, p.at.epoch = message.Offset+1, message.LeaderEpoch
-			switch {
-			case message.Value == nil: // it only deletes its key from a compacted topic
-			case f.meta:
-				f.addWithMeta(chunk, p, message)
-			default:
-				f.packer.Add(chunk, message.Offset, message.Value)
+			if f.holdsNothing(p, message) {
+				chunk.Filtered++
+			} else {
+				f.add(chunk, p, message)
 			}
 		}
-		f.rest, p.at.offset = nil, max(p.at.offset, min(from.Offset, p.limit))
+		f.rest = nil
+		if passed := min(from.Offset, p.limit); passed > p.at.offset {
+			p.at.offset = passed
+			p.at.epoch = from.LastEpoch
+		}
 		if from.Done() || p.at.offset >= p.limit {
 			return nil
 		}
@@ -179,7 +198,31 @@ func (f *filler) fill(chunk *plugin.Chunk, from fetched) *kafka.Damage {
 	}
 }
 
-func (f *filler) addWithMeta(chunk *plugin.Chunk, p *partition, message *kgo.Record) {
+// holdsNothing reports whether a value gives neither a record nor a dead letter. A null value only deletes its key from
+// a compacted topic. A blank one is a record in some formats and nothing in others, so the format is asked.
+func (f *filler) holdsNothing(p *partition, message *kgo.Record) bool {
+	if message.Value == nil {
+		return true
+	}
+	if len(bytes.TrimSpace(message.Value)) > 0 {
+		return false
+	}
+	f.sample.Reset()
+	f.add(&f.sample, p, message)
+	given := len(f.sample.Refused)
+	reject := func(int, []byte, error) { given++ }
+	f.decoder.Start(f.sample.Data, f.sample.Dialect)
+	for block := f.decoder.Next(reject); block != nil; block = f.decoder.Next(reject) {
+		given += block.Len
+	}
+	return given == 0
+}
+
+func (f *filler) add(chunk *plugin.Chunk, p *partition, message *kgo.Record) {
+	if !f.meta {
+		f.packer.Add(chunk, message.Offset, message.Value)
+		return
+	}
 	stamp := record.Null()
 	if nanos, err := timetext.Nanos(message.Timestamp); err == nil && nanos >= 0 {
 		stamp = record.Time(nanos)

@@ -16,12 +16,18 @@ import (
 	_ "github.com/weir/weir/receivers/kafka"
 )
 
-// rig is a cluster, and a job that reads from it through all its runs.
+// rig is a simulated cluster, and a job that reads from it.
 type rig struct {
 	*kafkatest.Cluster
-	t   *testing.T
-	dir string
-	out *suite.Output
+	*reading
+}
+
+// reading is a job that reads from some brokers. It keeps its state and its output through all its runs.
+type reading struct {
+	t       *testing.T
+	brokers string
+	dir     string
+	out     *suite.Output
 	// steps stand between the receiver and the sink.
 	steps string
 }
@@ -33,30 +39,34 @@ func newRig(t *testing.T, partitions int32, options ...kfake.Opt) *rig {
 }
 
 func rigOn(t *testing.T, c *kafkatest.Cluster) *rig {
-	return &rig{Cluster: c, t: t, dir: t.TempDir(), out: &suite.Output{}}
+	return &rig{c, newReading(t, c.Address)}
 }
 
-func (r *rig) start(mode plugin.Mode, options string) *suite.Running {
+func newReading(t *testing.T, brokers string) *reading {
+	return &reading{t: t, brokers: brokers, dir: t.TempDir(), out: &suite.Output{}}
+}
+
+func (r *reading) start(mode plugin.Mode, options string) *suite.Running {
 	r.t.Helper()
-	text := fmt.Sprintf("batch: 20ms\nsteps:\n  - kafka: {brokers: %q, discover: 50ms, %s}\n%s  - json_lines\n", r.Address, options, r.steps)
+	text := fmt.Sprintf("batch: 20ms\nsteps:\n  - kafka: {brokers: %q, discover: 50ms, %s}\n%s  - json_lines\n", r.brokers, options, r.steps)
 	return suite.Start(r.t, r.dir, text, actors.Config{Mode: mode, Stdout: r.out})
 }
 
-func (r *rig) run(options string) *suite.Running { return r.start(plugin.Follow, options) }
+func (r *reading) run(options string) *suite.Running { return r.start(plugin.Follow, options) }
 
-func (r *rig) drain(options string) {
+func (r *reading) drain(options string) {
 	r.t.Helper()
 	must(r.t, r.start(plugin.Drain, options).End())
 }
 
 // fails wants a drain to end with an error that has all the texts.
-func (r *rig) fails(options string, texts ...string) {
+func (r *reading) fails(options string, texts ...string) {
 	r.t.Helper()
 	wantError(r.t, r.start(plugin.Drain, options).End(), texts...)
 }
 
 // differs compares all rows so far with these lines, in any order.
-func (r *rig) differs(lines ...string) string {
+func (r *reading) differs(lines ...string) string {
 	var want []string
 	for _, line := range lines {
 		want = append(want, fmt.Sprintf(`{"line":%q}`, line))
@@ -66,14 +76,14 @@ func (r *rig) differs(lines ...string) string {
 	return suite.Unless(slices.Equal(got, want), fmt.Sprintf("got %d rows %.300s, want %d: %.300s", len(got), fmt.Sprint(got), len(want), fmt.Sprint(want)))
 }
 
-func (r *rig) want(lines ...string) {
+func (r *reading) want(lines ...string) {
 	r.t.Helper()
 	if problem := r.differs(lines...); problem != "" {
 		r.t.Fatal(problem)
 	}
 }
 
-func (r *rig) await(job *suite.Running, lines ...string) {
+func (r *reading) await(job *suite.Running, lines ...string) {
 	r.t.Helper()
 	job.Await(func() string { return r.differs(lines...) })
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -52,22 +53,6 @@ func TestMetaSaysWhereARecordCameFrom(t *testing.T) {
 	}
 }
 
-func TestDeletedRecordsStopTheJobUnlessItSkipsThem(t *testing.T) {
-	r := newRig(t, 1)
-	r.Put("t", 0, numbered("r", 0, 10)...)
-	r.drain("topics: t")
-	r.Put("t", 0, numbered("r", 10, 60)...)
-	must(t, r.DeleteRecords("t", 0, 50))
-	r.fails("topics: t", "partition 0 of topic t", "40 offsets, 10 to 49", "`on_loss: skip`")
-	r.drain("topics: t, on_loss: skip")
-	r.want(slices.Concat(numbered("r", 0, 10), numbered("r", 50, 60))...)
-
-	// What was gone before a job began is no loss of its own.
-	r = rigOn(t, r.Cluster)
-	r.drain("topics: t")
-	r.want(numbered("r", 50, 60)...)
-}
-
 func TestRecreatedTopicStopsTheJobUnlessItSkips(t *testing.T) {
 	for name, c := range map[string]struct {
 		versions *kversion.Versions
@@ -97,6 +82,30 @@ func TestTopicRecreatedUnderARunningJobStopsIt(t *testing.T) {
 	r.Put("t", 0, "b", "c")
 	wantError(t, job.End(), "created again")
 	r.want("a")
+}
+
+func TestBrokerThatStillTellsOfTheDeletedTopicRepeatsNothing(t *testing.T) {
+	r := newRig(t, 1)
+	r.Put("t", 0, "a")
+	job := r.run("topics: t, on_loss: skip")
+	r.await(job, "a")
+	oldID := r.TopicInfo("t").TopicID
+	r.Delete("t")
+	r.Create("t", 1)
+	r.Put("t", 0, "b")
+	r.await(job, "a", "b")
+
+	outdated, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: new("t")}}}).RequestWith(t.Context(), r.Client())
+	must(t, err)
+	outdated.Topics[0].TopicID = oldID
+	var surveys atomic.Int32
+	r.ControlKey(kmsg.Metadata.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		r.KeepControl()
+		return outdated, nil, surveys.Add(1) <= 3
+	})
+	job.Await(func() string { return suite.Unless(surveys.Load() > 6, "the job does not survey") })
+	r.Put("t", 0, "c")
+	r.await(job, "a", "b", "c")
 }
 
 func TestNewLeaderThatLacksWhatWasReadStopsTheJob(t *testing.T) {
@@ -212,63 +221,6 @@ func TestStartAtATimeOrAGroup(t *testing.T) {
 	r.fails("topics: t, start: 2200-01-01", "still to come")
 	r.drain("topics: t, start: group, group: fresh")
 	r.want("0:0", "0:1", "0:2", "0:3", "1:0")
-}
-
-func transact(t *testing.T, client *kgo.Client, values ...[]byte) {
-	t.Helper()
-	must(t, client.BeginTransaction())
-	var records []*kgo.Record
-	for _, value := range values {
-		records = append(records, &kgo.Record{Topic: "t", Value: value})
-	}
-	must(t, client.ProduceSync(t.Context(), records...).FirstErr())
-}
-
-func TestOnlyCommittedRecordsAreReadAndTheLagReachesZero(t *testing.T) {
-	r := newRig(t, 1)
-	r.Send("t", "a\nb", "-X", "transactional.id=kcat")
-	client := r.Client(kgo.TransactionalID("ours"))
-	transact(t, client, []byte("x"))
-	must(t, client.EndTransaction(t.Context(), kgo.TryAbort))
-	transact(t, client, []byte("c"), nil)
-	must(t, client.EndTransaction(t.Context(), kgo.TryCommit))
-	r.drain("topics: t, group: g")
-	r.want("a", "b", "c")
-	if offset, end := r.reported("g", 0), r.PartitionInfo("t", 0).HighWatermark; offset != end {
-		t.Errorf("the group is at %d, and the log ends at %d", offset, end)
-	}
-}
-
-func TestDrainEndsAtAnOpenTransactionBehindAnAbortedRecord(t *testing.T) {
-	r := newRig(t, 1)
-	r.Put("t", 0, "a")
-	first, second := r.Client(kgo.TransactionalID("first")), r.Client(kgo.TransactionalID("second"))
-	transact(t, first, []byte("x"))
-	transact(t, second, []byte("b"))
-	must(t, first.EndTransaction(t.Context(), kgo.TryAbort))
-	r.drain("topics: t")
-	r.want("a")
-	must(t, second.EndTransaction(t.Context(), kgo.TryCommit))
-	r.drain("topics: t")
-	r.want("a", "b")
-}
-
-func TestLongTransactionsOfOneProducerAreToldApart(t *testing.T) {
-	r := newRig(t, 1)
-	client := r.Client(kgo.TransactionalID("ours"), kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerBatchMaxBytes(20_000))
-	var want []string
-	for round := range 6 {
-		var values [][]byte
-		for _, line := range numbered(fmt.Sprint(round, strings.Repeat("-", 200)), 0, 500) {
-			if values = append(values, []byte(line)); round%2 == 1 {
-				want = append(want, line)
-			}
-		}
-		transact(t, client, values...)
-		must(t, client.EndTransaction(t.Context(), round%2 == 1))
-	}
-	r.drain("topics: t")
-	r.want(want...)
 }
 
 func TestGapsLeftByCompactionAreNoLoss(t *testing.T) {

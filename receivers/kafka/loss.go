@@ -32,6 +32,7 @@ func (r *reader) checkTopic(p *partition) error {
 			}
 		}
 		p.checked, p.strayed = unknown, false
+		p.formerID = p.at.topicID
 		if r.finite() && p.end != unknown {
 			p.limit = 0 // the new topic is younger than this run
 		}

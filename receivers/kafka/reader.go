@@ -58,6 +58,8 @@ type partition struct {
 	name string
 	seat kafka.Seat
 	at   position
+	// formerID is that of the deleted topic whose name this one has taken, if we saw that happen.
+	formerID kafka.TopicID
 	// end is where its committed records ended when we last heard, or unknown. limit is where this run stops.
 	end, limit int64
 	// served is the number of the last fetch that had records for it.
@@ -98,11 +100,10 @@ func open(ctx context.Context, planned settings, env *plugin.ReceiverEnv) (plugi
 	}
 	r := &reader{
 		settings: planned, env: env, client: client,
-		filler: filler{unpacker: kafka.NewUnpacker(client), packer: planned.reading.NewPacker(env.Projection), meta: planned.Meta},
+		filler: newFiller(planned, client, env.Projection),
 		known:  map[kafka.Partition]*partition{}, fetching: map[int32]int{},
 		events: make(chan event), resurvey: make(chan struct{}, 1),
 	}
-	r.filler.packer.FromZero = true
 	if err := r.begin(ctx); err != nil {
 		client.Close()
 		return nil, planned.Explain(err)

@@ -24,7 +24,8 @@ type position struct {
 	topicID kafka.TopicID
 	// offset is the next to read, or oldest.
 	offset int64
-	// epoch is the leader's under which the last record read was written, or unknown.
+	// epoch is the leader's under which the offset before was written, or unknown. That offset may hold no record for
+	// us, but the end of a transaction or an aborted record.
 	epoch int32
 }
 
@@ -33,7 +34,9 @@ const (
 	oldest  = -1
 	unknown = -1
 
-	positionVersion = 1
+	positionVersion = 2
+	// staleEpochVersion took the epoch from committed records alone, so it may be older than the offset.
+	staleEpochVersion = 1
 )
 
 func (p position) encode() []byte {
@@ -46,8 +49,11 @@ func decodePosition(split string, data []byte) (p position, err error) {
 	version := r.Byte()
 	copy(p.topicID[:], r.Next(len(p.topicID)))
 	p.offset, p.epoch = r.Varint(), int32(r.Varint())
-	if r.Err() != nil || version != positionVersion {
+	if r.Err() != nil || version != positionVersion && version != staleEpochVersion {
 		return p, errUnreadable(split)
+	}
+	if version == staleEpochVersion {
+		p.epoch = unknown
 	}
 	return p, nil
 }

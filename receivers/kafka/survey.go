@@ -21,6 +21,9 @@ const (
 
 // begin finds the share's partitions, and where this run starts and stops in each.
 func (r *reader) begin(ctx context.Context) error {
+	if err := kafka.CheckVersion(ctx, r.client, kafka.Reading); err != nil {
+		return err
+	}
 	layout, err := r.survey(ctx)
 	if err != nil {
 		return err
@@ -121,7 +124,10 @@ func (r *reader) adopt(layout kafka.Layout) (err error) {
 func (r *reader) follow(layout kafka.Layout) error {
 	for _, p := range r.partitions {
 		seat, found := layout.Seats[p.Partition]
-		if p.gone = !found; found {
+		p.gone = !found
+		// A broker that is behind may still tell of the deleted topic. Believing it would read the new one twice.
+		outdated := seat.TopicID == p.formerID && p.formerID != kafka.TopicID{}
+		if found && !outdated {
 			p.seat = seat
 		}
 		r.touch(p)

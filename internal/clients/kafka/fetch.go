@@ -30,6 +30,9 @@ type Stretch struct {
 	Err error
 	// StableEnd is where the committed part of the log ends.
 	StableEnd int64
+	// LastEpoch is the leader epoch of the batches that were unpacked last, whether or not they gave records. It is -1
+	// in the formats before Kafka 0.11.
+	LastEpoch int32
 
 	raw kmsg.FetchResponseTopicPartition
 }
@@ -60,7 +63,12 @@ func Fetch(ctx context.Context, client *kgo.Client, wants []Want, maxBytes int, 
 
 	ctx, cancel := context.WithTimeout(ctx, wait+Timeout)
 	defer cancel()
-	response, err := request.RequestWith(ctx, client.Broker(int(wants[0].Leader)))
+	var sent kmsg.Request = request
+	if _, lacksID := names[TopicID{}]; lacksID {
+		sent = fetchByName{request}
+	}
+	reply, err := client.Broker(int(wants[0].Leader)).Request(ctx, sent)
+	response, _ := reply.(*kmsg.FetchResponse)
 	if err == nil {
 		err = kerr.ErrorForCode(response.ErrorCode)
 	}
@@ -76,20 +84,38 @@ func Fetch(ctx context.Context, client *kgo.Client, wants []Want, maxBytes int, 
 		}
 		for _, answer := range topic.Partitions {
 			if i, asked := index[Partition{topic.Topic, answer.Partition}]; asked {
-				stretches[i] = Stretch{wants[i], kerr.ErrorForCode(answer.ErrorCode), answer.LastStableOffset, answer}
+				stretches[i] = newStretch(wants[i], answer)
 			}
 		}
 	}
 	return stretches
 }
 
+// fetchByName is a fetch in a version that names its topics. The later versions have only ids, and a broker may offer
+// them though it gives its topics none, as one does in the middle of an upgrade.
+type fetchByName struct{ *kmsg.FetchRequest }
+
+// MaxVersion implements [kmsg.Request].
+func (fetchByName) MaxVersion() int16 { return 12 }
+
+func newStretch(want Want, answer kmsg.FetchResponseTopicPartition) Stretch {
+	s := Stretch{Want: want, Err: kerr.ErrorForCode(answer.ErrorCode), StableEnd: answer.LastStableOffset, raw: answer}
+	if s.StableEnd < 0 { // there were no transactions before Kafka 0.11
+		s.StableEnd = answer.HighWatermark
+	}
+	return s
+}
+
 // IsThrottled reports whether a stretch is empty because the broker left it out, as it does when a quota is used up.
 func (s *Stretch) IsThrottled() bool { return errors.Is(s.Err, errUnanswered) }
+
+// Where the fields of a batch's header start.
+const lengthAt, epochAt, magicAt, lastDeltaAt = 8, 12, 16, 23
 
 // batchAt returns the size of the batch that data starts with and the offset that follows it. The size is 0 if the
 // batch is cut short, as the last of a fetch may be.
 func batchAt(data []byte) (size int, next int64) {
-	const lengthAt, lengthEnd, magicAt, lastDeltaAt, headSize = 8, 12, 16, 23, 27
+	const lengthEnd, headSize = lengthAt + 4, lastDeltaAt + 4
 	if len(data) <= magicAt {
 		return 0, 0
 	}
@@ -103,6 +129,14 @@ func batchAt(data []byte) (size int, next int64) {
 		next += int64(binary.BigEndian.Uint32(data[lastDeltaAt:]))
 	}
 	return size, next
+}
+
+// epochOf returns the leader epoch of the whole batch that data starts with, or -1 if its format has none.
+func epochOf(data []byte) int32 {
+	if data[magicAt] < 2 {
+		return -1
+	}
+	return int32(binary.BigEndian.Uint32(data[epochAt:]))
 }
 
 // Done reports whether all of the stretch lies before its Offset.
@@ -138,14 +172,16 @@ type Damage struct {
 }
 
 // Next returns the next committed records of a stretch that is not done, which are valid until the next call. It moves
-// the stretch's Offset past them and past any offsets that hold no such record, so there may be none.
+// the stretch's Offset past them and past any offsets that hold no such record, so there may be none. One call
+// never spans two leader epochs.
 func (u *Unpacker) Next(s *Stretch) ([]*kgo.Record, *Damage) {
 	const stepBytes = 64 << 10
 	step := s.raw
 	end, afterFirst := batchAt(step.RecordBatches)
+	epoch := epochOf(step.RecordBatches)
 	for end < stepBytes {
 		size, _ := batchAt(step.RecordBatches[end:])
-		if size == 0 {
+		if size == 0 || epochOf(step.RecordBatches[end:]) != epoch {
 			break
 		}
 		end += size
@@ -162,6 +198,7 @@ func (u *Unpacker) Next(s *Stretch) ([]*kgo.Record, *Damage) {
 	}
 	// Damage further on is met again when it comes first.
 	s.Offset = next
+	s.LastEpoch = epoch
 	return slices.DeleteFunc(unpacked.Records, func(r *kgo.Record) bool {
 		if !r.Attrs.IsControl() {
 			return false

@@ -138,10 +138,20 @@ func (c Cluster) Explain(err error) error {
 		return plugin.Fatal(fmt.Errorf("%w; grant this user the access in the cluster's ACLs", err))
 	case errors.As(err, new(*tls.CertificateVerificationError)):
 		return plugin.Fatal(fmt.Errorf("%w; give the brokers' authority in `ca_file`, and call them by the names in their certificates", err))
-	case errors.Is(err, io.EOF):
-		return fmt.Errorf("%w; if it keeps hanging up, check `tls`, `sasl`, `user` and `password`, and that this is a broker and not ZooKeeper", err)
+	case hungUp(err):
+		return fmt.Errorf("%w; if it keeps hanging up, check `tls`, `cert_file`, `sasl`, `user` and `password`, "+
+			"and that this is a broker of Kafka 0.10.1 or later, and not ZooKeeper", err)
 	}
 	return err
+}
+
+// hungUp reports whether a server took the connection and then ended it, with or without a TLS alert. The client has no
+// type for an alert that comes on a connection in the clear.
+func hungUp(err error) bool {
+	if failed, found := errors.AsType[*net.OpError](err); found {
+		return failed.Op != "dial" && !failed.Timeout()
+	}
+	return errors.Is(err, io.EOF) || strings.Contains(err.Error(), "tls alert")
 }
 
 // Is reports whether err is one of these answers.

@@ -39,10 +39,25 @@ type Layout struct {
 	Seats map[Partition]Seat
 	// Missing names the topics that were asked for and do not exist.
 	Missing []string
+	// Replicas has the brokers that keep each partition.
+	Replicas map[Partition][]int32
+	// Brokers are those that are up.
+	Brokers []kmsg.MetadataResponseBroker
 }
 
-// Survey asks for the named topics or, with none, for all but Kafka's own. It never creates one. wanted may be nil.
-func Survey(ctx context.Context, client *kgo.Client, topics []string, wanted func(topic string) bool) (Layout, error) {
+// Partitions returns those of a topic, in no order.
+func (l Layout) Partitions(topic string) (partitions []Partition) {
+	for p := range l.Seats {
+		if p.Topic == topic {
+			partitions = append(partitions, p)
+		}
+	}
+	return partitions
+}
+
+// Survey asks for the named topics or, with none, for all but Kafka's own. wanted may be nil. It creates no topic,
+// except that before Kafka 0.11 a broker may do so unasked.
+func Survey(ctx context.Context, client kmsg.Requestor, topics []string, wanted func(topic string) bool) (Layout, error) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	request := kmsg.NewPtrMetadataRequest()
@@ -53,7 +68,7 @@ func Survey(ctx context.Context, client *kgo.Client, topics []string, wanted fun
 	if err != nil {
 		return Layout{}, err
 	}
-	layout := Layout{Seats: map[Partition]Seat{}}
+	layout := Layout{Seats: map[Partition]Seat{}, Replicas: map[Partition][]int32{}, Brokers: response.Brokers}
 	for _, topic := range response.Topics {
 		if topic.Topic == nil || topic.IsInternal && len(topics) == 0 || wanted != nil && !wanted(*topic.Topic) {
 			continue
@@ -64,7 +79,9 @@ func Survey(ctx context.Context, client *kgo.Client, topics []string, wanted fun
 			return Layout{}, fmt.Errorf("topic %s: %w", *topic.Topic, err)
 		}
 		for _, p := range topic.Partitions {
-			layout.Seats[Partition{*topic.Topic, p.Partition}] = Seat{topic.TopicID, p.Leader, p.LeaderEpoch}
+			name := Partition{*topic.Topic, p.Partition}
+			layout.Seats[name] = Seat{topic.TopicID, p.Leader, p.LeaderEpoch}
+			layout.Replicas[name] = p.Replicas
 		}
 	}
 	return layout, nil
