@@ -41,6 +41,8 @@ type settings struct {
 	writing *plugin.Writing
 }
 
+func (s *Sink) destination() string { return s.String() + "/" + s.Topic }
+
 // PlanSink implements [plugin.Sink].
 func (s *Sink) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 	options := s.WriteOptions
@@ -68,7 +70,7 @@ func (s *Sink) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 	}
 	planned := settings{s, p.Job, p.Zone, p.Once, layout, writing}
 	plan := plugin.SinkPlan{
-		Destination: s.String() + "/" + s.Topic, Promise: plugin.ExactlyOnce, Reach: s.Reach(), Required: s.Key,
+		Destination: s.destination(), Promise: plugin.ExactlyOnce, Reach: s.Reach(), Required: s.Key,
 		Open: func(ctx context.Context, env *plugin.SinkEnv) (plugin.Writer, error) { return open(ctx, planned, env) },
 	}
 	if p.Once {

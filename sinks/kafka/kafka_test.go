@@ -1,7 +1,6 @@
 package kafka_test
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,121 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	suite "github.com/weir/weir/internal/conformance/sinks"
-	"github.com/weir/weir/internal/testserver/kafkatest"
 	"github.com/weir/weir/plugin"
-	"github.com/weir/weir/record"
 	"github.com/weir/weir/sinks/kafka"
 )
-
-func TestKeepsItsPromise(t *testing.T) {
-	kafkatest.NeedKcat(t)
-	t.Parallel()
-	suite.Run(t, suite.Target{
-		Step: "kafka", Unfit: fmt.Sprintf(`{"n":0,"word":%q}`, strings.Repeat("w", 3000)),
-		New: func(t testing.TB, shape suite.Shape) suite.Destination {
-			c := kafkatest.StartBehindProxies(t, kfake.DefaultNumPartitions(1))
-			if shape.Refuses {
-				must(t, c.CreateTopic("out", 1, map[string]string{"max.message.bytes": "2000"}))
-			}
-			return suite.Destination{
-				Options: map[string]any{"brokers": c.Address, "topic": "out"},
-				Faults:  c.Proxies[0], Marks: []string{"\x00\x1a\x00\x05"}, // the key and version of EndTxn
-				Read: func() ([]suite.Row, error) {
-					text, err := c.Committed("out", "%s")
-					if err != nil {
-						return nil, err
-					}
-					return suite.JSONRows([]byte(text))
-				},
-			}
-		},
-	})
-}
-
-// rig drives writers by hand.
-type rig struct {
-	*kafkatest.Cluster
-	t       *testing.T
-	step    *kafka.Sink
-	planner plugin.Planner
-	env     plugin.SinkEnv
-	refused []plugin.RefusedRow
-}
-
-func newRig(t *testing.T, options ...kfake.Opt) *rig {
-	kafkatest.NeedKcat(t)
-	t.Parallel()
-	r := &rig{Cluster: kafkatest.Start(t, options...), t: t, step: &kafka.Sink{Topic: "out", Markers: "weir-markers", Compression: "snappy"}}
-	r.step.Brokers = []string{r.Address}
-	r.planner = plugin.Planner{Job: "demo", Zone: time.UTC, Input: plugin.Stream{
-		Fields: []string{"word", "count"}, Identified: true, Named: true, By: []string{"word"}, Removes: true,
-	}}
-	r.env = plugin.SinkEnv{Instance: "one", Refuse: func(_ context.Context, rows []plugin.RefusedRow) error {
-		r.refused = rows
-		return nil
-	}}
-	return r
-}
-
-func (r *rig) plan() plugin.SinkPlan {
-	r.t.Helper()
-	plan, err := r.step.PlanSink(&r.planner)
-	must(r.t, err)
-	return plan
-}
-
-func (r *rig) open() plugin.Writer {
-	r.t.Helper()
-	w, err := r.plan().Open(r.t.Context(), new(r.env))
-	must(r.t, err)
-	r.t.Cleanup(func() { must(r.t, w.Close()) })
-	return w
-}
-
-func (r *rig) wantFatal(text string) {
-	r.t.Helper()
-	if _, err := r.plan().Open(r.t.Context(), &r.env); !plugin.IsFatal(err) || !strings.Contains(err.Error(), text) {
-		r.t.Fatalf("got the error %v, want a fatal one with %q", err, text)
-	}
-}
-
-// counts has each word with the sequence as its count.
-func counts(sequence uint64, words ...string) *plugin.Delivery {
-	var block record.Block
-	block.Reset([]string{"word", "count"})
-	for _, word := range words {
-		block.Append(record.Text(word), record.Int(int64(sequence)))
-	}
-	return &plugin.Delivery{Sequence: sequence, Blocks: []*record.Block{&block}}
-}
-
-func (r *rig) write(w plugin.Writer, d *plugin.Delivery) {
-	r.t.Helper()
-	_, err := w.Write(r.t.Context(), d)
-	must(r.t, err)
-}
-
-func (r *rig) read(topic, format string) []string {
-	r.t.Helper()
-	text, err := r.Committed(topic, format)
-	must(r.t, err)
-	return strings.Split(strings.TrimSpace(text), "\n")
-}
-
-func (r *rig) want(format string, want ...string) {
-	r.t.Helper()
-	if got := r.read("out", format); !slices.Equal(got, want) {
-		r.t.Fatalf("got %q, want %q", got, want)
-	}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func TestRowsOfOneIdentityStayInOrderWhereJavaWouldPutThem(t *testing.T) {
 	r := newRig(t, kfake.NumBrokers(3), kfake.SeedTopics(5, "out", "model"))
@@ -222,14 +109,6 @@ func TestMarkerIsFoundFarBackAndBehindAnotherJobsTransaction(t *testing.T) {
 	r.write(w, counts(1, "a"))
 	r.write(w, counts(2, "b"))
 	r.want("%k", "a", "b")
-}
-
-func TestLostMarkerStopsTheJob(t *testing.T) {
-	r := newRig(t)
-	r.write(r.open(), counts(1, "a"))
-	must(t, r.DeleteTopic("weir-markers"))
-	r.env.Durable = 1
-	r.wantFatal("--reset STEP")
 }
 
 func TestBatchJobRemovesItsMarker(t *testing.T) {

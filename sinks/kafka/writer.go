@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"strconv"
 	"sync/atomic"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -32,8 +32,12 @@ type writer struct {
 	env    *plugin.SinkEnv
 	client *kgo.Client
 	// limit is the size of the largest batch, which the client asks for.
-	limit   atomic.Int32
-	written uint64
+	limit atomic.Int32
+	// marker is the last that was committed.
+	marker marker
+	// retention is the topic's, as it was when the writer opened.
+	retention retention
+	lastLook  look
 
 	encoder plugin.Encoder
 	speller rowkey.Speller
@@ -51,12 +55,20 @@ func (s settings) connect(env *plugin.SinkEnv) (w *writer, err error) {
 	}[s.Compression]
 	w.client, err = s.Connect(
 		kgo.TransactionalID(s.name(env)), kgo.TransactionTimeout(transactionTimeout),
-		kgo.ProducerBatchCompression(codec), kgo.ProducerBatchMaxBytesFn(func(string) int32 { return w.limit.Load() }),
+		kgo.ProducerBatchCompression(codec), kgo.ProducerBatchMaxBytesFn(w.limitOf),
 		kgo.RecordPartitioner(partitioner{s.Markers}),
 		// A delivery is small enough to be held whole.
 		kgo.ManualFlushing(), kgo.MaxBufferedRecords(1<<30),
 	)
 	return w, err
+}
+
+// limitOf returns the size of a topic's largest batch. A marker must fit however small the other records have to be.
+func (w *writer) limitOf(topic string) int32 {
+	if topic == w.Markers {
+		return usualLimit
+	}
+	return w.limit.Load()
 }
 
 // partitioner places keys as the Java client does, and keeps markers in one partition however many their topic has.
@@ -84,39 +96,82 @@ func open(ctx context.Context, planned settings, env *plugin.SinkEnv) (plugin.Wr
 
 // takeOver fences earlier writers, which settles any transaction of theirs, and then finds how far they came.
 func (w *writer) takeOver(ctx context.Context) error {
-	limit, err := w.prepareTopics(ctx, w.client)
-	if err != nil {
+	if err := kafka.CheckVersion(ctx, w.client, kafka.Writing); err != nil {
 		return err
 	}
-	w.limit.Store(int32(limit))
-	fencing, cancel := context.WithTimeout(ctx, kafka.Timeout)
-	defer cancel()
-	if _, _, err := w.client.ProducerID(fencing); err != nil {
+	if err := persist(ctx, w.prepareMarkers); err != nil {
+		return err
+	}
+	if err := persist(ctx, w.fence); err != nil {
 		return fmt.Errorf("starting transactions as %s: %w", w.name(w.env), err)
 	}
-	if w.written, err = w.readMarker(ctx); err != nil {
+	if err := persist(ctx, w.readMarker); err != nil {
 		return fmt.Errorf("reading topic %s: %w", w.Markers, err)
 	}
 	// A batch job removes its marker when all is written.
-	if w.written < w.env.Durable && (!w.once || w.written != 0) {
-		return plugin.Fatal(fmt.Errorf("topic %s has lost this sink's last marker, so %s may have lost records too; "+
-			"to write the current rows again, run with `--reset STEP` for this sink", w.Markers, w.Topic))
+	if written := w.marker.sequence; written < w.env.Durable && (!w.once || written != 0) {
+		return persist(ctx, w.judgeLostMarker)
 	}
-	return nil
+	// The look comes first, so that a job which stops for a deleted topic does not create it again.
+	if err := persist(ctx, w.lookForLoss); err != nil {
+		return err
+	}
+	known := w.marker.Destination == w.destination()
+	if err := persist(ctx, w.prepareTopic); err != nil {
+		return err
+	}
+	if known || w.marker.sequence == 0 {
+		return nil
+	}
+	// The job may stay idle for long, and the next writer must know the topic too.
+	return w.transact(ctx, nil, &w.marker)
+}
+
+func (w *writer) fence(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, kafka.Timeout)
+	defer cancel()
+	_, _, err := w.client.ProducerID(ctx)
+	return err
+}
+
+// persist repeats a request for as long as the brokers say that they are not ready for it, which they do for a moment
+// after a topic is created or a leader changes. Other errors, and ones that last, must reach the job's status.
+func persist(ctx context.Context, request func(context.Context) error) error {
+	const pause = 50 * time.Millisecond
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		err := request(ctx)
+		if err != nil && !kerr.IsRetriable(err) {
+			err = backoff.Permanent(err)
+		}
+		return struct{}{}, err
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(pause)), backoff.WithMaxElapsedTime(kafka.Timeout))
+	return err
 }
 
 // Write implements [plugin.Writer].
 func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
-	if len(d.Blocks) == 0 || d.Sequence <= w.written {
+	isNew := len(d.Blocks) > 0 && d.Sequence > w.marker.sequence
+	if isNew || d.Flush || time.Since(w.lastLook.time) >= lookPause {
+		if err := persist(ctx, w.lookForLoss); err != nil {
+			return plugin.Receipt{}, fmt.Errorf("kafka at %s: %w", w.Cluster, err)
+		}
+	}
+	if !isNew {
 		return plugin.Receipt{Durable: d.Sequence}, nil
 	}
 	if err := w.env.Refuse(ctx, w.encode(d)); err != nil {
 		return plugin.Receipt{}, err
 	}
-	if err := w.transact(ctx, strconv.AppendUint(nil, d.Sequence, 10)); err != nil {
-		return plugin.Receipt{}, err
+	next := w.marker
+	next.sequence = d.Sequence
+	if len(w.records) > 0 {
+		next.Written = time.Now()
+		next.Retention = w.retention.age
 	}
-	w.written = d.Sequence
+	if err := w.transact(ctx, w.records, &next); err != nil {
+		return plugin.Receipt{}, w.explain(err)
+	}
+	w.marker = next
 	return plugin.Receipt{Durable: d.Sequence}, nil
 }
 
@@ -166,9 +221,12 @@ func (w *writer) add(keyed bool, key, line []byte) {
 	w.records = append(w.records, r)
 }
 
-// transact commits the records together with a value for the marker.
-func (w *writer) transact(ctx context.Context, marker []byte) (err error) {
-	defer func() { err = w.explain(err) }()
+// transact commits the records together with a marker, or with the marker's removal if that is nil.
+func (w *writer) transact(ctx context.Context, records []kgo.Record, m *marker) error {
+	noted, err := w.markerRecord(m)
+	if err != nil {
+		return err
+	}
 	// The time allowed lets a link of 1 Mbit/s through.
 	ctx, cancel := context.WithTimeout(ctx, kafka.Timeout+time.Duration(len(w.text))*8*time.Microsecond)
 	defer cancel()
@@ -184,10 +242,10 @@ func (w *writer) transact(ctx context.Context, marker []byte) (err error) {
 			failure.CompareAndSwap(nil, new(err))
 		}
 	}
-	for i := range w.records {
-		w.client.Produce(ctx, &w.records[i], done)
+	for i := range records {
+		w.client.Produce(ctx, &records[i], done)
 	}
-	w.client.Produce(ctx, w.marker(w.env, marker), done)
+	w.client.Produce(ctx, noted, done)
 	if err := w.client.Flush(ctx); err != nil {
 		return fmt.Errorf("the brokers do not take the records: %w", err)
 	}
@@ -205,7 +263,7 @@ func (w *writer) explain(err error) error {
 		return nil
 	case kafka.Is(err, kerr.MessageTooLarge, kerr.RecordListTooLarge):
 		err = fmt.Errorf("%w; if this lasts, set `max_message` to the topic's max.message.bytes", err)
-	case kafka.IsDenied(err) && w.written == 0:
+	case kafka.IsDenied(err) && w.marker.sequence == 0:
 		return w.Explain(fmt.Errorf("writing to topics %s and %s: %w", w.Topic, w.Markers, err))
 	}
 	return fmt.Errorf("kafka at %s: writing to topic %s: %w", w.Cluster, w.Topic, err)
