@@ -2,8 +2,10 @@
 # Kafka's console producer or with kcat:
 #
 #   weir run examples/kafka/job.yaml
-#   kafka-console-producer.sh --bootstrap-server localhost:9092 --topic lines --producer.config examples/kafka/producer.properties
+#   kafka-console-producer.sh --bootstrap-server localhost:9092 --topic lines --command-config examples/kafka/producer.properties
 #   kcat -F examples/kafka/producer.properties -P -t lines
+#
+# Where an older console producer does not know --command-config, it is --producer.config.
 batch: 1s
 steps:
   - kafka:

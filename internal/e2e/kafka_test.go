@@ -18,11 +18,17 @@ import (
 func TestKafkaExample(t *testing.T) {
 	kafkatest.NeedKcat(t)
 	t.Parallel()
-	c, j := kafkatest.Start(t, kfake.SeedTopics(3, "lines")), copyExample(t, "kafka")
-	j.env = append(j.env, "BROKERS="+c.Address)
-	settings := strings.Replace(j.read("producer.properties"), "localhost:9092", c.Address, 1)
+	c := kafkatest.Start(t, kfake.SeedTopics(3, "lines"))
+	runKafkaExample(t, c.Address, func(settings, text string) { c.Send("lines", text, "-F", settings) })
+}
+
+// runKafkaExample has produce send text to the topic lines, with the settings in a file.
+func runKafkaExample(t *testing.T, address string, produce func(settings, text string)) {
+	j := copyExample(t, "kafka")
+	j.env = append(j.env, "BROKERS="+address)
+	settings := strings.Replace(j.read("producer.properties"), "localhost:9092", address, 1)
 	j.write("producer.properties", settings)
-	send := func(text string) { c.Send("lines", text, "-F", j.path("producer.properties")) }
+	send := func(text string) { produce(j.path("producer.properties"), text) }
 
 	send("hello world\nhello\n")
 	p := j.run()
