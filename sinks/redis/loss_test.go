@@ -12,6 +12,9 @@ import (
 	st "github.com/weir/weir/sinks/internal/sinktest"
 )
 
+// A look that ran out of time on a busy machine would find no loss.
+func init() { lookTimeout = testserver.Patience }
+
 // verdict says what the engine would make of an error.
 func verdict(err error) string {
 	switch {

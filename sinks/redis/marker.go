@@ -14,6 +14,9 @@ import (
 // lookEvery is how often an idle writer looks whether Redis has lost its rows.
 const lookEvery = 5 * time.Second
 
+// lookTimeout keeps a look by an idle writer from holding up a stop. Tests raise it.
+var lookTimeout = 5 * time.Second
+
 // script is sent whole each time. It is small beside a delivery, and a server that has restarted needs no second try.
 //
 //go:embed sink.lua
@@ -45,7 +48,7 @@ func (w *writer) lookWhileIdle(ctx context.Context) error {
 	if w.marker == 0 || time.Since(w.looked) < lookEvery {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, lookEvery)
+	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
 	err := w.run(ctx, "check")
 	w.looked = time.Now()

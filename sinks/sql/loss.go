@@ -26,6 +26,9 @@ const (
 // fewestSwept is how many rows must vanish during a delivery for that not to be a deletion of single rows.
 const fewestSwept = 10
 
+// lookTimeout keeps a look by an idle writer from holding up a stop. Tests raise it.
+var lookTimeout = 5 * time.Second
+
 // errLostBeforeReceipt is no loss to the job, which still has every delivery.
 var errLostBeforeReceipt = errors.New("the table was emptied just after the first write")
 
@@ -173,7 +176,7 @@ func (w *writer) lookWhileIdle(ctx context.Context) error {
 	if w.durable == 0 || time.Since(w.looked) < lookEvery {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
 	err := w.takeStock(ctx)
 	w.looked = time.Now()

@@ -14,6 +14,9 @@ import (
 	"github.com/weir/weir/plugin"
 )
 
+// A look that ran out of time on a busy machine would find no loss.
+func init() { lookTimeout = testserver.Patience }
+
 // losses has the statements by which a table loses all its rows.
 func losses(db *sqltest.Database, table string) map[string]string {
 	like := db.Pick("LIKE "+table, "(LIKE "+table+" INCLUDING ALL)")
