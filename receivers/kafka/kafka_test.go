@@ -98,12 +98,15 @@ func TestBrokerThatStillTellsOfTheDeletedTopicRepeatsNothing(t *testing.T) {
 	outdated, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: new("t")}}}).RequestWith(t.Context(), r.Client())
 	must(t, err)
 	outdated.Topics[0].TopicID = oldID
-	var surveys atomic.Int32
+	// The job heeds a survey between two fetches.
+	fetches := r.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Observe: true, Count: -1})
+	var caughtUp atomic.Bool
 	r.ControlKey(kmsg.Metadata.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
 		r.KeepControl()
-		return outdated, nil, surveys.Add(1) <= 3
+		return outdated, nil, !caughtUp.Load()
 	})
-	job.Await(func() string { return suite.Unless(surveys.Load() > 6, "the job does not survey") })
+	job.Await(func() string { return suite.Unless(fetches.Hits() >= 3, "the job does not fetch") })
+	caughtUp.Store(true)
 	r.Put("t", 0, "c")
 	r.await(job, "a", "b", "c")
 }
