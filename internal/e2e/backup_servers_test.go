@@ -8,7 +8,9 @@ import (
 
 func TestJobMovesByABackupOnAServer(t *testing.T) {
 	t.Parallel()
-	for name, variable := range map[string]string{"hdfs": "WEIR_TEST_HDFS", "s3": "WEIR_TEST_S3"} {
+	for name, variable := range map[string]string{
+		"hdfs": "WEIR_TEST_HDFS", "hdfs-3": "WEIR_TEST_HDFS_3", "s3": "WEIR_TEST_S3",
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			server, env := testserver.Address(t, variable), []string{"AWS_EC2_METADATA_DISABLED=true"}

@@ -71,8 +71,8 @@ type place struct {
 type newPlace func(testing.TB) *place
 
 var (
-	servers   = map[string]newPlace{"hdfs": onHDFS, "s3": onS3}
-	allPlaces = map[string]newPlace{"hdfs": onHDFS, "s3": onS3, "local": onDisk}
+	servers   = map[string]newPlace{"hdfs": onHDFS, "hdfs-3": onHDFS3, "s3": onS3}
+	allPlaces = map[string]newPlace{"hdfs": onHDFS, "hdfs-3": onHDFS3, "s3": onS3, "local": onDisk}
 )
 
 func eachPlace(t *testing.T, places map[string]newPlace, test func(t *testing.T, p *place)) {
@@ -147,12 +147,11 @@ func onDisk(t testing.TB) *place {
 	}
 }
 
-func hdfsClient(t testing.TB) (client *hdfs.Client, address string) {
-	address = strings.TrimPrefix(testserver.Address(t, "WEIR_TEST_HDFS"), "hdfs://")
+func hdfsClient(t testing.TB, address string) *hdfs.Client {
 	client, err := hdfs.New(address)
 	must(t, err)
 	t.Cleanup(func() { _ = client.Close() })
-	return client, address
+	return client
 }
 
 func closeInHDFS(file *hdfs.FileWriter) (err error) {
@@ -162,8 +161,11 @@ func closeInHDFS(file *hdfs.FileWriter) (err error) {
 	return err
 }
 
-func onHDFS(t testing.TB) *place {
-	client, address := hdfsClient(t)
+func onHDFS(t testing.TB) *place { return onNameNode(t, testserver.Address(t, "WEIR_TEST_HDFS")) }
+
+func onNameNode(t testing.TB, url string) *place {
+	address := strings.TrimPrefix(url, "hdfs://")
+	client := hdfsClient(t, address)
 	dir, proxy := "/"+testserver.Name(), testserver.NewProxy(t, address)
 	must(t, client.Mkdir(dir, 0o755))
 	t.Cleanup(func() { _ = client.RemoveAll(dir) })

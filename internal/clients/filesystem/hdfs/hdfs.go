@@ -75,6 +75,9 @@ func (s *system) Open(name string, _ filesystem.Info) (filesystem.File, filesyst
 		return nil, filesystem.Info{}, s.failure("open", name, err)
 	}
 	info := describe(reader.Stat())
+	if err := s.refuseErasureCoding("open", name, reader.Stat()); err != nil {
+		return nil, info, err
+	}
 	if info.Stamp.Size > 0 {
 		// An empty read looks the blocks up. That goes by name, so the name must still be the same file's afterwards.
 		if _, err := reader.Read(nil); err != nil {
@@ -135,6 +138,11 @@ func (s *system) upload(name string, data io.Reader, mode fs.FileMode) error {
 	if err != nil {
 		return s.failure("create", name, err)
 	}
+	if err := s.checkNewFile(name); err != nil {
+		_ = writer.Abandon()
+		_ = s.Remove(name)
+		return err
+	}
 	if _, err = io.CopyBuffer(writer, data, make([]byte, 256<<10)); err == nil {
 		err = writer.Hsync()
 	}
@@ -152,6 +160,25 @@ func (s *system) upload(name string, data io.Reader, mode fs.FileMode) error {
 		return struct{}{}, err
 	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(time.Minute))
 	return s.failure("close", name, err)
+}
+
+// checkNewFile looks at what a file has taken from its folder.
+func (s *system) checkNewFile(name string) error {
+	info, err := s.client.Stat(name)
+	if err != nil {
+		return s.failure("create", name, err)
+	}
+	return s.refuseErasureCoding("create", name, info)
+}
+
+// refuseErasureCoding fails for a striped file, whose groups of blocks the library would take for plain blocks.
+func (s *system) refuseErasureCoding(action, name string, info fs.FileInfo) error {
+	policy := info.Sys().(*hdfs.FileStatus).GetEcPolicy()
+	if policy == nil {
+		return nil
+	}
+	return s.failure(action, name, filesystem.Explained(fs.ErrInvalid, "weir cannot read or write erasure-coded files; "+
+		"use a folder on which `hdfs ec -setPolicy -replicate -path FOLDER` has been run"))
 }
 
 func (s *system) Rename(from, to string) error {
