@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -63,8 +64,8 @@ func newSource(inbox *peers.Inbox, certificates clients.Certificates) (*source, 
 }
 
 func (s *source) serve(ctx context.Context, p *peers.Peer) error {
-	in, out, err := s.unwrap(p)
-	f := frame{in: peers.Stream{Reader: in}}
+	w, err := s.unwrap(p)
+	f := frame{in: peers.Stream{Reader: w.in}}
 	for first := true; err == nil; first = false {
 		if err = f.open(); err != nil {
 			break
@@ -76,7 +77,7 @@ func (s *source) serve(ctx context.Context, p *peers.Peer) error {
 		}
 		var status string
 		if status, err = s.call(ctx, &f, p); err == nil {
-			_, err = out.Write(framed(f.serial, []byte(answer+status)))
+			_, err = w.Write(framed(f.serial, []byte(answer+status)))
 		}
 	}
 	if errors.Is(err, io.EOF) {
@@ -85,31 +86,55 @@ func (s *source) serve(ctx context.Context, p *peers.Peer) error {
 	return explained(err, s.inbox)
 }
 
-// unwrap takes off TLS, and then deflate. Nothing negotiates that, but a frame starts with a small serial number and
-// never looks like a zlib header.
-func (s *source) unwrap(p *peers.Peer) (*bufio.Reader, io.Writer, error) {
-	var conn io.ReadWriter = p
+// wire is a connection whose reading and writing may have gone through layers.
+type wire struct {
+	net.Conn
+	in  *bufio.Reader
+	out io.Writer
+}
+
+func newWire(conn net.Conn) wire { return wire{conn, bufio.NewReaderSize(conn, peers.ReadBytes), conn} }
+
+func (w wire) Read(b []byte) (int, error)  { return w.in.Read(b) }
+func (w wire) Write(b []byte) (int, error) { return w.out.Write(b) }
+
+// unwrap takes off TLS and deflate. Flume 1.9 encrypts what it has deflated, and 1.11 deflates what it has encrypted.
+func (s *source) unwrap(p *peers.Peer) (wire, error) {
+	w := newWire(p)
+	deflated, err := w.inflate()
+	if err != nil {
+		return w, err
+	}
 	if s.tls != nil {
-		secure := tls.Server(p, s.tls)
+		secure := tls.Server(w, s.tls)
 		if err := secure.Handshake(); err != nil {
-			return nil, nil, fmt.Errorf("no TLS handshake; the sink needs `ssl = true` and must trust cert_file: %w", err)
+			return w, fmt.Errorf("no TLS handshake; the sink needs `ssl = true` and must trust cert_file: %w", err)
 		}
-		conn = secure
+		w = newWire(secure)
+		if !deflated {
+			_, err = w.inflate()
+		}
+		return w, err
 	}
-	in := bufio.NewReaderSize(conn, peers.ReadBytes)
-	start, err := in.Peek(2)
-	switch {
-	case err != nil:
-		return nil, nil, err
-	case start[0] == 0x16 && start[1] == 3:
-		return nil, nil, errors.New("the sink has `ssl = true`; give this step cert_file and key_file")
-	case start[0] != 0x78 || (int(start[0])<<8|int(start[1]))%31 != 0:
-		return in, conn, nil
+	start, err := w.in.Peek(2)
+	if err == nil && start[0] == 0x16 && start[1] == 3 {
+		err = errors.New("the sink has `ssl = true`; give this step cert_file and key_file")
 	}
-	_, _ = in.Discard(len(start)) // they are buffered
+	return w, err
+}
+
+// inflate takes off deflate if it is there. Nothing negotiates that, but neither TLS nor a frame, which starts with a
+// small serial number, looks like a zlib header.
+func (w *wire) inflate() (deflated bool, err error) {
+	start, err := w.in.Peek(2)
+	if err != nil || start[0] != 0x78 || (int(start[0])<<8|int(start[1]))%31 != 0 {
+		return false, err
+	}
+	_, _ = w.in.Discard(len(start)) // they are buffered
 	// The stream never ends, so it has no checksum. A call must not wait for a flush marker, which may come late.
-	inflated := flate.NewReaderOpts(in, flate.WithPartialBlock())
-	return bufio.NewReaderSize(inflated, peers.ReadBytes/4), &deflater{conn, []byte{0x78, 0x01}}, nil
+	w.in = bufio.NewReaderSize(flate.NewReaderOpts(w.in, flate.WithPartialBlock()), peers.ReadBytes/4)
+	w.out = &deflater{w.out, []byte{0x78, 0x01}}
+	return true, nil
 }
 
 // deflater writes a zlib stream that is flushed after each write. A zlib.Writer would cost each connection a megabyte.
