@@ -30,6 +30,8 @@ const (
 	protocolBytes = 16 << 10
 	messageBytes  = 1 << 10
 	emptyPause    = 100 * time.Millisecond
+	// fillTime is how long a batch should take to fill.
+	fillTime = time.Second
 
 	// An agent's errors are only text. These parts of it mean an empty channel, and more events than a transaction takes.
 	channelEmpty    = "did not get any events"
@@ -42,8 +44,9 @@ const (
 // acknowledgement behind another request could come too late.
 type puller struct {
 	inbox *peers.Inbox
-	size  int
-	idle  time.Duration
+	// size is the most events to ask for, and paced is how many are expected within fillTime.
+	size, paced int
+	idle        time.Duration
 	// owed is the batch that is durable, but whose acknowledgement the agent has not confirmed.
 	owed string
 
@@ -112,31 +115,52 @@ func (r *puller) greet() error {
 	if f.present() && !strings.Contains(f.text(protocolBytes), "getEventBatch") {
 		f.fail(errors.New("it serves another Avro protocol"))
 	}
-	if err := f.discard(); err != nil {
+	switch err := f.discard(); {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return fmt.Errorf("no SparkSink answers; check the sink's type and port. "+
+			"An agent whose threads all wait on requests of earlier runs is also silent, until it has events: %w", err)
+	case err != nil:
 		return fmt.Errorf("no SparkSink answers; check the sink's type and port: %w", err)
 	}
 	return nil
 }
 
+// nextRequest returns how many events to ask for, after a request that took some time.
+//
+// A memory channel waits up to 3 seconds for each further event of a batch. So a request for 1,000 events, of which one
+// comes each second, would hold the first back for a quarter of an hour.
+func nextRequest(asked, got int, took time.Duration) int {
+	switch {
+	case took > fillTime:
+		return max(1, int(time.Duration(got)*fillTime/took))
+	case got == asked:
+		return 2 * asked
+	}
+	return asked
+}
+
 // takeBatch reports whether the agent's channel has run empty.
 func (r *puller) takeBatch(ctx context.Context) (empty bool, err error) {
-	var within time.Duration
-	if r.inbox.Env.Mode != plugin.Follow {
-		within = r.idle
+	// A finite run asks for all that it may, since only a batch that is not full shows the channel's end without a wait.
+	asked, within := r.size, r.idle
+	if r.inbox.Env.Mode == plugin.Follow {
+		asked, within = min(max(r.paced, 1), r.size), 0
 	}
-	if err := r.call("getEventBatch", binary.AppendVarint(nil, int64(r.size)), within); err != nil {
+	began := time.Now()
+	if err := r.call("getEventBatch", binary.AppendVarint(nil, int64(asked)), within); err != nil {
 		if within > 0 && ctx.Err() == nil && errors.Is(err, os.ErrDeadlineExceeded) {
 			return true, nil
 		}
 		return false, err
 	}
+	took := time.Since(began)
 	r.peer.Expect(0)
 	f := &r.frame
 	problem, batch := f.text(messageBytes), f.text(messageBytes)
 	count, err := readEvents(f, r.peer, len(r.inbox.Reading.Meta) > 0)
-	if errors.Is(err, peers.ErrTooMuch) && r.size > 1 {
+	if errors.Is(err, peers.ErrTooMuch) && asked > 1 {
 		r.peer.Forget()
-		r.askForFewer(count, "a batch holds more than max_call")
+		r.askForFewer(min(count, asked-1), "a batch holds more than max_call")
 		if err := f.discard(); err != nil {
 			return false, err
 		}
@@ -146,9 +170,9 @@ func (r *puller) takeBatch(ctx context.Context) (empty bool, err error) {
 		return false, explained(f.err, r.inbox)
 	}
 	switch {
-	case strings.Contains(problem, transactionFull) && r.size > 1:
+	case strings.Contains(problem, transactionFull) && asked > 1:
 		r.peer.Forget()
-		r.askForFewer(r.size/2, problem)
+		r.askForFewer(asked/2, problem)
 		return false, nil
 	case problem != "" && !strings.Contains(problem, channelEmpty):
 		return false, fmt.Errorf("the agent gave no batch: %q", problem)
@@ -164,11 +188,12 @@ func (r *puller) takeBatch(ctx context.Context) (empty bool, err error) {
 	if count == 0 {
 		wait.For(ctx, emptyPause)
 	}
-	return count < r.size, err
+	r.paced = nextRequest(asked, count, took)
+	return count < asked, err
 }
 
 func (r *puller) askForFewer(size int, why string) {
-	r.size = max(1, min(size, r.size-1))
+	r.size = max(1, size)
 	r.inbox.Env.Log.Info("asking for smaller batches", "agent", r.peer.Name, "batch_size", r.size, "reason", why)
 }
 

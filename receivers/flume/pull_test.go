@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weir/weir/internal/conformance/flumeagent"
 	suite "github.com/weir/weir/internal/conformance/receivers"
@@ -69,5 +70,47 @@ func TestBatchesShrinkUntilTheyFit(t *testing.T) {
 			j.wantRows(asRows(c.lines...)...)
 			j.awaitLog("asking for smaller batches")
 		})
+	}
+}
+
+// wantTrickleToArrive sends one event after another to an agent that waits to fill its batches. Fewer are sent than a
+// batch may hold, and the agent's wait for the next never ends.
+func wantTrickleToArrive(t *testing.T, address string, put func([]flumeagent.Event)) {
+	j := start(t, plugin.Follow, "pull: "+address)
+	sent := 0
+	j.Await(func() string {
+		if sent < 999 {
+			put(flumeagent.Events(fmt.Sprint(sent)))
+			sent++
+		}
+		time.Sleep(50 * time.Millisecond)
+		return suite.Unless(len(j.output.Rows()) >= 40, fmt.Sprintf("%d of %d events have come", len(j.output.Rows()), sent))
+	})
+}
+
+func TestATrickleIsNotHeldBack(t *testing.T) {
+	t.Parallel()
+	agent := flumeagent.NewSparkSink(t)
+	agent.KeepAlive = time.Hour
+	agent.Start()
+	wantTrickleToArrive(t, agent.Address, agent.Put)
+}
+
+func TestRequestsFollowTheRateOfEvents(t *testing.T) {
+	for _, c := range []struct {
+		asked, got int
+		took       time.Duration
+		want       int
+	}{
+		{1, 1, time.Millisecond, 2},
+		{800, 800, time.Millisecond, 1600},
+		{100, 7, time.Millisecond, 100},
+		{100, 100, 4 * time.Second, 25},
+		{100, 3, time.Hour, 1},
+		{100, 0, time.Hour, 1},
+	} {
+		if got := nextRequest(c.asked, c.got, c.took); got != c.want {
+			t.Errorf("after %+v it asks for %d", c, got)
+		}
 	}
 }

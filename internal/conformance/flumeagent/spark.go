@@ -13,27 +13,37 @@ import (
 	"github.com/hamba/avro/v2"
 
 	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/wait"
 )
 
-// SparkSink is an agent to pull from. Where the real one rolls a batch back after a minute, it does so when the
-// connection ends.
+// heldFor stands for the real sink's timeout of a minute. It counts from the end of a batch's connection, so that a
+// slow machine causes no repeats.
+const heldFor = 200 * time.Millisecond
+
+// SparkSink is an agent to pull from. Like the real one, it does not notice that a waiting request has been abandoned,
+// which then takes the next events and holds them back.
 type SparkSink struct {
 	Address string
 	// Capacity, if set before Start, is the most events that a transaction of its channel takes.
 	Capacity int
+	// KeepAlive, if set before Start, is how long a batch that is not full waits for each further event, as it does in a
+	// memory channel.
+	KeepAlive time.Duration
 
 	t    testing.TB
 	stop func()
 
 	mu       sync.Mutex
 	waiting  []Event
-	open     int
+	lastPut  time.Time
+	open     map[string][]Event
 	sequence int
 }
 
 // NewSparkSink returns an agent that has an address, and is not started.
 func NewSparkSink(t testing.TB) *SparkSink {
 	s := &SparkSink{Address: fmt.Sprint("127.0.0.1:", testserver.FreePort(t)), t: t, stop: func() {}}
+	s.open = map[string][]Event{}
 	t.Cleanup(s.Stop)
 	return s
 }
@@ -65,14 +75,18 @@ func (s *SparkSink) Stop() { s.stop() }
 func (s *SparkSink) Put(events []Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.waiting = append(s.waiting, events...)
+	s.waiting, s.lastPut = append(s.waiting, events...), time.Now()
 }
 
 // Unacknowledged returns how many events the agent still has.
 func (s *SparkSink) Unacknowledged() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.waiting) + s.open
+	count := len(s.waiting)
+	for _, events := range s.open {
+		count += len(events)
+	}
+	return count
 }
 
 func (s *SparkSink) take(ctx context.Context, most int) (sequence, problem string, events []Event) {
@@ -80,10 +94,11 @@ func (s *SparkSink) take(ctx context.Context, most int) (sequence, problem strin
 		s.mu.Lock()
 		if n := min(most, len(s.waiting)); s.Capacity > 0 && n > s.Capacity {
 			problem = "Take list for MemoryTransaction is full"
-		} else if n > 0 {
-			events, s.waiting, s.open = s.waiting[:n], s.waiting[n:], s.open+n
+		} else if n == most || n > 0 && time.Since(s.lastPut) >= s.KeepAlive {
+			events, s.waiting = s.waiting[:n], s.waiting[n:]
 			s.sequence++
 			sequence = strconv.Itoa(s.sequence)
+			s.open[sequence] = events
 		}
 		if s.mu.Unlock(); len(events) > 0 || problem != "" {
 			break
@@ -92,51 +107,40 @@ func (s *SparkSink) take(ctx context.Context, most int) (sequence, problem strin
 	return sequence, problem, events
 }
 
-func (s *SparkSink) settle(events []Event, acknowledged bool) {
+// settle ignores a batch that is not open.
+func (s *SparkSink) settle(sequence string, acknowledged bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.open -= len(events); !acknowledged && len(events) > 0 {
+	if events := s.open[sequence]; !acknowledged && len(events) > 0 {
 		s.waiting = slices.Concat(events, s.waiting)
 	}
+	delete(s.open, sequence)
 }
 
 func (s *SparkSink) serve(ctx context.Context, conn net.Conn) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	context.AfterFunc(ctx, func() { _ = conn.Close() })
-	type call struct {
-		serial  uint32
-		content []byte
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	serial, _, err := ReadFrame(conn)
+	if err != nil {
+		return
 	}
-	// Reading on is how a call that waits for events learns that its connection has ended.
-	calls := make(chan call, 1)
-	go func() {
-		defer close(calls)
-		defer cancel()
-		for serial, content, err := ReadFrame(conn); err == nil; serial, content, err = ReadFrame(conn) {
-			calls <- call{serial, content}
-		}
-	}()
-	open := map[string][]Event{}
-	_, _ = conn.Write(Frame((<-calls).serial, make([]byte, 4), BufferBytes))
-	for c := range calls {
-		r, w := avro.NewReader(nil, 0).Reset(c.content), avro.NewWriter(nil, 512)
+	_, _ = conn.Write(Frame(serial, make([]byte, 4), BufferBytes))
+	var last string
+	for serial, content, err := ReadFrame(conn); err == nil; serial, content, err = ReadFrame(conn) {
+		r, w := avro.NewReader(nil, 0).Reset(content), avro.NewWriter(nil, 512)
 		r.ReadLong()
 		_, _ = w.Write([]byte{0, 0})
 		if name := r.ReadString(); name == "getEventBatch" {
 			sequence, problem, events := s.take(ctx, int(r.ReadInt()))
-			open[sequence] = events
+			last = sequence
 			w.WriteString(problem)
 			w.WriteString(sequence)
 			WriteEvents(w, events)
 		} else {
-			sequence := r.ReadString()
-			s.settle(open[sequence], name == "ack")
-			delete(open, sequence)
+			s.settle(r.ReadString(), name == "ack")
 		}
-		_, _ = conn.Write(Frame(c.serial, w.Buffer(), BufferBytes)) // if it fails, so does the reading
+		_, _ = conn.Write(Frame(serial, w.Buffer(), BufferBytes)) // if it fails, so does the reading
 	}
-	for _, events := range open {
-		s.settle(events, false)
-	}
+	wait.For(ctx, heldFor)
+	s.settle(last, false)
 }
