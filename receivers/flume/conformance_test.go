@@ -20,21 +20,24 @@ import (
 
 const eventsPerCall = 1000
 
+// sendTo returns how many messages were acknowledged.
+func sendTo(ctx context.Context, sink *flumeagent.AvroSink, messages [][]byte) (taken int) {
+	for batch := range slices.Chunk(messages, eventsPerCall) {
+		if sink.Append(ctx, flumeagent.Events(batch...)) != nil {
+			break
+		}
+		taken += len(batch)
+	}
+	return taken
+}
+
 var pushed = suite.Target{Row: "flume with listen", Kind: suite.Listener, BenchBytes: 64 << 20, New: func(t testing.TB) suite.Source {
 	address, free := suite.Occupy(t)
 	sink := &flumeagent.AvroSink{Address: address}
 	t.Cleanup(sink.Close)
 	return suite.Source{
 		Step: "flume", Options: fmt.Sprintf("listen: %q", address), Start: free,
-		Send: func(ctx context.Context, messages [][]byte) (taken int) {
-			for batch := range slices.Chunk(messages, eventsPerCall) {
-				if sink.Append(ctx, flumeagent.Events(batch...)) != nil {
-					break
-				}
-				taken += len(batch)
-			}
-			return taken
-		},
+		Send: func(ctx context.Context, messages [][]byte) int { return sendTo(ctx, sink, messages) },
 		Bare: func(_ context.Context, n int, ready func()) error { return bareSource(address, n, ready, journal(t)) },
 	}
 }}
@@ -85,7 +88,7 @@ func bareSource(address string, n int, ready func(), keep func([]byte) error) er
 	}
 	defer conn.Close()
 	in := bufio.NewReaderSize(conn, 32<<10)
-	for handshake := 2*hashBytes + 2; n > 0 && err == nil; handshake = 0 {
+	for handshake := len(flumeagent.Handshake()); n > 0 && err == nil; handshake = 0 {
 		var serial uint32
 		var content []byte
 		if serial, content, err = flumeagent.ReadFrame(in); err == nil {

@@ -55,6 +55,20 @@ func TestValuesMayLieAcrossBuffers(t *testing.T) {
 	j.awaitRows(`{"line":"`+strings.Repeat("x", 200)+`","_headers":{"host":"a"}}`, `{"line":"second","_headers":{"host":"a"}}`, `{"line":"","_headers":{}}`)
 }
 
+// Flume's sink sends batches, but its client library can send one event, as its Log4j appender does.
+func TestAnEventMayComeAlone(t *testing.T) {
+	j := listen(t, "meta: true")
+	call := appendText(append(flumeagent.Handshake(), 0), "append")
+	call = append(appendText(appendText(binary.AppendVarint(call, 1), "host"), "web1"), 0)
+	conn := j.dial()
+	_, err := conn.Write(framed(1, appendText(call, "alone")))
+	must(t, err)
+	if _, answer, err := flumeagent.ReadFrame(conn); err != nil || string(answer) != handshakeAgreed+answerOK {
+		t.Fatalf("got %q, %v", answer, err)
+	}
+	j.awaitRows(`{"line":"alone","_headers":{"host":"web1"}}`)
+}
+
 func TestBrokenCallCostsOnlyItsSenderAndKeepsNothing(t *testing.T) {
 	call := firstCall("lost", "too")
 	huge := slices.Repeat([]string{strings.Repeat("0", 1000)}, 3000)
@@ -69,7 +83,7 @@ func TestBrokenCallCostsOnlyItsSenderAndKeepsNothing(t *testing.T) {
 		"long frame":     {framed(1, append(slices.Clone(call), 0)), "goes on after"},
 		"negative size":  {framed(1, bytes.Replace(call, []byte("\x06too"), []byte("\x05too"), 1)), "claims -3 bytes"},
 		"endless count":  {framed(1, binary.AppendVarint(firstCall()[:len(firstCall())-1], 1<<62)), "ends in the middle"},
-		"other call":     {framed(1, bytes.Replace(call, []byte("append"), []byte("delete"), 1)), "deleteBatch"},
+		"other call":     {framed(1, bytes.Replace(call, []byte("\x16append"), []byte("\x16delete"), 1)), "deleteBatch"},
 		"oversized call": {framed(1, firstCall(huge...)), "raise `max_call`"},
 		"deflate bomb":   {deflated(framed(1, firstCall(huge...))), "raise `max_call`"},
 		"bad deflate":    {[]byte("\x78\x9c\xff\xff\xff\xff"), "corrupt input"},
@@ -112,6 +126,47 @@ func TestAuthorityMakesAgentsShowACertificate(t *testing.T) {
 	_, err = tls.Client(j.dial(), config).Write(framed(1, firstCall("known")))
 	must(t, err)
 	j.awaitRows(asRows("known")...)
+}
+
+// deflatedConn is a client's end of a deflated connection.
+type deflatedConn struct {
+	net.Conn
+	in  io.Reader
+	out *zlib.Writer
+}
+
+func (c *deflatedConn) Write(b []byte) (int, error) {
+	n, err := c.out.Write(b)
+	return n, errors.Join(err, c.out.Flush())
+}
+
+func (c *deflatedConn) Read(b []byte) (n int, err error) {
+	if c.in == nil { // the server sends its header with its first answer
+		if c.in, err = zlib.NewReader(c.Conn); err != nil {
+			return 0, err
+		}
+	}
+	return c.in.Read(b)
+}
+
+func TestDeflateMayBeInsideTLSOrAroundIt(t *testing.T) {
+	pair := selfSigned(t)
+	j := listen(t, fmt.Sprintf("cert_file: %q, key_file: %[1]q", pair))
+	config, err := clients.Certificates{CAFile: pair}.Config()
+	must(t, err)
+	config.ServerName = "127.0.0.1"
+	deflate := func(conn net.Conn) net.Conn { return &deflatedConn{Conn: conn, out: zlib.NewWriter(conn)} }
+	for name, conn := range map[string]net.Conn{
+		"inside": deflate(tls.Client(j.dial(), config)), "around": tls.Client(deflate(j.dial()), config),
+	} {
+		_, err := conn.Write(framed(1, firstCall(name)))
+		must(t, err)
+		_, answer, err := flumeagent.ReadFrame(conn)
+		if err != nil || string(answer) != handshakeAgreed+answerOK {
+			t.Fatalf("%s: got %q, %v", name, answer, err)
+		}
+	}
+	j.awaitRows(asRows("inside", "around")...)
 }
 
 func TestConnectionsBeyondTheLimitAreRefused(t *testing.T) {

@@ -133,6 +133,18 @@ func TestUnconfirmedAcknowledgementIsRepeatedOnTheNextConnection(t *testing.T) {
 	}
 }
 
+func TestAnAgentsExceptionIsShown(t *testing.T) {
+	inbox := newInbox(t, new(fakeSpool))
+	exception := string(appendText([]byte{0, 1, 0}, "java.lang.NoClassDefFoundError"))
+	conn := &script{said: bytes.NewReader(agentSays(handshakeAgreed, exception))}
+	err := inbox.Talk(t.Context(), conn, "agent", func(p *peers.Peer) error {
+		return (&puller{inbox: inbox, size: 1}).pull(t.Context(), p)
+	})
+	if want := `the agent failed getEventBatch: "java.lang.NoClassDefFoundError"`; err == nil || err.Error() != want {
+		t.Fatalf("got error %v, want %s", err, want)
+	}
+}
+
 // FuzzFraming wants no panic and no hang, and the same outcome however the bytes arrive.
 func FuzzFraming(f *testing.F) {
 	events := []flumeagent.Event{{Headers: map[string]string{"k": "v"}, Body: []byte("a\nb")}, {Body: make([]byte, 200)}}

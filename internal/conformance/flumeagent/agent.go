@@ -1,10 +1,11 @@
-// Package flumeagent plays a Flume agent in tests that have no Java. It shares no code with the receiver, and carries no
-// promise to other modules.
+// Package flumeagent runs real Flume agents for tests, and plays one in those that have no Java or need a broken
+// sender. It shares no code with the receiver, and carries no promise to other modules.
 package flumeagent
 
 import (
 	"bufio"
 	"context"
+	"crypto/md5"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -89,11 +90,30 @@ func ReadFrame(r io.Reader) (serial uint32, content []byte, err error) {
 	return head[0], content, err
 }
 
+// protocol is as much of Flume's as [Call] uses.
+const protocol = `{"protocol":"AvroSourceProtocol","namespace":"org.apache.flume.source.avro","types":[` +
+	`{"type":"enum","name":"Status","symbols":["OK","FAILED","UNKNOWN"]},{"type":"record","name":"AvroFlumeEvent","fields":[` +
+	`{"name":"headers","type":{"type":"map","values":"string"}},{"name":"body","type":"bytes"}]}],"messages":{"appendBatch":{` +
+	`"request":[{"name":"events","type":{"type":"array","items":"AvroFlumeEvent"}}],"response":"Status"}}}`
+
+// Handshake returns what comes before a connection's first call. It spells the protocol out, since a real source
+// ignores a call from a client whose hash it does not know.
+func Handshake() []byte {
+	hash := md5.Sum([]byte(protocol))
+	w := avro.NewWriter(nil, 512)
+	_, _ = w.Write(hash[:])
+	w.WriteLong(1)
+	w.WriteString(protocol)
+	_, _ = w.Write(hash[:]) // a guess at the source's
+	w.WriteLong(0)          // no metadata
+	return w.Buffer()
+}
+
 // Call encodes a call of appendBatch, after a handshake if it is a connection's first.
 func Call(first bool, events []Event) []byte {
 	w := avro.NewWriter(nil, 512)
 	if first {
-		_, _ = w.Write(make([]byte, 16+1+16+1)) // two hashes, no protocol and no metadata
+		_, _ = w.Write(Handshake())
 	}
 	w.WriteLong(0)
 	w.WriteString("appendBatch")
@@ -121,7 +141,12 @@ func (s *AvroSink) Append(ctx context.Context, events []Event) (err error) {
 		}
 	}
 	conn := s.conn
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	spare := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer func() {
+		if !spare() { // the connection is closed, even if the call got through
+			s.Close()
+		}
+	}()
 	s.serial++
 	var answer []byte
 	if _, err = conn.Write(Frame(s.serial, Call(first, events), BufferBytes)); err == nil {
