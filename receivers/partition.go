@@ -50,7 +50,7 @@ func unescape(escaped string) string {
 
 // partitionValue reads a whole number as one, unless its key is among textKeys.
 func partitionValue(key, escaped string, textKeys map[string]bool) record.Value {
-	if escaped == "__HIVE_DEFAULT_PARTITION__" {
+	if escaped == filesystem.NullPartition {
 		return record.Null()
 	}
 	text := unescape(escaped)

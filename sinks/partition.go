@@ -8,14 +8,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir/weir/internal/clients/filesystem"
 	"github.com/weir/weir/record"
 )
 
-const (
-	// emptyPartition is how Hive and Spark spell a null or empty value in a folder's name.
-	emptyPartition = "__HIVE_DEFAULT_PARTITION__"
-	longestName    = 255
-)
+const longestName = 255
 
 var errOnlyPartition = errors.New("the row's only fields go into the folders' names, which leaves none for the file; " +
 	"partition by a copy that `set` makes, or write json")
@@ -92,11 +89,11 @@ func (p *partitioner) spell(columns [][]record.Value, row int) error {
 		}
 		start := len(p.path)
 		p.text = columns[i][row].AppendKeyText(p.text[:0], p.zone)
-		if string(p.text) == emptyPartition {
-			return fmt.Errorf("%s is %s, which as a folder's name would be read as null", field, emptyPartition)
+		if string(p.text) == filesystem.NullPartition {
+			return fmt.Errorf("%s is %s, which as a folder's name would be read as null", field, filesystem.NullPartition)
 		}
 		if len(p.text) == 0 {
-			p.text = append(p.text, emptyPartition...)
+			p.text = append(p.text, filesystem.NullPartition...)
 		}
 		p.path = p.appendEscaped(append(p.appendEscaped(p.path, field), '='), record.View(p.text))
 		if size := len(p.path) - start; size > longestName {
@@ -122,7 +119,7 @@ func (p *partitioner) appendEscaped(dst []byte, text string) []byte {
 }
 
 // PartitionValues returns the values that an [Output] has spelled in a sub-folder, in the order of its fields. A null or
-// empty one is __HIVE_DEFAULT_PARTITION__.
+// empty one is [filesystem.NullPartition].
 func PartitionValues(subfolder string) (values []string) {
 	for name := range strings.FieldsFuncSeq(subfolder, func(r rune) bool { return r == '/' }) {
 		_, escaped, _ := strings.Cut(name, "=")

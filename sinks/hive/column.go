@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/formats/schema"
+	"github.com/weir/weir/internal/clients/filesystem"
 	"github.com/weir/weir/record"
 )
 
@@ -32,14 +33,11 @@ var keyKinds = []schema.Kind{schema.Text, schema.Bool, schema.Int, schema.Long, 
 
 func canPartition(column schema.Type) bool { return slices.Contains(keyKinds, column.Kind) }
 
-// noPartition is how Hive spells the partition of null and of empty text.
-const noPartition = "__HIVE_DEFAULT_PARTITION__"
-
 // fitKey returns the text that names a value's partition.
 func (f *rowFitter) fitKey(column *schema.Type, v record.Value) (record.Value, error) {
 	if text, ok := v.AsText(); v.IsNull() || ok && text == "" {
 		return record.Null(), nil
-	} else if text == noPartition || strings.Contains(text, "\x00") {
+	} else if text == filesystem.NullPartition || strings.Contains(text, "\x00") {
 		return v, fmt.Errorf("%s cannot name a partition", v)
 	}
 	fitted, err := f.Fit(column, v)

@@ -175,7 +175,7 @@ func TestNewFilesOutdateTheStatisticsOfAManagedTable(t *testing.T) {
 	byDay := [][]string{{"# Partition Information"}, {"day", "string"}}
 	wantRows(t, statements("EXTERNAL_TABLE", nil))
 	wantRows(t, statements("MANAGED_TABLE   ", nil), "ALTER TABLE t UPDATE STATISTICS SET ('numRows'='-1')")
-	wantRows(t, statements("MANAGED_TABLE", byDay, "day=mon", "day="+noPartition),
+	wantRows(t, statements("MANAGED_TABLE", byDay, "day=mon", "day=__HIVE_DEFAULT_PARTITION__"),
 		"ALTER TABLE t PARTITION (`day`='mon') UPDATE STATISTICS SET ('numRows'='-1')")
 }
 

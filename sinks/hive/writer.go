@@ -254,7 +254,7 @@ func (w *writer) addPartitions(ctx context.Context, subfolders []string) error {
 }
 
 func isForNull(subfolder string) bool {
-	return slices.Contains(sinks.PartitionValues(subfolder), noPartition)
+	return slices.Contains(sinks.PartitionValues(subfolder), filesystem.NullPartition)
 }
 
 func (w *writer) folder(subfolder string) string {
@@ -266,7 +266,7 @@ func (w *writer) partition(subfolder string) string {
 	values := sinks.PartitionValues(subfolder)
 	for i, key := range w.table.keys()[:min(len(values), w.table.keyCount)] {
 		literal := hive.Literal(values[i])
-		if values[i] == noPartition {
+		if values[i] == filesystem.NullPartition {
 			literal = "NULL"
 		}
 		values[i] = hive.Name(key.Name) + "=" + literal
