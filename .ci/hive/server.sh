@@ -6,7 +6,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/../server.sh"
 
 sources=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
 
-# launch_hive MAIN_CLASS SETTING=VALUE... starts both.
+# launch_hive MAIN_CLASS SETTING=VALUE... starts the server and the gateway.
 launch_hive() {
   local setting classes home main=$1
   home=$(java_8)

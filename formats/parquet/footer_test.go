@@ -27,7 +27,7 @@ func must(t *testing.T, err error) {
 
 // twoGroups returns the pages and the footer of a file whose row groups hold 1 and 2, and then 3.
 func twoGroups(t *testing.T, columns ...schema.Type) (pages []byte, meta *format.FileMetaData) {
-	encoder := NewEncoder(append([]schema.Type{{Name: "n", Kind: schema.Long}}, columns...), time.UTC)
+	encoder := NewEncoder(append([]schema.Type{{Name: "n", Kind: schema.Long}}, columns...), time.UTC, time.UTC)
 	var file []byte
 	for _, values := range [][]record.Value{{record.Int(1), record.Int(2)}, {record.Int(3)}} {
 		block := &record.Block{Len: len(values), Fields: []string{"n"}, Columns: [][]record.Value{values}}

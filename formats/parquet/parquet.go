@@ -23,8 +23,9 @@ const (
 
 	magic = "PAR1"
 	// An INT96 is a time as a Julian day and the nanoseconds into it.
-	julian1970  = 2_440_588
-	nanosPerDay = int64(24 * time.Hour)
+	julian1970    = 2_440_588
+	secondsPerDay = 24 * 60 * 60
+	nanosPerDay   = int64(24 * time.Hour)
 )
 
 func init() {
@@ -44,13 +45,18 @@ func planWriting(p *plugin.Planner, o plugin.WriteOptions) (func() plugin.FileEn
 		problem = plugin.BadOption("compression", "parquet has no codec %q; choose snappy, gzip, zstd or none", o.Codec)
 	}
 	newEncoder, err := schema.Plan(p, o, schema.Format{
-		NewFile:  func(columns []schema.Type, zone *time.Location) schema.File { return newWriter(columns, zone, codec) },
+		NewFile: func(columns []schema.Type, zone *time.Location) schema.File {
+			return newWriter(columns, zone, zone, codec)
+		},
 		Describe: groups.Describer(open), Adapt: adapt,
 	})
 	return newEncoder, errors.Join(problem, err)
 }
 
-// NewEncoder returns an encoder of files with these columns, for blocks whose values are all fitted to them.
-func NewEncoder(columns []schema.Type, zone *time.Location) plugin.FileEncoder {
-	return schema.Fixed(columns, func(columns []schema.Type) schema.File { return newWriter(columns, zone, &library.Snappy) })
+// NewEncoder returns an encoder of files with these columns, for blocks whose values are all fitted to them. An INT96
+// gets the instant at which the clocks of shownIn read as those of zone did, so a Hive that shows it there shows that.
+func NewEncoder(columns []schema.Type, zone, shownIn *time.Location) plugin.FileEncoder {
+	return schema.Fixed(columns, func(columns []schema.Type) schema.File {
+		return newWriter(columns, zone, shownIn, &library.Snappy)
+	})
 }

@@ -2,13 +2,11 @@ package parquet
 
 import (
 	"cmp"
-	"math"
 	"reflect"
 	"time"
 
 	library "github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress"
-	"github.com/parquet-go/parquet-go/deprecated"
 
 	"github.com/weir/weir/formats/schema"
 	"github.com/weir/weir/record"
@@ -20,6 +18,8 @@ type writer struct {
 	out     appender
 	err     error
 	speller schema.Speller
+	// shownIn is the zone in which Hive will show an INT96.
+	shownIn *time.Location
 	columns []shredder
 	// leaves has the values of the rows in hand for each column of the file, and text the bytes that they refer to.
 	leaves [][]library.Value
@@ -40,13 +40,14 @@ type shredder struct {
 	first, end int
 }
 
-func newWriter(columns []schema.Type, zone *time.Location, codec compress.Codec) *writer {
-	w := &writer{speller: schema.Speller{Zone: zone}}
+func newWriter(columns []schema.Type, zone, shownIn *time.Location, codec compress.Codec) *writer {
+	w := &writer{speller: schema.Speller{Zone: zone}, shownIn: shownIn}
 	root, node := w.plan(&schema.Type{Kind: schema.Struct, Parts: columns})
 	w.columns = root.parts
-	w.file = library.NewGenericWriter[any](&w.out, library.NewSchema("row", node), library.Compression(codec),
+	options := append(optionsForHive(root.Type, shownIn), library.NewSchema("row", node), library.Compression(codec),
 		library.DataPageVersion(1), library.DefaultEncoding(&library.Plain), library.DataPageStatistics(false),
 		library.PageBufferSize(64<<10), library.WriteBufferSize(0))
+	w.file = library.NewGenericWriter[any](&w.out, options...)
 	if untyped := schema.ListUntyped(columns); untyped != "" {
 		w.file.SetKeyValueMetadata(schema.UntypedKey, untyped)
 	}
@@ -160,11 +161,7 @@ func (w *writer) leaf(t *schema.Type, v record.Value) library.Value {
 		if !t.Int96 {
 			return library.Int64Value(n)
 		}
-		day, rest := n/nanosPerDay, n%nanosPerDay
-		if rest < 0 {
-			day, rest = day-1, rest+nanosPerDay
-		}
-		return library.Int96Value(deprecated.Int96{uint32(rest & math.MaxUint32), uint32(rest >> 32), uint32(day + julian1970)})
+		return int96(sameClock(n, w.speller.Zone, w.shownIn))
 	case schema.Decimal:
 		w.text = w.speller.AppendDecimal(w.text, t, v)
 		return library.FixedLenByteArrayValue(w.text[start:])

@@ -53,7 +53,7 @@ func TestParquetFromArrow(t *testing.T) {
 }
 
 func TestParquetToAndFromSpark(t *testing.T) {
-	server, err := hive.Options{DSN: testserver.Address(t, "WEIR_TEST_HIVE")}.Plan()
+	server, err := hive.Options{DSN: testserver.Address(t, "WEIR_TEST_SPARK")}.Plan()
 	must(t, err)
 	session, err := server.Connect(t.Context())
 	must(t, err)

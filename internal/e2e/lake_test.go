@@ -115,7 +115,7 @@ func TestPythonsReadersReadWholeFolders(t *testing.T) {
 
 // Spark comes without its module for Avro, whose files are tested against Avro's own Java library instead.
 func TestSparkReadsWholeFolders(t *testing.T) {
-	server, err := hive.Options{DSN: testserver.Address(t, "WEIR_TEST_HIVE")}.Plan()
+	server, err := hive.Options{DSN: testserver.Address(t, "WEIR_TEST_SPARK")}.Plan()
 	must(t, err)
 	t.Parallel()
 	session, err := server.Connect(t.Context())

@@ -5,8 +5,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
+	"github.com/weir/weir/internal/clients/filesystem"
 	"github.com/weir/weir/internal/clients/hive"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/receivers/query"
@@ -54,40 +56,56 @@ func prepareSpark(ctx context.Context, session *hive.Session) (*time.Location, e
 	if err := session.Exec(ctx, "SET spark.sql.thriftServer.incrementalCollect=true"); err != nil {
 		return nil, err
 	}
-	rows, err := session.Texts(ctx, "SET spark.sql.session.timeZone")
-	if err != nil {
-		return nil, err
-	}
-	if len(rows) == 1 && len(rows[0]) == 2 {
-		if zone, err := time.LoadLocation(rows[0][1]); err == nil {
-			return zone, nil
-		}
-		for _, layout := range []string{"Z07:00", "GMT-07:00", "UTC-07:00"} {
-			if t, err := time.ParseInLocation(layout, rows[0][1], time.UTC); err == nil {
-				return t.Location(), nil
-			}
-		}
+	if zone, err := session.Zone(ctx); zone != nil || err != nil {
+		return zone, err
 	}
 	return time.UTC, session.Exec(ctx, "SET spark.sql.session.timeZone=UTC")
 }
 
 func read(ctx context.Context, session *hive.Session, statement string, zone *time.Location, result *query.Result) error {
-	var types []query.Type
+	var types []string
+	parser := textParser{zone: zone, named: map[string]*time.Location{}}
 	return session.Query(ctx, statement, func(columns []hive.Column) error {
 		var names []string
 		for _, column := range columns {
-			names, types = append(names, column.Name), append(types, typeOf(column.Type))
+			names, types = append(names, column.Name), append(types, column.Type)
 			result.Declare(column.Name, column.Type)
 		}
 		return result.Columns(names)
 	}, func(row []record.Value) error {
 		for i, v := range row {
 			if text, ok := v.AsText(); ok {
-				row[i] = types[i].Parse(text, zone)
+				row[i] = parser.parse(text, types[i])
 			}
 		}
 		return result.Add(row)
 	})
+}
+
+// textParser reads the values that the protocol carries as text.
+type textParser struct {
+	// zone is that of a TIMESTAMP, and named has those that values have named.
+	zone  *time.Location
+	named map[string]*time.Location
+}
+
+func (p textParser) parse(text, typeName string) record.Value {
+	if text == filesystem.NullPartition {
+		return record.Null() // Hive gives the name of the partition where its key is text
+	}
+	if typeName == hive.ZonedTimestamp {
+		space := strings.LastIndexByte(text, ' ')
+		name := text[space+1:]
+		if _, known := p.named[name]; !known {
+			p.named[name] = hive.ParseZone(name)
+		}
+		if zone := p.named[name]; zone != nil && space > 0 {
+			if v := query.Clock.Parse(text[:space], zone); v.Kind() == record.KindTime {
+				return v
+			}
+		}
+	}
+	return typeOf(typeName).Parse(text, p.zone)
 }
 
 func typeOf(name string) query.Type {

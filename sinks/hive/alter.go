@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir/weir/formats/schema"
 	"github.com/weir/weir/internal/clients/hive"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
@@ -23,33 +22,39 @@ func (t *table) isOwn() bool {
 
 // lacking returns the fields that have no column.
 func (t *table) lacking(fields []string) (lacking []string) {
-	names := namesOf(t.columns)
 	for _, field := range fields {
-		if !slices.ContainsFunc(names, sameName(field)) {
-			names, lacking = append(names, field), append(lacking, field)
+		if t.place(field) < 0 && !slices.ContainsFunc(lacking, sameName(field)) {
+			lacking = append(lacking, field)
 		}
 	}
 	return lacking
 }
 
 // alterStatement adds a column for each field, with the type that the plan and these rows show.
-func (t *target) alterStatement(fields []string, blocks []*record.Block) string {
-	var columns []string
+func (t *target) alterStatement(session *hive.Session, table *table, fields []string, blocks []*record.Block) string {
+	var names, columns []string
 	for _, found := range t.guess(fields, blocks).Columns() {
-		switch {
-		case !slices.Contains(fields, found.Name):
-		case t.input.Removes && found.Name == schema.Deleted:
-			columns = append(columns, hive.Name(found.Name)+" BOOLEAN")
-		default:
-			columns = append(columns, hive.Name(found.Name)+" "+t.typeFor(found))
+		name := newColumnName(session, found.Name)
+		if !slices.Contains(fields, found.Name) || slices.ContainsFunc(names, sameName(name)) {
+			continue
 		}
+		spelling := t.typeFor(found)
+		if slices.Contains(t.added, name) {
+			spelling = addedTypes[name]
+		}
+		names = append(names, name)
+		columns = append(columns, hive.Name(name)+" "+spelling)
 	}
-	return fmt.Sprintf("ALTER TABLE %s ADD COLUMNS (%s)", t.quoted, strings.Join(columns, ", "))
+	statement := fmt.Sprintf("ALTER TABLE %s ADD COLUMNS (%s)", t.quoted, strings.Join(columns, ", "))
+	if !session.Spark && table.keyCount > 0 {
+		statement += " CASCADE" // Hive keeps a list of columns for each partition
+	}
+	return statement
 }
 
-func (t *target) noColumns(table *table, fields []string) error {
+func (t *target) noColumns(session *hive.Session, table *table, fields []string) error {
 	return t.unfit("has no column for the field %q%s; leave the field out with `select`, or run: %s",
-		fields[0], plugin.Suggest(fields[0], namesOf(table.columns)), t.alterStatement(fields, nil))
+		fields[0], plugin.Suggest(fields[0], namesOf(table.columns)), t.alterStatement(session, table, fields, nil))
 }
 
 // addColumns gives a table that weir has made the columns which an edit of the job calls for. It does so ahead of the
@@ -62,17 +67,11 @@ func (w *writer) addColumns(ctx context.Context, d *plugin.Delivery) error {
 	wanted := slices.DeleteFunc(slices.Clone(tables.Given(w.input)), func(field string) bool {
 		return hive.CheckName(field) != nil
 	})
-	if w.input.Removes {
-		wanted = append(wanted, schema.Deleted)
-	}
-	fields := w.table.lacking(wanted)
+	fields := w.table.lacking(append(wanted, w.added...))
 	if len(fields) == 0 || !w.table.isOwn() {
 		return nil
 	}
-	statement := w.alterStatement(fields, d.Blocks)
-	if !w.session.Spark && w.table.keyCount > 0 {
-		statement += " CASCADE" // Hive keeps a list of columns for each partition
-	}
+	statement := w.alterStatement(w.session, w.table, fields, d.Blocks)
 	if err := w.session.Exec(ctx, statement); err != nil {
 		// Even a refusal is an outage, which ends when someone with the right runs the statement.
 		return fmt.Errorf("cannot add a column to the table %s (%s); run: %s", w.name, err.Error(), statement)
@@ -91,20 +90,20 @@ func (w *writer) addColumns(ctx context.Context, d *plugin.Delivery) error {
 
 // verify is the sink's [plugin.SinkPlan.Verify].
 func (t *target) verify(ctx context.Context) error {
-	var found *table
-	err := t.inSession(ctx, func(session *hive.Session) (err error) {
-		found, err = describe(ctx, session, t.quoted)
-		return err
+	var refusal error
+	err := t.inSession(ctx, func(session *hive.Session) error {
+		found, err := describe(ctx, session, t.quoted)
+		if found == nil || found.isOwn() {
+			return err
+		}
+		if lacking := found.lacking(tables.Given(t.input)); len(lacking) > 0 {
+			refusal = t.noColumns(session, found, lacking)
+		}
+		return nil
 	})
 	if err != nil {
 		// A wrong login is for the running job to report.
 		return fmt.Errorf("cannot describe the table: %s", err.Error())
 	}
-	if found == nil || found.isOwn() {
-		return nil
-	}
-	if lacking := found.lacking(tables.Given(t.input)); len(lacking) > 0 {
-		return t.noColumns(found, lacking)
-	}
-	return nil
+	return refusal
 }

@@ -42,6 +42,9 @@ type target struct {
 	input        plugin.Stream
 	zone         *time.Location
 	batch        time.Duration
+	// added names the columns that weir's own table has beside the fields of the rows.
+	added   []string
+	needsID bool
 }
 
 // HasColumns implements [plugin.EncodingSink].
@@ -61,7 +64,7 @@ func (h *Hive) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 	for i, name := range h.PartitionBy {
 		if err := hive.CheckName(name); err != nil {
 			problems = append(problems, &plugin.OptionError{Option: "partition_by", Err: err})
-		} else if slices.ContainsFunc(h.PartitionBy[:i], sameName(name)) {
+		} else if slices.ContainsFunc(h.PartitionBy[:i], func(other string) bool { return holds(safeName(other), name) }) {
 			problems = append(problems, plugin.BadOption("partition_by", "%q comes twice", name))
 		}
 	}
@@ -73,7 +76,7 @@ func (h *Hive) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 	}
 	t := &target{
 		Hive: h, server: server, name: strings.Join(names, "."), quoted: hive.Name(names[0]) + "." + hive.Name(names[1]),
-		input: p.Input, zone: cmp.Or(p.Zone, time.UTC), batch: p.Batch,
+		input: p.Input, zone: cmp.Or(p.Zone, time.UTC), batch: p.Batch, added: addedColumns(p), needsID: needsID(p),
 	}
 	plan := plugin.SinkPlan{
 		Destination: server.String() + "/" + h.Table, Promise: plugin.ExactlyOnce,
@@ -83,11 +86,6 @@ func (h *Hive) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 		plan.Before = func(ctx context.Context, _ *plugin.SinkEnv) error { return t.run(ctx, "before", h.Before) }
 	}
 	return plan, nil
-}
-
-// sameName compares as Hive does.
-func sameName(name string) func(string) bool {
-	return func(other string) bool { return strings.EqualFold(name, other) }
 }
 
 // after also creates the table of an empty result, if the plan knows its fields.
@@ -136,12 +134,12 @@ func (t *target) unfit(format string, args ...any) error {
 }
 
 // check holds a table against the job.
-func (t *target) check(table *table) error {
+func (t *target) check(session *hive.Session, table *table) error {
 	if problem := table.storageProblem(); problem != "" {
 		return t.unfit("%s. Write to a table that is STORED AS PARQUET, or to a missing one, and fill this one from it in `after`: INSERT INTO %s SELECT ...", problem, t.name)
 	}
-	names, keys := namesOf(table.columns), namesOf(table.keys())
-	if len(t.PartitionBy) > 0 && !slices.EqualFunc(t.PartitionBy, keys, strings.EqualFold) {
+	keys := namesOf(table.keys())
+	if len(t.PartitionBy) > 0 && !slices.EqualFunc(keys, t.PartitionBy, holds) {
 		return t.unfit("is partitioned by [%s], not by [%s]; leave out `partition_by`, or write to another table", strings.Join(keys, ", "), strings.Join(t.PartitionBy, ", "))
 	}
 	if len(table.stored()) == 0 {
@@ -151,18 +149,22 @@ func (t *target) check(table *table) error {
 		if err := hive.CheckName(key.Name); err != nil || !canPartition(key) {
 			return t.unfit("is partitioned by %q, a %s; weir writes partitions of text, whole numbers, decimals, booleans and dates", key.Name, key.Spelling)
 		}
-		if t.input.Fields != nil && !slices.ContainsFunc(t.input.Fields, sameName(key.Name)) {
+		if key.Kind == schema.Bool && !session.Spark && session.Major < 3 {
+			return t.unfit("is partitioned by the boolean %s, and Hive 2 reads false there as true; use a STRING", key.Name)
+		}
+		isKey := func(field string) bool { return holds(key.Name, field) }
+		if t.input.Fields != nil && !slices.ContainsFunc(t.input.Fields, isKey) {
 			return t.unfit("is partitioned by %s, which the rows lack; add it with `set`", key.Name)
 		}
 	}
-	if at := slices.IndexFunc(names, sameName(schema.Deleted)); t.input.Removes &&
+	if at := table.place(schema.Deleted); t.input.Removes &&
 		(at < 0 && !table.isOwn() || at >= 0 && table.columns[at].Kind != schema.Bool) {
 		return t.unfit("needs a column `%s` BOOLEAN, since this job can remove rows; add it, or run with --once", schema.Deleted)
 	}
 	for _, field := range t.input.Fields {
-		at := slices.IndexFunc(names, sameName(field))
+		at := table.place(field)
 		if at < 0 && !table.isOwn() {
-			return t.noColumns(table, table.lacking(t.input.Fields))
+			return t.noColumns(session, table, table.lacking(t.input.Fields))
 		}
 		if at >= 0 && table.columns[at].Kind == schema.Unknown {
 			return t.unfit("has %s as a %s, which weir cannot write; leave the field out with `select`", field, table.columns[at].Spelling)

@@ -6,143 +6,221 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weir/weir/internal/clients/hive"
+	"github.com/weir/weir/internal/testserver/hivetest"
 	"github.com/weir/weir/plugin"
 )
 
-func TestValuesAndPartitionsStayText(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
-	f.sink.PartitionBy, f.input.Integers = []string{"Part"}, []string{"id"}
-	rows := []string{
-		`{"id":9007199254740992,"s":"two\nlines","Part":"a/b"}`,
-		`{"id":9007199254740993,"s":"\u0001\t","Part":"'\"; DROP TABLE x; -- \\ ${env:HOME} 100%41 <é>\n."}`,
-		`{"id":3,"s":"\\N","Part":".."}`,
-	}
-	f.load(append(rows, `{"id":4,"s":null,"Part":""}`)...)
-	f.load(append(rows, `{"id":5,"s":""}`)...) // the partitions exist by now
-	wantRows(t, f.beeline(), append(append(rows, rows...), `{"id":4}`, `{"id":5,"s":""}`)...)
+func TestHiveReadsEveryType(t *testing.T) {
+	onEachHive(t, func(t *testing.T, f *fixture) {
+		f.exec("CREATE TABLE @ (t TINYINT, s SMALLINT, i INT, n BIGINT, f FLOAT, d DOUBLE, p DECIMAL(5,2), w DECIMAL(38,18), " +
+			"b BOOLEAN, x STRING, v VARCHAR(3), c CHAR(3), raw BINARY, `at` TIMESTAMP, `day` DATE, " +
+			"l ARRAY<STRUCT<a:INT,d:DATE>>, m MAP<INT,STRING>, o STRUCT<t:TIMESTAMP,l:ARRAY<ARRAY<DOUBLE>>>) STORED AS PARQUET")
+		f.load(
+			`{"T":"-128","s":32767,"i":-2147483648,"n":9007199254740993,"f":0.5,"d":"0.1","p":-999.990,"w":0.000000000000000001,`+
+				`"b":"true","x":"😭\\N","v":"äöü","c":"abc","raw":"hi","at":"1960-01-02 03:04:05.123456789","day":"9999-12-31",`+
+				`"l":[{"A":1,"d":"2024-02-29"},null],"m":{"7":{"k":1}},"o":{"t":"2024-01-01T00:00:00+01:00","l":[[1.5],null]}}`,
+			`{"p":0.30000000000000004,"b":false,"x":"","l":[],"m":{},"o":{}}`,
+			`{"other":null}`, `{"t":128}`)
+		const plain = "-128|32767|-2147483648|9007199254740993|0.5|0.1|-999.99|1E-18|true|😭\\N|äöü|abc|hi|" +
+			"1960-01-02 03:04:05.123456789|9999-12-31"
+		f.want(
+			plain+`|[{"a":1,"d":"2024-02-29"},null]|{7:"{\"k\":1}"}|{"t":"2023-12-31 23:00:00","l":[[1.5],null]}`,
+			`NULL|NULL|NULL|NULL|NULL|NULL|0.30|NULL|false||NULL|NULL|NULL|NULL|NULL|[]|{}|{"t":null,"l":null}`,
+			"NULL"+strings.Repeat("|NULL", 17))
+		wantRows(t, f.refused, `3 field "t": 128 does not fit the type tinyint`)
+
+		// A query that takes a job has another reader, which in Hive 4 is vectorized.
+		wantRows(t, f.exec("SELECT DISTINCT t, s, i, n, f, d, p, w, b, x, v, c, raw, `at`, `day` FROM @ WHERE n > 0 AND b AND p < 0"), plain)
+	})
 }
 
-func TestRowsAreTypedToTheTableOrRefused(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
-	f.exec("CREATE TABLE @ (t TINYINT, n BIGINT, f FLOAT, d DOUBLE, p DECIMAL(5,2), v VARCHAR(3), b BOOLEAN, x BINARY, at TIMESTAMP, wall TIMESTAMP_NTZ, " +
-		"l ARRAY<STRUCT<a:INT,on:DATE>>, m MAP<INT,STRING>, day DATE, hour INT) USING parquet PARTITIONED BY (day, hour)")
-	f.load(
-		`{"T":"-128","n":1e3,"f":0.5,"d":"0.1","p":-999.990,"v":"äöü","b":"true","x":"hi","at":"1960-01-02 03:04:05.123456","wall":"2024-01-01T00:00:00+01:00",`+
-			`"l":[{"A":1,"on":"9999-12-31"},null],"m":{"7":{"k":1}},"day":"2024-02-29T10:00:00Z","hour":"07","other":null}`,
-		`{"p":0.30000000000000004,"l":[],"m":{}}`,
-		`{"t":128}`, `{"n":1.5}`, `{"d":9007199254740993}`, `{"p":1000}`, `{"p":0.001}`, `{"v":"abcd"}`, `{"at":"soon"}`,
-		`{"l":[{"z":1}]}`, `{"m":{"x":1}}`, `{"hour":"late"}`, `{"other":1}`, `{"n":1,"N":2}`)
-	f.want(`{"t":-128,"n":1000,"f":0.5,"d":0.1,"p":-999.99,"v":"äöü","b":true,"x":"aGk=","at":"1960-01-02T03:04:05.123Z","wall":"2023-12-31T23:00:00.000",`+
-		`"l":[{"a":1,"on":"9999-12-31"},null],"m":{"7":"{\"k\":1}"},"day":"2024-02-29","hour":7}`, `{"p":0.30,"l":[],"m":{}}`)
-	wantRows(t, f.refused,
-		`2 field "t": 128 does not fit the type tinyint`, `3 field "n": 1.5 does not fit the type bigint`,
-		`4 field "d": 9007199254740993 does not fit the type double`, `5 field "p": 1000 does not fit the type decimal(5,2)`,
-		`6 field "p": 0.001 does not fit the type decimal(5,2)`, `7 field "v": "abcd" does not fit the type varchar(3)`,
-		`8 field "at": "soon" does not fit the type timestamp`, `9 field "l": the type struct<a:int,on:date> has no place for the field "z"`,
-		`10 field "m": "x" does not fit the type int`, `11 field "hour": "late" does not fit the type int`,
-		"12 field \"other\": the table has no such column; add one, or leave the field out with `select`",
-		`13 field "N": another field has the same name but for its letter case, which Hive ignores`)
+func TestHiveShowsTimesOnTheJobsClock(t *testing.T) {
+	hivetest.Each(t, func(t *testing.T, server *hivetest.Server) {
+		f := onHive(t, server)
+		f.exec("CREATE TABLE @ (zone STRING, `at` TIMESTAMP, `day` DATE) STORED AS PARQUET")
+		for _, name := range []string{"UTC", "Asia/Shanghai", "Europe/Paris", "EST"} {
+			var err error
+			f.planner.Zone, err = time.LoadLocation(name)
+			must(t, err)
+			f.load(fmt.Sprintf(`{"zone":%q,"at":"2024-07-01T20:00:00.5Z","day":"2024-07-01T20:00:00.5Z"}`, name))
+		}
+		want := []string{
+			"UTC|2024-07-01 20:00:00.5|2024-07-01", "Asia/Shanghai|2024-07-02 04:00:00.5|2024-07-02",
+			"Europe/Paris|2024-07-01 22:00:00.5|2024-07-01", "EST|2024-07-01 15:00:00.5|2024-07-01",
+		}
+		if server.Major >= 4 { // Hive 2 has no time that its own zone skips, and an older calendar
+			f.planner.Zone = time.UTC
+			f.load(`{"zone":"skipped","at":"2024-03-10T02:30:00Z"}`, `{"zone":"old","at":"1700-01-01T00:00:00Z","day":"1000-01-01"}`)
+			want = append(want, "skipped|2024-03-10 02:30:00.0|NULL")
+			wantRows(t, f.exec("SELECT concat(`at`, ' ', `day`) FROM @ WHERE zone = 'old'"), "1700-01-01 00:00:00 1000-01-01")
+		}
+		wantRows(t, f.exec("SELECT * FROM @ WHERE zone != 'old'"), want...)
+	})
 }
 
 func TestANewTableHasRoomForLaterRows(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
-	f.load(`{"a` + "`" + ` b":true,"price":1.5,"sum":3,"o":{"l":[1]},"odd":{"x y":1},"none":null}`)
-	f.load(`{"price":0.000000001,"sum":3.5,"none":7}`)
-	f.want(`{"a`+"`"+` b":true,"price":1.500000000000000000,"sum":3.000000000000000000,"o":{"l":[1.000000000000000000]},"odd":"{\"x y\":1}"}`,
-		`{"price":1.000000000E-9,"sum":3.500000000000000000,"none":"7"}`)
-	f.exec("DROP TABLE @")
-	_, err := f.tryOpen()
-	wantFatal(t, err, "--reset")
+	onEachHive(t, func(t *testing.T, f *fixture) {
+		f.load(`{"Select":true,"price":1.5,"sum":3,"o":{"L":[1]},"odd":{"x y":1},"none":null}`)
+		f.load(`{"price":0.000000001,"sum":3.5,"none":7}`)
+		f.want(`true|1.500000000000000000|3.000000000000000000|{"L":[1]}|{"x y":1}|NULL`,
+			`NULL|1.000000000E-9|3.500000000000000000|NULL|NULL|7`)
+	})
+}
+
+func TestFieldsGetColumnsThatHiveCanRead(t *testing.T) {
+	onEachHive(t, func(t *testing.T, f *fixture) {
+		f.sink.PartitionBy = []string{"geo.city"}
+		f.load(`{"a b":"1","user.name":"2","user-id":"3","É":"4","x,y=(${z}:`+"`"+`)":"5","geo.city":"6"}`, `{"a b":"7","a_b":"8"}`)
+		f.planner.Input.Set = []string{"new.one"}
+		f.load(`{"new.one":"9","geo.city":"6"}`)
+		wantRows(t, f.exec("SELECT a_b, user_name, `user-id`, `é`, x_y____z____, geo_city, new_one FROM @"),
+			"1|2|3|4|5|6|NULL", "NULL|NULL|NULL|NULL|NULL|6|9")
+		wantRows(t, f.refused, `1 field "a_b": another field goes into the same column, as one does whose name differs only in letter case`)
+	})
 }
 
 func TestAnEmptyResultCreatesItsTable(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
-	input := plugin.Stream{Fields: []string{"word", "n", "total", "window_end"}, Integers: []string{"n"}, Numbers: []string{"total"}, Windowed: true}
-	plan, err := f.sink.PlanSink(&plugin.Planner{Input: input})
-	must(t, err)
-	must(t, plan.After(t.Context(), &f.env))
-	columns, err := f.session.Texts(t.Context(), "DESCRIBE "+f.sink.Table)
-	must(t, err)
-	wantRows(t, []string{fmt.Sprint(columns)}, "[[word string ] [n bigint ] [total decimal(38,18) ] [window_end timestamp ]]")
+	onEachHive(t, func(t *testing.T, f *fixture) {
+		f.planner.Once = true
+		f.planner.Input = plugin.Stream{
+			Fields: []string{"word", "n", "total", "window_end"}, Integers: []string{"n"}, Numbers: []string{"total"},
+			Windowed: true, Identified: true,
+		}
+		must(t, f.plan().After(t.Context(), &f.env))
+		wantRows(t, f.exec("DESCRIBE @"), "word|string|", "n|bigint|", "total|decimal(38,18)|", "window_end|timestamp|")
+	})
 }
 
 func TestTinyBatchesMakeFewFilesAndShowOnlyWhole(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
-	dir := t.TempDir()
-	f.exec("CREATE EXTERNAL TABLE @ (n INT) STORED AS PARQUET LOCATION " + hive.Literal(dir))
-	w := f.open()
-	var shown, pending []string
-	for n := 1; n <= 600; n++ {
-		pending = append(pending, fmt.Sprintf(`{"n":%d}`, n))
-		if f.write(w, pending[len(pending)-1]); n%300 == 0 {
-			f.want(shown...)
-			must(t, f.flush(w))
-			shown, pending = append(shown, pending...), nil
+	onEachHive(t, func(t *testing.T, f *fixture) {
+		dir := t.TempDir()
+		f.exec("CREATE EXTERNAL TABLE @ (n INT) STORED AS PARQUET LOCATION " + hive.Literal(dir))
+		w := f.open()
+		var shown, pending []string
+		for n := 1; n <= 600; n++ {
+			pending = append(pending, fmt.Sprint(n))
+			f.write(w, fmt.Sprintf(`{"n":%d}`, n))
+			if n%300 == 0 {
+				f.want(shown...)
+				must(t, f.flush(w))
+				shown, pending = append(shown, pending...), nil
+			}
 		}
-	}
-	f.want(shown...)
-	if files, _ := filepath.Glob(filepath.Join(dir, "[^._]*")); len(files) != 2 {
-		t.Fatal(files)
-	}
+		f.want(shown...)
+		if files, _ := filepath.Glob(filepath.Join(dir, "[^._]*")); len(files) != 2 {
+			t.Fatal(files)
+		}
+	})
 }
 
-func TestAPartitionIsAddedAfterACrashOrADrop(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
-	f.exec("CREATE TABLE @ (n INT) PARTITIONED BY (p STRING) STORED AS PARQUET")
-	proxy := f.proxy()
-	w := f.open()
-	f.write(w, `{"n":1,"p":"a"}`)
-	proxy.Down()
-	if err := f.flush(w); err == nil || plugin.IsFatal(err) {
-		t.Fatal(err)
-	}
-	f.want()
-	proxy.Up()
-	w = f.open()
-	f.want(`{"n":1,"p":"a"}`)
+func TestCountIsOfTheRowsAndNotOfOldStatistics(t *testing.T) {
+	onEachHive(t, func(t *testing.T, f *fixture) {
+		f.load(`{"n":1}`, `{"n":2}`)
+		wantRows(t, f.exec("SELECT count(*) FROM @"), "2")
 
-	f.exec("ALTER TABLE @ DROP PARTITION (p='a')")
-	proxy.Cut() // as when an idle session times out
-	f.write(w, `{"n":2,"p":"a"}`)
-	must(t, f.flush(w))
-	f.want(`{"n":2,"p":"a"}`)
+		f.exec("DROP TABLE @")
+		f.exec("CREATE EXTERNAL TABLE @ (n INT) PARTITIONED BY (p INT) STORED AS PARQUET LOCATION " + hive.Literal(t.TempDir()))
+		f.reset()
+		f.load(`{"n":1,"p":1}`, `{"n":2}`)
+		f.exec("ANALYZE TABLE @ PARTITION (p) COMPUTE STATISTICS")
+		f.load(`{"n":3,"p":1}`, `{"n":4}`, `{"n":5,"p":2}`)
+		wantRows(t, f.exec("SELECT count(*) FROM @"), "5")
+	})
+}
 
-	f.exec("ALTER TABLE @ ADD PARTITION (p='b') LOCATION " + hive.Literal(t.TempDir()))
-	f.write(w, `{"n":3,"p":"b"}`)
-	wantFatal(t, f.flush(w), "SET LOCATION")
+func TestADroppedTableTakesItsRowsAlong(t *testing.T) {
+	onEachHive(t, func(t *testing.T, f *fixture) {
+		f.load(`{"word":"a"}`)
+		w := f.open()
+		f.write(w, `{"word":"b"}`)
+		f.exec("DROP TABLE @")
+		if f.flush(w) == nil {
+			t.Fatal("a file was finished in the dropped table")
+		}
+		if _, err := f.tryOpen(); !plugin.IsLost(err) {
+			t.Fatal(err)
+		}
+		f.reset()
+		f.load(`{"word":"c"}`)
+		f.want("c")
+	})
+}
+
+func TestNoTableIsCreatedOverTheFilesOfADroppedOne(t *testing.T) {
+	onEachHive(t, func(t *testing.T, f *fixture) {
+		const create = "CREATE EXTERNAL TABLE @ (word STRING) STORED AS PARQUET" // as earlier releases did
+		f.exec(create)
+		f.load(`{"word":"a"}`)
+		f.exec("DROP TABLE @")
+		f.reset()
+		_, err := f.open().Write(t.Context(), f.delivery(`{"word":"a"}`))
+		wantFatal(t, err, "still holds part-0000000001.parquet")
+
+		f.exec(create)
+		f.load(`{"word":"b"}`)
+		f.want("a", "b")
+	})
 }
 
 func TestAnUnfitTableIsRefusedBeforeAnyWrite(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
-	gone := filepath.Join(t.TempDir(), "gone")
-	f.input = plugin.Stream{Fields: []string{"word"}, Removes: true}
-	for definition, words := range map[string]string{
-		"(word STRING) STORED AS TEXTFILE":                                      "is stored as Text, and weir writes Parquet",
-		"(word STRING) USING parquet CLUSTERED BY (word) INTO 2 BUCKETS":        "has buckets",
-		"(words STRING, _deleted BOOLEAN) USING parquet":                        `has no column for the field "word"`,
-		"(word STRING) USING parquet":                                           "needs a column `_deleted`",
-		"(word STRING, day DATE) USING parquet PARTITIONED BY (day)":            "is partitioned by day, which the rows lack",
-		"(word STRING, _deleted BOOLEAN) USING parquet LOCATION '" + gone + "'": "this machine does not see",
-	} {
-		f.exec("CREATE TABLE @ " + definition)
-		must(t, os.RemoveAll(gone))
+	onEachHive(t, func(t *testing.T, f *fixture) {
+		gone := filepath.Join(t.TempDir(), "gone")
+		f.planner.Input = plugin.Stream{Fields: []string{"word"}, Removes: true}
+		for definition, words := range map[string]string{
+			"(word STRING) STORED AS TEXTFILE":                                            "is stored as Text, and weir writes Parquet",
+			"(word STRING) STORED AS ORC":                                                 "is stored as Orc",
+			"(word STRING) CLUSTERED BY (word) INTO 2 BUCKETS STORED AS PARQUET":          "has buckets",
+			"(words STRING, `_deleted` BOOLEAN) STORED AS PARQUET":                        `has no column for the field "word"`,
+			"(word STRING) STORED AS PARQUET":                                             "needs a column `_deleted`",
+			"(word STRING) PARTITIONED BY (p DATE) STORED AS PARQUET":                     "is partitioned by p, which the rows lack",
+			"(word STRING, `_deleted` BOOLEAN) STORED AS PARQUET LOCATION '" + gone + "'": "this machine does not see",
+		} {
+			f.exec("CREATE EXTERNAL TABLE @ " + definition)
+			must(t, os.RemoveAll(gone))
+			_, err := f.tryOpen()
+			wantFatal(t, err, words)
+			f.exec("DROP TABLE @")
+		}
+		f.exec("CREATE TABLE @_base (word STRING)")
+		defer f.exec("DROP TABLE @_base")
+		f.exec("CREATE VIEW @ AS SELECT * FROM @_base")
 		_, err := f.tryOpen()
-		wantFatal(t, err, words)
-		f.exec("DROP TABLE @")
-	}
-	f.sink.Before = []string{"SELECT 1;", "DORP TABLE x"}
-	plan, err := f.sink.PlanSink(new(plugin.Planner))
-	must(t, err)
-	wantFatal(t, plan.Before(t.Context(), nil), "statement 2 of `before`: [PARSE_SYNTAX_ERROR]")
+		f.exec("DROP VIEW @")
+		wantFatal(t, err, "is a view")
+
+		f.sink.Before = []string{"SELECT 1;", "DORP TABLE x"}
+		wantFatal(t, f.plan().Before(t.Context(), nil), "statement 2 of `before`: Error while compiling statement: FAILED: ParseException")
+	})
+}
+
+func TestAnEditAddsColumnsToEachPartitionOfOurOwnTable(t *testing.T) {
+	onEachHive(t, func(t *testing.T, f *fixture) {
+		f.sink.PartitionBy = []string{"p"}
+		f.planner.Input.Fields = []string{"word", "p"}
+		f.load(`{"word":"a","p":"old"}`)
+		f.planner.Input = plugin.Stream{Fields: []string{"word", "n", "ok", "p"}, Integers: []string{"n"}}
+		must(t, f.plan().Verify(t.Context()))
+		f.load(`{"word":"b","n":2,"ok":true,"p":"old"}`, `{"word":"c","n":3,"ok":false,"p":"new"}`)
+		f.want("a|NULL|NULL|old", "b|2|true|old", "c|3|false|new")
+	})
+}
+
+func TestAnEditShowsTheStatementForAnothersTable(t *testing.T) {
+	onEachHive(t, func(t *testing.T, f *fixture) {
+		f.exec("CREATE TABLE @ (word STRING) PARTITIONED BY (p STRING) STORED AS PARQUET")
+		f.load(`{"word":"a","p":"old"}`)
+		f.planner.Input = plugin.Stream{Fields: []string{"word", "n", "ok", "p"}, Integers: []string{"n"}}
+		refusal := f.plan().Verify(t.Context())
+		wantFatal(t, refusal, "ADD COLUMNS (`n` BIGINT, `ok` STRING) CASCADE")
+		_, statement, _ := strings.Cut(refusal.Error(), "run: ")
+		f.exec(statement)
+		must(t, f.plan().Verify(t.Context()))
+		f.load(`{"word":"b","n":2,"ok":true,"p":"old"}`)
+		f.want("a|NULL|NULL|old", "b|2|true|old")
+	})
 }
 
 func TestHivesOwnDescriptionIsUnderstood(t *testing.T) {
@@ -165,41 +243,4 @@ func TestBadOptionsAreAllReported(t *testing.T) {
 	if got := fmt.Sprint(err); strings.Count(got, "\n") != 2 || strings.Contains(got, "hunter2") {
 		t.Fatal(got)
 	}
-}
-
-func TestNewFilesOutdateTheStatisticsOfAManagedTable(t *testing.T) {
-	statements := func(kind string, keys [][]string, subfolders ...string) []string {
-		description := append(append([][]string{{"n", "int"}}, keys...), []string{"# Detailed Table Information"}, []string{"Table Type:  ", kind})
-		return (&writer{target: &target{quoted: "t"}, table: parseDescription(description)}).statisticsStatements(subfolders)
-	}
-	byDay := [][]string{{"# Partition Information"}, {"day", "string"}}
-	wantRows(t, statements("EXTERNAL_TABLE", nil))
-	wantRows(t, statements("MANAGED_TABLE   ", nil), "ALTER TABLE t UPDATE STATISTICS SET ('numRows'='-1')")
-	wantRows(t, statements("MANAGED_TABLE", byDay, "day=mon", "day=__HIVE_DEFAULT_PARTITION__"),
-		"ALTER TABLE t PARTITION (`day`='mon') UPDATE STATISTICS SET ('numRows'='-1')")
-}
-
-func TestAnEditAddsColumnsOnlyToOurOwnTable(t *testing.T) {
-	t.Parallel()
-	verify := func(f *fixture) error {
-		plan, err := f.sink.PlanSink(&plugin.Planner{Input: f.input})
-		must(t, err)
-		return plan.Verify(t.Context())
-	}
-	f := newFixture(t)
-	f.input.Fields = []string{"word"}
-	f.load(`{"word":"a"}`)
-	f.input.Fields, f.input.Integers = []string{"word", "n", "ok"}, []string{"n"}
-	must(t, verify(f))
-	f.load(`{"word":"b","n":2,"ok":true}`)
-	f.want(`{"word":"a"}`, `{"word":"b","n":2,"ok":true}`)
-
-	other := newFixture(t)
-	other.exec("CREATE TABLE @ (word STRING) USING parquet")
-	other.input = f.input
-	refusal := verify(other)
-	wantFatal(t, refusal, "ADD COLUMNS (`n` BIGINT, `ok` STRING)")
-	_, statement, _ := strings.Cut(refusal.Error(), "run: ")
-	other.exec(statement)
-	must(t, verify(other))
 }

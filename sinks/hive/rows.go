@@ -20,6 +20,10 @@ type rowFitter struct {
 	table *table
 	marks bool
 	names []string
+	// twins is nil if no partition can have one.
+	twins *twins
+	// onHive says that the server is not Spark's.
+	onHive bool
 }
 
 // fitBlock fills out, which has a row for each of block's.
@@ -31,13 +35,13 @@ func (f *rowFitter) fitBlock(out, block *record.Block) {
 	}
 	problems := out.Columns[len(f.table.columns)]
 	if f.marks {
-		at := f.Place(f.table.columns, schema.Deleted)
+		at := f.table.place(schema.Deleted)
 		for row := range block.Len {
 			out.Columns[at][row] = record.Bool(block.Removed)
 		}
 	}
 	for i, name := range block.Fields {
-		at := f.Place(f.table.columns, name)
+		at := f.table.place(name)
 		if f.marks && name == schema.Deleted {
 			continue
 		}
@@ -52,7 +56,7 @@ func (f *rowFitter) fitBlock(out, block *record.Block) {
 			case at < 0:
 				err = errors.New("the table has no such column; add one, or leave the field out with `select`")
 			case !out.Columns[at][row].IsMissing():
-				err = errors.New("another field has the same name but for its letter case, which Hive ignores")
+				err = errors.New("another field goes into the same column, as one does whose name differs only in letter case")
 			default:
 				if v, err = fit(&f.table.columns[at], v); err == nil {
 					out.Columns[at][row] = v
@@ -61,6 +65,30 @@ func (f *rowFitter) fitBlock(out, block *record.Block) {
 			if err != nil && problems[row].IsNull() {
 				problems[row] = record.Text(fmt.Sprintf("field %.60q: %v", name, err))
 			}
+		}
+	}
+	if f.table.keyCount > 0 && !out.Removed {
+		f.refusePartitions(out)
+	}
+}
+
+// refusePartitions gives a problem to each row of a fitted block whose partition the table cannot have.
+func (f *rowFitter) refusePartitions(out *record.Block) {
+	end := len(f.table.columns)
+	keys, problems := out.Columns[end-f.table.keyCount:end], out.Columns[end]
+	for row := range out.Len {
+		if !problems[row].IsNull() {
+			continue
+		}
+		var err error
+		if f.onHive {
+			err = checkNullPartition(f.table.keys(), keys, row)
+		}
+		if err == nil && f.twins != nil {
+			err = f.twins.admit(keys, row)
+		}
+		if err != nil {
+			problems[row] = record.Text(err.Error())
 		}
 	}
 }

@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
-	"os/exec"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +12,7 @@ import (
 
 	"github.com/weir/weir/internal/clients/hive"
 	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testserver/hivetest"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )
@@ -42,28 +40,34 @@ func wantFatal(t testing.TB, err error, words string) {
 
 // fixture is a table of its own on the server, and the engine's side of a sink that writes to it.
 type fixture struct {
-	t       testing.TB
-	session *hive.Session
+	t testing.TB
+	// run runs a statement, and returns a line for each row. readAll is the statement that reads the table.
+	run     func(statement string) []string
+	readAll string
 	sink    Hive
-	input   plugin.Stream
+	planner plugin.Planner
 
 	env      plugin.SinkEnv
 	sequence uint64
 	refused  []string
 }
 
-func newFixture(t testing.TB) *fixture {
-	f := &fixture{t: t, sink: Hive{Table: testserver.Name(), Roll: new(time.Hour)}, env: plugin.SinkEnv{Instance: "one"}}
-	f.env.Log = slog.New(slog.DiscardHandler)
-	f.sink.DSN = testserver.Address(t, "WEIR_TEST_HIVE")
-	server, err := f.sink.Plan()
-	must(t, err)
-	f.session, err = server.Connect(t.Context())
-	must(t, err)
-	t.Cleanup(func() {
-		f.exec("DROP TABLE IF EXISTS @")
-		f.session.Close()
-	})
+// onEachHive runs a test against each version of Hive.
+func onEachHive(t *testing.T, test func(t *testing.T, f *fixture)) {
+	hivetest.Each(t, func(t *testing.T, server *hivetest.Server) { test(t, onHive(t, server)) })
+}
+
+func onHive(t testing.TB, server *hivetest.Server) *fixture {
+	return newFixture(t, server.DSN, "SELECT * FROM @", func(statement string) []string { return server.Run(t, statement) })
+}
+
+func newFixture(t testing.TB, dsn, readAll string, run func(statement string) []string) *fixture {
+	f := &fixture{
+		t: t, run: run, readAll: readAll, planner: plugin.Planner{Batch: time.Second},
+		sink: Hive{Options: hive.Options{DSN: dsn}, Table: testserver.Name(), Roll: new(time.Hour)},
+		env:  plugin.SinkEnv{Instance: "one", Log: slog.New(slog.DiscardHandler)},
+	}
+	t.Cleanup(func() { f.exec("DROP TABLE IF EXISTS @") })
 	f.env.Commit = func(_ context.Context, sequence uint64, note []byte) error {
 		f.env.Durable, f.env.Note = sequence, note
 		return nil
@@ -78,45 +82,14 @@ func newFixture(t testing.TB) *fixture {
 }
 
 // exec runs a statement in which @ is the table.
-func (f *fixture) exec(statement string) {
+func (f *fixture) exec(statement string) []string {
 	f.t.Helper()
-	must(f.t, f.session.Exec(context.Background(), strings.ReplaceAll(statement, "@", f.sink.Table)))
-}
-
-const asJSON = "SELECT to_json(struct(*)) FROM "
-
-// rows returns the table as JSON, which leaves out nulls.
-func (f *fixture) rows() ([]string, error) {
-	if err := f.session.Exec(context.Background(), "REFRESH TABLE "+f.sink.Table); err != nil {
-		if missingTable.MatchString(err.Error()) {
-			return nil, nil
-		}
-		return nil, err
-	}
-	rows, err := f.session.Texts(context.Background(), asJSON+f.sink.Table)
-	return slices.Concat(rows...), err
+	return f.run(strings.ReplaceAll(statement, "@", f.sink.Table))
 }
 
 func (f *fixture) want(rows ...string) {
 	f.t.Helper()
-	got, err := f.rows()
-	must(f.t, err)
-	wantRows(f.t, got, rows...)
-}
-
-// beeline is rows, through Hive's own client.
-func (f *fixture) beeline() (rows []string) {
-	u, err := url.Parse(f.sink.DSN)
-	must(f.t, err)
-	password, _ := u.User.Password()
-	out, err := exec.Command("java", "-XX:TieredStopAtLevel=1", "-Dfile.encoding=UTF-8", "-Duser.home="+f.t.TempDir(),
-		"-cp", filepath.Join(testserver.Address(f.t, "WEIR_TEST_SPARK_HOME"), "jars", "*"), "org.apache.hive.beeline.BeeLine",
-		"-u", "jdbc:hive2://"+u.Host+u.Path, "-n", u.User.Username(), "-p", password,
-		"--silent=true", "--showHeader=false", "--outputformat=tsv2", "-e", asJSON+f.sink.Table).CombinedOutput()
-	if err != nil {
-		f.t.Fatal(err, string(out))
-	}
-	return regexp.MustCompile(`\{".*`).FindAllString(string(out), -1) // a prompt may come first
+	wantRows(f.t, f.exec(f.readAll), rows...)
 }
 
 // proxy puts a proxy between the sink and the server.
@@ -129,11 +102,23 @@ func (f *fixture) proxy() *testserver.Proxy {
 	return proxy
 }
 
-func (f *fixture) tryOpen() (plugin.Writer, error) {
-	plan, err := f.sink.PlanSink(&plugin.Planner{Input: f.input, Batch: time.Second})
+func (f *fixture) plan() plugin.SinkPlan {
+	f.t.Helper()
+	plan, err := f.sink.PlanSink(&f.planner)
 	must(f.t, err)
+	return plan
+}
+
+// reset makes the sink a new instance.
+func (f *fixture) reset() {
+	f.env.Instance += "more"
+	f.env.Durable = 0
+	f.env.Note = nil
+}
+
+func (f *fixture) tryOpen() (plugin.Writer, error) {
 	env := f.env
-	w, err := plan.Open(f.t.Context(), &env)
+	w, err := f.plan().Open(f.t.Context(), &env)
 	if err == nil {
 		f.t.Cleanup(func() { _ = w.Close() })
 	}
@@ -150,6 +135,12 @@ func (f *fixture) open() plugin.Writer {
 // write delivers a batch with a block for each row of JSON.
 func (f *fixture) write(w plugin.Writer, rows ...string) {
 	f.t.Helper()
+	_, err := w.Write(f.t.Context(), f.delivery(rows...))
+	must(f.t, err)
+}
+
+func (f *fixture) delivery(rows ...string) *plugin.Delivery {
+	f.t.Helper()
 	f.sequence++
 	d := &plugin.Delivery{Sequence: f.sequence, EndsBatch: true}
 	for _, row := range rows {
@@ -161,8 +152,7 @@ func (f *fixture) write(w plugin.Writer, rows ...string) {
 		}
 		d.Blocks = append(d.Blocks, block)
 	}
-	_, err := w.Write(f.t.Context(), d)
-	must(f.t, err)
+	return d
 }
 
 func (f *fixture) flush(w plugin.Writer) error {

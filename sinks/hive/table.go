@@ -109,33 +109,43 @@ func (t *target) create(ctx context.Context, session *hive.Session, blocks []*re
 	var names, columns []string
 	keys := make([]string, len(t.PartitionBy))
 	for _, found := range guess.Columns() {
+		name := newColumnName(session, found.Name)
 		// Rows with a field that gets no column become dead letters.
-		if hive.CheckName(found.Name) != nil || slices.ContainsFunc(names, sameName(found.Name)) || t.input.Removes && found.Name == schema.Deleted {
+		if hive.CheckName(name) != nil || slices.ContainsFunc(names, sameName(name)) || t.input.Removes && name == schema.Deleted {
 			continue
 		}
-		names = append(names, found.Name)
-		if at := slices.IndexFunc(t.PartitionBy, sameName(found.Name)); at < 0 {
-			columns = append(columns, hive.Name(found.Name)+" "+t.typeFor(found))
+		names = append(names, name)
+		if at := slices.IndexFunc(t.PartitionBy, func(key string) bool { return holds(name, key) }); at < 0 {
+			columns = append(columns, hive.Name(name)+" "+t.typeFor(found))
 		} else {
-			keys[at] = hive.Name(found.Name) + " STRING"
+			keys[at] = hive.Name(name) + " STRING"
 		}
 	}
-	if t.input.Removes {
-		columns = append(columns, hive.Name(schema.Deleted)+" BOOLEAN")
+	for _, name := range t.added {
+		if !slices.ContainsFunc(names, sameName(name)) {
+			columns = append(columns, hive.Name(name)+" "+addedTypes[name])
+		}
 	}
 	if len(columns) == 0 || guess.Full() {
 		return t.unfit("cannot be created: the rows have too many fields, or none but those of `partition_by`")
 	}
-	// Hive makes a table transactional unless it is external. Spark wants a location for an external one.
-	statement := "CREATE EXTERNAL TABLE"
-	if session.Spark {
-		statement = "CREATE TABLE"
+	// DROP TABLE must take the files too. It does so for a managed table, but Hive 3 and later may make such a table
+	// transactional. They have a property for external tables instead.
+	statement, properties := "CREATE TABLE", "'"+ownProperty+"'='true'"
+	if !session.Spark && session.Major >= 3 {
+		statement = "CREATE EXTERNAL TABLE"
+		properties += ", 'external.table.purge'='true'"
+	}
+	if !session.Spark {
+		if err := t.checkLeftovers(ctx, session); err != nil {
+			return err
+		}
 	}
 	statement += fmt.Sprintf(" IF NOT EXISTS %s (%s)", t.quoted, strings.Join(columns, ", "))
 	if len(keys) > 0 {
 		statement += " PARTITIONED BY (" + strings.Join(keys, ", ") + ")"
 	}
-	err := session.Exec(ctx, statement+" STORED AS PARQUET TBLPROPERTIES ('"+ownProperty+"'='true')")
+	err := session.Exec(ctx, statement+" STORED AS PARQUET TBLPROPERTIES ("+properties+")")
 	if plugin.IsFatal(err) {
 		return t.unfit("cannot be created: %v", err)
 	}

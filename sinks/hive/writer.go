@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/weir/weir/formats/parquet"
 	"github.com/weir/weir/formats/schema"
@@ -16,11 +17,8 @@ import (
 	"github.com/weir/weir/sinks"
 )
 
-const (
-	// partitionsAtOnce bounds one statement, and mostKnown the partitions that a writer remembers having checked.
-	partitionsAtOnce = 100
-	mostKnown        = 10_000
-)
+// lookEvery is how often a writer asks whether its table is still there.
+const lookEvery = 5 * time.Second
 
 // writer fits rows to the table and hands them to a file writer, which makes them exactly once.
 type writer struct {
@@ -33,6 +31,9 @@ type writer struct {
 	files plugin.Writer
 	// hasRows says that files has been given rows, so that its columns are settled.
 	hasRows bool
+	// committed says that the table has been given rows, and seen is when the server last had the table.
+	committed bool
+	seen      time.Time
 
 	fitter rowFitter
 	blocks []*record.Block
@@ -44,7 +45,7 @@ func (t *target) open(ctx context.Context, env *plugin.SinkEnv) (plugin.Writer, 
 	if err != nil {
 		return nil, err
 	}
-	w := &writer{target: t, env: env, session: session, known: map[string]bool{}}
+	w := &writer{target: t, env: env, session: session, committed: env.Note != nil, known: map[string]bool{}}
 	if session.Spark {
 		// It would cut a wide struct's description short.
 		err = session.Exec(ctx, "SET spark.sql.debug.maxToStringFields=100000")
@@ -52,8 +53,8 @@ func (t *target) open(ctx context.Context, env *plugin.SinkEnv) (plugin.Writer, 
 	if err == nil {
 		err = w.attach(ctx)
 	}
-	if err == nil && w.table == nil && env.Note != nil {
-		err = t.unfit("is gone, and with it the rows that this job wrote; restore it, or start this step afresh with `--reset %s`", env.Step)
+	if err == nil && w.table == nil && w.committed {
+		err = w.dropped()
 	}
 	if err != nil {
 		session.Close()
@@ -67,37 +68,73 @@ func (w *writer) attach(ctx context.Context) (err error) {
 	if w.table, err = describe(ctx, w.session, w.quoted); w.table == nil {
 		return err
 	}
-	if err := w.check(w.table); err != nil {
+	if err := w.check(w.session, w.table); err != nil {
 		return err
 	}
-	location, err := w.locate()
+	w.seen = time.Now()
+	location, err := w.findFolder()
 	if err != nil {
 		return err
 	}
+	shownIn, err := w.shownIn(ctx)
+	if err != nil {
+		return err
+	}
+	twins, err := w.loadTwins(ctx)
+	if err != nil {
+		return err
+	}
+	if lacking := w.table.lacking(w.added); len(lacking) > 0 && !w.table.isOwn() {
+		w.env.Log.Warn("nothing in the table shows which row of a result is the current one",
+			"table", w.name, "run", w.alterStatement(w.session, w.table, lacking, nil))
+	}
 	w.fitter = rowFitter{
-		Fitter: schema.NewFitter(w.zone),
-		table:  w.table, marks: w.input.Removes, names: append(namesOf(w.table.columns), problemField),
+		Fitter: schema.NewFitter(w.zone), twins: twins, onHive: !w.session.Spark,
+		table: w.table, marks: w.input.Removes, names: append(namesOf(w.table.columns), problemField),
 	}
 	w.fitter.AnyCase = true
-	stored := w.table.stored()
+	stored, env := w.table.stored(), *w.env
+	env.Commit = w.commit
 	w.files, err = sinks.Output{
 		Location: location, Roll: *w.Roll, Batch: w.batch, Zone: w.zone,
 		PartitionBy: namesOf(w.table.keys()), HiveNames: true, Shown: w.announce,
 		Writing: &plugin.FileWriting{Extension: parquet.Extension, Whole: true, NewEncoder: func() plugin.FileEncoder {
-			return &screen{FileEncoder: parquet.NewEncoder(stored, w.zone)}
+			return &screen{FileEncoder: parquet.NewEncoder(stored, w.zone, shownIn)}
 		}},
-	}.Open(ctx, w.env)
+	}.Open(ctx, &env)
 	return err
 }
 
-func (w *writer) locate() (filesystem.Location, error) {
-	written := w.table.facts["location"]
+// shownIn returns the zone in which the server will show the instants in new files. Before version 4, Hive may use its
+// own zone whichever a file names.
+func (w *writer) shownIn(ctx context.Context) (*time.Location, error) {
+	if w.session.Spark || w.session.Major >= 4 {
+		return w.zone, nil
+	}
+	zone, err := w.session.Zone(ctx)
+	if zone == nil && (err == nil || plugin.IsFatal(err)) {
+		w.env.Log.Warn("the server's time zone is unknown, so it is taken to be the job's", "error", err)
+		return w.zone, nil
+	}
+	return zone, err
+}
+
+// locate reads a location as the server shows it.
+func (t *target) locate(written string) (filesystem.Location, error) {
 	if strings.HasPrefix(written, "file:") {
 		written = strings.ReplaceAll(written, "%", "%25") // the server shows it without escapes
 	}
-	location, err := filesystem.Locate(written, w.AWS)
+	location, err := filesystem.Locate(written, t.AWS)
 	if err != nil {
-		return location, w.unfit("has a location that weir cannot write to: %v", err)
+		return location, t.unfit("has a location that weir cannot write to: %v", err)
+	}
+	return location, nil
+}
+
+func (w *writer) findFolder() (filesystem.Location, error) {
+	location, err := w.locate(w.table.facts["location"])
+	if err != nil {
+		return location, err
 	}
 	// Making the folder here would hide that the server means one on another disk.
 	if location.Local() {
@@ -123,6 +160,11 @@ func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt,
 			return plugin.Receipt{}, fmt.Errorf("the table %s was dropped as soon as it was created", w.name)
 		}
 	}
+	if time.Since(w.seen) >= lookEvery {
+		if err := w.checkStillThere(ctx); err != nil {
+			return plugin.Receipt{}, err
+		}
+	}
 	if err := w.addColumns(ctx, d); err != nil {
 		return plugin.Receipt{}, err
 	}
@@ -132,6 +174,7 @@ func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt,
 			w.blocks = append(w.blocks, new(record.Block))
 		}
 		w.fitter.fitBlock(w.blocks[i], block)
+		w.stamp(w.blocks[i], d, i)
 	}
 	fitted := *d
 	fitted.Blocks = w.blocks[:len(d.Blocks)]
@@ -153,125 +196,39 @@ func (w *writer) onServer(ctx context.Context, statements func() error) error {
 	return statements()
 }
 
-// announce tells the server of new files in these sub-folders.
-func (w *writer) announce(ctx context.Context, subfolders []string) error {
-	if len(w.known) > mostKnown {
-		clear(w.known)
-	}
-	if w.table.keyCount == 0 {
-		subfolders = nil
-	}
-	err := w.onServer(ctx, func() error {
-		for group := range slices.Chunk(subfolders, partitionsAtOnce) {
-			if err := w.addPartitions(ctx, group); err != nil {
-				return err
-			}
-		}
-		if w.session.Spark {
-			return w.session.Exec(ctx, "REFRESH TABLE "+w.quoted)
-		}
-		return w.outdateStatistics(ctx, subfolders)
+// checkStillThere returns an error if the table has been dropped.
+func (w *writer) checkStillThere(ctx context.Context) error {
+	var found *table
+	err := w.onServer(ctx, func() (err error) {
+		found, err = describe(ctx, w.session, w.quoted)
+		return err
 	})
-	if err != nil {
-		return fmt.Errorf("telling the server of new files in %s: %w", w.name, err)
+	if err == nil && found == nil {
+		return w.dropped()
 	}
-	for _, name := range subfolders {
-		w.known[name] = true
-	}
-	return nil
+	w.seen = time.Now()
+	return err
 }
 
-// outdateStatistics keeps Hive from answering count(*) with a number from before the new files.
-func (w *writer) outdateStatistics(ctx context.Context, subfolders []string) error {
-	for _, statement := range w.statisticsStatements(subfolders) {
-		err := w.session.Exec(ctx, statement)
-		if plugin.IsFatal(err) {
-			// The rows are in the table, so this is no reason to stop.
-			w.env.Log.Warn("the table's statistics cannot be marked as old; run ANALYZE TABLE before count(*)", "table", w.name, "error", err)
-			return nil
-		} else if err != nil {
-			return err
-		}
+// dropped returns the error for a table that is gone. If no rows went with it, the next writer creates it again.
+func (w *writer) dropped() error {
+	err := fmt.Errorf("the table %s has been dropped", w.name)
+	if w.committed {
+		return plugin.Lost(err)
 	}
-	return nil
+	return err
 }
 
-// statisticsStatements has none for an external table, whose statistics Hive never answers from.
-func (w *writer) statisticsStatements(subfolders []string) (statements []string) {
-	const outdate = " UPDATE STATISTICS SET ('numRows'='-1')"
-	switch {
-	case w.table.facts["table type"] != "MANAGED_TABLE":
-		return nil
-	case w.table.keyCount == 0:
-		return []string{"ALTER TABLE " + w.quoted + outdate}
-	}
-	for _, subfolder := range subfolders {
-		if !isForNull(subfolder) {
-			statements = append(statements, "ALTER TABLE "+w.quoted+" "+w.partition(subfolder)+outdate)
-		}
-	}
-	return statements
-}
-
-// addPartitions makes sure that the table reads these sub-folders.
-func (w *writer) addPartitions(ctx context.Context, subfolders []string) error {
-	if !w.session.Spark && slices.ContainsFunc(subfolders, isForNull) {
-		// Hive has no statement that names the partition of null.
-		if err := w.session.Exec(ctx, "MSCK REPAIR TABLE "+w.quoted); err != nil {
-			return err
-		}
-		subfolders = slices.DeleteFunc(slices.Clone(subfolders), isForNull)
-	}
-	var all string
-	for _, subfolder := range subfolders {
-		all += " " + w.partition(subfolder) + " LOCATION " + hive.Literal(w.folder(subfolder))
-	}
-	if all == "" {
-		return nil
-	}
-	unchecked := slices.DeleteFunc(slices.Clone(subfolders), func(name string) bool { return w.known[name] })
-	if len(unchecked) == len(subfolders) {
-		if err := w.session.Exec(ctx, "ALTER TABLE "+w.quoted+" ADD"+all); err == nil || w.session.Broken() {
-			return err
-		}
-	}
-	// Some were there already, and may be kept anywhere. Even a known one may have been dropped since.
-	if err := w.session.Exec(ctx, "ALTER TABLE "+w.quoted+" ADD IF NOT EXISTS"+all); err != nil {
+// commit looks for the table first, since showing the files would make the folder of a dropped table again.
+func (w *writer) commit(ctx context.Context, sequence uint64, note []byte) error {
+	if err := w.checkStillThere(ctx); err != nil {
 		return err
 	}
-	for _, subfolder := range unchecked {
-		found, err := describe(ctx, w.session, w.quoted+" "+w.partition(subfolder))
-		if found == nil {
-			return err
-		}
-		if at, format := found.facts["location"], found.facts["inputformat"]; strings.TrimSuffix(at, "/") != w.folder(subfolder) {
-			return w.unfit("keeps its partition %s in %s, so it does not read the files in %s; move the partition there with ALTER TABLE ... SET LOCATION, and start the job again", subfolder, at, w.folder(subfolder))
-		} else if format != w.table.facts["inputformat"] {
-			return w.unfit("reads its partition %s with %s, not as Parquet; convert the partition, and start the job again", subfolder, format)
-		}
+	if err := w.env.Commit(ctx, sequence, note); err != nil {
+		return err
 	}
+	w.committed = w.committed || sequence > 0
 	return nil
-}
-
-func isForNull(subfolder string) bool {
-	return slices.Contains(sinks.PartitionValues(subfolder), filesystem.NullPartition)
-}
-
-func (w *writer) folder(subfolder string) string {
-	return strings.TrimSuffix(w.table.facts["location"], "/") + "/" + subfolder
-}
-
-// partition returns the clause that names a sub-folder's partition.
-func (w *writer) partition(subfolder string) string {
-	values := sinks.PartitionValues(subfolder)
-	for i, key := range w.table.keys()[:min(len(values), w.table.keyCount)] {
-		literal := hive.Literal(values[i])
-		if values[i] == filesystem.NullPartition {
-			literal = "NULL"
-		}
-		values[i] = hive.Name(key.Name) + "=" + literal
-	}
-	return "PARTITION (" + strings.Join(values, ", ") + ")"
 }
 
 func (w *writer) Close() error {

@@ -8,6 +8,7 @@ import (
 	"net"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weir/weir/plugin"
 )
@@ -81,5 +82,19 @@ func TestOnlyAFaultyStatementIsFatal(t *testing.T) {
 	}
 	if outage := s.refusal("42000", "SemanticException Unable to instantiate SessionHiveMetaStoreClient"); plugin.IsFatal(outage) {
 		t.Error(outage)
+	}
+}
+
+func TestJavasNamesOfZones(t *testing.T) {
+	for name, want := range map[string]string{"Asia/Shanghai": "+0800", "GMT-03:30": "-0330", "+05:45": "+0545", "Z": "+0000"} {
+		zone := ParseZone(name)
+		if zone == nil || zone.String() != name || time.Unix(1e9, 0).In(zone).Format("-0700") != want {
+			t.Errorf("%s gives %v, want %s", name, zone, want)
+		}
+	}
+	for _, name := range []string{"", "system:user.timezone is undefined as a system property"} {
+		if zone := ParseZone(name); zone != nil {
+			t.Errorf("%q gives %v", name, zone)
+		}
 	}
 }

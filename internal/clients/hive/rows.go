@@ -18,6 +18,12 @@ const (
 	fetchBytes     = 4 << 20
 )
 
+// ZonedTimestamp is the type of Hive's TIMESTAMP WITH LOCAL TIME ZONE, whose text ends in the name of a zone.
+const ZonedTimestamp = "TIMESTAMPLOCALTZ"
+
+// zonedTimestampID is its number in the protocol, which is newer than the stubs.
+const zonedTimestampID hiveserver.TTypeId = 22
+
 // Column is a column of a result. Type is the server's name for it, such as DECIMAL, without sizes or parts.
 type Column struct{ Name, Type string }
 
@@ -37,6 +43,9 @@ func (s *Session) Query(ctx context.Context, statement string, columns func([]Co
 			name := "STRING"
 			if types := column.TypeDesc.Types; len(types) > 0 && types[0].PrimitiveEntry != nil {
 				name = strings.TrimSuffix(types[0].PrimitiveEntry.Type.String(), "_TYPE")
+				if types[0].PrimitiveEntry.Type == zonedTimestampID {
+					name = ZonedTimestamp
+				}
 			}
 			described = append(described, Column{column.ColumnName, name})
 		}

@@ -9,6 +9,7 @@ import (
 	"math"
 	"net"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -34,6 +35,8 @@ const (
 type Session struct {
 	// Spark says that the server is Spark's.
 	Spark bool
+	// Major is the first number of the server's version.
+	Major int
 
 	server *Server
 	conn   net.Conn
@@ -100,11 +103,23 @@ func (s *Session) open(ctx context.Context) (err error) {
 		return err
 	}
 	s.handle = opened.SessionHandle
-	info, err := call(ctx, s, s.client.GetInfo, &hiveserver.TGetInfoReq{SessionHandle: s.handle, InfoType: hiveserver.TGetInfoType_CLI_DBMS_NAME})
-	if err == nil && info.InfoValue != nil {
-		s.Spark = strings.Contains(info.InfoValue.GetStringValue(), "Spark")
+	product, err := s.info(ctx, hiveserver.TGetInfoType_CLI_DBMS_NAME)
+	if err != nil {
+		return err
 	}
+	s.Spark = strings.Contains(product, "Spark")
+	version, err := s.info(ctx, hiveserver.TGetInfoType_CLI_DBMS_VER)
+	major, _, _ := strings.Cut(version, ".")
+	s.Major, _ = strconv.Atoi(major) // a server that does not say counts as an old one
 	return err
+}
+
+func (s *Session) info(ctx context.Context, kind hiveserver.TGetInfoType) (string, error) {
+	reply, err := call(ctx, s, s.client.GetInfo, &hiveserver.TGetInfoReq{SessionHandle: s.handle, InfoType: kind})
+	if err != nil || reply.InfoValue == nil {
+		return "", err
+	}
+	return reply.InfoValue.GetStringValue(), nil
 }
 
 func (s *Session) explainSignIn(err error) error {
