@@ -59,9 +59,9 @@ func (j *randomJob) addJoin(d *draft) {
 		d.namesLone = true
 		return
 	}
-	renamed = slices.DeleteFunc(renamed, func(name string) bool { return strings.HasPrefix(name, "window_") })
+	renamed = slices.DeleteFunc(renamed, func(name string) bool { return !strings.HasSuffix(name, "_right") })
 	for _, name := range renamed {
-		if j.oneIn(2) {
+		if !strings.HasPrefix(name, "window_") && j.oneIn(2) {
 			d.drop(name)
 		} else {
 			spec.left = append(spec.left, strings.TrimSuffix(name, "_right"))
