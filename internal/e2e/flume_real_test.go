@@ -27,12 +27,34 @@ func TestRealFlumeAgentsAndWeirAreKilledInTurn(t *testing.T) {
 	}
 }
 
-func killFlumeAndWeirInTurn(t *testing.T, j *job, release flumeagent.Release) {
-	typed, port := freePort(t), freePort(t)
+// exampleAgent returns the example's agent, not started, with the ports of its source and sink. Only those differ from
+// its file, and for how many seconds SparkSink holds a batch that nobody acknowledges.
+func exampleAgent(j *job, release flumeagent.Release, timeout int) (agent *flumeagent.Real, typed, port string) {
+	typed, port = freePort(j.t), freePort(j.t)
 	j.env = append(j.env, "PORT="+port)
-	// Only the ports differ from the example's, and how long SparkSink holds a batch that a killed job has taken.
 	configuration := strings.NewReplacer("= 44444", "= "+typed, "= 41414", "= "+port).Replace(j.read("agent.conf"))
-	agent := flumeagent.NewReal(t, release, configuration+"agent.sinks.weir.timeout = 8\n")
+	return flumeagent.NewReal(j.t, release, configuration+fmt.Sprintln("agent.sinks.weir.timeout =", timeout)), typed, port
+}
+
+// Each abandoned request holds one of the four threads that serve the agent's connections.
+func TestAFlumeAgentThatAbandonedRequestsHaveSilencedIsExplainedAndRecovers(t *testing.T) {
+	t.Parallel()
+	j := copyExample(t, "flume-pull")
+	agent, typed, port := exampleAgent(j, flumeagent.WithSparkSink, 1)
+	agent.Start("127.0.0.1:" + typed)
+	agent.AwaitListener("127.0.0.1:" + port)
+	j.write("job.yaml", "steps:\n  - flume: {pull: localhost:$PORT, idle: 200ms}\n  - stdout\n")
+	for range 4 {
+		j.drain().exits(0)
+	}
+	p := j.run()
+	p.awaitLog("until it has events")
+	send(t, dial(t, typed), "at last\n")
+	p.awaitOutput("at last")
+}
+
+func killFlumeAndWeirInTurn(t *testing.T, j *job, release flumeagent.Release) {
+	agent, typed, _ := exampleAgent(j, release, 8)
 
 	sent := 0
 	// The netcat source answers OK for each line that is in the channel.

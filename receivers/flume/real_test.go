@@ -194,21 +194,3 @@ func TestATrickleThroughARealMemoryChannelIsNotHeldBack(t *testing.T) {
 	agent, address := startSparkSink(t, memoryChannel+"channels.c.keep-alive = 600\n")
 	wantTrickleToArrive(t, address, agent.put)
 }
-
-// Each abandoned request holds one of the four threads that serve the agent's connections.
-func TestAnAgentThatAbandonedRequestsHaveSilencedIsExplainedAndRecovers(t *testing.T) {
-	t.Parallel()
-	agent, address := startSparkSink(t, fileChannel+"sinks.k.timeout = 1\n")
-	for range 4 {
-		must(t, start(t, plugin.Drain, "idle: 200ms, pull: "+address).End())
-	}
-	j := start(t, plugin.Follow, "pull: "+address)
-	j.Await(func() string {
-		return suite.Unless(strings.Contains(j.Status().Steps[0].LastError, "until it has events"), "the status does not say why")
-	})
-	agent.put(flumeagent.Events("at last"))
-	// With so short a timeout, the event may come twice.
-	j.Await(func() string {
-		return suite.Unless(slices.Contains(j.output.Rows(), asRows("at last")[0]), "the event does not come")
-	})
-}
