@@ -2,7 +2,9 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -32,6 +34,11 @@ func CheckVersion(ctx context.Context, client *kgo.Client, use Use) error {
 	defer cancel()
 	request := kmsg.NewPtrApiVersionsRequest()
 	response, err := request.RequestWith(ctx, client)
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) {
+		// Such a broker cannot be told from one that is stalled, so the error is not fatal.
+		return fmt.Errorf("%w; a broker that takes connections and never answers may be older than Kafka 0.10.1, "+
+			"the oldest that weir knows", err)
+	}
 	if err != nil {
 		return err
 	}
