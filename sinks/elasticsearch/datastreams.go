@@ -19,7 +19,9 @@ func dataStreamError(cause error) error {
 
 // blamesDataStream reports whether a creation or a write failed because the name is one for a data stream.
 func (f *failure) blamesDataStream() bool {
-	return f.kind == "illegal_argument_exception" && containsAny(f.reason, "creates data streams only", "allowed in data streams")
+	// Other reasons may quote a record, so only their start is the server's own.
+	return strings.HasPrefix(f.reason, "only write ops with an op_type of create") ||
+		strings.HasPrefix(f.reason, "cannot create index") && strings.Contains(f.reason, "creates data streams only")
 }
 
 // refuseDataStream finds at the start what the first write would. Without the rights to look, it is left to that write.
@@ -30,7 +32,8 @@ func (s *server) refuseDataStream(ctx context.Context, index string) error {
 	var behind map[string]struct {
 		DataStream string `json:"data_stream"`
 	}
-	err := s.call(ctx, "looking for index "+index, request{http.MethodGet, indexPath(index) + "?filter_path=*.data_stream", nil}, &behind)
+	get := request{http.MethodGet, indexPath(index) + "?filter_path=*.data_stream", nil}
+	err := s.call(ctx, "looking for index "+index, get, &behind)
 	for _, backing := range behind {
 		if backing.DataStream == index {
 			return dataStreamError(fmt.Errorf("%s at %s is a data stream", index, s.address))
@@ -57,7 +60,8 @@ func (s *server) refuseDataStreamTemplate(ctx context.Context, index string) err
 	var answer struct {
 		Templates []template `json:"index_templates"`
 	}
-	if err := s.call(ctx, "reading the index templates", request{http.MethodGet, "/_index_template", nil}, &answer); err != nil {
+	get := request{http.MethodGet, "/_index_template", nil}
+	if err := s.call(ctx, "reading the index templates", get, &answer); err != nil {
 		return err
 	}
 	// Only * is special in the server's patterns. The other signs that path.Match knows, but for [, are in no name.
@@ -74,5 +78,6 @@ func (s *server) refuseDataStreamTemplate(ctx context.Context, index string) err
 	if chosen == nil || chosen.Rules.DataStream == nil {
 		return nil
 	}
-	return dataStreamError(fmt.Errorf("the index template %q at %s would make %s a data stream", chosen.Name, s.address, index))
+	cause := fmt.Errorf("the index template %q at %s would make %s a data stream", chosen.Name, s.address, index)
+	return dataStreamError(cause)
 }

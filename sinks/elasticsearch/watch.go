@@ -265,7 +265,8 @@ func (w *watch) choose(ctx context.Context, index string, ids []string) error {
 	})
 }
 
-// existing returns those of the ids that an index has, refreshed or not. It fails if it finds none and cannot tell of some.
+// existing returns those of the ids that an index has, refreshed or not. It fails if it finds none, and the
+// server could not answer for one of them.
 func (s *server) existing(ctx context.Context, index string, ids []string) (there []string, err error) {
 	var answer struct {
 		Docs []struct {

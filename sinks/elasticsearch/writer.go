@@ -72,7 +72,8 @@ func newWriter(planned settings, instance string, s *server, l *ledger) *writer 
 		settings: planned, instance: instance, server: s, ledger: l,
 		bulk:    bulk{server: s, ledger: l, limit: requestBytes, patience: patience},
 		watch:   watch{server: s, ledger: l, index: planned.index, zone: planned.zone, now: time.Now},
-		ensured: map[string]time.Time{}, mapped: map[string][]string{}, takenOver: map[string]bool{}, places: map[address]int{},
+		ensured: map[string]time.Time{}, mapped: map[string][]string{},
+		takenOver: map[string]bool{}, places: map[address]int{},
 	}
 }
 
