@@ -11,8 +11,9 @@ import (
 )
 
 // A sink that finds its rows gone ends the generation with a [sinkLoss]. The commit that starts the next one makes the
-// sink a new instance, with no undelivered output, and has its reducers send their current rows. That is right only if
-// those rows are all that the destination should hold, which two of the sink's keys keep track of:
+// sink a new instance, and has its reducers send their current rows. These supersede its undelivered output, unless
+// the loss is [plugin.PartlyLost]. That is right only if the current rows are all that the destination should hold,
+// which two of the sink's keys keep track of:
 //
 //   - underPartial is set once it may have been sent a row that the state does not keep.
 //   - underRemoved is set once it has been sent a removal. A destination that has gone back to an earlier state may then
@@ -20,9 +21,13 @@ import (
 
 // sinkLoss is a [plugin.Lost] error, in a form that can cross nodes.
 type sinkLoss struct {
-	Sink     int // in Plan.Steps
-	Cause    string
-	Reverted bool
+	Sink             int // in Plan.Steps
+	Cause            string
+	Reverted, Partly bool
+}
+
+func newSinkLoss(sink *job.Sink, err error) *sinkLoss {
+	return &sinkLoss{Sink: sink.Index, Cause: err.Error(), Reverted: plugin.IsReverted(err), Partly: plugin.IsPartlyLost(err)}
 }
 
 func (l *sinkLoss) Error() string { return l.Cause }
@@ -36,11 +41,11 @@ func refill(view *persistence.View, plan *job.Plan, loss *sinkLoss) ([]persisten
 	changes := resend(view, sink)
 	var superseded Counts
 	for rest, entry := range view.Under(stepKey(sink.Number, "")) {
-		undelivered := strings.HasPrefix(rest, underOut)
-		if undelivered {
+		isSuperseded := strings.HasPrefix(rest, underOut) && !loss.Partly
+		if isSuperseded {
 			superseded.Filtered += readJSON[outboxPiece](entry).Rows
 		}
-		if undelivered || strings.HasPrefix(rest, underRefused) || rest == underNote || rest == underDurable || rest == underInherited {
+		if isSuperseded || strings.HasPrefix(rest, underRefused) || rest == underNote || rest == underDurable || rest == underInherited {
 			changes = append(changes, remove(stepKey(sink.Number, rest)))
 		}
 	}

@@ -95,7 +95,7 @@ func (s *sinkActor) handle(message any) error {
 		}
 		// An instance that has written nothing can have lost nothing, and another would fare no better.
 		if plugin.IsLost(err) && s.durable > 0 {
-			return &sinkLoss{Sink: s.plan.Index, Cause: err.Error(), Reverted: plugin.IsReverted(err)}
+			return newSinkLoss(s.plan, err)
 		}
 		if plugin.IsFatal(err) {
 			return fmt.Errorf("%s: %w", s.plan.Handle, err)

@@ -170,7 +170,7 @@ type RefusedRow struct {
 
 type lostError struct {
 	error
-	reverted bool
+	reverted, partly bool
 }
 
 func (e lostError) Unwrap() error { return e.error }
@@ -186,11 +186,21 @@ func Lost(err error) error { return lostError{error: Fatal(err)} }
 // has. It may hold rows that were removed since, so it is filled again only if the job has never removed one.
 func Reverted(err error) error { return lostError{error: Fatal(err), reverted: true} }
 
+// PartlyLost is [Lost] for a destination that may still hold some rows as they were last written, as one does that has
+// lost only its marker. The new instance first gets the output that was undelivered, whose removals may be of those rows.
+func PartlyLost(err error) error { return lostError{error: Fatal(err), partly: true} }
+
+// IsPartlyLost reports whether [PartlyLost] marked err.
+func IsPartlyLost(err error) bool {
+	var lost lostError
+	return errors.As(err, &lost) && lost.partly
+}
+
 // IsReverted reports whether [Reverted] marked err.
 func IsReverted(err error) bool {
 	var lost lostError
 	return errors.As(err, &lost) && lost.reverted
 }
 
-// IsLost reports whether [Lost] or [Reverted] marked err.
+// IsLost reports whether [Lost], [PartlyLost] or [Reverted] marked err.
 func IsLost(err error) bool { return errors.As(err, new(lostError)) }

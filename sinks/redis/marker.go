@@ -94,11 +94,13 @@ func (w *writer) heed(answer []string) (err error) {
 		err = fmt.Errorf("a later run of job %q, with other state, has taken over %s; give one of them another name, "+
 			"or start with `--reset %s` to write the current rows again", w.job, where, w.env.Step)
 	case "vanished":
-		return plugin.Lost(fmt.Errorf("%s has lost its rows: it was deleted or evicted", where))
+		// A transaction that meets a loss still writes its rows.
+		return plugin.PartlyLost(fmt.Errorf("%s has lost its rows: it was deleted or evicted", where))
 	case "reverted":
 		return plugin.Reverted(fmt.Errorf("%s has lost its latest rows, as after a restart or a failover", where))
 	default:
-		return plugin.Lost(fmt.Errorf("%s has lost its rows and its marker, as after a restart or a flush", where))
+		// The markers may also have been deleted or evicted alone.
+		return plugin.PartlyLost(fmt.Errorf("%s has lost its rows and its marker, as after a restart or a flush", where))
 	}
 	return plugin.Fatal(err)
 }
