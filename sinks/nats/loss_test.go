@@ -23,6 +23,8 @@ func streamOf(t *testing.T, s *natsserver.Server) jetstream.Stream {
 	return stream
 }
 
+const lacksMessages = "lacks the last messages"
+
 func wantLost(t *testing.T, j *st.Job, text string) {
 	t.Helper()
 	j.Restart()
@@ -31,6 +33,7 @@ func wantLost(t *testing.T, j *st.Job, text string) {
 		t.Fatalf("got %v, want a loss", err)
 	}
 	st.Holds(t, err.Error(), text)
+	st.Same(t, plugin.IsReverted(err), text == lacksMessages)
 }
 
 func TestAStreamThatIsGoneOrMadeAnewIsLost(t *testing.T) {
@@ -58,24 +61,34 @@ func TestARunningWriterAddsNothingToAStreamThatWasMadeAnew(t *testing.T) {
 	st.Same(t, len(ours(s)), 0)
 }
 
-func TestAStreamThatHasGoneBackIsLost(t *testing.T) {
+func TestAStreamThatHasGoneBackIsReverted(t *testing.T) {
 	t.Parallel()
-	var store string
-	s := natsserver.Run(t, func(o *server.Options) { store = o.StoreDir })
-	j, backup := publishing(t, s), filepath.Join(t.TempDir(), "backup")
-	j.Write(st.Rows(`{"n":1}`))
-	j.Restart()
-	s.Stop()
-	s.Must(os.CopyFS(backup, os.DirFS(store)))
-	s.Restart()
-	j.Write(st.Rows(`{"n":2}`))
-	s.Stop()
-	s.Must(os.RemoveAll(store))
-	s.Must(os.Rename(backup, store))
-	s.Restart()
-	wantLost(t, j, "lacks the last messages")
-	s.Store("out.rows", []byte("theirs"), []byte("theirs"))
-	wantLost(t, j, "lacks the last messages")
+	for name, noted := range map[string]bool{"behind the last message": false, "behind the note": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var store string
+			s := natsserver.Run(t, func(o *server.Options) { store = o.StoreDir })
+			j, backup := publishing(t, s), filepath.Join(t.TempDir(), "backup")
+			j.Write(st.Rows(`{"n":1}`))
+			j.Restart()
+			s.Stop()
+			s.Must(os.CopyFS(backup, os.DirFS(store)))
+			s.Restart()
+			j.Write(st.Rows(`{"n":2}`))
+			if noted {
+				created := streamOf(t, s).CachedInfo().Created.Format(time.RFC3339Nano)
+				j.Write(st.Rows(`{"n":3}`))
+				j.Env.Note = fmt.Appendf(nil, `{"version":1,"created":%q,"passed":2,"wrote":3}`, created)
+			}
+			s.Stop()
+			s.Must(os.RemoveAll(store))
+			s.Must(os.Rename(backup, store))
+			s.Restart()
+			wantLost(t, j, lacksMessages)
+			s.Store("out.rows", []byte("theirs"), []byte("theirs"))
+			wantLost(t, j, lacksMessages)
+		})
+	}
 }
 
 func TestMessagesThatOthersDeleteOrPurgeAreNoLoss(t *testing.T) {

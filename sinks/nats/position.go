@@ -132,7 +132,7 @@ func (w *streamWriter) resume(ctx context.Context) error {
 	}
 	if !same {
 		if w.env.Durable > 0 {
-			return plugin.Lost(errors.New("it was made anew or has gone back"))
+			return w.judgeLoss(ctx, info)
 		}
 		w.note = note{Version: noteVersion, Passed: info.State.LastSeq}
 		if err := w.locate(ctx); err != nil {
@@ -143,7 +143,7 @@ func (w *streamWriter) resume(ctx context.Context) error {
 	state := info.State
 	deleted := state.LastSeq > w.lastAt && state.LastSeq-state.FirstSeq >= state.Msgs
 	if w.last.sequence > 0 && max(w.last.sequence, w.note.Empty) < w.env.Durable && !deleted {
-		return plugin.Lost(errors.New("it lacks the last messages that it acknowledged"))
+		return errGoneBack
 	}
 	w.note.Created = info.Created
 	w.saved, w.looked = time.Now(), time.Now()
@@ -152,6 +152,22 @@ func (w *streamWriter) resume(ctx context.Context) error {
 	}
 	// This is committed before any write, so that a later writer knows the stream, and how far back to look.
 	return w.save(ctx, w.env.Durable)
+}
+
+// errGoneBack is no loss of all rows: the stream may show rows whose removals were among the messages that it lacks.
+var errGoneBack = plugin.Reverted(errors.New("it lacks the last messages that it acknowledged"))
+
+// judgeLoss tells a stream that has gone back behind the note from one that was made anew.
+func (w *streamWriter) judgeLoss(ctx context.Context, info *jetstream.StreamInfo) error {
+	// Only the subject's last message is read, since all the others may be strangers'.
+	w.note.Passed = info.State.LastSeq
+	if err := w.locate(ctx); err != nil {
+		return err
+	}
+	if w.lastAt > 0 || w.head > 0 && info.Created.Equal(w.note.Created) {
+		return errGoneBack
+	}
+	return plugin.Lost(errors.New("it was made anew or has gone back"))
 }
 
 // knows reports whether the note is of this stream, and if so locates our last row.
