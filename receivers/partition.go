@@ -162,9 +162,9 @@ func (r *fileReader) declarePartitions(v *visit) {
 			continue
 		}
 		if field.Value.Kind() == record.KindText {
-			r.reading.Types.Declare(field.Name, "string")
+			r.reading.Types.Guess(field.Name, "string")
 		} else {
-			r.reading.Types.Declare(field.Name, "bigint")
+			r.reading.Types.Guess(field.Name, "bigint")
 		}
 	}
 }

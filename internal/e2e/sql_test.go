@@ -209,6 +209,21 @@ steps:
 	})
 }
 
+func TestAPartitionThatLooksLikeANumberProvesNoType(t *testing.T) {
+	sqltest.Each(t, func(t *testing.T, db *sqltest.Database) {
+		source := newJob(t, "steps:\n  - files: {path: in, format: json}\n  - files: {path: out, format: parquet}")
+		source.write("in/1", `{"n":1}`+"\n")
+		source.once().exits(0)
+		j := newJob(t, "steps:\n  - files: {path: in, format: parquet}\n  - count: {by: store, over: all}\n  - "+
+			db.Step()+": {dsn: $DSN, table: t}", "DSN="+db.DSN())
+		for _, store := range []string{"12", "A1"} {
+			j.write("in/store="+store+"/1.parquet", source.parts("out")[0])
+			j.drain().exits(0)
+		}
+		db.Want("SELECT store, count FROM t", "12|1", "A1|1")
+	})
+}
+
 func TestASinkFollowsThePrimaryThroughAFailoverThatLosesWrites(t *testing.T) {
 	t.Parallel()
 	primary := sqltest.Postgres.Start(t)

@@ -163,7 +163,7 @@ func (b *builder) receiver(step plugin.Step, branch string) flow {
 	}
 	if plan.Reading.Types != nil {
 		f.TypeOf = plan.Reading.Types.Of
-		f.ScaleOf = func(field string) plugin.Scale { return scaleOfType(plan.Reading.Types.Of(field)) }
+		f.ScaleOf = func(field string) plugin.Scale { return scaleOfType(plan.Reading.Types.Proved(field)) }
 	}
 	return f
 }
