@@ -156,6 +156,13 @@ func (j *Job) adopt() error {
 			changes = append(changes, resend(view, sink)...)
 		}
 	}
+	if !slices.Contains(resets, ResetAll) {
+		kept, err := keepOutputAfterLoss(ledger, view, saved, edit.Saved)
+		if err != nil {
+			return err
+		}
+		changes = append(changes, kept...)
+	}
 	changes = append(changes, flagsOfPlan(j.config.Plan, saved)...)
 	self.Instance, self.Steps, self.Restored = cmp.Or(self.Instance, strings.ToLower(rand.Text()[:12])), edit.Saved, false
 	changes = append(append(changes, discard(view, edit.Saved)...), setJSON(keyIdentity, "", self))
@@ -358,12 +365,11 @@ func (j *Job) nextGeneration(placement Placement) (*generation, error) {
 	self, saved := readJSON[identity](view.Get(keyIdentity)), readJSON[progress](view.Get(keyProgress))
 	self.Generation++
 	var changes []persistence.Change
+	var obstacle error
 	if j.loss != nil {
-		if changes, err = refill(view, j.config.Plan, j.loss); err != nil {
-			return nil, err
-		}
+		changes, obstacle = refill(view, j.config.Plan, j.loss)
 	}
-	if err := ledger.Commit(append(changes, setJSON(keyIdentity, "", self))); err != nil {
+	if err := cmp.Or(ledger.Commit(append(changes, setJSON(keyIdentity, "", self))), obstacle); err != nil {
 		return nil, err
 	}
 	if j.loss != nil {

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
@@ -32,11 +33,13 @@ func newSinkLoss(sink *job.Sink, err error) *sinkLoss {
 
 func (l *sinkLoss) Error() string { return l.Cause }
 
-// refill returns the changes that fill a sink's destination again, or why that cannot be done.
+// refill returns the changes that fill a sink's destination again. If that cannot be done, it returns why, and
+// the changes to commit before the job stops.
 func refill(view *persistence.View, plan *job.Plan, loss *sinkLoss) ([]persistence.Change, error) {
 	sink := plan.Sinks[slices.IndexFunc(plan.Sinks, func(s *job.Sink) bool { return s.Index == loss.Sink })]
 	if obstacle := refillObstacle(view, plan, sink, loss); obstacle != "" {
-		return nil, plugin.Fatal(fmt.Errorf("%s: %s; %s", sink.Handle, loss.Cause, obstacle))
+		lost := setJSON(stepKey(sink.Number, underLost), "", durableOf(view, sink.Number))
+		return []persistence.Change{lost}, plugin.Fatal(fmt.Errorf("%s: %s; %s", sink.Handle, loss.Cause, obstacle))
 	}
 	changes := resend(view, sink)
 	var superseded Counts
@@ -70,6 +73,62 @@ func refillObstacle(view *persistence.View, plan *job.Plan, sink *job.Sink, loss
 		return fmt.Sprintf("it may hold rows that the job has removed since, so empty it, and start again with `--reset %s`", sink.Handle)
 	}
 	return ""
+}
+
+// keepOutputAfterLoss returns the changes that hand a reset sink's undelivered output to its successor, if a loss has
+// stopped the job. That reset is meant to give up the rows that were lost, and not those that were never written.
+func keepOutputAfterLoss(ledger *persistence.Ledger, view *persistence.View, before, after job.Saved) ([]persistence.Change, error) {
+	var changes []persistence.Change
+	for _, old := range before.Steps {
+		lost := view.Get(stepKey(old.Number, underLost))
+		isStillLost := lost.Value != nil && readJSON[uint64](lost) == durableOf(view, old.Number)
+		// Otherwise the state holds every row, and the successor gets the current ones.
+		isPartial := view.Get(stepKey(old.Number, underPartial)).Value != nil
+		at := slices.IndexFunc(after.Steps, func(now job.SavedStep) bool {
+			return now.Number > before.Numbered && now.Handle == old.Handle && now.Name == old.Name
+		})
+		if !isStillLost || !isPartial || at < 0 {
+			continue
+		}
+		copied, err := copyOutput(ledger, view, old.Number, after.Steps[at].Number)
+		if err != nil {
+			return nil, err
+		}
+		changes = append(changes, copied...)
+	}
+	return changes, nil
+}
+
+// copyOutput returns the changes that give one sink the undelivered output of another. The pieces are copied, since the
+// ledger deletes a piece with the key that names it.
+func copyOutput(ledger *persistence.Ledger, view *persistence.View, from, to int) (changes []persistence.Change, err error) {
+	var data []byte
+	for _, entry := range view.Under(stepKey(from, underOut)) {
+		piece, name := readJSON[outboxPiece](entry), "kept-"+strings.ToLower(rand.Text())
+		if piece.Sequence <= durableOf(view, from) {
+			continue
+		}
+		if data, err = ledger.Get(entry.Piece, data); err != nil {
+			return nil, err
+		}
+		if err := ledger.Put(name, data); err != nil {
+			return nil, err
+		}
+		changes = append(changes, setJSON(outKey(to, piece.Sequence), name, piece))
+	}
+	if len(changes) == 0 {
+		return nil, nil
+	}
+	for _, name := range []string{underNext, underMarks, underPartial, underRemoved} {
+		if entry := view.Get(stepKey(from, name)); entry.Value != nil {
+			changes = append(changes, set(stepKey(to, name), entry.Value))
+		}
+	}
+	return changes, nil
+}
+
+func durableOf(view *persistence.View, sink int) uint64 {
+	return readJSON[uint64](view.Get(stepKey(sink, underDurable)))
 }
 
 func refills(view *persistence.View, sink *job.Sink) int {

@@ -35,6 +35,7 @@ import (
 //	step/N/partial              that it may have been sent rows which the state does not keep
 //	step/N/removed              that it has been sent a removal
 //	step/N/refills              how often its destination has been filled again
+//	step/N/lost                 its durable sequence when a loss last stopped the job
 const (
 	keyIdentity = "identity"
 	keyProgress = "progress"
@@ -58,6 +59,7 @@ const (
 	underPartial   = "partial"
 	underRemoved   = "removed"
 	underRefills   = "refills"
+	underLost      = "lost"
 )
 
 func stepKey(number int, rest string) string { return keyStep + strconv.Itoa(number) + "/" + rest }

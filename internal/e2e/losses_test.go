@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/control"
 	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testserver/sqltest"
 )
 
 // ownRedis is a server that one test has to itself, and so may flush.
@@ -119,4 +120,40 @@ steps:
 	link.Up()
 	p.awaitLog("filling the destination again")
 	p.await(func() error { return redis.holds("totals", "b=1", "c=1") })
+}
+
+func TestTheResetAfterALossKeepsTheRecordsThatWait(t *testing.T) {
+	t.Parallel()
+	db := sqltest.Postgres.New(t)
+	link, dsn := db.Proxied()
+	j := newJob(t, "batch: 50ms\nsteps:\n  - files: in\n  - postgres: {dsn: $DSN, table: t}", "DSN="+dsn)
+	// backlog starts the job, lets it write one record, and leaves another waiting.
+	backlog := func(written, waiting string, want ...string) *process {
+		j.append("in/1", written+"\n")
+		p := j.run()
+		awaitTable(p, db, "SELECT line FROM t", want...)
+		j.awaitStatus(p, "the receipt", func(s actors.Status) bool { return s.Steps[1].Waiting == 0 })
+		link.Down()
+		j.append("in/1", waiting+"\n")
+		j.awaitStatus(p, "a backlog", func(s actors.Status) bool { return s.Steps[1].Waiting == 1 })
+		return p
+	}
+	j.write("in/1", "")
+	p := backlog("a", "b", "a")
+	db.Exec("TRUNCATE t")
+	link.Up()
+	p.exits(1, "--reset postgres")
+	j.drain("--reset", "postgres").exits(0)
+	db.Want("SELECT line FROM t", "b")
+
+	// Once the table has been restored and written to, a reset discards as any other does.
+	p = backlog("c", "d", "b", "c")
+	db.Exec("ALTER TABLE t RENAME TO away")
+	link.Up()
+	p.exits(1, "--reset postgres")
+	db.Exec("ALTER TABLE away RENAME TO t")
+	backlog("e", "f", "b", "c", "d", "e").kill()
+	link.Up()
+	j.drain("--reset", "postgres").exits(0)
+	db.Want("SELECT line FROM t", "b", "c", "d", "e")
 }

@@ -98,7 +98,7 @@ func stopsForLostRecords(r *rig) {
 	r.failsWith("--reset " + r.target.Step)
 	r.start(plugin.Drain, how{reset: []string{r.target.Step}}).end()
 	r.drain(`{"n":4,"word":"d"}`)
-	r.holds("4 d")
+	r.holds("3 c", "4 d")
 }
 
 func takesOwnRemovalsForNoLoss(r *rig) {
