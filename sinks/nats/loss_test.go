@@ -85,8 +85,10 @@ func TestAStreamThatHasGoneBackIsReverted(t *testing.T) {
 			s.Must(os.Rename(backup, store))
 			s.Restart()
 			wantLost(t, j, lacksMessages)
-			s.Store("out.rows", []byte("theirs"), []byte("theirs"))
-			wantLost(t, j, lacksMessages)
+			for range 2 {
+				s.Store("out.rows", []byte("theirs"))
+				wantLost(t, j, lacksMessages)
+			}
 		})
 	}
 }

@@ -145,6 +145,9 @@ func (w *streamWriter) resume(ctx context.Context) error {
 	if w.last.sequence > 0 && max(w.last.sequence, w.note.Empty) < w.env.Durable && !deleted {
 		return errGoneBack
 	}
+	if err := w.checkNotedMessage(ctx, state.LastSeq); err != nil {
+		return err
+	}
 	w.note.Created = info.Created
 	w.saved, w.looked = time.Now(), time.Now()
 	if same && before.Created.Equal(info.Created) && (before.Wrote > 0 || w.lastAt == 0) {
@@ -156,6 +159,25 @@ func (w *streamWriter) resume(ctx context.Context) error {
 
 // errGoneBack is no loss of all rows: the stream may show rows whose removals were among the messages that it lacks.
 var errGoneBack = plugin.Reverted(errors.New("it lacks the last messages that it acknowledged"))
+
+// checkNotedMessage is for a stream in which no late message of ours was found. They may have expired or been deleted,
+// but then the sequence of the one in the note is neither still to come nor a stranger's.
+func (w *streamWriter) checkNotedMessage(ctx context.Context, lastSequence uint64) error {
+	switch {
+	case w.lastAt > 0 || w.note.Wrote == 0 || w.env.Durable == 0:
+		return nil
+	case w.note.Wrote > lastSequence:
+		return errGoneBack
+	}
+	noted, err := w.stream.GetMsg(ctx, w.note.Wrote)
+	switch {
+	case errors.Is(err, jetstream.ErrMsgNotFound):
+		return nil
+	case err == nil && !strings.HasPrefix(noted.Header.Get(positionHeader), w.env.Instance+"-"):
+		return errGoneBack
+	}
+	return err
+}
 
 // judgeLoss tells a stream that has gone back behind the note from one that was made anew.
 func (w *streamWriter) judgeLoss(ctx context.Context, info *jetstream.StreamInfo) error {
