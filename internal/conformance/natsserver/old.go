@@ -1,11 +1,12 @@
 package natsserver
 
 import (
+	"encoding/json"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -13,6 +14,9 @@ import (
 
 	"github.com/weir/weir/internal/testserver"
 )
+
+// anyPort has the server choose. A port that was only seen to be free may be another test's by the time it has started.
+const anyPort = "127.0.0.1:-1"
 
 // NewOld is [New] for a server before 2.15, which runs as a process of its own. Of the options, it obeys only the port,
 // the store's folder and MaxPayload.
@@ -26,13 +30,15 @@ func NewOld(t testing.TB, change ...func(*server.Options)) *Server {
 // RunOld is [Run] for such a server.
 func RunOld(t testing.TB, change ...func(*server.Options)) *Server {
 	s := NewOld(t, change...)
+	s.Address = anyPort
 	s.Start()
 	s.Connect()
 	return s
 }
 
 func (s *Server) startProgram() {
-	config := fmt.Sprintf("listen: %q\njetstream {store_dir: %q}\n", s.Address, s.options.StoreDir)
+	portsFolder := s.t.TempDir()
+	config := fmt.Sprintf("listen: %q\nports_file_dir: %q\njetstream {store_dir: %q}\n", s.Address, portsFolder, s.options.StoreDir)
 	if s.options.MaxPayload > 0 {
 		config += fmt.Sprintln("max_payload:", s.options.MaxPayload)
 	}
@@ -43,9 +49,23 @@ func (s *Server) startProgram() {
 	s.process = process
 	// It listens only once it has recovered its streams.
 	testserver.Wait(s.t, "NATS to start", func() bool {
-		conn, err := net.Dial("tcp", s.Address)
-		return err == nil && conn.Close() == nil
+		s.Address = listenerIn(portsFolder)
+		return s.Address != ""
 	})
+}
+
+// listenerIn returns the address in a server's ports file, or "" until that has been written.
+func listenerIn(folder string) string {
+	files, _ := filepath.Glob(filepath.Join(folder, "*.ports"))
+	if len(files) == 0 {
+		return ""
+	}
+	data, err := os.ReadFile(files[0])
+	var ports server.Ports
+	if err != nil || json.Unmarshal(data, &ports) != nil || len(ports.Nats) == 0 {
+		return ""
+	}
+	return strings.TrimPrefix(ports.Nats[0], "nats://")
 }
 
 func (s *Server) stopProgram() {
