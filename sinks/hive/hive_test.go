@@ -8,7 +8,9 @@ import (
 	"testing"
 	"time"
 
+	_ "github.com/weir/weir/internal/clients/filesystem/hdfs"
 	"github.com/weir/weir/internal/clients/hive"
+	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/internal/testserver/hivetest"
 	"github.com/weir/weir/plugin"
 )
@@ -162,6 +164,23 @@ func TestNoTableIsCreatedOverTheFilesOfADroppedOne(t *testing.T) {
 		f.exec(create)
 		f.load(`{"word":"b"}`)
 		f.want("a", "b")
+	})
+}
+
+func TestATableInAnotherDatabaseInHDFS(t *testing.T) {
+	onEachHive(t, func(t *testing.T, f *fixture) {
+		database := testserver.Name()
+		f.exec("CREATE DATABASE " + database + " LOCATION " + hive.Literal(testserver.Address(t, "WEIR_TEST_HDFS")+"/"+database))
+		defer f.exec("DROP DATABASE " + database + " CASCADE")
+		f.sink.Table = database + ".words"
+		f.sink.PartitionBy = []string{"p"}
+		for range 2 {
+			f.exec("DROP TABLE IF EXISTS @")
+			f.reset()
+			f.load(`{"word":"a","p":"x/y 100%"}`, `{"word":"b","p":"z"}`)
+			f.load(`{"word":"c","p":"x/y 100%"}`)
+			f.want("a|x/y 100%", "b|z", "c|x/y 100%")
+		}
 	})
 }
 

@@ -40,8 +40,16 @@ type writer struct {
 	known  map[string]bool
 }
 
+// connectToTable opens a session in the table's own database. Hive 2 updates the statistics of a partition in the
+// session's database, whichever the statement names.
+func (t *target) connectToTable(ctx context.Context) (*hive.Session, error) {
+	server := *t.server
+	server.Database, _, _ = strings.Cut(t.name, ".")
+	return server.Connect(ctx)
+}
+
 func (t *target) open(ctx context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
-	session, err := t.server.Connect(ctx)
+	session, err := t.connectToTable(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -187,7 +195,7 @@ func (w *writer) onServer(ctx context.Context, statements func() error) error {
 	if err == nil || plugin.IsFatal(err) || ctx.Err() != nil {
 		return err
 	}
-	session, err := w.server.Connect(ctx)
+	session, err := w.connectToTable(ctx)
 	if err != nil {
 		return err
 	}
