@@ -1,6 +1,7 @@
 package nats
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir/weir/internal/conformance/natsserver"
+	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/plugin"
 	st "github.com/weir/weir/sinks/internal/sinktest"
 )
@@ -91,6 +93,24 @@ func TestAStreamThatHasGoneBackIsReverted(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAHungServerDoesNotFailAnIdleWriter(t *testing.T) {
+	t.Parallel()
+	s := natsserver.Run(t)
+	proxy, j := testserver.NewProxy(t, s.Address), publishing(t, s)
+	j.Sink.(*Sink).URL = []string{proxy.Address()}
+	plan, err := j.Sink.PlanSink(&j.Planner)
+	s.Must(err)
+	env := j.Env
+	env.Commit = func(context.Context, uint64, []byte) error { return nil }
+	w, err := plan.Open(t.Context(), &env)
+	s.Must(err)
+	defer w.Close()
+	proxy.Hang()
+	w.(*streamWriter).looked = time.Time{}
+	_, err = w.Write(t.Context(), &plugin.Delivery{EndsBatch: true})
+	st.Same(t, err, nil)
 }
 
 func TestMessagesThatOthersDeleteOrPurgeAreNoLoss(t *testing.T) {

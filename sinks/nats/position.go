@@ -24,6 +24,8 @@ const (
 	noteEvery      = 10 * time.Second
 	// lookEvery is how often the stream is checked to be still the one that has our rows.
 	lookEvery = 5 * time.Second
+	// lookTimeout keeps a look by an idle writer from holding up a stop.
+	lookTimeout = 3 * time.Second
 )
 
 // position is a row's delivery, and its place there.
@@ -213,6 +215,18 @@ func (w *streamWriter) look(ctx context.Context) error {
 		return errors.New("it is not as it was, and is opened again")
 	}
 	return nil
+}
+
+// lookWhileIdle gives up on a server that is silent, which can wait until there are rows to write.
+func (w *streamWriter) lookWhileIdle(ctx context.Context) error {
+	brief, cancel := context.WithTimeout(ctx, lookTimeout)
+	defer cancel()
+	err := w.look(brief)
+	w.looked = time.Now()
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil
+	}
+	return err
 }
 
 // locate reads the subject's last message and, if that is not ours, those that we have not seen before it.

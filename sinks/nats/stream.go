@@ -61,7 +61,11 @@ type streamWriter struct {
 func (w *streamWriter) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
 	defer w.conn.CutOn(ctx)()
 	if time.Since(w.looked) >= lookEvery {
-		if err := w.look(ctx); err != nil {
+		look := w.look
+		if len(d.Blocks) == 0 {
+			look = w.lookWhileIdle
+		}
+		if err := look(ctx); err != nil {
 			return plugin.Receipt{}, w.conn.Explain("checking stream "+w.name, err)
 		}
 	}
