@@ -53,8 +53,10 @@ func TestKeepsItsPromiseOnOldKafka(t *testing.T) {
 }
 
 func keepsItsPromise(t *testing.T, connect func(testing.TB) *kafkatest.Real) {
-	connect(t) // to skip the suite as a whole
-	suite.Run(t, suite.Target{Row: "kafka", Kind: suite.Stored, New: func(t testing.TB) suite.Source {
+	// The suite's usual allowance covers one broker, and the receiver holds a fetch for each.
+	const usual, fetch = 24 << 20, 4 << 20
+	buffers := usual + fetch*(len(connect(t).Addresses)-1)
+	suite.Run(t, suite.Target{Row: "kafka", Kind: suite.Stored, Buffers: buffers, New: func(t testing.TB) suite.Source {
 		c := connect(t)
 		detour := c.Detour()
 		source := sourceOn(&c.Brokers, detour.Address, c.NewTopic(3), kgo.RecordPartitioner(kgo.RoundRobinPartitioner()))
