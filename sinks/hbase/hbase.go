@@ -42,6 +42,7 @@ type settings struct {
 	job           string
 	zone          *time.Location
 	table, family string
+	destination   string
 	maxCell       int
 	layout        tables.Layout
 }
@@ -58,9 +59,9 @@ func (s *Sink) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 	}
 	login := address.User
 	address.User = nil
+	planned.destination = strings.TrimSuffix(address.String()+"/"+planned.table+"/"+s.Family, "/")
 	return plugin.SinkPlan{
-		Destination: strings.TrimSuffix(address.String()+"/"+planned.table+"/"+s.Family, "/"),
-		Promise:     plugin.ExactlyOnce, Table: true, Key: planned.layout.Names(),
+		Destination: planned.destination, Promise: plugin.ExactlyOnce, Table: true, Key: planned.layout.Names(),
 		Reach: s.Reach(address.Hostname()), Required: s.Key, Through: planned.layout.Through,
 		Open: func(ctx context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
 			config, err := s.Config()

@@ -29,8 +29,18 @@ type witness struct {
 	Stamp int64  `json:"stamp"`
 }
 
-// hasWritten reports whether this instance has made any row durable.
-func (w *writer) hasWritten() bool { return w.durable > 0 && w.note.Sequence != 0 }
+// hasWritten reports whether this instance has made any row durable in this destination.
+func (w *writer) hasWritten() bool { return w.durable > w.note.Elsewhere && w.note.Sequence != 0 }
+
+// followEdit forgets what the note says of another destination, whose rows this one was never given.
+func (w *writer) followEdit() {
+	if w.note.Destination != "" && w.note.Destination != w.destination {
+		w.note.Witnesses = nil
+		w.note.Region = 0
+		w.note.Elsewhere = w.durable
+	}
+	w.note.Destination = w.destination
+}
 
 // orGone returns err, unless its cause is that the table has been dropped.
 func (w *writer) orGone(ctx context.Context, err error) error {
@@ -70,10 +80,10 @@ func (w *writer) lookBefore(ctx context.Context, d *plugin.Delivery) error {
 }
 
 func (w *writer) look(ctx context.Context) error {
+	w.retireExpiring()
 	if !w.hasWritten() && len(w.note.Witnesses) == 0 {
 		return nil
 	}
-	w.retireExpiring()
 	if len(w.note.Witnesses) == 0 || w.blind {
 		return w.adopt(ctx)
 	}

@@ -190,6 +190,32 @@ func TestATableThatNeverGotARowIsMadeAgain(t *testing.T) {
 	st.Same(t, s.shown(), []string{"a cf:count=1", "a cf:word=a"})
 }
 
+func TestAnEditOfTheDestinationIsNoLoss(t *testing.T) {
+	for name, edit := range map[string]func(s site, sink *Sink){
+		"a missing table": func(_ site, sink *Sink) { sink.Table = "other" },
+		"an empty table": func(s site, sink *Sink) {
+			s.Create("other", "cf")
+			sink.Table = "other"
+		},
+		"an empty family": func(_ site, sink *Sink) { sink.Family = "more" },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := fakeSite(t)
+			s.Create(s.table, "cf", "more")
+			j := s.job(Sink{Family: "cf"}, st.Totals("word"), "one")
+			j.Write(words(0, 20, 1))
+			j.Restart()
+			sink := j.Sink.(*Sink)
+			edit(s, sink)
+			wantNoLoss(j)
+			j.Write(words(0, 20, 2))
+			j.Restart()
+			s.Truncate(sink.Table)
+			wantLost(t, idle(j), "truncated")
+		})
+	}
+}
+
 func TestADisabledTableIsAnOutage(t *testing.T) {
 	t.Parallel()
 	s, cluster := realSite(t), realhbase.Open(t)

@@ -42,6 +42,10 @@ type note struct {
 	// Witnesses and Region, which is the ID of the table's oldest region or 0, tell whether the table has lost its rows.
 	Witnesses []witness `json:"witnesses,omitempty"`
 	Region    int64     `json:"region,omitempty"`
+	// Destination is where those are, since an edit of a step with an id may change that and keep the note. The
+	// deliveries up to Elsewhere went to another.
+	Destination string `json:"destination,omitempty"`
+	Elsewhere   uint64 `json:"elsewhere,omitempty"`
 }
 
 func (w *writer) save(ctx context.Context) error {
@@ -58,6 +62,7 @@ func (w *writer) start(ctx context.Context) error {
 	if !isNew && (json.Unmarshal(w.env.Note, &w.note) != nil || w.note.Version != noteVersion) {
 		return plugin.Fatal(errors.New("the sink's saved state is damaged, or from a newer weir"))
 	}
+	w.followEdit()
 	err := w.ensureTable(ctx)
 	if status := statusOf(err); isNew && (status == http.StatusUnauthorized || status == http.StatusForbidden) {
 		return plugin.Fatal(fmt.Errorf("%w; check user, password and the user's rights, and that the gateway is not read-only (Kerberos is not supported)", err))
@@ -124,7 +129,9 @@ func (w *writer) begin(ctx context.Context) error {
 			return err
 		}
 	}
-	w.note = note{Version: noteVersion, Family: w.family, Stamp: stamp, Sweep: w.layout.NewestOnly}
+	w.note = note{
+		Version: noteVersion, Family: w.family, Stamp: stamp, Sweep: w.layout.NewestOnly, Destination: w.destination,
+	}
 	return w.save(ctx)
 }
 
