@@ -70,12 +70,13 @@ func (w *writer) stamp(out *record.Block, d *plugin.Delivery, index int) {
 	}
 }
 
-// stampable returns the place of a column of this name and kind, or -1. A field of the same name goes first.
+// stampable returns the place of a column of this name and kind, or -1. A field that goes there comes first.
 func (w *writer) stampable(block *record.Block, name string, kind schema.Kind) int {
-	if slices.ContainsFunc(block.Fields, sameName(name)) {
-		return -1
-	}
-	return slices.IndexFunc(w.table.columns[:len(w.table.columns)-w.table.keyCount], func(column schema.Type) bool {
+	at := slices.IndexFunc(w.table.columns[:len(w.table.columns)-w.table.keyCount], func(column schema.Type) bool {
 		return sameName(name)(column.Name) && column.Kind == kind && column.Size == 0
 	})
+	if at < 0 || slices.ContainsFunc(block.Fields, func(field string) bool { return w.table.place(field) == at }) {
+		return -1
+	}
+	return at
 }
