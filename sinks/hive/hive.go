@@ -47,6 +47,8 @@ type target struct {
 	needsID bool
 }
 
+func (t *target) destination() string { return t.server.String() + "/" + t.Table }
+
 // HasColumns implements [plugin.EncodingSink].
 func (*Hive) HasColumns(*plugin.Registry) bool { return true }
 
@@ -79,7 +81,7 @@ func (h *Hive) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 		input: p.Input, zone: cmp.Or(p.Zone, time.UTC), batch: p.Batch, added: addedColumns(p), needsID: needsID(p),
 	}
 	plan := plugin.SinkPlan{
-		Destination: server.String() + "/" + h.Table, Promise: plugin.ExactlyOnce,
+		Destination: t.destination(), Promise: plugin.ExactlyOnce,
 		Reach: min(server.Reach(), h.Reach()), Required: h.PartitionBy, After: t.after, Open: t.open, Verify: t.verify,
 	}
 	if len(h.Before) > 0 {

@@ -153,6 +153,21 @@ func TestADroppedTableTakesItsRowsAlong(t *testing.T) {
 	})
 }
 
+func TestAnEditOfTheTableIsNoLoss(t *testing.T) {
+	onEachHive(t, func(t *testing.T, f *fixture) {
+		f.load(`{"word":"a"}`)
+		f.exec("DROP TABLE @")
+		f.sink.Table += "_next"
+		f.open()
+		f.load(`{"word":"b"}`)
+		f.want("b")
+		f.exec("DROP TABLE @")
+		if _, err := f.tryOpen(); !plugin.IsLost(err) {
+			t.Fatal(err)
+		}
+	})
+}
+
 func TestNoTableIsCreatedOverTheFilesOfADroppedOne(t *testing.T) {
 	onEachHive(t, func(t *testing.T, f *fixture) {
 		const create = "CREATE EXTERNAL TABLE @ (word STRING) STORED AS PARQUET" // as earlier releases did

@@ -53,7 +53,7 @@ func (t *target) open(ctx context.Context, env *plugin.SinkEnv) (plugin.Writer, 
 	if err != nil {
 		return nil, err
 	}
-	w := &writer{target: t, env: env, session: session, committed: env.Note != nil, known: map[string]bool{}}
+	w := &writer{target: t, env: env, session: session, committed: len(env.Note) > 0, known: map[string]bool{}}
 	if session.Spark {
 		// It would cut a wide struct's description short.
 		err = session.Exec(ctx, "SET spark.sql.debug.maxToStringFields=100000")
@@ -62,7 +62,7 @@ func (t *target) open(ctx context.Context, env *plugin.SinkEnv) (plugin.Writer, 
 		err = w.attach(ctx)
 	}
 	if err == nil && w.table == nil && w.committed {
-		err = w.dropped()
+		err = w.judgeMissing(ctx)
 	}
 	if err != nil {
 		session.Close()
@@ -230,6 +230,10 @@ func (w *writer) dropped() error {
 // commit looks for the table first, since showing the files would make the folder of a dropped table again.
 func (w *writer) commit(ctx context.Context, sequence uint64, note []byte) error {
 	if err := w.checkStillThere(ctx); err != nil {
+		return err
+	}
+	note, err := w.withDestination(note)
+	if err != nil {
 		return err
 	}
 	if err := w.env.Commit(ctx, sequence, note); err != nil {
