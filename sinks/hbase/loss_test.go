@@ -216,6 +216,20 @@ func TestAnEditOfTheDestinationIsNoLoss(t *testing.T) {
 	}
 }
 
+func TestAStateWithOnlyExpiredWitnessesAndNothingDurableOpens(t *testing.T) {
+	onBoth(t, func(t *testing.T, s site) {
+		s.Create(s.table, "cf")
+		s.Expire(s.table, "cf", 3600)
+		j := s.totals("one")
+		j.Next = 1_700_000_000_000_000
+		j.Env.Note = fmt.Appendf(nil, `{"version":1,"family":"cf","sequence":%d,"stamp":1000,`+
+			`"witnesses":[{"key":"YQ==","stamp":1000}]}`, j.Next)
+		j.Write(st.Rows(total("a", 1))) // it comes again, with a timestamp that has expired
+		j.Write(st.Rows(total("a", 2)))
+		st.Same(t, s.shown(), []string{"a cf:count=2", "a cf:word=a"})
+	})
+}
+
 func TestADisabledTableIsAnOutage(t *testing.T) {
 	t.Parallel()
 	s, cluster := realSite(t), realhbase.Open(t)
