@@ -33,6 +33,8 @@ type sinkQueue struct {
 	// quietBatch is the end of the last batch, if it had no piece of its own to end it and the sink has not been told.
 	quietBatch    int64
 	busy, flushed bool
+	// onlyQuiet says that the work in its hands is a quiet batch alone.
+	onlyQuiet bool
 	// before and after say that those hooks are still to run.
 	before, after bool
 }
@@ -81,6 +83,7 @@ func (q *sinkQueue) add(output []outboxPiece, e *endedEpoch, batchTime int64) (c
 
 func (c *coordinator) answered(m delivered) {
 	q := c.queue(m.Outcome.Sink)
+	q.onlyQuiet = false
 	q.busy, q.written, q.flushed, q.after = false, m.Written, m.Flushed, q.after && m.Hook != afterHook
 	if m.Hook == beforeHook {
 		q.busy = true
@@ -107,6 +110,7 @@ func (q *sinkQueue) take(ending bool) (deliver, bool) {
 		return d, false
 	}
 	q.busy, q.quietBatch = true, q.quietBatch-d.QuietBatch
+	q.onlyQuiet = len(q.pieces) == 0
 	return d, true
 }
 
@@ -161,7 +165,10 @@ func (c *coordinator) deliver() {
 		if q.after && c.drained && len(q.pieces) == 0 && c.sent == nil && c.pending == nil {
 			c.call(q, afterHook)
 		}
-		if idle = idle && !q.busy; q.bytes >= outboxLimit {
+		// A sink looks at its destination in a quiet batch. A stop does not wait for that, since the server may hang.
+		isOnlyLooking := q.onlyQuiet && len(q.pieces) == 0 && !c.drained
+		idle = idle && (!q.busy || isOnlyLooking)
+		if q.bytes >= outboxLimit {
 			reason = fmt.Sprintf("sink %s is %s behind", q.plan.Handle, humanize.IBytes(outboxLimit))
 		}
 		if c.ending() && !q.busy && len(q.pieces) > 0 {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/plugin"
 )
 
@@ -56,10 +57,25 @@ func TestRecordsFromBeforeAnEditAreNotForgotten(t *testing.T) {
 	r.failsWith("does not hold every row")
 }
 
+func serverOf(r *rig) *fakeServer {
+	found, _ := fakeServers.Load(r.Options["name"])
+	return found.(*fakeServer)
+}
+
+func TestAStopDoesNotWaitForAnIdleSinkWhoseServerHangs(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, fakeTarget(true, none), totals)
+	running := r.start(plugin.Follow, how{})
+	running.deliver(words("a")...)
+	serverOf(r).hung.Store(true)
+	testserver.Wait(t, "a quiet batch", serverOf(r).hanging.Load)
+	running.stop()
+	r.holds("a 1")
+}
+
 // snapshot returns a function that takes a fake destination back to what it is now.
 func snapshot(r *rig) (revert func()) {
-	found, _ := fakeServers.Load(r.Options["name"])
-	s := found.(*fakeServer)
+	s := serverOf(r)
 	rows, markers := maps.Clone(s.rows), maps.Clone(s.markers)
 	return func() { s.rows, s.markers = rows, markers }
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -60,6 +61,8 @@ type fakeServer struct {
 	down, losing    bool
 	lost            int
 	befores, afters int
+	// hung makes a quiet batch wait for ever, and hanging says that one does.
+	hung, hanging atomic.Bool
 }
 
 func (s *fakeServer) locked(do func()) {
@@ -157,6 +160,11 @@ func (w *fakeWriter) takeOver() error {
 
 func (w *fakeWriter) Write(ctx context.Context, d *plugin.Delivery) (receipt plugin.Receipt, err error) {
 	receipt.Durable = d.Sequence
+	if len(d.Blocks) == 0 && w.hung.Load() {
+		w.hanging.Store(true)
+		<-ctx.Done()
+		return receipt, ctx.Err()
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.flaw != cachedMarker {
