@@ -99,7 +99,13 @@ func TestLostMarkerIsALoss(t *testing.T) {
 		b.Settle(r.step.Markers)
 		b.Delete(r.step.Markers)
 		r.env.Durable = 1
-		if _, err := r.plan().Open(t.Context(), &r.env); !plugin.IsReverted(err) {
+		// An old broker may still be deleting the markers when the sink makes them again. A job takes that for an outage.
+		var err error
+		testserver.Wait(t, "the outage to end", func() bool {
+			_, err = r.plan().Open(t.Context(), &r.env)
+			return err == nil || plugin.IsFatal(err)
+		})
+		if !plugin.IsReverted(err) {
 			t.Fatalf("with records in the topic, got the error %v", err)
 		}
 		b.Empty(r.step.Topic)

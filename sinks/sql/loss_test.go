@@ -51,6 +51,7 @@ func TestEachLossIsNoticedWhileIdleAtAWriteAndAtAStart(t *testing.T) {
 		for kind, input := range map[string]plugin.Stream{"totals": totals("k"), "records": {}} {
 			for way, loss := range losses(db, "t") {
 				t.Log(kind, way)
+				db.Exec("DROP TABLE IF EXISTS t") // the other kind's has other columns
 				idle, busy := newDriver(t, db, input), newDriver(t, db, input)
 				idle.env.Instance = testserver.Name()
 				idle.write(`{"k":1,"n":1}`)
