@@ -150,6 +150,8 @@ func TestAScanThatEndsEarlyHidesNoRowAndLeavesNone(t *testing.T) {
 	g.Create("job", "cf")
 	windows := plugin.Stream{Identified: true, Named: true, Windowed: true, Every: time.Second, By: []string{"word"}}
 	st.New(t, &Sink{URL: g.URL, Key: []string{"word"}}, windows, "old").Write(st.Rows(total("a", 9)))
+	// With no scan to go by, the new instance has only its clock, which a real restart would have moved on.
+	time.Sleep(time.Until(time.UnixMilli(g.Cells("job")[0].Timestamp + 1)))
 	g.FailScans(3) // both scans for timestamps, and the first for leftovers
 	st.New(t, &Sink{URL: g.URL, Key: []string{"word"}}, windows, "new").Write()
 	st.Same(t, siteOf(t, g).shown(), []string{})
