@@ -121,8 +121,7 @@ func (p *pipeline) build(plan *job.Node, memory *state.State) (*node, error) {
 		p.running = append(p.running, mapper)
 		zone := zoneWatch{node: n, reads: plan.Transform.Reads}
 		n.run = func(in *frame) {
-			// A reducer's rows go through the step again when the zone changes.
-			if in.IDs == nil {
+			if len(plan.Step.Shapes) > 0 {
 				zone.look(&in.Block)
 			}
 			if err := mapper.Map(&in.Block, n); err != nil {

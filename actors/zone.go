@@ -40,7 +40,7 @@ func (z *zoneWatch) look(block *record.Block) {
 		return at >= 0
 	})
 	if z.seen {
-		z.mark(z.node)
+		z.mark()
 	}
 }
 
@@ -49,13 +49,15 @@ func (z *zoneWatch) isTime(field string, v record.Value) bool {
 	return holdsTime(v) || !staysText && v.Ordered(z.node.p.g.plan.Zone).Kind() == record.KindTime
 }
 
-// mark notes the zone for the reducers after a node whose state the step goes into.
-func (z *zoneWatch) mark(n *node) {
-	if n.Edge != nil && (n == z.node || slices.Contains(n.Edge.Shapers, z.node.Step)) {
-		n.p.tally.change(set(stepKey(n.Edge.Reducer.Number, underZone), []byte(n.p.g.plan.Zone.String())))
+// mark notes the zone for the step's own state, if it has any, and for those that its work goes into.
+func (z *zoneWatch) mark() {
+	reducers := z.node.Step.Shapes
+	if z.node.Edge != nil {
+		reducers = append(slices.Clip(reducers), z.node.Edge.Reducer)
 	}
-	for _, next := range n.next {
-		z.mark(next)
+	p := z.node.p
+	for _, r := range reducers {
+		p.tally.change(set(stepKey(r.Number, underZone), []byte(p.g.plan.Zone.String())))
 	}
 }
 

@@ -42,6 +42,8 @@ type Step struct {
 	HasTable bool
 	// Derived says that the step is a sink's [plugin.SinkPlan.Through], which nobody wrote.
 	Derived bool
+	// Shapes are the later reducers whose state its work goes into, and is not done again after an edit.
+	Shapes []*Reducer
 
 	// Number names the saved state of a receiver, reducer or sink. [Plan.Match] sets it.
 	Number int
@@ -175,8 +177,6 @@ type Edge struct {
 	// Remembers says that the rows last sent for each identity are kept, because they may have to be taken back.
 	Remembers bool
 	tracing   *tracing
-	// Shapers are the transforms along the edge whose work on plain records goes into the reducer's state.
-	Shapers []*Step
 	// Repeats says that a sink also gets the rows that are emitted again unchanged.
 	Repeats bool
 	// Recipe spells out the steps along the edge. When it changes, the producer's current rows are sent again.

@@ -53,7 +53,8 @@ func (b *builder) reducer(f flow, step plugin.Step, options plugin.Reducer, bran
 	if first := f.ends[0]; first.identified {
 		out.ends[0].trail = first.trail
 	}
-	r.zoned = r.zoned || r.usesZone()
+	r.zoned = r.zoned || r.usesZone(b.plan.Batch)
+	out.ends[0].influences = r.influencesOut(inputs)
 	out.lag = r.Lag + plan.Delay
 	out.TypeOf = typesAfterReducer(inputs, plan.Output)
 	if out.ends[0].eventTime {
@@ -145,11 +146,8 @@ func (b *builder) connect(f flow, to Edge, stage *Stage) {
 			replaces := to.Reducer.Replaces && e.node == e.producer.Root && f.fixes(to.Reducer.Keys[to.Input])
 			edge.Remembers = !replaces || e.producer.Reducer.Output.Removes
 		}
-		if r := to.Reducer; r != nil {
-			for _, shaping := range e.shaping(r.Keeps(to.Input)) {
-				edge.Shapers = append(edge.Shapers, shaping.step)
-				r.zoned = r.zoned || shaping.zoned
-			}
+		if to.Reducer != nil {
+			to.Reducer.shapeWith(e, to.Input)
 		}
 		edge.Names, edge.tracing = f.names(), e.tracing
 		edge.Fields, edge.Splits = f.Fields, e.splits

@@ -2,15 +2,16 @@ package job
 
 import (
 	"slices"
+	"time"
 
 	"github.com/weir/weir/plugin"
 )
 
-// Plain records are not read again after an edit, so state that the job's zone has gone into would mix two zones. This
-// file finds the steps whose work goes into a state. The plan knows of some that they use the zone, and the engine watches
-// the others for times.
+// Plain records are not read again after an edit, and nor are the rows of windows that have been dropped. So state that
+// the job's zone has gone into by way of those would mix two zones. This file finds the steps whose work goes into a state.
+// The plan knows of some that they use the zone, and the engine watches the others for times.
 
-// influence is what one transform has decided about the records of a stream.
+// influence is what one step has decided about the records of a stream.
 type influence struct {
 	step *Step
 	// zoned says that the step is known to use the zone.
@@ -57,23 +58,52 @@ func (i influence) through(plan *plugin.TransformPlan) influence {
 	return next
 }
 
-// shaping returns the influences that go into a reducer's state by one end. A reducer's rows have none, since they go
-// through their steps again when the zone changes.
-func (e end) shaping(reads plugin.Reads) []influence {
-	return slices.DeleteFunc(slices.Clone(e.influences), func(i influence) bool { return e.identified || !i.reaches(reads) })
+// shapeWith notes the influences that go into the reducer's state by one end.
+func (r *Reducer) shapeWith(e end, input int) {
+	if e.identified && e.producer.Reducer.holdsAllRows() {
+		return // they go through their steps again when the zone changes
+	}
+	for _, i := range e.influences {
+		if i.reaches(r.Keeps(input)) {
+			i.step.Shapes = append(i.step.Shapes, r)
+			r.zoned = r.zoned || i.zoned
+		}
+	}
+}
+
+// holdsAllRows reports whether every row that the reducer has given, and not removed, is still in its state.
+func (r *Reducer) holdsAllRows() bool { return r.Output.Identified && r.Output.Time == plugin.NoTime }
+
+// influencesOut returns the influences on a reducer's output. Whatever has gone into its state may have decided all of it.
+func (r *Reducer) influencesOut(inputs []flow) []influence {
+	after := []influence{{step: r.Step, zoned: r.zoned, all: true}}
+	for _, input := range inputs {
+		for _, e := range input.ends {
+			for _, i := range e.influences {
+				i.all = slices.Contains(i.step.Shapes, r)
+				if i.all || r.passesOn() {
+					after = append(after, i)
+				}
+			}
+		}
+	}
+	return after
 }
 
 // Keeps returns what of an input's records the reducer's state is made from.
 func (r *Reducer) Keeps(input int) plugin.Reads {
 	reads := r.Reads[input]
-	reads.Only = reads.Only || !r.Output.Identified // it passes on the fields that it does not name
+	reads.Only = reads.Only || r.passesOn()
 	return reads
 }
 
+// passesOn reports whether the reducer gives the very records that it takes, with the fields that it does not name.
+func (r *Reducer) passesOn() bool { return r.Serial && !r.Output.Identified }
+
 // usesZone reports whether the plan shows that a reducer uses the zone itself. A window's bounds are part of its rows'
 // names, and are written in the zone; those of single batches are gone at once.
-func (r *Reducer) usesZone() bool {
+func (r *Reducer) usesZone(batch time.Duration) bool {
 	out := r.Output
-	timed := r.Clock == plugin.EventTime || out.Windowed && (out.Time == plugin.EventTime || out.Every == 0)
+	timed := r.Clock == plugin.EventTime || out.Windowed && (out.Time == plugin.EventTime || out.Every != batch)
 	return out.Identified && timed || r.Reads[0].Zoned || r.Reads[1].Zoned
 }
