@@ -106,7 +106,8 @@ func (l *life) change(what string, kept bool, steps chain, zone *time.Location) 
 	}
 	maps.DeleteFunc(l.history, func(id string, _ *memory) bool { return after[id] == nil })
 	// Another reducer's rows are other results, and what a job with `emit: all` has sent may still be on its way.
-	l.resends = l.resends || l.left || len(gained) > 0 || len(lost) > 0 || old.repeats()
+	l.doubted = l.doubted || l.left
+	l.resends = l.resends || len(gained) > 0 || len(lost) > 0 || old.repeats()
 	l.changed(before, resets...)
 	// Whether a job that is killed at once has saved a new ttl, or let go of a clock, would show in a later edit.
 	unfollowed := func(own *memory) bool { return own.clock != nil && !own.clock.followed }

@@ -38,6 +38,8 @@ type life struct {
 	resends bool
 	// left says that the last commit may be one from the middle of a batch, since a batch with no output makes none.
 	left bool
+	// doubted says that an edit has come after such a commit. Any row that was there may then come once more, at any time.
+	doubted bool
 	// quiet counts the batches since the last input, and uncommitted says that the last may have left no commit.
 	quiet       int
 	uncommitted bool
@@ -256,7 +258,7 @@ func (l *life) checkTables(m *model) {
 			l.t.Fatalf("table %s: %s", name, problem)
 		}
 		// A repeat spoils no later batch, so the test goes on.
-		if repeated := got.takeRepeated(); len(repeated) > 0 && !want.repeats && !l.resends {
+		if repeated := got.takeRepeated(); len(repeated) > 0 && !want.repeats && !l.resends && !l.doubted {
 			l.t.Errorf("table %s: %s", name, firstFew("sent again unchanged", repeated, len(got.rows())))
 			l.note("  table %s gets rows again", name)
 		}

@@ -30,6 +30,8 @@ type memory struct {
 	// waits is as in the last batch. Rows that are due by early may have been emitted before that.
 	waits, begun bool
 	early        time.Time
+	// reemits says that `emit` has been edited since a batch last ended.
+	reemits bool
 
 	clock *eventClock
 }
@@ -154,14 +156,20 @@ func (m *model) emit(t tally, w window) stream {
 	own := m.memory()
 	own.follows = t.in.reducers
 	watermark := m.watermark(out.clocks).Add(-out.lag)
+	own.reemits = own.reemits || own.begun && own.waits != w.waits()
+	own.begun, own.waits = true, w.waits()
 	if m.cut {
 		return out
 	}
 	own.watermark = latest(own.watermark, watermark)
 	drops := m.forgetful || slices.ContainsFunc(out.clocks, clockUse.isArrival)
 	// An edit of `emit` applies to what changes from then on.
-	edited := own.begun && own.waits != w.waits()
-	own.begun, own.waits = true, w.waits()
+	edited := own.reemits
+	own.reemits = false
+	// The model lacks the rows that have come early, and so does not know which windows they have opened.
+	if edited && t.in.unsettled {
+		own.early = m.now.Add(week)
+	}
 	for _, r := range t.out {
 		if w.waits() {
 			r.due = r.window.end
