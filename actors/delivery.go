@@ -45,7 +45,7 @@ func newSinkQueue(plan *job.Sink, view *persistence.View, now int64) *sinkQueue 
 		q.next = uint64(now / int64(time.Microsecond))
 	}
 	// A hook that an edit adds to a sink at work must not run: it may well drop the table.
-	begun := view.Get(stepKey(plan.Number, underBefore)).Value != nil || view.Get(stepKey(plan.Number, underDurable)).Value != nil
+	begun := hasFlag(view, plan, underBefore) || hasFlag(view, plan, underDurable)
 	q.before, q.after = plan.Before != nil && !begun, plan.After != nil
 	for _, entry := range view.Under(stepKey(plan.Number, underOut)) {
 		piece := readJSON[outboxPiece](entry)
@@ -87,7 +87,7 @@ func (c *coordinator) answered(m delivered) {
 	q.busy, q.written, q.flushed, q.after = false, m.Written, m.Flushed, q.after && m.Hook != afterHook
 	if m.Hook == beforeHook {
 		q.busy = true
-		c.commitLater(func() { q.busy, q.before = false, false }, setJSON(stepKey(q.plan.Number, underBefore), "", true))
+		c.commitLater(func() { q.busy, q.before = false, false }, flag(q.plan, underBefore))
 	}
 }
 

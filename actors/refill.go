@@ -20,15 +20,11 @@ import (
 //   - underRemoved is set once it has been sent a removal. A destination that has gone back to an earlier state may then
 //     hold a row that nothing would remove again.
 
-// sinkLoss is a [plugin.Lost] error, in a form that can cross nodes.
+// sinkLoss is an error that reports a [plugin.Loss], in a form that can cross nodes.
 type sinkLoss struct {
-	Sink             int // in Plan.Steps
-	Cause            string
-	Reverted, Partly bool
-}
-
-func newSinkLoss(sink *job.Sink, err error) *sinkLoss {
-	return &sinkLoss{Sink: sink.Index, Cause: err.Error(), Reverted: plugin.IsReverted(err), Partly: plugin.IsPartlyLost(err)}
+	Sink  int // in Plan.Steps
+	Kind  plugin.Loss
+	Cause string
 }
 
 func (l *sinkLoss) Error() string { return l.Cause }
@@ -44,7 +40,7 @@ func refill(view *persistence.View, plan *job.Plan, loss *sinkLoss) ([]persisten
 	changes := resend(view, sink)
 	var superseded Counts
 	for rest, entry := range view.Under(stepKey(sink.Number, "")) {
-		isSuperseded := strings.HasPrefix(rest, underOut) && !loss.Partly
+		isSuperseded := strings.HasPrefix(rest, underOut) && loss.Kind != plugin.PartlyLost
 		if isSuperseded {
 			superseded.Filtered += readJSON[outboxPiece](entry).Rows
 		}
@@ -58,7 +54,7 @@ func refill(view *persistence.View, plan *job.Plan, loss *sinkLoss) ([]persisten
 		setJSON(keyProgress, "", saved),
 		setJSON(stepKey(sink.Number, underRefills), "", refills(view, sink)+1),
 		// Nobody has asked for a fresh start, so the hook for one must not run.
-		setJSON(stepKey(sink.Number, underBefore), "", true),
+		flag(sink, underBefore),
 	), nil
 }
 
@@ -69,7 +65,7 @@ func refillObstacle(view *persistence.View, plan *job.Plan, sink *job.Sink, loss
 	case hasFlag(view, sink, underPartial):
 		return fmt.Sprintf("the job's state does not hold every row that was written, so restore the destination, "+
 			"or go on without those rows with `--reset %s`", sink.Handle)
-	case loss.Reverted && hasFlag(view, sink, underRemoved):
+	case loss.Kind == plugin.Reverted && hasFlag(view, sink, underRemoved):
 		return fmt.Sprintf("it may hold rows that the job has removed since, so empty it, and start again with `--reset %s`", sink.Handle)
 	}
 	return ""

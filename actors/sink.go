@@ -94,8 +94,8 @@ func (s *sinkActor) handle(message any) error {
 			return nil
 		}
 		// An instance that has written nothing can have lost nothing, and another would fare no better.
-		if plugin.IsLost(err) && s.durable > 0 {
-			return newSinkLoss(s.plan, err)
+		if loss := plugin.LossOf(err); loss != plugin.NoLoss && s.durable > 0 {
+			return &sinkLoss{Sink: s.plan.Index, Kind: loss, Cause: err.Error()}
 		}
 		if plugin.IsFatal(err) {
 			return fmt.Errorf("%s: %w", s.plan.Handle, err)

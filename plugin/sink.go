@@ -168,39 +168,39 @@ type RefusedRow struct {
 	Reason     error
 }
 
-type lostError struct {
-	error
-	reverted, partly bool
-}
-
-func (e lostError) Unwrap() error { return e.error }
-
-// Lost marks err as saying that the destination has none of the rows that were durable there, as when a table was
-// dropped or emptied. If the job's state holds every row that was written, the engine makes the sink a new instance and
-// sends them again. Otherwise the job fails, and names `--reset STEP`. So err says only what happened.
+// Loss is the way in which a destination has lost rows that were durable there. Rows that expire, and single rows that
+// others delete, are not a loss.
 //
-// Open or Write may return it. Rows that expire, and single rows that others delete, are not a loss.
-func Lost(err error) error { return lostError{error: Fatal(err)} }
+// If the job's state holds every row that was written, the engine makes the sink a new instance and sends them again.
+// Otherwise the job fails, and names `--reset STEP`.
+type Loss uint8
 
-// Reverted is [Lost] for a destination that has gone back to an earlier state, as one that was restored from a snapshot
-// has. It may hold rows that were removed since, so it is filled again only if the job has never removed one.
-func Reverted(err error) error { return lostError{error: Fatal(err), reverted: true} }
+// The kinds of loss.
+const (
+	NoLoss Loss = iota
+	// Lost means that the destination has none of the rows, as when a table was dropped or emptied.
+	Lost
+	// PartlyLost means that it may still hold some rows as they were last written, as when it has lost only its marker.
+	// The new instance first gets the output that was undelivered, whose removals may be of those rows.
+	PartlyLost
+	// Reverted means that it has gone back to an earlier state, as after a restore from a snapshot. It may hold rows
+	// that were removed since, so it is filled again only if the job has never removed one.
+	Reverted
+)
 
-// PartlyLost is [Lost] for a destination that may still hold some rows as they were last written, as one does that has
-// lost only its marker. The new instance first gets the output that was undelivered, whose removals may be of those rows.
-func PartlyLost(err error) error { return lostError{error: Fatal(err), partly: true} }
-
-// IsPartlyLost reports whether [PartlyLost] marked err.
-func IsPartlyLost(err error) bool {
-	var lost lostError
-	return errors.As(err, &lost) && lost.partly
+type lossError struct {
+	error
+	kind Loss
 }
 
-// IsReverted reports whether [Reverted] marked err.
-func IsReverted(err error) bool {
-	var lost lostError
-	return errors.As(err, &lost) && lost.reverted
-}
+func (e lossError) Unwrap() error { return e.error }
 
-// IsLost reports whether [Lost], [PartlyLost] or [Reverted] marked err.
-func IsLost(err error) bool { return errors.As(err, new(lostError)) }
+// Wrap returns a [Fatal] error by which Open or a writer reports the loss. The engine adds what to do about it, so err
+// says only what happened.
+func (l Loss) Wrap(err error) error { return lossError{Fatal(err), l} }
+
+// LossOf returns the loss that err reports, or [NoLoss].
+func LossOf(err error) Loss {
+	loss, _ := errors.AsType[lossError](err)
+	return loss.kind
+}

@@ -83,7 +83,7 @@ func (w *watch) checkWhileIdle(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, clients.GreetingTimeout)
 	defer cancel()
-	if err := w.check(ctx); plugin.IsLost(err) {
+	if err := w.check(ctx); plugin.LossOf(err) != plugin.NoLoss {
 		return err
 	}
 	return nil
@@ -217,7 +217,7 @@ func (w *watch) gone(ctx context.Context, how string) error {
 }
 
 func (w *watch) lost(how string) error {
-	return plugin.Lost(fmt.Errorf("index %s at %s %s", w.ledger.Watched.Index, w.server.address, how))
+	return plugin.Lost.Wrap(fmt.Errorf("index %s at %s %s", w.ledger.Watched.Index, w.server.address, how))
 }
 
 func (w *watch) chooseBySearch(ctx context.Context, index string) error {

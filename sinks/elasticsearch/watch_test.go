@@ -76,7 +76,7 @@ func (j *job) idle() error {
 func expectLoss(t testing.TB, err error, how string) {
 	t.Helper()
 	expectError(t, err, how)
-	expect(t, plugin.IsLost(err), true)
+	expect(t, plugin.LossOf(err) != plugin.NoLoss, true)
 }
 
 // numbered returns rows whose ids are their numbers.

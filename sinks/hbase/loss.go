@@ -53,7 +53,7 @@ func (w *writer) orGone(ctx context.Context, err error) error {
 	return err
 }
 
-func (w *writer) gone() error { return plugin.Lost(fmt.Errorf("table %s is gone", w.gateway.table)) }
+func (w *writer) gone() error { return plugin.Lost.Wrap(fmt.Errorf("table %s is gone", w.gateway.table)) }
 
 // watch looks for a loss as the writer opens, and notes which regions the table has now.
 func (w *writer) watch(ctx context.Context) error {
@@ -136,13 +136,13 @@ func (w *writer) judgeAbsence(ctx context.Context, absent witness) error {
 			return err
 		}
 		if region != w.note.Region {
-			return plugin.Lost(fmt.Errorf("table %s has been truncated or made anew", w.gateway.table))
+			return plugin.Lost.Wrap(fmt.Errorf("table %s has been truncated or made anew", w.gateway.table))
 		}
 	}
 	if found, err := w.hasAny(ctx, scanner{EndTime: math.MaxInt64}); found || err != nil || len(w.note.Witnesses) < 2 {
 		return err
 	}
-	return plugin.Lost(fmt.Errorf("family %s of table %s has been emptied", w.family, w.gateway.table))
+	return plugin.Lost.Wrap(fmt.Errorf("family %s of table %s has been emptied", w.family, w.gateway.table))
 }
 
 // hasAny reports whether the family has a cell within a scanner's bounds. A scan that fails looks empty, so it tries twice.

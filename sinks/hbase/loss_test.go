@@ -37,7 +37,7 @@ func idle(j *st.Job) error {
 
 func wantLost(t *testing.T, err error, text string) {
 	t.Helper()
-	if !plugin.IsLost(err) {
+	if plugin.LossOf(err) == plugin.NoLoss {
 		t.Fatalf("got error %v, want a loss", err)
 	}
 	st.Holds(t, err.Error(), text)

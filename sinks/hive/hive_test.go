@@ -144,7 +144,7 @@ func TestADroppedTableTakesItsRowsAlong(t *testing.T) {
 		if f.flush(w) == nil {
 			t.Fatal("a file was finished in the dropped table")
 		}
-		if _, err := f.tryOpen(); !plugin.IsLost(err) {
+		if _, err := f.tryOpen(); plugin.LossOf(err) == plugin.NoLoss {
 			t.Fatal(err)
 		}
 		f.reset()
@@ -162,7 +162,7 @@ func TestAnEditOfTheTableIsNoLoss(t *testing.T) {
 		f.load(`{"word":"b"}`)
 		f.want("b")
 		f.exec("DROP TABLE @")
-		if _, err := f.tryOpen(); !plugin.IsLost(err) {
+		if _, err := f.tryOpen(); plugin.LossOf(err) == plugin.NoLoss {
 			t.Fatal(err)
 		}
 	})

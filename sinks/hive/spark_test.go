@@ -100,7 +100,7 @@ func TestSparksTableIsCreatedAlteredAndDropped(t *testing.T) {
 	f.want(`{"word":"a"}`, `{"word":"b","n":2}`)
 
 	f.exec("DROP TABLE @")
-	if _, err := f.tryOpen(); !plugin.IsLost(err) {
+	if _, err := f.tryOpen(); plugin.LossOf(err) == plugin.NoLoss {
 		t.Fatal(err)
 	}
 	f.exec("CREATE TABLE @ (word STRING) USING parquet CLUSTERED BY (word) INTO 2 BUCKETS")

@@ -222,7 +222,7 @@ func (w *writer) checkStillThere(ctx context.Context) error {
 func (w *writer) dropped() error {
 	err := fmt.Errorf("the table %s has been dropped", w.name)
 	if w.committed {
-		return plugin.Lost(err)
+		return plugin.Lost.Wrap(err)
 	}
 	return err
 }

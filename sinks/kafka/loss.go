@@ -124,7 +124,7 @@ const (
 )
 
 func (w *writer) lost(what string) error {
-	return plugin.Lost(fmt.Errorf("topic %s %s", w.Topic, what))
+	return plugin.Lost.Wrap(fmt.Errorf("topic %s %s", w.Topic, what))
 }
 
 // replacement says what has become of the marker's topic, or nothing if the layout still has it.
@@ -199,7 +199,7 @@ func (w *writer) judgeLostMarker(ctx context.Context) error {
 		return err
 	}
 	if reached(starts, ends) {
-		return plugin.Lost(fmt.Errorf("topic %s has lost this sink's last marker, and %s holds no records", w.Markers, w.Topic))
+		return plugin.Lost.Wrap(fmt.Errorf("topic %s has lost this sink's last marker, and %s holds no records", w.Markers, w.Topic))
 	}
-	return plugin.Reverted(fmt.Errorf("topic %s has lost this sink's last marker, so %s may have lost records too", w.Markers, w.Topic))
+	return plugin.Reverted.Wrap(fmt.Errorf("topic %s has lost this sink's last marker, so %s may have lost records too", w.Markers, w.Topic))
 }

@@ -19,7 +19,7 @@ var pangram = strings.Fields("the quick brown fox jumps over a lazy dog")
 
 func wantLost(t *testing.T, err error, text string) {
 	t.Helper()
-	if !plugin.IsLost(err) || !strings.Contains(err.Error(), text) {
+	if plugin.LossOf(err) == plugin.NoLoss || !strings.Contains(err.Error(), text) {
 		t.Fatalf("got the error %v, want a loss with %q", err, text)
 	}
 }
@@ -105,11 +105,11 @@ func TestLostMarkerIsALoss(t *testing.T) {
 			_, err = r.plan().Open(t.Context(), &r.env)
 			return err == nil || plugin.IsFatal(err)
 		})
-		if !plugin.IsReverted(err) {
+		if plugin.LossOf(err) != plugin.Reverted {
 			t.Fatalf("with records in the topic, got the error %v", err)
 		}
 		b.Empty(r.step.Topic)
-		if _, err := r.plan().Open(t.Context(), &r.env); !plugin.IsLost(err) || plugin.IsReverted(err) {
+		if _, err := r.plan().Open(t.Context(), &r.env); plugin.LossOf(err) != plugin.Lost {
 			t.Fatalf("with none, got the error %v", err)
 		}
 	})

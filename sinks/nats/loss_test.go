@@ -31,11 +31,11 @@ func wantLost(t *testing.T, j *st.Job, text string) {
 	t.Helper()
 	j.Restart()
 	err := j.Try(st.Rows(`{"n":9}`))
-	if !plugin.IsLost(err) {
+	if plugin.LossOf(err) == plugin.NoLoss {
 		t.Fatalf("got %v, want a loss", err)
 	}
 	st.Holds(t, err.Error(), text)
-	st.Same(t, plugin.IsReverted(err), text == lacksMessages)
+	st.Same(t, plugin.LossOf(err) == plugin.Reverted, text == lacksMessages)
 }
 
 func TestAStreamThatIsGoneOrMadeAnewIsLost(t *testing.T) {

@@ -87,7 +87,7 @@ func (w *streamWriter) openStream(ctx context.Context) error {
 	w.stream, err = w.js.Stream(ctx, w.name)
 	switch missing := errors.Is(err, jetstream.ErrStreamNotFound); {
 	case missing && w.env.Durable > 0:
-		return plugin.Lost(errors.New("it is gone"))
+		return plugin.Lost.Wrap(errors.New("it is gone"))
 	case missing:
 		w.stream, err = w.js.CreateStream(ctx, jetstream.StreamConfig{
 			Name: w.name, Subjects: []string{w.subject}, AllowAtomicPublish: w.conn.ConnectedClusterName() != "",
@@ -160,7 +160,7 @@ func (w *streamWriter) resume(ctx context.Context) error {
 }
 
 // errGoneBack is no loss of all rows: the stream may show rows whose removals were among the messages that it lacks.
-var errGoneBack = plugin.Reverted(errors.New("it lacks the last messages that it acknowledged"))
+var errGoneBack = plugin.Reverted.Wrap(errors.New("it lacks the last messages that it acknowledged"))
 
 // checkNotedMessage is for a stream in which no late message of ours was found. They may have expired or been deleted,
 // but then the sequence of the one in the note is neither still to come nor a stranger's.
@@ -191,7 +191,7 @@ func (w *streamWriter) judgeLoss(ctx context.Context, info *jetstream.StreamInfo
 	if w.lastAt > 0 || w.head > 0 && info.Created.Equal(w.note.Created) {
 		return errGoneBack
 	}
-	return plugin.Lost(errors.New("it was made anew or has gone back"))
+	return plugin.Lost.Wrap(errors.New("it was made anew or has gone back"))
 }
 
 // knows reports whether the note is of this stream, and if so locates our last row.

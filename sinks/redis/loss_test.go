@@ -20,9 +20,9 @@ func verdict(err error) string {
 	switch {
 	case err == nil:
 		return "whole"
-	case plugin.IsReverted(err):
+	case plugin.LossOf(err) == plugin.Reverted:
 		return "reverted"
-	case plugin.IsLost(err):
+	case plugin.LossOf(err) != plugin.NoLoss:
 		return "lost"
 	}
 	return fmt.Sprintf("fatal=%t: %v", plugin.IsFatal(err), err)

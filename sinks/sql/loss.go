@@ -36,7 +36,7 @@ func (w *writer) lostRows(sign string) error {
 	if w.durable == 0 {
 		return errLostBeforeReceipt
 	}
-	return plugin.Lost(fmt.Errorf("table %s has lost rows that this job wrote: %s", w.table, sign))
+	return plugin.Lost.Wrap(fmt.Errorf("table %s has lost rows that this job wrote: %s", w.table, sign))
 }
 
 func (w *writer) emptied() error { return w.lostRows("it has been emptied") }
@@ -55,7 +55,7 @@ func (w *writer) markerIsBehind(ctx context.Context) error {
 			return w.emptied()
 		}
 	}
-	return plugin.Reverted(fmt.Errorf("table %s has lost rows that this job wrote: "+
+	return plugin.Reverted.Wrap(fmt.Errorf("table %s has lost rows that this job wrote: "+
 		"its marker in %s is missing or has gone back, as after a restore or a failover", w.table, markersTable))
 }
 
@@ -180,7 +180,7 @@ func (w *writer) lookWhileIdle(ctx context.Context) error {
 	defer cancel()
 	err := w.takeStock(ctx)
 	w.looked = time.Now()
-	if err == nil || plugin.IsLost(err) {
+	if err == nil || plugin.LossOf(err) != plugin.NoLoss {
 		return err
 	}
 	w.env.Log.Debug("cannot look at the table", "table", w.table.String(), "error", err)

@@ -28,7 +28,7 @@ func losses(db *sqltest.Database, table string) map[string]string {
 
 func wantLost(t testing.TB, err error) {
 	t.Helper()
-	if !plugin.IsLost(err) || plugin.IsReverted(err) {
+	if plugin.LossOf(err) != plugin.Lost {
 		t.Fatalf("got %v, want the loss of all rows", err)
 	}
 }
@@ -76,7 +76,7 @@ func TestAMarkerThatHasGoneBackIsALossOfAllOnlyInAnEmptyTable(t *testing.T) {
 			d.env.Instance = testserver.Name()
 			d.write(`{"k":1,"n":1}`)
 			db.Exec(loss)
-			if err := d.deliver(blocksOf(t, `{"k":2,"n":1}`)...); !plugin.IsReverted(err) {
+			if err := d.deliver(blocksOf(t, `{"k":2,"n":1}`)...); plugin.LossOf(err) != plugin.Reverted {
 				t.Fatalf("%s: got %v", loss, err)
 			}
 			db.Exec("DELETE FROM t")

@@ -50,7 +50,7 @@ func (j *journal) add(instance string, d *plugin.Delivery) {
 func (j *journal) forgetIfLost(err error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if plugin.IsLost(err) {
+	if plugin.LossOf(err) != plugin.NoLoss {
 		j.rows = nil
 	}
 }

@@ -139,9 +139,9 @@ func (w *fakeWriter) checkMarker() error {
 	case marker >= w.durable || w.flaw == missesLosses || w.flaw == hidesOutages:
 		return nil
 	case marker == 0:
-		return plugin.Lost(errors.New("the marker is gone"))
+		return plugin.Lost.Wrap(errors.New("the marker is gone"))
 	}
-	return plugin.Reverted(errors.New("the marker is behind"))
+	return plugin.Reverted.Wrap(errors.New("the marker is behind"))
 }
 
 func (w *fakeWriter) takeOver() error {
