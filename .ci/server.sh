@@ -78,10 +78,31 @@ java_8() {
   echo "$prefix"
 }
 
+# unused_port prints a port that nothing is bound to, and that no server has been given. It lies above the ports of
+# internal/testserver, and below those that the system gives out, which may be taken while a server starts or restarts.
+unused_port() {
+  local given
+  given=$(cat /var/tmp/weir-*/port.* 2>/dev/null || true)
+  python3 - "$given" <<'END'
+import random, socket, sys
+for port in random.sample(range(28000, 32000), 4000):
+    if str(port) in sys.argv[1].split():
+        continue
+    try:
+        socket.socket().bind(("127.0.0.1", port))
+    except OSError:
+        continue
+    print(port)
+    break
+else:
+    sys.exit("no port is free")
+END
+}
+
 # port LABEL prints a free port, and the same one again for as long as the server runs.
 port() {
-  [[ -f $dir/port.$1 ]] ||
-    python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])' >"$dir/port.$1"
+  # The lock keeps two servers that start together from choosing the same.
+  [[ -f $dir/port.$1 ]] || (flock 9 && unused_port >"$dir/port.$1") 9</var/tmp
   cat "$dir/port.$1"
 }
 

@@ -13,6 +13,7 @@ import (
 	"testing/iotest"
 	"time"
 
+	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/plugin"
 )
 
@@ -53,7 +54,7 @@ func envOf(mode plugin.Mode) *plugin.ReceiverEnv {
 }
 
 func loopback(t *testing.T) net.Listener {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := net.Listen("tcp", testserver.FreeAddress(t))
 	must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	return listener

@@ -8,12 +8,10 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -70,27 +68,6 @@ func (f *fleet) logs() string {
 	}
 	slices.Sort(all)
 	return strings.Join(all[max(0, len(all)-150):], "\n")
-}
-
-const routeOffset = 2000
-
-var natsPortsTried atomic.Int32
-
-// natsAddress returns a free address whose route port is free too, both below the ports of [freePort].
-func natsAddress(t testing.TB) string {
-	const first = 10000
-	free := func(address string) bool {
-		listener, err := net.Listen("tcp", address)
-		return err == nil && listener.Close() == nil
-	}
-	for range routeOffset {
-		address := "127.0.0.1:" + strconv.Itoa(first+(os.Getpid()*101+int(natsPortsTried.Add(1)))%routeOffset)
-		if free(address) && free(routeOf(address)) {
-			return address
-		}
-	}
-	t.Fatal("no port is free")
-	return ""
 }
 
 func routeOf(address string) string {

@@ -12,13 +12,13 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	_ "github.com/weir/weir/all"
 	"github.com/weir/weir/cli"
 	_ "github.com/weir/weir/internal/e2e/teststeps"
+	"github.com/weir/weir/internal/testserver"
 )
 
 const (
@@ -240,22 +240,13 @@ func (t *transcript) String() string {
 	return t.text.String()
 }
 
-var portsTried atomic.Int32
+func freePort(t testing.TB) string { return strconv.Itoa(testserver.FreePort(t)) }
 
-// freePort returns a loopback port that nothing listens on. It lies below the range from which systems pick ports
-// themselves, and is given out once, so it stays free while a server or a job restarts.
-func freePort(t testing.TB) string {
-	const first, count = 20000, 12000
-	for range count {
-		port := strconv.Itoa(first + (os.Getpid()*101+int(portsTried.Add(1)))%count)
-		if listener, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil {
-			must(t, listener.Close())
-			return port
-		}
-	}
-	t.Fatal("no port is free")
-	return ""
-}
+// routeOffset takes a NATS server's client port to its route port.
+const routeOffset = 2000
+
+// natsAddress returns a free address whose route port is free too.
+func natsAddress(t testing.TB) string { return testserver.FreeAddress(t, routeOffset) }
 
 // server is a TCP server for a job to connect to.
 type server struct {

@@ -157,7 +157,7 @@ func TestTheManualsActorStaysExact(t *testing.T) {
 		})
 		t.Run(form+" through moves", func(t *testing.T) {
 			l, weir := start(t, m.job)
-			address := "127.0.0.1:" + freePort(t)
+			address := natsAddress(t)
 			first := weir("node", "--name", "a", "--listen", address, "--http", "127.0.0.1:0")
 			first.awaitLog("msg=listening")
 			weir("submit", "job.yaml").exits(0)

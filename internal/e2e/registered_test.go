@@ -78,7 +78,7 @@ func TestRegisteredJobStandsForAJobFile(t *testing.T) {
 
 func TestRegisteredJobRunsOnTwoNodesAndOutlivesOne(t *testing.T) {
 	t.Parallel()
-	j, address := newJob(t, "", "WEIR_TOKEN=a-token-for-the-two-nodes-of-this-test"), "127.0.0.1:"+freePort(t)
+	j, address := newJob(t, "", "WEIR_TOKEN=a-token-for-the-two-nodes-of-this-test"), natsAddress(t)
 	first := j.startNode("a", "--listen", address)
 	second := j.startNode("b", "--nats", "nats://"+address)
 	// Only the client has the variable.

@@ -23,14 +23,6 @@ func Address(t testing.TB, variable string) string {
 	return address
 }
 
-// FreePort returns a loopback port on which nothing listens just now.
-func FreePort(t testing.TB) int {
-	t.Helper()
-	listener := listen(t)
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
-}
-
 func listen(t testing.TB) net.Listener {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

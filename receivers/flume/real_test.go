@@ -4,14 +4,13 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"os"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/weir/weir/internal/conformance/flumeagent"
 	suite "github.com/weir/weir/internal/conformance/receivers"
+	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/plugin"
 )
 
@@ -30,25 +29,9 @@ type realAgent struct {
 	source flumeagent.AvroSink
 }
 
-var portsTried atomic.Int32
-
-// freeAddress lies below the ports that systems pick themselves, so it stays free while an agent starts or restarts.
-func freeAddress(t testing.TB) string {
-	const first, count = 12000, 8000
-	for range count {
-		address := fmt.Sprint("127.0.0.1:", first+(os.Getpid()*101+int(portsTried.Add(1)))%count)
-		if listener, err := net.Listen("tcp", address); err == nil {
-			must(t, listener.Close())
-			return address
-		}
-	}
-	t.Fatal("no port is free")
-	return ""
-}
-
 // newRealAgent returns an agent that is not started. Its sink sends to an address, or listens there.
 func newRealAgent(t testing.TB, release flumeagent.Release, sink, properties string) *realAgent {
-	a := &realAgent{t: t, source: flumeagent.AvroSink{Address: freeAddress(t)}}
+	a := &realAgent{t: t, source: flumeagent.AvroSink{Address: testserver.FreeAddress(t)}}
 	_, sourcePort, _ := net.SplitHostPort(a.source.Address)
 	_, sinkPort, _ := net.SplitHostPort(sink)
 	var configuration strings.Builder
@@ -91,7 +74,7 @@ func (a *realAgent) put(events []flumeagent.Event) {
 
 // startSparkSink returns a running agent, and the address to pull from.
 func startSparkSink(t testing.TB, properties string) (*realAgent, string) {
-	address := freeAddress(t)
+	address := testserver.FreeAddress(t)
 	agent := newRealAgent(t, flumeagent.WithSparkSink, address, sparkSink+properties)
 	agent.start()
 	agent.AwaitListener(address)
@@ -114,7 +97,7 @@ func TestPushConformsWithARealAgent(t *testing.T) {
 func TestPullConformsWithARealAgent(t *testing.T) {
 	flumeagent.WithSparkSink.Need(t)
 	suite.Run(t, suite.Target{Row: pulled.Row, Kind: pulled.Kind, New: func(t testing.TB) suite.Source {
-		address := freeAddress(t)
+		address := testserver.FreeAddress(t)
 		agent := newRealAgent(t, flumeagent.WithSparkSink, address, fileChannel+sparkSink+"sinks.k.timeout = 8\n")
 		return suite.Source{
 			Step: "flume", Options: fmt.Sprintf("pull: %q, idle: 8s", address), Send: agent.send, Stop: agent.Kill,

@@ -141,7 +141,7 @@ func TestAPusherThatNeverPausesLosesNothingOverStops(t *testing.T) {
 
 func TestAMessageThatAStopCutsOffIsADeadLetter(t *testing.T) {
 	t.Parallel()
-	address, spool := fmt.Sprint("127.0.0.1:", testserver.FreePort(t)), new(fullSpool)
+	address, spool := testserver.FreeAddress(t), new(fullSpool)
 	stop := spool.listen(t, ZeroMQ{Bind: address, Socket: "pull", MaxConnections: 1}, leaving{lull: time.Hour})
 	conn := dialAsPush(t, address)
 	write(t, conn, []byte("\x00\x010"+"\x00\x05cut"))

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/weir/weir/internal/testserver"
 )
 
 func TestASilentHostDoesNotKeepTheNextFromBeingTried(t *testing.T) {
@@ -39,12 +41,7 @@ func TestASilentHostDoesNotKeepTheNextFromBeingTried(t *testing.T) {
 }
 
 func TestEveryFailedTryIsOnTheErrorsOneLine(t *testing.T) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	_ = listener.Close()
-	database, err := Postgres.Plan(Access{DSN: fmt.Sprintf("postgres://ann@%s/shop", listener.Addr())})
+	database, err := Postgres.Plan(Access{DSN: fmt.Sprintf("postgres://ann@%s/shop", testserver.FreeAddress(t))})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -2,7 +2,6 @@ package flumeagent
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"slices"
 	"strconv"
@@ -42,7 +41,7 @@ type SparkSink struct {
 
 // NewSparkSink returns an agent that has an address, and is not started.
 func NewSparkSink(t testing.TB) *SparkSink {
-	s := &SparkSink{Address: fmt.Sprint("127.0.0.1:", testserver.FreePort(t)), t: t, stop: func() {}}
+	s := &SparkSink{Address: testserver.FreeAddress(t), t: t, stop: func() {}}
 	s.open = map[string][]Event{}
 	t.Cleanup(s.Stop)
 	return s

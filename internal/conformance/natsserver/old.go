@@ -1,12 +1,10 @@
 package natsserver
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -14,9 +12,6 @@ import (
 
 	"github.com/weir/weir/internal/testserver"
 )
-
-// anyPort has the server choose. A port that was only seen to be free may be another test's by the time it has started.
-const anyPort = "127.0.0.1:-1"
 
 // NewOld is [New] for a server before 2.15, which runs as a process of its own. Of the options, it obeys only the port,
 // the store's folder and MaxPayload.
@@ -30,7 +25,6 @@ func NewOld(t testing.TB, change ...func(*server.Options)) *Server {
 // RunOld is [Run] for such a server.
 func RunOld(t testing.TB, change ...func(*server.Options)) *Server {
 	s := NewOld(t, change...)
-	s.Address = anyPort
 	s.Start()
 	s.Connect()
 	return s
@@ -47,25 +41,11 @@ func (s *Server) startProgram() {
 	process := exec.Command(s.program, "-c", path)
 	s.Must(process.Start())
 	s.process = process
-	// It listens only once it has recovered its streams.
+	// It writes its ports file once it has recovered its streams and listens.
 	testserver.Wait(s.t, "NATS to start", func() bool {
-		s.Address = listenerIn(portsFolder)
-		return s.Address != ""
+		files, _ := filepath.Glob(filepath.Join(portsFolder, "*.ports"))
+		return len(files) > 0
 	})
-}
-
-// listenerIn returns the address in a server's ports file, or "" until that has been written.
-func listenerIn(folder string) string {
-	files, _ := filepath.Glob(filepath.Join(folder, "*.ports"))
-	if len(files) == 0 {
-		return ""
-	}
-	data, err := os.ReadFile(files[0])
-	var ports server.Ports
-	if err != nil || json.Unmarshal(data, &ports) != nil || len(ports.Nats) == 0 {
-		return ""
-	}
-	return strings.TrimPrefix(ports.Nats[0], "nats://")
 }
 
 func (s *Server) stopProgram() {

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/weir/weir/internal/testserver"
 )
 
 // Target is a receiver under test.
@@ -74,7 +76,7 @@ type Source struct {
 
 // Occupy returns a loopback address that nobody can listen on until free is called.
 func Occupy(t testing.TB) (address string, free func()) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := net.Listen("tcp", testserver.FreeAddress(t))
 	must(t, err)
 	free = func() { _ = listener.Close() }
 	t.Cleanup(free)
