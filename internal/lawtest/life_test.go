@@ -187,6 +187,11 @@ func (l *life) leave() {
 		m := l.model(l.now())
 		m.cut = true
 		l.runModel(m)
+		// The state now holds rows that are yet to be sent. An edit takes those back too, and so may remove what they
+		// would have written over.
+		for _, table := range l.tables {
+			table.unguard()
+		}
 	}
 	l.running = nil
 	// After such a commit, the state does not tell what was last sent.

@@ -94,6 +94,13 @@ func (t *table) disown(guarded bool) {
 	t.identified, t.plain = map[string]change{}, nil
 }
 
+// unguard lets the job remove the rows of another.
+func (t *table) unguard() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	clear(t.foreign)
+}
+
 // takeRepeated returns the rows that have come again unchanged since the last call.
 func (t *table) takeRepeated() []string {
 	t.mu.Lock()
