@@ -67,11 +67,12 @@ func (b *board) addPace(s *Status) {
 
 // postCommit shows the counts of a commit, until a generation has newer ones.
 func (b *board) postCommit(view *persistence.View) {
-	b.post(newCoordinator(layout{plan: b.plan, cores: 1}, view, 0))
+	now := readJSON[progress](view.Get(keyProgress)).Now
+	b.post(newCoordinator(layout{plan: b.plan, cores: 1}, view, now))
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.meter, b.ending, b.committedAt = rateMeter{}, false, time.Time{}
-	if now := readJSON[progress](view.Get(keyProgress)).Now; now != 0 {
+	if now != 0 {
 		b.committedAt = time.Unix(0, now)
 	}
 	for _, r := range b.plan.Reducers {

@@ -288,3 +288,17 @@ func TestFewerCoresDoNotBringADroppedWindowBackEmpty(t *testing.T) {
 	}
 	r.hasLetters(len(others) - corrected)
 }
+
+func TestAStoppedJobShowsTheWatermarkOfItsLastCommit(t *testing.T) {
+	story := newStory(t, "time: {field: at, disorder: 10s}", "count: {over: 1m}")
+	r := story.follow()
+	r.send(eventsAt(noon, -hour)...)
+	r.Stop()
+	r.must(r.end())
+	last := r.Snapshot()
+	defer last.Close()
+	want := noon.Add(-hour - 10*time.Second)
+	if got := last.Status(r.plan).Steps[1].Watermark; !got.Equal(want) {
+		t.Errorf("the watermark is %s, not %s", got.UTC(), want)
+	}
+}
