@@ -24,7 +24,7 @@ import (
 //	committed  its output may be delivered
 //
 // It takes: start, alarm, cut, inputEnded, acknowledged, stop, abandon, handover, report, committed, delivered,
-// sinkCommit.
+// sinkCommit, lookDue.
 type coordinator struct {
 	layout
 	batches windows.Grid
@@ -169,6 +169,8 @@ func (c *coordinator) handle(message any, now int64) []command {
 	case delivered:
 		c.answered(m)
 		c.trim(m.Outcome)
+	case lookDue:
+		c.queue(m.Sink).lookDue = true
 	case sinkCommit:
 		c.trim(m.Outcome)
 		c.commitLater(func() { c.send(Address{RoleClerk, m.Outcome.Sink, 0}, sinkCommitted{}) }, m.Note)

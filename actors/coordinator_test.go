@@ -131,3 +131,49 @@ func TestAStopEndsOnlyWhenTheSinkHasAllAndThatIsCommitted(t *testing.T) {
 		t.Fatal("it did not finish")
 	}
 }
+
+func TestALookWaitsForOutputAndIsHurriedByMore(t *testing.T) {
+	s := newScript(t)
+	s.tickAfter(time.Second, "receiver:tick", "outbox:advance")
+	s.reportAll(1, 10, "committer:commit")
+	s.send(committed{}, "sink:deliver")
+	s.send(lookDue{sinkStep})
+	s.send(s.allDelivered(), "committer:commit", "sink:deliver")
+	s.send(committed{})
+	looked := s.allDelivered()
+	s.tickAfter(time.Second, "receiver:tick", "outbox:advance")
+	s.reportAll(2, 10, "committer:commit")
+	s.send(committed{}, "clerk:hurryLook")
+	s.send(looked, "sink:deliver")
+}
+
+func TestALookIsNotHurriedWhileTheWriterHoldsRows(t *testing.T) {
+	s := newScript(t)
+	s.tickAfter(time.Second, "receiver:tick", "outbox:advance")
+	s.reportAll(1, 10, "committer:commit")
+	s.send(committed{}, "sink:deliver")
+	s.send(delivered{Outcome: sinkOutcome{Sink: sinkStep}, Written: s.allDelivered().Written})
+	s.send(lookDue{sinkStep}, "sink:deliver")
+	s.tickAfter(time.Second, "receiver:tick", "outbox:advance")
+	s.reportAll(2, 10, "committer:commit")
+	s.send(committed{})
+}
+
+func TestADrainHurriesALookAndStillRunsTheLastHook(t *testing.T) {
+	s := newScript(t)
+	s.c.queues[0].after = true
+	s.send(lookDue{sinkStep}, "sink:deliver")
+	s.send(cut{1}, "receiver:tick", "outbox:advance")
+	s.reportAll(1, 0)
+	s.send(inputEnded{feeder{Step: receiverStep}}, "receiver:tick", "outbox:advance")
+	s.reportAll(2, 0, "committer:commit")
+	s.send(committed{}, "clerk:hurryLook")
+	s.send(lookDue{sinkStep})
+	s.send(delivered{Outcome: sinkOutcome{Sink: sinkStep}}, "sink:deliver")
+	if s.c.finished {
+		t.Fatal("it finished before the hook")
+	}
+	if s.send(delivered{Outcome: sinkOutcome{Sink: sinkStep}, Hook: afterHook}); !s.c.finished {
+		t.Fatal("it did not finish")
+	}
+}

@@ -33,8 +33,10 @@ type sinkQueue struct {
 	// quietBatch is the end of the last batch, if it had no piece of its own to end it and the sink has not been told.
 	quietBatch    int64
 	busy, flushed bool
-	// onlyQuiet says that the work in its hands is a quiet batch alone.
+	// onlyQuiet says that the work in its hands is a quiet batch alone, or a look.
 	onlyQuiet bool
+	// lookDue says that it has asked for a look, and mayHurry that it is in one which other work may cut short.
+	lookDue, mayHurry bool
 	// before and after say that those hooks are still to run.
 	before, after bool
 }
@@ -83,7 +85,7 @@ func (q *sinkQueue) add(output []outboxPiece, e *endedEpoch, batchTime int64) (c
 
 func (c *coordinator) answered(m delivered) {
 	q := c.queue(m.Outcome.Sink)
-	q.onlyQuiet = false
+	q.onlyQuiet, q.mayHurry = false, false
 	q.busy, q.written, q.flushed, q.after = false, m.Written, m.Flushed, q.after && m.Hook != afterHook
 	if m.Hook == beforeHook {
 		q.busy = true
@@ -106,11 +108,17 @@ func (q *sinkQueue) take(ending bool) (deliver, bool) {
 		d.QuietBatch = q.quietBatch
 		d.Flush = len(q.pieces) > 0 && (ending || q.bytes >= outboxLimit) && (len(waiting) > 0 || !q.flushed)
 	}
-	if q.busy || q.before || len(d.Pieces) == 0 && d.QuietBatch == 0 && !d.Flush {
+	if q.lookDue && len(waiting) == 0 && !d.Flush && !ending {
+		d = deliver{Look: true}
+	}
+	if q.busy || q.before || len(d.Pieces) == 0 && d.QuietBatch == 0 && !d.Flush && !d.Look {
 		return d, false
 	}
 	q.busy, q.quietBatch = true, q.quietBatch-d.QuietBatch
 	q.onlyQuiet = len(q.pieces) == 0
+	// A look that is cut short costs the writer, and so all the rows that it has not made durable.
+	q.mayHurry = d.Look && len(q.pieces) == 0
+	q.lookDue = q.lookDue && !d.Look
 	return d, true
 }
 
@@ -162,10 +170,14 @@ func (c *coordinator) deliver() {
 		if work, ok := q.take(c.ending()); ok {
 			c.send(Address{RoleSink, q.plan.Index, 0}, work)
 		}
+		if q.mayHurry && (len(q.pieces) > 0 || c.ending()) {
+			q.mayHurry = false
+			c.send(Address{RoleClerk, q.plan.Index, 0}, hurryLook{})
+		}
 		if q.after && c.drained && len(q.pieces) == 0 && c.sent == nil && c.pending == nil {
 			c.call(q, afterHook)
 		}
-		// A sink looks at its destination in a quiet batch. A stop does not wait for that, since the server may hang.
+		// A stop does not wait for a look or a quiet batch, since the server may hang.
 		isOnlyLooking := q.onlyQuiet && len(q.pieces) == 0 && !c.drained
 		idle = idle && (!q.busy || isOnlyLooking)
 		if q.bytes >= outboxLimit {

@@ -229,7 +229,7 @@ func (s *supervisor) Receive(c actor.Context) {
 		}
 		for _, sink := range s.plan.Sinks {
 			spawn(Address{RoleOutbox, sink.Index, 0}, &outbox{g: s.generation, plan: sink})
-			woken := make(clerk, 1)
+			woken := newClerk()
 			spawn(Address{RoleSink, sink.Index, 0}, &sinkActor{g: s.generation, plan: sink, clerk: woken})
 			spawn(Address{RoleClerk, sink.Index, 0}, woken)
 		}

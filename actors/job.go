@@ -44,6 +44,8 @@ type Config struct {
 	StopPatience time.Duration
 	// StallPatience is how long a finite run goes on with no progress while a step is down: 5 minutes by default.
 	StallPatience time.Duration
+	// LookPause is how long a sink is idle before each look at its destination: 5 seconds by default.
+	LookPause time.Duration
 
 	Log    *slog.Logger
 	Stdin  io.Reader

@@ -41,9 +41,12 @@ type (
 		// QuietBatch is the end of a batch with no rows that comes after the pieces, or 0.
 		QuietBatch int64
 		Flush      bool
-		// Hook, if set, stands alone.
+		// Hook or Look, if set, stands alone.
 		Hook hook
+		Look bool
 	}
+	// hurryLook says that other work waits for a sink's look. It goes to the sink's clerk.
+	hurryLook struct{}
 	// sinkCommitted answers sinkCommit. It goes to the sink's clerk, since the sink itself is waiting in a write.
 	sinkCommitted struct{}
 )
@@ -137,6 +140,8 @@ type (
 		// Hook is the one that has succeeded, if any.
 		Hook hook
 	}
+	// lookDue asks that a sink be told to look at its destination once it has nothing to write.
+	lookDue struct{ Sink int }
 	// sinkCommit is [plugin.SinkEnv.Commit], which is answered with sinkCommitted.
 	sinkCommit struct {
 		Outcome sinkOutcome

@@ -29,6 +29,7 @@ type sinkActor struct {
 	writer          plugin.Writer // nil until it is needed, and after a failure
 	newWriter       func(context.Context, *plugin.SinkEnv) (plugin.Writer, error)
 	columns         sinkColumns
+	looks           sinkLooks
 	note, inherited []byte
 	waits           *backoff.ExponentialBackOff
 	// written is the last sequence that the writer has been given, and durable the last that it need not get again.
@@ -43,12 +44,18 @@ type sinkActor struct {
 	blocks []*record.Block
 }
 
-// clerk is the actor that wakes a sink which waits for its commit.
-type clerk chan struct{}
+// clerk is the actor that takes messages for a sink which is in the middle of its work.
+type clerk struct{ committed, hurried chan struct{} }
+
+func newClerk() clerk { return clerk{make(chan struct{}, 1), make(chan struct{}, 1)} }
 
 func (c clerk) handle(message any) error {
-	if _, done := message.(sinkCommitted); done {
-		c <- struct{}{}
+	switch message.(type) {
+	case sinkCommitted:
+		c.committed <- struct{}{}
+	case hurryLook:
+		// One that comes too late for its look hurries the next, which at worst has to be made again.
+		signal(c.hurried)
 	}
 	return nil
 }
@@ -87,9 +94,7 @@ func (s *sinkActor) handle(message any) error {
 		}
 		return s.planColumns(s.savedColumns())
 	case deliver:
-		endWriting := s.g.job.board.beginWriting(s.plan.Step)
-		err := s.deliver(m)
-		endWriting()
+		answer, err := s.work(m)
 		if s.g.ctx.Err() != nil {
 			return nil
 		}
@@ -97,22 +102,50 @@ func (s *sinkActor) handle(message any) error {
 		if loss := plugin.LossOf(err); loss != plugin.NoLoss && s.durable > 0 {
 			return &sinkLoss{Sink: s.plan.Index, Kind: loss, Cause: err.Error()}
 		}
-		if plugin.IsFatal(err) {
+		if err != nil {
 			return fmt.Errorf("%s: %w", s.plan.Handle, err)
 		}
-		s.g.job.board.setHealth(s.plan.Step, err)
-		outcome := s.outcome()
-		if err == nil {
-			s.waits.Reset()
-		} else {
-			s.close()
-			s.written, m.Hook = s.finished, noHook
-			maps.DeleteFunc(s.refused, func(_ uint64, r refusals) bool { return !r.recorded })
-			wait.For(s.g.ctx, s.waits.NextBackOff())
-		}
-		s.g.send(coordinatorAddress, delivered{Outcome: outcome, Written: s.written, Flushed: m.Flush && err == nil, Hook: m.Hook})
+		answer.Outcome, answer.Written = s.outcome(), s.written
+		s.g.send(coordinatorAddress, answer)
 	}
 	return nil
+}
+
+// work says which flush or hook has succeeded. It shows an outage as the step's health, and returns only a fatal error.
+func (s *sinkActor) work(m deliver) (delivered, error) {
+	if m.Look {
+		return delivered{}, s.look()
+	}
+	isQuiet := len(m.Pieces) == 0 && !m.Flush && m.Hook == noHook
+	// A quiet batch need not reach the server, so its success would not show that the server is back.
+	if isQuiet && s.looks.inDoubt {
+		return delivered{}, nil
+	}
+	endWriting := s.g.job.board.beginWriting(s.plan.Step)
+	err := s.deliver(m)
+	endWriting()
+	if s.g.ctx.Err() != nil || plugin.IsFatal(err) {
+		return delivered{}, err
+	}
+	s.looks.inDoubt = false
+	if !isQuiet || s.looks.timer == nil {
+		s.lookLater()
+	}
+	s.g.job.board.setHealth(s.plan.Step, err)
+	if err != nil {
+		s.dropWriter()
+		wait.For(s.g.ctx, s.waits.NextBackOff())
+		return delivered{}, nil
+	}
+	s.waits.Reset()
+	return delivered{Flushed: m.Flush, Hook: m.Hook}, nil
+}
+
+// dropWriter closes a writer that has failed. What it has not finished comes again.
+func (s *sinkActor) dropWriter() {
+	s.close()
+	s.written = s.finished
+	maps.DeleteFunc(s.refused, func(sequence uint64, r refusals) bool { return !r.recorded && sequence > s.finished })
 }
 
 func (s *sinkActor) env() *plugin.SinkEnv {
@@ -132,7 +165,7 @@ func (s *sinkActor) deliver(m deliver) error {
 			return err
 		}
 	}
-	if err := s.open(); err != nil {
+	if err := s.open(s.g.ctx); err != nil {
 		return err
 	}
 	if m.QuietBatch == 0 && !m.Flush {
@@ -150,7 +183,7 @@ func (s *sinkActor) deliverPiece(piece outboxPiece, behind bool) error {
 		return err
 	}
 	// A writer may commit, as it opens, what it finds written.
-	if err := s.open(); err != nil || piece.Sequence <= s.durable {
+	if err := s.open(s.g.ctx); err != nil || piece.Sequence <= s.durable {
 		return err
 	}
 	return s.write(&plugin.Delivery{
@@ -159,11 +192,11 @@ func (s *sinkActor) deliverPiece(piece outboxPiece, behind bool) error {
 }
 
 // open makes a writer unless there is one. That finishes any write which the last one left half done.
-func (s *sinkActor) open() error {
+func (s *sinkActor) open(ctx context.Context) error {
 	if s.writer != nil {
 		return nil
 	}
-	writer, err := s.newWriter(s.g.ctx, s.env())
+	writer, err := s.newWriter(ctx, s.env())
 	if err != nil {
 		return err
 	}
@@ -288,7 +321,7 @@ func (s *sinkActor) commit(_ context.Context, sequence uint64, note []byte) erro
 func (s *sinkActor) await(change persistence.Change) error {
 	s.g.send(coordinatorAddress, sinkCommit{s.outcome(), change})
 	select {
-	case <-s.clerk:
+	case <-s.clerk.committed:
 		return nil
 	case <-s.g.ctx.Done():
 		return s.g.ctx.Err()
@@ -301,5 +334,9 @@ func (s *sinkActor) close() {
 			s.g.log(s.plan.Step).Warn("cannot close the sink", "error", err)
 		}
 		s.writer = nil
+	}
+	if s.looks.release != nil {
+		s.looks.release()
+		s.looks.release = nil
 	}
 }

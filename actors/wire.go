@@ -32,6 +32,7 @@ var wireKinds = []reflect.Type{
 	reflect.TypeFor[barrier](), reflect.TypeFor[credit](), reflect.TypeFor[cut](), reflect.TypeFor[inputEnded](),
 	reflect.TypeFor[news](), reflect.TypeFor[failure](), reflect.TypeFor[delivered](), reflect.TypeFor[sinkCommit](),
 	reflect.TypeFor[report](), reflect.TypeFor[acknowledged](), reflect.TypeFor[inquiry](), reflect.TypeFor[finding](),
+	reflect.TypeFor[lookDue](), reflect.TypeFor[hurryLook](),
 }
 
 type wireHeader struct {

@@ -111,9 +111,9 @@ type SinkEnv struct {
 	// the end of its write. It is that Commit's note. The deliveries come again, unless the writer commits them itself.
 	Inherited []byte
 	// Commit durably records that deliveries up to sequence need not come again, together with a note. It is for sinks
-	// that finish a write in two steps, and may be called during Open and Write. It must not cover a row whose refusal
-	// the writer has yet to return, or to give to Refuse. The deliveries count as undelivered until that call of Open or
-	// Write has succeeded, or a later one of Open, which must do the second step.
+	// that finish a write in two steps, and may be called during Open, Write and Look. It must not cover a row whose
+	// refusal the writer has yet to return, or to give to Refuse. The deliveries count as undelivered until that call
+	// has succeeded, or a later one of Open, which must do the second step.
 	Commit func(ctx context.Context, sequence uint64, note []byte) error
 	// Refuse durably records which rows of the delivery in hand are left out, in place of what an earlier attempt at it
 	// recorded. They become dead letters once the delivery is durable. It is for a writer that skips a delivery which it
@@ -130,6 +130,17 @@ type Writer interface {
 	Write(ctx context.Context, d *Delivery) (Receipt, error)
 	// Close frees what the writer holds. What was not called durable will be delivered again.
 	Close() error
+}
+
+// Looker is a [Writer] that can check its destination, so that an idle job notices an outage or a [Loss].
+type Looker interface {
+	// Look is called every few seconds while the sink gets no rows, and never at the same time as another method. A
+	// writer that can lose rows must also check as it writes. ctx ends if the look takes long or holds up other work,
+	// and Look must then return soon.
+	//
+	// After an error the engine closes the writer. Unless the error is a loss, it opens another and looks once more. A
+	// second error shows in the job's status until a look or a write succeeds, and even a [Fatal] one does not end the job.
+	Look(ctx context.Context) error
 }
 
 // Delivery is a part of a batch, of about a megabyte at most. It is valid during [Writer.Write].

@@ -97,6 +97,15 @@ func (s *Sink) connect(ctx context.Context, address *url.URL, inURL *url.Userinf
 	return connected, nil
 }
 
+// ping takes a refusal to tell the version for an answer too.
+func (s *server) ping(ctx context.Context) error {
+	err := s.call(ctx, "asking for the version", esapi.InfoRequest{}, new(struct{}))
+	if statusOf(err) == http.StatusForbidden {
+		return nil
+	}
+	return err
+}
+
 func (s *server) learnVersion(ctx context.Context, mappingType string) error {
 	var info struct {
 		Version struct{ Number, Distribution string }

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/plugin"
 )
 
@@ -17,8 +16,8 @@ const (
 	mostWitnesses = 4
 	// sampleSize is how many documents a search brings, from which to choose witnesses.
 	sampleSize = 100
-	// watchEvery is how often an idle writer looks at its index.
-	watchEvery = 5 * time.Second
+	// thoroughEvery is how often a check also brings the note up to date.
+	thoroughEvery = 5 * time.Second
 	// shortestRetention is the age below which no policy is taken to have deleted an index.
 	shortestRetention = 24 * time.Hour
 )
@@ -37,7 +36,7 @@ type watch struct {
 	index  indexName
 	zone   *time.Location
 	now    func() time.Time
-	// due is when to look next though nothing is written, and resting until when not to look at all.
+	// due is when to be thorough next, and resting until when not to look at all.
 	due, resting time.Time
 }
 
@@ -71,22 +70,9 @@ func (w *watch) check(ctx context.Context) error {
 	}
 	due := !now.Before(w.due)
 	if due {
-		w.due = now.Add(watchEvery)
+		w.due = now.Add(thoroughEvery)
 	}
 	return w.excuse(w.look(ctx, due))
-}
-
-// checkWhileIdle is check for a delivery with no rows. An outage is left for the next write to report.
-func (w *watch) checkWhileIdle(ctx context.Context) error {
-	if w.now().Before(w.due) {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, clients.GreetingTimeout)
-	defer cancel()
-	if err := w.check(ctx); plugin.LossOf(err) != plugin.NoLoss {
-		return err
-	}
-	return nil
 }
 
 // wrote chooses witnesses after a delivery, if there are none.

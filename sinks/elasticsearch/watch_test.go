@@ -66,11 +66,13 @@ func (j *job) deleteByHand(ids ...string) {
 	j.request("POST", "_bulk", body.String())
 }
 
-// idle gives the writer an empty delivery, once it is time for it to look at its index.
+// idle gives the writer an empty delivery, and has it look at its index thoroughly.
 func (j *job) idle() error {
-	j.ahead += watchEvery
-	_, err := j.try(plugin.Delivery{EndsBatch: true})
-	return err
+	j.ahead += thoroughEvery
+	if _, err := j.try(plugin.Delivery{EndsBatch: true}); err != nil {
+		return err
+	}
+	return j.writer.(plugin.Looker).Look(j.Context())
 }
 
 func expectLoss(t testing.TB, err error, how string) {
@@ -284,9 +286,11 @@ func TestShardsThatAreAwayAreNoLoss(t *testing.T) {
 			}
 			return 0, nil
 		}
-		expect(t, j.idle(), nil)
-		_, err := j.try(plugin.Delivery{Sequence: 2, Blocks: oneRow.Blocks})
-		expectError(t, err, "shard")
-		expect(t, plugin.IsFatal(err), false)
+		looked := j.idle()
+		_, written := j.try(plugin.Delivery{Sequence: 2, Blocks: oneRow.Blocks})
+		for _, err := range []error{looked, written} {
+			expectError(t, err, "shard")
+			expect(t, plugin.IsFatal(err), false)
+		}
 	}
 }

@@ -98,6 +98,14 @@ func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt,
 	return plugin.Receipt{Durable: w.ledger.durable, Refused: w.refused}, nil
 }
 
+// Look implements [plugin.Looker]. The watch alone would ask nothing while it has no witnesses, or lacks a right.
+func (w *writer) Look(ctx context.Context) error {
+	if err := w.server.ping(ctx); err != nil {
+		return err
+	}
+	return w.watch.check(ctx)
+}
+
 func (w *writer) Close() error {
 	w.server.connections.CloseIdleConnections()
 	return nil
@@ -108,11 +116,8 @@ func (w *writer) refuse(a *action, reason error) {
 }
 
 func (w *writer) apply(ctx context.Context, d *plugin.Delivery) error {
-	if len(w.actions) == 0 && d.Flush {
-		return nil
-	}
 	if len(w.actions) == 0 {
-		return w.watch.checkWhileIdle(ctx)
+		return nil
 	}
 	if err := w.watch.check(ctx); err != nil {
 		return err

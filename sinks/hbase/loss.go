@@ -15,8 +15,8 @@ import (
 
 const (
 	mostWitnesses = 8
-	// idleLook is how often a sink that has nothing to write looks for a loss.
-	idleLook = 5 * time.Second
+	// searchEvery is how often a busy sink that has no witnesses looks for some.
+	searchEvery = 5 * time.Second
 )
 
 // witness is a row that the job has written and not removed, by which the sink tells that the table still has its rows.
@@ -53,7 +53,9 @@ func (w *writer) orGone(ctx context.Context, err error) error {
 	return err
 }
 
-func (w *writer) gone() error { return plugin.Lost.Wrap(fmt.Errorf("table %s is gone", w.gateway.table)) }
+func (w *writer) gone() error {
+	return plugin.Lost.Wrap(fmt.Errorf("table %s is gone", w.gateway.table))
+}
 
 // watch looks for a loss as the writer opens, and notes which regions the table has now.
 func (w *writer) watch(ctx context.Context) error {
@@ -71,12 +73,20 @@ func (w *writer) watch(ctx context.Context) error {
 
 // lookBefore looks for a loss before a delivery is written. A delivery of rows could cover the loss up.
 func (w *writer) lookBefore(ctx context.Context, d *plugin.Delivery) error {
-	urgent := len(d.Blocks) > 0 && len(w.note.Witnesses) > 0
-	if d.Flush || !urgent && time.Duration(d.Time-w.looked).Abs() < idleLook {
+	if len(d.Blocks) == 0 || len(w.note.Witnesses) == 0 && time.Duration(d.Time-w.looked).Abs() < searchEvery {
 		return nil
 	}
 	w.looked = d.Time
 	return w.look(ctx)
+}
+
+// Look implements [plugin.Looker].
+func (w *writer) Look(ctx context.Context) error {
+	if !w.hasWritten() && len(w.note.Witnesses) == 0 {
+		// There is nothing to lose yet, but the gateway can be down.
+		return w.ensureTable(ctx)
+	}
+	return w.orGone(ctx, w.look(ctx))
 }
 
 func (w *writer) look(ctx context.Context) error {

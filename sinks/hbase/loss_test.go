@@ -24,17 +24,6 @@ func words(first, end, count int) *record.Block {
 	return st.Rows(rows...)
 }
 
-// idle gives the sink a batch with no rows, late enough for it to look at the table.
-func idle(j *st.Job) error {
-	j.Time = j.Time.Add(idleLook)
-	j.Next-- // such a delivery repeats the last sequence
-	err := j.Try()
-	if err != nil {
-		j.Next++
-	}
-	return err
-}
-
 func wantLost(t *testing.T, err error, text string) {
 	t.Helper()
 	if plugin.LossOf(err) == plugin.NoLoss {
@@ -50,7 +39,7 @@ func wantNoLoss(j *st.Job) {
 		if n == mostWitnesses/2 {
 			j.Restart()
 		}
-		if err := idle(j); err != nil {
+		if err := j.Look(); err != nil {
 			j.T.Fatal(err)
 		}
 	}
@@ -71,7 +60,7 @@ func TestALossIsNoticedWhileIdleAndIsNeverCoveredUp(t *testing.T) {
 				j := s.totals("one")
 				j.Write(words(0, 1, 1))
 				s.lose(way)
-				wantLost(t, idle(j), text)
+				wantLost(t, j.Look(), text)
 				wantLost(t, j.Try(words(0, 2, 2)), text)
 				st.Same(t, s.shown(), []string{})
 			})
@@ -96,7 +85,7 @@ func TestAPutThatOutlastsATruncationDoesNotHideIt(t *testing.T) {
 	j.Write(words(0, 100, 1))
 	g.TruncateBeforeNextPut()
 	j.Write(words(0, 30, 2))
-	wantLost(t, idle(j), "truncated")
+	wantLost(t, j.Look(), "truncated")
 }
 
 func TestATruncationAmidWritesIsNoticed(t *testing.T) {
@@ -135,7 +124,7 @@ func TestRowsThatOthersDeleteAreNoLoss(t *testing.T) {
 		}
 		wantNoLoss(j)
 		s.Truncate(s.table)
-		wantLost(t, idle(j), "truncated")
+		wantLost(t, j.Look(), "truncated")
 	})
 }
 
@@ -161,7 +150,7 @@ func TestALossIsNoticedAfterTheJobHasRemovedItsWitnesses(t *testing.T) {
 		j.Write(st.Removed(removed...))
 		wantNoLoss(j)
 		s.Truncate(s.table)
-		wantLost(t, idle(j), "truncated")
+		wantLost(t, j.Look(), "truncated")
 	})
 }
 
@@ -176,7 +165,7 @@ func TestAStateWithoutWitnessesOpensAndGainsThem(t *testing.T) {
 			j.Env.Durable, stamp)
 		wantNoLoss(j)
 		s.Truncate(s.table)
-		wantLost(t, idle(j), "truncated")
+		wantLost(t, j.Look(), "truncated")
 	})
 }
 
@@ -211,7 +200,7 @@ func TestAnEditOfTheDestinationIsNoLoss(t *testing.T) {
 			j.Write(words(0, 20, 2))
 			j.Restart()
 			s.Truncate(sink.Table)
-			wantLost(t, idle(j), "truncated")
+			wantLost(t, j.Look(), "truncated")
 		})
 	}
 }

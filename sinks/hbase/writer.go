@@ -53,7 +53,7 @@ type writer struct {
 
 	// ttl is the family's, or 0.
 	ttl time.Duration
-	// looked is the end of the batch in which the sink last looked for a loss.
+	// looked is the end of the batch before whose rows the sink last looked for a loss.
 	looked int64
 	// searched says that the table has been scanned for witnesses, and blind that the user may not read it.
 	searched, blind bool

@@ -140,7 +140,11 @@ func TestADroppedTableTakesItsRowsAlong(t *testing.T) {
 		f.load(`{"word":"a"}`)
 		w := f.open()
 		f.write(w, `{"word":"b"}`)
+		must(t, w.(plugin.Looker).Look(t.Context()))
 		f.exec("DROP TABLE @")
+		if err := w.(plugin.Looker).Look(t.Context()); plugin.LossOf(err) == plugin.NoLoss {
+			t.Fatalf("the look gave %v", err)
+		}
 		if f.flush(w) == nil {
 			t.Fatal("a file was finished in the dropped table")
 		}

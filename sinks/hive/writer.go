@@ -17,8 +17,8 @@ import (
 	"github.com/weir/weir/sinks"
 )
 
-// lookEvery is how often a writer asks whether its table is still there.
-const lookEvery = 5 * time.Second
+// checkEvery is how often a busy writer asks whether its table is still there.
+const checkEvery = 5 * time.Second
 
 // writer fits rows to the table and hands them to a file writer, which makes them exactly once.
 type writer struct {
@@ -168,7 +168,7 @@ func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt,
 			return plugin.Receipt{}, fmt.Errorf("the table %s was dropped as soon as it was created", w.name)
 		}
 	}
-	if time.Since(w.seen) >= lookEvery {
+	if len(d.Blocks) > 0 && time.Since(w.seen) >= checkEvery {
 		if err := w.checkStillThere(ctx); err != nil {
 			return plugin.Receipt{}, err
 		}
@@ -204,6 +204,9 @@ func (w *writer) onServer(ctx context.Context, statements func() error) error {
 	return statements()
 }
 
+// Look implements [plugin.Looker].
+func (w *writer) Look(ctx context.Context) error { return w.checkStillThere(ctx) }
+
 // checkStillThere returns an error if the table has been dropped.
 func (w *writer) checkStillThere(ctx context.Context) error {
 	var found *table
@@ -211,7 +214,7 @@ func (w *writer) checkStillThere(ctx context.Context) error {
 		found, err = describe(ctx, w.session, w.quoted)
 		return err
 	})
-	if err == nil && found == nil {
+	if err == nil && found == nil && w.table != nil {
 		return w.dropped()
 	}
 	w.seen = time.Now()

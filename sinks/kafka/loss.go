@@ -12,12 +12,8 @@ import (
 	"github.com/weir/weir/plugin"
 )
 
-// lookPause is the least time between two looks at the topic while the job is idle.
-const lookPause = 5 * time.Second
-
 // look is what a writer saw of its topic.
 type look struct {
-	time time.Time
 	// ends has the end of each partition, unless the topic held no record.
 	ends map[kafka.Partition]int64
 	// marker was the writer's at that time.
@@ -54,6 +50,14 @@ func (r retention) keeps(m marker) bool {
 	return age > 0 && time.Since(m.Written) < age-age/10
 }
 
+// Look implements [plugin.Looker].
+func (w *writer) Look(ctx context.Context) error {
+	if err := persist(ctx, w.lookForLoss); err != nil {
+		return fmt.Errorf("kafka at %s: %w", w.Cluster, err)
+	}
+	return nil
+}
+
 // lookForLoss returns a [plugin.Lost] error if the topic that the marker tells of was deleted, made anew or emptied.
 func (w *writer) lookForLoss(ctx context.Context) error {
 	before := w.lastLook
@@ -67,7 +71,7 @@ func (w *writer) lookForLoss(ctx context.Context) error {
 	if what := w.replacement(layout); what != "" {
 		return w.confirmReplacement(ctx, what)
 	}
-	now := look{time: time.Now(), marker: w.marker}
+	now := look{marker: w.marker}
 	if w.marker.Written.IsZero() {
 		w.lastLook = now
 		return nil

@@ -73,12 +73,7 @@ func TestLossIsNoticedWhileTheJobIsIdle(t *testing.T) {
 	w := r.open()
 	r.write(w, counts(1, "a"))
 	r.Empty("out")
-	var err error
-	testserver.Wait(t, "the writer to look", func() bool {
-		_, err = w.Write(t.Context(), &plugin.Delivery{Sequence: 1, EndsBatch: true})
-		return err != nil
-	})
-	wantLost(t, err, "emptied")
+	wantLost(t, w.(plugin.Looker).Look(t.Context()), "emptied")
 }
 
 func TestTopicEmptiedInTheMiddleOfADeliveryIsNoticed(t *testing.T) {

@@ -151,9 +151,9 @@ func persist(ctx context.Context, request func(context.Context) error) error {
 // Write implements [plugin.Writer].
 func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
 	isNew := len(d.Blocks) > 0 && d.Sequence > w.marker.sequence
-	if isNew || d.Flush || time.Since(w.lastLook.time) >= lookPause {
-		if err := persist(ctx, w.lookForLoss); err != nil {
-			return plugin.Receipt{}, fmt.Errorf("kafka at %s: %w", w.Cluster, err)
+	if isNew || d.Flush {
+		if err := w.Look(ctx); err != nil {
+			return plugin.Receipt{}, err
 		}
 	}
 	if !isNew {

@@ -95,22 +95,20 @@ func TestAStreamThatHasGoneBackIsReverted(t *testing.T) {
 	}
 }
 
-func TestAHungServerDoesNotFailAnIdleWriter(t *testing.T) {
+func TestALookAtAHungServerFailsWhenItsContextEnds(t *testing.T) {
 	t.Parallel()
-	s := natsserver.Run(t)
-	proxy, j := testserver.NewProxy(t, s.Address), publishing(t, s)
-	j.Sink.(*Sink).URL = []string{proxy.Address()}
-	plan, err := j.Sink.PlanSink(&j.Planner)
-	s.Must(err)
-	env := j.Env
-	env.Commit = func(context.Context, uint64, []byte) error { return nil }
-	w, err := plan.Open(t.Context(), &env)
-	s.Must(err)
-	defer w.Close()
-	proxy.Hang()
-	w.(*streamWriter).looked = time.Time{}
-	_, err = w.Write(t.Context(), &plugin.Delivery{EndsBatch: true})
-	st.Same(t, err, nil)
+	for _, stream := range []string{"rows", ""} {
+		s := natsserver.Run(t)
+		proxy, j := testserver.NewProxy(t, s.Address), publishing(t, s)
+		j.Sink.(*Sink).URL, j.Sink.(*Sink).Stream = []string{proxy.Address()}, stream
+		s.Must(j.Look())
+		proxy.Hang()
+		ctx, cancel := context.WithCancel(t.Context())
+		go cancel()
+		if err := j.LookUntil(ctx); err == nil || plugin.IsFatal(err) {
+			t.Errorf("with the stream %q, the look gave %v", stream, err)
+		}
+	}
 }
 
 func TestMessagesThatOthersDeleteOrPurgeAreNoLoss(t *testing.T) {

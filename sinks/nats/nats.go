@@ -75,4 +75,13 @@ func (w *plainWriter) Write(ctx context.Context, d *plugin.Delivery) (plugin.Rec
 	return plugin.Receipt{Durable: d.Sequence, Refused: refused}, w.conn.Denied()
 }
 
+// Look implements [plugin.Looker].
+func (w *plainWriter) Look(ctx context.Context) error {
+	defer w.conn.CutOn(ctx)()
+	if err := w.conn.FlushTimeout(client.Timeout); err != nil {
+		return fmt.Errorf("checking the connection for %s: %w", w.subject, err)
+	}
+	return nil
+}
+
 func (w *plainWriter) Close() error { return w.conn.Close() }

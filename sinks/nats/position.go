@@ -22,10 +22,8 @@ const (
 	positionHeader = "Weir-Position"
 	noteVersion    = 1
 	noteEvery      = 10 * time.Second
-	// lookEvery is how often the stream is checked to be still the one that has our rows.
-	lookEvery = 5 * time.Second
-	// lookTimeout keeps a look by an idle writer from holding up a stop.
-	lookTimeout = 3 * time.Second
+	// checkEvery is how often a busy writer checks that the stream is still the one that has our rows.
+	checkEvery = 5 * time.Second
 )
 
 // position is a row's delivery, and its place there.
@@ -217,16 +215,13 @@ func (w *streamWriter) look(ctx context.Context) error {
 	return nil
 }
 
-// lookWhileIdle gives up on a server that is silent, which can wait until there are rows to write.
-func (w *streamWriter) lookWhileIdle(ctx context.Context) error {
-	brief, cancel := context.WithTimeout(ctx, lookTimeout)
-	defer cancel()
-	err := w.look(brief)
-	w.looked = time.Now()
-	if errors.Is(err, context.DeadlineExceeded) {
-		return nil
+// Look implements [plugin.Looker].
+func (w *streamWriter) Look(ctx context.Context) error {
+	defer w.conn.CutOn(ctx)()
+	if err := w.look(ctx); err != nil {
+		return w.conn.Explain("checking stream "+w.name, err)
 	}
-	return err
+	return nil
 }
 
 // locate reads the subject's last message and, if that is not ours, those that we have not seen before it.

@@ -60,13 +60,9 @@ type streamWriter struct {
 
 func (w *streamWriter) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
 	defer w.conn.CutOn(ctx)()
-	if time.Since(w.looked) >= lookEvery {
-		look := w.look
-		if len(d.Blocks) == 0 {
-			look = w.lookWhileIdle
-		}
-		if err := look(ctx); err != nil {
-			return plugin.Receipt{}, w.conn.Explain("checking stream "+w.name, err)
+	if len(d.Blocks) > 0 && time.Since(w.looked) >= checkEvery {
+		if err := w.Look(ctx); err != nil {
+			return plugin.Receipt{}, err
 		}
 	}
 	messages, refused := w.encoder.encode(d)

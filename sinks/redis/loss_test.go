@@ -5,15 +5,11 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/plugin"
 	st "github.com/weir/weir/sinks/internal/sinktest"
 )
-
-// A look that ran out of time on a busy machine would find no loss.
-func init() { lookTimeout = testserver.Patience }
 
 // verdict says what the engine would make of an error.
 func verdict(err error) string {
@@ -28,7 +24,7 @@ func verdict(err error) string {
 	return fmt.Sprintf("fatal=%t: %v", plugin.IsFatal(err), err)
 }
 
-// idler opens another writer, and returns what gives it a quiet batch when its next look is due.
+// idler opens another writer, and returns what has it look.
 func idler(t *testing.T, j *st.Job) func() string {
 	plan, err := j.Sink.PlanSink(&j.Planner)
 	st.Same(t, err, nil)
@@ -36,11 +32,7 @@ func idler(t *testing.T, j *st.Job) func() string {
 	w, err := plan.Open(t.Context(), &env)
 	st.Same(t, err, nil)
 	t.Cleanup(func() { _ = w.Close() })
-	return func() string {
-		w.(*writer).looked = time.Time{}
-		_, err := w.Write(t.Context(), &plugin.Delivery{Sequence: env.Durable, EndsBatch: true})
-		return verdict(err)
-	}
+	return func() string { return verdict(w.(plugin.Looker).Look(t.Context())) }
 }
 
 func TestARestartOrAFlushIsNoticed(t *testing.T) {
@@ -53,10 +45,10 @@ func TestARestartOrAFlushIsNoticed(t *testing.T) {
 			look := idler(t, j)
 			p.run("save")
 			p.kill()
-			st.Same(t, look(), "whole")
+			st.Holds(t, look(), "fatal=false", p.host)
 			j.Fails(false, totals(2, "a"), p.host)
 			p.start()
-			st.Same(t, look(), "whole")
+			st.Same(t, idler(t, j)(), "whole")
 			j.Write(totals(2, "a"))
 
 			look = idler(t, j)

@@ -5,17 +5,10 @@ import (
 	_ "embed"
 	"fmt"
 	"strconv"
-	"time"
 
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/sinks/tables"
 )
-
-// lookEvery is how often an idle writer looks whether Redis has lost its rows.
-const lookEvery = 5 * time.Second
-
-// lookTimeout keeps a look by an idle writer from holding up a stop. Tests raise it.
-var lookTimeout = 5 * time.Second
 
 // script is sent whole each time. It is small beside a delivery, and a server that has restarted needs no second try.
 //
@@ -39,26 +32,11 @@ func (w *writer) claim(ctx context.Context) error {
 		return err
 	}
 	w.warnOfEviction(ctx, w.env.Log, w.ttl > 0)
-	w.looked = time.Now()
 	return nil
 }
 
-// lookWhileIdle returns only a loss. Any other trouble can wait until there are rows to write.
-func (w *writer) lookWhileIdle(ctx context.Context) error {
-	if w.marker == 0 || time.Since(w.looked) < lookEvery {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
-	defer cancel()
-	err := w.run(ctx, "check")
-	w.looked = time.Now()
-	if err == nil || plugin.LossOf(err) != plugin.NoLoss {
-		return err
-	}
-	w.env.Log.Debug("cannot look at the marker", "error", err)
-	w.turnTo(w.options.Addr) // the deadline may have closed the client
-	return nil
-}
+// Look implements [plugin.Looker].
+func (w *writer) Look(ctx context.Context) error { return w.run(ctx, "check") }
 
 func (w *writer) run(ctx context.Context, action string) error {
 	answer, err := w.evaluate(ctx, w.scriptCall(action, 0))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
@@ -27,8 +26,6 @@ type writer struct {
 	keys rowkey.Speller
 	// marker is the least that the marker in Redis can be, unless rows were lost.
 	marker uint64
-	// looked is when the marker was last checked.
-	looked time.Time
 
 	// These belong to one delivery. Changes refer to the bytes in arena, which is only appended to.
 	arena         []byte
@@ -46,9 +43,6 @@ func newWriter(planned settings, s *server, env *plugin.SinkEnv) *writer {
 }
 
 func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
-	if len(d.Blocks) == 0 && !d.Flush {
-		return plugin.Receipt{Durable: d.Sequence}, w.lookWhileIdle(ctx)
-	}
 	if d.Sequence <= w.marker || len(d.Blocks) == 0 {
 		return plugin.Receipt{Durable: d.Sequence}, nil
 	}
@@ -59,7 +53,6 @@ func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt,
 	if err := w.transact(ctx, d.Sequence); err != nil {
 		return plugin.Receipt{}, err
 	}
-	w.looked = time.Now()
 	return plugin.Receipt{Durable: d.Sequence}, nil
 }
 

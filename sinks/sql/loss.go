@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/weir/weir/internal/clients/sqldb"
 	"github.com/weir/weir/plugin"
@@ -25,9 +24,6 @@ const (
 
 // fewestSwept is how many rows must vanish during a delivery for that not to be a deletion of single rows.
 const fewestSwept = 10
-
-// lookTimeout keeps a look by an idle writer from holding up a stop. Tests raise it.
-var lookTimeout = 5 * time.Second
 
 // errLostBeforeReceipt is no loss to the job, which still has every delivery.
 var errLostBeforeReceipt = errors.New("the table was emptied just after the first write")
@@ -171,21 +167,8 @@ func (w *writer) tellOthers(ctx context.Context, news contents) error {
 	return nil
 }
 
-// lookWhileIdle returns only a loss. Any other trouble can wait until there are rows to write.
-func (w *writer) lookWhileIdle(ctx context.Context) error {
-	if w.durable == 0 || time.Since(w.looked) < lookEvery {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
-	defer cancel()
-	err := w.takeStock(ctx)
-	w.looked = time.Now()
-	if err == nil || plugin.LossOf(err) != plugin.NoLoss {
-		return err
-	}
-	w.env.Log.Debug("cannot look at the table", "table", w.table.String(), "error", err)
-	return w.Close()
-}
+// Look implements [plugin.Looker].
+func (w *writer) Look(ctx context.Context) error { return w.takeStock(ctx) }
 
 // aroundOwnStatements runs the job's own statements, which may empty the table without that being a loss.
 func (w *writer) aroundOwnStatements(ctx context.Context, run func() error) error {

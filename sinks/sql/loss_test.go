@@ -6,16 +6,12 @@ import (
 	"net/url"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/weir/weir/internal/clients/sqldb"
 	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/internal/testserver/sqltest"
 	"github.com/weir/weir/plugin"
 )
-
-// A look that ran out of time on a busy machine would find no loss.
-func init() { lookTimeout = testserver.Patience }
 
 // losses has the statements by which a table loses all its rows.
 func losses(db *sqltest.Database, table string) map[string]string {
@@ -33,12 +29,7 @@ func wantLost(t testing.TB, err error) {
 	}
 }
 
-// idle delivers a quiet batch when the writer's next look is due.
-func (d *driver) idle() error {
-	d.writer.(*writer).looked = time.Time{}
-	_, err := d.writer.Write(d.t.Context(), &plugin.Delivery{Sequence: d.sequence - 1, EndsBatch: true})
-	return err
-}
+func (d *driver) idle() error { return d.writer.(plugin.Looker).Look(d.t.Context()) }
 
 // restart is that of the whole job, which plans the sink again.
 func (d *driver) restart() error {

@@ -17,9 +17,8 @@ const (
 	// quietTime is how long a connection may rest before it is tried, since servers close those that are idle.
 	quietTime   = time.Second
 	pingTimeout = 5 * time.Second
-	// lookEvery is how often the table is described anew, so that an ALTER TABLE takes effect while the job runs,
-	// and how often an idle writer looks whether the table has lost its rows.
-	lookEvery = 5 * time.Second
+	// describeEvery is how often a busy writer describes the table anew, so that an ALTER TABLE takes effect.
+	describeEvery = 5 * time.Second
 )
 
 type writer struct {
@@ -30,12 +29,12 @@ type writer struct {
 	// target is nil while the table is missing.
 	target *target
 	// marker is as it stands in the transaction that has locked it.
-	marker                  marker
-	used, described, looked time.Time
-	durable                 uint64
-	hinted                  bool
-	speller                 *speller
-	batch                   batch
+	marker          marker
+	used, described time.Time
+	durable         uint64
+	hinted          bool
+	speller         *speller
+	batch           batch
 }
 
 func (s *sink) newWriter(env *plugin.SinkEnv) *writer {
@@ -63,7 +62,6 @@ func (w *writer) takeStock(ctx context.Context) error {
 	if err == nil {
 		err = w.claim(ctx)
 	}
-	w.looked = time.Now()
 	return err
 }
 
@@ -156,10 +154,7 @@ func (s *sink) unfitTable(err error) error {
 
 func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
 	if !slices.ContainsFunc(d.Blocks, func(b *record.Block) bool { return b.Len > 0 }) {
-		if d.Flush {
-			return plugin.Receipt{Durable: w.durable}, nil
-		}
-		return plugin.Receipt{Durable: w.durable}, w.lookWhileIdle(ctx)
+		return plugin.Receipt{Durable: w.durable}, nil
 	}
 	err := w.write(ctx, d)
 	if sqldb.IsMissingTable(err) {
@@ -172,7 +167,7 @@ func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt,
 	if err = w.database.Judge(err); err != nil {
 		return plugin.Receipt{}, err
 	}
-	w.used, w.looked = time.Now(), time.Now()
+	w.used = time.Now()
 	w.durable = max(w.durable, d.Sequence)
 	return plugin.Receipt{Durable: w.durable}, nil
 }
@@ -229,7 +224,7 @@ func (w *writer) getReady(ctx context.Context, d *plugin.Delivery) error {
 	if err := w.keepConnected(ctx); err != nil {
 		return err
 	}
-	if w.target == nil || time.Since(w.described) > lookEvery {
+	if w.target == nil || time.Since(w.described) > describeEvery {
 		if err := w.describe(ctx); err != nil {
 			return err
 		}

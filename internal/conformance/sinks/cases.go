@@ -112,6 +112,7 @@ var cases = []testCase{
 	{"kills among totals", totals, nil, survivesKills},
 	{"kills keep dead letters once", unfit, refuses, survivesKills},
 	{"an outage shows and loses nothing", totals.needing(Outages), nil, survivesOutages},
+	{"an idle job shows an outage and its end", totals.needing(Outages), loses, showsOutagesWhileIdle},
 	{"a stale writer adds no records", records, exact, fencesStaleWriter},
 	{"a stale writer changes no totals", totals, exact, fencesStaleWriter},
 	{"a writer from before a reset changes nothing", totals, exactTable, fencesOldInstance},

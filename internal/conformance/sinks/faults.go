@@ -148,6 +148,30 @@ func survivesOutages(r *rig) {
 	recovers(r.start(plugin.Follow, how{}))
 }
 
+var looksOften = how{lookPause: 50 * time.Millisecond}
+
+func (r *run) awaitHealth(down bool) {
+	r.t.Helper()
+	r.await(fmt.Sprintf("the sink to show as down=%t", down), func(_ actors.Status, sink actors.StepStatus) bool {
+		return sink.DownSince.IsZero() != down
+	})
+}
+
+func showsOutagesWhileIdle(r *rig) {
+	running := r.start(plugin.Follow, looksOften)
+	running.deliver(words("a")...)
+	r.Faults.Down()
+	running.awaitHealth(true)
+	r.Faults.Up()
+	running.awaitHealth(false)
+	running.deliver(words("b")...)
+	r.Faults.Down()
+	running.awaitHealth(true)
+	running.stop()
+	r.Faults.Up()
+	r.holds("a 1", "b 1")
+}
+
 // leaveStaleWriter kills a run whose writer has written one delivery and is about to write the next.
 func (s *series) leaveStaleWriter() *spy {
 	s.t.Helper()

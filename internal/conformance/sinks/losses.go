@@ -49,7 +49,7 @@ func (r *run) awaitRefill() {
 }
 
 func refillsWhileIdle(r *rig) {
-	running := r.start(plugin.Follow, how{})
+	running := r.start(plugin.Follow, looksOften)
 	running.deliver(words("a", "a", "b")...)
 	r.lose(r.target.Losses[0])
 	running.awaitRefill()

@@ -27,7 +27,7 @@ func TestAWindowThatWasEmittedEarlyIsWrittenAgain(t *testing.T) {
 	early := tumbling
 	early.steps = []string{eventTime, "count: {by: word, over: 10s, emit: changed}"}
 	r := newRig(t, fakeTarget(true, none), early)
-	running := r.start(plugin.Follow, how{})
+	running := r.start(plugin.Follow, looksOften)
 	running.deliver(at(1, "a"), at(11, "b"))
 	r.lose("all")
 	running.awaitRefill()

@@ -112,6 +112,8 @@ type how struct {
 	forgetful bool
 	// outlives keeps the writer open when the run is killed.
 	outlives bool
+	// lookPause is how long the sink is idle before each look, if not the default.
+	lookPause time.Duration
 }
 
 // run is one run of a rig's job.
@@ -124,6 +126,8 @@ type run struct {
 	mu              sync.Mutex
 	killed, hasRead atomic.Bool
 	stale           chan *spy
+	// looks counts those that have ended.
+	looks atomic.Int64
 }
 
 func (r *rig) start(mode plugin.Mode, h how) *run {
@@ -145,7 +149,7 @@ func (r *rig) start(mode plugin.Mode, h how) *run {
 	var err error
 	running.engine, err = actors.Start(actors.Config{
 		Plan: plan, Store: mortalStore{store, running}, Dir: r.dir, Mode: mode, Reset: h.reset, Cores: 2,
-		StopPatience: testserver.Patience, Now: func() time.Time { return time.Now().Add(offset) },
+		StopPatience: testserver.Patience, LookPause: h.lookPause, Now: func() time.Time { return time.Now().Add(offset) },
 		Log: slog.New(slog.NewTextHandler(&r.story, nil)), Stdout: cmp.Or(r.Stdout, io.Discard),
 	})
 	r.must(err)

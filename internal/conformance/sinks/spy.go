@@ -88,7 +88,11 @@ func (r *run) spyOn(open opener) opener {
 		if err := r.reach(afterOpen); err != nil {
 			return nil, errors.Join(err, writer.Close())
 		}
-		return &spy{Writer: writer, run: r, instance: env.Instance}, nil
+		s := &spy{Writer: writer, run: r, instance: env.Instance}
+		if _, looks := writer.(plugin.Looker); looks {
+			return lookingSpy{s}, nil
+		}
+		return s, nil
 	}
 }
 
@@ -121,6 +125,16 @@ func (s *spy) Write(ctx context.Context, d *plugin.Delivery) (receipt plugin.Rec
 		receipt.Durable = 0
 	}
 	return receipt, err
+}
+
+// lookingSpy is the spy on a [plugin.Looker].
+type lookingSpy struct{ *spy }
+
+func (s lookingSpy) Look(ctx context.Context) error {
+	err := s.Writer.(plugin.Looker).Look(ctx)
+	s.run.journal.forgetIfLost(err)
+	s.run.looks.Add(1)
+	return err
 }
 
 func (s *spy) Close() error {

@@ -63,6 +63,17 @@ type fakeServer struct {
 	befores, afters int
 	// hung makes a quiet batch wait for ever, and hanging says that one does.
 	hung, hanging atomic.Bool
+	// onLook and onOpen, if set, come first in each look and each opening, and may fail it.
+	onLook, onOpen atomic.Pointer[fault]
+}
+
+type fault func(ctx context.Context) error
+
+func (f *fault) happen(ctx context.Context) error {
+	if f == nil {
+		return nil
+	}
+	return (*f)(ctx)
 }
 
 func (s *fakeServer) locked(do func()) {
@@ -105,7 +116,10 @@ func (o *fakeStep) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 		Destination: o.Name, Promise: plugin.ExactlyOnce, Table: s.table, Through: layout.Through,
 		Before: func(context.Context, *plugin.SinkEnv) error { s.befores++; return nil },
 		After:  func(context.Context, *plugin.SinkEnv) error { s.afters++; return nil },
-		Open: func(_ context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
+		Open: func(ctx context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
+			if err := s.onOpen.Load().happen(ctx); err != nil {
+				return nil, err
+			}
 			w := &fakeWriter{fakeServer: s, layout: layout, env: env, instance: env.Instance, durable: env.Durable}
 			if s.flaw == sharedMarker {
 				w.instance = "all"
@@ -165,6 +179,9 @@ func (w *fakeWriter) Write(ctx context.Context, d *plugin.Delivery) (receipt plu
 		<-ctx.Done()
 		return receipt, ctx.Err()
 	}
+	if len(d.Blocks) == 0 && !d.Flush {
+		return receipt, nil
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.flaw != cachedMarker {
@@ -216,6 +233,18 @@ func (w *fakeWriter) Write(ctx context.Context, d *plugin.Delivery) (receipt plu
 	}
 	w.durable = d.Sequence
 	return receipt, nil
+}
+
+func (w *fakeWriter) Look(ctx context.Context) error {
+	if err := w.onLook.Load().happen(ctx); err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.down {
+		return errors.New("down")
+	}
+	return w.checkMarker()
 }
 
 func (w *fakeWriter) convert(block *record.Block, i int) Row {

@@ -70,17 +70,38 @@ func (j *Job) Restart() {
 	j.writer = nil
 }
 
+func (j *Job) open() error {
+	if j.writer != nil {
+		return nil
+	}
+	plan, err := j.Sink.PlanSink(&j.Planner)
+	if err != nil {
+		return err
+	}
+	env := j.Env
+	j.writer, err = plan.Open(j.T.Context(), &env)
+	return err
+}
+
+// Look has the writer look at its destination. After an error, the next write or look opens a new one.
+func (j *Job) Look() error { return j.LookUntil(j.T.Context()) }
+
+// LookUntil is Look with a context.
+func (j *Job) LookUntil(ctx context.Context) error {
+	err := j.open()
+	if err == nil {
+		err = j.writer.(plugin.Looker).Look(ctx)
+	}
+	if err != nil {
+		j.Restart()
+	}
+	return err
+}
+
 // Try writes the next delivery. After an error, that comes again to a new writer.
 func (j *Job) Try(blocks ...*record.Block) error {
-	if j.writer == nil {
-		plan, err := j.Sink.PlanSink(&j.Planner)
-		if err != nil {
-			return err
-		}
-		env := j.Env
-		if j.writer, err = plan.Open(j.T.Context(), &env); err != nil {
-			return err
-		}
+	if err := j.open(); err != nil {
+		return err
 	}
 	j.Refused = nil
 	receipt, err := j.writer.Write(j.T.Context(), &plugin.Delivery{Sequence: j.Next, Blocks: blocks, Time: j.Time.UnixNano(), EndsBatch: true})
