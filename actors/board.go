@@ -79,6 +79,9 @@ func (b *board) snapshot(spools []*spool) Status {
 }
 
 func (b *board) noteRefill(loss *sinkLoss) {
+	if loss.Moved {
+		return
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	handle := b.plan.Steps[loss.Sink].Handle

@@ -166,6 +166,7 @@ func (j *Job) adopt() error {
 		changes = append(changes, kept...)
 	}
 	changes = append(changes, flagsOfPlan(j.config.Plan, saved)...)
+	changes = append(changes, noteMoves(view, j.config.Plan, saved, edit.Saved)...)
 	self.Instance, self.Steps, self.Restored = cmp.Or(self.Instance, strings.ToLower(rand.Text()[:12])), edit.Saved, false
 	changes = append(append(changes, discard(view, edit.Saved)...), setJSON(keyIdentity, "", self))
 	j.ledger, j.board.before = ledger, self.Before

@@ -19,12 +19,18 @@ import (
 //   - underPartial is set once it may have been sent a row that the state does not keep.
 //   - underRemoved is set once it has been sent a removal. A destination that has gone back to an earlier state may then
 //     hold a row that nothing would remove again.
+//
+// An edit may give a sink another destination, or only another address of the same one, and only its writer can tell
+// which. So underMoved is set until a writer has opened there. A loss meanwhile just says that the destination is another:
+// the sink becomes a new instance and keeps its output, to which the edit has added the current rows.
 
 // sinkLoss is an error that reports a [plugin.Loss], in a form that can cross nodes.
 type sinkLoss struct {
 	Sink  int // in Plan.Steps
 	Kind  plugin.Loss
 	Cause string
+	// Moved says that the rows went to the destination from before an edit.
+	Moved bool
 }
 
 func (l *sinkLoss) Error() string { return l.Cause }
@@ -37,10 +43,13 @@ func refill(view *persistence.View, plan *job.Plan, loss *sinkLoss) ([]persisten
 		lost := setJSON(stepKey(sink.Number, underLost), "", durableOf(view, sink.Number))
 		return []persistence.Change{lost}, plugin.Fatal(fmt.Errorf("%s: %s; %s", sink.Handle, loss.Cause, obstacle))
 	}
-	changes := resend(view, sink)
+	changes := []persistence.Change{remove(stepKey(sink.Number, underMoved))}
+	if !loss.Moved {
+		changes = resend(view, sink)
+	}
 	var superseded Counts
 	for rest, entry := range view.Under(stepKey(sink.Number, "")) {
-		isSuperseded := strings.HasPrefix(rest, underOut) && loss.Kind != plugin.PartlyLost
+		isSuperseded := strings.HasPrefix(rest, underOut) && loss.Kind != plugin.PartlyLost && !loss.Moved
 		if isSuperseded {
 			superseded.Filtered += readJSON[outboxPiece](entry).Rows
 		}
@@ -60,6 +69,7 @@ func refill(view *persistence.View, plan *job.Plan, loss *sinkLoss) ([]persisten
 
 func refillObstacle(view *persistence.View, plan *job.Plan, sink *job.Sink, loss *sinkLoss) string {
 	switch {
+	case loss.Moved:
 	case plan.Once:
 		return "run the job again"
 	case hasFlag(view, sink, underPartial):
@@ -69,6 +79,24 @@ func refillObstacle(view *persistence.View, plan *job.Plan, sink *job.Sink, loss
 		return fmt.Sprintf("it may hold rows that the job has removed since, so empty it, and start again with `--reset %s`", sink.Handle)
 	}
 	return ""
+}
+
+// noteMoves returns the changes for the sinks that have written, and that an edit gives another destination.
+func noteMoves(view *persistence.View, plan *job.Plan, before, after job.Saved) (changes []persistence.Change) {
+	destinations := map[int]string{}
+	for _, old := range before.Steps {
+		destinations[old.Number] = old.Computes
+	}
+	for _, sink := range plan.Sinks {
+		isMoved := slices.ContainsFunc(after.Steps, func(now job.SavedStep) bool {
+			return now.Number == sink.Number && now.Computes != destinations[now.Number]
+		})
+		if isMoved && durableOf(view, sink.Number) > 0 {
+			changes = append(changes, flag(sink, underMoved))
+			changes = append(changes, resend(view, sink)...)
+		}
+	}
+	return changes
 }
 
 // keepOutputAfterLoss returns the changes that hand a reset sink's undelivered output to its successor, if a loss has

@@ -60,6 +60,7 @@ const (
 	underRemoved   = "removed"
 	underRefills   = "refills"
 	underLost      = "lost"
+	underMoved     = "moved"
 )
 
 func stepKey(number int, rest string) string { return keyStep + strconv.Itoa(number) + "/" + rest }

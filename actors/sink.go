@@ -31,6 +31,7 @@ type sinkActor struct {
 	columns         sinkColumns
 	looks           sinkLooks
 	note, inherited []byte
+	moved           bool // no writer has opened since an edit changed the destination
 	waits           *backoff.ExponentialBackOff
 	// written is the last sequence that the writer has been given, and durable the last that it need not get again.
 	// finished lags behind durable while a write in two steps lacks its second. The outbox keeps all that is after it.
@@ -85,6 +86,7 @@ func (s *sinkActor) handle(message any) error {
 		s.tally, s.refused = newTally(s.g, Address{RoleSink, s.plan.Index, 0}), map[uint64]refusals{}
 		s.durable = readJSON[uint64](s.g.view.Get(stepKey(s.plan.Number, underDurable)))
 		s.inherited = s.g.view.Get(stepKey(s.plan.Number, underInherited)).Value
+		s.moved = hasFlag(s.g.view, s.plan, underMoved)
 		for _, entry := range s.g.view.Under(stepKey(s.plan.Number, underRefused)) {
 			rows, err := s.g.ledger.Get(entry.Piece, nil)
 			if err != nil {
@@ -100,7 +102,7 @@ func (s *sinkActor) handle(message any) error {
 		}
 		// An instance that has written nothing can have lost nothing, and another would fare no better.
 		if loss := plugin.LossOf(err); loss != plugin.NoLoss && s.durable > 0 {
-			return &sinkLoss{Sink: s.plan.Index, Kind: loss, Cause: err.Error()}
+			return &sinkLoss{Sink: s.plan.Index, Kind: loss, Cause: err.Error(), Moved: s.moved}
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", s.plan.Handle, err)
@@ -203,6 +205,10 @@ func (s *sinkActor) open(ctx context.Context) error {
 	s.writer = writer
 	s.finished = s.durable
 	s.written = max(s.written, s.durable)
+	if s.moved {
+		s.moved = false
+		s.tally.change(remove(stepKey(s.plan.Number, underMoved)))
+	}
 	if s.inherited != nil {
 		s.inherited = nil
 		s.tally.change(remove(stepKey(s.plan.Number, underInherited)))

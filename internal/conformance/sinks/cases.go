@@ -125,6 +125,8 @@ var cases = []testCase{
 	{"lost totals are written again by a busy job", totals, loses, refillsWhileWriting},
 	{"a lost newest window is written again", newest, tableLoses, refillsNewestWindow},
 	{"lost records stop the job", records, loses, stopsForLostRecords},
+	{"totals follow an edit of the destination", totals, movesAndLoses, followsMoveOfTotals},
+	{"records follow an edit of the destination", records, movesAndLoses, followsMoveOfRecords},
 	{"the job's own removals are no loss", notTwo, loses, takesOwnRemovalsForNoLoss},
 }
 

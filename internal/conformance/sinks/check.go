@@ -48,11 +48,15 @@ func (j *journal) add(instance string, d *plugin.Delivery) {
 
 // forgetIfLost drops the rows so far if the sink says that its destination has lost them.
 func (j *journal) forgetIfLost(err error) {
+	if plugin.LossOf(err) != plugin.NoLoss {
+		j.forget()
+	}
+}
+
+func (j *journal) forget() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if plugin.LossOf(err) != plugin.NoLoss {
-		j.rows = nil
-	}
+	j.rows = nil
 }
 
 func (j *journal) all() []Row {

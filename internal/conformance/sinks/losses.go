@@ -13,6 +13,10 @@ func loses(target Target, _ plugin.SinkPlan) bool { return len(target.Losses) > 
 
 func tableLoses(target Target, plan plugin.SinkPlan) bool { return plan.Table && loses(target, plan) }
 
+func movesAndLoses(target Target, plan plugin.SinkPlan) bool {
+	return !target.Serial && loses(target, plan)
+}
+
 func (r *rig) lose(way string) {
 	r.t.Helper()
 	r.note("the destination is lost: %s", way)
@@ -99,6 +103,35 @@ func stopsForLostRecords(r *rig) {
 	r.start(plugin.Drain, how{reset: []string{r.target.Step}}).end()
 	r.drain(`{"n":4,"word":"d"}`)
 	r.holds("3 c", "4 d")
+}
+
+// move edits the sink, which must have an id, to write to a new destination.
+func (r *rig) move() {
+	r.note("the sink gets another destination")
+	r.Destination = r.target.New(r.t, r.job.shape)
+	r.journal.forget()
+}
+
+func followsMoveOfTotals(r *rig) {
+	r.id = "out"
+	r.drain(words("a", "a", "b")...)
+	r.move()
+	r.drain()
+	r.holds("a 2", "b 1")
+	if isRefilled(r.status) {
+		r.t.Fatalf("an edit was taken for a loss: %q", r.status.Warnings)
+	}
+}
+
+func followsMoveOfRecords(r *rig) {
+	r.id = "out"
+	r.drain(`{"n":1,"word":"a"}`)
+	r.move()
+	r.drain(`{"n":2,"word":"b"}`)
+	r.holds("2 b")
+	r.lose(r.target.Losses[0])
+	r.in.add(`{"n":3,"word":"c"}`)
+	r.failsWith("--reset out")
 }
 
 func takesOwnRemovalsForNoLoss(r *rig) {

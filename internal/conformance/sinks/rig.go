@@ -46,7 +46,9 @@ type rig struct {
 	status actors.Status
 	// mayRepeat says that there has been a fault after which a sink that writes at least once may repeat rows.
 	mayRepeat bool
-	story     story
+	// id is the sink's, if it has one.
+	id    string
+	story story
 }
 
 // story is the engine's log and the case's faults, which are shown if it fails.
@@ -88,6 +90,9 @@ func (r *rig) plan(once bool) *job.Plan {
 	options := map[string]any{}
 	if maps.Copy(options, r.Options); r.job.shape.Keyed {
 		options["key"] = r.job.shape.Identity
+	}
+	if r.id != "" {
+		options["id"] = r.id
 	}
 	encoded, err := json.Marshal(options)
 	r.must(err)
