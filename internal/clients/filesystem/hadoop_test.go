@@ -30,8 +30,7 @@ func (p *place) fsShell(input string, args ...string) string {
 	if "hdfs://"+p.direct == os.Getenv("WEIR_TEST_HDFS_3") {
 		java, jars = testserver.Address(p, "WEIR_TEST_HADOOP_3_JAVA"), testserver.Address(p, "WEIR_TEST_HADOOP_3_JARS")
 	} else {
-		home := testserver.Address(p, "WEIR_TEST_HADOOP_HOME")
-		java, jars = filepath.Join(home, "bin", "java"), filepath.Join(home, "pyspark", "jars")
+		java, jars = testserver.Address(p, "WEIR_TEST_HADOOP_JAVA"), testserver.Address(p, "WEIR_TEST_HADOOP_JARS")
 	}
 	classes := hadoopConfiguration(p) + string(filepath.ListSeparator) + filepath.Join(jars, "*")
 	options := []string{"-XX:TieredStopAtLevel=1", "-cp", classes, "org.apache.hadoop.fs.FsShell", "-Ddfs.replication=1"}
