@@ -1,2 +1,3 @@
-// Package doctest holds the test that the jobs in the manual are valid. It carries no promise to other modules.
+// Package doctest holds the tests that the jobs and the Go in the manual are valid. It carries no promise to other
+// modules.
 package doctest
