@@ -13,7 +13,8 @@ import (
 
 // Each folder testdata/format-N has a job, its input in two halves, and stored.zip: the data folder and a backup that a
 // release left after the first half. Those are never made again. A new format gets a new folder.
-var makeFixture = flag.String("make-fixture", "", "write stored.zip in this `folder` of testdata")
+// The folder's other archives are those of [eachFixture].
+var makeFixture = flag.String("make-fixture", "", "write the archives of the tests that run in this `folder` of testdata")
 
 var storedSteps = []string{
 	"totals/aggregate", "totals/top", "tumbling/sum", "tumbling/max", "sliding/count", "sessions/count", "folded/fold", "fresh/count", "pairs/join",
@@ -53,11 +54,8 @@ func TestWhatEveryReleaseStoredOpensWhole(t *testing.T) {
 		}
 		want := finish(fresh)
 
-		stored, err := zip.OpenReader(filepath.Join(fixture, "stored.zip"))
-		must(t, err)
-		defer stored.Close()
 		resumed, restored := afterFirstHalf(), afterFirstHalf()
-		must(t, os.CopyFS(resumed.dir, stored))
+		unpack(t, filepath.Join(fixture, "stored.zip"), resumed.dir)
 		for how, got := range map[string][]string{"data folder": finish(resumed), "backup": finish(restored, "--restore", resumed.path("backup"))} {
 			for i := range want {
 				if got[i] != want[i] {
@@ -73,11 +71,23 @@ func store(t *testing.T, j *job, file string) {
 	kept := t.TempDir()
 	must(t, os.CopyFS(filepath.Join(kept, ".weir"), os.DirFS(j.path(".weir"))))
 	must(t, os.Rename(j.path("backup"), filepath.Join(kept, "backup")))
+	pack(t, kept, file)
+}
+
+func pack(t *testing.T, dir, file string) {
 	var packed bytes.Buffer
 	archive := zip.NewWriter(&packed)
-	must(t, archive.AddFS(os.DirFS(kept)))
+	must(t, archive.AddFS(os.DirFS(dir)))
 	must(t, archive.Close())
 	must(t, os.WriteFile(file, packed.Bytes(), 0o600))
+}
+
+func unpack(t *testing.T, file, dir string) {
+	t.Helper()
+	archive, err := zip.OpenReader(file)
+	must(t, err)
+	defer archive.Close()
+	must(t, os.CopyFS(dir, archive))
 }
 
 // testdata/migration-1 is laid out like a format's folder. Its stored.zip has the data folder and the pairs that format 1
@@ -87,9 +97,6 @@ func TestJoinsAndRanksOfFormat1AreCorrected(t *testing.T) {
 	const fixture = "testdata/migration-1"
 	yaml, err := os.ReadFile(filepath.Join(fixture, "job.yaml"))
 	must(t, err)
-	stored, err := zip.OpenReader(filepath.Join(fixture, "stored.zip"))
-	must(t, err)
-	defer stored.Close()
 	results := func(j *job) (rows []string) {
 		for _, branch := range []string{"all", "sliding", "near", "inner", "latest"} {
 			for _, row := range lines(j.weir("state", "--step", branch+"/count").output()) {
@@ -100,7 +107,7 @@ func TestJoinsAndRanksOfFormat1AreCorrected(t *testing.T) {
 		return append(rows, lines(strings.Join(j.parts("out/pairs"), ""))...)
 	}
 	fresh, migrated := newJob(t, string(yaml)), newJob(t, string(yaml))
-	must(t, os.CopyFS(migrated.dir, stored))
+	unpack(t, filepath.Join(fixture, "stored.zip"), migrated.dir)
 	for _, run := range []struct{ half, cores string }{{"first", "3"}, {"second", "2"}} {
 		for _, j := range []*job{fresh, migrated} {
 			must(t, os.CopyFS(j.dir, os.DirFS(filepath.Join(fixture, run.half))))
