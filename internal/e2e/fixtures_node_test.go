@@ -17,7 +17,7 @@ steps:
   - sum: {of: v, by: k, over: all, as: '${RESULT}'}
   - stdout
 `, func(t *testing.T, j *job) {
-	node := startStoredNode(t, j)
+	node := startStoredNode(j)
 	submit := func(name string) {
 		// A command would send the path of the test's folder.
 		_, err := node.api().Submit(t.Context(), control.Submission{
@@ -38,7 +38,7 @@ steps:
 func totalOf(key string, total int) string { return fmt.Sprintf(`{"k":%q,"total":%d}`, key, total) }
 
 // startStoredNode starts a lone node whose data folder is in the job's.
-func startStoredNode(t *testing.T, j *job) *member {
+func startStoredNode(j *job) *member {
 	const token = "the-token-of-every-stored-node"
 	j.env = append(j.env, "WEIR_TOKEN="+token)
 	node := (&fleet{job: j, token: token}).add()
@@ -50,7 +50,7 @@ func startStoredNode(t *testing.T, j *job) *member {
 func TestNodeOfAReleaseGoesOnWithItsJobs(t *testing.T) {
 	eachFixture(t, nodeFixture, func(t *testing.T, archive string) {
 		j := unpacked(t, archive)
-		node := startStoredNode(t, j)
+		node := startStoredNode(j)
 		// The second start finds what the first has migrated.
 		for run := range 2 {
 			if run > 0 {

@@ -106,7 +106,7 @@ func TestOutputOfAReleaseIsDelivered(t *testing.T) {
 	})
 }
 
-// The release is killed before its batch ends. The spools also have input that an earlier run has committed.
+// The release is killed before its batch ends. An earlier run has committed other input.
 var spoolFixture = fixture{"spool", `
 batch: 1h
 steps:

@@ -130,6 +130,7 @@ func TestEveryReducerOfAReleaseGoesOn(t *testing.T) {
 		must(t, os.RemoveAll(fresh.path("out")))
 		drainReadings(t, fresh, 1, allReadings)
 		state := lines(fresh.weir("state").output())
+		wantText(t, asFile(standingRows(t, fresh, "actor")), `"timer"`)
 
 		fromFolderAndBackup(t, archive, func(t *testing.T, j *job, restore []string) {
 			j.env = append(j.env, "WEIR_PLUGINS="+plugins)

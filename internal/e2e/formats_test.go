@@ -14,7 +14,7 @@ import (
 // Each folder testdata/format-N has a job, its input in two halves, and stored.zip: the data folder and a backup that a
 // release left after the first half. Those are never made again. A new format gets a new folder.
 // The folder's other archives are those of [eachFixture].
-var makeFixture = flag.String("make-fixture", "", "write the archives of the tests that run in this `folder` of testdata")
+var makeFixture = flag.String("make-fixture", "", "write the chosen tests' archives in this `folder` of testdata")
 
 var storedSteps = []string{
 	"totals/aggregate", "totals/top", "tumbling/sum", "tumbling/max", "sliding/count", "sessions/count", "folded/fold", "fresh/count", "pairs/join",

@@ -19,7 +19,7 @@ import (
 	"github.com/weir/weir/reducers/aggregates"
 )
 
-// storedFile has the texts by which saved state finds its step, its edge and its rows. The file says how it is laid out.
+// storedFile has the texts by which saved state finds its step, edge and rows. It says how it is laid out.
 const storedFile = "testdata/stored.txt"
 
 // storedCase is a paragraph of that file.
