@@ -57,7 +57,8 @@ func everyReducer() map[string]string {
 	for kind, window := range map[string]string{
 		"all": "over: all", "tumbling": "over: 1h", "sliding": "over: 1h, every: 30m", "sessions": "gap: 20m",
 	} {
-		branches["aggregate-"+kind] = "aggregate: {by: k, " + window + ", " + results + ", first: first(v), last: last(v)}}"
+		branches["aggregate-"+kind] = "aggregate: {by: k, " + window + ", " + results +
+			", first: first(v), last: last(v)}}"
 		branches["collect-"+kind] = "collect: {of: v, by: k, " + window + "}"
 		if kind != "sessions" {
 			branches["top-"+kind] = "select: [n, k, v], top: {n: 2, by: k, order: [v desc, n], " + window + "}"
