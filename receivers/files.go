@@ -20,7 +20,8 @@ const fileField = "_file"
 // Files is the `files` receiver.
 type Files struct {
 	Path   string         `weir:"path,main,required,path" doc:"A folder with its sub-folders, a file, or a glob: local, hdfs:// or s3://."`
-	Settle *time.Duration `weir:"settle" doc:"How long a file must be still before its last record counts as whole: by default 1m, or 5s after a line end."`
+	Settle *time.Duration `weir:"settle" default:"1m" doc:"How long a file must be still before a last line with no line end is read."`
+	Linger *time.Duration `weir:"linger" doc:"How long a file must be still before its last record of multiline is taken as whole: 5s, or settle if that is less."`
 	Poll   time.Duration  `weir:"poll" doc:"How long to wait between listings; by default that depends on what a listing costs."`
 	Meta   bool           `weir:"meta" doc:"Whether each record gets _file, the path that it came from."`
 	plugin.ReadOptions
@@ -46,7 +47,11 @@ func (f *Files) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
 	}
 	settle := time.Minute
 	if f.Settle != nil {
-		settle, reading.Linger = *f.Settle, *f.Settle
+		settle = *f.Settle
+	}
+	reading.Linger = min(reading.Linger, settle)
+	if f.Linger != nil {
+		reading.Linger = *f.Linger
 	}
 	plan := plugin.ReceiverPlan{Source: location.String(), Reading: reading, Reach: location.Reach()}
 	plan.Open = func(ctx context.Context, env *plugin.ReceiverEnv) (plugin.Reader, error) {

@@ -7,13 +7,13 @@ import (
 
 func newMultilineJob(t *testing.T) *job {
 	j := newJob(t, "a.log")
-	j.options.Multiline, j.options.Settle = `^\S`, nil
+	j.options.Multiline = `^\S`
 	return j
 }
 
 func TestMultilineRecordOutlastsRestartAndRotation(t *testing.T) {
 	j := newMultilineJob(t)
-	j.options.Settle = new(time.Hour)
+	j.options.Linger = new(time.Hour)
 	j.write("a.log", "ok\nfailed\n at f\n")
 	j.expectRecords(`{"line":"ok"}`)
 	j.restart()
@@ -45,7 +45,7 @@ func TestLastRecordOutlastsItsFile(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			j := newMultilineJob(t)
-			j.options.Path, j.options.Settle = j.at("a.log*"), new(time.Hour)
+			j.options.Path, j.options.Linger = j.at("a.log*"), new(time.Hour)
 			j.write("a.log", "failed\n at f\n")
 			j.expectRecords()
 			lose(j)

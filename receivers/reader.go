@@ -309,8 +309,12 @@ func (r *fileReader) await(f *file) {
 	r.lookAgain(f.still.Add(r.patience(f)))
 	if r.finite() && !r.announced {
 		r.announced = true
-		r.env.Log.Info("waiting for a file to settle, as its last record may go on; set `settle` to wait less",
-			"file", r.location.Name(f.path), "settle", r.patience(f))
+		option := "settle"
+		if f.lingers {
+			option = "linger"
+		}
+		r.env.Log.Info("waiting for a file to settle, as its last record may go on; set `"+option+"` to wait less",
+			"file", r.location.Name(f.path), option, r.patience(f))
 	}
 }
 

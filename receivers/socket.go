@@ -32,7 +32,7 @@ type Socket struct {
 	Connect        string         `weir:"connect,main" doc:"The server to read from, as host:port."`
 	Listen         string         `weir:"listen" doc:"The address to take connections on; a port alone means loopback."`
 	MaxConnections int            `weir:"max_connections" default:"1024" doc:"How many senders a listener serves at once; more are refused."`
-	Settle         *time.Duration `weir:"settle" default:"5s" doc:"How long a sender must be still before its last record of multiline is taken as whole."`
+	Linger         *time.Duration `weir:"linger" default:"5s" doc:"How long a sender must be still before its last record of multiline is taken as whole."`
 	Stall          time.Duration  `weir:"stall" doc:"How long the server of connect may send nothing before it counts as down; by default 5m in a finite run, and otherwise for ever."`
 	plugin.ReadOptions
 }
@@ -57,7 +57,7 @@ func (s *Socket) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
 	default:
 		addressErr = errors.New("socket needs an address: `connect: localhost:9999` or `listen: 9999`")
 	}
-	plan.Reading, readingErr = planStream(p, s.ReadOptions, s.Settle)
+	plan.Reading, readingErr = planStream(p, s.ReadOptions, s.Linger)
 	return plan, errors.Join(addressErr, readingErr)
 }
 

@@ -18,20 +18,20 @@ func init() {
 
 // Stdin is the `stdin` receiver.
 type Stdin struct {
-	Settle *time.Duration `weir:"settle" default:"5s" doc:"How long the input must be still before the last record of multiline is taken as whole."`
+	Linger *time.Duration `weir:"linger" default:"5s" doc:"How long the input must be still before the last record of multiline is taken as whole."`
 	plugin.ReadOptions
 }
 
 // PlanReceiver implements [plugin.Receiver].
 func (s *Stdin) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
-	reading, err := planStream(p, s.ReadOptions, s.Settle)
+	reading, err := planStream(p, s.ReadOptions, s.Linger)
 	return plugin.ReceiverPlan{Source: "stdin", Reading: reading, Listen: copyStdin}, err
 }
 
-func planStream(p *plugin.Planner, options plugin.ReadOptions, settle *time.Duration) (*plugin.Reading, error) {
+func planStream(p *plugin.Planner, options plugin.ReadOptions, linger *time.Duration) (*plugin.Reading, error) {
 	reading, err := options.Plan(p)
-	if err == nil && settle != nil {
-		reading.Linger = *settle
+	if err == nil && linger != nil {
+		reading.Linger = *linger
 	}
 	return reading, err
 }

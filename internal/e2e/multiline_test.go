@@ -8,7 +8,7 @@ import (
 func TestLastTraceOfAStillSenderComesOut(t *testing.T) {
 	t.Parallel()
 	port := freePort(t)
-	j := newJob(t, "steps:\n  - socket: {listen: "+port+", multiline: '^\\S', settle: 300ms}\n  - stdout\n")
+	j := newJob(t, "steps:\n  - socket: {listen: "+port+", multiline: '^\\S', linger: 300ms}\n  - stdout\n")
 	p := j.run()
 	p.awaitLog(port)
 	send(t, dial(t, port), "failed\n at f\n")
@@ -19,7 +19,7 @@ func TestLastTraceOfAStillSenderComesOut(t *testing.T) {
 func TestStopKeepsTheTraceThatWaitsForMore(t *testing.T) {
 	t.Parallel()
 	port := freePort(t)
-	j := newJob(t, "steps:\n  - socket: {listen: "+port+", multiline: '^\\S', settle: 1h}\n  - stdout\n")
+	j := newJob(t, "steps:\n  - socket: {listen: "+port+", multiline: '^\\S', linger: 1h}\n  - stdout\n")
 	p := j.run()
 	p.awaitLog(port)
 	send(t, dial(t, port), "ok\nfailed\n at f\n")

@@ -9,11 +9,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/e2e/teststeps"
+	"github.com/weir/weir/internal/e2e/teststeps/tally"
 	"github.com/weir/weir/plugin"
 )
 
-func init() { plugin.RegisterActor[teststeps.Tally, int64]("tally", "") }
+func init() { plugin.RegisterActor[tally.Actor, int64]("tally", "") }
 
 func TestALetterMadeAfterTheShuffleHasTheWholeRecordAndItsLine(t *testing.T) {
 	t.Parallel()

@@ -5,6 +5,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/weir/weir/internal/e2e/teststeps/tally"
 	"github.com/weir/weir/plugin"
 )
 
@@ -29,7 +30,7 @@ func (n *needyTransform) Transform(r plugin.Record, emit plugin.Emit) error {
 }
 
 type needyTally struct {
-	Tally
+	tally.Actor
 	File string `weir:"file,required,path" doc:"The file that stands for a service."`
 }
 
