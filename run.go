@@ -16,6 +16,9 @@ import (
 
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/datadir"
+	"github.com/weir/weir/internal/engine/checkpoint"
+	"github.com/weir/weir/internal/engine/inspect"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/internal/typed"
 	"github.com/weir/weir/plugin"
@@ -57,15 +60,15 @@ var ErrInterrupted = actors.ErrInterrupted
 type (
 	// Status is how a job is doing, as `weir status --json` shows it: its State (running, stopped, finished or failed),
 	// its Batch, its Warnings, its number of DeadLetters, its Steps, and what this Run has done.
-	Status = actors.Status
+	Status = status.Status
 	// RunStatus counts the records that one run has Read, Written and found Dead, and describes the FirstDead.
-	RunStatus = actors.RunStatus
+	RunStatus = status.RunStatus
 	// StepStatus is one step's part of a [Status]: its [Counts], its [Health], and its Keys, Watermark or Backlog.
-	StepStatus = actors.StepStatus
+	StepStatus = status.StepStatus
 	// Counts says how many records came In to a step, were Filtered, were Dead, and went Out.
-	Counts = actors.Counts
+	Counts = checkpoint.Counts
 	// Health counts a receiver's or sink's Outages, with its LastError and, during one, DownSince.
-	Health = actors.Health
+	Health = status.Health
 )
 
 // Run runs the job until its input ends or ctx does. A job that ctx stops first commits and delivers what it has read,
@@ -153,19 +156,19 @@ type DeadLetter struct {
 
 // DeadLetters gives the committed dead letters, oldest first, those of earlier runs too. It works until Close.
 func (r *Running) DeadLetters() iter.Seq2[DeadLetter, error] {
-	return readCommit[DeadLetter](r, func(s *actors.Snapshot, w io.Writer) error { return s.WriteLetters(w, r.plan.Zone) })
+	return readCommit[DeadLetter](r, func(s *inspect.Snapshot, w io.Writer) error { return s.WriteLetters(w, r.plan.Zone) })
 }
 
 // Results gives the committed rows of a reducer, or with an empty handle those of the last. With keys, it gives only
 // their rows, as `weir state` does. It works until [Running.Close].
 func Results[Row any](r *Running, handle string, keys ...string) iter.Seq2[Row, error] {
-	return readCommit[Row](r, func(s *actors.Snapshot, w io.Writer) error {
-		return s.WriteRows(w, r.plan, actors.Query{Step: handle, Keys: keys})
+	return readCommit[Row](r, func(s *inspect.Snapshot, w io.Writer) error {
+		return s.WriteRows(w, r.plan, inspect.Query{Step: handle, Keys: keys})
 	})
 }
 
 // readCommit decodes the JSON lines that write gives. An error is the last item.
-func readCommit[Row any](r *Running, write func(*actors.Snapshot, io.Writer) error) iter.Seq2[Row, error] {
+func readCommit[Row any](r *Running, write func(*inspect.Snapshot, io.Writer) error) iter.Seq2[Row, error] {
 	return func(yield func(Row, error) bool) {
 		from, to := io.Pipe()
 		var writing sync.WaitGroup

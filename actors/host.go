@@ -1,89 +1,98 @@
 package actors
 
 import (
-	"cmp"
-	"context"
-	"errors"
 	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
-	"runtime"
-	"slices"
 	"sync"
-	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/weir/weir/internal/engine/spool"
+	"github.com/weir/weir/internal/engine/status"
+	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/plugin"
 )
 
 // host is what one process keeps of a job from generation to generation, whether or not it has the coordinator.
 type host struct {
 	config Config
-	node   string // empty outside a cluster
+	// node is empty outside a cluster.
+	node   string
 	system *actor.ActorSystem
-	board  *board
+	// remotes has the [actor.Process] behind the address of each other node of a running generation.
+	remotes sync.Map
+
+	status *status.Tracker
+	spools *spool.Set
+	stdout *lockedWriter
 	// arrival outlives generations, so that a restart does not set it back.
 	arrival *arrivalClock
-	outages stepOutages
-
-	spools        sync.Map // *job.Receiver to *spool
-	listening     context.Context
-	stopListening context.CancelFunc
-	listenerFatal chan error
 }
 
 func newHost(config Config) *host {
-	config.Cores = min(cmp.Or(config.Cores, runtime.GOMAXPROCS(0)), plugin.KeyGroups)
-	config.Memory = cmp.Or(config.Memory, DefaultMemory)
-	config.StopPatience = cmp.Or(config.StopPatience, 10*time.Second)
-	config.StallPatience = cmp.Or(config.StallPatience, 5*time.Minute)
-	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
-	config.Stdout = &lockedWriter{writer: cmp.Or(config.Stdout, io.Discard)}
-	if config.Now == nil {
-		config.Now = time.Now
-	}
+	config = config.withDefaults()
+	// The library's own log would show the content of messages.
+	noLog := func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) }
 	h := &host{
-		config: config, board: newBoard(config.Plan, config.Log), arrival: &arrivalClock{wall: config.Now, stepped: config.Stepped},
-		listenerFatal: make(chan error, 1),
-		// The library's own log would show the content of messages.
-		system: actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) })),
+		config:  config,
+		system:  actor.NewActorSystem(actor.WithLoggerFactory(noLog)),
+		status:  status.NewTracker(config.Plan, config.Log),
+		stdout:  &lockedWriter{writer: config.Stdout},
+		arrival: &arrivalClock{wall: config.Now, stepped: config.Stepped},
 	}
 	if config.Cluster != nil {
 		h.node = config.Cluster.Node()
 	}
-	h.listening, h.stopListening = context.WithCancel(context.Background())
-	if err := os.RemoveAll(spillDir(config.Dir)); err != nil {
+	h.system.ProcessRegistry.RegisterAddressResolver(h.resolve)
+	h.spools = spool.NewSet(spool.Config{Folder: h.spoolFolder(), WaitsForRoom: h.waitsForRoom(), Env: h.receiverEnv})
+	if err := os.RemoveAll(h.spillDir()); err != nil {
 		config.Log.Warn("cannot delete paged-out state", "error", err)
 	}
 	return h
 }
 
-func spillDir(dir string) string { return filepath.Join(dir, "spill") }
+func (h *host) spoolFolder() spool.Folder { return spool.Folder{Dir: h.config.Dir, Node: h.node} }
+
+func (h *host) spillDir() string { return filepath.Join(h.config.Dir, "spill") }
+
+// waitsForRoom reports whether a full disk is an outage. A finite run outside a node fails instead.
+func (h *host) waitsForRoom() bool {
+	return !h.config.Stepped && (h.node != "" || h.config.Mode == plugin.Follow)
+}
+
+func (h *host) log(step *job.Step) *slog.Logger { return h.config.Log.With("step", step.Handle) }
+
+func (h *host) receiverEnv(r *job.Receiver) *plugin.ReceiverEnv {
+	env := &plugin.ReceiverEnv{
+		Mode:       h.config.Mode,
+		Log:        h.log(r.Step),
+		Stdin:      h.config.Stdin,
+		Projection: r.Projection,
+		Trouble:    func(err error) { h.status.SetHealth(r.Step, err) },
+	}
+	if h.config.Mode != plugin.Once {
+		env.Dir = h.spoolFolder().Path(r.Number)
+	}
+	return env
+}
+
+// Listeners returns the numbers of the steps that listen on this node.
+func (h *host) Listeners() []int { return h.spools.Listeners() }
 
 // StopListening returns when no receiver on this node takes in anything more.
-func (h *host) StopListening() {
-	h.stopListening()
-	for _, s := range h.allSpools() {
-		<-s.stopped
-	}
-}
+func (h *host) StopListening() { h.spools.StopListening() }
 
 // Spooling reports whether this node's spools hold input that is not committed.
-func (h *host) Spooling() bool {
-	return slices.ContainsFunc(h.allSpools(), func(s *spool) bool { return s.log.Unread(*s.committed.Load()) })
+func (h *host) Spooling() bool { return h.spools.HasUncommitted() }
+
+func (h *host) close() error {
+	defer h.system.Shutdown()
+	return h.spools.Close()
 }
 
-func (h *host) close() (err error) {
-	h.stopListening()
-	for _, s := range h.allSpools() {
-		err = errors.Join(err, s.close())
-	}
-	h.system.Shutdown()
-	return err
-}
-
+// lockedWriter lets several sinks share standard output.
 type lockedWriter struct {
 	mu     sync.Mutex
 	writer io.Writer

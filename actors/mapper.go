@@ -1,136 +1,72 @@
 package actors
 
 import (
-	"errors"
+	"slices"
 
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/weir/weir/actors/internal/message"
+	"github.com/weir/weir/internal/engine/dataflow"
+	"github.com/weir/weir/internal/engine/epoch"
+	"github.com/weir/weir/internal/engine/fault"
 	"github.com/weir/weir/internal/job"
-	"github.com/weir/weir/plugin"
-	"github.com/weir/weir/record"
 )
 
-// mapper decodes chunks from any receiver, runs the stateless steps on them, and routes what is left. It never waits.
+// mapper runs a [dataflow.Mapper]. It never waits for another actor, so credit cannot deadlock.
 //
-// It takes: start, mapChunk, barrier.
+// It takes [message.Chunk], and a [message.Barrier] from each receiver.
 type mapper struct {
-	g     *generation
-	self  Address
-	inbox inbox
-	tally *tally
-	lanes map[int]*lane // by the receiver's step
+	g        *generation
+	self     message.Address
+	recorder *epoch.Recorder
+	work     *dataflow.Mapper
+	aligner  aligner
 }
 
-// lane is a mapper's way from one receiver.
-type lane struct {
-	*pipeline
-	plan    *job.Receiver
-	decoder plugin.Decoder
-	chunk   *plugin.Chunk
-	meta    plugin.MetaAdder
+func newMapper(g *generation, self message.Address) *mapper {
+	a := &mapper{g: g, self: self, recorder: g.newRecorder(self)}
+	a.work = dataflow.NewMapper(g.dataflow, a.recorder)
+	a.aligner = aligner{barriers: len(g.layout.Receivers(g.layout.Plan.Receivers...)), take: a.take, end: a.endEpoch}
+	return a
 }
 
-func (m *mapper) handle(message any) error {
-	switch message := message.(type) {
-	case start:
-		m.tally, m.lanes = newTally(m.g, m.self), map[int]*lane{}
-		m.inbox = inbox{barriers: len(m.g.feeders(m.g.plan.Receivers...)), take: m.take, finish: m.finish}
-		for _, r := range m.g.plan.Receivers {
-			l := &lane{plan: r, decoder: r.Reading.NewDecoder(r.Projection), meta: plugin.MetaAdder{Zone: m.g.plan.Zone}}
-			var err error
-			if l.pipeline, err = newPipeline(m.tally, &r.Producer, l, nil); err != nil {
-				return err
-			}
-			if l.headed = r.Reading.Headed; l.headed {
-				l.root.requireColumns(nil)
-			}
-			m.lanes[r.Index] = l
-		}
-	case epochMessage:
-		m.inbox.accept(message)
+// Receive implements [actor.Actor].
+func (a *mapper) Receive(c actor.Context) {
+	switch m := c.Message().(type) {
+	case *actor.Started:
+		fault.Must(a.work.Open())
+	case message.Chunk:
+		a.aligner.accept(m.Epoch, m)
+	case message.Barrier:
+		a.aligner.accept(m.Epoch, m)
+	case *actor.Stopped:
+		a.work.Close()
 	}
-	return nil
 }
 
-func (m *mapper) take(message epochMessage) {
-	c, ok := message.(mapChunk)
-	if !ok {
+func (a *mapper) take(m any) {
+	chunk, isChunk := m.(message.Chunk)
+	if !isChunk {
 		return
 	}
-	l := m.lanes[c.Receiver.Step]
-	if c.Reread != nil {
-		must(c.Reread.fill(c.Chunk, l.plan))
+	if chunk.Reread != nil {
+		fault.Must(chunk.Reread.Fill(chunk.Input, a.receiverOf(chunk)))
 	}
-	l.begin(c.Epoch, c.Number)
-	l.feeder, l.part = c.Receiver, c.Chunk.Part
-	l.decode(c.Chunk)
-	passedOn := l.dispatch()
-	m.g.send(c.Receiver.address(), credit{chunkCost(c.Chunk) - passedOn, m.self.Index})
-	chunkPool.Put(c.Chunk)
+	passedOn := a.work.Map(chunk.Epoch, chunk.ID, chunk.Input)
+	mapped := message.Mapped{Mapper: a.self.Index, Credit: dataflow.ChunkCost(chunk.Input) - passedOn}
+	a.g.send(message.ReceiverAt(chunk.ID.Receiver), mapped)
+	message.RecycleInput(chunk.Input)
 }
 
-func (m *mapper) finish(ended *Epoch) {
-	if ended.Number == 0 && m.self.Index == 0 {
-		m.replay(ended)
-	}
-	for _, r := range m.g.plan.Receivers {
-		l := m.lanes[r.Index]
-		l.begin(ended, 0)
-		l.endEpoch()
-		m.logWarning(r)
-	}
-	m.g.send(coordinatorAddress, m.tally.report(ended))
+func (a *mapper) receiverOf(chunk message.Chunk) *job.Receiver {
+	receivers := a.g.layout.Plan.Receivers
+	return receivers[slices.IndexFunc(receivers, func(r *job.Receiver) bool { return r.Index == chunk.ID.Receiver.Step })]
 }
 
-// logWarning logs what a receiver's format has noticed about its input.
-func (m *mapper) logWarning(r *job.Receiver) {
-	if r.Reading.Warning == nil {
-		return
+func (a *mapper) endEpoch(ended *epoch.Epoch) {
+	if ended.IsFirst() && a.self.Index == 0 {
+		a.work.Replay(ended)
 	}
-	if warning := r.Reading.Warning(); warning != "" {
-		m.g.log(r.Step).Warn(warning)
-	}
-}
-
-func (m *mapper) close() {
-	for _, l := range m.lanes {
-		l.close()
-	}
-}
-
-func (l *lane) decode(chunk *plugin.Chunk) {
-	l.chunk = chunk
-	counts := l.tally.count(l.plan.Step)
-	counts.In += chunk.Filtered
-	counts.Filtered += chunk.Filtered
-	refuse := func(line int64, raw []byte, reason error, resume resumption) {
-		counts.In++
-		l.tally.dead(l.plan.Step, reason, unreadLetter(plugin.Origin(chunk.Source, line), raw, resume))
-	}
-	for _, refused := range chunk.Refused {
-		// It may be only the start of a record, so it can never be fed in again.
-		refuse(refused.Line, refused.Bytes, errors.New(refused.Reason), resumption{})
-	}
-	if len(chunk.Data) == 0 {
-		return
-	}
-	reject := func(line int, raw []byte, reason error) {
-		resume := resumption{producer: l.plan.Handle}
-		if l.plan.Reading.Headed {
-			resume.dialect = string(chunk.Dialect)
-		}
-		if len(chunk.Meta) > 0 {
-			resume.meta = string(record.AppendValue(nil, record.Object(chunk.Meta)))
-		}
-		refuse(chunk.Line+int64(line), raw, reason, resume)
-	}
-	l.decoder.Start(chunk.Data, chunk.Dialect)
-	for block := l.decoder.Next(reject); block != nil; block = l.decoder.Next(reject) {
-		counts.In += int64(block.Len)
-		l.push(l.meta.ToBlock(block, chunk.Meta))
-	}
-}
-
-// source implements recordSource.
-func (l *lane) source(_ *record.Block, row int) (whole record.Value, from string) {
-	whole, line := l.decoder.Record(row)
-	return l.meta.ToRecord(whole, l.chunk.Meta), plugin.Origin(l.chunk.Source, l.chunk.Line+int64(line))
+	a.work.EndEpoch(ended)
+	a.g.report(a.self, ended, a.recorder.Take())
 }

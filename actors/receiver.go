@@ -1,305 +1,233 @@
 package actors
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"io"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/weir/weir/actors/internal/message"
+	"github.com/weir/weir/internal/engine/dataflow"
+	"github.com/weir/weir/internal/engine/epoch"
+	"github.com/weir/weir/internal/engine/fault"
+	"github.com/weir/weir/internal/engine/spool"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/job"
-	"github.com/weir/weir/internal/wait"
 	"github.com/weir/weir/plugin"
 )
 
-// receiver reads chunks while it has credit, and deals them to the mappers. Each read runs beside the actor and comes
-// back as a message, so that a tick is never kept waiting.
+// receiver reads chunks while it has credit, and deals them to the mappers. Credit is in bytes. A chunk takes some, the
+// shuffle batches that are made from it take that over, and it comes back when they have been applied. That is all the
+// back-pressure that a job has.
 //
-// It takes: start, tick, pause, credit, settled, hurry, readResult.
+// It takes [message.Tick], [message.Pause], [message.Mapped], [message.Credit] and [message.PositionsCommitted], and
+// its own [readResult] and [senderWaits].
 type receiver struct {
-	g     *generation
-	plan  *job.Receiver
-	self  feeder
-	spool *spool // nil unless it listens
+	g      *generation
+	plan   *job.Receiver
+	id     epoch.ReceiverID
+	source *source
+	// spool is nil unless the receiver listens, or has done so on this node.
+	spool     *spool.Spool
+	positions positions
 
-	epoch     *Epoch // nil before the first tick and after the last
-	chunks    uint64 // dealt in this epoch
-	bytes     int
-	positions map[string][]byte
-	moved     map[string][]byte // in this epoch
-	// reported has the positions of each epoch that moved some and is not committed.
-	reported [][]plugin.Position
-	// parts has how much is unread of each part, and is nil until the reader has listed any.
-	parts     map[string]int64
-	credit    int
-	load      []int     // chunks at each mapper
-	heldSince time.Time // of back-pressure, as far as that is not in the status yet
-	// acknowledger is the reader, if that is open and wants to know of commits.
-	acknowledger plugin.Acknowledger
+	// open is nil before the first tick and after the last. The fields after it are about that epoch.
+	open        *epoch.Epoch
+	chunks      uint64
+	bytes       int
+	caughtUp    bool
+	askedForCut bool
 
-	reading, paused, ended, failing, askedForCut bool
-	// waiting says that the last read found nothing, and caughtUp that some read in this epoch did.
-	waiting, caughtUp bool
-
-	// These belong to the read that is under way, if there is one.
-	reader plugin.Reader
-	waits  *backoff.ExponentialBackOff
-	reads  sync.WaitGroup
-	beside dispatcher
+	lastRead readOutcome
+	reading  bool
+	paused   bool
+	credit   int
+	// load counts the chunks at each mapper.
+	load []int
+	// heldSince is the start of the back-pressure that is not in the status yet.
+	heldSince time.Time
 }
 
-// hurry says that a sender waits for what is spooled to be committed.
-type hurry struct{}
+// senderWaits says that a sender waits for what is spooled to be committed.
+type senderWaits struct{}
 
-type readResult struct {
-	chunk *plugin.Chunk
-	err   error
+func newReceiver(g *generation, plan *job.Receiver, id epoch.ReceiverID) *receiver {
+	a := &receiver{
+		g:         g,
+		plan:      plan,
+		id:        id,
+		spool:     g.host.spools.Of(plan),
+		positions: newPositions(plan, g.saved),
+		load:      make([]int, g.layout.Cores),
+	}
+	a.source = newSource(g, plan, id, a.spool)
+	// This keeps every core busy, and lets a barrier get through in milliseconds.
+	a.credit = (4*g.layout.Cores + 2) * plugin.ChunkBytes
+	if g.link != nil {
+		// Credit comes back from another node only after tens of milliseconds, when the cores on the way are busy.
+		a.credit = max(a.credit, min(48*g.layout.Cores*plugin.ChunkBytes, int(g.host.config.Memory/4)))
+	}
+	isSpread := plan.Spreads && g.Placement.Shares[plan.Index] != nil
+	for core, node := range g.Placement.Slots {
+		// Each node reads for itself, and passes chunks on only when it has more than it can handle.
+		if isSpread && node != g.host.node {
+			a.load[core] = 4
+		}
+	}
+	return a
 }
 
-func (r *receiver) handle(message any) error {
-	switch m := message.(type) {
-	case start:
-		if r.waits, r.spool = newBackOff(), r.g.job.spool(r.plan); r.spool != nil {
-			r.spool.hurry.Store(new(func() { r.g.send(r.self.address(), hurry{}) }))
+// Receive implements [actor.Actor].
+func (a *receiver) Receive(c actor.Context) {
+	switch m := c.Message().(type) {
+	case *actor.Started:
+		if a.spool != nil {
+			a.spool.OnSync(func() { a.g.send(message.ReceiverAt(a.id), senderWaits{}) })
 		}
-		r.beside = newDispatcher(r.g.stopped)
-		r.positions, r.moved, r.load = map[string][]byte{}, map[string][]byte{}, make([]int, r.g.cores)
-		for split, entry := range r.g.view.Under(stepKey(r.plan.Number, underPosition)) {
-			r.positions[split] = entry.Value
-		}
-		for i, node := range r.g.placement.Slots {
-			// Each node reads for itself, and passes chunks on only when it has more than it can handle.
-			if r.plan.Spreads && r.g.placement.Shares[r.plan.Index] != nil && node != r.g.job.node {
-				r.load[i] = 4
-			}
-		}
-		// Enough to keep every core busy, and little enough for a barrier to get through in milliseconds.
-		r.credit = (4*r.g.cores + 2) * plugin.ChunkBytes
-		if len(r.g.placement.others(r.g.job.node)) > 0 {
-			// Credit comes back from another node only after tens of milliseconds, when the cores on the way are busy.
-			r.credit = max(r.credit, min(48*r.g.cores*plugin.ChunkBytes, int(r.g.job.config.Memory/4)))
-		}
-	case tick:
-		r.endEpoch(m)
-	case pause:
-		r.paused = m.Paused
-	case credit:
-		if r.credit += m.Bytes; m.Mapper != noMapper {
-			r.load[m.Mapper]--
-		}
-	case settled:
-		if err := r.settle(); err != nil {
-			return err
-		}
+	case *actor.Stopping:
+		return
+	case *actor.Stopped:
+		a.source.close()
+		a.noteFlow(func(f *status.Flow) {
+			f.Unread = 0
+			f.UnreadBytes = 0
+		})
+		return
+	case message.Tick:
+		a.endEpoch(m)
+	case message.Pause:
+		a.paused = m.Paused
+	case message.Mapped:
+		a.credit += m.Credit
+		a.load[m.Mapper]--
+	case message.Credit:
+		a.credit += m.Bytes
+	case message.PositionsCommitted:
+		a.acknowledge()
 	case readResult:
-		if err := r.take(m); err != nil {
-			return err
-		}
+		a.take(m)
 	}
-	if r.spool != nil && len(r.moved) > 0 && r.spool.awaitsCommit() {
-		r.askForCut()
-	}
-	if !r.reading && !r.paused && !r.ended && r.epoch != nil && r.credit > 0 {
-		r.startRead()
-	}
-	r.noteHeld(!r.reading && !r.ended && (r.paused || r.credit <= 0))
-	return nil
+	a.proceed()
 }
 
-func (r *receiver) noteHeld(held bool) {
-	if !r.heldSince.IsZero() {
-		share := time.Since(r.heldSince).Seconds() / float64(len(r.g.feeders(r.plan)))
-		r.g.job.board.noteFlow(r.plan.Step, func(f *Flow) { f.HeldSeconds += share })
+// proceed does whatever the last message has made possible.
+func (a *receiver) proceed() {
+	if a.spool != nil && a.positions.haveMoved() && a.spool.AwaitsCommit() {
+		a.askForCut()
 	}
-	if r.heldSince = (time.Time{}); held {
-		r.heldSince = time.Now()
+	isFree := !a.reading && a.lastRead != inputEnded
+	isHeld := a.paused || a.credit <= 0
+	if isFree && !isHeld && a.open != nil {
+		a.reading = true
+		a.source.startRead(a.lastRead, a.positions.current)
+	}
+	a.noteHeld(isFree && isHeld)
+}
+
+func (a *receiver) noteFlow(change func(*status.Flow)) { a.g.host.status.NoteFlow(a.plan.Step, change) }
+
+func (a *receiver) noteHeld(isHeld bool) {
+	if !a.heldSince.IsZero() {
+		share := time.Since(a.heldSince).Seconds() / float64(len(a.g.layout.Receivers(a.plan)))
+		a.noteFlow(func(f *status.Flow) { f.HeldSeconds += share })
+	}
+	a.heldSince = time.Time{}
+	if isHeld {
+		a.heldSince = time.Now()
 	}
 }
 
-func (r *receiver) askForCut() {
-	if !r.askedForCut && r.epoch != nil {
-		r.askedForCut = true
-		r.g.send(coordinatorAddress, cut{r.epoch.Number})
+func (a *receiver) askForCut() {
+	if !a.askedForCut && a.open != nil {
+		a.askedForCut = true
+		a.g.send(message.Coordinator, message.Cut{Epoch: a.open.Number})
 	}
 }
 
-func (r *receiver) settle() error {
-	defer r.g.send(coordinatorAddress, acknowledged{})
-	positions := r.reported[0]
-	r.reported = r.reported[1:]
-	if r.spool != nil {
-		return r.spool.settle(positions)
+func (a *receiver) take(result readResult) {
+	if plugin.IsFatal(result.err) {
+		panic(fmt.Errorf("%s: %w", a.plan.Handle, result.err))
 	}
-	if r.acknowledger != nil {
-		r.acknowledger.Committed(positions)
+	outcome := outcomeOf(result.err)
+	if outcome == readFailed || a.lastRead == readFailed {
+		a.noteHealth(outcome, result.err)
 	}
-	return nil
+	a.reading = false
+	a.lastRead = outcome
+	a.source.endRead(outcome)
+	a.positions.afterRead(outcome)
+	if outcome.foundNothing() {
+		a.caughtUp = true
+		a.noteFlow(func(f *status.Flow) { f.UnreadBytes = 0 })
+	}
+	if outcome == inputEnded {
+		a.g.send(message.Coordinator, message.InputEnded{Receiver: a.id})
+	}
+	// A chunk that comes after the last tick is dropped with its positions, so the next start reads it again.
+	if outcome != gotChunk || a.open == nil || !a.deal(result.chunk) {
+		message.RecycleInput(result.chunk)
+	}
 }
 
-func (r *receiver) startRead() {
-	var positions map[string][]byte
-	if r.reader == nil {
-		positions = maps.Clone(r.positions)
+func (a *receiver) noteHealth(outcome readOutcome, err error) {
+	if outcome != readFailed {
+		err = nil
 	}
-	r.reading = true
-	idle, retry := r.waiting, r.failing
-	r.reads.Add(1)
-	r.beside.Schedule(func() {
-		defer r.reads.Done()
-		chunk := chunkPool.Get().(*plugin.Chunk)
-		chunk.Reset()
-		err := guarded(func() error { return r.read(r.g.ctx, chunk, positions, idle, retry) })
-		r.g.send(r.self.address(), readResult{chunk, err})
-	})
-}
-
-func (r *receiver) read(ctx context.Context, chunk *plugin.Chunk, positions map[string][]byte, idle, retry bool) (err error) {
-	if retry {
-		wait.For(ctx, r.waits.NextBackOff())
-	} else {
-		r.waits.Reset()
-	}
-	if r.reader == nil {
-		open, env := r.plan.Open, r.g.job.receiverEnv(r.plan)
-		if r.spool != nil {
-			open = r.spool.opener(r.g)
-		}
-		env.Positions, env.Share = positions, plugin.Share{Index: r.self.Share, Count: len(r.g.feeders(r.plan))}
-		reader, err := open(ctx, env)
-		if err != nil {
-			return err
-		}
-		r.reader = reader
-	} else if idle {
-		r.reader.Wait(ctx)
-	}
-	return r.reader.Read(ctx, chunk)
-}
-
-func (j *host) receiverEnv(r *job.Receiver) *plugin.ReceiverEnv {
-	env := &plugin.ReceiverEnv{
-		Mode: j.config.Mode, Log: j.config.Log.With("step", r.Handle), Stdin: j.config.Stdin, Projection: r.Projection,
-		Trouble: func(err error) { j.board.setHealth(r.Step, err) },
-	}
-	if j.config.Mode != plugin.Once {
-		env.Dir = spoolDir(j.config.Dir, r.Number)
-	}
-	return env
-}
-
-func (r *receiver) take(result readResult) error {
-	wasFailing, err := r.failing, result.err
-	r.reading, r.ended = false, err == io.EOF //nolint:errorlint // a wrapped EOF is a fault
-	r.waiting = r.ended || errors.Is(err, plugin.ErrCaughtUp)
-	r.caughtUp, r.failing = r.caughtUp || r.waiting, err != nil && !r.waiting
-	switch {
-	case plugin.IsFatal(err):
-		return fmt.Errorf("%s: %w", r.plan.Handle, err)
-	case r.failing:
-		r.g.job.board.setHealth(r.plan.Step, err)
-		r.closeReader()
-		r.parts = nil // the next reader lists its own, and one that it lacks must not hold time back
-	case wasFailing:
-		r.g.job.board.setHealth(r.plan.Step, nil)
-	}
-	r.acknowledger, _ = r.reader.(plugin.Acknowledger)
-	if r.parts == nil && r.plan.Spreads && !r.failing {
-		r.parts = map[string]int64{} // a share may have none
-	}
-	if r.waiting {
-		r.g.job.board.noteFlow(r.plan.Step, func(f *Flow) { f.UnreadBytes = 0 })
-	}
-	if r.ended {
-		r.g.send(coordinatorAddress, inputEnded{r.self})
-	}
-	if err != nil || r.epoch == nil || !r.deal(result.chunk) {
-		chunkPool.Put(result.chunk)
-	}
-	return nil
+	a.g.host.status.SetHealth(a.plan.Step, err)
 }
 
 // deal notes a chunk's positions and, if it has records, sends it to the least busy mapper.
-func (r *receiver) deal(chunk *plugin.Chunk) bool {
-	for _, position := range chunk.Positions {
-		r.moved[position.Split], r.positions[position.Split] = position.Value, position.Value
-		if position.Value == nil {
-			delete(r.positions, position.Split)
-		}
-	}
-	for _, part := range chunk.Parts {
-		if r.parts == nil {
-			r.parts = map[string]int64{}
-		}
-		if r.parts[part.Name] = part.Unread; part.Gone {
-			delete(r.parts, part.Name)
-		}
-	}
-	r.g.job.board.noteFlow(r.plan.Step, func(f *Flow) {
-		f.ReadBytes, f.UnreadBytes, f.Unread = f.ReadBytes+int64(len(chunk.Data)), chunk.Unread, 0
-		for _, unread := range r.parts {
-			f.Unread += unread
-		}
+func (a *receiver) deal(chunk *plugin.Chunk) (sent bool) {
+	a.positions.move(chunk)
+	a.noteFlow(func(f *status.Flow) {
+		f.ReadBytes += int64(len(chunk.Data))
+		f.UnreadBytes = chunk.Unread
+		f.Unread = a.positions.unreadInAll()
 	})
 	if len(chunk.Data) == 0 && len(chunk.Refused) == 0 && chunk.Filtered == 0 {
 		return false
 	}
+	cost := dataflow.ChunkCost(chunk)
+	a.credit -= cost
+	a.bytes += cost
 	// A spool is trimmed only by commits, so it needs them before it fills, however long the batch.
-	if r.bytes += chunkCost(chunk); r.spool != nil && r.bytes > spoolLimit/4 {
-		r.askForCut()
+	if a.spool != nil && a.bytes > spool.Limit/4 {
+		a.askForCut()
 	}
-	mapper := slices.Index(r.load, slices.Min(r.load))
-	r.load[mapper]++
-	r.credit -= chunkCost(chunk)
-	r.g.send(Address{RoleMapper, 0, mapper}, mapChunk{r.epoch, r.self, r.chunks, chunk, nil})
-	r.chunks++
+	mapper := slices.Index(a.load, slices.Min(a.load))
+	a.load[mapper]++
+	id := epoch.ChunkID{Receiver: a.id, Number: a.chunks}
+	a.chunks++
+	a.g.send(message.MapperAt(mapper), message.Chunk{Epoch: a.open, ID: id, Input: chunk})
 	return true
 }
 
-func (r *receiver) endEpoch(t tick) {
-	for _, mapper := range r.g.mappers() {
-		r.g.send(mapper, barrier{t.Ending})
+func (a *receiver) endEpoch(tick message.Tick) {
+	for _, mapper := range a.g.layout.Mappers() {
+		a.g.send(mapper, message.Barrier{Epoch: tick.Ending})
 	}
-	rep := report{
-		Epoch: t.Ending.Number, From: r.self.address(),
-		CaughtUp: r.caughtUp && !r.paused, Reachable: r.g.job.board.healthy(r.plan.Step),
-	}
-	rep.Parts = map[string]bool{}
-	if r.parts == nil {
-		rep.Parts[""] = rep.CaughtUp && !r.failing
-	}
-	for name, unread := range r.parts {
-		rep.Parts[name] = unread == 0 && !r.paused && !r.failing
-	}
-	var positions []plugin.Position
-	for split, value := range r.moved {
-		change := set(stepKey(r.plan.Number, underPosition+split), value)
-		change.Delete = value == nil
-		change.Piece = r.g.view.Get(change.Key).Piece // a split that came with a backup has one
-		rep.Changes, positions = append(rep.Changes, change), append(positions, plugin.Position{Split: split, Value: value})
-	}
-	r.g.send(coordinatorAddress, rep)
-	r.epoch, r.chunks, r.bytes, r.caughtUp, r.askedForCut = t.Next, 0, 0, r.waiting, false
-	if len(r.moved) > 0 {
-		r.moved, r.reported = map[string][]byte{}, append(r.reported, positions)
-	}
+	canRead := !a.paused && a.lastRead != readFailed
+	a.g.report(message.ReceiverAt(a.id), tick.Ending, epoch.Report{
+		Changes:   a.positions.endEpoch(),
+		CaughtUp:  a.caughtUp && !a.paused,
+		Reachable: a.g.host.status.IsUp(a.plan.Step),
+		Parts:     a.positions.caughtUpParts(a.caughtUp, canRead),
+	})
+	a.open = tick.Next
+	a.chunks = 0
+	a.bytes = 0
+	a.caughtUp = a.lastRead.foundNothing()
+	a.askedForCut = false
 }
 
-func (r *receiver) closeReader() {
-	if r.reader != nil {
-		if err := r.reader.Close(); err != nil {
-			r.g.log(r.plan.Step).Warn("cannot close the input", "error", err)
-		}
-		r.reader = nil
+// acknowledge tells the source, or the senders who wait at the spool, that their input is safe.
+func (a *receiver) acknowledge() {
+	committed := a.positions.takeCommitted()
+	if a.spool != nil {
+		fault.Must(a.spool.Committed(committed))
+	} else {
+		a.source.acknowledge(committed)
 	}
-}
-
-func (r *receiver) close() {
-	r.reads.Wait()
-	r.g.job.board.noteFlow(r.plan.Step, func(f *Flow) { f.Unread, f.UnreadBytes = 0, 0 })
-	r.closeReader()
+	a.g.send(message.Coordinator, message.Acknowledged{})
 }

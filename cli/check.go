@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/control"
 	"github.com/weir/weir/internal/datadir"
 	"github.com/weir/weir/internal/job"
@@ -35,9 +34,9 @@ func checkCommand() *cobra.Command {
 		} else if err != nil && !isAny(err, datadir.ErrNoState, control.ErrNotFound) {
 			return flags.explain(err)
 		}
-		edit, refusal := actors.Preview(plan, saved, *resets)
+		edit, refusal := plan.Preview(saved, *resets)
 		if refusal == nil {
-			refusal = actors.VerifySinks(command.Context(), plan, saved, nil)
+			refusal = plan.VerifySinks(command.Context(), saved, nil)
 		}
 		table := tabwriter.NewWriter(command.OutOrStdout(), 0, 0, 2, ' ', 0)
 		if refusal == nil {

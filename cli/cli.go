@@ -13,8 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/engine/checkpoint"
+	"github.com/weir/weir/internal/engine/inspect"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/internal/jobfile"
 	"github.com/weir/weir/persistence"
@@ -69,7 +70,7 @@ func Main() {
 	case errors.As(err, &problems):
 		fmt.Fprintln(stderr, problems)
 		os.Exit(exitUsage)
-	case isAny(err, control.ErrBadRequest, control.ErrConflict, actors.ErrHasState, actors.ErrNoResults, persistence.ErrNotBackup):
+	case isAny(err, control.ErrBadRequest, control.ErrConflict, checkpoint.ErrHasState, inspect.ErrNoResults, persistence.ErrNotBackup):
 		fmt.Fprintln(stderr, "weir:", err)
 		os.Exit(exitUsage)
 	case errors.As(err, new(failure)) && !errors.As(err, new(misuse)):

@@ -16,9 +16,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir/weir/actors"
 	_ "github.com/weir/weir/all"
 	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/node"
 	"github.com/weir/weir/internal/web"
 )
@@ -35,7 +35,7 @@ type flakyNode struct {
 
 func (n *flakyNode) Submit(_ context.Context, s control.Submission) (control.JobInfo, error) {
 	n.submitted <- s
-	return control.JobInfo{Status: actors.Status{Name: "words"}, RunID: "first"}, nil
+	return control.JobInfo{Status: status.Status{Name: "words"}, RunID: "first"}, nil
 }
 
 func (n *flakyNode) Job(context.Context, string) (control.JobInfo, error) { return n.ended, nil }
@@ -67,7 +67,7 @@ func (n *flakyNode) WriteBackup(_ context.Context, w io.Writer, _ string) error 
 func startFlakyNode(t *testing.T, answers ...string) *flakyNode {
 	t.Helper()
 	n := &flakyNode{answers: make(chan string, len(answers)), submitted: make(chan control.Submission, 1)}
-	n.ended = control.JobInfo{Status: actors.Status{Name: "words", State: "finished", Run: actors.RunStatus{Dead: 1}}, RunID: "first", ExitCode: new(3)}
+	n.ended = control.JobInfo{Status: status.Status{Name: "words", State: "finished", Run: status.RunStatus{Dead: 1}}, RunID: "first", ExitCode: new(3)}
 	for _, answer := range answers {
 		n.answers <- answer
 	}

@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/internal/jobfile"
 	"github.com/weir/weir/internal/jobtest"
@@ -59,7 +58,7 @@ func completionOf(flag *pflag.Flag) cobra.CompletionFunc {
 		return cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp)
 	case flag.Name == "reset":
 		hasState := func(s *job.Step) bool { return s.Kind != plugin.KindTransform && s.Kind != plugin.KindStructure }
-		return completeHandles(hasState, actors.ResetAll, actors.ResetLetters)
+		return completeHandles(hasState, job.ResetAll, job.ResetDeadLetters)
 	case flag.Name == "step":
 		return completeHandles(func(s *job.Step) bool { return s.Kind == plugin.KindReducer })
 	case flag.Name == "case":

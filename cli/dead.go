@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/datadir"
+	"github.com/weir/weir/internal/engine/status"
 )
 
 func deadCommand() *cobra.Command {
@@ -35,7 +36,7 @@ func deadCommand() *cobra.Command {
 	})
 }
 
-func reportReplay(w io.Writer, replayed actors.Replayed, job string) error {
+func reportReplay(w io.Writer, replayed status.Replayed, job string) error {
 	const exitLetters = 3
 	letters := humanize.Comma(replayed.Letters) + " " + english.PluralWord(int(replayed.Letters), "dead letter", "")
 	switch {

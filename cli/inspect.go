@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/datadir"
+	"github.com/weir/weir/internal/engine/inspect"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/internal/jobfile"
 	"github.com/weir/weir/plugin"
@@ -81,7 +81,7 @@ func stateCommand() *cobra.Command {
 	command := &cobra.Command{Use: "state JOB [KEY...]", Short: "Print a job's current results as JSON lines", Args: jobFileFirst(true)}
 	step := command.Flags().String("step", "", "print the results of this `step`, not of the last")
 	return inspecting(command, func(w io.Writer, state datadir.Inspector, load datadir.LoadPlan, keys []string) error {
-		return state.WriteRows(w, load, actors.Query{Step: *step, Keys: keys})
+		return state.WriteRows(w, load, inspect.Query{Step: *step, Keys: keys})
 	})
 }
 

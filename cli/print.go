@@ -11,11 +11,11 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/status"
 )
 
 // printSummary says what a run has done, once it has ended.
-func printSummary(w io.Writer, status actors.Status, took time.Duration) {
+func printSummary(w io.Writer, status status.Status, took time.Duration) {
 	run := status.Run
 	if lines, inJSON := w.(*loggedLines); inJSON {
 		lines.log.Info(status.State, "job", status.Name, "seconds", took.Round(time.Millisecond).Seconds(),

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/plugin"
 )
@@ -66,7 +66,7 @@ func isPipe(stream any) bool {
 }
 
 // follow shows a job's progress until wait returns, and leaves no trace. A short run shows none.
-func (p *progressLine) follow(status func() actors.Status, wait func() error) error {
+func (p *progressLine) follow(status func() status.Status, wait func() error) error {
 	if p == nil {
 		return wait()
 	}
@@ -122,14 +122,14 @@ type meter struct{ samples []sample }
 
 type sample struct {
 	at   time.Duration
-	flow actors.Flow
+	flow status.Flow
 }
 
 // describe returns the progress line, whose bar takes what room the words leave.
-func (m *meter) describe(status actors.Status, elapsed time.Duration, width int) string {
-	var now actors.Flow
+func (m *meter) describe(s status.Status, elapsed time.Duration, width int) string {
+	var now status.Flow
 	var waiting int64
-	for _, step := range status.Steps {
+	for _, step := range s.Steps {
 		if !step.DownSince.IsZero() {
 			return fmt.Sprintf("%s is down, and is being tried again  %s", printable(step.Step), elapsed.Round(time.Second))
 		}

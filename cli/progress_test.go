@@ -6,21 +6,21 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/status"
 )
 
 func TestProgressShowsWhatIsKnown(t *testing.T) {
 	const mib = 1 << 20
-	before := actors.Flow{ReadBytes: mib, Unread: 400}
-	for want, step := range map[string]actors.StepStatus{
-		" 25% [==      ] 2.0 MiB read  1.0 MiB/s  7s left": {Flow: actors.Flow{ReadBytes: 2 * mib, UnreadBytes: 6 * mib}},
-		" 40% [===     ] 2.0 MiB read  1.0 MiB/s  4s left": {Flow: actors.Flow{ReadBytes: 2 * mib, Unread: 300}},
-		"2.0 MiB read  1.0 MiB/s  2s":                      {Flow: actors.Flow{ReadBytes: 2 * mib, Unread: 400}},
-		"2.0 MiB read  1,000 rows to write  2s":            {Flow: actors.Flow{ReadBytes: 2 * mib}, Waiting: 1000},
-		"mysql is down, and is being tried again  2s":      {Step: "mysql", Health: actors.Health{DownSince: time.Now()}},
+	before := status.Flow{ReadBytes: mib, Unread: 400}
+	for want, step := range map[string]status.StepStatus{
+		" 25% [==      ] 2.0 MiB read  1.0 MiB/s  7s left": {Flow: status.Flow{ReadBytes: 2 * mib, UnreadBytes: 6 * mib}},
+		" 40% [===     ] 2.0 MiB read  1.0 MiB/s  4s left": {Flow: status.Flow{ReadBytes: 2 * mib, Unread: 300}},
+		"2.0 MiB read  1.0 MiB/s  2s":                      {Flow: status.Flow{ReadBytes: 2 * mib, Unread: 400}},
+		"2.0 MiB read  1,000 rows to write  2s":            {Flow: status.Flow{ReadBytes: 2 * mib}, Waiting: 1000},
+		"mysql is down, and is being tried again  2s":      {Step: "mysql", Health: status.Health{DownSince: time.Now()}},
 	} {
 		m := meter{samples: []sample{{}, {time.Second, before}}}
-		if got := m.describe(actors.Status{Steps: []actors.StepStatus{step}}, 2*time.Second, 60); got != want {
+		if got := m.describe(status.Status{Steps: []status.StepStatus{step}}, 2*time.Second, 60); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

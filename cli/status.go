@@ -11,11 +11,11 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/plugin"
 )
 
-func printStatus(w io.Writer, status actors.Status) error {
+func printStatus(w io.Writer, status status.Status) error {
 	state := "is " + status.State
 	if isOutOfTouch(status) {
 		state = "was " + status.State + " when last seen"
@@ -40,10 +40,10 @@ func printStatus(w io.Writer, status actors.Status) error {
 	return table.Flush()
 }
 
-func isOutOfTouch(status actors.Status) bool { return status.Stale != nil && status.Stale.OutOfTouch }
+func isOutOfTouch(status status.Status) bool { return status.Stale != nil && status.Stale.OutOfTouch }
 
 // statusLines returns what stands above the table of steps.
-func statusLines(status actors.Status) []string {
+func statusLines(status status.Status) []string {
 	lines := slices.Collect(strings.Lines(status.Error))
 	if status.Paused != "" && !isOutOfTouch(status) {
 		lines = append(lines, "Reading is paused: "+status.Paused+".")
@@ -59,7 +59,7 @@ func statusLines(status actors.Status) []string {
 	return append(lines, status.Warnings...)
 }
 
-func ageOf(stale *actors.Stale) string {
+func ageOf(stale *status.Stale) string {
 	if stale.AsOf.IsZero() {
 		return "no figures"
 	}
@@ -67,7 +67,7 @@ func ageOf(stale *actors.Stale) string {
 }
 
 // jobNote returns the gravest thing that is wrong with a job, for a table of jobs.
-func jobNote(status actors.Status) string {
+func jobNote(status status.Status) string {
 	note, _, _ := strings.Cut(cmp.Or(status.Error, status.Paused, outageNote(status)), "\n")
 	if status.Stale != nil {
 		return cmp.Or(note, status.Stale.Cause) + " (" + ageOf(status.Stale) + ")"
@@ -82,7 +82,7 @@ func jobNote(status actors.Status) string {
 }
 
 // outageNote describes the first thing that a running job depends on and that is failing, if there is one.
-func outageNote(status actors.Status) string {
+func outageNote(status status.Status) string {
 	if status.State != "running" {
 		return ""
 	}
@@ -99,7 +99,7 @@ func outageNote(status actors.Status) string {
 	return ""
 }
 
-func healthNote(health actors.Health) string {
+func healthNote(health status.Health) string {
 	switch {
 	case !health.DownSince.IsZero():
 		return fmt.Sprintf("down for %s: %s", max(0, time.Since(health.DownSince).Round(time.Second)), health.LastError)
@@ -111,7 +111,7 @@ func healthNote(health actors.Health) string {
 	return ""
 }
 
-func stepNote(status actors.Status, step actors.StepStatus) string {
+func stepNote(status status.Status, step status.StepStatus) string {
 	isAtWork := status.State == "running" && !status.Waiting && !isOutOfTouch(status)
 	switch {
 	case step.Outages > 0 && !isAtWork:
@@ -130,7 +130,7 @@ func stepNote(status actors.Status, step actors.StepStatus) string {
 	return ""
 }
 
-func bottleneckNote(step actors.StepStatus) string {
+func bottleneckNote(step status.StepStatus) string {
 	note := fmt.Sprintf("the bottleneck: %.0f%% busy", 100*step.Rate.Pressure)
 	if step.Kind == plugin.KindSink && step.Rate.In != nil && step.Rate.Out != nil {
 		note += fmt.Sprintf(", takes %.1f of %.1f rows a second", *step.Rate.Out, *step.Rate.In)

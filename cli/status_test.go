@@ -5,35 +5,35 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/plugin"
 )
 
 func TestStatusAndJobsTellWhatIsWrong(t *testing.T) {
-	down := actors.Health{DownSince: time.Now(), Outages: 1, LastError: "no route:\r\n\tto \x1b[2Jhost"}
-	slow := actors.StepStatus{Step: "hook", Kind: plugin.KindSink, Rate: &actors.Rate{In: new(20.0), Out: new(2.5), Pressure: 1}}
+	down := status.Health{DownSince: time.Now(), Outages: 1, LastError: "no route:\r\n\tto \x1b[2Jhost"}
+	slow := status.StepStatus{Step: "hook", Kind: plugin.KindSink, Rate: &status.Rate{In: new(20.0), Out: new(2.5), Pressure: 1}}
 	for name, test := range map[string]struct {
-		status         actors.Status
+		status         status.Status
 		inStatus, note string
 	}{
 		"a lookup": {
-			actors.Status{Steps: []actors.StepStatus{{Step: "lookup", Kind: plugin.KindTransform, Health: down}}},
+			status.Status{Steps: []status.StepStatus{{Step: "lookup", Kind: plugin.KindTransform, Health: down}}},
 			`no route: to \x1b[2Jhost`, "lookup is down for",
 		},
 		"a plugin that hangs": {
-			actors.Status{Steps: []actors.StepStatus{{Step: "score", Health: actors.Health{Blocking: true}}}},
+			status.Status{Steps: []status.StepStatus{{Step: "score", Health: status.Health{Blocking: true}}}},
 			"records wait for it", "score is slow to answer",
 		},
 		"the disk": {
-			actors.Status{Storage: []actors.StorageHealth{{What: actors.StorageDisk, Health: down}}},
+			status.Status{Storage: []status.StorageHealth{{What: status.StorageDisk, Health: down}}},
 			"Storage (disk) is down for", "disk is down for",
 		},
 		"a slow sink": {
-			actors.Status{Bottleneck: "hook", Steps: []actors.StepStatus{slow}},
+			status.Status{Bottleneck: "hook", Steps: []status.StepStatus{slow}},
 			"100% busy, takes 2.5 of 20.0 rows a second", "hook is the bottleneck",
 		},
 		"old figures": {
-			actors.Status{Stale: &actors.Stale{Cause: "cut off", AsOf: time.Now(), Age: 75, OutOfTouch: true}},
+			status.Status{Stale: &status.Stale{Cause: "cut off", AsOf: time.Now(), Age: 75, OutOfTouch: true}},
 			"was running when last seen.\nNot current (figures 1m15s old): cut off.", "cut off (figures 1m15s old)",
 		},
 	} {

@@ -16,7 +16,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/status"
 )
 
 const jobFile = `steps:
@@ -195,7 +195,7 @@ func (j job) follow() (restart time.Duration, commit float64, err error) {
 	return restart, commits[len(commits)/2], nil
 }
 
-func (j job) awaitRead(records int64) (status actors.Status, err error) {
+func (j job) awaitRead(records int64) (status status.Status, err error) {
 	for deadline := time.Now().Add(5 * time.Minute); time.Now().Before(deadline); {
 		// Asking in the middle of a batch leaves the cores to its commit.
 		time.Sleep(time.Until(time.Now().Add(800 * time.Millisecond).Truncate(time.Second).Add(200 * time.Millisecond)))

@@ -14,7 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/wait"
 	"github.com/weir/weir/persistence"
 )
@@ -57,7 +57,7 @@ type Cluster struct {
 	lapses         atomic.Int64
 	// refusal is set while JetStream does not take the jobs' data, though it may take heartbeats.
 	refusal atomic.Pointer[error]
-	health  atomic.Pointer[actors.Health]
+	health  atomic.Pointer[status.Health]
 
 	ctx     context.Context
 	end     context.CancelCauseFunc
@@ -73,7 +73,7 @@ func Join(options Options, self Member) (*Cluster, error) {
 		c.roll.witness = persistence.Witness(filepath.Join(options.Dir, "revisions"))
 		c.roll.witnessed = c.roll.witness.Read()
 	}
-	c.health.Store(&actors.Health{})
+	c.health.Store(&status.Health{})
 	c.ctx, c.end = context.WithCancelCause(context.Background())
 	if err := c.connect(); err != nil {
 		c.Close()

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/wait"
 	"github.com/weir/weir/persistence"
 )
@@ -55,7 +55,7 @@ func (c *Cluster) recordOutages() {
 	case <-c.ready:
 	case <-c.ctx.Done():
 	}
-	var health actors.Health
+	var health status.Health
 	for wait.For(c.ctx, beatEvery/2) {
 		err := c.cutOff()
 		if refusal := c.refusal.Load(); err == nil && refusal != nil {

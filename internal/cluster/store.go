@@ -15,7 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/persistence"
 )
 
@@ -52,11 +52,11 @@ func (s *Store) WitnessedIn(dir string) *Store {
 }
 
 // Health implements [actors.RemoteStore].
-func (s *Store) Health() actors.Health {
+func (s *Store) Health() status.Health {
 	health := *s.cluster.health.Load()
 	health.Outages -= s.outagesBefore
 	if health.Outages == 0 && health.DownSince.IsZero() {
-		return actors.Health{}
+		return status.Health{}
 	}
 	return health
 }

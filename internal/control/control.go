@@ -10,7 +10,8 @@ import (
 	"io"
 	"time"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/inspect"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/plugin"
 )
@@ -36,19 +37,19 @@ type Service interface {
 	// run has ended and all is given.
 	FollowOutput(ctx context.Context, name, run string, take func(Output) error) error
 	// Reported lists the jobs whose metrics this node gives, and no other does. It asks nobody.
-	Reported() []actors.Status
+	Reported() []status.Status
 	// History is empty for a job that is not running.
-	History(ctx context.Context, name string) (actors.History, error)
+	History(ctx context.Context, name string) (status.History, error)
 	// Browse reads a running job's memory, and otherwise its last commit.
-	Browse(ctx context.Context, name string, browsing actors.Browsing) (actors.Results, error)
+	Browse(ctx context.Context, name string, browsing inspect.Browsing) (inspect.Results, error)
 	// RecentLetters gives dead letters, newest first.
 	RecentLetters(ctx context.Context, name string, skip, limit int) ([]json.RawMessage, error)
 	// Replay feeds a job's dead letters in again, and returns when that is committed.
-	Replay(ctx context.Context, name string) (actors.Replayed, error)
+	Replay(ctx context.Context, name string) (status.Replayed, error)
 	// Saved, WriteRows, WriteLetters and WriteBackup read the job's last commit, but for rows that a running job is asked
 	// for by key.
 	Saved(ctx context.Context, name string) (job.Saved, error)
-	WriteRows(ctx context.Context, w io.Writer, name string, query actors.Query) error
+	WriteRows(ctx context.Context, w io.Writer, name string, query inspect.Query) error
 	WriteLetters(ctx context.Context, w io.Writer, name string) error
 	WriteBackup(ctx context.Context, w io.Writer, name string) error
 	// Upload stores a backup, and returns what to put in [Submission.Restore].
@@ -108,7 +109,7 @@ type Submission struct {
 
 // JobInfo is a job's status, and how it was started. It holds nothing of the job's source or variables.
 type JobInfo struct {
-	actors.Status
+	status.Status
 	Mode      string    `json:"mode" enum:"follow,drain,once"`
 	RunID     string    `json:"run_id" doc:"Names the job's last submission."`
 	Submitted time.Time `json:"submitted"`

@@ -16,6 +16,10 @@ import (
 
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/engine/checkpoint"
+	"github.com/weir/weir/internal/engine/inspect"
+	"github.com/weir/weir/internal/engine/spool"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/persistence"
 )
@@ -59,11 +63,11 @@ type Running struct {
 // Run starts a job in config.Dir, which no other process may be running it in. It sets config.Store.
 func Run(config actors.Config) (*Running, error) {
 	r, err := start(config)
-	if !errors.Is(err, persistence.ErrDamaged) || !slices.Contains(config.Reset, actors.ResetAll) {
+	if !errors.Is(err, persistence.ErrDamaged) || !slices.Contains(config.Reset, job.ResetAll) {
 		return r, err
 	}
 	// A reset is a commit, which a damaged store cannot take.
-	if err := cmp.Or(actors.DeleteSpools(config.Dir), persistence.DeleteBadger(config.Dir)); err != nil {
+	if err := cmp.Or((spool.Folder{Dir: config.Dir}).Delete(), persistence.DeleteBadger(config.Dir)); err != nil {
 		return nil, err
 	}
 	return start(config)
@@ -133,11 +137,11 @@ func Restore(dir string, backup io.Reader) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(actors.Restore(store, backup), store.Close())
+	return cmp.Or(checkpoint.Restore(store, backup), store.Close())
 }
 
 // ExitCode is what a process that ran a job to its end exits with.
-func ExitCode(status actors.Status, err error) int {
+func ExitCode(status status.Status, err error) int {
 	switch {
 	case errors.As(err, new(job.Problems)):
 		return 2
@@ -164,7 +168,7 @@ func Inspect(ctx context.Context, dir string) (Inspector, error) {
 	if err != nil {
 		return nil, err
 	}
-	snapshot, err := actors.OpenSnapshot(store, dir, "")
+	snapshot, err := inspect.OpenSnapshot(store, dir, "")
 	if err != nil {
 		return nil, cmp.Or(err, store.Close())
 	}

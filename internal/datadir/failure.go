@@ -4,7 +4,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/status"
 )
 
 // failureFile holds the reason why the last run in a job's folder failed, if it did.
@@ -21,7 +21,7 @@ func noteFailure(dir, reason string) {
 }
 
 // withFailure makes the status of a stopped job that of a failed one, if its last run failed.
-func withFailure(status actors.Status, dir string) actors.Status {
+func withFailure(status status.Status, dir string) status.Status {
 	if reason, _ := os.ReadFile(failureFile(dir)); len(reason) > 0 {
 		status.State, status.Error = "failed", string(reason)
 	}

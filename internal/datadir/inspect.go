@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/inspect"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/internal/web"
 	"github.com/weir/weir/persistence"
@@ -15,13 +17,13 @@ import (
 // Inspector reads a job's last commit. A running job answers by its own plan, so load is called only for a stopped one.
 type Inspector interface {
 	Saved() (job.Saved, error)
-	Status(load LoadPlan) (actors.Status, error)
-	WriteRows(w io.Writer, load LoadPlan, query actors.Query) error
+	Status(load LoadPlan) (status.Status, error)
+	WriteRows(w io.Writer, load LoadPlan, query inspect.Query) error
 	WriteLetters(w io.Writer, load LoadPlan) error
 	WriteBackup(w io.Writer) error
 	// Replay feeds the dead letters in again. A job that is stopped in a folder is run for that with config, of which
 	// it sets the plan and the folder. Only Close may follow.
-	Replay(load LoadPlan, config actors.Config) (actors.Replayed, error)
+	Replay(load LoadPlan, config actors.Config) (status.Replayed, error)
 	Close() error
 }
 
@@ -33,7 +35,7 @@ type stopped struct {
 	dir string
 	// store is nil once it has been handed over to a replay.
 	store    *persistence.Badger
-	snapshot *actors.Snapshot
+	snapshot *inspect.Snapshot
 }
 
 func (s *stopped) Saved() (job.Saved, error) { return s.snapshot.Saved(), nil }
@@ -46,15 +48,15 @@ func (s *stopped) plan(load LoadPlan) (*job.Plan, error) {
 	return plan, err
 }
 
-func (s *stopped) Status(load LoadPlan) (actors.Status, error) {
+func (s *stopped) Status(load LoadPlan) (status.Status, error) {
 	plan, err := s.plan(load)
 	if err != nil {
-		return actors.Status{}, err
+		return status.Status{}, err
 	}
 	return withFailure(s.snapshot.Status(plan), s.dir), nil
 }
 
-func (s *stopped) WriteRows(w io.Writer, load LoadPlan, query actors.Query) error {
+func (s *stopped) WriteRows(w io.Writer, load LoadPlan, query inspect.Query) error {
 	plan, err := s.plan(load)
 	if err != nil {
 		return err
@@ -76,7 +78,7 @@ func ZoneOf(load LoadPlan) *time.Location {
 
 func (s *stopped) WriteBackup(w io.Writer) error { return s.snapshot.WriteBackup(w) }
 
-func (s *stopped) Replay(load LoadPlan, config actors.Config) (replayed actors.Replayed, err error) {
+func (s *stopped) Replay(load LoadPlan, config actors.Config) (replayed status.Replayed, err error) {
 	if config.Plan, err = s.plan(load); err != nil || s.snapshot.Status(config.Plan).DeadLetters == 0 {
 		return replayed, err
 	}
@@ -123,12 +125,12 @@ func (r remote) Saved() (job.Saved, error) {
 	return r.client.Saved(r.ctx, r.name)
 }
 
-func (r remote) Status(LoadPlan) (actors.Status, error) {
+func (r remote) Status(LoadPlan) (status.Status, error) {
 	info, err := r.client.Job(r.ctx, r.name)
 	return info.Status, err
 }
 
-func (r remote) WriteRows(w io.Writer, _ LoadPlan, query actors.Query) error {
+func (r remote) WriteRows(w io.Writer, _ LoadPlan, query inspect.Query) error {
 	return r.client.WriteRows(r.ctx, w, r.name, query)
 }
 
@@ -136,7 +138,7 @@ func (r remote) WriteLetters(w io.Writer, _ LoadPlan) error {
 	return r.client.WriteLetters(r.ctx, w, r.name)
 }
 
-func (r remote) Replay(LoadPlan, actors.Config) (actors.Replayed, error) {
+func (r remote) Replay(LoadPlan, actors.Config) (status.Replayed, error) {
 	return r.client.Replay(r.ctx, r.name)
 }
 

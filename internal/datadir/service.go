@@ -14,6 +14,8 @@ import (
 
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/engine/inspect"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/plugin"
 )
@@ -61,7 +63,7 @@ func use[T any](s *service, name string, answer func() (T, error)) (none T, err 
 	return answer()
 }
 
-func (s *service) read(name string, read func(*actors.Snapshot) error) error {
+func (s *service) read(name string, read func(*inspect.Snapshot) error) error {
 	_, err := use(s, name, func() (struct{}, error) {
 		snapshot := s.job.Snapshot()
 		defer snapshot.Close()
@@ -83,7 +85,7 @@ func (s *service) info() control.JobInfo {
 }
 
 func (s *service) Healthy() error            { return nil }
-func (s *service) Reported() []actors.Status { return []actors.Status{s.job.Status()} }
+func (s *service) Reported() []status.Status { return []status.Status{s.job.Status()} }
 
 func (s *service) Jobs(context.Context) ([]control.JobInfo, error) {
 	return []control.JobInfo{s.info()}, nil
@@ -109,30 +111,30 @@ func (s *service) Stop(ctx context.Context, name string) (control.JobInfo, error
 	})
 }
 
-func (s *service) History(_ context.Context, name string) (actors.History, error) {
-	return use(s, name, func() (actors.History, error) { return s.job.History(), nil })
+func (s *service) History(_ context.Context, name string) (status.History, error) {
+	return use(s, name, func() (status.History, error) { return s.job.History(), nil })
 }
 
-func (s *service) Browse(ctx context.Context, name string, browsing actors.Browsing) (actors.Results, error) {
-	return use(s, name, func() (actors.Results, error) { return s.job.Browse(ctx, browsing) })
+func (s *service) Browse(ctx context.Context, name string, browsing inspect.Browsing) (inspect.Results, error) {
+	return use(s, name, func() (inspect.Results, error) { return s.job.Browse(ctx, browsing) })
 }
 
-func (s *service) Replay(ctx context.Context, name string) (actors.Replayed, error) {
-	return use(s, name, func() (actors.Replayed, error) {
+func (s *service) Replay(ctx context.Context, name string) (status.Replayed, error) {
+	return use(s, name, func() (status.Replayed, error) {
 		if s.job.Plan().Once {
-			return actors.Replayed{}, control.ErrBatchReplay
+			return status.Replayed{}, control.ErrBatchReplay
 		}
 		return s.job.Replay(ctx)
 	})
 }
 
-func (s *service) WriteRows(ctx context.Context, w io.Writer, name string, query actors.Query) error {
+func (s *service) WriteRows(ctx context.Context, w io.Writer, name string, query inspect.Query) error {
 	_, err := use(s, name, func() (struct{}, error) { return struct{}{}, s.job.WriteRows(ctx, w, query) })
 	return err
 }
 
 func (s *service) RecentLetters(_ context.Context, name string, skip, limit int) (letters []json.RawMessage, err error) {
-	err = s.read(name, func(snapshot *actors.Snapshot) (err error) {
+	err = s.read(name, func(snapshot *inspect.Snapshot) (err error) {
 		letters, err = snapshot.RecentLetters(skip, limit, s.job.Plan().Zone)
 		return err
 	})
@@ -140,7 +142,7 @@ func (s *service) RecentLetters(_ context.Context, name string, skip, limit int)
 }
 
 func (s *service) Saved(_ context.Context, name string) (saved job.Saved, err error) {
-	err = s.read(name, func(snapshot *actors.Snapshot) error {
+	err = s.read(name, func(snapshot *inspect.Snapshot) error {
 		saved = snapshot.Saved()
 		return nil
 	})
@@ -148,11 +150,11 @@ func (s *service) Saved(_ context.Context, name string) (saved job.Saved, err er
 }
 
 func (s *service) WriteLetters(_ context.Context, w io.Writer, name string) error {
-	return s.read(name, func(snapshot *actors.Snapshot) error { return snapshot.WriteLetters(w, s.job.Plan().Zone) })
+	return s.read(name, func(snapshot *inspect.Snapshot) error { return snapshot.WriteLetters(w, s.job.Plan().Zone) })
 }
 
 func (s *service) WriteBackup(_ context.Context, w io.Writer, name string) error {
-	return s.read(name, func(snapshot *actors.Snapshot) error { return snapshot.WriteBackup(w) })
+	return s.read(name, func(snapshot *inspect.Snapshot) error { return snapshot.WriteBackup(w) })
 }
 
 var errNotANode = control.Conflict("that needs a node, which `weir node` starts; this address belongs to one job that runs by itself")

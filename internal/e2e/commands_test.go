@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/status"
 )
 
 // files lists the files in the job's folder and its temporary folder.
@@ -110,7 +110,7 @@ func TestMisspelledFieldIsNamed(t *testing.T) {
 		p.awaitLog("WARN", "calltimes", "callTimes")
 		wantText(t, j.weir("status").output(), `"calltimes"`, nearest)
 		j.append("in/calls", `{"calltimes":1}`+"\n")
-		j.awaitStatus(p, "no warning", func(s actors.Status) bool { return len(s.Warnings) == 0 })
+		j.awaitStatus(p, "no warning", func(s status.Status) bool { return len(s.Warnings) == 0 })
 	})
 }
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/status"
 )
 
 // stepsOn spells a job that reads JSON from in.json, and for which a drain is one batch.
@@ -234,7 +234,7 @@ func TestARecordFromAWrongClockClosesNoWindow(t *testing.T) {
 	p := j.run()
 	p.awaitOutput(`"past"`)
 	j.awaitBatches(p, 3)
-	j.awaitStatus(p, "a watermark behind the clock", func(s actors.Status) bool { return s.Steps[1].Watermark.Before(time.Now()) })
+	j.awaitStatus(p, "a watermark behind the clock", func(s status.Status) bool { return s.Steps[1].Watermark.Before(time.Now()) })
 	p.signal(os.Interrupt)
 	if rows := lines(p.output()); len(rows) != 1 {
 		t.Errorf("the sessions that closed are %q", rows)

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/conformance/fakehbase"
+	"github.com/weir/weir/internal/engine/status"
 )
 
 // A letter comes from each place: the receiver, a stateless step, a reducer in a fork, and a step after a reducer.
@@ -73,7 +73,7 @@ steps:
 	p.start().awaitLog(logRunning)
 	for i, line := range []string{"a b\n", "a c\n"} {
 		send(t, input, line)
-		j.awaitStatus(p, "the line", func(s actors.Status) bool { return s.Run.Read > int64(i) })
+		j.awaitStatus(p, "the line", func(s status.Status) bool { return s.Run.Read > int64(i) })
 		j.awaitBatches(p, 2)
 	}
 	p.kill()

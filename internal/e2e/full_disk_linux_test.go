@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/persistence"
 )
 
@@ -23,12 +23,12 @@ func TestFullDiskStopsCommitsAndTheJobResumesWithRoom(t *testing.T) {
 	d.keep(j, ".weir")
 	j.write("in/1", "a b\n")
 	p := j.run()
-	j.awaitStatus(p, "that all is written", func(s actors.Status) bool { return s.Run.Written == 2 })
+	j.awaitStatus(p, "that all is written", func(s status.Status) bool { return s.Run.Written == 2 })
 	d.leave(0)
 	j.write("in/2", "a\n")
 	j.awaitStatus(p, "the full disk", diskIsDown)
 	d.makeRoom()
-	j.awaitStatus(p, "that it goes on", func(s actors.Status) bool { return s.Run.Written == 3 && s.Paused == "" })
+	j.awaitStatus(p, "that it goes on", func(s status.Status) bool { return s.Run.Written == 3 && s.Paused == "" })
 
 	d.leave(0)
 	j.write("in/3", "a\n")
@@ -43,8 +43,8 @@ func TestFullDiskStopsCommitsAndTheJobResumesWithRoom(t *testing.T) {
 	j.wantState(total("a", 3), total("b", 1))
 }
 
-func diskIsDown(s actors.Status) bool {
-	return len(s.Storage) == 1 && s.Storage[0].What == actors.StorageDisk && !s.Storage[0].DownSince.IsZero() &&
+func diskIsDown(s status.Status) bool {
+	return len(s.Storage) == 1 && s.Storage[0].What == status.StorageDisk && !s.Storage[0].DownSince.IsZero() &&
 		strings.Contains(s.Paused, diskIsFull)
 }
 
@@ -82,7 +82,7 @@ func TestFullDiskUnderTheSpoolMakesSendersWait(t *testing.T) {
 		}
 		acknowledged <- n
 	}()
-	j.awaitStatus(p, "the full disk", func(s actors.Status) bool {
+	j.awaitStatus(p, "the full disk", func(s status.Status) bool {
 		return strings.Contains(s.Steps[0].LastError, noSpaceLeft)
 	})
 	d.makeRoom()
@@ -101,7 +101,7 @@ func TestFilesSinkWaitsForRoomAndShowsEachRowOnce(t *testing.T) {
 	records := numbered("record %d", 1, 50_000)
 	j.write("in/records", asFile(records))
 	p := j.run()
-	j.awaitStatus(p, "the full disk", func(s actors.Status) bool {
+	j.awaitStatus(p, "the full disk", func(s status.Status) bool {
 		return s.Run.Read == int64(len(records)) && strings.Contains(s.Steps[1].LastError, noSpaceLeft)
 	})
 	d.makeRoom()

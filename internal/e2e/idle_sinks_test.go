@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/testserver/sqltest"
 )
 
@@ -17,12 +17,12 @@ func TestAnIdleSinkShowsThatItsDatabaseIsDownAndHoldsUpNoExit(t *testing.T) {
 	j := newJob(t, "batch: 50ms\nsteps:\n  - files: in\n  - count: {by: line, over: all}\n  - postgres: {dsn: $DSN, table: t}", "DSN="+dsn)
 	j.write("in/1", "a\n")
 	p := j.run()
-	j.awaitStatus(p, "the receipt", func(s actors.Status) bool { return s.Steps[2].Used == 1 })
+	j.awaitStatus(p, "the receipt", func(s status.Status) bool { return s.Steps[2].Used == 1 })
 
 	link.Down()
 	j.awaitStatus(p, "the outage", isDown("postgres"))
 	link.Up()
-	status := j.awaitStatus(p, "its end", func(s actors.Status) bool { return !isDown("postgres")(s) })
+	status := j.awaitStatus(p, "its end", func(s status.Status) bool { return !isDown("postgres")(s) })
 	if health := healthOf(status, "postgres"); health.Outages != 1 {
 		t.Errorf("the sink's health is %+v", health)
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 	"unicode/utf16"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/status"
 )
 
 func TestOldFileIsReadOnceThoughTouched(t *testing.T) {
@@ -140,14 +140,14 @@ func TestSocketTotalsOutliveRestartsOfServerAndJob(t *testing.T) {
 	j := newJob(t, strings.Replace(wordTotals, "files: in", "socket: 127.0.0.1:"+port, 1))
 	p := j.run()
 	for outage := 1; outage <= 2; outage++ {
-		j.awaitStatus(p, "an outage", func(s actors.Status) bool {
+		j.awaitStatus(p, "an outage", func(s status.Status) bool {
 			return s.Steps[0].Outages == outage && !s.Steps[0].DownSince.IsZero() && strings.Contains(s.Steps[0].LastError, port)
 		})
 		source := serve(t, port)
 		conn := source.accept()
 		send(t, conn, "a\n")
 		p.awaitOutput(total("a", outage))
-		j.awaitStatus(p, "the outage's end", func(s actors.Status) bool { return s.Steps[0].DownSince.IsZero() })
+		j.awaitStatus(p, "the outage's end", func(s status.Status) bool { return s.Steps[0].DownSince.IsZero() })
 		must(t, source.Close())
 		must(t, conn.Close())
 	}

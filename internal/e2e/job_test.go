@@ -8,7 +8,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/status"
 )
 
 // job is a folder with a job.yaml, in which weir is run.
@@ -93,13 +93,13 @@ func (j *job) run() *process {
 func (j *job) once(args ...string) *process  { return j.weir("run", append(args, "--once")...) }
 func (j *job) drain(args ...string) *process { return j.weir("run", append(args, "--drain")...) }
 
-func (j *job) status() (status actors.Status) {
+func (j *job) status() (status status.Status) {
 	j.t.Helper()
 	must(j.t, json.Unmarshal([]byte(j.weir("status", "--json").output()), &status))
 	return status
 }
 
-func (j *job) awaitStatus(p *process, what string, reached func(s actors.Status) bool) (status actors.Status) {
+func (j *job) awaitStatus(p *process, what string, reached func(s status.Status) bool) (status status.Status) {
 	j.t.Helper()
 	p.await(func() error {
 		if status = j.status(); !reached(status) {
@@ -111,16 +111,16 @@ func (j *job) awaitStatus(p *process, what string, reached func(s actors.Status)
 }
 
 // awaitRead waits until this run has committed that many records.
-func (j *job) awaitRead(p *process, records int) actors.Status {
+func (j *job) awaitRead(p *process, records int) status.Status {
 	j.t.Helper()
-	return j.awaitStatus(p, fmt.Sprint(records, " records read"), func(s actors.Status) bool { return s.Run.Read >= int64(records) })
+	return j.awaitStatus(p, fmt.Sprint(records, " records read"), func(s status.Status) bool { return s.Run.Read >= int64(records) })
 }
 
 // awaitBatches waits until n more batches have ended.
 func (j *job) awaitBatches(p *process, n uint64) {
 	j.t.Helper()
 	goal := j.status().Batch + n
-	j.awaitStatus(p, fmt.Sprint("batch ", goal), func(s actors.Status) bool { return s.Batch >= goal })
+	j.awaitStatus(p, fmt.Sprint("batch ", goal), func(s status.Status) bool { return s.Batch >= goal })
 }
 
 // wantState checks the rows that `weir state` prints, in any order.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/status"
 )
 
 // limited starts the process under one option of ulimit.
@@ -119,7 +119,7 @@ func TestSendersCannotTakeTheFileHandlesThatCommitsNeed(t *testing.T) {
 	const count = 100_000
 	_, err := io.WriteString(first, strings.Repeat(strings.Repeat("x", 99)+"\n", count))
 	must(t, err)
-	j.awaitStatus(p, "every record", func(s actors.Status) bool { return s.Run.Read == count })
+	j.awaitStatus(p, "every record", func(s status.Status) bool { return s.Run.Read == count })
 	p.awaitOutput(fmt.Sprintf(`{"count":%d}`, count))
 	if strings.Contains(p.stderr.String(), "too many open files") {
 		t.Errorf("handles ran out in %s", p)

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/internal/testserver/sqltest"
 )
@@ -83,7 +83,7 @@ steps:
 	f.awaitSpread()
 	awaitTotals("a=2", "b=1", "c=1", "d=1")
 	f.awaitJob("demo", "sure of its writes", func(info control.JobInfo) bool {
-		return !slices.ContainsFunc(info.Steps, func(step actors.StepStatus) bool { return step.Waiting > 0 })
+		return !slices.ContainsFunc(info.Steps, func(step status.StepStatus) bool { return step.Waiting > 0 })
 	})
 
 	redis.run("flushall")
@@ -111,11 +111,11 @@ steps:
 	j.write("in/1", "a\nb\n")
 	p := j.run()
 	p.await(func() error { return redis.holds("totals", "a=1", "b=1") })
-	j.awaitStatus(p, "the receipt", func(s actors.Status) bool { return s.Steps[len(s.Steps)-1].Used == 2 })
+	j.awaitStatus(p, "the receipt", func(s status.Status) bool { return s.Steps[len(s.Steps)-1].Used == 2 })
 
 	link.Down()
 	j.append("in/1", "a\nc\n")
-	j.awaitStatus(p, "a backlog", func(s actors.Status) bool { return s.Steps[len(s.Steps)-1].Waiting == 2 })
+	j.awaitStatus(p, "a backlog", func(s status.Status) bool { return s.Steps[len(s.Steps)-1].Waiting == 2 })
 	redis.run("del", "weir:hash:{totals}")
 	link.Up()
 	p.awaitLog("filling the destination again")
@@ -132,10 +132,10 @@ func TestTheResetAfterALossKeepsTheRecordsThatWait(t *testing.T) {
 		j.append("in/1", written+"\n")
 		p := j.run()
 		awaitTable(p, db, "SELECT line FROM t", want...)
-		j.awaitStatus(p, "the receipt", func(s actors.Status) bool { return s.Steps[1].Waiting == 0 })
+		j.awaitStatus(p, "the receipt", func(s status.Status) bool { return s.Steps[1].Waiting == 0 })
 		link.Down()
 		j.append("in/1", waiting+"\n")
-		j.awaitStatus(p, "a backlog", func(s actors.Status) bool { return s.Steps[1].Waiting == 1 })
+		j.awaitStatus(p, "a backlog", func(s status.Status) bool { return s.Steps[1].Waiting == 1 })
 		return p
 	}
 	j.write("in/1", "")

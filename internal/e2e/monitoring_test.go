@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/engine/status"
 )
 
 // fetch makes a request with a key, if there is one, and returns the status and the answer.
@@ -141,7 +141,7 @@ func TestRecordBalanceIsExactAcrossKills(t *testing.T) {
 	}
 	p, url := j.serving()
 	const n = kills * each
-	j.awaitStatus(p, "all written", func(s actors.Status) bool {
+	j.awaitStatus(p, "all written", func(s status.Status) bool {
 		return s.Steps[0].In >= 10*n && s.Steps[3].Waiting == 0 && s.Steps[3].Backlog == 0
 	})
 	rows := len(lines(strings.Join(j.parts("out"), "")))

@@ -11,20 +11,20 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/testserver/sqltest"
 )
 
-func healthOf(status actors.Status, step string) actors.Health {
-	if at := slices.IndexFunc(status.Steps, func(s actors.StepStatus) bool { return s.Step == step }); at >= 0 {
-		return status.Steps[at].Health
+func healthOf(job status.Status, step string) status.Health {
+	if at := slices.IndexFunc(job.Steps, func(s status.StepStatus) bool { return s.Step == step }); at >= 0 {
+		return job.Steps[at].Health
 	}
-	return actors.Health{}
+	return status.Health{}
 }
 
-func isDown(step string) func(actors.Status) bool {
-	return func(s actors.Status) bool { return !healthOf(s, step).DownSince.IsZero() }
+func isDown(step string) func(status.Status) bool {
+	return func(s status.Status) bool { return !healthOf(s, step).DownSince.IsZero() }
 }
 
 // regionTotals counts the records of a source by the region that a table gives each.
@@ -69,7 +69,7 @@ func TestLookupWhoseDatabaseIsDownIsAnOutage(t *testing.T) {
 		sendAll(t, dial(t, port), "a\n")
 		p.awaitOutput(`{"region":"north","count":3}`)
 		proxy.Up()
-		j.awaitStatus(p, "its end", func(s actors.Status) bool { return !isDown("lookup")(s) })
+		j.awaitStatus(p, "its end", func(s status.Status) bool { return !isDown("lookup")(s) })
 		p.signal(syscall.SIGTERM)
 		p.exits(0)
 	})
@@ -126,7 +126,7 @@ func TestPluginThatCannotStartIsAnOutage(t *testing.T) {
 			p.exits(0)
 
 			p = j.run()
-			j.awaitStatus(p, "the outage", func(s actors.Status) bool { return healthOf(s, step).Blocking })
+			j.awaitStatus(p, "the outage", func(s status.Status) bool { return healthOf(s, step).Blocking })
 			j.write("service", "")
 			p.awaitOutput(`{"line":"a","count":2}`)
 			if status := j.status(); isDown(step)(status) || status.DeadLetters > 0 {

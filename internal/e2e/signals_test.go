@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/status"
 )
 
 func TestSignalStopsTheJobAndFinishesItsFiles(t *testing.T) {
@@ -89,7 +89,7 @@ func TestStopGivesUpOnASinkThatIsDownAndLosesNothing(t *testing.T) {
 	j := newJob(t, "batch: 50ms\nsteps: [files: in, "+searchSink+"]", search.env()...)
 	j.write("in/records", asFile(numbered("%d", 1, 100)))
 	p := j.run()
-	j.awaitStatus(p, "the outage", func(s actors.Status) bool { return s.Run.Read == 100 && !s.Steps[1].DownSince.IsZero() })
+	j.awaitStatus(p, "the outage", func(s status.Status) bool { return s.Run.Read == 100 && !s.Steps[1].DownSince.IsZero() })
 	p.signal(syscall.SIGTERM)
 	p.exits(1, "gave up waiting for sink elasticsearch", "503")
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/status"
 )
 
 // sinkUnderTest is a sink that is given running totals with the fields n and count.
@@ -134,7 +134,7 @@ func TestBacklogBehindASlowSinkGivesOutputEarlyAndTakesNoMemory(t *testing.T) {
 	if !known {
 		t.Skip("output came early, but this system does not tell a process's peak memory")
 	}
-	j.awaitStatus(p, "further reading", func(s actors.Status) bool { return s.Run.Read >= read+stretch || s.Paused != "" })
+	j.awaitStatus(p, "further reading", func(s status.Status) bool { return s.Run.Read >= read+stretch || s.Paused != "" })
 	after, _ := p.peakMemory()
 	t.Logf("peak memory: %d MiB, then %d MiB", before>>20, after>>20)
 	if after-before > stretch*recordBytes/2 {

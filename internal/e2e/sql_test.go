@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/testserver/sqltest"
 )
 
@@ -160,8 +160,8 @@ steps:
 			restart := crash()
 			j.append("in/a", `{"word":"a","n":2}`+"\n"+`{"word":"b","n":5}`+"\n")
 			if restart != nil {
-				j.awaitStatus(p, "the outage", func(s actors.Status) bool {
-					return slices.ContainsFunc(s.Steps, func(step actors.StepStatus) bool { return !step.DownSince.IsZero() })
+				j.awaitStatus(p, "the outage", func(s status.Status) bool {
+					return slices.ContainsFunc(s.Steps, func(step status.StepStatus) bool { return !step.DownSince.IsZero() })
 				})
 				restart()
 			}
@@ -248,8 +248,8 @@ steps:
 	awaitTable(p, primary.Database, all, "a|1", "b|1")
 	primary.Stop()
 	j.append("in/a", "a\n")
-	j.awaitStatus(p, "the outage", func(s actors.Status) bool {
-		return slices.ContainsFunc(s.Steps, func(step actors.StepStatus) bool { return !step.DownSince.IsZero() })
+	j.awaitStatus(p, "the outage", func(s status.Status) bool {
+		return slices.ContainsFunc(s.Steps, func(step status.StepStatus) bool { return !step.DownSince.IsZero() })
 	})
 
 	// A receiver is content with the standby.

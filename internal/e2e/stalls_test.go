@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/datadir"
+	"github.com/weir/weir/internal/engine/status"
 	planning "github.com/weir/weir/internal/job"
 	"github.com/weir/weir/internal/jobfile"
 	"github.com/weir/weir/internal/testserver/sqltest"
@@ -51,7 +52,7 @@ func TestFiniteRunGivesUpOnWhatIsDownAndLosesNothing(t *testing.T) {
 			proxy.Down()
 			for _, mode := range []plugin.Mode{plugin.Once, plugin.Drain} {
 				err := j.runImpatiently(mode, dsn)
-				if datadir.ExitCode(actors.Status{}, err) != 1 {
+				if datadir.ExitCode(status.Status{}, err) != 1 {
 					t.Fatalf("the run ends with %v", err)
 				}
 				wantText(t, err.Error(), "with no progress", step+" is down")

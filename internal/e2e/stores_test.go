@@ -10,8 +10,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/conformance/natsserver"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/testserver"
 )
 
@@ -60,7 +60,7 @@ func TestJetStreamIsExactWithBatchesLongerThanAnAckWait(t *testing.T) {
 	half := slices.Repeat([][]byte{[]byte("a")}, 2500)
 	s.Store("words", half...)
 	p := j.run()
-	j.awaitStatus(p, "a commit of the first half", func(s actors.Status) bool { return s.Run.Read == 2500 })
+	j.awaitStatus(p, "a commit of the first half", func(s status.Status) bool { return s.Run.Read == 2500 })
 	s.Store("words", half...)
 	time.Sleep(1500 * time.Millisecond)
 	p.kill()

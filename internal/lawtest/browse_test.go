@@ -10,11 +10,13 @@ import (
 	"time"
 
 	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/inspect"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )
 
-func (r *run) browse(b actors.Browsing) (rows []string, results actors.Results) {
+func (r *run) browse(b inspect.Browsing) (rows []string, results inspect.Results) {
 	r.t.Helper()
 	results, err := r.Browse(r.t.Context(), b)
 	r.must(err)
@@ -24,7 +26,7 @@ func (r *run) browse(b actors.Browsing) (rows []string, results actors.Results) 
 	return rows, results
 }
 
-func (r *run) lookUp(query actors.Query) []string {
+func (r *run) lookUp(query inspect.Query) []string {
 	r.t.Helper()
 	var out bytes.Buffer
 	r.must(r.WriteRows(r.t.Context(), &out, query))
@@ -42,12 +44,12 @@ func TestLiveStateReadInPartsOrByKeyIsTheSavedState(t *testing.T) {
 		for _, r := range running.plan.Reducers {
 			saved := running.savedRows(r.Handle)
 			slices.Sort(saved)
-			live, results := running.browse(actors.Browsing{Query: actors.Query{Step: r.Handle}, Limit: len(saved) + 1})
+			live, results := running.browse(inspect.Browsing{Query: inspect.Query{Step: r.Handle}, Limit: len(saved) + 1})
 			if slices.Sort(live); results.Share == 1 && !slices.Equal(live, saved) {
 				t.Fatalf("%s has %d live rows and %d saved ones", r.Handle, len(live), len(saved))
 			}
 			for _, line := range saved[:min(len(saved), 5)] {
-				query := actors.Query{Step: r.Handle}
+				query := inspect.Query{Step: r.Handle}
 				row, _ := record.ParseJSON(line)
 				for _, field := range r.Output.By {
 					text := "null"
@@ -76,16 +78,16 @@ func TestBrowsingGivesTheGreatestRowsRunningOrStopped(t *testing.T) {
 	check := func() {
 		t.Helper()
 		var rows []string
-		var results actors.Results
+		var results inspect.Results
 		for results.Share < 1 { // a busy machine may use up the time
-			rows, results = running.browse(actors.Browsing{Limit: 3})
+			rows, results = running.browse(inspect.Browsing{Limit: 3})
 		}
 		got := brief(rows)
 		if slices.Reverse(got); !slices.Equal(got, want) || results.Seen != 3000 || results.Order != "sum" {
 			shown, _ := json.Marshal(results)
 			t.Errorf("the results are %s", shown)
 		}
-		if got := brief(running.lookUp(actors.Query{Keys: []string{"k1", "k2", "none"}})); !slices.Equal(got, []string{"k1 7", "k2 14"}) {
+		if got := brief(running.lookUp(inspect.Query{Keys: []string{"k1", "k2", "none"}})); !slices.Equal(got, []string{"k1 7", "k2 14"}) {
 			t.Errorf("the look-up gives %q", got)
 		}
 	}
@@ -101,7 +103,7 @@ func TestTheHistoryAddsUpToWhatWasRead(t *testing.T) {
 	running.send(`{"n":2}`)
 	running.settle()
 	history := running.History()
-	for _, batches := range [][]actors.Batch{history.Batches, history.Seconds} {
+	for _, batches := range [][]status.Batch{history.Batches, history.Seconds} {
 		var read, dead int64
 		for _, b := range batches {
 			read, dead = read+b.Read, dead+b.Dead
@@ -124,9 +126,9 @@ func TestBrowsingRanksByOneFieldThoughMostRowsLackIt(t *testing.T) {
 	running := story.follow()
 	running.send(lines...)
 	var rows []string
-	var results actors.Results
+	var results inspect.Results
 	for results.Share < 1 {
-		rows, results = running.browse(actors.Browsing{Limit: 2})
+		rows, results = running.browse(inspect.Browsing{Limit: 2})
 	}
 	if got := brief(rows); results.Order != "most" || !slices.Equal(got, []string{"k2990 2990 12990", "k2980 2980 12980"}) {
 		t.Errorf("ranked by %s, the leaders are %q", results.Order, got)

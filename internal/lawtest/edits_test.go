@@ -128,7 +128,7 @@ func TestAResetSecondReducerIsRebuiltFromTheFirst(t *testing.T) {
 func TestAResetOfAllReadsTheInputAgain(t *testing.T) {
 	story := newStory(t, runningCount)
 	story.drain(keyed("aab")...)
-	if status := story.drainWith(actors.Config{Reset: []string{actors.ResetAll}}, keyed("a")...); status.Run.Read != 4 {
+	if status := story.drainWith(actors.Config{Reset: []string{job.ResetAll}}, keyed("a")...); status.Run.Read != 4 {
 		t.Errorf("it read %d records", status.Run.Read)
 	}
 	story.holds("a 3", "b 1")

@@ -4,7 +4,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/checkpoint"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/plugin"
 )
 
@@ -87,7 +88,7 @@ func (r *run) checkTables(want *model) {
 	}
 }
 
-func (r *run) checkBalance(name string, step actors.StepStatus, want tally) {
+func (r *run) checkBalance(name string, step status.StepStatus, want tally) {
 
 	oneForOne := step.Kind != plugin.KindSink && !want.keepsRows && name != "split" && name != "explode"
 	if oneForOne && step.In != step.Out+step.Filtered+step.Dead {
@@ -97,7 +98,7 @@ func (r *run) checkBalance(name string, step actors.StepStatus, want tally) {
 	if want.in.revised && !r.plan.Once {
 		return
 	}
-	if counts := (actors.Counts{In: int64(len(want.in.rows)), Filtered: int64(want.filtered), Dead: int64(want.dead), Out: step.Out}); step.Counts != counts {
+	if counts := (checkpoint.Counts{In: int64(len(want.in.rows)), Filtered: int64(want.filtered), Dead: int64(want.dead), Out: step.Out}); step.Counts != counts {
 		r.t.Errorf("%s counts %+v, not %+v", step.Step, step.Counts, counts)
 	}
 }

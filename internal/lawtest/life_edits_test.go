@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/plugin"
 )
 
@@ -145,7 +145,7 @@ func (l *life) reset() {
 		return
 	}
 	l.becomeAnother(history{}, true)
-	l.must(l.start(plugin.Follow, actors.ResetAll))
+	l.must(l.start(plugin.Follow, job.ResetAll))
 }
 
 // resetSink empties a table and resets its sink, which must then get the current rows and no removal.

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/plugin"
 )
 
@@ -15,7 +16,7 @@ func onANode(resets ...string) actors.Config {
 
 func TestSteppedBatchJobsOnANodeGiveTheModelsAnswerThroughKills(t *testing.T) {
 	forSeeds(t, 40, func(t *testing.T, d dice) {
-		f, config := newFilesJob(d, false), pick(d, onANode(), onANode(actors.ResetAll))
+		f, config := newFilesJob(d, false), pick(d, onANode(), onANode(job.ResetAll))
 		f.runOnANode(t, config, f.killPoint(t, config))
 	})
 }

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/checkpoint"
 	_ "github.com/weir/weir/sinks/http"
 )
 
@@ -26,7 +26,7 @@ func TestAStepThatIsAddedForAReplayCountsOnlyWhatItSaw(t *testing.T) {
 	story.drain(`{"n":1}`, `{"n":"two"}`)
 	story.edit("  - sum", "  - filter: n != \"two\"\n  - sum")
 	status := story.replay(0)
-	if filter, sum := status.Steps[1].Counts, status.Steps[2].Counts; filter != (actors.Counts{In: 1, Filtered: 1}) || sum.In != 1 {
+	if filter, sum := status.Steps[1].Counts, status.Steps[2].Counts; filter != (checkpoint.Counts{In: 1, Filtered: 1}) || sum.In != 1 {
 		t.Errorf("the filter counts %+v, and the sum %+v", filter, sum)
 	}
 }

@@ -9,12 +9,14 @@ import (
 
 	"github.com/weir/weir/actors"
 	_ "github.com/weir/weir/formats/avro"
+	"github.com/weir/weir/internal/engine/checkpoint"
+	"github.com/weir/weir/internal/engine/status"
 	_ "github.com/weir/weir/receivers"
 	_ "github.com/weir/weir/sinks"
 )
 
 // replay runs the job for its dead letters alone, and checks how many are left.
-func (r *rig) replay(left int64) actors.Status {
+func (r *rig) replay(left int64) status.Status {
 	r.t.Helper()
 	running := r.start(actors.Config{Cores: 2, ReadNothing: true})
 	outcome, err := running.Replay(r.t.Context())
@@ -44,7 +46,7 @@ func TestAReplayCountsEachMendedRecordOnceAndKeepsTheRest(t *testing.T) {
 	story.replay(2)
 	status := story.replay(2)
 	story.holds("3")
-	if read, sum := status.Steps[0].Counts, status.Steps[2].Counts; read != (actors.Counts{In: 4, Dead: 1, Out: 3}) || sum.In != 3 || sum.Dead != 1 {
+	if read, sum := status.Steps[0].Counts, status.Steps[2].Counts; read != (checkpoint.Counts{In: 4, Dead: 1, Out: 3}) || sum.In != 3 || sum.Dead != 1 {
 		t.Errorf("the receiver counts %+v, and the sum %+v", read, sum)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/plugin"
 )
 
@@ -43,12 +44,12 @@ func (r *rig) follow() *run {
 }
 
 // drain sends lines to the feed "in", runs to their end, and returns the status.
-func (r *rig) drain(lines ...string) actors.Status {
+func (r *rig) drain(lines ...string) status.Status {
 	r.t.Helper()
 	return r.drainWith(actors.Config{Cores: 2}, lines...)
 }
 
-func (r *rig) drainWith(config actors.Config, lines ...string) actors.Status {
+func (r *rig) drainWith(config actors.Config, lines ...string) status.Status {
 	r.t.Helper()
 	r.feed("in").add(lines...)
 	config.Mode = plugin.Drain
@@ -77,7 +78,7 @@ func (r *run) settle() {
 	// Two batches may have ended already, and a window is dropped two batches after it expires.
 	r.awaitBatches(8)
 	r.await(func() string {
-		if slices.ContainsFunc(r.Status().Steps, func(s actors.StepStatus) bool { return s.Backlog > 0 }) {
+		if slices.ContainsFunc(r.Status().Steps, func(s status.StepStatus) bool { return s.Backlog > 0 }) {
 			return "a sink is behind"
 		}
 		return ""

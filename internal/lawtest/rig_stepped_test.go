@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/checkpoint"
+	"github.com/weir/weir/internal/engine/inspect"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin"
@@ -86,9 +88,9 @@ func (r *run) leave(h history) bool {
 }
 
 // lastCommit must be closed.
-func (r *rig) lastCommit() *actors.Snapshot {
+func (r *rig) lastCommit() *inspect.Snapshot {
 	r.t.Helper()
-	snapshot, err := actors.OpenSnapshot(r.memory, r.dir, "")
+	snapshot, err := inspect.OpenSnapshot(r.memory, r.dir, "")
 	r.must(err)
 	return snapshot
 }
@@ -115,5 +117,5 @@ func (r *rig) backup() []byte {
 func (r *rig) restore(backup []byte) {
 	r.t.Helper()
 	r.memory = persistence.NewMemory()
-	r.must(actors.Restore(r.memory, bytes.NewReader(backup)))
+	r.must(checkpoint.Restore(r.memory, bytes.NewReader(backup)))
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/weir/weir/actors"
 	_ "github.com/weir/weir/formats"
+	"github.com/weir/weir/internal/engine/inspect"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/internal/jobfile"
 	"github.com/weir/weir/persistence"
@@ -267,7 +268,7 @@ func (r *run) savedRows(step string) []string {
 	snapshot := r.Snapshot()
 	defer snapshot.Close()
 	var out bytes.Buffer
-	r.must(snapshot.WriteRows(&out, r.plan, actors.Query{Step: step}))
+	r.must(snapshot.WriteRows(&out, r.plan, inspect.Query{Step: step}))
 	return slices.Collect(strings.Lines(out.String()))
 }
 

@@ -48,6 +48,17 @@ var layers = []layer{
 	{engine, []string{"internal/dashboard"}},
 	{engine, []string{"internal/control"}},
 	{engine, []string{"actors"}},
+	{engine, []string{"actors/internal/coordinator"}},
+	{engine, []string{"actors/internal/message"}},
+	{engine, []string{"internal/engine/inspect"}},
+	{engine, []string{"internal/engine/dataflow"}},
+	{engine, []string{"internal/engine/delivery"}},
+	{engine, []string{"internal/engine/retraction"}},
+	{engine, []string{"internal/engine/spool"}},
+	{engine, []string{"internal/engine/status"}},
+	{engine, []string{"internal/engine/epoch"}},
+	{engine, []string{"internal/engine/deadletter"}},
+	{engine, []string{"internal/engine/checkpoint"}},
 	// The test kit reads a step as a job file does.
 	{engine, []string{"plugin/plugintest"}},
 	{engine, []string{"internal/jobfile"}},
@@ -62,7 +73,7 @@ var layers = []layer{
 	// Tables and expressions implement what plugin declares, so they stand above it.
 	{shared, []string{"windows", "internal/state", "internal/expr", "internal/pattern", "internal/timetext", "internal/typed"}},
 	{shared, []string{"plugin"}},
-	{shared, []string{"record", "internal/wait"}},
+	{shared, []string{"record", "internal/wait", "internal/engine/fault"}},
 	{shared, []string{"internal/isotime"}},
 }
 

@@ -13,8 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/engine/inspect"
+	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/persistence"
 )
 
@@ -132,7 +133,7 @@ func wantErrorOrWholeState(t *testing.T, dir string, s control.Submission) {
 		}
 		return
 	}
-	s.Reset = []string{actors.ResetAll}
+	s.Reset = []string{job.ResetAll}
 	if info := must(drain(t, n, s)); info.State != "finished" || info.Run.Read != 3 {
 		t.Fatalf("after a reset the job has %+v", info.Status)
 	}
@@ -158,8 +159,8 @@ func TestStateThatIsRemovedWhileItIsReadIsNotCalledDamaged(t *testing.T) {
 	s, n := counting(t, "a\n"), startIn(t, t.TempDir(), "token")
 	must(drain(t, n, s))
 	removed := must(n.entry(t.Context(), "job")).order
-	backUp := func(snapshot *actors.Snapshot) error { return snapshot.WriteBackup(io.Discard) }
-	during := n.readState(t.Context(), removed, func(snapshot *actors.Snapshot) error {
+	backUp := func(snapshot *inspect.Snapshot) error { return snapshot.WriteBackup(io.Discard) }
+	during := n.readState(t.Context(), removed, func(snapshot *inspect.Snapshot) error {
 		must(0, n.Remove(t.Context(), "job"))
 		return backUp(snapshot)
 	})

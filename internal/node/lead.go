@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/internal/datadir"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/persistence"
 )
@@ -173,9 +174,9 @@ func (l *leadership) start(config actors.Config) (*actors.Job, error) {
 }
 
 // coordinate runs the job until it ends, is replaced, or is no longer this node's.
-func (l *leadership) coordinate() (actors.Status, error) {
+func (l *leadership) coordinate() (status.Status, error) {
 	n, o := l.node, l.order
-	unstarted := actors.Status{Name: o.Name, State: "stopped"}
+	unstarted := status.Status{Name: o.Name, State: "stopped"}
 	if o.Stopped && o.lackedBy(n.cluster.Self()) != "" {
 		return unstarted, nil
 	}

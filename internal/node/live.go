@@ -12,45 +12,47 @@ import (
 	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/internal/control"
 	"github.com/weir/weir/internal/datadir"
+	"github.com/weir/weir/internal/engine/inspect"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/job"
 )
 
 // History implements [control.Service].
-func (n *Node) History(ctx context.Context, name string) (actors.History, error) {
+func (n *Node) History(ctx context.Context, name string) (status.History, error) {
 	e, err := n.entryUnlessOutage(ctx, name)
 	if err != nil {
-		return actors.History{}, err
+		return status.History{}, err
 	}
 	history, _ := askHistory.of(ctx, n, e, struct{}{}) // with no coordinator there is none
 	return history, nil
 }
 
 // planFor returns the job's plan, matched to its saved state.
-func (n *Node) planFor(e entry, snapshot *actors.Snapshot) (*job.Plan, error) {
+func (n *Node) planFor(e entry, snapshot *inspect.Snapshot) (*job.Plan, error) {
 	plan, err := n.planner(e.order)()
 	if err != nil {
 		return nil, err
 	}
 	// Only a run that has yet to start can differ from the state, by the resets that it is about to make.
 	if _, err = plan.Match(snapshot.Saved(), nil); err != nil {
-		_, err = actors.Preview(plan, snapshot.Saved(), e.Reset)
+		_, err = plan.Preview(snapshot.Saved(), e.Reset)
 	}
 	return plan, err
 }
 
 // Browse implements [control.Service].
-func (n *Node) Browse(ctx context.Context, name string, browsing actors.Browsing) (actors.Results, error) {
-	return askResults.orCommit(ctx, n, name, browsing, func(e entry, snapshot *actors.Snapshot) (actors.Results, error) {
+func (n *Node) Browse(ctx context.Context, name string, browsing inspect.Browsing) (inspect.Results, error) {
+	return askResults.orCommit(ctx, n, name, browsing, func(e entry, snapshot *inspect.Snapshot) (inspect.Results, error) {
 		plan, err := n.planFor(e, snapshot)
 		if err != nil {
-			return actors.Results{}, err
+			return inspect.Results{}, err
 		}
 		return snapshot.Browse(plan, browsing)
 	})
 }
 
 // WriteRows implements [control.Service].
-func (n *Node) WriteRows(ctx context.Context, w io.Writer, name string, query actors.Query) error {
+func (n *Node) WriteRows(ctx context.Context, w io.Writer, name string, query inspect.Query) error {
 	e, err := n.entry(ctx, name)
 	if err != nil {
 		return err
@@ -61,7 +63,7 @@ func (n *Node) WriteRows(ctx context.Context, w io.Writer, name string, query ac
 			return err
 		}
 	}
-	return n.readState(ctx, e.order, func(snapshot *actors.Snapshot) error {
+	return n.readState(ctx, e.order, func(snapshot *inspect.Snapshot) error {
 		plan, err := n.planFor(e, snapshot)
 		if err != nil {
 			return err
@@ -72,44 +74,44 @@ func (n *Node) WriteRows(ctx context.Context, w io.Writer, name string, query ac
 
 // RecentLetters implements [control.Service].
 func (n *Node) RecentLetters(ctx context.Context, name string, skip, limit int) ([]json.RawMessage, error) {
-	return askLetters.orCommit(ctx, n, name, letterRange{skip, limit}, func(e entry, snapshot *actors.Snapshot) ([]json.RawMessage, error) {
+	return askLetters.orCommit(ctx, n, name, letterRange{skip, limit}, func(e entry, snapshot *inspect.Snapshot) ([]json.RawMessage, error) {
 		return snapshot.RecentLetters(skip, limit, datadir.ZoneOf(n.planner(e.order)))
 	})
 }
 
 // WriteLetters implements [control.Service].
 func (n *Node) WriteLetters(ctx context.Context, w io.Writer, name string) error {
-	return n.readJob(ctx, name, func(e entry, snapshot *actors.Snapshot) error {
+	return n.readJob(ctx, name, func(e entry, snapshot *inspect.Snapshot) error {
 		return snapshot.WriteLetters(w, datadir.ZoneOf(n.planner(e.order)))
 	})
 }
 
 // Replay implements [control.Service]. A job that has ended gets a run of its own for that.
-func (n *Node) Replay(ctx context.Context, name string) (actors.Replayed, error) {
+func (n *Node) Replay(ctx context.Context, name string) (status.Replayed, error) {
 	for run := ""; ; {
 		outdated := n.cluster.View().Outdated
 		e, err := n.entry(ctx, name)
 		switch {
 		case err != nil:
-			return actors.Replayed{}, err
+			return status.Replayed{}, err
 		case e.Mode == "once":
-			return actors.Replayed{}, control.ErrBatchReplay
+			return status.Replayed{}, control.ErrBatchReplay
 		case run == "" && !e.ended():
 			return askReplay.of(ctx, n, e, struct{}{})
 		case run == "":
 			if run, err = n.orderReplay(ctx, e); err != nil || run == "" {
-				return actors.Replayed{}, err
+				return status.Replayed{}, err
 			}
 			continue
 		case e.Run != run:
-			return actors.Replayed{}, control.Conflict("job %q was submitted again during the replay", name)
+			return status.Replayed{}, control.Conflict("job %q was submitted again during the replay", name)
 		case e.ended():
 			return e.owner.Ended.replay()
 		}
 		select {
 		case <-outdated:
 		case <-ctx.Done():
-			return actors.Replayed{}, ctx.Err()
+			return status.Replayed{}, ctx.Err()
 		}
 	}
 }
@@ -137,12 +139,12 @@ func (l *leadership) replayAndStop(running *actors.Job) {
 	running.Stop()
 }
 
-func (e *ending) replay() (actors.Replayed, error) {
+func (e *ending) replay() (status.Replayed, error) {
 	switch {
 	case e.Status.Error != "":
-		return actors.Replayed{}, fmt.Errorf("the job failed during the replay: %s", e.Status.Error)
+		return status.Replayed{}, fmt.Errorf("the job failed during the replay: %s", e.Status.Error)
 	case e.Replayed == nil:
-		return actors.Replayed{}, control.Conflict("the job was stopped before all its dead letters were replayed")
+		return status.Replayed{}, control.Conflict("the job was stopped before all its dead letters were replayed")
 	}
-	return actors.Replayed{Letters: *e.Replayed, Left: e.Status.DeadLetters}, nil
+	return status.Replayed{Letters: *e.Replayed, Left: e.Status.DeadLetters}, nil
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/engine/inspect"
+	"github.com/weir/weir/internal/engine/status"
 )
 
 // question is something that only the node that coordinates a running job can answer, and that any node can put to it.
@@ -26,20 +28,20 @@ type question[In, Out any] struct {
 type letterRange struct{ Skip, Limit int }
 
 var (
-	askStatus = question[struct{}, actors.Status]{"status", 2 * time.Second,
-		func(_ context.Context, running *actors.Job, _ struct{}) (actors.Status, error) {
+	askStatus = question[struct{}, status.Status]{"status", 2 * time.Second,
+		func(_ context.Context, running *actors.Job, _ struct{}) (status.Status, error) {
 			return running.Status(), nil
 		}}
-	askHistory = question[struct{}, actors.History]{"history", 2 * time.Second,
-		func(_ context.Context, running *actors.Job, _ struct{}) (actors.History, error) {
+	askHistory = question[struct{}, status.History]{"history", 2 * time.Second,
+		func(_ context.Context, running *actors.Job, _ struct{}) (status.History, error) {
 			return running.History(), nil
 		}}
-	askResults = question[actors.Browsing, actors.Results]{"results", time.Minute,
-		func(ctx context.Context, running *actors.Job, b actors.Browsing) (actors.Results, error) {
+	askResults = question[inspect.Browsing, inspect.Results]{"results", time.Minute,
+		func(ctx context.Context, running *actors.Job, b inspect.Browsing) (inspect.Results, error) {
 			return running.Browse(ctx, b)
 		}}
-	askRows = question[actors.Query, []byte]{"rows", time.Minute,
-		func(ctx context.Context, running *actors.Job, query actors.Query) ([]byte, error) {
+	askRows = question[inspect.Query, []byte]{"rows", time.Minute,
+		func(ctx context.Context, running *actors.Job, query inspect.Query) ([]byte, error) {
 			var rows bytes.Buffer
 			err := running.WriteRows(ctx, &rows, query)
 			return rows.Bytes(), err
@@ -50,8 +52,8 @@ var (
 			defer snapshot.Close()
 			return snapshot.RecentLetters(r.Skip, r.Limit, running.Plan().Zone)
 		}}
-	askReplay = question[struct{}, actors.Replayed]{"replay", 0,
-		func(ctx context.Context, running *actors.Job, _ struct{}) (actors.Replayed, error) {
+	askReplay = question[struct{}, status.Replayed]{"replay", 0,
+		func(ctx context.Context, running *actors.Job, _ struct{}) (status.Replayed, error) {
 			return running.Replay(ctx)
 		}}
 )
@@ -98,7 +100,7 @@ func (q question[In, Out]) here(ctx context.Context, n *Node, a asked[In]) answe
 	}
 	out, err := q.answer(ctx, running, a.In)
 	if err != nil {
-		return answered[Out]{Error: err.Error(), Refused: errors.Is(err, actors.ErrNoResults)}
+		return answered[Out]{Error: err.Error(), Refused: errors.Is(err, inspect.ErrNoResults)}
 	}
 	return answered[Out]{Out: out}
 }
@@ -150,7 +152,7 @@ func (n *Node) whenGone(ctx context.Context, member cluster.Member, then func())
 
 // orCommit puts the question to a job's coordinator. If there is none, or its answer is too large for a message, it
 // reads the last commit instead.
-func (q question[In, Out]) orCommit(ctx context.Context, n *Node, name string, in In, read func(entry, *actors.Snapshot) (Out, error)) (out Out, err error) {
+func (q question[In, Out]) orCommit(ctx context.Context, n *Node, name string, in In, read func(entry, *inspect.Snapshot) (Out, error)) (out Out, err error) {
 	e, err := n.entryUnlessOutage(ctx, name)
 	if err != nil {
 		return out, err
@@ -162,7 +164,7 @@ func (q question[In, Out]) orCommit(ctx context.Context, n *Node, name string, i
 	if known, found := n.answers.get(key); found {
 		return out, json.Unmarshal(known, &out)
 	}
-	err = n.readState(ctx, e.order, func(snapshot *actors.Snapshot) (err error) {
+	err = n.readState(ctx, e.order, func(snapshot *inspect.Snapshot) (err error) {
 		out, err = read(e, snapshot)
 		return err
 	})

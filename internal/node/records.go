@@ -9,6 +9,7 @@ import (
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/internal/jobfile"
 	"github.com/weir/weir/persistence"
@@ -60,7 +61,7 @@ type ownership struct {
 
 type ending struct {
 	Run      string        `json:"run"`
-	Status   actors.Status `json:"status"`
+	Status   status.Status `json:"status"`
 	ExitCode int           `json:"exit_code"`
 	// Replayed is how many letters a run that was only for them has fed in, if it got through them all.
 	Replayed *int64 `json:"replayed,omitempty"`

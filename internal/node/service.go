@@ -14,9 +14,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/engine/checkpoint"
+	"github.com/weir/weir/internal/engine/inspect"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/persistence"
 )
@@ -64,7 +66,7 @@ func (n *Node) Submit(ctx context.Context, s control.Submission) (control.JobInf
 		for _, warning := range warnings {
 			n.options.Log.Warn(warning, "job", o.Name)
 		}
-		return entry{order: o}.info(actors.Status{Name: o.Name, State: "running", Warnings: warnings}), nil
+		return entry{order: o}.info(status.Status{Name: o.Name, State: "running", Warnings: warnings}), nil
 	}
 	// What stood in the way may be an earlier try, which has only now been recorded.
 	if isRefusal := errors.Is(err, control.ErrConflict) || errors.Is(err, control.ErrBadRequest); isRefusal {
@@ -109,7 +111,7 @@ func (n *Node) replace(ctx context.Context, old entry, s control.Submission,
 	}
 	warnings, err := n.checkEdit(ctx, o, plan)
 	damaged := errors.Is(err, persistence.ErrDamaged) || old.owner.Ended.damaged()
-	if damaged && o.State == old.State && slices.Contains(o.Reset, actors.ResetAll) {
+	if damaged && o.State == old.State && slices.Contains(o.Reset, job.ResetAll) {
 		// A reset is a commit, which damaged state cannot take, so the job gets a new state.
 		o.State = rand.Text()
 		if len(old.owner.Spools) > 0 {
@@ -153,7 +155,7 @@ func (n *Node) succeed(o *order, old entry, plan *job.Plan) error {
 	case o.Mode == "once":
 		return control.Conflict("job %q has saved state, which a batch job would replace; remove it, or %s", o.Name, another)
 	case o.Restore != "":
-		return control.Conflict("%s; `weir remove %s` deletes it", actors.ErrHasState, o.Name)
+		return control.Conflict("%s; `weir remove %s` deletes it", checkpoint.ErrHasState, o.Name)
 	default:
 		o.State = old.State
 		// Its local paths and its spool are there.
@@ -174,7 +176,7 @@ func laterThan(earlier time.Time) time.Time {
 }
 
 func (n *Node) checkEdit(ctx context.Context, o order, plan *job.Plan) (warnings []string, err error) {
-	err = n.readState(ctx, o, func(snapshot *actors.Snapshot) (err error) {
+	err = n.readState(ctx, o, func(snapshot *inspect.Snapshot) (err error) {
 		if o.Restore != "" && (len(snapshot.Saved().Steps) == 0 || n.inUse(o.Restore)) {
 			return errNoUpload
 		}
@@ -184,12 +186,12 @@ func (n *Node) checkEdit(ctx context.Context, o order, plan *job.Plan) (warnings
 		}
 		// To another node, an address such as localhost means another server.
 		reaches := func(s *job.Sink) bool { return isFree(s.Step, s.Reach) || cmp.Or(s.Node, o.Home) == n.Name() }
-		return actors.VerifySinks(ctx, plan, snapshot.Saved(), reaches)
+		return plan.VerifySinks(ctx, snapshot.Saved(), reaches)
 	})
 	return warnings, err
 }
 
-func (n *Node) readState(ctx context.Context, o order, read func(snapshot *actors.Snapshot) error) error {
+func (n *Node) readState(ctx context.Context, o order, read func(snapshot *inspect.Snapshot) error) error {
 	release, err := n.cluster.Pin(ctx, o.State)
 	if err != nil {
 		return err
@@ -200,7 +202,7 @@ func (n *Node) readState(ctx context.Context, o order, read func(snapshot *actor
 	pinned := func() bool { return n.cluster.InTouch() && n.cluster.Lapses() == lapses }
 	store := n.cluster.Store(ctx, o.State, nil).WitnessedIn(n.jobDir(o))
 	defer store.Close()
-	snapshot, err := actors.OpenSnapshot(store, n.jobDir(o), n.Name())
+	snapshot, err := inspect.OpenSnapshot(store, n.jobDir(o), n.Name())
 	if err == nil {
 		err = read(snapshot)
 	}
@@ -223,17 +225,17 @@ func (n *Node) checkStillUsed(ctx context.Context, o order) error {
 	return err
 }
 
-func (n *Node) readJob(ctx context.Context, name string, read func(e entry, snapshot *actors.Snapshot) error) error {
+func (n *Node) readJob(ctx context.Context, name string, read func(e entry, snapshot *inspect.Snapshot) error) error {
 	e, err := n.entry(ctx, name)
 	if err != nil {
 		return err
 	}
-	return n.readUsedState(ctx, e.order, func(snapshot *actors.Snapshot) error { return read(e, snapshot) })
+	return n.readUsedState(ctx, e.order, func(snapshot *inspect.Snapshot) error { return read(e, snapshot) })
 }
 
 // readUsedState does not take a state that has just been erased for that of a job which has yet to start.
-func (n *Node) readUsedState(ctx context.Context, o order, read func(snapshot *actors.Snapshot) error) error {
-	return n.readState(ctx, o, func(snapshot *actors.Snapshot) error {
+func (n *Node) readUsedState(ctx context.Context, o order, read func(snapshot *inspect.Snapshot) error) error {
+	return n.readState(ctx, o, func(snapshot *inspect.Snapshot) error {
 		if len(snapshot.Saved().Steps) == 0 {
 			if err := n.checkStillUsed(ctx, o); err != nil {
 				return err
@@ -245,7 +247,7 @@ func (n *Node) readUsedState(ctx context.Context, o order, read func(snapshot *a
 
 // Saved implements [control.Service].
 func (n *Node) Saved(ctx context.Context, name string) (saved job.Saved, err error) {
-	err = n.readJob(ctx, name, func(e entry, snapshot *actors.Snapshot) error {
+	err = n.readJob(ctx, name, func(e entry, snapshot *inspect.Snapshot) error {
 		saved = snapshot.Saved()
 		for i, step := range saved.Steps {
 			saved.Steps[i].Holds = step.Holds || len(n.holders(ctx, e.order, step.Number)) > 0
@@ -257,7 +259,7 @@ func (n *Node) Saved(ctx context.Context, name string) (saved job.Saved, err err
 
 // WriteBackup implements [control.Service].
 func (n *Node) WriteBackup(ctx context.Context, w io.Writer, name string) error {
-	return n.readJob(ctx, name, func(_ entry, snapshot *actors.Snapshot) error { return snapshot.WriteBackup(w) })
+	return n.readJob(ctx, name, func(_ entry, snapshot *inspect.Snapshot) error { return snapshot.WriteBackup(w) })
 }
 
 // Upload implements [control.Service].
@@ -265,7 +267,7 @@ func (n *Node) Upload(ctx context.Context, backup io.Reader) (string, error) {
 	state := rand.Text()
 	store := n.cluster.Store(ctx, state, nil)
 	defer store.Close()
-	err := actors.Restore(store, backup)
+	err := checkpoint.Restore(store, backup)
 	if errors.Is(err, persistence.ErrNotBackup) {
 		err = control.BadRequest("cannot restore the file: %v", err)
 	}

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/actors"
 	_ "github.com/weir/weir/all"
 	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/persistence"
 )
 
@@ -108,7 +108,7 @@ func TestRemovalSparesARunThatIsSubmittedWhileItWaits(t *testing.T) {
 
 func TestReplacedRunIsNotTakenUpAgain(t *testing.T) {
 	n, s := startWithJob(t, "drain")
-	s.Reset = []string{actors.ResetAll}
+	s.Reset = []string{job.ResetAll}
 	runToEnd(t, n, s)
 	stale := must(n.entry(t.Context(), "job")).order
 	s.Reset = nil

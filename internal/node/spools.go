@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/cluster"
+	"github.com/weir/weir/internal/engine/spool"
 	"github.com/weir/weir/internal/job"
 )
 
@@ -52,7 +53,7 @@ func (n *Node) spoolsOf(o order) (numbers []int) {
 			numbers = append(numbers, host.Listeners()...)
 		}
 	}
-	return append(numbers, actors.StoredSpools(n.jobDir(o))...)
+	return append(numbers, (spool.Folder{Dir: n.jobDir(o)}).Steps()...)
 }
 
 // addSpools gives each listening receiver a share on every other node that has a spool of it.

@@ -8,9 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/engine/inspect"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/wait"
 )
 
@@ -22,7 +23,7 @@ const (
 // sighting is the last status that this node has had of a run.
 type sighting struct {
 	run    string
-	status actors.Status
+	status status.Status
 	// asOf is when its figures were last current.
 	asOf time.Time
 	// commitRead is the revision of the owner's record at which the last commit was read, if it has been.
@@ -42,7 +43,7 @@ func (s *sightings) of(e entry) sighting {
 	if seen := s.jobs[e.Name]; seen.run == e.Run {
 		return seen
 	}
-	return sighting{run: e.Run, status: actors.Status{Name: e.Name, State: "running"}}
+	return sighting{run: e.Run, status: status.Status{Name: e.Name, State: "running"}}
 }
 
 func (s *sightings) put(seen sighting) {
@@ -61,7 +62,7 @@ func (s *sightings) keepOnly(entries map[string]entry) {
 }
 
 // sight makes a sighting of a status that a coordinator has just given.
-func sight(e entry, status actors.Status) sighting {
+func sight(e entry, status status.Status) sighting {
 	seen := sighting{run: e.Run, status: status, asOf: time.Now()}
 	if status.Stale != nil {
 		seen.asOf = status.Stale.AsOf
@@ -70,12 +71,12 @@ func sight(e entry, status actors.Status) sighting {
 }
 
 // uncoordinated is the status of a job whose coordinator does not answer.
-func (s sighting) uncoordinated(e entry, view cluster.View) actors.Status {
+func (s sighting) uncoordinated(e entry, view cluster.View) status.Status {
 	cause := causeNoCoordinator
 	if e.unrunnable(view) {
 		cause = causeNoAbleNode
 	}
-	status := s.status.Frozen(actors.StaleSince(s.asOf, cause))
+	status := s.status.Frozen(status.StaleSince(s.asOf, cause))
 	status.Paused, status.Waiting = cause, true
 	status.Warnings = nil
 	return status
@@ -92,11 +93,11 @@ func (n *Node) watchJobs() {
 	}
 }
 
-func (e entry) info(status actors.Status) control.JobInfo {
-	if status.Steps == nil {
-		status.Steps = []actors.StepStatus{}
+func (e entry) info(s status.Status) control.JobInfo {
+	if s.Steps == nil {
+		s.Steps = []status.StepStatus{}
 	}
-	info := control.JobInfo{Status: status, Mode: e.Mode, RunID: e.Run, Submitted: e.Submitted, Node: e.owner.Node}
+	info := control.JobInfo{Status: s, Mode: e.Mode, RunID: e.Run, Submitted: e.Submitted, Node: e.owner.Node}
 	if e.ended() {
 		info.ExitCode = &e.owner.Ended.ExitCode
 	}
@@ -133,7 +134,7 @@ func (n *Node) lastCommitted(ctx context.Context, e entry) sighting {
 	ctx, cancel := context.WithTimeout(ctx, askStatus.patience)
 	defer cancel()
 	// Whatever keeps the commit from being read is reported by the node that takes the job.
-	_ = n.readState(ctx, e.order, func(snapshot *actors.Snapshot) error {
+	_ = n.readState(ctx, e.order, func(snapshot *inspect.Snapshot) error {
 		seen.commitRead = &e.ownerRevision
 		plan, err := n.planFor(e, snapshot)
 		if err != nil {
@@ -195,7 +196,7 @@ func (n *Node) recall(e entry, outage error) control.JobInfo {
 	if e.ended() {
 		seen.status, seen.asOf = e.owner.Ended.Status, n.cluster.LastInTouch()
 	}
-	stale := actors.StaleSince(seen.asOf, outage.Error())
+	stale := status.StaleSince(seen.asOf, outage.Error())
 	stale.OutOfTouch = true
 	return e.info(seen.status.Frozen(stale))
 }
@@ -242,15 +243,16 @@ func describeAll(entries map[string]entry, describe func(entry) control.JobInfo)
 }
 
 // Reported implements [control.Service].
-func (n *Node) Reported() (jobs []actors.Status) {
+func (n *Node) Reported() (jobs []status.Status) {
 	view, outage := n.cluster.View(), n.outage()
 	for name, e := range entriesIn(view) {
 		switch running := n.coordinated(name); {
 		case outage != nil:
 			// Another node may have taken the job, so its counts are left out, or a sum over nodes would double them.
-			status := n.recall(e, outage).Status
-			status.Steps, status.LastBatch = nil, actors.Batch{}
-			jobs = append(jobs, status)
+			recalled := n.recall(e, outage).Status
+			recalled.Steps = nil
+			recalled.LastBatch = status.Batch{}
+			jobs = append(jobs, recalled)
 		case !n.reports(view, e):
 		case e.ended():
 			jobs = append(jobs, e.owner.Ended.Status)

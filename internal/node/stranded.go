@@ -11,6 +11,8 @@ import (
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/cluster"
 	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/engine/inspect"
+	"github.com/weir/weir/internal/engine/spool"
 	"github.com/weir/weir/internal/job"
 )
 
@@ -25,7 +27,7 @@ const (
 
 // unreadSpools returns the numbers of a job's steps whose spools on this node hold input that is not committed.
 func (n *Node) unreadSpools(o order) []int {
-	numbers := actors.StoredSpools(n.jobDir(o))
+	numbers := (spool.Folder{Dir: n.jobDir(o)}).Steps()
 	if len(numbers) == 0 || !n.cluster.InTouch() {
 		return numbers
 	}
@@ -33,7 +35,7 @@ func (n *Node) unreadSpools(o order) []int {
 	defer cancel()
 	store := n.cluster.Store(ctx, o.State, nil)
 	defer store.Close()
-	snapshot, err := actors.OpenSnapshot(store, n.jobDir(o), n.Name())
+	snapshot, err := inspect.OpenSnapshot(store, n.jobDir(o), n.Name())
 	if err != nil {
 		return numbers
 	}
@@ -71,7 +73,7 @@ func (n *Node) holders(ctx context.Context, o order, number int) []string {
 
 // previewEdit is [actors.Preview] with the spools of all nodes. It returns a warning for each that a reset discards.
 func (n *Node) previewEdit(ctx context.Context, o order, plan *job.Plan, saved job.Saved) ([]string, error) {
-	edit, err := actors.Preview(plan, saved, o.Reset)
+	edit, err := plan.Preview(saved, o.Reset)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +88,7 @@ func (n *Node) previewEdit(ctx context.Context, o order, plan *job.Plan, saved j
 				"step %s on node %s", step.Handle, strings.Join(nodes, " and on node ")))
 		}
 	}
-	_, err = actors.Preview(plan, saved, o.Reset)
+	_, err = plan.Preview(saved, o.Reset)
 	return warnings, err
 }
 
@@ -96,7 +98,7 @@ func (l *leadership) checkSpools(plan *job.Plan) error {
 	if len(l.record().Spools) == 0 {
 		return nil
 	}
-	err := n.readState(n.ctx, o, func(snapshot *actors.Snapshot) error {
+	err := n.readState(n.ctx, o, func(snapshot *inspect.Snapshot) error {
 		if snapshot.Run() == o.Run {
 			return nil // the edit has been made
 		}

@@ -14,8 +14,9 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
-	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/engine/inspect"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/plugin"
 )
@@ -118,17 +119,17 @@ type lettersRequest struct {
 
 // registerLive adds what the dashboard shows of a job beyond its status.
 func (a *api) registerLive() {
-	answer(a, get("getHistory", "/api/jobs/{name}/history", "List a running job's recent batches"), func(ctx context.Context, in *JobPath) (actors.History, error) {
+	answer(a, get("getHistory", "/api/jobs/{name}/history", "List a running job's recent batches"), func(ctx context.Context, in *JobPath) (status.History, error) {
 		h, err := a.service.History(ctx, in.Name)
-		return actors.History{Batches: append([]actors.Batch{}, h.Batches...), Seconds: append([]actors.Batch{}, h.Seconds...)}, err
+		return status.History{Batches: append([]status.Batch{}, h.Batches...), Seconds: append([]status.Batch{}, h.Seconds...)}, err
 	})
-	answer(a, get("getResults", "/api/jobs/{name}/results", "Show the leading rows of a job's results"), func(ctx context.Context, in *resultsRequest) (actors.Results, error) {
-		return a.service.Browse(ctx, in.Name, actors.Browsing{Query: actors.Query{Step: in.Step, Keys: in.Keys}, Limit: in.Limit, Order: in.Order})
+	answer(a, get("getResults", "/api/jobs/{name}/results", "Show the leading rows of a job's results"), func(ctx context.Context, in *resultsRequest) (inspect.Results, error) {
+		return a.service.Browse(ctx, in.Name, inspect.Browsing{Query: inspect.Query{Step: in.Step, Keys: in.Keys}, Limit: in.Limit, Order: in.Order})
 	})
 	answer(a, get("getRecentLetters", "/api/jobs/{name}/dead/recent", "List a job's dead letters, newest first"), func(ctx context.Context, in *lettersRequest) ([]json.RawMessage, error) {
 		return a.service.RecentLetters(ctx, in.Name, in.Skip, in.Limit)
 	})
-	answer(a, post("replayLetters", "/api/jobs/{name}/dead/replay", "Feed a job's dead letters in again"), func(ctx context.Context, in *JobPath) (actors.Replayed, error) {
+	answer(a, post("replayLetters", "/api/jobs/{name}/dead/replay", "Feed a job's dead letters in again"), func(ctx context.Context, in *JobPath) (status.Replayed, error) {
 		return a.service.Replay(ctx, in.Name)
 	})
 }
@@ -136,7 +137,7 @@ func (a *api) registerLive() {
 func (a *api) registerStreams() {
 	stream(a, get("getState", "/api/jobs/{name}/state", "Read a job's current results, one JSON object a line"), linesType,
 		func(ctx context.Context, w io.Writer, in *RowsRequest) error {
-			return a.service.WriteRows(ctx, w, in.Name, actors.Query{Step: in.Step, Keys: in.Keys})
+			return a.service.WriteRows(ctx, w, in.Name, inspect.Query{Step: in.Step, Keys: in.Keys})
 		})
 	stream(a, get("getDeadLetters", "/api/jobs/{name}/dead", "Read a job's dead letters, one JSON object a line"), linesType,
 		func(ctx context.Context, w io.Writer, in *JobPath) error {

@@ -15,8 +15,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/engine/inspect"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/job"
 )
 
@@ -105,7 +106,7 @@ func (c *Client) Remove(ctx context.Context, name string) error {
 }
 
 // WriteRows writes a job's current results.
-func (c *Client) WriteRows(ctx context.Context, w io.Writer, name string, query actors.Query) error {
+func (c *Client) WriteRows(ctx context.Context, w io.Writer, name string, query inspect.Query) error {
 	return c.download(ctx, w, name, "/state?"+url.Values{"step": {query.Step}, "key": query.Keys}.Encode())
 }
 
@@ -120,8 +121,8 @@ func (c *Client) WriteBackup(ctx context.Context, w io.Writer, name string) erro
 }
 
 // Replay feeds a job's dead letters in again, and returns when that is committed.
-func (c *Client) Replay(ctx context.Context, name string) (actors.Replayed, error) {
-	return call[actors.Replayed](ctx, c, request{method: http.MethodPost, path: jobPath(name) + "/dead/replay"})
+func (c *Client) Replay(ctx context.Context, name string) (status.Replayed, error) {
+	return call[status.Replayed](ctx, c, request{method: http.MethodPost, path: jobPath(name) + "/dead/replay"})
 }
 
 // DashboardAddress returns an address that lets one browser into the dashboard.

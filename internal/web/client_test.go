@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/engine/inspect"
 	"github.com/weir/weir/internal/job"
 )
 
@@ -22,7 +22,7 @@ func TestCallsArriveAsTheyWereMade(t *testing.T) {
 	c := serve(t, service)
 	submission := control.Submission{Source: "a: é\n", File: "x/job.yaml", Dir: "/x", Variables: map[string]string{"A": ""}, Mode: "once", Reset: []string{"all"}, Restore: "r"}
 	backup := strings.Repeat("\x00\xff", maxSubmission)
-	query := actors.Query{Step: "count 2", Keys: []string{"a,b", "", "c&d=e;f"}}
+	query := inspect.Query{Step: "count 2", Keys: []string{"a,b", "", "c&d=e;f"}}
 	for _, name := range []string{"words", "naïve 100% #1?", "a/stop", ".."} {
 		got := []any{
 			must(c.Submit(ctx, submission)), must(c.Upload(ctx, strings.NewReader(backup))), must(c.Nodes(ctx)), must(c.Jobs(ctx)),
@@ -51,7 +51,7 @@ func TestEmptyFirstKeyIsAKey(t *testing.T) {
 	service := &fake{}
 	c := serve(t, service)
 	for _, keys := range [][]string{nil, {""}, {"", "b"}} {
-		query := actors.Query{Keys: keys}
+		query := inspect.Query{Keys: keys}
 		err := c.WriteRows(t.Context(), io.Discard, "words", query)
 		if calls := service.taken(); err != nil || !reflect.DeepEqual(calls, [][]any{{"rows", "words", query}}) {
 			t.Errorf("%q: got %q, %v", keys, calls, err)
@@ -91,7 +91,7 @@ func TestStreamsArriveAtOnceAndACutIsAnError(t *testing.T) {
 			return end
 		}})
 		ctx, w := t.Context(), writerFunc(func(p []byte) { arrived <- string(p) })
-		for _, err := range []error{c.WriteRows(ctx, w, "a", actors.Query{}), c.WriteLetters(ctx, w, "a"), c.WriteBackup(ctx, w, "a"), c.FollowOutput(ctx, "a", "r", copyTo(w))} {
+		for _, err := range []error{c.WriteRows(ctx, w, "a", inspect.Query{}), c.WriteLetters(ctx, w, "a"), c.WriteBackup(ctx, w, "a"), c.FollowOutput(ctx, "a", "r", copyTo(w))} {
 			if (err != nil) != (end != nil) || errors.Is(err, ErrNoAnswer) != (end != nil) {
 				t.Errorf("a stream that ended with %v gave %v", end, err)
 			}

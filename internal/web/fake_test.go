@@ -12,8 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/engine/inspect"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/job"
 )
 
@@ -22,7 +23,7 @@ const testToken = "a-token-for-the-tests"
 // fake is a service that records its calls. Each fails with err, and a stream is whatever write writes.
 type fake struct {
 	err      error
-	reported []actors.Status
+	reported []status.Status
 	write    func(ctx context.Context, w io.Writer) error
 
 	mu    sync.Mutex
@@ -52,7 +53,7 @@ func (f *fake) stream(ctx context.Context, w io.Writer, call ...any) error {
 }
 
 func info(name string) control.JobInfo {
-	return control.JobInfo{Status: actors.Status{Name: name, State: "running", Batch: 7}, Mode: "follow", RunID: "last"}
+	return control.JobInfo{Status: status.Status{Name: name, State: "running", Batch: 7}, Mode: "follow", RunID: "last"}
 }
 
 func (f *fake) Healthy() error                                  { return f.err }
@@ -79,22 +80,22 @@ func (f *fake) Saved(_ context.Context, name string) (job.Saved, error) {
 	return job.Saved{Numbered: 3}, f.note("saved", name)
 }
 
-func (f *fake) Reported() []actors.Status { return f.reported }
+func (f *fake) Reported() []status.Status { return f.reported }
 
-func (f *fake) History(_ context.Context, name string) (actors.History, error) {
-	return actors.History{}, f.note("history", name)
+func (f *fake) History(_ context.Context, name string) (status.History, error) {
+	return status.History{}, f.note("history", name)
 }
 
-func (f *fake) Browse(_ context.Context, name string, browsing actors.Browsing) (actors.Results, error) {
-	return actors.Results{}, f.note("browse", name, browsing)
+func (f *fake) Browse(_ context.Context, name string, browsing inspect.Browsing) (inspect.Results, error) {
+	return inspect.Results{}, f.note("browse", name, browsing)
 }
 
 func (f *fake) RecentLetters(_ context.Context, name string, skip, limit int) ([]json.RawMessage, error) {
 	return nil, f.note("recent", name, skip, limit)
 }
 
-func (f *fake) Replay(_ context.Context, name string) (actors.Replayed, error) {
-	return actors.Replayed{Letters: 2, Left: 1}, f.note("replay", name)
+func (f *fake) Replay(_ context.Context, name string) (status.Replayed, error) {
+	return status.Replayed{Letters: 2, Left: 1}, f.note("replay", name)
 }
 
 func (f *fake) FollowOutput(ctx context.Context, name, run string, take func(control.Output) error) error {
@@ -110,7 +111,7 @@ func copyTo(w io.Writer) func(control.Output) error {
 	}
 }
 
-func (f *fake) WriteRows(ctx context.Context, w io.Writer, name string, query actors.Query) error {
+func (f *fake) WriteRows(ctx context.Context, w io.Writer, name string, query inspect.Query) error {
 	return f.stream(ctx, w, "rows", name, query)
 }
 

@@ -10,8 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/plugin"
 )
 
@@ -26,8 +26,8 @@ type metric[T any] struct {
 }
 
 type (
-	jobStatus  = *actors.Status
-	stepStatus = *actors.StepStatus
+	jobStatus  = *status.Status
+	stepStatus = *status.StepStatus
 )
 
 func when[N int | int64 | uint64 | float64](applies bool, n N) (float64, bool) {

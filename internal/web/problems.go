@@ -12,8 +12,8 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/engine/inspect"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/persistence"
 )
@@ -45,7 +45,7 @@ func (a *api) problem(err error) *huma.ErrorModel {
 	if problems, ok := errors.AsType[job.Problems](err); ok {
 		return badJob(problems)
 	}
-	if errors.Is(err, actors.ErrNoResults) {
+	if errors.Is(err, inspect.ErrNoResults) {
 		return newProblem(http.StatusBadRequest, err.Error())
 	}
 	for status, kind := range statuses {

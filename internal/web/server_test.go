@@ -14,8 +14,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/engine/inspect"
 	"github.com/weir/weir/internal/job"
 )
 
@@ -184,8 +184,8 @@ func TestDashboardsQueriesReachTheService(t *testing.T) {
 	service := &fake{}
 	c := serve(t, service)
 	for path, want := range map[string][]any{
-		"results": {"browse", "words", actors.Browsing{Limit: 50}},
-		"results?step=top&key=&key=a,b&limit=7&order=n": {"browse", "words", actors.Browsing{Query: actors.Query{Step: "top", Keys: []string{"", "a,b"}}, Limit: 7, Order: "n"}},
+		"results": {"browse", "words", inspect.Browsing{Limit: 50}},
+		"results?step=top&key=&key=a,b&limit=7&order=n": {"browse", "words", inspect.Browsing{Query: inspect.Query{Step: "top", Keys: []string{"", "a,b"}}, Limit: 7, Order: "n"}},
 		"dead/recent?skip=3&limit=4":                    {"recent", "words", 3, 4},
 		"dead/recent?skip=&limit=":                      {"recent", "words", 0, 50},
 	} {

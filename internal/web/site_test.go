@@ -11,7 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/checkpoint"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/plugin"
 )
 
@@ -117,21 +118,21 @@ func TestForeignNamesAreAnsweredOnlyWithAKey(t *testing.T) {
 func scrape(t *testing.T) string {
 	t.Helper()
 	at := time.Unix(1700000000, 0)
-	job := actors.Status{
+	job := status.Status{
 		Name: "a \"job\"\n", State: "failed", Error: "private", Paused: "private", Warnings: []string{"private"}, Batch: 7, Interval: 0.5,
-		LastBatch: actors.Batch{End: at, Processing: 0.25}, Run: actors.RunStatus{FirstDead: []string{"private"}},
-		Steps: []actors.StepStatus{
-			{Step: "kafka", Kind: plugin.KindReceiver, Target: "private", Flow: actors.Flow{Unread: 12}},
+		LastBatch: status.Batch{End: at, Processing: 0.25}, Run: status.RunStatus{FirstDead: []string{"private"}},
+		Steps: []status.StepStatus{
+			{Step: "kafka", Kind: plugin.KindReceiver, Target: "private", Flow: status.Flow{Unread: 12}},
 			{Step: "time", Kind: plugin.KindStructure, Watermark: at},
 			{Step: "sum", Kind: plugin.KindReducer, Keys: 3, StateBytes: 96},
-			{Step: "mysql", Kind: plugin.KindSink, Target: "private", Counts: actors.Counts{In: 10, Filtered: 1, Dead: 2}, Used: 4, Waiting: 3, Health: actors.Health{DownSince: at, LastError: "private"}},
-			{Step: "lookup", Kind: plugin.KindTransform, Health: actors.Health{DownSince: at, Outages: 2, Blocking: true}},
+			{Step: "mysql", Kind: plugin.KindSink, Target: "private", Counts: checkpoint.Counts{In: 10, Filtered: 1, Dead: 2}, Used: 4, Waiting: 3, Health: status.Health{DownSince: at, LastError: "private"}},
+			{Step: "lookup", Kind: plugin.KindTransform, Health: status.Health{DownSince: at, Outages: 2, Blocking: true}},
 			{Step: "set", Kind: plugin.KindTransform},
 		},
-		Stale:   &actors.Stale{Cause: "private", AsOf: at, Age: 12},
-		Storage: []actors.StorageHealth{{What: actors.StorageDisk, Health: actors.Health{DownSince: at, Outages: 1, LastError: "private"}}},
+		Stale:   &status.Stale{Cause: "private", AsOf: at, Age: 12},
+		Storage: []status.StorageHealth{{What: status.StorageDisk, Health: status.Health{DownSince: at, Outages: 1, LastError: "private"}}},
 	}
-	_, text := send(serve(t, &fake{reported: []actors.Status{job, {Name: "moving", State: "running"}}}), "GET", "/metrics", "", "Authorization", "")
+	_, text := send(serve(t, &fake{reported: []status.Status{job, {Name: "moving", State: "running"}}}), "GET", "/metrics", "", "Authorization", "")
 	return text
 }
 

@@ -6,7 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/checkpoint"
+	"github.com/weir/weir/internal/engine/inspect"
+	"github.com/weir/weir/internal/engine/status"
+	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin"
 )
@@ -122,7 +125,7 @@ func survivesOutages(r *rig) {
 		running.send()
 		// A stop makes even a sink that gathers rows for a while write them.
 		running.engine.Stop()
-		running.await("the outage to show", func(_ actors.Status, sink actors.StepStatus) bool {
+		running.await("the outage to show", func(_ status.Status, sink status.StepStatus) bool {
 			return !sink.DownSince.IsZero() && sink.LastError != ""
 		})
 		r.Faults.Up()
@@ -132,7 +135,7 @@ func survivesOutages(r *rig) {
 	written := make(chan struct{})
 	running := r.start(plugin.Follow, how{at: first(afterWrite, func() error { close(written); return nil })})
 	s.add(10)
-	running.await("a first write", func(actors.Status, actors.StepStatus) bool {
+	running.await("a first write", func(status.Status, status.StepStatus) bool {
 		select {
 		case <-written:
 			return true
@@ -152,7 +155,7 @@ var looksOften = how{lookPause: 50 * time.Millisecond}
 
 func (r *run) awaitHealth(down bool) {
 	r.t.Helper()
-	r.await(fmt.Sprintf("the sink to show as down=%t", down), func(_ actors.Status, sink actors.StepStatus) bool {
+	r.await(fmt.Sprintf("the sink to show as down=%t", down), func(_ status.Status, sink status.StepStatus) bool {
 		return sink.DownSince.IsZero() != down
 	})
 }
@@ -208,7 +211,7 @@ func fencesOldInstance(r *rig) {
 	stale := (&series{rig: r}).leaveStaleWriter()
 	r.in = &feed{}
 	s := &series{rig: r}
-	s.run(seriesWords, how{reset: []string{actors.ResetAll}})
+	s.run(seriesWords, how{reset: []string{job.ResetAll}})
 	stale.wake(r.t.Context())
 	s.check()
 }
@@ -218,7 +221,7 @@ func (r *rig) reset(records ...string) {
 	r.t.Helper()
 	r.in, r.clockOffset = &feed{}, r.clockOffset-time.Hour
 	r.in.add(records...)
-	r.start(plugin.Drain, how{reset: []string{actors.ResetAll}}).end()
+	r.start(plugin.Drain, how{reset: []string{job.ResetAll}}).end()
 }
 
 func addsAfterReset(r *rig) {
@@ -252,7 +255,7 @@ func clearsOldInstance(r *rig) {
 func writesAfterRestore(r *rig) {
 	saved := words("a", "b")
 	r.drain(saved...)
-	snapshot, err := actors.OpenSnapshot(r.store, r.dir, "")
+	snapshot, err := inspect.OpenSnapshot(r.store, r.dir, "")
 	r.must(err)
 	var backup bytes.Buffer
 	r.must(snapshot.WriteBackup(&backup))
@@ -260,7 +263,7 @@ func writesAfterRestore(r *rig) {
 	r.drain(words("a", "a", "a")...)
 
 	r.in, r.store = &feed{}, persistence.NewMemory()
-	r.must(actors.Restore(r.store, &backup))
+	r.must(checkpoint.Restore(r.store, &backup))
 	if r.drain(saved...); r.sink.Table {
 		r.holds("a 1", "b 1")
 	}

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/plugin"
 )
@@ -24,7 +24,7 @@ func startIdle(t *testing.T) (*run, *fakeServer) {
 func (r *run) awaitLooks(more int64) {
 	r.t.Helper()
 	wanted := r.looks.Load() + more
-	r.await("more looks", func(actors.Status, actors.StepStatus) bool { return r.looks.Load() >= wanted })
+	r.await("more looks", func(status.Status, status.StepStatus) bool { return r.looks.Load() >= wanted })
 }
 
 func (r *run) hadOutages(want int) {

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/plugin"
 )
@@ -23,7 +23,7 @@ func (r *rig) lose(way string) {
 	r.must(r.Lose(way))
 }
 
-func isRefilled(status actors.Status) bool {
+func isRefilled(status status.Status) bool {
 	return strings.Contains(strings.Join(status.Warnings, "\n"), "was filled again")
 }
 
@@ -47,7 +47,7 @@ func refillsAtStart(r *rig) {
 // awaitRefill stops the job once it has noticed a loss, and written its rows again.
 func (r *run) awaitRefill() {
 	r.t.Helper()
-	r.await("the loss to be noticed", func(status actors.Status, _ actors.StepStatus) bool { return isRefilled(status) })
+	r.await("the loss to be noticed", func(status status.Status, _ status.StepStatus) bool { return isRefilled(status) })
 	r.deliver()
 	r.stop()
 }

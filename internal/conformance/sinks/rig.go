@@ -18,6 +18,7 @@ import (
 
 	"github.com/weir/weir/actors"
 	_ "github.com/weir/weir/formats" // the jobs read JSON
+	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/internal/jobfile"
 	"github.com/weir/weir/internal/testserver"
@@ -43,7 +44,7 @@ type rig struct {
 	journal     journal
 	// sink is the plan of the last run, and status how that ended.
 	sink   plugin.SinkPlan
-	status actors.Status
+	status status.Status
 	// mayRepeat says that there has been a fault after which a sink that writes at least once may repeat rows.
 	mayRepeat bool
 	// id is the sink's, if it has one.
@@ -193,7 +194,7 @@ func (r *rig) drain(records ...string) {
 }
 
 // await waits for something to be true of a running job's status.
-func (r *run) await(what string, done func(status actors.Status, sink actors.StepStatus) bool) {
+func (r *run) await(what string, done func(status status.Status, sink status.StepStatus) bool) {
 	r.t.Helper()
 	testserver.Wait(r.t, what, func() bool {
 		status := r.engine.Status()
@@ -211,16 +212,16 @@ func (r *run) await(what string, done func(status actors.Status, sink actors.Ste
 func (r *run) send(records ...string) {
 	r.t.Helper()
 	r.in.add(records...)
-	r.await("the input to be read", func(s actors.Status, _ actors.StepStatus) bool { return s.Steps[0].In == int64(len(r.in.all())) })
+	r.await("the input to be read", func(s status.Status, _ status.StepStatus) bool { return s.Steps[0].In == int64(len(r.in.all())) })
 	batch := r.engine.Status().Batch + 2
-	r.await("a batch to end", func(s actors.Status, _ actors.StepStatus) bool { return s.Batch >= batch })
+	r.await("a batch to end", func(s status.Status, _ status.StepStatus) bool { return s.Batch >= batch })
 }
 
 // deliver is send, for a sink that makes rows durable without a flush, and also waits for that.
 func (r *run) deliver(records ...string) {
 	r.t.Helper()
 	r.send(records...)
-	r.await("the output to be durable", func(_ actors.Status, sink actors.StepStatus) bool { return sink.Backlog == 0 })
+	r.await("the output to be durable", func(_ status.Status, sink status.StepStatus) bool { return sink.Backlog == 0 })
 }
 
 // first returns a fault that happens the first time that a run comes to a stage.

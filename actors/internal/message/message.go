@@ -1,0 +1,113 @@
+// Package message has what a job's actors say to each other, and their addresses.
+//
+// Messages from one sender to one address arrive in order, or else the generation ends. Sending never waits for the
+// receiver: mailboxes have no bound, and credit keeps them short.
+package message
+
+import (
+	"github.com/weir/weir/internal/engine/checkpoint"
+	"github.com/weir/weir/internal/engine/delivery"
+	"github.com/weir/weir/internal/engine/epoch"
+	"github.com/weir/weir/persistence"
+	"github.com/weir/weir/plugin"
+)
+
+// From the job to the coordinator.
+type (
+	// Start comes once the actors on all nodes are there. Nothing moves before it.
+	Start struct{}
+	// Stop asks for a last commit, and for the sinks to finish.
+	Stop struct{}
+	// Abandon follows a Stop whose last commit a blocked step holds up. It gives up the epochs that are not fully
+	// reported, and has the sinks finish with what is committed.
+	Abandon struct{}
+	// Handover asks for a last commit that ends no batch, because a new generation is to take over.
+	Handover struct{}
+	// Alarm only makes the coordinator look at the clock.
+	Alarm struct{}
+	// AwaitRest is a request, which is answered with Done once all that follows from the present time has happened.
+	AwaitRest struct{}
+)
+
+// Done answers a request that needs no more of an answer.
+type Done struct{}
+
+// Between the coordinator and a receiver.
+type (
+	// Tick ends an epoch. Next is nil after the last.
+	Tick struct{ Ending, Next *epoch.Epoch }
+	// Pause stops or resumes reading.
+	Pause struct{ Paused bool }
+	// PositionsCommitted is about the oldest positions that the receiver has reported. It answers with Acknowledged once
+	// it has told its source.
+	PositionsCommitted struct{}
+	Acknowledged       struct{}
+	// InputEnded says that the receiver has read all that it ever will.
+	InputEnded struct{ Receiver epoch.ReceiverID }
+)
+
+// Along the stream, with [dataflow.ShuffleBatch].
+type (
+	// Chunk hands input to a mapper.
+	Chunk struct {
+		Epoch *epoch.Epoch
+		ID    epoch.ChunkID
+		Input *plugin.Chunk
+		// Reread, if set, stands for the input's data, which the mapper is to read from the source itself.
+		Reread *Reread
+	}
+	// Barrier says that the sender has nothing more for an epoch.
+	Barrier struct{ Epoch *epoch.Epoch }
+	// Credit gives bytes back to a receiver once a shuffle batch has been applied.
+	Credit struct{ Bytes int }
+	// Mapped gives back a chunk's credit, less what its shuffle batches now hold. That may be below zero.
+	Mapped struct{ Mapper, Credit int }
+)
+
+// Between the coordinator and the actors that take part in an epoch.
+type (
+	// Cut asks that an epoch end before its tick, because something is piling up.
+	Cut struct{ Epoch uint64 }
+	// Advance is the coordinator's barrier to a reducer or an outbox.
+	Advance struct {
+		Epoch *epoch.Epoch
+		// Progress is set if a reducer is to emit.
+		Progress *plugin.Progress
+	}
+	// Report hands in an actor's part of an epoch's commit.
+	Report struct {
+		Epoch uint64
+		From  Address
+		Part  epoch.Report
+	}
+)
+
+// Between the coordinator and the committer, one at a time.
+type (
+	// Commit asks for one commit.
+	Commit struct{ Changes []persistence.Change }
+	// Committed answers it.
+	Committed struct{}
+)
+
+// From a sink to the coordinator, beside the [delivery.Result] with which it answers each [delivery.Work]. A sink that
+// is in the middle of its work cannot read its mailbox, so the last two are requests.
+type (
+	// LookDue asks that the sink be told to look at its destination once it has nothing to write.
+	LookDue struct{ Sink int }
+	// SinkCommit is answered with Done once the outcome and the change are committed.
+	SinkCommit struct {
+		Outcome delivery.Outcome
+		Change  persistence.Change
+	}
+	// Looking is answered with Done if other work comes to wait for the look, and otherwise never.
+	Looking struct{ Sink int }
+)
+
+// Failure tells the supervisor on the coordinator's node why another node's actors have stopped. While they run, that
+// supervisor gets their [status.News].
+type Failure struct {
+	Cause                       string
+	Fatal, Unavailable, Misread bool
+	Loss                        *checkpoint.SinkLoss
+}

@@ -1,0 +1,151 @@
+package message
+
+import (
+	"bytes"
+	"errors"
+	"math"
+	"reflect"
+	"slices"
+
+	"github.com/fxamacker/cbor/v2"
+	"github.com/zeebo/xxh3"
+
+	"github.com/weir/weir/internal/engine/dataflow"
+	"github.com/weir/weir/internal/engine/delivery"
+	"github.com/weir/weir/internal/engine/inspect"
+	"github.com/weir/weir/internal/engine/status"
+	"github.com/weir/weir/plugin"
+)
+
+// Envelope is a message on its way to another node. It travels as a header and the message, both in CBOR, followed by
+// the data of a chunk or shuffle batch as it is. All nodes run one version of weir, so the form is free to change.
+type Envelope struct {
+	// To is the ID of a process on the other node.
+	To string
+	// ReplyTo is the ID of a process on the node From, if the message is a request.
+	From, ReplyTo string
+	Message       any
+}
+
+type header struct {
+	_                 struct{} `cbor:",toarray"`
+	To, From, ReplyTo string
+	Kind              int
+}
+
+// kinds lists the messages that can cross nodes.
+var kinds = []reflect.Type{
+	reflect.TypeFor[Done](),
+	reflect.TypeFor[Tick](),
+	reflect.TypeFor[Pause](),
+	reflect.TypeFor[PositionsCommitted](),
+	reflect.TypeFor[Acknowledged](),
+	reflect.TypeFor[InputEnded](),
+	reflect.TypeFor[Chunk](),
+	reflect.TypeFor[*dataflow.ShuffleBatch](),
+	reflect.TypeFor[Barrier](),
+	reflect.TypeFor[Credit](),
+	reflect.TypeFor[Mapped](),
+	reflect.TypeFor[Cut](),
+	reflect.TypeFor[Advance](),
+	reflect.TypeFor[Report](),
+	reflect.TypeFor[delivery.Work](),
+	reflect.TypeFor[delivery.Result](),
+	reflect.TypeFor[LookDue](),
+	reflect.TypeFor[SinkCommit](),
+	reflect.TypeFor[Looking](),
+	reflect.TypeFor[inspect.Request](),
+	reflect.TypeFor[inspect.Result](),
+	reflect.TypeFor[status.News](),
+	reflect.TypeFor[Failure](),
+}
+
+// Paths and keys need not be UTF-8, and a report may be long.
+var decoding, _ = cbor.DecOptions{
+	UTF8:             cbor.UTF8DecodeInvalid,
+	MaxArrayElements: math.MaxInt32,
+	MaxMapPairs:      math.MaxInt32,
+}.DecMode()
+
+// ErrLocalOnly means that a kind of message is not meant for other nodes.
+var ErrLocalOnly = errors.New("the message cannot cross nodes")
+
+// Encode writes an envelope, and recycles a chunk or shuffle batch in it. canReread says whether the other node can read
+// a receiver's input for itself.
+func (e Envelope) Encode(w *bytes.Buffer, canReread func(receiver int) bool) error {
+	kind := slices.Index(kinds, reflect.TypeOf(e.Message))
+	if kind < 0 {
+		return ErrLocalOnly
+	}
+	body := e.Message
+	var data []byte
+	switch m := e.Message.(type) {
+	case *dataflow.ShuffleBatch:
+		defer m.Recycle()
+		bare := *m
+		bare.Data = nil
+		body, data = &bare, m.Data
+	case Chunk:
+		defer RecycleInput(m.Input)
+		body, data = m.split(canReread(m.ID.Receiver.Step))
+	}
+	if err := cbor.MarshalToBuffer(header{To: e.To, From: e.From, ReplyTo: e.ReplyTo, Kind: kind}, w); err != nil {
+		return err
+	}
+	if err := cbor.MarshalToBuffer(body, w); err != nil {
+		return err
+	}
+	w.Write(data)
+	return nil
+}
+
+// split returns the message without its data and what only a receiver needs, and the data that has to be sent.
+func (c Chunk) split(canReread bool) (Chunk, []byte) {
+	data := c.Input.Data
+	c.Input = new(*c.Input)
+	c.Input.Data = nil
+	c.Input.Positions = nil
+	c.Input.Parts = nil
+	// A small chunk is the end of a live file, which may be renamed at any moment, and is cheap to send.
+	if canReread && c.Input.Verbatim && len(data) >= plugin.ChunkBytes/2 {
+		c.Reread = &Reread{Bytes: len(data), Hash: xxh3.Hash(data)}
+		return c, nil
+	}
+	return c, data
+}
+
+// Decode reads what [Envelope.Encode] wrote, and keeps no part of it.
+func Decode(encoded []byte) (Envelope, error) {
+	var h header
+	rest, err := decoding.UnmarshalFirst(encoded, &h)
+	if err != nil {
+		return Envelope{}, err
+	}
+	if h.Kind < 0 || h.Kind >= len(kinds) {
+		return Envelope{}, errors.New("its kind is unknown")
+	}
+	body := reflect.New(kinds[h.Kind])
+	data, err := decoding.UnmarshalFirst(rest, body.Interface())
+	if err != nil {
+		return Envelope{}, err
+	}
+	return Envelope{To: h.To, From: h.From, ReplyTo: h.ReplyTo, Message: withData(body.Elem().Interface(), data)}, nil
+}
+
+// withData copies the data of a chunk or shuffle batch into a recycled one.
+func withData(message any, data []byte) any {
+	switch m := message.(type) {
+	case *dataflow.ShuffleBatch:
+		batch := dataflow.NewShuffleBatch()
+		m.Data = append(batch.Data, data...)
+		*batch = *m
+		return batch
+	case Chunk:
+		input := NewInput()
+		m.Input.Data = append(input.Data, data...)
+		*input = *m.Input
+		m.Input = input
+		return m
+	}
+	return message
+}

@@ -1,0 +1,107 @@
+package dataflow
+
+import (
+	"encoding/binary"
+
+	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+)
+
+// shuffle is the [plugin.Shuffle] of an edge to a reducer. The reducer's router turns rows into keyed messages, and the
+// shuffle puts each in the batch for the operator that owns its key.
+type shuffle struct {
+	edge   *edge
+	router plugin.Router
+	zone   zoneWatch
+	// slots is how many the reducer has or, for removals, had when it got the rows.
+	slots int
+}
+
+func newShuffle(e *edge) *shuffle {
+	env, r := e.pipeline.env, e.Reducer
+	memory := env.Memory / 8 / int64(env.LocalCores*len(env.Plan.Reducers))
+	s := &shuffle{
+		edge:   e,
+		router: r.NewRouter(&plugin.ReducerEnv{Slots: r.Slots, Memory: memory}, e.Input),
+		zone:   zoneWatch{node: e.node, reads: r.Keeps(e.Input), keys: r.Keys[e.Input]},
+		slots:  len(r.Slots),
+	}
+	// A reducer's rows come again when the zone changes, and replace those that the state has.
+	s.zone.reads.Only = s.zone.reads.Only || e.Identified
+	return s
+}
+
+func (s *shuffle) route(block *record.Block) {
+	s.zone.look(block)
+	s.router.Route(block, s)
+}
+
+// flush sends what the router has combined.
+func (s *shuffle) flush() { s.router.Flush(s) }
+
+func (s *shuffle) withSlots(slots int) (restore func()) {
+	s.slots = slots
+	return func() { s.slots = len(s.edge.Reducer.Slots) }
+}
+
+// Send implements [plugin.Shuffle].
+func (s *shuffle) Send(key plugin.Key, payload []byte) {
+	e := s.edge
+	owner := state.OwnerOf(key.Group(), e.operators)
+	batch := e.batch(owner)
+	data := binary.LittleEndian.AppendUint32(batch.Data, key.Hash)
+	data = record.AppendBytes(data, key.Text)
+	batch.Data = record.AppendBytes(data, payload)
+	if len(batch.Data) >= batchBytes && !e.ordered {
+		e.post(owner, e.pipeline.chunk.Receiver)
+	}
+}
+
+// readMessage reads what [shuffle.Send] wrote.
+func readMessage(r *record.Reader) plugin.Message {
+	hash := binary.LittleEndian.Uint32(r.Next(4))
+	return plugin.Message{Key: plugin.Key{Text: r.Text(), Hash: hash}, Payload: r.Bytes()}
+}
+
+// Reject implements [plugin.Shuffle]. A removal that is refused needs no dead letter, since the row that it removes was
+// refused too.
+func (s *shuffle) Reject(row int, reason error) {
+	if e := s.edge; !e.current.Removed {
+		e.pipeline.recorder.DeadLetter(e.To(), reason, e.pipeline.deadLetter(&e.current, row))
+	}
+}
+
+// Filter implements [plugin.Shuffle].
+func (s *shuffle) Filter(int) { s.edge.pipeline.recorder.Count(s.edge.To()).Filtered++ }
+
+// Horizon implements [plugin.Shuffle].
+func (s *shuffle) Horizon() int64 { return s.edge.pipeline.epoch.Expiry[s.edge.Reducer.Index] }
+
+// Order implements [plugin.Shuffle].
+func (s *shuffle) Order() plugin.Order {
+	p := s.edge.pipeline
+	return plugin.Order{Major: p.env.Generation<<40 | p.epoch.Number, Minor: p.chunk.Number<<32 + s.edge.routed}
+}
+
+// AppendLetter implements [plugin.Shuffle].
+func (s *shuffle) AppendLetter(dst []byte, row int) []byte {
+	return s.AppendLetters(dst, []int32{int32(row)})
+}
+
+// AppendLetters implements [plugin.BlockShuffle].
+func (s *shuffle) AppendLetters(dst []byte, rows []int32) []byte {
+	return appendProvenance(dst, s.edge.pipeline, &s.edge.current, rows)
+}
+
+// Owner implements [plugin.BlockShuffle].
+func (s *shuffle) Owner(group uint8) uint8 {
+	operators := s.edge.operators
+	return uint8(state.GroupsOf(state.OwnerOf(group, operators), operators).From)
+}
+
+// EventTimes implements [plugin.EventTimer].
+func (s *shuffle) EventTimes() []int64 { return s.edge.eventTimes }
+
+// Slots implements [plugin.PartialRemoval].
+func (s *shuffle) Slots() int { return s.slots }
