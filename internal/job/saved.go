@@ -57,6 +57,8 @@ type SavedStep struct {
 	Zone string `json:"zone,omitempty"`
 	// Unreached says that a sink has never got through to its destination. It is worked out, not stored.
 	Unreached bool `json:"unreached,omitempty"`
+	// HalfDone says that a sink was cut short between the two steps of a write. It is worked out, not stored.
+	HalfDone bool `json:"half_done,omitempty"`
 	// Holds says that losing the step's state would lose something. It is worked out, not stored.
 	Holds bool `json:"holds,omitempty"`
 }
@@ -178,6 +180,12 @@ func (m *matcher) claimSink(sink *Sink) {
 	now.Lost = m.lostInputs(sink, old, *now)
 	sink.Owner, sink.Lost = now.Owner, now.Lost
 	m.checkNaming(sink, old, *now)
+	// Only the old destination can tell whether the write's second step was made, so nowhere else could it be finished.
+	if old.HalfDone && old.Computes != now.Computes {
+		m.problems = append(m.problems, Problem{File: m.plan.File, Line: sink.Line, Cause: fmt.Sprintf(
+			"step %q was cut short while it finished a write to %s; run the job once more as it was, "+
+				"or discard its undelivered output with `--reset %s`", old.Handle, old.Computes, old.Handle)})
+	}
 }
 
 // ownerOf keeps the name by which a destination knows a sink through moves and resets.

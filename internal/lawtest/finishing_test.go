@@ -18,6 +18,8 @@ type filesJob struct {
 	// trunk is the steps before that sink.
 	trunk       chain
 	partitioned bool
+	// sinkID, if set, lets the sink keep its state when its path changes.
+	sinkID string
 }
 
 // newFilesJob makes a job that has some output. With plain, that is records and not a reducer's rows.
@@ -43,11 +45,14 @@ func newFilesJob(d dice, plain bool) filesJob {
 
 func (f filesJob) endWith(sink step) { f.steps = slices.Concat(f.trunk, chain{sink}) }
 
-func (f filesJob) writeTo(folder string) { f.endWith(filesStep(folder, f.partitioned)) }
+func (f filesJob) writeTo(folder string) { f.endWith(filesStep(folder, f.sinkID, f.partitioned)) }
 
 // filesStep writes to the rig's disk, if partitioned by the field "folder".
-func filesStep(folder string, partitioned bool) step {
+func filesStep(folder, id string, partitioned bool) step {
 	options := []string{`path: "disk://$RIG/` + folder + `"`}
+	if id != "" {
+		options = append(options, "id: "+id)
+	}
 	if partitioned {
 		options = append(options, "partition_by: folder")
 	}
@@ -183,6 +188,21 @@ func TestAKillAtEachStepOfFinishingFilesLosesNoRow(t *testing.T) {
 				f.goOn(r, sequel)
 			})
 		}
+	}
+}
+
+func TestASinkWithAnIDLosesNoRowToAKillAndAnotherPath(t *testing.T) {
+	t.Parallel()
+	for lasts := range threeFolders(0).changes(t, draining) {
+		t.Run(fmt.Sprint("after ", lasts), func(t *testing.T) {
+			f := threeFolders(lasts)
+			f.sinkID = "out"
+			f.writeTo("first")
+			r := f.newRig(t)
+			_, refusal := r.runPowered(f.dice, draining, lasts)
+			r.must(refusal)
+			f.goOn(r, anotherPath)
+		})
 	}
 }
 

@@ -30,6 +30,7 @@ func (c *Checkpoint) Steps(hasUnreadSpool func(step int) bool) job.Saved {
 		}
 		step.Holds = hasUnreadSpool(step.Number) || c.holdsState(step.Number)
 		step.Unreached = step.Kind == plugin.KindSink && step.Holds && c.hasOnlyOutbox(step.Number)
+		step.HalfDone = c.Has(OutputKey(step.Number, c.DurableSequence(step.Number)))
 	}
 	return saved
 }
