@@ -50,3 +50,10 @@ func TestAChangeOfZoneKeepsATotalThatItHasNotGoneInto(t *testing.T) {
 		})
 	}
 }
+
+func TestAChangeOfZoneIsRefusedForATimeThatComesAfterOtherValues(t *testing.T) {
+	story := newStory(t, "max: {of: d, by: key, over: all, id: total}")
+	story.drain(`{"key":"a","d":"-"}`, `{"key":"a","d":"2020-01-02T03:00:00"}`, `{"key":"a","d":"2020-01-02T00:00:00Z"}`)
+	story.text = "timezone: Asia/Tokyo\n" + story.text
+	story.isRefused("--reset total")
+}

@@ -202,7 +202,7 @@ func openTransform(n *node) (*transform, error) {
 		Wanted:  n.Wanted,
 		Outages: env.Outages(n.Step),
 	})
-	return &transform{node: n, mapper: mapper, zone: zoneWatch{node: n, reads: n.Transform.Reads}}, err
+	return &transform{node: n, mapper: mapper, zone: newZoneWatch(n, n.Transform.Reads, nil)}, err
 }
 
 func (t *transform) run(in *frame) {

@@ -24,11 +24,11 @@ func newShuffle(e *edge) *shuffle {
 	s := &shuffle{
 		edge:   e,
 		router: r.NewRouter(&plugin.ReducerEnv{Slots: r.Slots, Memory: memory}, e.Input),
-		zone:   zoneWatch{node: e.node, reads: r.Keeps(e.Input), keys: r.Keys[e.Input]},
+		zone:   newZoneWatch(e.node, r.Keeps(e.Input), r.Keys[e.Input]),
 		slots:  len(r.Slots),
 	}
 	// A reducer's rows come again when the zone changes, and replace those that the state has.
-	s.zone.reads.Only = s.zone.reads.Only || e.Identified
+	s.zone.wholeRecords = s.zone.wholeRecords && !e.Identified
 	return s
 }
 
