@@ -202,13 +202,25 @@ const (
 type lossError struct {
 	error
 	kind Loss
+	own  bool
 }
 
 func (e lossError) Unwrap() error { return e.error }
 
 // Wrap returns a [Fatal] error by which Open or a writer reports the loss. The engine adds what to do about it, so err
 // says only what happened.
-func (l Loss) Wrap(err error) error { return lossError{Fatal(err), l} }
+func (l Loss) Wrap(err error) error { return lossError{error: Fatal(err), kind: l} }
+
+// WrapOwn is [Loss.Wrap] for a destination that still bears this instance's mark. It is then the one that was written
+// to, or a copy of that, even if an edit has changed its address. Otherwise a loss after such an edit is taken to mean
+// that the destination is a new one.
+func (l Loss) WrapOwn(err error) error { return lossError{error: Fatal(err), kind: l, own: true} }
+
+// IsOwnLoss reports whether err comes from [Loss.WrapOwn].
+func IsOwnLoss(err error) bool {
+	var loss lossError
+	return errors.As(err, &loss) && loss.own
+}
 
 // LossOf returns the loss that err reports, or [NoLoss].
 func LossOf(err error) Loss {

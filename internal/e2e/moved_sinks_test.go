@@ -40,3 +40,23 @@ func TestALossIsStillNoticedAfterAnEditOfOnlyTheAddress(t *testing.T) {
 	j.append("in.json", visits("y"))
 	j.drain().exits(1, "--reset out")
 }
+
+func TestAnEditOfOnlyTheAddressHidesNoLossFromBefore(t *testing.T) {
+	t.Parallel()
+	for name, loss := range map[string]string{
+		"an emptied table": "TRUNCATE t",
+		"a copy that lags": "UPDATE weir_markers SET sequence = sequence - 1",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			db := sqltest.Postgres.New(t)
+			_, proxied := db.Proxied()
+			j := newJob(t, stepsOn("postgres: {id: out, dsn: $OLD, table: t}"), "OLD="+db.DSN(), "NEW="+proxied)
+			j.gives(visits("x"), nil)
+			db.Exec(loss)
+			j.write("job.yaml", stepsOn("postgres: {id: out, dsn: $NEW, table: t}"))
+			j.append("in.json", visits("y"))
+			j.drain().exits(1, "--reset out")
+		})
+	}
+}

@@ -73,9 +73,9 @@ func (w *writer) heed(answer []string) (err error) {
 			"or start with `--reset %s` to write the current rows again", w.job, where, w.env.Step)
 	case "vanished":
 		// A transaction that meets a loss still writes its rows.
-		return plugin.PartlyLost.Wrap(fmt.Errorf("%s has lost its rows: it was deleted or evicted", where))
+		return plugin.PartlyLost.WrapOwn(fmt.Errorf("%s has lost its rows: it was deleted or evicted", where))
 	case "reverted":
-		return plugin.Reverted.Wrap(fmt.Errorf("%s has lost its latest rows, as after a restart or a failover", where))
+		return plugin.Reverted.WrapOwn(fmt.Errorf("%s has lost its latest rows, as after a restart or a failover", where))
 	default:
 		// The markers may also have been deleted or evicted alone.
 		return plugin.PartlyLost.Wrap(fmt.Errorf("%s has lost its rows and its marker, as after a restart or a flush", where))

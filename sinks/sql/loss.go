@@ -32,7 +32,14 @@ func (w *writer) lostRows(sign string) error {
 	if w.durable == 0 {
 		return errLostBeforeReceipt
 	}
-	return plugin.Lost.Wrap(fmt.Errorf("table %s has lost rows that this job wrote: %s", w.table, sign))
+	return w.loss(plugin.Lost, fmt.Errorf("table %s has lost rows that this job wrote: %s", w.table, sign))
+}
+
+func (w *writer) loss(kind plugin.Loss, err error) error {
+	if w.marker.instance == w.env.Instance {
+		return kind.WrapOwn(err)
+	}
+	return kind.Wrap(err)
 }
 
 func (w *writer) emptied() error { return w.lostRows("it has been emptied") }
@@ -51,7 +58,7 @@ func (w *writer) markerIsBehind(ctx context.Context) error {
 			return w.emptied()
 		}
 	}
-	return plugin.Reverted.Wrap(fmt.Errorf("table %s has lost rows that this job wrote: "+
+	return w.loss(plugin.Reverted, fmt.Errorf("table %s has lost rows that this job wrote: "+
 		"its marker in %s is missing or has gone back, as after a restore or a failover", w.table, markersTable))
 }
 

@@ -21,8 +21,8 @@ import (
 //   - With [Retracted], a destination that has gone back to an earlier state may hold a row that nothing would remove.
 //
 // An edit may give a sink another destination, or only another address of the same one, and only its writer can tell
-// which. A loss while [Moved] is set therefore just says that the destination is another. The sink becomes a new
-// instance and keeps its output, to which the edit has added the current rows.
+// which. Unless the writer finds its own mark there, a loss while [Moved] is set just says that the destination is
+// another. The sink becomes a new instance and keeps its output, to which the edit has added the current rows.
 type SinkLoss struct {
 	// Sink is an index into [job.Plan.Steps].
 	Sink  int

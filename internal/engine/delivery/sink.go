@@ -58,6 +58,8 @@ type Sink struct {
 	columns   columns
 	looks     looks
 	refusals  refusals
+	// hookFailed says that the last work was a hook, and failed.
+	hookFailed bool
 
 	written, durable, finished uint64
 	// note, inherited and moved are as [checkpoint.Note], [checkpoint.Inherited] and [checkpoint.Moved] say.
@@ -106,7 +108,8 @@ func (s *Sink) Do(work Work) (Result, error) {
 		return Result{}, s.ctx.Err()
 	// An instance that has written nothing can have lost nothing, and another would fare no better.
 	case loss != plugin.NoLoss && s.durable > 0:
-		return Result{}, &checkpoint.SinkLoss{Sink: s.plan.Index, Kind: loss, Cause: err.Error(), Moved: s.moved}
+		moved := s.moved && !plugin.IsOwnLoss(err)
+		return Result{}, &checkpoint.SinkLoss{Sink: s.plan.Index, Kind: loss, Cause: err.Error(), Moved: moved}
 	case err != nil:
 		return Result{}, fmt.Errorf("%s: %w", s.plan.Handle, err)
 	}
@@ -132,7 +135,7 @@ func (s *Sink) write(work Work) (Result, error) {
 	if !isQuiet || s.looks.timer == nil {
 		s.lookAfter(s.config.LookPause)
 	}
-	s.config.Status.SetHealth(s.plan.Step, err)
+	s.noteHealth(work, err)
 	if err != nil {
 		s.dropWriter()
 		wait.For(s.ctx, s.pauses.NextBackOff())
@@ -140,6 +143,15 @@ func (s *Sink) write(work Work) (Result, error) {
 	}
 	s.pauses.Reset()
 	return Result{Flushed: work.Flush, Hook: work.Hook}, nil
+}
+
+// noteHealth lets a hook end only an outage that a hook began, since one with nothing to do does not reach the server.
+func (s *Sink) noteHealth(work Work, err error) {
+	isHook := work.Hook != NoHook
+	if err != nil || !isHook || s.hookFailed {
+		s.config.Status.SetHealth(s.plan.Step, err)
+	}
+	s.hookFailed = isHook && err != nil
 }
 
 func (s *Sink) attempt(work Work) error {

@@ -87,3 +87,20 @@ func TestAnOutageSendsTheSinkBackToWhatIsDurable(t *testing.T) {
 		t.Errorf("it wrote %v and gave %+v, %v", writer.sequences, result, err)
 	}
 }
+
+func TestAHookEndsOnlyAnOutageOfItsOwn(t *testing.T) {
+	sink, rows := newTestSink(t, &scriptedWriter{failAt: 1}, true)
+	var hookErr error
+	sink.plan.After = func(context.Context, *plugin.SinkEnv) error { return hookErr }
+	hook := Work{Hook: AfterHook}
+	for i, step := range []struct {
+		work    Work
+		hookErr error
+		isUp    bool
+	}{{rows, nil, false}, {hook, nil, false}, {rows, nil, true}, {hook, errors.New("an outage"), false}, {hook, nil, true}} {
+		hookErr = step.hookErr
+		if _, err := sink.Do(step.work); err != nil || sink.config.Status.IsUp(sink.plan.Step) != step.isUp {
+			t.Fatalf("after step %d the sink's health is wrong: %v", i, err)
+		}
+	}
+}

@@ -143,12 +143,14 @@ func (t *Tracker) End(err error, wasStopped bool) {
 
 // NoteRefill says that a sink's destination is being filled again after a loss.
 func (t *Tracker) NoteRefill(loss *checkpoint.SinkLoss) {
+	handle := t.plan.Steps[loss.Sink].Handle
 	if loss.Moved {
+		t.log.Warn("the destination is new: it gets the current results, but no records or dropped windows from before",
+			"step", handle)
 		return
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	handle := t.plan.Steps[loss.Sink].Handle
 	t.log.Warn("filling the destination again from the job's state", "step", handle, "cause", loss.Cause)
 	t.refilled[loss.Sink] = fmt.Sprintf("%s: %s; it was filled again from the job's state at %s",
 		handle, loss.Cause, time.Now().In(t.plan.Zone).Format(time.DateTime))
