@@ -2,19 +2,19 @@
 package avro
 
 import (
-	"bytes"
 	"cmp"
 	"compress/bzip2"
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
 	"io"
+	"runtime"
 	"sync"
 	"time"
 
 	"github.com/klauspost/compress/flate"
-	"github.com/klauspost/compress/snappy"
 	"github.com/klauspost/compress/zstd"
+	"github.com/twmb/avro/ocf"
 	"github.com/ulikunitz/xz"
 
 	"github.com/weir/weir/formats/groups"
@@ -41,51 +41,29 @@ func init() {
 
 func planWriting(p *plugin.Planner, o plugin.WriteOptions) (func() plugin.FileEncoder, error) {
 	var problem error
-	codec, ok := packers()[cmp.Or(o.Codec, "snappy")]
+	newCodec, ok := codecs[cmp.Or(o.Codec, "snappy")]
 	if !ok {
 		problem = plugin.BadOption("compression", "avro has no codec %q; choose snappy, gzip, zstd or none", o.Codec)
 	}
 	newEncoder, err := schema.Plan(p, o, schema.Format{
-		NewFile:  func(columns []schema.Type, zone *time.Location) schema.File { return newWriter(columns, zone, codec) },
+		NewFile: func(columns []schema.Type, zone *time.Location) schema.File {
+			return newWriter(columns, zone, newCodec())
+		},
 		Describe: groups.Describer(open), Adapt: adapt,
 	})
 	return newEncoder, errors.Join(problem, err)
 }
 
-// packer is a codec for writing, under Avro's name for it.
-type packer struct {
-	name string
-	pack func(dst, src []byte) []byte
-}
-
-func packers() map[string]packer {
-	return map[string]packer{
-		"none": {"null", func(dst, src []byte) []byte { return append(dst, src...) }},
-		"snappy": {"snappy", func(dst, src []byte) []byte {
-			return binary.BigEndian.AppendUint32(snappy.Encode(dst[:cap(dst)], src), crc32.ChecksumIEEE(src))
-		}},
-		"gzip": {"deflate", deflate},
-		"zstd": {"zstandard", func(dst, src []byte) []byte { return zstdWriter().EncodeAll(src, dst) }},
-	}
-}
-
-var zstdWriter = sync.OnceValue(func() *zstd.Encoder {
-	w, _ := zstd.NewWriter(nil, zstd.WithWindowSize(1<<20)) // the option is valid
-	return w
-})
-
-var deflaters = sync.Pool{New: func() any {
-	w, _ := flate.NewWriter(nil, flate.DefaultCompression) // the level is valid
-	return w
-}}
-
-func deflate(dst, src []byte) []byte {
-	w, out := deflaters.Get().(*flate.Writer), bytes.NewBuffer(dst)
-	defer deflaters.Put(w)
-	w.Reset(out)
-	_, _ = w.Write(src) // a buffer takes everything
-	_ = w.Close()
-	return out.Bytes()
+// codecs makes the codec for each value of `compression`. A nil codec leaves blocks uncompressed.
+var codecs = map[string]func() ocf.Codec{
+	"none":   func() ocf.Codec { return nil },
+	"snappy": ocf.SnappyCodec,
+	"gzip":   func() ocf.Codec { return ocf.DeflateCodec(flate.DefaultCompression) },
+	// A Zstandard encoder takes megabytes, so all open files share one.
+	"zstd": sync.OnceValue(func() ocf.Codec {
+		options := []zstd.EOption{zstd.WithWindowSize(1 << 20), zstd.WithEncoderConcurrency(runtime.GOMAXPROCS(0))}
+		return ocf.NopCloser(ocf.MustZstdCodec(options, nil))
+	}),
 }
 
 // inflater returns nil for a codec that cannot be read.

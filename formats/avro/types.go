@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/weir/weir/formats/schema"
@@ -133,4 +134,28 @@ func describe(t *schema.Type, records *int) any {
 		}
 	}
 	return "string"
+}
+
+// allowedNames spells the parts' names in the letters, digits and underscores that Avro allows, and keeps them apart.
+func allowedNames(parts []schema.Type) []string {
+	names, taken := make([]string, len(parts)), map[string]bool{}
+	for i, part := range parts {
+		names[i] = strings.Map(func(r rune) rune {
+			if 'a' <= r|0x20 && r|0x20 <= 'z' || '0' <= r && r <= '9' {
+				return r
+			}
+			return '_'
+		}, part.Name)
+		if names[i] == "" || names[i][0] <= '9' {
+			names[i] = "_" + names[i]
+		}
+		taken[part.Name] = true
+	}
+	for i, part := range parts {
+		for names[i] != part.Name && taken[names[i]] {
+			names[i] += "_" + strconv.Itoa(i+1)
+		}
+		taken[names[i]] = true
+	}
+	return names
 }

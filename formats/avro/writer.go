@@ -5,9 +5,10 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"math"
-	"strconv"
-	"strings"
 	"time"
+
+	library "github.com/twmb/avro"
+	"github.com/twmb/avro/ocf"
 
 	"github.com/weir/weir/formats/schema"
 	"github.com/weir/weir/record"
@@ -15,80 +16,96 @@ import (
 
 const blockBytes = 256 << 10
 
-// writer writes one file. Every value is a union of null and its type. Avro's integers are Go's signed varints.
+// writer writes one file. The library writes the header and the blocks. Rows are encoded here, because the library
+// takes a map's entries from a Go map, which loses their order.
 type writer struct {
 	columns []schema.Type
 	speller schema.Speller
-	codec   packer
-	sync    [syncBytes]byte
-	started bool
+	options []ocf.WriterOpt
+	row     []byte
+	err     error
 
-	rows          int64
-	block, packed []byte
+	// container is nil between groups of rows, so that an idle file does not hold a block's memory.
+	container *ocf.Writer
+	out       appender
+	hasHeader bool
 }
 
-func newWriter(columns []schema.Type, zone *time.Location, codec packer) *writer {
-	w := &writer{columns: columns, speller: schema.Speller{Zone: zone}, codec: codec}
-	_, _ = rand.Read(w.sync[:]) // it never fails
-	return w
+type appender []byte
+
+func (a *appender) Write(p []byte) (int, error) {
+	*a = append(*a, p...)
+	return len(p), nil
 }
 
-func appendSized[S string | []byte](dst []byte, s S) []byte {
-	return append(binary.AppendVarint(dst, int64(len(s))), s...)
+// unusedSchema stands in for the schema with which the library would encode rows.
+var unusedSchema = library.MustParse(`"null"`)
+
+func newWriter(columns []schema.Type, zone *time.Location, codec ocf.Codec) *writer {
+	var marker [syncBytes]byte
+	_, _ = rand.Read(marker[:]) // it never fails
+	described, err := json.Marshal(describe(&schema.Type{Kind: schema.Struct, Parts: columns}, new(int)))
+	options := []ocf.WriterOpt{
+		ocf.WithSchema(string(described)), ocf.WithCodec(codec), ocf.WithSyncMarker(marker), ocf.WithBlockBytes(blockBytes),
+	}
+	if untyped := schema.ListUntyped(columns); untyped != "" {
+		options = append(options, ocf.WithMetadata(map[string][]byte{schema.UntypedKey: []byte(untyped)}))
+	}
+	return &writer{columns: columns, speller: schema.Speller{Zone: zone}, options: options, err: err}
 }
 
-func (w *writer) appendHeader(dst []byte) []byte {
-	described, _ := json.Marshal(describe(&schema.Type{Kind: schema.Struct, Parts: w.columns}, new(int))) // it is plain data
-	dst = append(dst, magic...)
-	if untyped := schema.ListUntyped(w.columns); untyped != "" {
-		dst = appendSized(appendSized(binary.AppendVarint(dst, 3), schema.UntypedKey), untyped)
-	} else {
-		dst = binary.AppendVarint(dst, 2)
+// into makes the library append its output to dst during a call. After an error it writes nothing more.
+func (w *writer) into(dst []byte, call func() error) []byte {
+	if w.err != nil {
+		return dst
 	}
-	dst = appendSized(appendSized(dst, schemaKey), described)
-	dst = appendSized(appendSized(dst, codecKey), w.codec.name)
-	return append(append(dst, 0), w.sync[:]...)
-}
-
-// allowedNames spells the parts' names in the letters, digits and underscores that Avro allows, and keeps them apart.
-func allowedNames(parts []schema.Type) []string {
-	names, taken := make([]string, len(parts)), map[string]bool{}
-	for i, part := range parts {
-		names[i] = strings.Map(func(r rune) rune {
-			if 'a' <= r|0x20 && r|0x20 <= 'z' || '0' <= r && r <= '9' {
-				return r
-			}
-			return '_'
-		}, part.Name)
-		if names[i] == "" || names[i][0] <= '9' {
-			names[i] = "_" + names[i]
-		}
-		taken[part.Name] = true
-	}
-	for i, part := range parts {
-		for names[i] != part.Name && taken[names[i]] {
-			names[i] += "_" + strconv.Itoa(i+1)
-		}
-		taken[names[i]] = true
-	}
-	return names
-}
-
-func (w *writer) Append(dst []byte, columns [][]record.Value, rows int) []byte {
-	if !w.started {
-		dst, w.started = w.appendHeader(dst), true
-	}
-	for row := range rows {
-		for i, column := range columns {
-			w.block = w.appendValue(w.block, &w.columns[i], column[row])
-		}
-		if w.rows++; len(w.block) >= blockBytes {
-			dst = w.endBlock(dst)
-		}
-	}
+	w.out = dst
+	w.err = call()
+	dst = w.out
+	w.out = nil
 	return dst
 }
 
+// beginGroup opens the container. Each container starts by writing the header, and only the first header is kept.
+func (w *writer) beginGroup() (err error) {
+	before := len(w.out)
+	w.container, err = ocf.NewWriter(&w.out, unusedSchema, w.options...)
+	if w.hasHeader {
+		w.out = w.out[:before]
+	}
+	w.hasHeader = true
+	return err
+}
+
+func (w *writer) Append(dst []byte, columns [][]record.Value, rows int) []byte {
+	if w.container == nil {
+		dst = w.into(dst, w.beginGroup)
+	}
+	return w.into(dst, func() error {
+		for row := range rows {
+			w.row = w.row[:0]
+			for i, column := range columns {
+				w.row = w.appendValue(w.row, &w.columns[i], column[row])
+			}
+			if _, err := w.container.Write(w.row); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (w *writer) Flush(dst []byte) []byte {
+	if w.container != nil {
+		dst = w.into(dst, w.container.Close)
+	}
+	w.container, w.row = nil, nil
+	return dst
+}
+
+func (w *writer) Close(dst []byte) ([]byte, error) { return dst, w.err }
+
+// appendValue encodes a value as a union of null and its type. Avro's integers are Go's signed varints.
 func (w *writer) appendValue(dst []byte, t *schema.Type, v record.Value) []byte {
 	if v.IsNull() {
 		return append(dst, 0)
@@ -130,19 +147,6 @@ func (w *writer) appendValue(dst []byte, t *schema.Type, v record.Value) []byte 
 	return appendSized(dst, w.speller.Text(v))
 }
 
-func (w *writer) endBlock(dst []byte) []byte {
-	if w.rows > 0 {
-		w.packed = w.codec.pack(w.packed[:0], w.block)
-		dst = append(appendSized(binary.AppendVarint(dst, w.rows), w.packed), w.sync[:]...)
-		w.rows, w.block = 0, w.block[:0]
-	}
-	return dst
+func appendSized[S string | []byte](dst []byte, s S) []byte {
+	return append(binary.AppendVarint(dst, int64(len(s))), s...)
 }
-
-func (w *writer) Flush(dst []byte) []byte {
-	dst = w.endBlock(dst)
-	w.block, w.packed = nil, nil
-	return dst
-}
-
-func (w *writer) Close(dst []byte) ([]byte, error) { return dst, nil }

@@ -12,8 +12,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/hamba/avro/v2"
-
 	"github.com/weir/weir/internal/conformance/flumeagent"
 	suite "github.com/weir/weir/internal/conformance/receivers"
 )
@@ -92,10 +90,9 @@ func bareSource(address string, n int, ready func(), keep func([]byte) error) er
 		var serial uint32
 		var content []byte
 		if serial, content, err = flumeagent.ReadFrame(in); err == nil {
-			r := avro.NewReader(nil, 0).Reset(content[handshake+1:])
-			r.ReadString()
-			n -= len(flumeagent.ReadEvents(r))
-			if err = keep(content); err == nil {
+			events, callErr := flumeagent.ReadCall(content[handshake:])
+			n -= len(events)
+			if err = errors.Join(callErr, keep(content)); err == nil {
 				_, err = conn.Write(framed(serial, []byte(answerOK)))
 			}
 		}
@@ -112,20 +109,19 @@ func barePull(address string, n int, keep func([]byte) error) error {
 	defer conn.Close()
 	in := bufio.NewReaderSize(conn, 32<<10)
 	var answer []byte
-	call := func(name string, argument []byte) *avro.Reader {
+	call := func(name string, argument []byte) []byte {
 		if _, err = conn.Write(framed(1, append(appendText([]byte{0}, name), argument...))); err == nil {
 			_, answer, err = flumeagent.ReadFrame(in)
 		}
-		return avro.NewReader(nil, 0).Reset(answer[min(2, len(answer)):])
+		return answer[min(2, len(answer)):]
 	}
 	for call("", nil); n > 0 && err == nil; {
-		r := call("getEventBatch", binary.AppendVarint(nil, eventsPerCall))
-		_, sequence := r.ReadString(), r.ReadString()
-		n -= len(flumeagent.ReadEvents(r))
-		if err := errors.Join(err, keep(answer)); err != nil {
+		batch, batchErr := flumeagent.ReadBatch(call("getEventBatch", binary.AppendVarint(nil, eventsPerCall)))
+		n -= len(batch.Events)
+		if err := errors.Join(err, batchErr, keep(answer)); err != nil {
 			return err
 		}
-		call("ack", appendText(nil, sequence))
+		call("ack", appendText(nil, batch.Sequence))
 	}
 	return err
 }

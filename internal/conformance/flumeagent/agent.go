@@ -5,20 +5,17 @@ package flumeagent
 import (
 	"bufio"
 	"context"
-	"crypto/md5"
 	"encoding/binary"
 	"errors"
 	"io"
 	"net"
 	"slices"
-
-	"github.com/hamba/avro/v2"
 )
 
 // Event is a Flume event.
 type Event struct {
-	Headers map[string]string
-	Body    []byte
+	Headers map[string]string `avro:"headers"`
+	Body    []byte            `avro:"body"`
 }
 
 // Events makes an event of each body.
@@ -26,38 +23,6 @@ func Events[S ~string | ~[]byte](bodies ...S) []Event {
 	events := make([]Event, len(bodies))
 	for i, body := range bodies {
 		events[i].Body = []byte(body)
-	}
-	return events
-}
-
-// WriteEvents encodes an array of events.
-func WriteEvents(w *avro.Writer, events []Event) {
-	if len(events) > 0 {
-		w.WriteLong(int64(len(events)))
-	}
-	for _, event := range events {
-		for name, value := range event.Headers {
-			w.WriteLong(1)
-			w.WriteString(name)
-			w.WriteString(value)
-		}
-		w.WriteLong(0)
-		w.WriteBytes(event.Body)
-	}
-	w.WriteLong(0)
-}
-
-// ReadEvents decodes what [WriteEvents] wrote.
-func ReadEvents(r *avro.Reader) (events []Event) {
-	for count := r.ReadLong(); count > 0; count = r.ReadLong() {
-		for range count {
-			event := Event{Headers: map[string]string{}}
-			for r.ReadLong() > 0 {
-				event.Headers[r.ReadString()] = r.ReadString()
-			}
-			event.Body = r.ReadBytes()
-			events = append(events, event)
-		}
 	}
 	return events
 }
@@ -88,37 +53,6 @@ func ReadFrame(r io.Reader) (serial uint32, content []byte, err error) {
 		}
 	}
 	return head[0], content, err
-}
-
-// protocol is as much of Flume's as [Call] uses.
-const protocol = `{"protocol":"AvroSourceProtocol","namespace":"org.apache.flume.source.avro","types":[` +
-	`{"type":"enum","name":"Status","symbols":["OK","FAILED","UNKNOWN"]},{"type":"record","name":"AvroFlumeEvent","fields":[` +
-	`{"name":"headers","type":{"type":"map","values":"string"}},{"name":"body","type":"bytes"}]}],"messages":{"appendBatch":{` +
-	`"request":[{"name":"events","type":{"type":"array","items":"AvroFlumeEvent"}}],"response":"Status"}}}`
-
-// Handshake returns what comes before a connection's first call. It spells the protocol out, since a real source
-// ignores a call from a client whose hash it does not know.
-func Handshake() []byte {
-	hash := md5.Sum([]byte(protocol))
-	w := avro.NewWriter(nil, 512)
-	_, _ = w.Write(hash[:])
-	w.WriteLong(1)
-	w.WriteString(protocol)
-	_, _ = w.Write(hash[:]) // a guess at the source's
-	w.WriteLong(0)          // no metadata
-	return w.Buffer()
-}
-
-// Call encodes a call of appendBatch, after a handshake if it is a connection's first.
-func Call(first bool, events []Event) []byte {
-	w := avro.NewWriter(nil, 512)
-	if first {
-		_, _ = w.Write(Handshake())
-	}
-	w.WriteLong(0)
-	w.WriteString("appendBatch")
-	WriteEvents(w, events)
-	return w.Buffer()
 }
 
 // ErrFailed is the status FAILED.

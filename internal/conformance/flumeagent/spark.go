@@ -9,8 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hamba/avro/v2"
-
 	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/internal/wait"
 )
@@ -126,20 +124,36 @@ func (s *SparkSink) serve(ctx context.Context, conn net.Conn) {
 	_, _ = conn.Write(Frame(serial, make([]byte, 4), BufferBytes))
 	var last string
 	for serial, content, err := ReadFrame(conn); err == nil; serial, content, err = ReadFrame(conn) {
-		r, w := avro.NewReader(nil, 0).Reset(content), avro.NewWriter(nil, 512)
-		r.ReadLong()
-		_, _ = w.Write([]byte{0, 0})
-		if name := r.ReadString(); name == "getEventBatch" {
-			sequence, problem, events := s.take(ctx, int(r.ReadInt()))
-			last = sequence
-			w.WriteString(problem)
-			w.WriteString(sequence)
-			WriteEvents(w, events)
-		} else {
-			s.settle(r.ReadString(), name == "ack")
+		answer, err := s.answer(ctx, content, &last)
+		if err != nil {
+			s.t.Errorf("the receiver's call is malformed: %v", err)
+			break
 		}
-		_, _ = conn.Write(Frame(serial, w.Buffer(), BufferBytes)) // if it fails, so does the reading
+		_, _ = conn.Write(Frame(serial, answer, BufferBytes)) // if it fails, so does the reading
 	}
 	wait.For(ctx, heldFor)
 	s.settle(last, false)
+}
+
+// answer carries out a call. If the call takes a batch, last is set to that batch's sequence number.
+func (s *SparkSink) answer(ctx context.Context, call []byte, last *string) ([]byte, error) {
+	var header callHeader
+	argument, err := headerSchema.Decode(call, &header)
+	if err != nil {
+		return nil, err
+	}
+	success := []byte{0, 0} // no metadata, and no error
+	if header.Message != "getEventBatch" {
+		var sequence string
+		_, err := stringArgument.Decode(argument, &sequence)
+		s.settle(sequence, header.Message == "ack")
+		return success, err
+	}
+	var most int
+	if _, err := intArgument.Decode(argument, &most); err != nil {
+		return nil, err
+	}
+	sequence, problem, events := s.take(ctx, most)
+	*last = sequence
+	return encode(success, batchSchema, Batch{problem, sequence, events}), nil
 }
