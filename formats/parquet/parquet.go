@@ -1,7 +1,8 @@
 // Package parquet registers the Parquet format. It carries no promise to other modules.
 //
-// The library writes files, and decodes metadata and values. Finding and unpacking pages is done here, since the
-// library believes the sizes that a damaged file gives, and would take memory without bound.
+// The library writes files, and decodes metadata and values. Its page reader is not used, although it takes about a
+// tenth less CPU time. It trusts the sizes in a damaged file, so a few wrong bytes make it allocate over a gigabyte. It
+// also lacks Hadoop's LZ4, and refuses a footer in which a metadata key has no value.
 package parquet
 
 import (
