@@ -110,7 +110,9 @@ func TestACellThatCannotBeSpelledIsRefused(t *testing.T) {
 	block := blockOf("v", record.Text("a\tb"), record.Text("NA"), record.Null(), record.Float(1.5), record.Text(`"1.5`))
 	var reasons string
 	got := writing.NewEncoder().Append(nil, block, func(row int, reason error) { reasons += fmt.Sprint(row, " ", reason, "\n") })
-	if want := fmt.Sprintf("0 v: %v\n1 v: %v\n", errUnquotable, errLikeNull); string(got) != "v\nNA\n1,5\n\"1.5\n" || reasons != want {
+	const want = "0 v: a value holds the separator or a line break, and `quote` is none; set `escape: \\`\n" +
+		"1 v: a value is spelled like `null`, and `quote` is none; choose another `null`\n"
+	if string(got) != "v\nNA\n1,5\n\"1.5\n" || reasons != want {
 		t.Errorf("got %q and %s", got, reasons)
 	}
 }

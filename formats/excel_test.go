@@ -2,7 +2,7 @@ package formats
 
 import (
 	"encoding/csv"
-	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -57,8 +57,9 @@ func TestExcelKeepsNumbersAndTimes(t *testing.T) {
 			t.Errorf("got %q and %v, want %q", got, reason, want)
 		}
 	}
-	long := blockOf("v", record.Text(strings.Repeat("😀", excelCellChars/2+1)), record.Text("x"))
-	if got, reason := writeExcel(t, plugin.WriteOptions{}, long); got != "\uFEFFv\r\nx\r\n" || !errors.Is(reason, errExcelCell) {
+	const tooLong = "longer than the 32,767 characters"
+	long := blockOf("v", record.Text(strings.Repeat("😀", 32767/2+1)), record.Text("x"))
+	if got, reason := writeExcel(t, plugin.WriteOptions{}, long); got != "\uFEFFv\r\nx\r\n" || !strings.Contains(fmt.Sprint(reason), tooLong) {
 		t.Errorf("a long cell gives %.40q and %v", got, reason)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir/weir/formats/internal/token"
 	"github.com/weir/weir/internal/timetext"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
@@ -62,7 +63,7 @@ func TestAccessLogFindsTheClientOrNamesThePrefix(t *testing.T) {
 			continue
 		}
 		client, user, _ := strings.Cut(want, ",")
-		start := fmt.Sprintf(`1 {"client":%q,"user":%s,`, client, cellValue(user))
+		start := fmt.Sprintf(`1 {"client":%q,"user":%s,`, client, token.Value(user))
 		if len(got.records) != 1 || !strings.HasPrefix(got.records[0], start) {
 			t.Errorf("%s gives %q, want %s", head, got, start)
 		}

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/weir/weir/formats/schema"
+	"github.com/weir/weir/internal/schema"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )

@@ -54,11 +54,13 @@ var layers = []layer{
 	{engine, []string{"internal/job"}},
 	{engine, []string{"persistence"}},
 	{builtIn, []string{"all"}},
-	{builtIn, []string{"receivers/...", "transforms/...", "reducers/...", "sinks/...", "formats/..."}},
+	{builtIn, []string{"receivers/...", "transforms/...", "reducers/...", "sinks/...", "formats/...", "internal/tables"}},
 	{builtIn, []string{"internal/clients/..."}},
 	// The commands write backups through the interface of file systems, which brings in no client library.
 	{shared, []string{"internal/clients", "internal/clients/filesystem"}},
 	{shared, []string{"internal/program"}},
+	{shared, []string{"internal/parquetwriter"}},
+	{shared, []string{"internal/schema"}},
 	// Tables and expressions implement what plugin declares, so they stand above it.
 	{shared, []string{"windows", "internal/state", "internal/expr", "internal/pattern", "internal/timetext", "internal/typed"}},
 	{shared, []string{"plugin"}},

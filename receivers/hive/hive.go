@@ -11,7 +11,7 @@ import (
 	"github.com/weir/weir/internal/clients/filesystem"
 	"github.com/weir/weir/internal/clients/hive"
 	"github.com/weir/weir/plugin"
-	"github.com/weir/weir/receivers/query"
+	"github.com/weir/weir/receivers/internal/query"
 	"github.com/weir/weir/record"
 )
 

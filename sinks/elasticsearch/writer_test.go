@@ -11,12 +11,12 @@ import (
 	"github.com/weir/weir/actors"
 	planning "github.com/weir/weir/internal/job"
 	"github.com/weir/weir/internal/jobfile"
+	"github.com/weir/weir/internal/tables"
 	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin"
 	_ "github.com/weir/weir/receivers"
 	"github.com/weir/weir/record"
-	"github.com/weir/weir/sinks/tables"
 )
 
 func TestRepeatedDeliveriesChangeNothing(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/weir/weir/internal/tables"
 	"github.com/weir/weir/plugin"
-	"github.com/weir/weir/sinks/tables"
 )
 
 const (

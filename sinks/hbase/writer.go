@@ -13,10 +13,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weir/weir/internal/tables"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/sinks/internal/rowkey"
-	"github.com/weir/weir/sinks/tables"
 )
 
 const (

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/clients/hive"
+	"github.com/weir/weir/internal/tables"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
-	"github.com/weir/weir/sinks/tables"
 )
 
 // ownProperty marks the tables that weir makes. Stored tables depend on it.

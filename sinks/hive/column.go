@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/formats/schema"
 	"github.com/weir/weir/internal/clients/filesystem"
+	"github.com/weir/weir/internal/schema"
 	"github.com/weir/weir/record"
 )
 

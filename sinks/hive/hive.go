@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/formats/schema"
 	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/internal/clients/hive"
+	"github.com/weir/weir/internal/schema"
 	"github.com/weir/weir/plugin"
 )
 

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/weir/weir/formats/schema"
 	"github.com/weir/weir/internal/clients/hive"
+	"github.com/weir/weir/internal/schema"
 )
 
 // sameName compares as Hive does.

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/weir/weir/formats/schema"
 	"github.com/weir/weir/internal/clients/filesystem"
 	"github.com/weir/weir/internal/clients/hive"
+	"github.com/weir/weir/internal/schema"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/sinks"

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir/weir/formats/schema"
 	"github.com/weir/weir/internal/clients/hive"
+	"github.com/weir/weir/internal/schema"
+	"github.com/weir/weir/internal/tables"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
-	"github.com/weir/weir/sinks/tables"
 )
 
 // table is what the server says of a table or partition.

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/formats/schema"
 	"github.com/weir/weir/internal/clients/filesystem"
 	"github.com/weir/weir/internal/clients/hive"
+	"github.com/weir/weir/internal/schema"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/sinks"
 )

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/weir/weir/formats/schema"
+	"github.com/weir/weir/internal/schema"
+	"github.com/weir/weir/internal/tables"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
-	"github.com/weir/weir/sinks/tables"
 )
 
 // A table has no order, so these columns let a query find the current version of each result.

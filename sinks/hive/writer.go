@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/formats/parquet"
-	"github.com/weir/weir/formats/schema"
 	"github.com/weir/weir/internal/clients/filesystem"
 	"github.com/weir/weir/internal/clients/hive"
+	"github.com/weir/weir/internal/parquetwriter"
+	"github.com/weir/weir/internal/schema"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/sinks"
@@ -106,8 +106,8 @@ func (w *writer) attach(ctx context.Context) (err error) {
 	w.files, err = sinks.Output{
 		Location: location, Roll: *w.Roll, Batch: w.batch, Zone: w.zone,
 		PartitionBy: namesOf(w.table.keys()), HiveNames: true, Shown: w.announce,
-		Writing: &plugin.FileWriting{Extension: parquet.Extension, Whole: true, NewEncoder: func() plugin.FileEncoder {
-			return &screen{FileEncoder: parquet.NewEncoder(stored, w.zone, shownIn)}
+		Writing: &plugin.FileWriting{Extension: parquetwriter.Extension, Whole: true, NewEncoder: func() plugin.FileEncoder {
+			return &screen{FileEncoder: parquetwriter.NewEncoder(stored, w.zone, shownIn)}
 		}},
 	}.Open(ctx, &env)
 	return err

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/text/encoding/htmlindex"
 
 	"github.com/weir/weir/internal/clients/kafka"
+	"github.com/weir/weir/internal/tables"
 	"github.com/weir/weir/plugin"
-	"github.com/weir/weir/sinks/tables"
 )
 
 func init() {

@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/weir/weir/internal/clients/kafka"
+	"github.com/weir/weir/internal/tables"
 	"github.com/weir/weir/plugin"
-	"github.com/weir/weir/sinks/tables"
 )
 
 const (

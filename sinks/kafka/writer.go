@@ -12,10 +12,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weir/weir/internal/clients/kafka"
+	"github.com/weir/weir/internal/tables"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/sinks/internal/rowkey"
-	"github.com/weir/weir/sinks/tables"
 )
 
 const (

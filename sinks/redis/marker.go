@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/weir/weir/internal/tables"
 	"github.com/weir/weir/plugin"
-	"github.com/weir/weir/sinks/tables"
 )
 
 // script is sent whole each time. It is small beside a delivery, and a server that has restarted needs no second try.

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir/weir/internal/tables"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
-	"github.com/weir/weir/sinks/tables"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/clients/sqldb"
+	"github.com/weir/weir/internal/tables"
 	"github.com/weir/weir/plugin"
-	"github.com/weir/weir/sinks/tables"
 )
 
 const (

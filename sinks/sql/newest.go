@@ -5,9 +5,9 @@ import (
 	"encoding/base64"
 	"fmt"
 
+	"github.com/weir/weir/internal/tables"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
-	"github.com/weir/weir/sinks/tables"
 )
 
 // rowsTable lists the keys that a job has in a table of the newest window only. A new instance of the job deletes

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients/sqldb"
+	"github.com/weir/weir/internal/tables"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
-	"github.com/weir/weir/sinks/tables"
 )
 
 // longestName is the most bytes in a [nameColumn].

@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients/sqldb"
+	"github.com/weir/weir/internal/tables"
 	"github.com/weir/weir/plugin"
-	"github.com/weir/weir/sinks/tables"
 )
 
 func init() {

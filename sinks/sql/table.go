@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir/weir/formats/schema"
+	"github.com/weir/weir/internal/schema"
+	"github.com/weir/weir/internal/tables"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
-	"github.com/weir/weir/sinks/tables"
 )
 
 const (

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients/sqldb"
+	"github.com/weir/weir/internal/tables"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
-	"github.com/weir/weir/sinks/tables"
 )
 
 const (

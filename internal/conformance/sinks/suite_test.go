@@ -13,10 +13,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir/weir/internal/tables"
 	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
-	"github.com/weir/weir/sinks/tables"
 )
 
 func init() { plugin.Register[fakeStep]("fake", "Writes to memory, with one flaw or none.") }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/weir/weir/internal/clients/sqldb"
 	"github.com/weir/weir/plugin"
-	"github.com/weir/weir/receivers/query"
+	"github.com/weir/weir/receivers/internal/query"
 	"github.com/weir/weir/record"
 )
 

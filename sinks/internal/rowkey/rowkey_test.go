@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir/weir/internal/tables"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
-	"github.com/weir/weir/sinks/tables"
 )
 
 func spell(layout tables.Layout, neverEmpty bool, blocks ...*record.Block) (keys []string) {

@@ -1,0 +1,56 @@
+package avro
+
+import (
+	"compress/bzip2"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io"
+	"runtime"
+	"sync"
+
+	"github.com/klauspost/compress/flate"
+	"github.com/klauspost/compress/zstd"
+	"github.com/twmb/avro/ocf"
+	"github.com/ulikunitz/xz"
+
+	"github.com/weir/weir/formats/internal/groups"
+)
+
+// codecs makes the codec for each value of `compression`. A nil codec leaves blocks uncompressed.
+var codecs = map[string]func() ocf.Codec{
+	"none":   func() ocf.Codec { return nil },
+	"snappy": ocf.SnappyCodec,
+	"gzip":   func() ocf.Codec { return ocf.DeflateCodec(flate.DefaultCompression) },
+	// A Zstandard encoder takes megabytes, so all open files share one.
+	"zstd": sync.OnceValue(func() ocf.Codec {
+		options := []zstd.EOption{zstd.WithWindowSize(1 << 20), zstd.WithEncoderConcurrency(runtime.GOMAXPROCS(0))}
+		return ocf.NopCloser(ocf.MustZstdCodec(options, nil))
+	}),
+}
+
+// inflater returns nil for a codec that cannot be read.
+func inflater(codec string) groups.Inflate {
+	switch codec {
+	case "", "null":
+		return groups.Stored
+	case "deflate":
+		return groups.Streamed(func(r io.Reader) (io.Reader, error) { return flate.NewReader(r), nil })
+	case "bzip2":
+		return groups.Streamed(func(r io.Reader) (io.Reader, error) { return bzip2.NewReader(r), nil })
+	case "xz":
+		return groups.Streamed(func(r io.Reader) (io.Reader, error) { return xz.NewReader(r) })
+	case "zstandard":
+		return groups.Zstd
+	case "snappy":
+		return func(src []byte, most int) ([]byte, error) {
+			end := max(len(src)-crc32.Size, 0)
+			out, err := groups.Snappy(src[:end], most)
+			if err == nil && crc32.ChecksumIEEE(out) != binary.BigEndian.Uint32(src[end:]) {
+				err = errors.New("its checksum is wrong")
+			}
+			return out, err
+		}
+	}
+	return nil
+}

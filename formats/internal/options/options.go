@@ -1,0 +1,34 @@
+// Package options interprets the options that several text formats share.
+package options
+
+import (
+	"errors"
+	"time"
+
+	"github.com/weir/weir/plugin"
+)
+
+// DeletedField marks a removed row in a log.
+const DeletedField = "_deleted"
+
+// RefuseCellsToRead reports the options that only formats with cells have a use for.
+func RefuseCellsToRead(o plugin.ReadOptions) error { return o.RefuseCells(onlyForCells + o.Format) }
+
+// RefuseCellsToWrite is RefuseCellsToRead for a sink.
+func RefuseCellsToWrite(o plugin.WriteOptions) error {
+	err := o.RefuseCells(onlyForCells + o.Format)
+	if len(o.Columns) > 0 {
+		err = errors.Join(plugin.BadOption("columns", "%s", onlyForCells+o.Format), err)
+	}
+	return err
+}
+
+const onlyForCells = "it is for csv and tsv, and the format is "
+
+// Zone returns the job's time zone, which is UTC by default.
+func Zone(p *plugin.Planner) *time.Location {
+	if p.Zone == nil {
+		return time.UTC
+	}
+	return p.Zone
+}
