@@ -1,5 +1,5 @@
-// Package formats holds the built-in text formats: lines, json, csv, tsv, excel, access_log, logfmt and syslog.
-// Importing it registers them. It promises no Go API to other modules.
+// Package formats registers the built-in text formats: lines, json, csv, tsv, excel, access_log, logfmt and syslog.
+// Import it for that alone.
 package formats
 
 import (

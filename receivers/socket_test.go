@@ -13,9 +13,18 @@ import (
 	"testing/iotest"
 	"time"
 
+	_ "github.com/weir/weir/formats"
 	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/receivers/internal/tcpclient"
 )
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
 
 // lineSpool passes on lines, and fails at one that says "bad".
 type lineSpool struct {
@@ -67,8 +76,8 @@ func TestSocketAddresses(t *testing.T) {
 		"needs an address": {}, "either connects or listens": {Connect: "h:1", Listen: "2"},
 		"a socket that connects": {Listen: "2", Stall: time.Second},
 	} {
-		socket.ReadOptions = lineOptions
-		plan, err := socket.PlanReceiver(planner())
+		socket.ReadOptions = plugin.ReadOptions{Format: "lines", MaxRecord: 1 << 20}
+		plan, err := socket.PlanReceiver(&plugin.Planner{Zone: time.UTC, Registry: plugin.Default})
 		if err == nil && plan.Source != want || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("got %q, %v; want %q", plan.Source, err, want)
 		}
@@ -85,22 +94,13 @@ func TestServerThatGoesAwayIsAnOutageOnlyWhenFollowed(t *testing.T) {
 				_ = conn.Close()
 			}
 		}()
-		c := client{address: listener.Addr().String(), patience: 2 * retryPause}
-		if err := c.run(t.Context(), envOf(mode), spool); (err != nil) != follow || plugin.IsFatal(err) || <-spool.lines != "a" {
+		c := tcpclient.Client{Address: listener.Addr().String(), Patience: 200 * time.Millisecond}
+		if err := c.Run(t.Context(), envOf(mode), spool); (err != nil) != follow || plugin.IsFatal(err) || <-spool.lines != "a" {
 			t.Fatalf("after a close: %v", err)
 		}
-		if err := c.run(t.Context(), envOf(mode), spool); err == nil || plugin.IsFatal(err) == follow || spool.ups.Load() != 1 {
+		if err := c.Run(t.Context(), envOf(mode), spool); err == nil || plugin.IsFatal(err) == follow || spool.ups.Load() != 1 {
 			t.Fatalf("after a refusal: %v", err)
 		}
-	}
-}
-
-func TestOnlyAFiniteRunLimitsSilenceByDefault(t *testing.T) {
-	if conn := (client{}).watch(nil, plugin.Follow); conn != nil {
-		t.Error("a followed server may not be silent")
-	}
-	if conn, _ := (client{}).watch(nil, plugin.Once).(*watchedConn); conn == nil || conn.stall != finiteStall {
-		t.Error("a batch job waits for ever")
 	}
 }
 
@@ -173,11 +173,12 @@ func (l *failingListener) Accept() (net.Conn, error) {
 }
 
 func TestAcceptErrorsDoNotSpin(t *testing.T) {
+	const pause = 100 * time.Millisecond
 	listener, start := &failingListener{Listener: loopback(t)}, time.Now()
-	ctx, stop := context.WithTimeout(t.Context(), 2*retryPause)
+	ctx, stop := context.WithTimeout(t.Context(), 2*pause)
 	defer stop()
 	_ = serve(ctx, 1, listener, newSpool())
-	if listener.tries > int(time.Since(start)/retryPause)+1 {
+	if listener.tries > int(time.Since(start)/pause)+1 {
 		t.Fatalf("%d tries", listener.tries)
 	}
 }

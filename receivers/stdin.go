@@ -6,10 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/receivers/internal/sniff"
 )
 
 func init() {
@@ -41,29 +41,10 @@ func copyStdin(ctx context.Context, env *plugin.ReceiverEnv, spool plugin.Spool)
 		return plugin.Fatal(errors.New("this job has no standard input; use `weir run`, or receive from files or a socket"))
 	}
 	spool.Up()
-	err := spool.Copy(ctx, "stdin", &textOnly{source: env.Stdin})
+	err := spool.Copy(ctx, "stdin", sniff.TextOnly(env.Stdin))
 	if err == nil || ctx.Err() != nil {
 		return err
 	}
 	// A second try would start in the middle of a record, and without the header.
 	return plugin.Fatal(fmt.Errorf("reading standard input: %w", err))
-}
-
-// textOnly fails at its first read if that has the start of a known kind of binary file. A pipe may give too few bytes
-// at once to judge any other.
-type textOnly struct {
-	source  io.Reader
-	checked bool
-}
-
-func (t *textOnly) Read(p []byte) (int, error) {
-	n, err := t.source.Read(p)
-	if t.checked || n == 0 {
-		return n, err
-	}
-	t.checked = true
-	if foreign, ok := errors.AsType[foreignError](checkText("", p[:n])); ok && foreign.kind != unknownBinary {
-		return 0, foreignError{foreign.nameless()}
-	}
-	return n, err
 }

@@ -7,61 +7,11 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	_ "github.com/weir/weir/formats"
 	"github.com/weir/weir/plugin"
-	"github.com/weir/weir/record"
+	"github.com/weir/weir/sinks/internal/sinktest"
 )
-
-func planner() *plugin.Planner {
-	return &plugin.Planner{Job: "job", Zone: time.UTC, Batch: time.Second, Registry: plugin.Default}
-}
-
-// blocksOf makes a block of each JSON object.
-func blocksOf(objects ...string) []*record.Block {
-	var blocks []*record.Block
-	for _, object := range objects {
-		v, err := record.ParseJSON(object)
-		if err != nil {
-			panic(err)
-		}
-		block := &record.Block{Len: 1}
-		for _, field := range v.Fields() {
-			block.Fields = append(block.Fields, field.Name)
-			block.Columns = append(block.Columns, []record.Value{field.Value})
-		}
-		blocks = append(blocks, block)
-	}
-	return blocks
-}
-
-func tryOpen(t testing.TB, sink plugin.Sink, env *plugin.SinkEnv) (plugin.Writer, error) {
-	t.Helper()
-	plan, err := sink.PlanSink(planner())
-	if err != nil {
-		t.Fatal(err)
-	}
-	return plan.Open(t.Context(), env)
-}
-
-func open(t testing.TB, sink plugin.Sink, env *plugin.SinkEnv) plugin.Writer {
-	t.Helper()
-	w, err := tryOpen(t, sink, env)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = w.Close() })
-	return w
-}
-
-func deliver(t testing.TB, w plugin.Writer, d plugin.Delivery, wantDurable uint64) {
-	t.Helper()
-	receipt, err := w.Write(t.Context(), &d)
-	if err != nil || receipt.Durable != wantDurable {
-		t.Fatalf("delivery %d: durable up to %d, error %v; want %d", d.Sequence, receipt.Durable, err, wantDurable)
-	}
-}
 
 func expect[T any](t testing.TB, got, want T) {
 	t.Helper()
@@ -77,33 +27,33 @@ func heading(millis int) string {
 
 func TestPrintShowsABatchOnceItEnds(t *testing.T) {
 	var out strings.Builder
-	w := open(t, &Print{Limit: new(2)}, &plugin.SinkEnv{Stdout: &out})
-	deliver(t, w, plugin.Delivery{Sequence: 1, Time: 1e9, Blocks: blocksOf(`{"w":"a","n":1}`)}, 0)
+	w := sinktest.Open(t, &Print{Limit: new(2)}, &plugin.SinkEnv{Stdout: &out})
+	sinktest.Deliver(t, w, plugin.Delivery{Sequence: 1, Time: 1e9, Blocks: sinktest.Blocks(`{"w":"a","n":1}`)}, 0)
 	expect(t, out.String(), "")
-	deliver(t, w, plugin.Delivery{Sequence: 2, Time: 1e9, EndsBatch: true, Blocks: blocksOf(`{"w":null,"n":2.50}`, `{}`, `{}`)}, 2)
-	deliver(t, w, plugin.Delivery{Sequence: 2, Time: 2e9, EndsBatch: true}, 2)
-	deliver(t, w, plugin.Delivery{Sequence: 3, Time: 3e9, Flush: true, Blocks: blocksOf(`{"w":"x"}`, `{"w":"y"}`)}, 3)
-	deliver(t, w, plugin.Delivery{Sequence: 3, Time: 3e9, EndsBatch: true}, 3)
-	deliver(t, w, plugin.Delivery{Sequence: 3, Time: 4e9, Flush: true}, 3)
+	sinktest.Deliver(t, w, plugin.Delivery{Sequence: 2, Time: 1e9, EndsBatch: true, Blocks: sinktest.Blocks(`{"w":null,"n":2.50}`, `{}`, `{}`)}, 2)
+	sinktest.Deliver(t, w, plugin.Delivery{Sequence: 2, Time: 2e9, EndsBatch: true}, 2)
+	sinktest.Deliver(t, w, plugin.Delivery{Sequence: 3, Time: 3e9, Flush: true, Blocks: sinktest.Blocks(`{"w":"x"}`, `{"w":"y"}`)}, 3)
+	sinktest.Deliver(t, w, plugin.Delivery{Sequence: 3, Time: 3e9, EndsBatch: true}, 3)
+	sinktest.Deliver(t, w, plugin.Delivery{Sequence: 3, Time: 4e9, Flush: true}, 3)
 	expect(t, out.String(), heading(1000)+"(a,1)\n(null,2.50)\n...\n\n"+heading(2000)+"\n"+heading(3000)+"x\ny\n\n")
 }
 
 func TestPrintShowsWindowsInOrderOfTheirEnd(t *testing.T) {
-	blocks := blocksOf(`{"w":"a","n":1,"window_start":0,"window_end":0}`, `{"n":2,"window_end":0}`, `{"w":"b","n":3}`)
+	blocks := sinktest.Blocks(`{"w":"a","n":1,"window_start":0,"window_end":0}`, `{"n":2,"window_end":0}`, `{"w":"b","n":3}`)
 	for i, end := range []int64{20e9, 10e9, 20e9} {
 		blocks[i].Starts, blocks[i].Times = []int64{end - 10e9}, []int64{end - 1}
 	}
 	blocks[0].Removed = true
 	var out strings.Builder
-	w := open(t, &Print{Limit: new(10)}, &plugin.SinkEnv{Stdout: &out})
-	deliver(t, w, plugin.Delivery{Sequence: 1, Time: 99e9, EndsBatch: true, Blocks: blocks}, 1)
+	w := sinktest.Open(t, &Print{Limit: new(10)}, &plugin.SinkEnv{Stdout: &out})
+	sinktest.Deliver(t, w, plugin.Delivery{Sequence: 1, Time: 99e9, EndsBatch: true, Blocks: blocks}, 1)
 	expect(t, out.String(), heading(10000)+"2\n\n"+heading(20000)+"-(a,1)\n(b,3)\n\n")
 }
 
 func TestPrintEscapesWhatATerminalWouldObey(t *testing.T) {
 	var out strings.Builder
-	w := open(t, &Print{Limit: new(10)}, &plugin.SinkEnv{Stdout: &out})
-	deliver(t, w, plugin.Delivery{Sequence: 1, EndsBatch: true, Blocks: blocksOf(`{"w":"中\u001b[2J\n\u009b\u202e😭"}`)}, 1)
+	w := sinktest.Open(t, &Print{Limit: new(10)}, &plugin.SinkEnv{Stdout: &out})
+	sinktest.Deliver(t, w, plugin.Delivery{Sequence: 1, EndsBatch: true, Blocks: sinktest.Blocks(`{"w":"中\u001b[2J\n\u009b\u202e😭"}`)}, 1)
 	expect(t, out.String(), heading(0)+`中\x1b[2J\n\u009b\u202e😭`+"\n\n")
 }
 
@@ -116,10 +66,10 @@ func (w *writes) Write(p []byte) (int, error) {
 
 func TestStdoutWritesWholeRowsUnderOneHeader(t *testing.T) {
 	var out writes
-	w := open(t, &Stdout{Format: "csv", WriteOptions: plugin.WriteOptions{Header: new(true)}}, &plugin.SinkEnv{Stdout: &out})
-	deliver(t, w, plugin.Delivery{Sequence: 1, Blocks: blocksOf(`{"n":9007199254740992}`, `{"n":9007199254740993}`)}, 1)
-	deliver(t, w, plugin.Delivery{Sequence: 1, EndsBatch: true}, 1)
-	deliver(t, w, plugin.Delivery{Sequence: 2, Blocks: blocksOf(`{"n":3}`)}, 2)
+	w := sinktest.Open(t, &Stdout{Format: "csv", WriteOptions: plugin.WriteOptions{Header: new(true)}}, &plugin.SinkEnv{Stdout: &out})
+	sinktest.Deliver(t, w, plugin.Delivery{Sequence: 1, Blocks: sinktest.Blocks(`{"n":9007199254740992}`, `{"n":9007199254740993}`)}, 1)
+	sinktest.Deliver(t, w, plugin.Delivery{Sequence: 1, EndsBatch: true}, 1)
+	sinktest.Deliver(t, w, plugin.Delivery{Sequence: 2, Blocks: sinktest.Blocks(`{"n":3}`)}, 2)
 	expect(t, out, writes{"n\n9007199254740992\n9007199254740993\n", "3\n"})
 }
 
@@ -141,8 +91,8 @@ func TestAClosedPipeIsFatal(t *testing.T) {
 		}
 		defer writer.Close()
 		expect(t, reader.Close(), nil)
-		w := open(t, sink, &plugin.SinkEnv{Stdout: writer})
-		_, err = w.Write(t.Context(), &plugin.Delivery{Sequence: 1, EndsBatch: true, Blocks: blocksOf(`{"n":1}`)})
+		w := sinktest.Open(t, sink, &plugin.SinkEnv{Stdout: writer})
+		_, err = w.Write(t.Context(), &plugin.Delivery{Sequence: 1, EndsBatch: true, Blocks: sinktest.Blocks(`{"n":1}`)})
 		if !plugin.IsFatal(err) || !errors.Is(err, syscall.EPIPE) {
 			t.Errorf("%T: got %v, want a fatal broken pipe", sink, err)
 		}

@@ -1,5 +1,4 @@
-// Package schema gives types to the columns of files that need them, and fits rows to those types. It carries no
-// promise to other modules.
+// Package schema gives types to the columns of files that need them, and fits rows to those types.
 package schema
 
 import (

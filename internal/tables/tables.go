@@ -1,5 +1,4 @@
-// Package tables works out what names a row in a destination that holds one row for each identity. It carries no
-// promise to other modules.
+// Package tables works out what names a row in a destination that holds one row for each identity.
 package tables
 
 import (

@@ -11,7 +11,7 @@ import (
 	"github.com/weir/weir/internal/schema"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
-	"github.com/weir/weir/sinks"
+	"github.com/weir/weir/sinks/internal/files"
 )
 
 // addNullPartition adds a partition that has a null value. Hive refuses its name in ADD PARTITION, unless the session
@@ -22,7 +22,7 @@ import (
 // is still there, and fails on a null decimal.
 func (w *writer) addNullPartition(ctx context.Context, subfolder string) error {
 	typed, quotable := false, true
-	values := sinks.PartitionValues(subfolder)
+	values := files.PartitionValues(subfolder)
 	for i, key := range w.table.keys()[:min(len(values), w.table.keyCount)] {
 		typed = typed || values[i] == filesystem.NullPartition && key.Kind != schema.Text
 		quotable = quotable && needsNoEscape(values[i])

@@ -9,7 +9,7 @@ import (
 	"github.com/weir/weir/internal/clients/filesystem"
 	"github.com/weir/weir/internal/clients/hive"
 	"github.com/weir/weir/plugin"
-	"github.com/weir/weir/sinks"
+	"github.com/weir/weir/sinks/internal/files"
 )
 
 const (
@@ -86,7 +86,7 @@ func (w *writer) addPartitions(ctx context.Context, subfolders []string) error {
 		if !w.known[subfolder] {
 			unchecked = append(unchecked, subfolder)
 		}
-		reserved := !w.session.Spark && slices.Contains(sinks.PartitionValues(subfolder), filesystem.NullPartition)
+		reserved := !w.session.Spark && slices.Contains(files.PartitionValues(subfolder), filesystem.NullPartition)
 		allNew = allNew && !reserved && !w.known[subfolder]
 		if !reserved {
 			clauses += w.located(subfolder, hive.Literal)
@@ -143,7 +143,7 @@ func (w *writer) located(subfolder string, quote func(string) string) string {
 
 // partition returns the clause that names a sub-folder's partition.
 func (w *writer) partition(subfolder string, quote func(string) string) string {
-	values := sinks.PartitionValues(subfolder)
+	values := files.PartitionValues(subfolder)
 	for i, key := range w.table.keys()[:min(len(values), w.table.keyCount)] {
 		literal := quote(values[i])
 		if values[i] == filesystem.NullPartition && w.session.Spark {

@@ -12,7 +12,7 @@ import (
 	"github.com/weir/weir/internal/clients/hive"
 	"github.com/weir/weir/internal/schema"
 	"github.com/weir/weir/record"
-	"github.com/weir/weir/sinks"
+	"github.com/weir/weir/sinks/internal/files"
 )
 
 // twinRefusal is part of the metastore's error for a partition that has a twin.
@@ -43,7 +43,7 @@ func (w *writer) loadTwins(ctx context.Context) (*twins, error) {
 	}
 	t := &twins{spaces: make(map[string]int, len(rows)), zone: w.zone}
 	for _, row := range rows {
-		name := strings.Join(sinks.PartitionValues(row[0]), "\x00")
+		name := strings.Join(files.PartitionValues(row[0]), "\x00")
 		bare := strings.TrimRight(name, " ")
 		t.spaces[bare] = len(name) - len(bare)
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/weir/weir/internal/schema"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
-	"github.com/weir/weir/sinks"
+	"github.com/weir/weir/sinks/internal/files"
 )
 
 // checkEvery is how often a busy writer asks whether its table is still there.
@@ -103,7 +103,7 @@ func (w *writer) attach(ctx context.Context) (err error) {
 	w.fitter.AnyCase = true
 	stored, env := w.table.stored(), *w.env
 	env.Commit = w.commit
-	w.files, err = sinks.Output{
+	w.files, err = files.Output{
 		Location: location, Roll: *w.Roll, Batch: w.batch, Zone: w.zone,
 		PartitionBy: namesOf(w.table.keys()), HiveNames: true, Shown: w.announce,
 		Writing: &plugin.FileWriting{Extension: parquetwriter.Extension, Whole: true, NewEncoder: func() plugin.FileEncoder {

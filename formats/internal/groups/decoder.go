@@ -1,5 +1,4 @@
-// Package groups reads files whose rows come in groups that can each be found and read alone. It carries no promise to
-// other modules.
+// Package groups reads files whose rows come in groups that can each be found and read alone.
 package groups
 
 import (

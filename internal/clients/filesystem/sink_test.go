@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -135,31 +134,6 @@ func TestACrashOnEitherSideOfACommitLeavesEachRowOnceAndNothingElse(t *testing.T
 			})
 		}
 	})
-}
-
-func TestTheHookSeesOnlyFinalNamesAndRunsAgainAfterACrash(t *testing.T) {
-	p := onDisk(t)
-	w, crash := p.writing(), errors.New("crash")
-	output := sinks.Output{PartitionBy: []string{"p"}, HiveNames: true}
-	var err error
-	output.Location.Path = strings.ReplaceAll(p.url, `\`, "/")
-	output.Writing, err = w.step.PlanFiles(planner())
-	must(t, err)
-	calls := 0
-	output.Shown = func(_ context.Context, subfolders []string) error {
-		expect(t, subfolders, []string{"p=a}", "p=b%3A"})
-		expect(t, slices.Sorted(maps.Keys(p.contents())), []string{"p=a}/part-0000000001.json", "p=b%3A/part-0000000002.json"})
-		if calls++; calls == 1 {
-			return crash
-		}
-		return nil
-	}
-	writer, err := output.Open(t.Context(), w.env())
-	must(t, err)
-	_, err = writer.Write(t.Context(), &plugin.Delivery{Sequence: 1, Flush: true, Blocks: []*record.Block{blockOf(t, `{"p":"a}"}`), blockOf(t, `{"p":"b:"}`)}})
-	expect(t, errors.Is(err, crash), true)
-	_, err = output.Open(t.Context(), w.env())
-	expect(t, []any{err, calls}, []any{nil, 2})
 }
 
 // records decodes the chunks that were read, and forgets them.

@@ -1,5 +1,4 @@
-// Package query is the half of a query receiver that is the same for every database. It carries no promise to other
-// modules.
+// Package query is the half of a query receiver that is the same for every database.
 //
 // A server cannot give a result a second time: the table may have changed, and rows need have no order. So the whole
 // result is first streamed into a file, and the job reads that. A position is an offset in the file with a hash of all
