@@ -20,7 +20,10 @@ func init() {
 		{Name: "tsv", Extension: "tsv", PlanReading: csv.PlanReading, PlanWriting: csv.PlanWriting},
 		{Name: "excel", Extension: "csv", PlanWriting: csv.PlanExcelWriting},
 		{Name: "access_log", Extension: "log", PlanReading: accesslog.PlanReading},
-		{Name: "logfmt", Extension: "log", Columnless: true, PlanReading: logfmt.PlanReading, PlanWriting: logfmt.PlanWriting},
+		{
+			Name: "logfmt", Extension: "log", Columnless: true,
+			PlanReading: logfmt.PlanReading, PlanWriting: logfmt.PlanWriting,
+		},
 		{Name: "syslog", Extension: "log", PlanReading: syslog.PlanReading},
 	} {
 		plugin.Default.AddFormat(format)

@@ -131,7 +131,8 @@ func (d *decoder) readPlainRows(rows, room int) int {
 			end := at
 			for {
 				word := swar.WordAt(data, end)
-				if stops := swar.BytesBelow(word^separators, 1) | swar.BytesEqual(word, '"') | swar.BytesBelow(word, '\r'+1); stops != 0 {
+				stops := swar.BytesBelow(word^separators, 1) | swar.BytesEqual(word, '"') | swar.BytesBelow(word, '\r'+1)
+				if stops != 0 {
 					end += swar.FirstByte(stops)
 					break
 				}

@@ -11,8 +11,8 @@ import (
 	"github.com/weir/weir/record"
 )
 
-// separators are the ones that are looked for.
-const separators = ",;\t|"
+// commonSeparators are tried when `separator` is not set.
+const commonSeparators = ",;\t|"
 
 // dialect is how one split writes its rows.
 type dialect struct {
@@ -134,7 +134,7 @@ func checkColumns(columns []string) error {
 
 // candidates returns the separators that a line may have, the format's own first.
 func (o *readOptions) candidates(dst []byte, line string) []byte {
-	for _, separator := range []byte(separators) {
+	for _, separator := range []byte(commonSeparators) {
 		if strings.IndexByte(line, separator) >= 0 {
 			if dst = append(dst, separator); separator == o.usual {
 				dst[0], dst[len(dst)-1] = separator, dst[0]
@@ -149,7 +149,7 @@ var errSeparator = errors.New("more than one separator fits this row; set `separ
 // separatorOfRow returns the one separator that cuts a row into the given columns. With none it returns false, and
 // the likeliest.
 func (o *readOptions) separatorOfRow(line string, splitter *splitter) (separator byte, fits bool, err error) {
-	var room [len(separators)]byte
+	var room [len(commonSeparators)]byte
 	candidates := o.candidates(room[:0], line)
 	if len(o.columns) == 1 || len(candidates) == 0 {
 		return o.usual, len(o.columns) == 1, nil

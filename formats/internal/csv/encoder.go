@@ -43,7 +43,8 @@ func planCSVEncoder(p *plugin.Planner, o plugin.WriteOptions) (*encoder, error) 
 	}
 	for _, name := range o.Columns {
 		top, _, _ := strings.Cut(name, ".")
-		if known := p.Input.Fields; known != nil && name != options.DeletedField && !slices.Contains(known, name) && !slices.Contains(known, top) {
+		known := p.Input.Fields
+		if known != nil && name != options.DeletedField && !slices.Contains(known, name) && !slices.Contains(known, top) {
 			problems = append(problems, plugin.BadOption("columns", "the rows have no field %q%s", name, plugin.Suggest(name, known)))
 		}
 	}
@@ -219,7 +220,7 @@ func (e *encoder) rejectExtra(block *record.Block, row int, reject func(row int,
 func (e *encoder) appendHeader(dst []byte) []byte {
 	start := len(dst)
 	for _, name := range e.names {
-		if strings.ContainsAny(name, separators) { // or a reader could take it for the separator
+		if strings.ContainsAny(name, commonSeparators) { // or a reader could take it for the separator
 			dst = appendQuotedCell(dst, name)
 		} else {
 			dst = e.appendCell(dst, name)
@@ -252,7 +253,8 @@ func (e *encoder) appendCell(dst []byte, cell string) []byte {
 func (e *encoder) needsQuotes(cell []byte) bool {
 	rest := cell
 	for ; len(rest) >= 8; rest = rest[8:] {
-		if word := swar.WordAt(rest, 0); swar.BytesEqual(word, e.separator)|swar.BytesEqual(word, '"')|swar.BytesBelow(word, '\r'+1) != 0 {
+		word := swar.WordAt(rest, 0)
+		if swar.BytesEqual(word, e.separator)|swar.BytesEqual(word, '"')|swar.BytesBelow(word, '\r'+1) != 0 {
 			break
 		}
 	}

@@ -82,7 +82,7 @@ func (s excelStyle) appendName(dst []byte, name record.Value, _ *[]byte) ([]byte
 
 // appendText quotes for any usual separator, since a spreadsheet may well cut at another than the file's own.
 func (s excelStyle) appendText(dst []byte, text string) []byte {
-	if strings.ContainsAny(text, separators+"\"\r\n") || strings.IndexByte(text, s.separator) >= 0 ||
+	if strings.ContainsAny(text, commonSeparators+"\"\r\n") || strings.IndexByte(text, s.separator) >= 0 ||
 		strings.Trim(text, " ") != text {
 		return appendQuotedCell(dst, text)
 	}

@@ -43,7 +43,7 @@ func (e *extent) find(text string, d *dialect, width int, final, full bool) int 
 			}
 		case b == d.lineEnd:
 			return e.endAt(e.at+1, width)
-		case b == d.separator || d.separator == 0 && strings.IndexByte(separators, b) >= 0:
+		case b == d.separator || d.separator == 0 && strings.IndexByte(commonSeparators, b) >= 0:
 			e.state = beforeCell
 			e.cells++
 		case e.state == beforeCell && b == ' ' && d.padded:

@@ -59,7 +59,7 @@ func (f *framer) readHeader(text string, final bool) (skip, records int, err err
 		if s.at == 0 && (strings.HasPrefix(row, zipMagic) || strings.HasPrefix(row, xlsMagic)) {
 			return 0, 0, errWorkbook
 		}
-		blank, dialect := strings.Trim(row, separators+`" `) == "", f.dialect
+		blank, dialect := strings.Trim(row, commonSeparators+`" `) == "", f.dialect
 		if declared := declaredSeparator(row); s.best == nil && (blank || declared != 0) {
 			if dialect.separator == 0 {
 				dialect.separator = declared

@@ -51,7 +51,7 @@ func parseMark(option, value string, separator byte) (byte, error) {
 		return '\\', nil
 	case len(value) > 1 || mark <= ' ' || isAlphanumeric(mark):
 		return 0, plugin.BadOption(option, "%q cannot be used; give one ASCII punctuation mark, or none", value)
-	case mark == separator || separator == 0 && strings.Contains(separators, value):
+	case mark == separator || separator == 0 && strings.Contains(commonSeparators, value):
 		return 0, plugin.BadOption(option, "%q may stand between cells; choose another, or another `separator`", value)
 	default:
 		return mark, nil
