@@ -1,6 +1,7 @@
 package avro
 
 import (
+	"bytes"
 	"compress/bzip2"
 	"encoding/binary"
 	"errors"
@@ -21,12 +22,31 @@ import (
 var codecs = map[string]func() ocf.Codec{
 	"none":   func() ocf.Codec { return nil },
 	"snappy": ocf.SnappyCodec,
-	"gzip":   func() ocf.Codec { return ocf.DeflateCodec(flate.DefaultCompression) },
+	"gzip":   func() ocf.Codec { return fastDeflate{ocf.DeflateCodec(flate.DefaultCompression)} },
 	// A Zstandard encoder takes megabytes, so all open files share one.
 	"zstd": sync.OnceValue(func() ocf.Codec {
 		options := []zstd.EOption{zstd.WithWindowSize(1 << 20), zstd.WithEncoderConcurrency(runtime.GOMAXPROCS(0))}
 		return ocf.NopCloser(ocf.MustZstdCodec(options, nil))
 	}),
+}
+
+// fastDeflate compresses with klauspost's flate. The library uses that of the standard library, with which a job that
+// writes Avro takes three times the CPU time.
+type fastDeflate struct{ ocf.Codec }
+
+var deflaters = sync.Pool{New: func() any {
+	w, _ := flate.NewWriter(nil, flate.DefaultCompression) // the level is valid
+	return w
+}}
+
+func (fastDeflate) Compress(src []byte) ([]byte, error) {
+	w := deflaters.Get().(*flate.Writer)
+	defer deflaters.Put(w)
+	var out bytes.Buffer
+	w.Reset(&out)
+	_, err := w.Write(src)
+	err = errors.Join(err, w.Close())
+	return out.Bytes(), err
 }
 
 // inflater returns nil for a codec that cannot be read.
