@@ -8,13 +8,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/formats/parquet"
-	"github.com/weir/weir/formats/schema"
 	"github.com/weir/weir/internal/clients/filesystem"
 	"github.com/weir/weir/internal/clients/hive"
+	"github.com/weir/weir/internal/parquetwriter"
+	"github.com/weir/weir/internal/schema"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
-	"github.com/weir/weir/sinks"
+	"github.com/weir/weir/sinks/internal/files"
 )
 
 // checkEvery is how often a busy writer asks whether its table is still there.
@@ -103,11 +103,11 @@ func (w *writer) attach(ctx context.Context) (err error) {
 	w.fitter.AnyCase = true
 	stored, env := w.table.stored(), *w.env
 	env.Commit = w.commit
-	w.files, err = sinks.Output{
+	w.files, err = files.Output{
 		Location: location, Roll: *w.Roll, Batch: w.batch, Zone: w.zone,
 		PartitionBy: namesOf(w.table.keys()), HiveNames: true, Shown: w.announce,
-		Writing: &plugin.FileWriting{Extension: parquet.Extension, Whole: true, NewEncoder: func() plugin.FileEncoder {
-			return &screen{FileEncoder: parquet.NewEncoder(stored, w.zone, shownIn)}
+		Writing: &plugin.FileWriting{Extension: parquetwriter.Extension, Whole: true, NewEncoder: func() plugin.FileEncoder {
+			return &screen{FileEncoder: parquetwriter.NewEncoder(stored, w.zone, shownIn)}
 		}},
 	}.Open(ctx, &env)
 	return err
