@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/jobfile"
+	"github.com/weir/weir/internal/engine/jobfile"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/receivers"
 	"github.com/weir/weir/reducers"

@@ -18,8 +18,8 @@ import (
 	"time"
 
 	_ "github.com/weir/weir/formats" // so that a receiver or sink works with no further import
-	"github.com/weir/weir/internal/job"
-	"github.com/weir/weir/internal/jobfile"
+	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/jobfile"
 	"github.com/weir/weir/plugin"
 )
 

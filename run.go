@@ -15,11 +15,11 @@ import (
 	"time"
 
 	"github.com/weir/weir/actors"
-	"github.com/weir/weir/internal/datadir"
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/inspect"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/server/datadir"
 	"github.com/weir/weir/internal/typed"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"

@@ -79,7 +79,7 @@ java_8() {
 }
 
 # unused_port prints a port that nothing is bound to, and that no server has been given. It lies above the ports of
-# internal/testserver, and below those that the system gives out, which may be taken while a server starts or restarts.
+# internal/testing/testserver, and below those that the system gives out, which may be taken while a server starts or restarts.
 unused_port() {
   local given
   given=$(cat /var/tmp/weir-*/port.* 2>/dev/null || true)

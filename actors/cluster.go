@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/weir/weir/actors/internal/message"
-	"github.com/weir/weir/internal/job"
-	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/plugin"
 )
 

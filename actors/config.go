@@ -23,8 +23,8 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin"
 )

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/weir/weir/actors/internal/message"
-	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin"
 )

@@ -9,9 +9,9 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/spool"
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/plugin"
 )
 

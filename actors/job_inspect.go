@@ -9,9 +9,9 @@ import (
 
 	"github.com/weir/weir/actors/internal/message"
 	"github.com/weir/weir/internal/engine/inspect"
+	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/internal/job"
-	"github.com/weir/weir/internal/state"
 )
 
 // Status returns how the job is doing.

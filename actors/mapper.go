@@ -9,7 +9,7 @@ import (
 	"github.com/weir/weir/internal/engine/dataflow"
 	"github.com/weir/weir/internal/engine/epoch"
 	"github.com/weir/weir/internal/engine/fault"
-	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/engine/job"
 )
 
 // mapper runs a [dataflow.Mapper]. It never waits for another actor, so credit cannot deadlock.

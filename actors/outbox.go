@@ -6,7 +6,7 @@ import (
 	"github.com/weir/weir/actors/internal/message"
 	"github.com/weir/weir/internal/engine/dataflow"
 	"github.com/weir/weir/internal/engine/epoch"
-	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/engine/job"
 )
 
 // outbox runs a [dataflow.Outbox]. It is an actor apart from its sink, so that a slow destination holds up no commit.

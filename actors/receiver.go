@@ -11,9 +11,9 @@ import (
 	"github.com/weir/weir/internal/engine/dataflow"
 	"github.com/weir/weir/internal/engine/epoch"
 	"github.com/weir/weir/internal/engine/fault"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/spool"
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/plugin"
 )
 

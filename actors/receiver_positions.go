@@ -2,7 +2,7 @@ package actors
 
 import (
 	"github.com/weir/weir/internal/engine/checkpoint"
-	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin"
 )

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"testing"
 
-	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/plugin"
 )
 

@@ -12,8 +12,8 @@ import (
 	"github.com/weir/weir/actors/internal/message"
 	"github.com/weir/weir/internal/engine/epoch"
 	"github.com/weir/weir/internal/engine/fault"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/spool"
-	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/internal/wait"
 	"github.com/weir/weir/plugin"
 )

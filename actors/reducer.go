@@ -11,8 +11,8 @@ import (
 	"github.com/weir/weir/internal/engine/epoch"
 	"github.com/weir/weir/internal/engine/fault"
 	"github.com/weir/weir/internal/engine/inspect"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/plugin"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/weir/weir/actors/internal/message"
 	"github.com/weir/weir/internal/engine/delivery"
 	"github.com/weir/weir/internal/engine/fault"
-	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin"
 )

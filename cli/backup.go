@@ -11,7 +11,7 @@ import (
 
 	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/internal/clients/filesystem"
-	"github.com/weir/weir/internal/datadir"
+	"github.com/weir/weir/internal/server/datadir"
 )
 
 func backupCommand() *cobra.Command {

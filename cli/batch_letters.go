@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/weir/weir/internal/datadir"
+	"github.com/weir/weir/internal/server/datadir"
 )
 
 // keepLetters saves the dead letters of a batch job, whose state is about to be deleted, and tells the user where. They

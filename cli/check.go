@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir/weir/internal/control"
-	"github.com/weir/weir/internal/datadir"
-	"github.com/weir/weir/internal/job"
-	"github.com/weir/weir/internal/jobfile"
-	"github.com/weir/weir/internal/web"
+	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/jobfile"
+	"github.com/weir/weir/internal/server/control"
+	"github.com/weir/weir/internal/server/datadir"
+	"github.com/weir/weir/internal/server/web"
 	"github.com/weir/weir/plugin"
 )
 

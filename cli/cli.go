@@ -13,11 +13,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/weir/weir/internal/control"
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/inspect"
-	"github.com/weir/weir/internal/job"
-	"github.com/weir/weir/internal/jobfile"
+	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/jobfile"
+	"github.com/weir/weir/internal/server/control"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin"
 )

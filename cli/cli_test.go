@@ -17,10 +17,10 @@ import (
 	"github.com/spf13/cobra"
 
 	_ "github.com/weir/weir/all"
-	"github.com/weir/weir/internal/control"
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/internal/node"
-	"github.com/weir/weir/internal/web"
+	"github.com/weir/weir/internal/server/control"
+	"github.com/weir/weir/internal/server/node"
+	"github.com/weir/weir/internal/server/web"
 )
 
 const testToken = "a-token-for-the-tests"

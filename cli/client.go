@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir/weir/internal/web"
+	"github.com/weir/weir/internal/server/web"
 )
 
 const defaultServer = "http://127.0.0.1:4040"

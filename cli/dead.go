@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir/actors"
-	"github.com/weir/weir/internal/datadir"
 	"github.com/weir/weir/internal/engine/status"
+	"github.com/weir/weir/internal/server/datadir"
 )
 
 func deadCommand() *cobra.Command {

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 
 	"github.com/weir/weir/internal/clients/filesystem"
-	"github.com/weir/weir/internal/datadir"
+	"github.com/weir/weir/internal/server/datadir"
 )
 
 const (

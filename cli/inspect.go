@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir/weir/internal/datadir"
 	"github.com/weir/weir/internal/engine/inspect"
-	"github.com/weir/weir/internal/job"
-	"github.com/weir/weir/internal/jobfile"
+	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/jobfile"
+	"github.com/weir/weir/internal/server/datadir"
 	"github.com/weir/weir/plugin"
 )
 

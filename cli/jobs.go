@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir/weir/internal/control"
-	"github.com/weir/weir/internal/web"
+	"github.com/weir/weir/internal/server/control"
+	"github.com/weir/weir/internal/server/web"
 )
 
 func jobsCommand() *cobra.Command {

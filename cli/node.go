@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir/weir/internal/node"
+	"github.com/weir/weir/internal/server/node"
 )
 
 type nodeFlags struct {

@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/plugin"
 )
 

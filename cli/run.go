@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir/actors"
-	"github.com/weir/weir/internal/datadir"
+	"github.com/weir/weir/internal/server/datadir"
 	"github.com/weir/weir/plugin"
 )
 

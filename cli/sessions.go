@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/server/control"
 )
 
 // signOuts implements [control.SignOuts] with a file in the folder of a job that runs alone. The realm is in the same

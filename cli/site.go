@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir/weir/internal/control"
-	"github.com/weir/weir/internal/datadir"
-	"github.com/weir/weir/internal/web"
+	"github.com/weir/weir/internal/server/control"
+	"github.com/weir/weir/internal/server/datadir"
+	"github.com/weir/weir/internal/server/web"
 )
 
 // siteFlags say where a process serves the dashboard, the API and the metrics, and to whom.

@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir/weir/internal/control"
+	"github.com/weir/weir/internal/server/control"
+	"github.com/weir/weir/internal/server/web"
 	"github.com/weir/weir/internal/wait"
-	"github.com/weir/weir/internal/web"
 )
 
 const (

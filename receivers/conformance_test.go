@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	suite "github.com/weir/weir/internal/conformance/receivers"
+	suite "github.com/weir/weir/internal/testing/conformance/receivers"
 )
 
 func check(t testing.TB, err error) {

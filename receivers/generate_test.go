@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/actors"
-	suite "github.com/weir/weir/internal/conformance/receivers"
+	suite "github.com/weir/weir/internal/testing/conformance/receivers"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/receivers"
 )

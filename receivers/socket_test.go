@@ -14,7 +14,7 @@ import (
 	"time"
 
 	_ "github.com/weir/weir/formats"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/receivers/internal/tcpclient"
 )

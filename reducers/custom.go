@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/weir/weir/internal/expr"
+	"github.com/weir/weir/internal/engine/expr"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/internal/expr"
+	"github.com/weir/weir/internal/engine/expr"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )

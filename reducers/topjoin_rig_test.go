@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	suite "github.com/weir/weir/internal/conformance/sinks"
+	suite "github.com/weir/weir/internal/testing/conformance/sinks"
 	_ "github.com/weir/weir/sinks"
 )
 

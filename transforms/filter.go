@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/weir/weir/internal/expr"
+	"github.com/weir/weir/internal/engine/expr"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/internal/expr"
+	"github.com/weir/weir/internal/engine/expr"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/jobfile"
+	"github.com/weir/weir/internal/engine/jobfile"
 	"github.com/weir/weir/plugin"
 	_ "github.com/weir/weir/receivers"
 	_ "github.com/weir/weir/reducers"

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/internal/jobfile"
+	"github.com/weir/weir/internal/engine/jobfile"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir/weir/internal/jobfile"
+	"github.com/weir/weir/internal/engine/jobfile"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/internal/job"
-	"github.com/weir/weir/internal/jobfile"
+	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/jobfile"
 	"github.com/weir/weir/internal/timetext"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/windows"

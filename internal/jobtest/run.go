@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/weir/weir/actors"
-	"github.com/weir/weir/internal/job"
-	"github.com/weir/weir/internal/jobfile"
+	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/jobfile"
 	"github.com/weir/weir/internal/timetext"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/record"

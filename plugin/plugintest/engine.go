@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"math"
 
-	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/internal/jobfile"
+	"github.com/weir/weir/internal/engine/jobfile"
 	"github.com/weir/weir/internal/program"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"

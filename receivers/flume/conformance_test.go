@@ -12,8 +12,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/weir/weir/internal/conformance/flumeagent"
-	suite "github.com/weir/weir/internal/conformance/receivers"
+	"github.com/weir/weir/internal/testing/conformance/flumeagent"
+	suite "github.com/weir/weir/internal/testing/conformance/receivers"
 )
 
 const eventsPerCall = 1000

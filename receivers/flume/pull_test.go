@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/conformance/flumeagent"
-	suite "github.com/weir/weir/internal/conformance/receivers"
+	"github.com/weir/weir/internal/testing/conformance/flumeagent"
+	suite "github.com/weir/weir/internal/testing/conformance/receivers"
 	"github.com/weir/weir/plugin"
 )
 

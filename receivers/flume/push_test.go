@@ -16,11 +16,11 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients"
-	"github.com/weir/weir/internal/conformance/flumeagent"
-	suite "github.com/weir/weir/internal/conformance/receivers"
-	plans "github.com/weir/weir/internal/job"
-	"github.com/weir/weir/internal/jobfile"
-	"github.com/weir/weir/internal/testserver"
+	plans "github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/jobfile"
+	"github.com/weir/weir/internal/testing/conformance/flumeagent"
+	suite "github.com/weir/weir/internal/testing/conformance/receivers"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin"
 )
 

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir/internal/conformance/flumeagent"
-	suite "github.com/weir/weir/internal/conformance/receivers"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/conformance/flumeagent"
+	suite "github.com/weir/weir/internal/testing/conformance/receivers"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin"
 )
 

@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/weir/weir/internal/conformance/flumeagent"
+	"github.com/weir/weir/internal/testing/conformance/flumeagent"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/receivers/internal/peers"
 )

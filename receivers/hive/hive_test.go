@@ -12,9 +12,9 @@ import (
 
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/clients/hive"
-	suite "github.com/weir/weir/internal/conformance/receivers"
-	"github.com/weir/weir/internal/testserver"
-	"github.com/weir/weir/internal/testserver/hivetest"
+	suite "github.com/weir/weir/internal/testing/conformance/receivers"
+	"github.com/weir/weir/internal/testing/testserver"
+	"github.com/weir/weir/internal/testing/testserver/hivetest"
 	"github.com/weir/weir/plugin"
 )
 

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients"
-	suite "github.com/weir/weir/internal/conformance/receivers"
+	suite "github.com/weir/weir/internal/testing/conformance/receivers"
 	"github.com/weir/weir/plugin"
 )
 

@@ -21,9 +21,9 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/weir/weir/actors"
-	suite "github.com/weir/weir/internal/conformance/receivers"
-	"github.com/weir/weir/internal/job"
-	"github.com/weir/weir/internal/jobfile"
+	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/jobfile"
+	suite "github.com/weir/weir/internal/testing/conformance/receivers"
 	"github.com/weir/weir/plugin"
 	_ "github.com/weir/weir/receivers" // files, for the benchmarks
 )

@@ -18,7 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
-	"github.com/weir/weir/internal/testserver/kafkatest"
+	"github.com/weir/weir/internal/testing/testserver/kafkatest"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/receivers/kafka"
 )

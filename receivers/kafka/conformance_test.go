@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	suite "github.com/weir/weir/internal/conformance/receivers"
-	"github.com/weir/weir/internal/testserver/kafkatest"
+	suite "github.com/weir/weir/internal/testing/conformance/receivers"
+	"github.com/weir/weir/internal/testing/testserver/kafkatest"
 	_ "github.com/weir/weir/receivers"
 )
 

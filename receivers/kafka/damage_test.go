@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/weir/weir/internal/testserver/kafkatest"
+	"github.com/weir/weir/internal/testing/testserver/kafkatest"
 )
 
 // rotting is a broker's listener, whose answers have one word changed.

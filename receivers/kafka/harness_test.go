@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/weir/weir/actors"
-	suite "github.com/weir/weir/internal/conformance/receivers"
-	"github.com/weir/weir/internal/testserver/kafkatest"
+	suite "github.com/weir/weir/internal/testing/conformance/receivers"
+	"github.com/weir/weir/internal/testing/testserver/kafkatest"
 	"github.com/weir/weir/plugin"
 	_ "github.com/weir/weir/receivers/kafka"
 )

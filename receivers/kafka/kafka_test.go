@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
-	suite "github.com/weir/weir/internal/conformance/receivers"
+	suite "github.com/weir/weir/internal/testing/conformance/receivers"
 	"github.com/weir/weir/plugin"
 )
 

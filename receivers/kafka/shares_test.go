@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/weir/weir/internal/testserver/kafkatest"
+	"github.com/weir/weir/internal/testing/testserver/kafkatest"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/receivers/kafka"
 )

@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/weir/weir/internal/testserver"
-	"github.com/weir/weir/internal/testserver/kafkatest"
+	"github.com/weir/weir/internal/testing/testserver"
+	"github.com/weir/weir/internal/testing/testserver/kafkatest"
 	"github.com/weir/weir/plugin"
 )
 

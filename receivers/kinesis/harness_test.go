@@ -23,8 +23,8 @@ import (
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/internal/clients/aws"
-	suite "github.com/weir/weir/internal/conformance/receivers"
-	"github.com/weir/weir/internal/testserver"
+	suite "github.com/weir/weir/internal/testing/conformance/receivers"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin"
 	_ "github.com/weir/weir/receivers/kinesis"
 )

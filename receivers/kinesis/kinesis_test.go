@@ -10,7 +10,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 
-	suite "github.com/weir/weir/internal/conformance/receivers"
+	suite "github.com/weir/weir/internal/testing/conformance/receivers"
 	"github.com/weir/weir/plugin"
 	receiver "github.com/weir/weir/receivers/kinesis"
 )

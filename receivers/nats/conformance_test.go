@@ -11,8 +11,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/weir/weir/internal/conformance/natsserver"
-	suite "github.com/weir/weir/internal/conformance/receivers"
+	"github.com/weir/weir/internal/testing/conformance/natsserver"
+	suite "github.com/weir/weir/internal/testing/conformance/receivers"
 )
 
 // counter returns a function to call for each of n messages, and one that waits for the last.

@@ -8,7 +8,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir/weir/internal/clients"
-	"github.com/weir/weir/internal/conformance/natsserver"
+	"github.com/weir/weir/internal/testing/conformance/natsserver"
 )
 
 func TestAStreamWhoseCreationTimeHasShiftedIsTheSame(t *testing.T) {

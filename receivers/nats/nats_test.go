@@ -19,9 +19,9 @@ import (
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/clients"
 	client "github.com/weir/weir/internal/clients/nats"
-	"github.com/weir/weir/internal/conformance/natsserver"
-	suite "github.com/weir/weir/internal/conformance/receivers"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/conformance/natsserver"
+	suite "github.com/weir/weir/internal/testing/conformance/receivers"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin"
 )
 

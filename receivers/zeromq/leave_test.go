@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/receivers/internal/peers"
 )

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	suite "github.com/weir/weir/internal/conformance/receivers"
-	"github.com/weir/weir/internal/testserver"
+	suite "github.com/weir/weir/internal/testing/conformance/receivers"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 // Debian's python3-zmq is for this interpreter, which need not be the first on the path.

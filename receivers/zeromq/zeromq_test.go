@@ -17,8 +17,8 @@ import (
 	"github.com/go-zeromq/zmq4"
 
 	"github.com/weir/weir/actors"
-	suite "github.com/weir/weir/internal/conformance/receivers"
-	"github.com/weir/weir/internal/testserver"
+	suite "github.com/weir/weir/internal/testing/conformance/receivers"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/receivers/internal/peers"
 )

@@ -4,8 +4,8 @@ import (
 	"net/url"
 	"testing"
 
-	suite "github.com/weir/weir/internal/conformance/sinks"
-	"github.com/weir/weir/internal/testserver"
+	suite "github.com/weir/weir/internal/testing/conformance/sinks"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 func target(newJob func(testing.TB) *job) suite.Target {

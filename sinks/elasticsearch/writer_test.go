@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/weir/weir/actors"
-	planning "github.com/weir/weir/internal/job"
-	"github.com/weir/weir/internal/jobfile"
+	planning "github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/jobfile"
 	"github.com/weir/weir/internal/tables"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin"
 	_ "github.com/weir/weir/receivers"

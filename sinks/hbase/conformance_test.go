@@ -4,9 +4,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir/internal/conformance/realhbase"
-	suite "github.com/weir/weir/internal/conformance/sinks"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/conformance/realhbase"
+	suite "github.com/weir/weir/internal/testing/conformance/sinks"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 func TestHBaseKeepsItsPromiseWithTheFake(t *testing.T) {

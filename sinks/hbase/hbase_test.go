@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/conformance/fakehbase"
-	"github.com/weir/weir/internal/conformance/realhbase"
+	"github.com/weir/weir/internal/testing/conformance/fakehbase"
+	"github.com/weir/weir/internal/testing/conformance/realhbase"
 	"github.com/weir/weir/plugin"
 	st "github.com/weir/weir/sinks/internal/sinktest"
 )

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/weir/weir/internal/conformance/fakehbase"
-	"github.com/weir/weir/internal/conformance/realhbase"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/conformance/fakehbase"
+	"github.com/weir/weir/internal/testing/conformance/realhbase"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 	st "github.com/weir/weir/sinks/internal/sinktest"

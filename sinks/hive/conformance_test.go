@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/clients/hive"
-	suite "github.com/weir/weir/internal/conformance/sinks"
-	"github.com/weir/weir/internal/testserver/hivetest"
+	suite "github.com/weir/weir/internal/testing/conformance/sinks"
+	"github.com/weir/weir/internal/testing/testserver/hivetest"
 )
 
 func TestHiveKeepsItsPromise(t *testing.T) {

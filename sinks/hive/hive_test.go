@@ -10,8 +10,8 @@ import (
 
 	_ "github.com/weir/weir/internal/clients/filesystem/hdfs"
 	"github.com/weir/weir/internal/clients/hive"
-	"github.com/weir/weir/internal/testserver"
-	"github.com/weir/weir/internal/testserver/hivetest"
+	"github.com/weir/weir/internal/testing/testserver"
+	"github.com/weir/weir/internal/testing/testserver/hivetest"
 	"github.com/weir/weir/plugin"
 )
 

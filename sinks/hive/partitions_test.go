@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/clients/hive"
-	"github.com/weir/weir/internal/testserver/hivetest"
+	"github.com/weir/weir/internal/testing/testserver/hivetest"
 	"github.com/weir/weir/plugin"
 )
 

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients/hive"
-	"github.com/weir/weir/internal/testserver"
-	"github.com/weir/weir/internal/testserver/hivetest"
+	"github.com/weir/weir/internal/testing/testserver"
+	"github.com/weir/weir/internal/testing/testserver/hivetest"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )

@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients"
-	suite "github.com/weir/weir/internal/conformance/sinks"
-	"github.com/weir/weir/internal/testserver"
+	suite "github.com/weir/weir/internal/testing/conformance/sinks"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )

@@ -15,8 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weir/weir/internal/clients/kafka"
-	"github.com/weir/weir/internal/testserver"
-	"github.com/weir/weir/internal/testserver/kafkatest"
+	"github.com/weir/weir/internal/testing/testserver"
+	"github.com/weir/weir/internal/testing/testserver/kafkatest"
 )
 
 func replicasOf(c *kafkatest.Real, topic string) int {

@@ -10,9 +10,9 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/weir/weir/internal/conformance/natsserver"
-	suite "github.com/weir/weir/internal/conformance/sinks"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/conformance/natsserver"
+	suite "github.com/weir/weir/internal/testing/conformance/sinks"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 // stored returns the bodies of a subject's messages in the stream "rows".

@@ -11,8 +11,8 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/weir/weir/internal/conformance/natsserver"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/conformance/natsserver"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin"
 	st "github.com/weir/weir/sinks/internal/sinktest"
 )

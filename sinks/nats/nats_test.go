@@ -14,7 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	client "github.com/weir/weir/internal/clients/nats"
-	"github.com/weir/weir/internal/conformance/natsserver"
+	"github.com/weir/weir/internal/testing/conformance/natsserver"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 	st "github.com/weir/weir/sinks/internal/sinktest"

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	suite "github.com/weir/weir/internal/conformance/sinks"
-	"github.com/weir/weir/internal/testserver"
+	suite "github.com/weir/weir/internal/testing/conformance/sinks"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 func TestRedisKeepsItsPromise(t *testing.T) {

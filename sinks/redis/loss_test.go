@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin"
 	st "github.com/weir/weir/sinks/internal/sinktest"
 )

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 	st "github.com/weir/weir/sinks/internal/sinktest"

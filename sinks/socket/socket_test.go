@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	suite "github.com/weir/weir/internal/conformance/sinks"
-	"github.com/weir/weir/internal/testserver"
+	suite "github.com/weir/weir/internal/testing/conformance/sinks"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/testserver/sqltest"
+	"github.com/weir/weir/internal/testing/testserver/sqltest"
 	"github.com/weir/weir/record"
 )
 

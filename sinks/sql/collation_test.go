@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir/internal/testserver/sqltest"
+	"github.com/weir/weir/internal/testing/testserver/sqltest"
 	"github.com/weir/weir/plugin"
 )
 

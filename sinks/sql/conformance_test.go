@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	suite "github.com/weir/weir/internal/conformance/sinks"
-	"github.com/weir/weir/internal/testserver/sqltest"
+	suite "github.com/weir/weir/internal/testing/conformance/sinks"
+	"github.com/weir/weir/internal/testing/testserver/sqltest"
 )
 
 func TestConformance(t *testing.T) {

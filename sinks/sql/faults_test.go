@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/testserver"
-	"github.com/weir/weir/internal/testserver/sqltest"
+	"github.com/weir/weir/internal/testing/testserver"
+	"github.com/weir/weir/internal/testing/testserver/sqltest"
 	"github.com/weir/weir/plugin"
 )
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients/sqldb"
-	"github.com/weir/weir/internal/testserver/sqltest"
+	"github.com/weir/weir/internal/testing/testserver/sqltest"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )

@@ -10,7 +10,7 @@ import (
 	_ "time/tzdata"
 
 	"github.com/weir/weir/internal/clients/sqldb"
-	"github.com/weir/weir/internal/testserver/sqltest"
+	"github.com/weir/weir/internal/testing/testserver/sqltest"
 	"github.com/weir/weir/plugin"
 )
 

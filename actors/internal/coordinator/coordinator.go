@@ -12,7 +12,7 @@ import (
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/delivery"
 	"github.com/weir/weir/internal/engine/epoch"
-	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/engine/job"
 )
 
 // Config is what a [Coordinator] needs.

@@ -16,8 +16,8 @@ import (
 	"github.com/weir/weir/internal/engine/delivery"
 	"github.com/weir/weir/internal/engine/epoch"
 	"github.com/weir/weir/internal/engine/fault"
-	"github.com/weir/weir/internal/job"
-	"github.com/weir/weir/internal/jobfile"
+	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/jobfile"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin"
 )

@@ -9,8 +9,8 @@ import (
 
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/delivery"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/persistence"
 )
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/weir/weir/internal/engine/epoch"
-	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/engine/job"
 )
 
 // Role is what an actor does.

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/clients/hive"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin"
 )
 

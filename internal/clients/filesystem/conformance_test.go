@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	receiversuite "github.com/weir/weir/internal/conformance/receivers"
-	sinksuite "github.com/weir/weir/internal/conformance/sinks"
+	receiversuite "github.com/weir/weir/internal/testing/conformance/receivers"
+	sinksuite "github.com/weir/weir/internal/testing/conformance/sinks"
 )
 
 func (p *place) options() map[string]any {

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/clients/filesystem"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin"
 )
 

@@ -26,7 +26,7 @@ import (
 	"github.com/weir/weir/internal/clients/filesystem"
 	_ "github.com/weir/weir/internal/clients/filesystem/hdfs"
 	_ "github.com/weir/weir/internal/clients/filesystem/s3"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 func TestMain(m *testing.M) {

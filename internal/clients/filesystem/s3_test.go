@@ -17,7 +17,7 @@ import (
 
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/clients/filesystem"
-	suite "github.com/weir/weir/internal/conformance/receivers"
+	suite "github.com/weir/weir/internal/testing/conformance/receivers"
 	"github.com/weir/weir/plugin"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/weir/weir/internal/clients"
-	"github.com/weir/weir/internal/conformance/natsserver"
+	"github.com/weir/weir/internal/testing/conformance/natsserver"
 	"github.com/weir/weir/plugin"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 func TestASilentHostDoesNotKeepTheNextFromBeingTried(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/clients"
-	"github.com/weir/weir/internal/testserver"
-	"github.com/weir/weir/internal/testserver/sqltest"
+	"github.com/weir/weir/internal/testing/testserver"
+	"github.com/weir/weir/internal/testing/testserver/sqltest"
 )
 
 func systemOf(db *sqltest.Database) *System {

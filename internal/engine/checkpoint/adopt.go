@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/persistence"
 )
 

@@ -1,7 +1,7 @@
 package checkpoint
 
 import (
-	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/plugin"
 )
 

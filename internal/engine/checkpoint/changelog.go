@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin"
 )

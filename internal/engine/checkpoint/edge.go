@@ -3,7 +3,7 @@ package checkpoint
 import (
 	"slices"
 
-	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/persistence"
 )
 

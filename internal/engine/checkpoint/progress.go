@@ -3,7 +3,7 @@ package checkpoint
 import (
 	"math"
 
-	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin"
 )

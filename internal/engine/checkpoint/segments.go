@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/engine/job"
 )
 
 // SegmentBytes is about the most that a segment of output or of dead letters holds.
@@ -42,7 +42,9 @@ func (c *Checkpoint) Output(sink int) []OutputSegment {
 }
 
 // DurableSequence returns the last sequence that a sink has made durable, or 0.
-func (c *Checkpoint) DurableSequence(sink int) uint64 { return Decode[uint64](c.Get(Durable.Key(sink))) }
+func (c *Checkpoint) DurableSequence(sink int) uint64 {
+	return Decode[uint64](c.Get(Durable.Key(sink)))
+}
 
 // SinkInstance is [plugin.SinkEnv.Instance].
 func (c *Checkpoint) SinkInstance(identity Identity, sink *job.Sink) string {

@@ -4,8 +4,8 @@ import (
 	"bytes"
 
 	"github.com/weir/weir/internal/engine/checkpoint"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/retraction"
-	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/record"
 )
 

@@ -4,9 +4,9 @@ import (
 	"slices"
 
 	"github.com/weir/weir/internal/engine/epoch"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/retraction"
-	"github.com/weir/weir/internal/job"
-	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )

@@ -5,7 +5,7 @@ import (
 
 	"github.com/weir/weir/internal/engine/deadletter"
 	"github.com/weir/weir/internal/engine/epoch"
-	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )

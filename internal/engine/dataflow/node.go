@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/weir/weir/internal/engine/checkpoint"
-	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )

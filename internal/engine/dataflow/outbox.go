@@ -6,8 +6,8 @@ import (
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/epoch"
 	"github.com/weir/weir/internal/engine/fault"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/retraction"
-	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/record"
 )
 

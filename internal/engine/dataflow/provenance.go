@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 
 	"github.com/weir/weir/internal/engine/deadletter"
-	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )

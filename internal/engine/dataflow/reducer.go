@@ -3,8 +3,8 @@ package dataflow
 import (
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/epoch"
-	"github.com/weir/weir/internal/job"
-	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"

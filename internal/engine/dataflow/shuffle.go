@@ -3,7 +3,7 @@ package dataflow
 import (
 	"encoding/binary"
 
-	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )

@@ -8,7 +8,7 @@ import (
 
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/fault"
-	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/record"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/engine/checkpoint"
-	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/record"
 )
 

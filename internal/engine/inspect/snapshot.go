@@ -7,9 +7,9 @@ import (
 
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/deadletter"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/spool"
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/persistence"
 )
 

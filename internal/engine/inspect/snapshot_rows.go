@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/fault"
-	"github.com/weir/weir/internal/job"
-	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/record"
 )

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/weir/weir/internal/engine/checkpoint"
-	"github.com/weir/weir/internal/job"
-	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/record"
 )
 

@@ -15,7 +15,7 @@ import (
 	"sort"
 	"strings"
 
-	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/internal/timetext"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"

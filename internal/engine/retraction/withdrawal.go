@@ -10,8 +10,8 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/weir/weir/internal/engine/checkpoint"
-	"github.com/weir/weir/internal/job"
-	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"

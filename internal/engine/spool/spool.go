@@ -15,7 +15,7 @@ import (
 
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/fault"
-	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/wait"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin"

@@ -3,7 +3,7 @@ package status
 import (
 	"time"
 
-	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/engine/job"
 )
 
 // Health is a step's record of outages in this run.

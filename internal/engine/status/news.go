@@ -1,6 +1,6 @@
 package status
 
-import "github.com/weir/weir/internal/job"
+import "github.com/weir/weir/internal/engine/job"
 
 // News is what a node without the coordinator has to add to the status.
 type News struct {

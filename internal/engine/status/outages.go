@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/weir/weir/internal/job"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/plugin"
 )
 

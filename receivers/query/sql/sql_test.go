@@ -14,8 +14,8 @@ import (
 
 	"github.com/weir/weir/actors"
 	_ "github.com/weir/weir/formats/parquet"
-	suite "github.com/weir/weir/internal/conformance/receivers"
-	"github.com/weir/weir/internal/testserver/sqltest"
+	suite "github.com/weir/weir/internal/testing/conformance/receivers"
+	"github.com/weir/weir/internal/testing/testserver/sqltest"
 	"github.com/weir/weir/plugin"
 	_ "github.com/weir/weir/sinks"
 	_ "github.com/weir/weir/transforms"

@@ -9,7 +9,7 @@ import (
 
 	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/internal/clients/filesystem"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 func connectTo(t *testing.T, endpoint string) *system {

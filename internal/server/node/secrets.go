@@ -1,0 +1,105 @@
+package node
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+
+	"github.com/weir/weir/internal/server/cluster"
+)
+
+// keysName is the file of the node's keys. No job's name starts with a dot.
+const keysName = ".keys"
+
+// unscrubbedName is a file that is there while JetStream's files may hold orders as they were before this node encrypted
+// them anew. It lets the next start finish a scrub that a stop has cut short.
+const unscrubbedName = ".unscrubbed"
+
+// secrets is the part of a submission that may hold passwords. It is stored, and sent to other nodes, only encrypted.
+type secrets struct {
+	Source    string            `json:"source"`
+	Variables map[string]string `json:"variables,omitempty"`
+}
+
+// encrypted returns an order whose Source and Variables have moved into Secrets, for some nodes to read.
+func (n *Node) encrypted(o order, readers map[string]cluster.Member) order {
+	plain, _ := json.Marshal(secrets{o.Source, o.Variables}) // text always encodes
+	o.Secrets = n.keys.Encrypt(plain, readers)
+	o.Source, o.Variables = "", nil
+	return o
+}
+
+// decrypted undoes [Node.encrypted]. It also reports whether the order is stored as it would be now, and not in the
+// clear, as earlier versions left it, or under an earlier token.
+func (n *Node) decrypted(o order) (opened order, current bool, err error) {
+	if o.Secrets == nil {
+		return o, false, nil
+	}
+	plain, current, err := n.keys.Decrypt(o.Secrets)
+	if err != nil {
+		return o, false, fmt.Errorf("node %s cannot read the job's file: %w; submit the job again", n.Name(), err)
+	}
+	var s secrets
+	err = json.Unmarshal(plain, &s)
+	o.Source, o.Variables = s.Source, s.Variables
+	o.Secrets = nil
+	return o, current, err
+}
+
+// encryptStoredOrders puts the orders that this node can read under the current key, whenever all nodes have its token.
+func (n *Node) encryptStoredOrders() {
+	var checked map[string]string
+	for n.ctx.Err() == nil {
+		view := n.cluster.View()
+		if nodes := workforce(view); !maps.Equal(nodes, checked) {
+			checked = nodes
+			n.encryptOutdatedOrders()
+		}
+		select {
+		case <-view.Outdated:
+		case <-n.ctx.Done():
+		}
+	}
+}
+
+func (n *Node) encryptOutdatedOrders() {
+	reminder := filepath.Join(n.options.Dir, unscrubbedName)
+	_, err := os.Stat(reminder)
+	rewritten := err == nil
+	for n.ctx.Err() == nil {
+		view, err := n.currentView(n.ctx)
+		if err != nil {
+			continue // it has waited already
+		}
+		var outdated []entry
+		if n.keys.IsCurrentOnAll(view.Members) {
+			outdated = n.outdatedOrders(view)
+		}
+		if len(outdated) == 0 && (!rewritten || n.cluster.ScrubRecords(n.ctx) == nil) {
+			_ = os.Remove(reminder) // one that stays only costs another scrub
+			return
+		}
+		rewritten = true
+		if err := os.WriteFile(reminder, nil, 0o600); err != nil {
+			n.options.Log.Warn("cannot note that old copies of the jobs' files are still to be erased", "error", err)
+		}
+		for _, e := range outdated {
+			// After a failure the next view still has the order.
+			_, _ = n.cluster.Write(n.ctx, orderKey(e.Name), n.encrypted(e.order, view.Members), e.orderRevision)
+		}
+	}
+}
+
+// outdatedOrders returns, decrypted, the orders that are not under the current key.
+func (n *Node) outdatedOrders(view cluster.View) (outdated []entry) {
+	for _, e := range entriesIn(view) {
+		opened, current, err := n.decrypted(e.order)
+		if err == nil && !current {
+			e.order = opened
+			outdated = append(outdated, e)
+		}
+	}
+	return outdated
+}
