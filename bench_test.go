@@ -17,6 +17,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/engine/jobfile"
 	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers"
 	"github.com/weir/weir/reducers"
 	"github.com/weir/weir/sinks"
@@ -68,7 +69,7 @@ func BenchmarkWordCount(b *testing.B) {
 	files, by := receivers.Files{Path: path}, []string{"word"}
 	for _, variant := range []struct {
 		name  string
-		steps plugin.Steps
+		steps spi.Steps
 	}{
 		{"job file", spec.Steps},
 		{"option structs", weir.Steps(files, transforms.Split{}, reducers.Count{By: by}, sinks.Stdout{})},

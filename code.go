@@ -10,12 +10,12 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
-// codeOf is [plugin.TransformPlan.Code] for a function. What that calls cannot be known, so any new build counts as a
+// codeOf is [spi.TransformPlan.Code] for a function. What that calls cannot be known, so any new build counts as a
 // change.
-func codeOf(function any, p *plugin.Planner) string {
+func codeOf(function any, p *spi.Planner) string {
 	if !p.Input.Identified || p.Once {
 		return ""
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/reducers"
 	"github.com/weir/weir/sinks"
 )
@@ -46,7 +47,7 @@ func TestAFaultCostsOnlyItsRecord(t *testing.T) {
 }
 
 func TestFatalErrorsAndPanicsOfASourceFailTheJob(t *testing.T) {
-	for want, steps := range map[string]plugin.Steps{
+	for want, steps := range map[string]spi.Steps{
 		"no licence": weir.Steps(weir.Values(Line{}), weir.Map(func(l Line) (Line, error) { return l, plugin.Fatal(errors.New("no licence")) })),
 		"broken":     weir.Steps(weir.Source(func(context.Context, func(Line) error) error { panic("broken") })),
 		"not UTF-8":  weir.Steps(weir.Values(Line{"\xff"})),

@@ -20,7 +20,7 @@ import (
 	_ "github.com/weir/weir/formats" // so that a receiver or sink works with no further import
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/jobfile"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Job is a job that is written in Go. Running it changes neither it nor its steps.
@@ -32,11 +32,11 @@ type Job struct {
 	// Zone is where days and hours are cut, UTC by default. It cannot be [time.Local].
 	Zone *time.Location
 	// Steps starts with a receiver, and ends with a sink or a [Fork]. Relative paths in them start from the working folder.
-	Steps plugin.Steps
+	Steps spi.Steps
 }
 
 // Step is one step of a job.
-type Step = plugin.Step
+type Step = spi.Step
 
 // Problems is the error for a bad job: a list of all that is wrong with it.
 type Problems = job.Problems
@@ -51,11 +51,11 @@ func (j Job) Check() error {
 	return err
 }
 
-func (j Job) built() plugin.Job { return plugin.Job{Batch: j.Batch, Zone: j.Zone, Steps: j.Steps} }
+func (j Job) built() spi.Job { return spi.Job{Batch: j.Batch, Zone: j.Zone, Steps: j.Steps} }
 
 func (j Job) plan(once bool) (*job.Plan, error) {
-	spec, err := jobfile.Complete(j.Name, j.built(), ".", plugin.Default)
-	return job.PlanLoaded(spec, err, plugin.Default, once)
+	spec, err := jobfile.Complete(j.Name, j.built(), ".", spi.Default)
+	return job.PlanLoaded(spec, err, spi.Default, once)
 }
 
 // Register adds a job to a binary that calls cli.Main, in which name then stands for a job file: `weir run NAME`,
@@ -65,15 +65,15 @@ func (j Job) plan(once bool) (*job.Plan, error) {
 // is not used. expand replaces variables such as ${INPUT:-in.txt} with the values that they have where the command is
 // typed.
 func Register(name string, build func(expand func(text string) string) Job) {
-	plugin.Default.AddJob(name, func(expand func(string) string) plugin.Job { return build(expand).built() })
+	spi.Default.AddJob(name, func(expand func(string) string) spi.Job { return build(expand).built() })
 }
 
 // Steps makes a chain of steps. Each is a step's struct of options or a pointer to one, a [Step], or a further chain.
 // An option that is left at its zero value has its default.
-func Steps(steps ...any) plugin.Steps {
-	var chain plugin.Steps
+func Steps(steps ...any) spi.Steps {
+	var chain spi.Steps
 	for _, step := range steps {
-		if inner, isChain := step.(plugin.Steps); isChain {
+		if inner, isChain := step.(spi.Steps); isChain {
 			chain = append(chain, inner...)
 		} else {
 			chain = append(chain, asStep(step))
@@ -96,7 +96,7 @@ func WithID(id string, step any) Step {
 	return named
 }
 
-// OnNode says on which node of a cluster a receiver or sink runs, or with [plugin.AnyNode] that any will do.
+// OnNode says on which node of a cluster a receiver or sink runs, or with [spi.AnyNode] that any will do.
 func OnNode(node string, step any) Step {
 	placed := asStep(step)
 	placed.Node = node
@@ -114,6 +114,6 @@ func Union(steps ...any) Step { return asStep(job.Union{Steps: Steps(steps...)})
 func Fork(branches ...plugin.Branch) Step { return asStep(job.Fork{Branches: branches}) }
 
 // Branch is one branch of a [Fork].
-func Branch(name string, steps ...any) plugin.Branch {
-	return plugin.Branch{Name: name, Steps: Steps(steps...)}
+func Branch(name string, steps ...any) spi.Branch {
+	return spi.Branch{Name: name, Steps: Steps(steps...)}
 }

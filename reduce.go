@@ -6,8 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/internal/typed"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/reducers"
 	"github.com/weir/weir/reducers/aggregates"
@@ -48,7 +49,7 @@ func Reduce[V any](name string, grouping Grouping, combine func(a, b V) V) Step 
 
 func needName(name string) error {
 	if name == "" {
-		return plugin.BadOption("name", "it is empty, and the step's saved state goes by it")
+		return spi.BadOption("name", "it is empty, and the step's saved state goes by it")
 	}
 	return nil
 }
@@ -59,8 +60,8 @@ type reduce[V any] struct {
 	combine func(a, b V) V
 }
 
-// PlanReducer implements [plugin.Reducer].
-func (s *reduce[V]) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
+// PlanReducer implements [operator.Reducer].
+func (s *reduce[V]) PlanReducer(p *spi.Planner) (operator.ReducerPlan, error) {
 	codec, typeErr := typed.ForSaving[V]()
 	if typeErr == nil && s.Of == "" && !codec.Row {
 		typeErr = fmt.Errorf("a whole record is no %T; name a field in Of, or take structs", *new(V))
@@ -77,10 +78,10 @@ func (s *reduce[V]) newAggregate(codec *typed.Codec[V], zone *time.Location, ref
 	if retracts {
 		values, _ := aggregates.New("collect", aggregates.Options{Retracts: true, Zone: time.UTC})
 		custom.Accept = func(v record.Value) (record.Value, error) { return v, r.decode(v) }
-		custom.New = func() plugin.Accumulator { return &retractable[V]{values.New(), reduced[V]{reduction: r}} }
+		custom.New = func() operator.Accumulator { return &retractable[V]{values.New(), reduced[V]{reduction: r}} }
 		return custom
 	}
-	custom.New = func() plugin.Accumulator { return &reduced[V]{reduction: r} }
+	custom.New = func() operator.Accumulator { return &reduced[V]{reduction: r} }
 	custom.Columns = &reducedColumns[V]{taken: reduced[V]{reduction: r}}
 	return custom
 }
@@ -142,12 +143,12 @@ func (c *reducedColumns[V]) addRest(numbers []int32) (err error) {
 	return nil
 }
 
-func (c *reducedColumns[V]) Take(number int) plugin.Accumulator {
+func (c *reducedColumns[V]) Take(number int) operator.Accumulator {
 	c.taken.partial, c.keys[number] = c.keys[number], partial[V]{}
 	return &c.taken
 }
 
-// reduced is a [plugin.Accumulator].
+// reduced is a [operator.Accumulator].
 type reduced[V any] struct {
 	*reduction[V]
 	partial[V]
@@ -167,9 +168,9 @@ func (a *reduced[V]) take(v record.Value) (err error) {
 }
 
 // Add is given only an accepted value that a router sends alone, or saved values, so no record is to blame for a fault.
-func (a *reduced[V]) Add(v record.Value, _ int64, _ *plugin.Stamp) {
+func (a *reduced[V]) Add(v record.Value, _ int64, _ *operator.Stamp) {
 	if err := a.take(v); err != nil {
-		panic(plugin.Fatal(fmt.Errorf("reduce: on its saved values: %w", err)))
+		panic(spi.Fatal(fmt.Errorf("reduce: on its saved values: %w", err)))
 	}
 }
 
@@ -194,7 +195,7 @@ func (a *reduced[V]) Result() record.Value {
 	}
 	v, err := a.codec.Encode(&a.value)
 	if err != nil {
-		panic(plugin.Fatal(fmt.Errorf("reduce: no record can hold the result: %w", err)))
+		panic(spi.Fatal(fmt.Errorf("reduce: no record can hold the result: %w", err)))
 	}
 	return v
 }
@@ -203,7 +204,7 @@ func (a *reduced[V]) Reset() { a.partial = partial[V]{} }
 
 // retractable follows a reducer, whose rows are replaced. A function cannot be undone, so this keeps the values.
 type retractable[V any] struct {
-	plugin.Accumulator
+	operator.Accumulator
 	total reduced[V]
 }
 

@@ -21,24 +21,24 @@ import (
 	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/server/datadir"
 	"github.com/weir/weir/internal/typed"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 // How far a run reads.
 const (
 	// Follow reads until the job is stopped.
-	Follow = plugin.Follow
+	Follow = spi.Follow
 	// Drain reads until the input has nothing more, and emits the open windows. A later run goes on from there.
-	Drain = plugin.Drain
+	Drain = spi.Drain
 	// Once reads all the input as one batch, from no state, and keeps none.
-	Once = plugin.Once
+	Once = spi.Once
 )
 
 // Options say how to run a job. Each has a default.
 type Options struct {
 	// Mode is [Follow], [Drain] or [Once].
-	Mode plugin.Mode
+	Mode spi.Mode
 	// Data is the folder that holds state, with a sub-folder for each job. It is .weir by default, or with Once the
 	// system's temporary folder.
 	Data string

@@ -8,10 +8,11 @@ import (
 
 	"github.com/weir/weir/internal/typed"
 	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // ForEach is a sink that gives each committed row to write, in order and from one goroutine. A row that does not fit T,
-// or at which write panics or returns [plugin.BadRecord], is a dead letter. [plugin.Fatal] fails the job. After any other
+// or at which write panics or returns [plugin.BadRecord], is a dead letter. [spi.Fatal] fails the job. After any other
 // error the job waits and gives that row again, with some before it. After a crash the last batch may come again.
 //
 // A row that replaces another, such as a running total, comes like any row. To learn that one is withdrawn, as after
@@ -50,7 +51,7 @@ type Batch[T any] struct {
 }
 
 // ForEachBatch is a sink that gives committed output to write, in order and from one goroutine. After an error or a
-// panic the job waits and gives the same Batch again, unless the error is from [plugin.Fatal].
+// panic the job waits and gives the same Batch again, unless the error is from [spi.Fatal].
 func ForEachBatch[T any](write func(ctx context.Context, batch Batch[T]) error) Step {
 	return Step{Name: "for_each_batch", Options: &sink[T]{batch: write}}
 }
@@ -61,13 +62,13 @@ type sink[T any] struct {
 	batch func(context.Context, Batch[T]) error
 }
 
-// PlanSink implements [plugin.Sink].
-func (s *sink[T]) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
+// PlanSink implements [spi.Sink].
+func (s *sink[T]) PlanSink(p *spi.Planner) (spi.SinkPlan, error) {
 	codec, err := typed.ForRecords[T](true)
 	err = ownProblems(needFunction(s.each == nil && s.batch == nil), err)
-	return plugin.SinkPlan{
-		Destination: "a Go function", Promise: plugin.AtLeastOnce, IgnoresIDs: s.batch == nil, Required: codec.Reads().Required,
-		Open: func(_ context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
+	return spi.SinkPlan{
+		Destination: "a Go function", Promise: spi.AtLeastOnce, IgnoresIDs: s.batch == nil, Required: codec.Reads().Required,
+		Open: func(_ context.Context, env *spi.SinkEnv) (spi.Writer, error) {
 			warn := sync.OnceFunc(func() { env.Log.Warn("a row is withdrawn, which ForEach cannot pass on; ForEachBatch does") })
 			return &sinkWriter[T]{sink: s, reader: codec.NewReader(p.Zone), zone: p.Zone, warn: warn}, nil
 		},
@@ -82,8 +83,8 @@ type sinkWriter[T any] struct {
 	warn   func()
 }
 
-// Write implements [plugin.Writer].
-func (w *sinkWriter[T]) Write(ctx context.Context, d *plugin.Delivery) (receipt plugin.Receipt, err error) {
+// Write implements [spi.Writer].
+func (w *sinkWriter[T]) Write(ctx context.Context, d *spi.Delivery) (receipt spi.Receipt, err error) {
 	defer catch(&err)
 	batch := Batch[T]{Sequence: d.Sequence, Time: time.Unix(0, d.Time).In(w.zone)}
 	for i, block := range d.Blocks {
@@ -101,7 +102,7 @@ func (w *sinkWriter[T]) Write(ctx context.Context, d *plugin.Delivery) (receipt 
 			case err != nil:
 				return receipt, err
 			case refusal != nil:
-				receipt.Refused = append(receipt.Refused, plugin.RefusedRow{Block: i, Row: row, Reason: refusal})
+				receipt.Refused = append(receipt.Refused, spi.RefusedRow{Block: i, Row: row, Reason: refusal})
 			case w.batch != nil:
 				batch.Rows, batch.IDs = append(batch.Rows, w.row), append(batch.IDs, id)
 			}
@@ -128,5 +129,5 @@ func (w *sinkWriter[T]) take(ctx context.Context, row int) (refusal, err error) 
 	return refusal, err
 }
 
-// Close implements [plugin.Writer].
+// Close implements [spi.Writer].
 func (*sinkWriter[T]) Close() error { return nil }

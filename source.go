@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/typed"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -19,7 +19,7 @@ import (
 // those since the last commit.
 //
 // produce returns nil when the input has ended, and must return when ctx ends. After an error it is called again,
-// unless that is from [plugin.Fatal]; a panic fails the job. emit may be called from several goroutines, and blocks
+// unless that is from [spi.Fatal]; a panic fails the job. emit may be called from several goroutines, and blocks
 // while the job is behind. If emit returns an error, it has not taken the record.
 func Source[T any](produce func(ctx context.Context, emit func(T) error) error) Step {
 	return Step{Name: "source", Options: &source[T]{produce}}
@@ -40,7 +40,7 @@ func FromChannel[T any](values <-chan T) Step {
 					return nil
 				}
 				if err := emit(value); err != nil {
-					return plugin.Fatal(err)
+					return spi.Fatal(err)
 				}
 			}
 		}
@@ -53,7 +53,7 @@ func Values[T any](values ...T) Step {
 	return Source(func(ctx context.Context, emit func(T) error) error {
 		for _, value := range values {
 			if err := cmp.Or(ctx.Err(), emit(value)); err != nil {
-				return plugin.Fatal(err)
+				return spi.Fatal(err)
 			}
 		}
 		return nil
@@ -64,22 +64,22 @@ type source[T any] struct {
 	produce func(context.Context, func(T) error) error
 }
 
-// PlanReceiver implements [plugin.Receiver].
-func (s *source[T]) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
+// PlanReceiver implements [spi.Receiver].
+func (s *source[T]) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
 	codec, typeErr := typed.ForRecords[T](true)
-	reading, err := plugin.ReadOptions{Format: "json"}.Plan(p)
+	reading, err := spi.ReadOptions{Format: "json"}.Plan(p)
 	if err == nil && codec.Row {
 		reading.Fields = codec.Fields()
 	}
-	return plugin.ReceiverPlan{
+	return spi.ReceiverPlan{
 		Source: "a Go function", Reading: reading,
-		Listen: func(ctx context.Context, _ *plugin.ReceiverEnv, spool plugin.Spool) error {
+		Listen: func(ctx context.Context, _ *spi.ReceiverEnv, spool spi.Spool) error {
 			return s.listen(ctx, spool, codec, p.Zone)
 		},
 	}, errors.Join(err, ownProblems(needFunction(s.produce == nil), typeErr))
 }
 
-func (s *source[T]) listen(ctx context.Context, spool plugin.Spool, codec *typed.Codec[T], zone *time.Location) error {
+func (s *source[T]) listen(ctx context.Context, spool spi.Spool, codec *typed.Codec[T], zone *time.Location) error {
 	// What emit has taken is still spooled after a stop, unless the spool stays full.
 	const patience = 10 * time.Second
 	copying, giveUp := context.WithCancel(context.WithoutCancel(ctx))
@@ -113,7 +113,7 @@ func (s *source[T]) call(ctx context.Context, emit func(T) error) (err error) {
 	defer func() {
 		// To call it again would repeat all that it gave before.
 		if cause := recover(); cause != nil {
-			err = plugin.Fatal(panicked(cause))
+			err = spi.Fatal(panicked(cause))
 		}
 	}()
 	return s.produce(ctx, emit)
@@ -131,7 +131,7 @@ func newLinePipe() *linePipe { return &linePipe{changed: sync.NewCond(new(sync.M
 func (p *linePipe) write(whole record.Value, zone *time.Location) error {
 	p.changed.L.Lock()
 	defer p.changed.L.Unlock()
-	for p.buffer.Len() >= plugin.ChunkBytes && !p.closed {
+	for p.buffer.Len() >= spi.ChunkBytes && !p.closed {
 		p.changed.Wait()
 	}
 	if p.closed {

@@ -4,8 +4,11 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/hosting"
 	"github.com/weir/weir/internal/typed"
 	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -24,7 +27,7 @@ func UpdateState[In, S any](name string, by []string, update func(state S, in In
 
 // KeyBy makes a step of the struct of a keyed actor (see [plugin.RegisterActor]), with the fields that make its key.
 // An actor can do more than [UpdateState]: it has a timer, and gives any rows.
-func KeyBy(actor any, by ...string) Step { return Step{Options: plugin.Keyed{Options: actor, By: by}} }
+func KeyBy(actor any, by ...string) Step { return Step{Options: hosting.Keyed{Options: actor, By: by}} }
 
 type updateState[In, S any] struct {
 	name   string
@@ -32,17 +35,17 @@ type updateState[In, S any] struct {
 	update func(S, In) (S, error)
 }
 
-// PlanReducer implements [plugin.Reducer].
-func (s *updateState[In, S]) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
+// PlanReducer implements [operator.Reducer].
+func (s *updateState[In, S]) PlanReducer(p *spi.Planner) (operator.ReducerPlan, error) {
 	in, inErr := typed.ForRecords[In](true)
 	state, stateErr := typed.For[S]()
 	if err := errors.Join(needName(s.name), ownProblems(needFunction(s.update == nil), inErr, stateErr)); err != nil {
-		return plugin.ReducerPlan{}, err
+		return operator.ReducerPlan{}, err
 	}
 	newUpdater := func() *updater[In, S] {
 		return &updater[In, S]{updateState: s, reader: in.NewReader(p.Zone), state: state}
 	}
-	plan, err := plugin.PlanActor[S](p, s.name, s.by, newUpdater)
+	plan, err := hosting.PlanActor(p, s.name, s.by, (*plugin.Actor[S])(nil), func() any { return newUpdater() })
 	plan.Computes = s.name + " " + plan.Computes
 	plan.Reads[0] = in.Reads()
 	plan.Reads[0].Required = append(plan.Reads[0].Required, s.by...)

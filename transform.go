@@ -9,12 +9,12 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/typed"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 // Map replaces each record by what f makes of it. In is a struct, or [record.Value] for the whole record; Out is a
-// struct. An error or a panic makes the record a dead letter, but an error from [plugin.Fatal] fails the job.
+// struct. An error or a panic makes the record a dead letter, but an error from [spi.Fatal] fails the job.
 func Map[In, Out any](f func(in In) (Out, error)) Step {
 	return Step{Name: "map", Options: &flatMap[In, Out]{missing: f == nil, one: true, written: f, f: func(in In, emit func(Out)) error {
 		out, err := f(in)
@@ -68,14 +68,14 @@ type flatMap[In, Out any] struct {
 	missing, one bool
 }
 
-// PlanTransform implements [plugin.Transform].
-func (s *flatMap[In, Out]) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
+// PlanTransform implements [spi.Transform].
+func (s *flatMap[In, Out]) PlanTransform(p *spi.Planner) (spi.TransformPlan, error) {
 	in, inErr := typed.ForRecords[In](true)
 	out, outErr := typed.ForRecords[Out](false)
-	return plugin.TransformPlan{
+	return spi.TransformPlan{
 		Reads: in.Reads(), Writes: out.Fields(), OnlyWrites: true, KeepsAll: s.one, Splits: !s.one,
 		Code: codeOf(s.written, p),
-		New: func(context.Context, *plugin.TransformEnv) (plugin.Mapper, error) {
+		New: func(context.Context, *spi.TransformEnv) (spi.Mapper, error) {
 			m := &flatMapper[In, Out]{f: s.f, reader: in.NewReader(p.Zone)}
 			m.writer, m.emit = out.NewWriter(&m.reader.Scratch)
 			return m, nil
@@ -87,7 +87,7 @@ func (s *flatMap[In, Out]) PlanTransform(p *plugin.Planner) (plugin.TransformPla
 func ownProblems(problems ...error) error {
 	for i, problem := range problems {
 		if problem != nil {
-			problems[i] = &plugin.OptionError{Option: "func", Err: problem}
+			problems[i] = &spi.OptionError{Option: "func", Err: problem}
 		}
 	}
 	return errors.Join(problems...)
@@ -112,12 +112,12 @@ func (m *flatMapper[In, Out]) call(row int) (err error) {
 	return m.writer.Err()
 }
 
-// Map implements [plugin.Mapper].
-func (m *flatMapper[In, Out]) Map(in *record.Block, out plugin.Output) error {
+// Map implements [spi.Mapper].
+func (m *flatMapper[In, Out]) Map(in *record.Block, out spi.Output) error {
 	m.reader.Start(in)
 	for row := range in.Len {
 		m.writer.Begin(row)
-		if err := m.call(row); plugin.IsFatal(err) {
+		if err := m.call(row); spi.IsFatal(err) {
 			return err
 		} else if err != nil {
 			m.writer.Undo()
@@ -132,12 +132,12 @@ func (m *flatMapper[In, Out]) Map(in *record.Block, out plugin.Output) error {
 
 type filter[In any] struct{ keep func(In) bool }
 
-// PlanTransform implements [plugin.Transform].
-func (s *filter[In]) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
+// PlanTransform implements [spi.Transform].
+func (s *filter[In]) PlanTransform(p *spi.Planner) (spi.TransformPlan, error) {
 	in, err := typed.ForRecords[In](true)
-	return plugin.TransformPlan{
+	return spi.TransformPlan{
 		Reads: in.Reads(), Known: true, Code: codeOf(s.keep, p),
-		New: func(context.Context, *plugin.TransformEnv) (plugin.Mapper, error) {
+		New: func(context.Context, *spi.TransformEnv) (spi.Mapper, error) {
 			return &filterMapper[In]{keep: s.keep, reader: in.NewReader(p.Zone)}, nil
 		},
 	}, ownProblems(needFunction(s.keep == nil), err)
@@ -157,8 +157,8 @@ func (m *filterMapper[In]) call(row int) (keep bool, err error) {
 	return err == nil && m.keep(m.in), err
 }
 
-// Map implements [plugin.Mapper].
-func (m *filterMapper[In]) Map(in *record.Block, out plugin.Output) error {
+// Map implements [spi.Mapper].
+func (m *filterMapper[In]) Map(in *record.Block, out spi.Output) error {
 	m.reader.Start(in)
 	m.rows = m.rows[:0]
 	for row := range in.Len {

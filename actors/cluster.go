@@ -8,7 +8,7 @@ import (
 	"github.com/weir/weir/actors/internal/message"
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/state"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Peers is what a job needs on each of the nodes that it is spread over.
@@ -78,7 +78,7 @@ func (p Placement) nodeOf(a message.Address) string {
 
 // runs reports whether a node has a part in a step.
 func (p Placement) runs(node string, step *job.Step) bool {
-	if step.Kind != plugin.KindReceiver && step.Kind != plugin.KindSink {
+	if step.Kind != spi.KindReceiver && step.Kind != spi.KindSink {
 		return true
 	}
 	return p.Steps[step.Index] == node || slices.Contains(p.Shares[step.Index], node)

@@ -24,9 +24,10 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Config says how to run a job. Plan, Store and Dir are required.
@@ -35,7 +36,7 @@ type Config struct {
 	Store persistence.Store
 	// Dir holds the spools and paged-out state.
 	Dir  string
-	Mode plugin.Mode
+	Mode spi.Mode
 	// Reset names steps that start empty, or is [job.ResetAll] or [job.ResetDeadLetters].
 	Reset []string
 	// ReadNothing keeps the receivers shut, for a job that is started only for [Job.Replay].
@@ -72,7 +73,7 @@ type Config struct {
 const DefaultMemory = 512 << 20
 
 func (c Config) withDefaults() Config {
-	c.Cores = min(cmp.Or(c.Cores, runtime.GOMAXPROCS(0)), plugin.KeyGroups)
+	c.Cores = min(cmp.Or(c.Cores, runtime.GOMAXPROCS(0)), operator.KeyGroups)
 	c.Memory = cmp.Or(c.Memory, DefaultMemory)
 	c.StopPatience = cmp.Or(c.StopPatience, 10*time.Second)
 	c.StallPatience = cmp.Or(c.StallPatience, 5*time.Minute)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/weir/weir/actors/internal/coordinator"
 	"github.com/weir/weir/actors/internal/message"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // coordinatorActor gives a [coordinator.Coordinator] its messages and the time, sends its commands, and publishes its
@@ -45,7 +45,7 @@ func (a *coordinatorActor) start() {
 		Layout:      g.layout,
 		Saved:       g.saved,
 		Now:         g.Now,
-		Finite:      g.host.config.Mode != plugin.Follow,
+		Finite:      g.host.config.Mode != spi.Follow,
 		ReadNothing: g.host.config.ReadNothing,
 	})
 	a.timer = time.AfterFunc(math.MaxInt64, func() { g.send(message.Coordinator, message.Alarm{}) })

@@ -7,7 +7,7 @@ import (
 	"github.com/weir/weir/actors/internal/message"
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Errors with which a job ends.
@@ -39,7 +39,7 @@ func isRecoverable(err error) bool {
 			return false
 		}
 	}
-	return !plugin.IsFatal(err) && !errors.As(err, new(job.Problems))
+	return !spi.IsFatal(err) && !errors.As(err, new(job.Problems))
 }
 
 // failureOf keeps the text of a node's error, and what decides about recovery.
@@ -64,7 +64,7 @@ func errorOf(failure message.Failure) error {
 	case failure.Unavailable:
 		return remoteError{text: failure.Cause, kind: persistence.ErrUnavailable}
 	case failure.Fatal:
-		return plugin.Fatal(errors.New(failure.Cause))
+		return spi.Fatal(errors.New(failure.Cause))
 	}
 	return errors.New(failure.Cause)
 }

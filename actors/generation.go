@@ -14,7 +14,7 @@ import (
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/spool"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // generation is one life of a job's actors on one node, from a commit to the next fault or the end. Its actors and its
@@ -184,7 +184,7 @@ func (g *generation) report(self message.Address, ended *epoch.Epoch, part epoch
 	g.send(message.Coordinator, message.Report{Epoch: ended.Number, From: self, Part: part})
 }
 
-func (g *generation) outagesOf(step *job.Step) plugin.Outages {
+func (g *generation) outagesOf(step *job.Step) spi.Outages {
 	if g.host.config.Stepped {
 		return nil // The step then fails at once, and does not wait.
 	}

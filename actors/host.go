@@ -12,7 +12,7 @@ import (
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/spool"
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // host is what one process keeps of a job from generation to generation, whether or not it has the coordinator.
@@ -59,20 +59,20 @@ func (h *host) spillDir() string { return filepath.Join(h.config.Dir, "spill") }
 
 // waitsForRoom reports whether a full disk is an outage. A finite run outside a node fails instead.
 func (h *host) waitsForRoom() bool {
-	return !h.config.Stepped && (h.node != "" || h.config.Mode == plugin.Follow)
+	return !h.config.Stepped && (h.node != "" || h.config.Mode == spi.Follow)
 }
 
 func (h *host) log(step *job.Step) *slog.Logger { return h.config.Log.With("step", step.Handle) }
 
-func (h *host) receiverEnv(r *job.Receiver) *plugin.ReceiverEnv {
-	env := &plugin.ReceiverEnv{
+func (h *host) receiverEnv(r *job.Receiver) *spi.ReceiverEnv {
+	env := &spi.ReceiverEnv{
 		Mode:       h.config.Mode,
 		Log:        h.log(r.Step),
 		Stdin:      h.config.Stdin,
 		Projection: r.Projection,
 		Trouble:    func(err error) { h.status.SetHealth(r.Step, err) },
 	}
-	if h.config.Mode != plugin.Once {
+	if h.config.Mode != spi.Once {
 		env.Dir = h.spoolFolder().Path(r.Number)
 	}
 	return env

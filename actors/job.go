@@ -11,7 +11,7 @@ import (
 	"github.com/weir/weir/internal/engine/fault"
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Job is a running job, on the node that has its coordinator.
@@ -57,7 +57,7 @@ func (h *host) lead() (*Job, error) {
 		return nil, cmp.Or(err, j.close())
 	}
 	go j.run()
-	if j.config.Mode != plugin.Follow {
+	if j.config.Mode != spi.Follow {
 		go j.stopWhenStalled()
 	}
 	return j, nil

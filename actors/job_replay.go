@@ -12,7 +12,7 @@ import (
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/wait"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // replayQueue holds the segments of dead letters that are to be fed in again. A replay hands over to a new generation,
@@ -59,7 +59,7 @@ func signal(c chan struct{}) {
 // letter goes in the commit that has its effects. One that fails again, or cannot be fed in, is a dead letter
 // afterwards too.
 func (j *Job) Replay(ctx context.Context) (status.Replayed, error) {
-	if j.config.Mode == plugin.Once {
+	if j.config.Mode == spi.Once {
 		return status.Replayed{}, errors.New("a batch job keeps no state that letters could be added to")
 	}
 	j.replays.turn.Lock()

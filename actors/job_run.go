@@ -11,13 +11,13 @@ import (
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/wait"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func (j *Job) run() {
 	err := j.runGenerations()
 	if stalled := j.stalled.Load(); stalled != nil && (err == nil || isIncompleteStop(err)) {
-		err = plugin.Fatal(*stalled)
+		err = spi.Fatal(*stalled)
 	}
 	j.err = cmp.Or(err, j.close())
 	j.status.End(j.err, j.stopping.Err() != nil)

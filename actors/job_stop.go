@@ -6,7 +6,7 @@ import (
 
 	"github.com/weir/weir/actors/internal/message"
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // gracefulStop takes a generation through a stop, and keeps each stage of it short:
@@ -74,7 +74,7 @@ func (s *gracefulStop) checkProgress() error {
 		s.deliveries = deliveries
 		return nil
 	}
-	return plugin.Fatal(incompleteStop("gave up waiting for " + tracker.StalledSinks() +
+	return spi.Fatal(incompleteStop("gave up waiting for " + tracker.StalledSinks() +
 		"; its output is saved, and is delivered at the next start"))
 }
 
@@ -83,7 +83,7 @@ func (s *gracefulStop) outcome() error {
 	switch {
 	case !s.g.host.Spooling():
 	case s.abandonedAt != "":
-		return plugin.Fatal(incompleteStop("gave up waiting for " + s.abandonedAt +
+		return spi.Fatal(incompleteStop("gave up waiting for " + s.abandonedAt +
 			"; the input that was received is saved, and is read at the next start"))
 	default:
 		s.g.host.config.Log.Warn("input that was received still waits in the spool, and is read at the next start")

@@ -14,7 +14,7 @@ import (
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/spool"
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // receiver reads chunks while it has credit, and deals them to the mappers. Credit is in bytes. A chunk takes some, the
@@ -63,10 +63,10 @@ func newReceiver(g *generation, plan *job.Receiver, id epoch.ReceiverID) *receiv
 	}
 	a.source = newSource(g, plan, id, a.spool)
 	// This keeps every core busy, and lets a barrier get through in milliseconds.
-	a.credit = (4*g.layout.Cores + 2) * plugin.ChunkBytes
+	a.credit = (4*g.layout.Cores + 2) * spi.ChunkBytes
 	if g.link != nil {
 		// Credit comes back from another node only after tens of milliseconds, when the cores on the way are busy.
-		a.credit = max(a.credit, min(48*g.layout.Cores*plugin.ChunkBytes, int(g.host.config.Memory/4)))
+		a.credit = max(a.credit, min(48*g.layout.Cores*spi.ChunkBytes, int(g.host.config.Memory/4)))
 	}
 	isSpread := plan.Spreads && g.Placement.Shares[plan.Index] != nil
 	for core, node := range g.Placement.Slots {
@@ -146,7 +146,7 @@ func (a *receiver) askForCut() {
 }
 
 func (a *receiver) take(result readResult) {
-	if plugin.IsFatal(result.err) {
+	if spi.IsFatal(result.err) {
 		panic(fmt.Errorf("%s: %w", a.plan.Handle, result.err))
 	}
 	outcome := outcomeOf(result.err)
@@ -178,7 +178,7 @@ func (a *receiver) noteHealth(outcome readOutcome, err error) {
 }
 
 // deal notes a chunk's positions and, if it has records, sends it to the least busy mapper.
-func (a *receiver) deal(chunk *plugin.Chunk) (sent bool) {
+func (a *receiver) deal(chunk *spi.Chunk) (sent bool) {
 	a.positions.move(chunk)
 	a.noteFlow(func(f *status.Flow) {
 		f.ReadBytes += int64(len(chunk.Data))

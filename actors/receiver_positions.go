@@ -4,7 +4,7 @@ import (
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // positions is how far one receiver's actor has read.
@@ -14,8 +14,8 @@ type positions struct {
 	// current goes by split, and moved has those that have changed in the open epoch. A nil value ends a split.
 	current, moved map[string][]byte
 	// uncommitted has what has moved in each epoch that is reported and not committed, if anything has.
-	uncommitted [][]plugin.Position
-	// unread goes by [plugin.Part], and is nil until the reader has listed its parts.
+	uncommitted [][]spi.Position
+	// unread goes by [spi.Part], and is nil until the reader has listed its parts.
 	unread map[string]int64
 }
 
@@ -38,7 +38,7 @@ func (p *positions) afterRead(outcome readOutcome) {
 	}
 }
 
-func (p *positions) move(chunk *plugin.Chunk) {
+func (p *positions) move(chunk *spi.Chunk) {
 	for _, position := range chunk.Positions {
 		p.moved[position.Split] = position.Value
 		p.current[position.Split] = position.Value
@@ -84,13 +84,13 @@ func (p *positions) endEpoch() []persistence.Change {
 		return nil
 	}
 	var changes []persistence.Change
-	var reported []plugin.Position
+	var reported []spi.Position
 	for split, value := range p.moved {
 		change := checkpoint.SetBytes(checkpoint.Position.Key(p.plan.Number)+split, value)
 		change.Delete = value == nil
 		change.Piece = p.saved.Get(change.Key).Piece // A split that came with a backup has a segment.
 		changes = append(changes, change)
-		reported = append(reported, plugin.Position{Split: split, Value: value})
+		reported = append(reported, spi.Position{Split: split, Value: value})
 	}
 	p.uncommitted = append(p.uncommitted, reported)
 	p.moved = map[string][]byte{}
@@ -98,7 +98,7 @@ func (p *positions) endEpoch() []persistence.Change {
 }
 
 // takeCommitted returns the oldest positions that were reported.
-func (p *positions) takeCommitted() []plugin.Position {
+func (p *positions) takeCommitted() []spi.Position {
 	committed := p.uncommitted[0]
 	p.uncommitted = p.uncommitted[1:]
 	return committed

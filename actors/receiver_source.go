@@ -15,10 +15,10 @@ import (
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/spool"
 	"github.com/weir/weir/internal/wait"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
-// source runs a receiver's [plugin.Reader] beside its actor, one read at a time, so that a slow read never keeps a tick
+// source runs a receiver's [spi.Reader] beside its actor, one read at a time, so that a slow read never keeps a tick
 // waiting. Each read comes back to the actor as a [readResult].
 type source struct {
 	g    *generation
@@ -31,15 +31,15 @@ type source struct {
 	reads  sync.WaitGroup
 	// acknowledger is the reader, if that is open and wants to know of commits. Unlike the reader, it may be used
 	// during a read.
-	acknowledger plugin.Acknowledger
+	acknowledger spi.Acknowledger
 
 	// These belong to the read that is under way, if there is one. reader is nil until it is opened, and after a failure.
-	reader plugin.Reader
+	reader spi.Reader
 	pauses *backoff.ExponentialBackOff
 }
 
 type readResult struct {
-	chunk *plugin.Chunk
+	chunk *spi.Chunk
 	err   error
 }
 
@@ -60,7 +60,7 @@ func outcomeOf(err error) readOutcome {
 		return gotChunk
 	case err == io.EOF: //nolint:errorlint // A wrapped EOF is a fault.
 		return inputEnded
-	case errors.Is(err, plugin.ErrCaughtUp):
+	case errors.Is(err, spi.ErrCaughtUp):
 		return caughtUp
 	}
 	return readFailed
@@ -87,7 +87,7 @@ func (s *source) startRead(last readOutcome, positions map[string][]byte) {
 	})
 }
 
-func (s *source) read(ctx context.Context, chunk *plugin.Chunk, last readOutcome, from map[string][]byte) error {
+func (s *source) read(ctx context.Context, chunk *spi.Chunk, last readOutcome, from map[string][]byte) error {
 	if last == readFailed {
 		wait.For(ctx, s.pauses.NextBackOff())
 	} else {
@@ -105,13 +105,13 @@ func (s *source) read(ctx context.Context, chunk *plugin.Chunk, last readOutcome
 	return s.reader.Read(ctx, chunk)
 }
 
-func (s *source) open(ctx context.Context, from map[string][]byte) (plugin.Reader, error) {
+func (s *source) open(ctx context.Context, from map[string][]byte) (spi.Reader, error) {
 	if s.spool != nil {
 		return s.spool.NewReader(s.g.saved, from), nil
 	}
 	env := s.g.host.receiverEnv(s.plan)
 	env.Positions = from
-	env.Share = plugin.Share{Index: s.id.Share, Count: len(s.g.layout.Receivers(s.plan))}
+	env.Share = spi.Share{Index: s.id.Share, Count: len(s.g.layout.Receivers(s.plan))}
 	return s.plan.Open(ctx, env)
 }
 
@@ -120,10 +120,10 @@ func (s *source) endRead(outcome readOutcome) {
 	if outcome == readFailed {
 		s.closeReader()
 	}
-	s.acknowledger, _ = s.reader.(plugin.Acknowledger)
+	s.acknowledger, _ = s.reader.(spi.Acknowledger)
 }
 
-func (s *source) acknowledge(committed []plugin.Position) {
+func (s *source) acknowledge(committed []spi.Position) {
 	if s.acknowledger != nil {
 		s.acknowledger.Committed(committed)
 	}

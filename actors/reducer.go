@@ -12,8 +12,8 @@ import (
 	"github.com/weir/weir/internal/engine/fault"
 	"github.com/weir/weir/internal/engine/inspect"
 	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/plugin"
 )
 
 // reducer runs a [dataflow.Reducer], and answers queries from its state.
@@ -30,7 +30,7 @@ type reducer struct {
 	sequencer *sequencer
 
 	// progress is what the coordinator has said of the present epoch, and busy is the time spent on that epoch.
-	progress *plugin.Progress
+	progress *operator.Progress
 	busy     time.Duration
 
 	// takesRetractions says that its input is another reducer's rows. In the middle of an epoch, the state may then have

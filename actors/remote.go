@@ -8,7 +8,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/weir/weir/actors/internal/message"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // An actor on another node has an ordinary PID. Its address names the generation and the node, and its ID is the one
@@ -99,7 +99,7 @@ func (n *remoteNode) SendUserMessage(to *actor.PID, m any) {
 }
 
 func (n *remoteNode) canReread(receiver int) bool {
-	return n.g.Rereads && n.g.layout.Plan.Steps[receiver].Node == plugin.AnyNode
+	return n.g.Rereads && n.g.layout.Plan.Steps[receiver].Node == spi.AnyNode
 }
 
 // SendSystemMessage does nothing, since each node supervises its own actors.

@@ -10,7 +10,7 @@ import (
 	"github.com/weir/weir/internal/engine/fault"
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // sink runs a [delivery.Sink], and is its [delivery.Coordinator].
@@ -41,7 +41,7 @@ func (a *sink) Receive(c actor.Context) {
 func (a *sink) start() (err error) {
 	h := a.g.host
 	// A node's standard output outlives restarts.
-	kept, _ := h.stdout.writer.(plugin.KeptOutput)
+	kept, _ := h.stdout.writer.(spi.KeptOutput)
 	a.work, err = delivery.NewSink(delivery.Config{
 		Context:     a.g.ctx,
 		Plan:        a.plan,

@@ -9,7 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir/internal/jobtest"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/suggest"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func testCommand() *cobra.Command {
@@ -29,13 +30,13 @@ func testCommand() *cobra.Command {
 	var level slog.Level
 	command.Flags().TextVar(&level, "log-level", slog.LevelError, "the least `level` of the job's log that is shown: debug, info, warn or error")
 	command.RunE = action(func(command *cobra.Command, args []string) error {
-		cases, err := jobtest.Load(jobtest.JobOf(args[0]), plugin.Default)
+		cases, err := jobtest.Load(jobtest.JobOf(args[0]), spi.Default)
 		if err != nil {
 			return err
 		}
 		names := caseNames(cases)
 		if cases = slices.DeleteFunc(cases, func(c *jobtest.Case) bool { return !strings.Contains(c.Name, *only) }); len(cases) == 0 {
-			return misuse{fmt.Errorf("no case has %q in its name%s", *only, plugin.Suggest(*only, names))}
+			return misuse{fmt.Errorf("no case has %q in its name%s", *only, suggest.Suggest(*only, names))}
 		}
 		return runCases(command, cases, newLogger(command, level))
 	})

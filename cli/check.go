@@ -14,7 +14,8 @@ import (
 	"github.com/weir/weir/internal/server/control"
 	"github.com/weir/weir/internal/server/datadir"
 	"github.com/weir/weir/internal/server/web"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/suggest"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func checkCommand() *cobra.Command {
@@ -64,7 +65,7 @@ func stepsCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "steps [NAME]", Short: "List the steps in this binary, or the options of one", Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			w, entries := command.OutOrStdout(), jobfile.Entries(plugin.Default)
+			w, entries := command.OutOrStdout(), jobfile.Entries(spi.Default)
 			if len(args) == 0 {
 				table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 				for _, entry := range entries {
@@ -83,7 +84,7 @@ func stepsCommand() *cobra.Command {
 				names = append(names, entry.Name)
 			}
 			if !slices.Contains(names, args[0]) {
-				return fmt.Errorf("there is no step %q%s", args[0], plugin.Suggest(args[0], slices.Compact(slices.Sorted(slices.Values(names)))))
+				return fmt.Errorf("there is no step %q%s", args[0], suggest.Suggest(args[0], slices.Compact(slices.Sorted(slices.Values(names)))))
 			}
 			return nil
 		},

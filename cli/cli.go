@@ -19,7 +19,7 @@ import (
 	"github.com/weir/weir/internal/engine/jobfile"
 	"github.com/weir/weir/internal/server/control"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -52,7 +52,7 @@ func rootCommand() *cobra.Command {
 	return root
 }
 
-// Main runs the command that the process was started with, on the steps in [plugin.Default], and exits.
+// Main runs the command that the process was started with, on the steps in [spi.Default], and exits.
 func Main() {
 	// A closed pipe then comes as an error, and the job ends in order.
 	signal.Ignore(syscall.SIGPIPE)
@@ -135,8 +135,8 @@ func jobFileFirst(rest bool) cobra.PositionalArgs {
 
 // loadPlan reports the problems of a file's syntax and of its plan together.
 func loadPlan(path string, once bool) (*job.Plan, error) {
-	spec, err := jobfile.Load(path, plugin.Default, os.LookupEnv)
-	return job.PlanLoaded(spec, err, plugin.Default, once)
+	spec, err := jobfile.Load(path, spi.Default, os.LookupEnv)
+	return job.PlanLoaded(spec, err, spi.Default, once)
 }
 
 // exactly checks that a command has count arguments, and otherwise says what it wants. It never quotes one, since a

@@ -10,7 +10,7 @@ import (
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/jobfile"
 	"github.com/weir/weir/internal/jobtest"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // offerCompletion tells shells what each command's arguments and flags take. It connects to nothing and starts no
@@ -35,7 +35,7 @@ func completeArguments(command *cobra.Command, args []string, _ string) ([]strin
 		return nil, cobra.ShellCompDirectiveDefault
 	case command.Name() == "steps":
 		var names []string
-		for _, entry := range jobfile.Entries(plugin.Default) {
+		for _, entry := range jobfile.Entries(spi.Default) {
 			if !slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, entry.Name+"\t") }) {
 				names = append(names, cobra.CompletionWithDesc(entry.Name, entry.Summary))
 			}
@@ -57,10 +57,10 @@ func completionOf(flag *pflag.Flag) cobra.CompletionFunc {
 	case takes == "format":
 		return cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp)
 	case flag.Name == "reset":
-		hasState := func(s *job.Step) bool { return s.Kind != plugin.KindTransform && s.Kind != plugin.KindStructure }
+		hasState := func(s *job.Step) bool { return s.Kind != spi.KindTransform && s.Kind != spi.KindStructure }
 		return completeHandles(hasState, job.ResetAll, job.ResetDeadLetters)
 	case flag.Name == "step":
-		return completeHandles(func(s *job.Step) bool { return s.Kind == plugin.KindReducer })
+		return completeHandles(func(s *job.Step) bool { return s.Kind == spi.KindReducer })
 	case flag.Name == "case":
 		return completeCases
 	}
@@ -86,7 +86,7 @@ func completeHandles(wanted func(*job.Step) bool, also ...string) cobra.Completi
 
 func completeCases(_ *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 	if len(args) > 0 {
-		cases, _ := jobfile.LoadCases(jobtest.FileOf(jobtest.JobOf(args[0])), plugin.Default) // what can be read will do
+		cases, _ := jobfile.LoadCases(jobtest.FileOf(jobtest.JobOf(args[0])), spi.Default) // what can be read will do
 		for _, c := range cases {
 			names = append(names, printable(c.Name))
 		}

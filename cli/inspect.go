@@ -15,7 +15,7 @@ import (
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/jobfile"
 	"github.com/weir/weir/internal/server/datadir"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const jobArgumentHelp = `JOB is a job file, or the name of a job on a node. A job file means the state that "weir run" keeps for it, unless
@@ -38,7 +38,7 @@ func inspecting(command *cobra.Command, act func(w io.Writer, state datadir.Insp
 }
 
 func (f *clientFlags) inspectArgument(ctx context.Context, argument string) (datadir.Inspector, error) {
-	if _, registered := plugin.Default.Job(argument); !registered && !isJobFile(argument) && (f.knowsNode() || f.tokenGiven()) {
+	if _, registered := spi.Default.Job(argument); !registered && !isJobFile(argument) && (f.knowsNode() || f.tokenGiven()) {
 		return f.inspectOnNode(ctx, argument)
 	}
 	name, err := jobName(argument)
@@ -50,7 +50,7 @@ func (f *clientFlags) inspectArgument(ctx context.Context, argument string) (dat
 
 // jobName returns the name of the job in a file, or that of a registered job.
 func jobName(argument string) (string, error) {
-	if _, registered := plugin.Default.Job(argument); registered {
+	if _, registered := spi.Default.Job(argument); registered {
 		return argument, nil
 	}
 	return jobfile.Name(argument, os.LookupEnv)

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir/internal/program"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const pluginsFolder = "plugins"
@@ -35,7 +35,7 @@ func loadPlugins(command *cobra.Command, dir string, args []string) error {
 			return nil
 		}
 	}
-	folder := program.NewFolder(dir, plugin.Default, newLogger(command, slog.LevelInfo))
+	folder := program.NewFolder(dir, spi.Default, newLogger(command, slog.LevelInfo))
 	if _, err := folder.Load(command.Context()); err != nil {
 		return misuse{err}
 	}

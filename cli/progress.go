@@ -16,7 +16,7 @@ import (
 
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // progressLine is the last line of a terminal, which makes way for all else that is written there.
@@ -33,7 +33,7 @@ type progressLine struct {
 // newProgressLine routes a command's output around a progress line. It returns nil where there should be none.
 func (f *runFlags) newProgressLine(command *cobra.Command, plan *job.Plan) *progressLine {
 	stderr, stdout := command.ErrOrStderr(), command.OutOrStdout()
-	prints := slices.ContainsFunc(plan.Sinks, func(s *job.Sink) bool { return s.Reach == plugin.Console })
+	prints := slices.ContainsFunc(plan.Sinks, func(s *job.Sink) bool { return s.Reach == spi.Console })
 	typed := isTerminal(command.InOrStdin()) && slices.ContainsFunc(plan.Receivers, func(r *job.Receiver) bool { return r.Name == "stdin" })
 	// Whatever reads the pipe most likely writes to this terminal, at moments that cannot be known here.
 	if !f.once && !f.drain || f.quiet || !isTerminal(stderr) || os.Getenv("TERM") == "dumb" || typed || prints && isPipe(stdout) {

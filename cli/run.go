@@ -12,7 +12,7 @@ import (
 
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/server/datadir"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // startFlags say how a job starts and how far it reads.
@@ -67,9 +67,9 @@ func (f *runFlags) run(command *cobra.Command, path string) error {
 	}
 	switch {
 	case f.drain:
-		config.Mode = plugin.Drain
+		config.Mode = spi.Drain
 	case f.once:
-		config.Mode = plugin.Once
+		config.Mode = spi.Once
 		if config.Dir, err = datadir.Scratch(f.data); err != nil {
 			return err
 		}
@@ -104,7 +104,7 @@ func (f *runFlags) run(command *cobra.Command, path string) error {
 		running.Abort()
 		return cmp.Or(err, running.Wait(), running.Close())
 	}
-	if config.Mode == plugin.Follow {
+	if config.Mode == spi.Follow {
 		log.Info("running", "job", plan.Name, "state", config.Dir)
 	}
 	go func() {
@@ -122,7 +122,7 @@ func (f *runFlags) run(command *cobra.Command, path string) error {
 
 // listen opens the address of --http, and returns no listener if that is off.
 func (f *runFlags) listen(config actors.Config) (listener net.Listener, token string, err error) {
-	if f.http == "off" || f.http == "" && config.Mode != plugin.Follow {
+	if f.http == "off" || f.http == "" && config.Mode != spi.Follow {
 		return nil, "", nil
 	}
 	data := filepath.Dir(config.Dir)

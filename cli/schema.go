@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir/internal/engine/jobfile"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func schemaCommand() *cobra.Command {
@@ -12,9 +12,9 @@ func schemaCommand() *cobra.Command {
 	markdown := command.Flags().Bool("markdown", false, "print a reference page of the steps instead")
 	command.RunE = action(func(command *cobra.Command, _ []string) error {
 		if *markdown {
-			return jobfile.WriteReference(command.OutOrStdout(), plugin.Default)
+			return jobfile.WriteReference(command.OutOrStdout(), spi.Default)
 		}
-		return jobfile.WriteSchema(command.OutOrStdout(), plugin.Default)
+		return jobfile.WriteSchema(command.OutOrStdout(), spi.Default)
 	})
 	return command
 }

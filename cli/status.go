@@ -12,7 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func printStatus(w io.Writer, status status.Status) error {
@@ -132,7 +132,7 @@ func stepNote(status status.Status, step status.StepStatus) string {
 
 func bottleneckNote(step status.StepStatus) string {
 	note := fmt.Sprintf("the bottleneck: %.0f%% busy", 100*step.Rate.Pressure)
-	if step.Kind == plugin.KindSink && step.Rate.In != nil && step.Rate.Out != nil {
+	if step.Kind == spi.KindSink && step.Rate.In != nil && step.Rate.Out != nil {
 		note += fmt.Sprintf(", takes %.1f of %.1f rows a second", *step.Rate.Out, *step.Rate.In)
 	}
 	return note

@@ -6,18 +6,18 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func TestStatusAndJobsTellWhatIsWrong(t *testing.T) {
 	down := status.Health{DownSince: time.Now(), Outages: 1, LastError: "no route:\r\n\tto \x1b[2Jhost"}
-	slow := status.StepStatus{Step: "hook", Kind: plugin.KindSink, Rate: &status.Rate{In: new(20.0), Out: new(2.5), Pressure: 1}}
+	slow := status.StepStatus{Step: "hook", Kind: spi.KindSink, Rate: &status.Rate{In: new(20.0), Out: new(2.5), Pressure: 1}}
 	for name, test := range map[string]struct {
 		status         status.Status
 		inStatus, note string
 	}{
 		"a lookup": {
-			status.Status{Steps: []status.StepStatus{{Step: "lookup", Kind: plugin.KindTransform, Health: down}}},
+			status.Status{Steps: []status.StepStatus{{Step: "lookup", Kind: spi.KindTransform, Health: down}}},
 			`no route: to \x1b[2Jhost`, "lookup is down for",
 		},
 		"a plugin that hangs": {

@@ -20,7 +20,7 @@ import (
 	"github.com/weir/weir/internal/engine/jobfile"
 	"github.com/weir/weir/internal/server/control"
 	"github.com/weir/weir/internal/server/web"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 type submitFlags struct {
@@ -112,7 +112,7 @@ func readSubmission(path string) (control.Submission, error) {
 		}
 		return value, set
 	}
-	spec, err := jobfile.Parse(path, source, dir, plugin.Default, record)
+	spec, err := jobfile.Parse(path, source, dir, spi.Default, record)
 	if spec == nil || !utf8.Valid(source) {
 		return control.Submission{}, cmp.Or[error](err, job.Problems{{File: path, Cause: "a job file is written in UTF-8"}})
 	}
@@ -132,7 +132,7 @@ func readSubmission(path string) (control.Submission, error) {
 }
 
 func readSource(path string) ([]byte, error) {
-	if source, registered := jobfile.SourceOf(path, plugin.Default); registered {
+	if source, registered := jobfile.SourceOf(path, spi.Default); registered {
 		return source, nil
 	}
 	const tooLarge = 1 << 20 // more than the parser takes

@@ -7,13 +7,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 func TestStrayQuotesSwallowNoRows(t *testing.T) {
 	const pipes = "part\tsize\n\"odd\t3\npipe\t1/2\nbolt 2\"\t5\nnut\t8\n"
-	tsv := func(quote plugin.Mark) plugin.ReadOptions { return plugin.ReadOptions{Format: "tsv", Quote: quote} }
+	tsv := func(quote spi.Mark) spi.ReadOptions { return spi.ReadOptions{Format: "tsv", Quote: quote} }
 	runReadCases(t, "csv", []readCase{
 		{name: "tsv", options: tsv(""), input: pipes, want: []string{"5 {'part':'nut','size':'8'}"}, dead: []string{"2! 3 lines"}},
 		{name: "no quotes", options: tsv("none"), fields: []string{"part"}, input: pipes,
@@ -37,18 +37,18 @@ func TestStrayQuotesSwallowNoRows(t *testing.T) {
 func TestQuoteEscapeAndNull(t *testing.T) {
 	const spark = "a,b\n\"5\\\", \\\\\",C:\\new\\\n\"x\\\"\ny\",\"\\d\"\n"
 	runReadCases(t, "csv", []readCase{
-		{name: "Spark", options: plugin.ReadOptions{Escape: `\`}, input: spark,
+		{name: "Spark", options: spi.ReadOptions{Escape: `\`}, input: spark,
 			want: []string{`2 {'a':'5\', \\','b':'C:\\new\\'}`, `3 {'a':'x\'\ny','b':'\\d'}`}},
 		{name: "Spark with no option", input: "a,b\n\"a \\\"b\\\"\",1\n", dead: []string{"2! `escape: \\`"}},
 		{name: "Spark's tsv with no option", input: "a\tb\n\"a \\\"b\\\"\"\t1\n", dead: []string{"2! `escape: \\`"}},
-		{name: "MySQL", options: plugin.ReadOptions{Format: "tsv", Columns: []string{"a", "b"}, Quote: "none", Escape: `\`, Null: []string{`\N`}},
+		{name: "MySQL", options: spi.ReadOptions{Format: "tsv", Columns: []string{"a", "b"}, Quote: "none", Escape: `\`, Null: []string{`\N`}},
 			input: "\\N\t\n\"x\\\ty\\\nz\t\\\\N\\0\n\t\nend\tbreak\\\n\n",
 			want:  []string{"1 {'a':null,'b':''}", `2 {'a':'\'x\ty\nz','b':'\\N\u0000'}`, "4 {'a':'','b':''}", `5 {'a':'end','b':'break\n'}`}},
-		{name: "PostgreSQL", options: plugin.ReadOptions{Format: "tsv", Escape: `\`}, input: "a\tb\nx\\ty\\r\\n\t\\N\n",
+		{name: "PostgreSQL", options: spi.ReadOptions{Format: "tsv", Escape: `\`}, input: "a\tb\nx\\ty\\r\\n\t\\N\n",
 			want: []string{`2 {'a':'x\ty\r\n','b':null}`}},
-		{name: "nulls", options: plugin.ReadOptions{Null: []string{"NA", `""`}}, input: "a;b;c;d\nNA;\"NA\";;\"\"\n",
+		{name: "nulls", options: spi.ReadOptions{Null: []string{"NA", `""`}}, input: "a;b;c;d\nNA;\"NA\";;\"\"\n",
 			want: []string{"2 {'a':null,'b':'NA','c':null,'d':''}"}},
-		{name: "another quote", options: plugin.ReadOptions{Quote: "~"}, input: "~a~,b\n~x,\n~~y~,\"z\n", want: []string{`2 {'a':'x,\n~y','b':'\'z'}`}},
+		{name: "another quote", options: spi.ReadOptions{Quote: "~"}, input: "~a~,b\n~x,\n~~y~,\"z\n", want: []string{`2 {'a':'x,\n~y','b':'\'z'}`}},
 	})
 }
 
@@ -71,9 +71,9 @@ func randomRows(random *rand.Rand, pieces []string) *record.Block {
 	return block
 }
 
-func checkReadsBack(t *testing.T, writeOptions plugin.WriteOptions, readOptions plugin.ReadOptions, block *record.Block) {
+func checkReadsBack(t *testing.T, writeOptions spi.WriteOptions, readOptions spi.ReadOptions, block *record.Block) {
 	t.Helper()
-	writing, err := writeOptions.Plan(&plugin.Planner{})
+	writing, err := writeOptions.Plan(&spi.Planner{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -98,15 +98,15 @@ func TestCellsReadBackUnderTheSameOptions(t *testing.T) {
 		for _, o := range [][3]string{
 			{"none", `\`, `\N`}, {`"`, `\`, "NULL"}, {"", `\`, `\N`}, {"'", "", `""`}, {`"`, "", `\N`},
 		} {
-			writing := plugin.WriteOptions{Format: format, Quote: plugin.Mark(o[0]), Escape: o[1], Null: o[2]}
-			reading := plugin.ReadOptions{Format: format, Quote: plugin.Mark(o[0]), Escape: o[1], Null: []string{o[2]}}
+			writing := spi.WriteOptions{Format: format, Quote: spi.Mark(o[0]), Escape: o[1], Null: o[2]}
+			reading := spi.ReadOptions{Format: format, Quote: spi.Mark(o[0]), Escape: o[1], Null: []string{o[2]}}
 			checkReadsBack(t, writing, reading, randomRows(random, pieces))
 		}
 	}
 }
 
 func TestACellThatCannotBeSpelledIsRefused(t *testing.T) {
-	writing, _ := plugin.WriteOptions{Format: "tsv", Quote: "none", Null: "NA", Decimal: "comma"}.Plan(&plugin.Planner{})
+	writing, _ := spi.WriteOptions{Format: "tsv", Quote: "none", Null: "NA", Decimal: "comma"}.Plan(&spi.Planner{})
 	block := blockOf("v", record.Text("a\tb"), record.Text("NA"), record.Null(), record.Float(1.5), record.Text(`"1.5`))
 	var reasons string
 	got := writing.NewEncoder().Append(nil, block, func(row int, reason error) { reasons += fmt.Sprint(row, " ", reason, "\n") })

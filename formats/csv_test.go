@@ -7,12 +7,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 func TestCSVAsPeopleSaveIt(t *testing.T) {
-	reading := planReading(t, plugin.ReadOptions{Format: "csv"})
+	reading := planReading(t, spi.ReadOptions{Format: "csv"})
 	for _, input := range []string{
 		"name,amount\nx,1.5\ny,2",
 		"name;amount\r\nx;1,5\r\ny;2\r\n",
@@ -28,7 +28,7 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 		"name, amount\nx, 1.5\n\"y\", \"2\"\n",
 		encoded(t, "utf-16le", "\uFEFF\"name\"\t\"amount\"\r\nx\t1.5\r\ny\t2\r\n"),
 	} {
-		for _, projection := range []plugin.Projection{everything, only("name", "amount")} {
+		for _, projection := range []spi.Projection{everything, only("name", "amount")} {
 			got := readAll(t, reading, projection, input, nil)
 			if len(got.records) != 2 || got.dead != nil ||
 				!strings.HasSuffix(got.records[0], `{"name":"x","amount":"1.5"}`) || !strings.HasSuffix(got.records[1], `{"name":"y","amount":"2"}`) {
@@ -40,7 +40,7 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 }
 
 func TestCSV(t *testing.T) {
-	columns := plugin.ReadOptions{Columns: []string{"k", "v"}}
+	columns := spi.ReadOptions{Columns: []string{"k", "v"}}
 	runReadCases(t, "csv", []readCase{
 		{name: "the job's spelling", fields: []string{"amount"}, input: "Name, AMOUNT \nx,1\n", want: []string{"2 {'amount':'1'}"}},
 		{name: "repeated and empty names", input: ",a,a,a_2,\n1,2,3,4,5\n", want: []string{"2 {'column_1':'1','a':'2','a_3':'3','a_2':'4','column_5':'5'}"}},
@@ -56,8 +56,8 @@ func TestCSV(t *testing.T) {
 		{name: "UTF-16 with no mark", input: "a\x00,\x00b\x00\n\x00", dead: []string{"fatal: utf-16le"}},
 		{name: "a workbook", input: "PK\x03\x04\x14\x00\na,b\n1,2\n", dead: []string{"fatal: save the sheet as CSV"}},
 		{name: "mixed line ends", input: "a,b\n1,2\r3,4\n", dead: []string{"2! bare CR"}},
-		{name: "bare quotes in tsv", options: plugin.ReadOptions{Format: "tsv"}, input: "a\tb\n\"Hi\" she said\t1,5\n", want: []string{`2 {'a':'\'Hi\' she said','b':'1,5'}`}},
-		{name: "CR and a long row", options: plugin.ReadOptions{MaxRecord: 10}, input: "a,b\r1,2\r1,234567890123\r3,4\r", want: []string{"2 {'a':'1','b':'2'}", "4 {'a':'3','b':'4'}"}, dead: []string{"3! `max_record`"}},
+		{name: "bare quotes in tsv", options: spi.ReadOptions{Format: "tsv"}, input: "a\tb\n\"Hi\" she said\t1,5\n", want: []string{`2 {'a':'\'Hi\' she said','b':'1,5'}`}},
+		{name: "CR and a long row", options: spi.ReadOptions{MaxRecord: 10}, input: "a,b\r1,2\r1,234567890123\r3,4\r", want: []string{"2 {'a':'1','b':'2'}", "4 {'a':'3','b':'4'}"}, dead: []string{"3! `max_record`"}},
 	})
 }
 
@@ -77,7 +77,7 @@ func TestAFirstRowThatIsNoHeaderIsNotLost(t *testing.T) {
 }
 
 func TestAHeaderUnlikeTheFirstGivesOneWarning(t *testing.T) {
-	reading := planReading(t, plugin.ReadOptions{Format: "csv"})
+	reading := planReading(t, spi.ReadOptions{Format: "csv"})
 	for _, c := range [][2]string{
 		{"city,side\nOslo,north\n", ""}, {"town,SIDE\n", ""}, {"a,b,c\n", ""}, {"Rome,south\n", "Rome,south"}, {"Lima,west\n", ""},
 	} {
@@ -95,7 +95,7 @@ func TestJoinedFilesKeepTheirColumns(t *testing.T) {
 		{name: "a further column", input: "from,to\nto,via,from\n1,2,3\n", want: []string{"3 {'to':'1','via':'2','from':'3'}"}},
 		{name: "names in a cell", fields: []string{"to"}, input: "from,to\n1,\"x\nto,from\n\"\nto from,to\n", want: []string{`2 {'to':'x\nto,from\n'}`, "5 {'to':'to'}"}},
 		{name: "a renamed column", input: "a,b,c\nb,a,x\n", dead: []string{"2! other columns"}},
-		{name: "against `columns`", options: plugin.ReadOptions{Columns: []string{"from", "to"}}, input: "to,from\n", dead: []string{"1! other columns"}},
+		{name: "against `columns`", options: spi.ReadOptions{Columns: []string{"from", "to"}}, input: "to,from\n", dead: []string{"1! other columns"}},
 	})
 }
 
@@ -113,7 +113,7 @@ func TestManyJoinedFiles(t *testing.T) {
 			rows++
 		}
 	}
-	reading := planReading(t, plugin.ReadOptions{Format: "csv"})
+	reading := planReading(t, spi.ReadOptions{Format: "csv"})
 	got := readAll(t, reading, only("user"), input.String(), nil)
 	if right := strings.Count(strings.Join(got.records, ""), `{"user":"user 1"}`); right != rows || len(got.records) != rows {
 		t.Errorf("%d of %d records are right, want %d; %q", right, len(got.records), rows, got.dead)
@@ -139,7 +139,7 @@ func TestADoubtfulRowGivesAWarning(t *testing.T) {
 		"k,2020,2021\nx,1,2\n": "",
 		"a,b\nx,y\nb,a\ny,x\n": `"b,a" has all the names`,
 	} {
-		reading := planReading(t, plugin.ReadOptions{Format: "csv"})
+		reading := planReading(t, spi.ReadOptions{Format: "csv"})
 		readAll(t, reading, only(), input, nil)
 		if got := reading.Warning(); !strings.Contains(got, want) || want == "" && got != "" {
 			t.Errorf("%q gives the warning %q", input, got)
@@ -148,8 +148,8 @@ func TestADoubtfulRowGivesAWarning(t *testing.T) {
 }
 
 func TestAColumnUsedAsTextIsNotRespelled(t *testing.T) {
-	projection := plugin.Projection{All: true, Fields: []string{"tags"}, Text: []string{"tags"}}
-	got := readAll(t, planReading(t, plugin.ReadOptions{Format: "csv"}), projection, "Tags;n\n3,4;3,4\n1.234;1\n", nil)
+	projection := spi.Projection{All: true, Fields: []string{"tags"}, Text: []string{"tags"}}
+	got := readAll(t, planReading(t, spi.ReadOptions{Format: "csv"}), projection, "Tags;n\n3,4;3,4\n1.234;1\n", nil)
 	if want := `[2 {"tags":"3,4","n":"3.4"} 3 {"tags":"1.234","n":"1"}]`; fmt.Sprint(got.records) != want {
 		t.Errorf("got %q", got)
 	}
@@ -163,7 +163,7 @@ func TestDecimalMarksAreNeverGuessed(t *testing.T) {
 		{";", "comma", "1.234", "1234"}, {";", "comma", "192.168.100.200", "192.168.100.200"}, {";", "point", "1.234", "1.234"},
 		{",", "", "1,234", "1,234"}, {",", "point", "1,234", "1234"}, {",", "point", "1,5", "1,5"}, {",", "comma", "1,5", "1.5"},
 	} {
-		reading := planReading(t, plugin.ReadOptions{Format: "csv", Decimal: c[1]})
+		reading := planReading(t, spi.ReadOptions{Format: "csv", Decimal: c[1]})
 		got := readAll(t, reading, only("v"), fmt.Sprintf("k%sv\nx%[1]s%q\n", c[0], c[2]), nil)
 		if all := strings.Join(append(got.records, got.dead...), ""); all != `2 {"v":"`+c[3]+`"}` && (c[3][0] != '`' || !strings.Contains(all, c[3])) {
 			t.Errorf("%q gives %s", c, all)
@@ -181,8 +181,8 @@ func TestWrittenCellsReadBack(t *testing.T) {
 			}
 			block.Append(record.Text(fmt.Sprint(row)), cell(), cell())
 		}
-		writing, _ := plugin.WriteOptions{Format: format}.Plan(&plugin.Planner{})
-		got := readAll(t, planReading(t, plugin.ReadOptions{Format: format}), everything, string(writing.NewEncoder().Append(nil, block, nil)), nil)
+		writing, _ := spi.WriteOptions{Format: format}.Plan(&spi.Planner{})
+		got := readAll(t, planReading(t, spi.ReadOptions{Format: format}), everything, string(writing.NewEncoder().Append(nil, block, nil)), nil)
 		if len(got.records) != block.Len {
 			t.Fatalf("%s gives %d rows and %q", format, len(got.records), got.dead)
 		}
@@ -195,7 +195,7 @@ func TestWrittenCellsReadBack(t *testing.T) {
 }
 
 func BenchmarkReadCSV(b *testing.B) {
-	benchmarkReading(b, plugin.ReadOptions{Format: "csv", Columns: []string{"key", "n"}}, only("key", "n"), func(r *rand.Rand) string {
+	benchmarkReading(b, spi.ReadOptions{Format: "csv", Columns: []string{"key", "n"}}, only("key", "n"), func(r *rand.Rand) string {
 		return fmt.Sprintf("%d,%d", r.IntN(5e6), r.IntN(1000))
 	})
 }
@@ -205,7 +205,7 @@ func BenchmarkWriteCSV(b *testing.B) {
 	for row := range record.BlockRows {
 		block.Append(record.Text(fmt.Sprint(row*4001)), record.Int(int64(row*7)))
 	}
-	writing, _ := plugin.WriteOptions{Format: "csv"}.Plan(&plugin.Planner{})
+	writing, _ := spi.WriteOptions{Format: "csv"}.Plan(&spi.Planner{})
 	encoder := writing.NewEncoder()
 	var out []byte
 	b.ReportAllocs()

@@ -9,11 +9,11 @@ import (
 	"github.com/weir/weir/formats/internal/lines"
 	"github.com/weir/weir/formats/internal/logfmt"
 	"github.com/weir/weir/formats/internal/syslog"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func init() {
-	for _, format := range []plugin.Format{
+	for _, format := range []spi.Format{
 		{Name: "lines", Extension: "txt", Columnless: true, PlanReading: lines.PlanReading, PlanWriting: lines.PlanWriting},
 		{Name: "json", Extension: "json", Columnless: true, PlanReading: json.PlanReading, PlanWriting: json.PlanWriting},
 		{Name: "csv", Extension: "csv", PlanReading: csv.PlanReading, PlanWriting: csv.PlanWriting},
@@ -26,6 +26,6 @@ func init() {
 		},
 		{Name: "syslog", Extension: "log", PlanReading: syslog.PlanReading},
 	} {
-		plugin.Default.AddFormat(format)
+		spi.Default.AddFormat(format)
 	}
 }

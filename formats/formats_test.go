@@ -13,17 +13,18 @@ import (
 
 	"golang.org/x/text/encoding/htmlindex"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
-var everything = plugin.Projection{All: true}
+var everything = spi.Projection{All: true}
 
-func only(fields ...string) plugin.Projection { return plugin.Projection{Fields: fields} }
+func only(fields ...string) spi.Projection { return spi.Projection{Fields: fields} }
 
-func planReading(t testing.TB, options plugin.ReadOptions) *plugin.Reading {
+func planReading(t testing.TB, options spi.ReadOptions) *spi.Reading {
 	t.Helper()
-	reading, err := options.Plan(&plugin.Planner{Registry: plugin.Default})
+	reading, err := options.Plan(&spi.Planner{Registry: spi.Default})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -33,7 +34,7 @@ func planReading(t testing.TB, options plugin.ReadOptions) *plugin.Reading {
 // outcome is what reading gave: "LINE JSON" for each record, and "LINE! REASON" for each dead letter.
 type outcome struct{ records, dead []string }
 
-func (o *outcome) add(decoder plugin.Decoder, chunk *plugin.Chunk) {
+func (o *outcome) add(decoder spi.Decoder, chunk *spi.Chunk) {
 	for _, refused := range chunk.Refused {
 		o.dead = append(o.dead, fmt.Sprintf("%d! %s", refused.Line, refused.Reason))
 	}
@@ -60,13 +61,13 @@ func (r unevenReader) Read(p []byte) (int, error) {
 }
 
 // readAll reads input in one piece if random is nil, and otherwise in small pieces and with restarts.
-func readAll(t testing.TB, reading *plugin.Reading, projection plugin.Projection, input string, random *rand.Rand) (o outcome) {
+func readAll(t testing.TB, reading *spi.Reading, projection spi.Projection, input string, random *rand.Rand) (o outcome) {
 	t.Helper()
-	var cutter *plugin.Cutter
+	var cutter *framing.Cutter
 	var source io.Reader
 	restart := func(offset int64, saved []byte) {
 		var err error
-		if cutter, err = reading.NewCutter(projection, offset, saved); err != nil {
+		if cutter, err = framing.NewCutter(reading, projection, offset, saved); err != nil {
 			t.Fatal(err)
 		}
 		if source = strings.NewReader(input[offset:]); random != nil {
@@ -75,7 +76,7 @@ func readAll(t testing.TB, reading *plugin.Reading, projection plugin.Projection
 	}
 	restart(0, nil)
 	decoder := reading.NewDecoder(projection)
-	var chunk plugin.Chunk
+	var chunk spi.Chunk
 	for {
 		chunk.Reset()
 		err := cutter.Cut(source, &chunk)
@@ -83,7 +84,7 @@ func readAll(t testing.TB, reading *plugin.Reading, projection plugin.Projection
 			err = cutter.Finish(&chunk)
 		}
 		if err != nil {
-			if plugin.IsFatal(err) {
+			if spi.IsFatal(err) {
 				o.dead = append(o.dead, "fatal: "+err.Error())
 			}
 			slices.Sort(o.dead)
@@ -98,7 +99,7 @@ func readAll(t testing.TB, reading *plugin.Reading, projection plugin.Projection
 // readCase lists records with ' for ", and for each dead letter its line and a part of its reason.
 type readCase struct {
 	name       string
-	options    plugin.ReadOptions
+	options    spi.ReadOptions
 	fields     []string
 	input      string
 	want, dead []string
@@ -111,7 +112,7 @@ func runReadCases(t *testing.T, format string, cases []readCase) {
 			if c.options.Format == "" {
 				c.options.Format = format
 			}
-			reading, projection := planReading(t, c.options), plugin.Projection{All: c.fields == nil, Fields: c.fields}
+			reading, projection := planReading(t, c.options), spi.Projection{All: c.fields == nil, Fields: c.fields}
 			got := readAll(t, reading, projection, c.input, nil)
 			if records, want := strings.Join(got.records, "\n"), strings.ReplaceAll(strings.Join(c.want, "\n"), "'", `"`); records != want {
 				t.Errorf("got\n%s\nwant\n%s", records, want)
@@ -127,7 +128,7 @@ func runReadCases(t *testing.T, format string, cases []readCase) {
 	}
 }
 
-func checkCutsChangeNothing(t *testing.T, reading *plugin.Reading, projection plugin.Projection, input string, tries uint64) {
+func checkCutsChangeNothing(t *testing.T, reading *spi.Reading, projection spi.Projection, input string, tries uint64) {
 	t.Helper()
 	want := readAll(t, reading, projection, input, nil)
 	for seed := range tries {
@@ -153,16 +154,16 @@ func TestCutsAndRestartsNeverChangeTheRecords(t *testing.T) {
 	csvPieces := []string{"a,b\n", "x,1\n", "x,1\n", ",", ";", "\n", "\n", "\r\n", "\r", `"`, `"`, `"q"`, "中", " ", "1,5", "a", "b,a\n", `\`}
 	syslogPieces := []string{"<14>x", "5 <14>x", "30 <14>", "\n", "\n", "7", " ", "<", "Jan  5 2020 08:00:01 h a: "}
 	for _, c := range []struct {
-		options plugin.ReadOptions
+		options spi.ReadOptions
 		pieces  []string
 	}{
-		{plugin.ReadOptions{Format: "lines"}, csvPieces},
-		{plugin.ReadOptions{Format: "json"}, jsonPieces},
-		{plugin.ReadOptions{Format: "csv"}, csvPieces},
-		{plugin.ReadOptions{Format: "csv", Columns: []string{"a", "b"}}, csvPieces},
-		{plugin.ReadOptions{Format: "csv", Escape: `\`}, csvPieces},
-		{plugin.ReadOptions{Format: "csv", Escape: `\`, Quote: "none"}, csvPieces},
-		{plugin.ReadOptions{Format: "syslog"}, syslogPieces},
+		{spi.ReadOptions{Format: "lines"}, csvPieces},
+		{spi.ReadOptions{Format: "json"}, jsonPieces},
+		{spi.ReadOptions{Format: "csv"}, csvPieces},
+		{spi.ReadOptions{Format: "csv", Columns: []string{"a", "b"}}, csvPieces},
+		{spi.ReadOptions{Format: "csv", Escape: `\`}, csvPieces},
+		{spi.ReadOptions{Format: "csv", Escape: `\`, Quote: "none"}, csvPieces},
+		{spi.ReadOptions{Format: "syslog"}, syslogPieces},
 	} {
 		t.Run(c.options.Format, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(7, 7))
@@ -173,8 +174,8 @@ func TestCutsAndRestartsNeverChangeTheRecords(t *testing.T) {
 				}
 				options := c.options
 				options.Encoding = []string{"utf-8", "utf-8", "gbk", "utf-16le", "iso-2022-jp"}[random.IntN(5)]
-				options.MaxRecord = []plugin.Size{0, 20, 40}[random.IntN(3)]
-				projection := []plugin.Projection{everything, only("a")}[random.IntN(2)]
+				options.MaxRecord = []spi.Size{0, 20, 40}[random.IntN(3)]
+				projection := []spi.Projection{everything, only("a")}[random.IntN(2)]
 				checkCutsChangeNothing(t, planReading(t, options), projection, encoded(t, options.Encoding, text.String()), 3)
 			}
 		})
@@ -188,9 +189,9 @@ func TestLines(t *testing.T) {
 		{name: "blank and unended lines", input: "a\n\nb", want: []string{"1 {'line':'a'}", "2 {'line':''}", "3 {'line':'b'}"}},
 		{name: "mark and CRLF", input: "\uFEFFa\r\nb\r\n", want: []string{"1 {'line':'a'}", "2 {'line':'b'}"}},
 		{name: "joined files", input: "\uFEFFa\n\uFEFFb\n", want: []string{"1 {'line':'a'}", "2 {'line':'b'}"}},
-		{name: "gbk", options: plugin.ReadOptions{Encoding: "gbk"}, input: "\xd6\xd0\xce\xc4\n\xd6\n", want: []string{"1 {'line':'中文'}"}, dead: []string{"2! `encoding`"}},
+		{name: "gbk", options: spi.ReadOptions{Encoding: "gbk"}, input: "\xd6\xd0\xce\xc4\n\xd6\n", want: []string{"1 {'line':'中文'}"}, dead: []string{"2! `encoding`"}},
 		{name: "gbk taken for UTF-8", input: "\xd6\xd0\xce\xc4\nok\n", want: []string{"2 {'line':'ok'}"}, dead: []string{"1! `encoding`"}},
-		{name: "a mark beats the option", options: plugin.ReadOptions{Encoding: "gbk"}, input: encoded(t, "utf-16be", "\uFEFF中\n😀\n"), want: []string{"1 {'line':'中'}", "2 {'line':'😀'}"}},
+		{name: "a mark beats the option", options: spi.ReadOptions{Encoding: "gbk"}, input: encoded(t, "utf-16be", "\uFEFF中\n😀\n"), want: []string{"1 {'line':'中'}", "2 {'line':'😀'}"}},
 		{
 			name: "half a surrogate pair", input: "\xff\xfe" + "\x3d\xd8\n\x00" + "\xfd\xff\n\x00" + "\x00\xdea\x00\n\x00" + "b\x00\x3d\xd8",
 			want: []string{"2 {'line':'\uFFFD'}"}, dead: []string{"1! ", "3! ", "4! "},
@@ -198,7 +199,7 @@ func TestLines(t *testing.T) {
 		{name: "UTF-16LE with no mark", input: encoded(t, "utf-16le", "ab\r\nc\nда\n"), dead: []string{"1! utf-16le", "2! utf-16le", "3! utf-16le", "4! utf-16le"}},
 		{name: "UTF-16BE with no mark", input: encoded(t, "utf-16be", "ab\n\nc\n"), dead: []string{"1! `encoding`", "2! `encoding`", "3! `encoding`"}},
 		{name: "other zero bytes", input: "a\x00\x00\x00b\nbc\x00\n\x00de\n", want: []string{`1 {'line':'a\u0000\u0000\u0000b'}`, `2 {'line':'bc\u0000'}`, `3 {'line':'\u0000de'}`}},
-		{name: "too long", options: plugin.ReadOptions{MaxRecord: 5}, input: "a\n12345\n123456\nb\n", want: []string{"1 {'line':'a'}", "2 {'line':'12345'}", "4 {'line':'b'}"}, dead: []string{"3! `max_record`"}},
+		{name: "too long", options: spi.ReadOptions{MaxRecord: 5}, input: "a\n12345\n123456\nb\n", want: []string{"1 {'line':'a'}", "2 {'line':'12345'}", "4 {'line':'b'}"}, dead: []string{"3! `max_record`"}},
 	})
 }
 
@@ -235,12 +236,12 @@ func TestOneRecordComesOutOfAnOpenConnection(t *testing.T) {
 		{"csv", "a,b\n1,2\n"}, {"csv", "a;b\r\nx;y\r\n"}, {"csv", "a\nx\n"}, {"csv", "Report\n\na,b\nx,y\n"}, {"tsv", "a\tb\nx\t\n"},
 		{"json", "{\"a\":1}\n"}, {"json", "[{\"a\":1}"}, {"json", "{\n \"a\": 1\n}\n"}, {"json", "{\"a\":\"x\n{\"a\":1}\n"},
 	} {
-		for _, projection := range []plugin.Projection{everything, only("a"), only("a", "absent"), only()} {
-			reading := planReading(t, plugin.ReadOptions{Format: c[0]})
-			cutter, _ := reading.NewCutter(projection, 0, nil)
+		for _, projection := range []spi.Projection{everything, only("a"), only("a", "absent"), only()} {
+			reading := planReading(t, spi.ReadOptions{Format: c[0]})
+			cutter, _ := framing.NewCutter(reading, projection, 0, nil)
 			source := liveReader{strings.NewReader(c[1])}
 			var got outcome
-			for chunk := new(plugin.Chunk); cutter.Cut(source, chunk) == nil; chunk.Reset() {
+			for chunk := new(spi.Chunk); cutter.Cut(source, chunk) == nil; chunk.Reset() {
 				got.add(reading.NewDecoder(projection), chunk)
 			}
 			if len(got.records) != 1 {
@@ -251,7 +252,7 @@ func TestOneRecordComesOutOfAnOpenConnection(t *testing.T) {
 }
 
 func TestBadOptionsAreNamed(t *testing.T) {
-	for want, options := range map[string]plugin.ReadOptions{
+	for want, options := range map[string]spi.ReadOptions{
 		`did you mean "json"`:     {Format: "jsno"},
 		`did you mean "gbk"`:      {Encoding: "gkb"},
 		"columns: it is for csv":  {Format: "json", Columns: []string{"a"}},
@@ -261,7 +262,7 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		"escape: \";\" may stand": {Format: "csv", Escape: ";"},
 		"needs a name of its own": {Format: "csv", Columns: []string{"a", "a"}},
 	} {
-		if _, err := options.Plan(&plugin.Planner{}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := options.Plan(&spi.Planner{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v gives %v, want %s", options, err, want)
 		}
 	}
@@ -283,21 +284,21 @@ func TestWriting(t *testing.T) {
 	removed.Removed = true
 	other := blockOf("n,x", record.Int(2), record.Null(), record.Int(3), text("y"))
 	for _, c := range []struct {
-		options        plugin.WriteOptions
-		input          plugin.Stream
+		options        spi.WriteOptions
+		input          spi.Stream
 		blocks         []*record.Block
 		want, rejected string
 	}{
-		{options: plugin.WriteOptions{Format: "json"}, blocks: []*record.Block{removed, rows},
+		{options: spi.WriteOptions{Format: "json"}, blocks: []*record.Block{removed, rows},
 			want: `{"k":"a","n":1,"_deleted":true}` + "\n" + `{"k":"a","n":9007199254740993}` + "\n" + `{"k":"b,\"c\"\n","n":null}` + "\n"},
-		{options: plugin.WriteOptions{Format: "lines"}, blocks: []*record.Block{removed, rows}, want: "a 1 _deleted\na 9007199254740993\n", rejected: "line break"},
-		{options: plugin.WriteOptions{Format: "csv"}, blocks: []*record.Block{removed, rows, other},
+		{options: spi.WriteOptions{Format: "lines"}, blocks: []*record.Block{removed, rows}, want: "a 1 _deleted\na 9007199254740993\n", rejected: "line break"},
+		{options: spi.WriteOptions{Format: "csv"}, blocks: []*record.Block{removed, rows, other},
 			want: "k,n\na,9007199254740993\n\"b,\"\"c\"\"\n\",\n,2\n", rejected: "`columns`"},
-		{options: plugin.WriteOptions{Format: "tsv"}, input: plugin.Stream{Fields: []string{"n", "k"}, Removes: true},
+		{options: spi.WriteOptions{Format: "tsv"}, input: spi.Stream{Fields: []string{"n", "k"}, Removes: true},
 			blocks: []*record.Block{removed, blockOf("k,n", text("b"), big)}, want: "n\tk\t_deleted\n1\ta\ttrue\n9007199254740993\tb\tfalse\n"},
-		{options: plugin.WriteOptions{Format: "csv", Columns: []string{"x"}, Header: new(false)}, blocks: []*record.Block{other}, want: "\"\"\ny\n"},
+		{options: spi.WriteOptions{Format: "csv", Columns: []string{"x"}, Header: new(false)}, blocks: []*record.Block{other}, want: "\"\"\ny\n"},
 	} {
-		writing, err := c.options.Plan(&plugin.Planner{Input: c.input})
+		writing, err := c.options.Plan(&spi.Planner{Input: c.input})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -313,7 +314,7 @@ func TestWriting(t *testing.T) {
 	}
 }
 
-func benchmarkReading(b *testing.B, options plugin.ReadOptions, projection plugin.Projection, line func(*rand.Rand) string) {
+func benchmarkReading(b *testing.B, options spi.ReadOptions, projection spi.Projection, line func(*rand.Rand) string) {
 	b.Helper()
 	const lines = 50_000
 	var input []byte
@@ -322,12 +323,12 @@ func benchmarkReading(b *testing.B, options plugin.ReadOptions, projection plugi
 		input = append(append(input, line(random)...), '\n')
 	}
 	reading := planReading(b, options)
-	decoder, chunk := reading.NewDecoder(projection), plugin.Chunk{Data: make([]byte, 0, plugin.ChunkBytes)}
+	decoder, chunk := reading.NewDecoder(projection), spi.Chunk{Data: make([]byte, 0, spi.ChunkBytes)}
 	reject := func(_ int, _ []byte, reason error) { b.Fatal(reason) }
 	b.SetBytes(int64(len(input)))
 	b.ReportAllocs()
 	for b.Loop() {
-		cutter, _ := reading.NewCutter(projection, 0, nil)
+		cutter, _ := framing.NewCutter(reading, projection, 0, nil)
 		for source := bytes.NewReader(input); cutter.Cut(source, &chunk) == nil; chunk.Reset() {
 			decoder.Start(chunk.Data, chunk.Dialect)
 			for more := true; more; {
@@ -339,7 +340,7 @@ func benchmarkReading(b *testing.B, options plugin.ReadOptions, projection plugi
 }
 
 func BenchmarkReadAccessLog(b *testing.B) {
-	benchmarkReading(b, plugin.ReadOptions{Format: "access_log"}, everything, func(r *rand.Rand) string {
+	benchmarkReading(b, spi.ReadOptions{Format: "access_log"}, everything, func(r *rand.Rand) string {
 		return fmt.Sprintf(`10.1.2.%d - - [10/Oct/2024:13:55:36 +0200] "GET /page/%d HTTP/1.1" 200 512 "-" "Mozilla/5.0 (X11)"`, r.IntN(256), r.IntN(1e4))
 	})
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/formats/internal/json"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func TestJSON(t *testing.T) {
@@ -23,11 +23,11 @@ func TestJSON(t *testing.T) {
 		{name: "no part of a broken object is a record", input: q("{\n 'a': 'x,\n 'b': [\n  {'c':1}\n ]\n}\n{\n 'a': 2\n}\n"), want: []string{"7 {'a':2}"}, dead: []string{"1! invalid JSON"}},
 		{name: "unclosed element", input: q("[\n {\n  'a': 1,\n {\n  'a': 2\n }\n]"), want: []string{"4 {'a':2}"}, dead: []string{"2! invalid JSON"}},
 		{name: "unclosed quote in an array", input: q("[{'a':'x},{'a':'y'},{'a':3}]"), want: []string{"1 {'a':'y'}", "1 {'a':3}"}, dead: []string{"1! invalid JSON"}},
-		{name: "long element", options: plugin.ReadOptions{MaxRecord: 20}, input: q("[{'a':1},{'a':['}]" + strings.Repeat("x", 70) + "']},{'a':2}]"), want: []string{"1 {'a':1}", "1 {'a':2}"}, dead: []string{"1! `max_record`"}},
+		{name: "long element", options: spi.ReadOptions{MaxRecord: 20}, input: q("[{'a':1},{'a':['}]" + strings.Repeat("x", 70) + "']},{'a':2}]"), want: []string{"1 {'a':1}", "1 {'a':2}"}, dead: []string{"1! `max_record`"}},
 		{name: "no line ends", input: q("{'a':1}{'a':'}{'} \t{}\n{'a':2}{\n 'a': 3\n} {'a':4}"), want: []string{"1 {'a':1}", "1 {'a':'}{'}", "1 {}", "2 {'a':2}", "2 {'a':3}", "4 {'a':4}"}},
 		{name: "broken ones among them", input: q("{'a':1}{'a':'x}{'a':2}{'a':?}{'a':3}{'a':{'b':1} { 'a':4}{'a'"), want: []string{"1 {'a':1}", "1 {'a':2}", "1 {'a':3}", "1 {'a':4}"}, dead: []string{"1! JSON", "1! JSON", "1! JSON", "1! JSON"}},
-		{name: "a line far longer than max_record", options: plugin.ReadOptions{MaxRecord: 20}, input: q(strings.Repeat("{'a':1}", 40) + "{'a':'" + strings.Repeat("} {", 30) + "'}{'a':1}"), want: slices.Repeat([]string{"1 {'a':1}"}, 41), dead: []string{"1! `max_record`"}},
-		{name: "a long line that is cut off", options: plugin.ReadOptions{MaxRecord: 20}, input: q("{'a':[" + strings.Repeat("1,", 30) + "\n{'a':1}\n"), want: []string{"2 {'a':1}"}, dead: []string{"1! `max_record`"}},
+		{name: "a line far longer than max_record", options: spi.ReadOptions{MaxRecord: 20}, input: q(strings.Repeat("{'a':1}", 40) + "{'a':'" + strings.Repeat("} {", 30) + "'}{'a':1}"), want: slices.Repeat([]string{"1 {'a':1}"}, 41), dead: []string{"1! `max_record`"}},
+		{name: "a long line that is cut off", options: spi.ReadOptions{MaxRecord: 20}, input: q("{'a':[" + strings.Repeat("1,", 30) + "\n{'a':1}\n"), want: []string{"2 {'a':1}"}, dead: []string{"1! `max_record`"}},
 		{name: "too deep", input: q("{'a':" + strings.Repeat("[", 1000) + strings.Repeat("]", 1000) + "}\n{}"), want: []string{"2 {}"}, dead: []string{"1! levels"}},
 	}
 	for _, broken := range []string{"{", "{'a':", "{'a':[", "{'a':1,", "{'a':'x", "[INFO] up", "[1,2]", "1}"} {
@@ -41,7 +41,7 @@ func TestJSONWithEverNewNames(t *testing.T) {
 	for i := range 2 * json.MostKeys {
 		fmt.Fprintf(&input, `{"k%d":1,"\u0061%d":2}`+"\n", i, i)
 	}
-	for i, got := range readAll(t, planReading(t, plugin.ReadOptions{Format: "json"}), everything, input.String(), nil).records {
+	for i, got := range readAll(t, planReading(t, spi.ReadOptions{Format: "json"}), everything, input.String(), nil).records {
 		if want := fmt.Sprintf(`%d {"k%d":1,"a%d":2}`, i+1, i, i); got != want {
 			t.Fatalf("got %s, want %s", got, want)
 		}
@@ -49,7 +49,7 @@ func TestJSONWithEverNewNames(t *testing.T) {
 }
 
 func BenchmarkReadJSON(b *testing.B) {
-	options, wanted := plugin.ReadOptions{Format: "json"}, only("ts", "host", "callTimes", "status")
+	options, wanted := spi.ReadOptions{Format: "json"}, only("ts", "host", "callTimes", "status")
 	flat := func(r *rand.Rand) string {
 		return fmt.Sprintf(`{"ts":%d,"host":"10.1.%d.%d","remote":"10.4.%d.%d","callTimes":%d,"method":%q,"status":200}`,
 			1704067200000+r.Int64N(1e6), r.IntN(20), r.IntN(256), r.IntN(20), r.IntN(256), r.IntN(20), []string{"ping", "getUser", "search"}[r.IntN(3)])

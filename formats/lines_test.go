@@ -7,14 +7,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func zeros(n int) string { return strings.Repeat("\x00", n) }
 
 func TestHolesArePassedOver(t *testing.T) {
 	both := []string{"1 {'line':'a'}", "2 {'line':'b'}"}
-	small := plugin.ReadOptions{MaxRecord: 8}
+	small := spi.ReadOptions{MaxRecord: 8}
 	runReadCases(t, "lines", []readCase{
 		{name: "of one byte", input: "\x00a\nb\n", want: both},
 		{name: "longer than a record may be", options: small, input: zeros(5001) + "a\n" + zeros(77) + "b\n", want: both},
@@ -22,16 +23,16 @@ func TestHolesArePassedOver(t *testing.T) {
 		{name: "and nothing else", input: zeros(9)},
 		{name: "before a mark", input: zeros(3) + "\uFEFFa\nb\n", want: both},
 		{name: "among CRs", input: zeros(3) + "a\r" + zeros(4) + "b\r", want: both},
-		{name: "in gbk", options: plugin.ReadOptions{Encoding: "gbk"}, input: zeros(7) + "a\n" + zeros(7) + "b\n", want: both},
-		{name: "in UTF-16BE", options: plugin.ReadOptions{Encoding: "utf-16be"},
+		{name: "in gbk", options: spi.ReadOptions{Encoding: "gbk"}, input: zeros(7) + "a\n" + zeros(7) + "b\n", want: both},
+		{name: "in UTF-16BE", options: spi.ReadOptions{Encoding: "utf-16be"},
 			input: zeros(12) + encoded(t, "utf-16be", "a\n"+zeros(3)+"b\n"), want: both},
-		{name: "in UTF-16LE", options: plugin.ReadOptions{Encoding: "utf-16le"},
+		{name: "in UTF-16LE", options: spi.ReadOptions{Encoding: "utf-16le"},
 			input: zeros(12) + encoded(t, "utf-16le", "一\n"), want: []string{"1 {'line':'一'}"}},
-		{name: "in json", options: plugin.ReadOptions{Format: "json"},
+		{name: "in json", options: spi.ReadOptions{Format: "json"},
 			input: zeros(40) + "{\"a\":1}\n" + zeros(2) + "{\"a\":2}\n", want: []string{"1 {'a':1}", "2 {'a':2}"}},
-		{name: "in csv", options: plugin.ReadOptions{Format: "csv"},
+		{name: "in csv", options: spi.ReadOptions{Format: "csv"},
 			input: zeros(40) + "a,b\n" + zeros(6) + "x,1\n", want: []string{"2 {'a':'x','b':'1'}"}},
-		{name: "in logfmt", options: plugin.ReadOptions{Format: "logfmt"}, input: zeros(40) + "a=x\n", want: []string{"1 {'a':'x'}"}},
+		{name: "in logfmt", options: spi.ReadOptions{Format: "logfmt"}, input: zeros(40) + "a=x\n", want: []string{"1 {'a':'x'}"}},
 	})
 }
 
@@ -40,20 +41,20 @@ func TestLinesMayEndWithCR(t *testing.T) {
 		{name: "all", input: "a\r\rb\r", want: []string{"1 {'line':'a'}", "2 {'line':''}", "3 {'line':'b'}"}},
 		{name: "but the last", input: "a\rb", want: []string{"1 {'line':'a'}", "2 {'line':'b'}"}},
 		{name: "a stray one is text", input: "1%\r9%\nc\rd\n", want: []string{`1 {'line':'1%\r9%'}`, `2 {'line':'c\rd'}`}},
-		{name: "others may follow", options: plugin.ReadOptions{MaxRecord: 4}, input: "a\rb\rc\rd\r\n\ne\n", want: []string{
+		{name: "others may follow", options: spi.ReadOptions{MaxRecord: 4}, input: "a\rb\rc\rd\r\n\ne\n", want: []string{
 			"1 {'line':'a'}", "2 {'line':'b'}", "3 {'line':'c'}", "4 {'line':'d'}", "5 {'line':''}", "6 {'line':'e'}",
 		}},
 		{name: "UTF-16", input: encoded(t, "utf-16le", "\uFEFFa\rb\r"), want: []string{"1 {'line':'a'}", "2 {'line':'b'}"}},
-		{name: "logfmt", options: plugin.ReadOptions{Format: "logfmt"}, input: "a=x\ra=y\r", want: []string{"1 {'a':'x'}", "2 {'a':'y'}"}},
+		{name: "logfmt", options: spi.ReadOptions{Format: "logfmt"}, input: "a=x\ra=y\r", want: []string{"1 {'a':'x'}", "2 {'a':'y'}"}},
 	})
 }
 
 func TestLongStreamOfCRLinesFlowsBeforeItEnds(t *testing.T) {
-	reading := planReading(t, plugin.ReadOptions{})
-	cutter, _ := reading.NewCutter(everything, 0, nil)
+	reading := planReading(t, spi.ReadOptions{})
+	cutter, _ := framing.NewCutter(reading, everything, 0, nil)
 	source := liveReader{strings.NewReader(strings.Repeat("reading\r", 20_000))}
 	var got outcome
-	for chunk := new(plugin.Chunk); cutter.Cut(source, chunk) == nil; chunk.Reset() {
+	for chunk := new(spi.Chunk); cutter.Cut(source, chunk) == nil; chunk.Reset() {
 		got.add(reading.NewDecoder(everything), chunk)
 	}
 	if len(got.records) != 20_000 {
@@ -62,8 +63,8 @@ func TestLongStreamOfCRLinesFlowsBeforeItEnds(t *testing.T) {
 }
 
 func TestMultiline(t *testing.T) {
-	dated := plugin.ReadOptions{Multiline: `^\d+ `}
-	short := plugin.ReadOptions{Multiline: `^\d+ `, MaxRecord: 8}
+	dated := spi.ReadOptions{Multiline: `^\d+ `}
+	short := spi.ReadOptions{Multiline: `^\d+ `, MaxRecord: 8}
 	runReadCases(t, "lines", []readCase{
 		{name: "a trace", options: dated, input: "1 up\r\n2 failed\r\n\tat f\r\n\r\nCaused by\r\n3 down", want: []string{
 			"1 {'line':'1 up'}", `2 {'line':'2 failed\n\tat f\n\nCaused by'}`, "6 {'line':'3 down'}",
@@ -74,7 +75,7 @@ func TestMultiline(t *testing.T) {
 			want: []string{`1 {'line':'1 a\nbcde'}`, "6 {'line':'3 a'}", "9 {'line':'5 a'}"}, dead: []string{"3! `multiline`", "7! `max_record`"}},
 		{name: "bad bytes cost their record", options: dated, input: "1 a\n \xff\n2 \xff\n b\n3 c\n",
 			want: []string{"5 {'line':'3 c'}"}, dead: []string{"1! `encoding`", "3! `encoding`"}},
-		{name: "syslog", options: plugin.ReadOptions{Format: "syslog", Multiline: "^<"},
+		{name: "syslog", options: spi.ReadOptions{Format: "syslog", Multiline: "^<"},
 			input: "\nnoise\n<11>app: failed\n\tat f\n", dead: []string{"2! priority"},
 			want: []string{"3 {'time':null,'host':null,'app':'app','pid':null,'msgid':null,'facility':'user','severity':3," +
 				`'level':'err','data':null,'message':'failed\n\tat f'}`}},
@@ -82,8 +83,8 @@ func TestMultiline(t *testing.T) {
 }
 
 func TestMultilineIsRefusedWhereItCannotApply(t *testing.T) {
-	for _, options := range []plugin.ReadOptions{{Multiline: "("}, {Format: "json", Multiline: "^{"}, {Format: "csv", Multiline: "^a"}} {
-		_, err := options.Plan(&plugin.Planner{})
+	for _, options := range []spi.ReadOptions{{Multiline: "("}, {Format: "json", Multiline: "^{"}, {Format: "csv", Multiline: "^a"}} {
+		_, err := options.Plan(&spi.Planner{})
 		if err == nil || !strings.HasPrefix(err.Error(), "multiline:") {
 			t.Errorf("%+v gives %v", options, err)
 		}
@@ -117,7 +118,7 @@ func TestMultilineAgreesWithANaiveJoin(t *testing.T) {
 			lines[i] = []string{"S", "S", " "}[random.IntN(3)] + strings.Repeat("x", random.IntN(1<<random.IntN(6)))
 			input.WriteString([]string{"", "", "", zeros(2), zeros(30)}[random.IntN(5)] + lines[i] + "\n")
 		}
-		options := plugin.ReadOptions{Multiline: "^S", MaxRecord: plugin.Size(4 + random.IntN(40))}
+		options := spi.ReadOptions{Multiline: "^S", MaxRecord: spi.Size(4 + random.IntN(40))}
 		options.Encoding = []string{"utf-8", "utf-16be"}[random.IntN(2)]
 		text := encoded(t, options.Encoding, input.String()[:input.Len()-random.IntN(2)])
 		want, got := joinNaively(lines, int(options.MaxRecord)), readAll(t, planReading(t, options), everything, text, random)
@@ -138,9 +139,9 @@ func TestCutsChangeNothingAmongZerosAndCRs(t *testing.T) {
 		for range random.IntN(25) {
 			text.WriteString(pieces[random.IntN(len(pieces))])
 		}
-		options := []plugin.ReadOptions{{}, {}, {Multiline: "^a"}, {Format: "json"}, {Format: "csv"}}[random.IntN(5)]
+		options := []spi.ReadOptions{{}, {}, {Multiline: "^a"}, {Format: "json"}, {Format: "csv"}}[random.IntN(5)]
 		options.Encoding = []string{"utf-8", "utf-8", "gbk", "utf-16le", "utf-16be"}[random.IntN(5)]
-		options.MaxRecord = []plugin.Size{0, 6, 20}[random.IntN(3)]
+		options.MaxRecord = []spi.Size{0, 6, 20}[random.IntN(3)]
 		checkCutsChangeNothing(t, planReading(t, options), everything, encoded(t, options.Encoding, text.String()), 3)
 	}
 }

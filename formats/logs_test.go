@@ -9,13 +9,13 @@ import (
 
 	"github.com/weir/weir/formats/internal/token"
 	"github.com/weir/weir/internal/timetext"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 func TestAccessLogFindsTheClientOrNamesThePrefix(t *testing.T) {
 	const refused = ""
-	reading := planReading(t, plugin.ReadOptions{Format: "access_log"})
+	reading := planReading(t, spi.ReadOptions{Format: "access_log"})
 	for head, want := range map[string]string{
 		"198.51.100.4 - Mary Ann Evans":                      "198.51.100.4,Mary Ann Evans",
 		"198.51.100.4 - - -":                                 "198.51.100.4,",
@@ -86,9 +86,9 @@ func TestLogfmt(t *testing.T) {
 
 func TestWrittenLogfmtReadsBack(t *testing.T) {
 	random, pieces := rand.New(rand.NewPCG(9, 9)), []string{"", " ", "=", `"`, `\`, "\n", "\r", "\t", "\u00a0", "x", "中"}
-	checkReadsBack(t, plugin.WriteOptions{Format: "logfmt"}, plugin.ReadOptions{Format: "logfmt"}, randomRows(random, pieces))
+	checkReadsBack(t, spi.WriteOptions{Format: "logfmt"}, spi.ReadOptions{Format: "logfmt"}, randomRows(random, pieces))
 
-	writing, _ := plugin.WriteOptions{Format: "logfmt"}.Plan(&plugin.Planner{})
+	writing, _ := spi.WriteOptions{Format: "logfmt"}.Plan(&spi.Planner{})
 	removed := blockOf("n", record.Int(1))
 	removed.Removed = true
 	var reason error
@@ -99,7 +99,7 @@ func TestWrittenLogfmtReadsBack(t *testing.T) {
 }
 
 // syslogOutcome returns each message's fields that are not null, and then the dead letters.
-func syslogOutcome(t *testing.T, reading *plugin.Reading, input string) string {
+func syslogOutcome(t *testing.T, reading *spi.Reading, input string) string {
 	t.Helper()
 	checkCutsChangeNothing(t, reading, everything, input, 10)
 	got := readAll(t, reading, everything, input, nil)
@@ -117,8 +117,8 @@ func syslogOutcome(t *testing.T, reading *plugin.Reading, input string) string {
 
 func TestSyslog(t *testing.T) {
 	freezeClock(t, time.Date(2025, time.January, 10, 0, 0, 0, 0, time.UTC))
-	planner := &plugin.Planner{Zone: time.FixedZone("", 3600)}
-	reading, _ := plugin.ReadOptions{Format: "syslog", MaxRecord: 200}.Plan(planner)
+	planner := &spi.Planner{Zone: time.FixedZone("", 3600)}
+	reading, _ := spi.ReadOptions{Format: "syslog", MaxRecord: 200}.Plan(planner)
 	const user = "facility=user|severity=6|level=info|"
 	counted := func(message string) string { return fmt.Sprint(len(message), " ", message) }
 	for input, want := range map[string]string{

@@ -1,12 +1,12 @@
 package plugin
 
 import (
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"reflect"
 	"time"
 
+	"github.com/weir/weir/internal/hosting"
+	"github.com/weir/weir/internal/hosting/protocol"
 	"github.com/weir/weir/record"
 )
 
@@ -38,7 +38,7 @@ func RegisterActor[T, S any, P interface {
 			panic(fmt.Sprintf("plugin: %s of %s must be a func(%v) error", method, name, reflect.TypeFor[*Actor[S]]()))
 		}
 	}
-	define(name, kindActor, summary, func() (any, handler) {
+	hosting.Define(name, hosting.KindActor, summary, func() (any, hosting.Handler) {
 		options := P(new(T))
 		return options, &actorHandler[S]{logic: options}
 	})
@@ -50,8 +50,9 @@ func is[I any](v any) bool {
 }
 
 type (
-	timerHandler[S any] interface{ Timer(*Actor[S]) error }
-	tickHandler[S any]  interface{ Tick(*Actor[S]) error }
+	receiveHandler[S any] interface{ Receive(*Actor[S], Record) error }
+	timerHandler[S any]   interface{ Timer(*Actor[S]) error }
+	tickHandler[S any]    interface{ Tick(*Actor[S]) error }
 )
 
 // Events is embedded in the options of a keyed actor whose output is plain records, such as alerts: each
@@ -100,14 +101,10 @@ func (a *Actor[S]) Emit(fields ...record.Field) { a.EmitAs("", fields...) }
 // EmitAs sets one of the key's rows. With [Events], the name means nothing.
 func (a *Actor[S]) EmitAs(name string, fields ...record.Field) {
 	if name == "" && !a.call.events {
-		a.row = appendEmit(a.row[:0], int(a.index), name, fields)
+		a.row = protocol.AppendEmit(a.row[:0], int(a.index), name, fields)
 	} else {
-		a.call.reply = appendEmit(a.call.reply, int(a.index), name, fields)
+		a.call.reply = protocol.AppendEmit(a.call.reply, int(a.index), name, fields)
 	}
-}
-
-func appendEmit(dst []byte, index int, name string, fields []record.Field) []byte {
-	return appendFields(record.AppendBytes(appendEffect(dst, effectEmit, index), name), fields)
 }
 
 // Remove withdraws one of the key's rows, if it stands.
@@ -115,13 +112,13 @@ func (a *Actor[S]) Remove(name string) {
 	if name == "" {
 		a.row = a.row[:0]
 	}
-	a.call.reply = record.AppendBytes(appendEffect(a.call.reply, effectRemove, int(a.index)), name)
+	a.call.reply = record.AppendBytes(protocol.AppendEffect(a.call.reply, protocol.EffectRemove, int(a.index)), name)
 }
 
 // Delete forgets the key's state and timer, and withdraws its rows.
 func (a *Actor[S]) Delete() {
 	*a = Actor[S]{call: a.call, index: a.index, key: a.key, row: a.row[:0]}
-	a.call.reply = appendEffect(a.call.reply, effectDelete, int(a.index))
+	a.call.reply = protocol.AppendEffect(a.call.reply, protocol.EffectDelete, int(a.index))
 }
 
 // SetTimer starts the key's one timer, or moves it. Timer is called at the end of the first batch that takes the
@@ -130,122 +127,3 @@ func (a *Actor[S]) SetTimer(at time.Time) { a.timed, a.timer, a.live = true, uni
 
 // CancelTimer stops the key's timer.
 func (a *Actor[S]) CancelTimer() { a.timed = false }
-
-// actorHandler answers the requests to a keyed actor.
-type actorHandler[S any] struct {
-	logic interface {
-		Receive(*Actor[S], Record) error
-	}
-	actors []Actor[S]
-	call   actorCall
-}
-
-func (h *actorHandler[S]) traits() []record.Field {
-	traits := []record.Field{Field("events", is[interface{ events() }](h.logic)), Field("ticks", is[tickHandler[S]](h.logic))}
-	if reader, ok := h.logic.(interface{ Reads() []string }); ok {
-		traits = append(traits, Field("reads", append([]string{}, reader.Reads()...)))
-	}
-	return traits
-}
-
-func (h *actorHandler[S]) handle(reply []byte, ask byte, r *record.Reader) ([]byte, error) {
-	h.call = actorCall{reply: reply, now: r.Varint(), events: is[interface{ events() }](h.logic)}
-	err := h.readKeys(r)
-	switch {
-	case err != nil:
-	case ask == askReceive:
-		err = h.receive(r)
-	default:
-		err = h.wake(ask)
-	}
-	if err != nil {
-		return nil, err
-	}
-	reply = h.call.reply
-	var state []byte
-	for i := range h.actors {
-		a := &h.actors[i]
-		// What a key was given after Delete is kept.
-		if reply = append(reply, a.row...); !a.live && reflect.ValueOf(&a.State).Elem().IsZero() {
-			continue
-		}
-		if state, err = appendState(state[:0], &a.State); err != nil {
-			return nil, &Crash{Cause: "its state cannot be saved: " + err.Error()}
-		}
-		if reply = record.AppendBytes(appendEffect(reply, effectSave, i), state); a.timed {
-			reply = binary.AppendVarint(append(reply, 1), a.timer)
-		} else {
-			reply = append(reply, 0)
-		}
-	}
-	return reply, nil
-}
-
-func (h *actorHandler[S]) readKeys(r *record.Reader) error {
-	n := r.Count()
-	if n > cap(h.actors) {
-		h.actors = make([]Actor[S], n, 2*n)
-	}
-	h.actors = h.actors[:n]
-	for i := range h.actors {
-		a := &h.actors[i]
-		*a = Actor[S]{call: &h.call, index: int32(i), key: r.Value(), row: a.row[:0]}
-		state := r.Bytes()
-		if a.live, a.timed = len(state) > 0, r.Byte() != 0; a.timed {
-			a.timer = r.Varint()
-		}
-		if err := readState(state, &a.State); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (h *actorHandler[S]) receive(r *record.Reader) error {
-	var block record.Block
-	for index := 0; r.Len() > 0; {
-		r.Block(&block)
-		for row := range block.Len {
-			key := r.Uvarint()
-			if key == 0 {
-				continue
-			}
-			a := &h.actors[key-1]
-			a.new, a.live, h.call.now = !a.live, true, block.Times[row]
-			if err := h.logic.Receive(a, Record{&block, row}); err != nil {
-				// A record that fails does not bring its key into being.
-				if a.live = a.live && (!a.new || a.timed); IsFatal(err) {
-					return err
-				}
-				h.call.reply = appendReject(h.call.reply, index, err)
-			}
-			index++
-		}
-	}
-	return nil
-}
-
-func (h *actorHandler[S]) wake(ask byte) error {
-	for i := range h.actors {
-		a, err := &h.actors[i], error(nil)
-		if timer, ok := h.logic.(timerHandler[S]); ask == askTimers {
-			if h.call.now, a.timed, err = a.timer, false, errNoTimer; ok {
-				err = timer.Timer(a)
-			}
-		} else if ticker, ok := h.logic.(tickHandler[S]); ok {
-			err = ticker.Tick(a)
-		}
-		if IsFatal(err) {
-			return err
-		} else if err != nil {
-			h.call.reply = appendReject(h.call.reply, i, err)
-		}
-	}
-	return nil
-}
-
-var errNoTimer = errors.New("a timer is due, but the actor has no Timer method")
-
-func appendReject(dst []byte, index int, reason error) []byte {
-	return record.AppendBytes(appendEffect(dst, effectReject, index), reason.Error())
-}

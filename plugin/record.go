@@ -1,13 +1,13 @@
 package plugin
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
 	"strings"
 	"time"
 
+	"github.com/weir/weir/internal/hosting/protocol"
 	"github.com/weir/weir/record"
 )
 
@@ -119,18 +119,9 @@ func Field[T any](name string, value T) record.Field {
 	case time.Time:
 		field.Value = record.Time(unixNanos(v))
 	default:
-		field.Value = jsonValue(value)
+		field.Value = protocol.JSONValue(value)
 	}
 	return field
-}
-
-func jsonValue(value any) record.Value {
-	text, err := json.Marshal(value)
-	v, parseErr := record.ParseJSON(string(text))
-	if err != nil || parseErr != nil {
-		panic(fmt.Errorf("a field cannot hold this %T: %w", value, errors.Join(err, parseErr)))
-	}
-	return v
 }
 
 // unixNanos holds times that are out of range at its ends.

@@ -6,6 +6,9 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/weir/weir/internal/hosting"
+	"github.com/weir/weir/internal/hosting/protocol"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -23,7 +26,7 @@ func RegisterTransform[T any, P interface {
 	*T
 	Transform(Record, Emit) error
 }](name, summary string) {
-	define(name, KindTransform, summary, func() (any, handler) {
+	hosting.Define(name, spi.KindTransform, summary, func() (any, hosting.Handler) {
 		options := P(new(T))
 		return options, transformHandler(options.Transform)
 	})
@@ -31,17 +34,17 @@ func RegisterTransform[T any, P interface {
 
 type transformHandler func(Record, Emit) error
 
-func (h transformHandler) handle(reply []byte, _ byte, r *record.Reader) ([]byte, error) {
+func (h transformHandler) Handle(reply []byte, _ byte, r *record.Reader) ([]byte, error) {
 	var block record.Block
 	r.Block(&block)
 	var row int
-	emit := func(fields ...record.Field) { reply = appendEmit(reply, row, "", fields) }
+	emit := func(fields ...record.Field) { reply = protocol.AppendEmit(reply, row, "", fields) }
 	for row = range block.Len {
 		before := len(reply)
-		if err := h(Record{&block, row}, emit); IsFatal(err) {
+		if err := h(Record{&block, row}, emit); spi.IsFatal(err) {
 			return nil, err
 		} else if err != nil {
-			reply = appendReject(reply[:before], row, err)
+			reply = protocol.AppendReject(reply[:before], row, err)
 		}
 	}
 	return reply, nil
@@ -63,7 +66,7 @@ func RegisterReceiver[T, S any, P interface {
 	Next(position *S) ([]record.Field, error)
 }](name, summary string) {
 	mustBeStorable(name, reflect.TypeFor[S]())
-	define(name, KindReceiver, summary, func() (any, handler) {
+	hosting.Define(name, spi.KindReceiver, summary, func() (any, hosting.Handler) {
 		options := P(new(T))
 		return options, receiverHandler[S](options.Next)
 	})
@@ -71,7 +74,7 @@ func RegisterReceiver[T, S any, P interface {
 
 type receiverHandler[S any] func(position *S) ([]record.Field, error)
 
-func (h receiverHandler[S]) handle(reply []byte, _ byte, r *record.Reader) ([]byte, error) {
+func (h receiverHandler[S]) Handle(reply []byte, _ byte, r *record.Reader) ([]byte, error) {
 	const longestRead = 50 * time.Millisecond
 	var position S
 	most := r.Uvarint()
@@ -79,17 +82,17 @@ func (h receiverHandler[S]) handle(reply []byte, _ byte, r *record.Reader) ([]by
 		return nil, err
 	}
 	var effects []byte
-	input, started := byte(inputGoesOn), time.Now()
-	for n := uint64(0); n < most && input == inputGoesOn && len(effects) < ChunkBytes && time.Since(started) < longestRead; n++ {
+	input, started := byte(protocol.InputGoesOn), time.Now()
+	for n := uint64(0); n < most && input == protocol.InputGoesOn && len(effects) < spi.ChunkBytes && time.Since(started) < longestRead; n++ {
 		switch fields, err := h(&position); {
 		case err == nil:
-			effects = appendEmit(effects, 0, "", fields)
+			effects = protocol.AppendEmit(effects, 0, "", fields)
 		case IsBadRecord(err):
-			effects = appendReject(effects, 0, err)
-		case errors.Is(err, ErrCaughtUp):
-			input = inputCaughtUp
+			effects = protocol.AppendReject(effects, 0, err)
+		case errors.Is(err, spi.ErrCaughtUp):
+			input = protocol.InputCaughtUp
 		case err == io.EOF: //nolint:errorlint // a wrapped EOF is a fault
-			input = inputEnded
+			input = protocol.InputEnded
 		default:
 			return nil, err
 		}
@@ -109,7 +112,7 @@ func RegisterSink[T any, P interface {
 	*T
 	Write(Record) error
 }](name, summary string) {
-	define(name, KindSink, summary, func() (any, handler) {
+	hosting.Define(name, spi.KindSink, summary, func() (any, hosting.Handler) {
 		options := P(new(T))
 		return options, sinkHandler{options}
 	})
@@ -119,12 +122,12 @@ type sinkHandler struct {
 	logic interface{ Write(Record) error }
 }
 
-func (h sinkHandler) handle(reply []byte, _ byte, r *record.Reader) ([]byte, error) {
+func (h sinkHandler) Handle(reply []byte, _ byte, r *record.Reader) ([]byte, error) {
 	var block record.Block
 	r.Block(&block)
 	for row := range block.Len {
 		if err := h.logic.Write(Record{&block, row}); IsBadRecord(err) {
-			reply = appendReject(reply, row, err)
+			reply = protocol.AppendReject(reply, row, err)
 		} else if err != nil {
 			return nil, err
 		}

@@ -8,6 +8,8 @@ import (
 	"reflect"
 
 	"github.com/fxamacker/cbor/v2"
+
+	"github.com/weir/weir/plugin/spi"
 )
 
 // The library's limits guard against strangers. Here they would only refuse a large state that was saved earlier.
@@ -30,7 +32,7 @@ func readState(saved []byte, state any) error {
 		return nil
 	}
 	if err := stateDecoding.Unmarshal(saved, state); err != nil {
-		return Fatal(fmt.Errorf("what is saved does not fit a %v; go back to the earlier plugin, or start the step afresh with --reset: %w",
+		return spi.Fatal(fmt.Errorf("what is saved does not fit a %v; go back to the earlier plugin, or start the step afresh with --reset: %w",
 			reflect.TypeOf(state).Elem(), err))
 	}
 	return nil

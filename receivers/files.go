@@ -4,12 +4,12 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/internal/files"
 )
 
 func init() {
-	plugin.Register[Files]("files", "Reads files oldest first, then whatever is added or appended.")
+	spi.Register[Files]("files", "Reads files oldest first, then whatever is added or appended.")
 }
 
 // Files is the `files` receiver.
@@ -19,11 +19,11 @@ type Files struct {
 	Linger *time.Duration `weir:"linger" doc:"How long a file must be still before its last record of multiline is taken as whole: 5s, or settle if that is less."`
 	Poll   time.Duration  `weir:"poll" doc:"How long to wait between listings; by default that depends on what a listing costs."`
 	Meta   bool           `weir:"meta" doc:"Whether each record gets _file, the path that it came from."`
-	plugin.ReadOptions
+	spi.ReadOptions
 	clients.AWS
 }
 
-// PlanReceiver implements [plugin.Receiver].
-func (f *Files) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
+// PlanReceiver implements [spi.Receiver].
+func (f *Files) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
 	return (*files.Options)(f).PlanReceiver(p)
 }

@@ -1,12 +1,12 @@
 package receivers
 
 import (
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/internal/generate"
 )
 
 func init() {
-	plugin.Register[Generate]("generate", "Makes up records, for trying a job out.")
+	spi.Register[Generate]("generate", "Makes up records, for trying a job out.")
 }
 
 // Generate is the `generate` receiver.
@@ -18,7 +18,7 @@ type Generate struct {
 	Bad   float64  `weir:"bad" doc:"The share of records, from 0 to 1, that are broken and become dead letters."`
 }
 
-// PlanReceiver implements [plugin.Receiver].
-func (g *Generate) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
+// PlanReceiver implements [spi.Receiver].
+func (g *Generate) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
 	return (*generate.Options)(g).PlanReceiver(p)
 }

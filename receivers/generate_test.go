@@ -10,7 +10,7 @@ import (
 
 	"github.com/weir/weir/actors"
 	suite "github.com/weir/weir/internal/testing/conformance/receivers"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers"
 )
 
@@ -21,7 +21,7 @@ func generateJob(options, steps string) string {
 // generated runs a job once, and returns its sorted rows and its number of dead letters.
 func generated(t *testing.T, options, steps string) (rows []string, dead int64) {
 	var output suite.Output
-	run := suite.Start(t, t.TempDir(), generateJob(options, steps), actors.Config{Mode: plugin.Once, Stdout: &output})
+	run := suite.Start(t, t.TempDir(), generateJob(options, steps), actors.Config{Mode: spi.Once, Stdout: &output})
 	check(t, run.End())
 	return slices.Sorted(slices.Values(output.Rows())), run.Status().DeadLetters
 }
@@ -55,13 +55,13 @@ func TestGeneratedRecordsAreTheSameAcrossKills(t *testing.T) {
 }
 
 func TestGeneratedTimesFollowTheRateAndAreNeverAhead(t *testing.T) {
-	for mode, options := range map[plugin.Mode]string{plugin.Follow: "count: 11, rate: 50", plugin.Once: "count: 11, rate: 0.5"} {
+	for mode, options := range map[spi.Mode]string{spi.Follow: "count: 11, rate: 50", spi.Once: "count: 11, rate: 0.5"} {
 		var output suite.Output
 		job := generateJob(options, "{aggregate: {over: all, into: {first: min(time), last: max(time)}}},")
 		check(t, suite.Start(t, t.TempDir(), job, actors.Config{Mode: mode, Stdout: &output}).End())
 		var span struct{ First, Last time.Time }
 		check(t, json.Unmarshal([]byte(output.Rows()[len(output.Rows())-1]), &span))
-		want := map[plugin.Mode]time.Duration{plugin.Follow: 200 * time.Millisecond, plugin.Once: 20 * time.Second}[mode]
+		want := map[spi.Mode]time.Duration{spi.Follow: 200 * time.Millisecond, spi.Once: 20 * time.Second}[mode]
 		if (span.Last.Sub(span.First)-want).Abs() > 5*time.Millisecond || span.Last.After(time.Now()) {
 			t.Errorf("%s: from %v to %v", options, span.First, span.Last)
 		}
@@ -75,7 +75,7 @@ func TestGenerateRefusesWhatCannotBe(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	err = suite.Start(t, t.TempDir(), generateJob("", ""), actors.Config{Mode: plugin.Drain}).End()
+	err = suite.Start(t, t.TempDir(), generateJob("", ""), actors.Config{Mode: spi.Drain}).End()
 	if !strings.Contains(fmt.Sprint(err), "needs an end") {
 		t.Errorf("a drain with no count gives %v", err)
 	}
@@ -83,5 +83,5 @@ func TestGenerateRefusesWhatCannotBe(t *testing.T) {
 
 func BenchmarkGenerate(b *testing.B) {
 	job := generateJob(fmt.Sprint("kind: words, rate: 0, count: ", b.N), "split, {count: word},")
-	check(b, suite.Start(b, b.TempDir(), job, actors.Config{Mode: plugin.Once}).End())
+	check(b, suite.Start(b, b.TempDir(), job, actors.Config{Mode: spi.Once}).End())
 }

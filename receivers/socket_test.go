@@ -15,7 +15,7 @@ import (
 
 	_ "github.com/weir/weir/formats"
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/internal/tcpclient"
 )
 
@@ -32,10 +32,10 @@ type lineSpool struct {
 	ups   atomic.Int32
 }
 
-func newSpool() *lineSpool                                     { return &lineSpool{lines: make(chan string, 16)} }
-func (s *lineSpool) Sync(context.Context) error                { return nil }
-func (s *lineSpool) Keep(context.Context, *plugin.Chunk) error { return errors.ErrUnsupported }
-func (s *lineSpool) Up()                                       { s.ups.Add(1) }
+func newSpool() *lineSpool                                  { return &lineSpool{lines: make(chan string, 16)} }
+func (s *lineSpool) Sync(context.Context) error             { return nil }
+func (s *lineSpool) Keep(context.Context, *spi.Chunk) error { return errors.ErrUnsupported }
+func (s *lineSpool) Up()                                    { s.ups.Add(1) }
 
 func (s *lineSpool) Copy(ctx context.Context, _ string, r io.Reader) error {
 	done := make(chan error, 1)
@@ -58,8 +58,8 @@ func (s *lineSpool) Copy(ctx context.Context, _ string, r io.Reader) error {
 	}
 }
 
-func envOf(mode plugin.Mode) *plugin.ReceiverEnv {
-	return &plugin.ReceiverEnv{Mode: mode, Log: slog.New(slog.DiscardHandler)}
+func envOf(mode spi.Mode) *spi.ReceiverEnv {
+	return &spi.ReceiverEnv{Mode: mode, Log: slog.New(slog.DiscardHandler)}
 }
 
 func loopback(t *testing.T) net.Listener {
@@ -76,8 +76,8 @@ func TestSocketAddresses(t *testing.T) {
 		"needs an address": {}, "either connects or listens": {Connect: "h:1", Listen: "2"},
 		"a socket that connects": {Listen: "2", Stall: time.Second},
 	} {
-		socket.ReadOptions = plugin.ReadOptions{Format: "lines", MaxRecord: 1 << 20}
-		plan, err := socket.PlanReceiver(&plugin.Planner{Zone: time.UTC, Registry: plugin.Default})
+		socket.ReadOptions = spi.ReadOptions{Format: "lines", MaxRecord: 1 << 20}
+		plan, err := socket.PlanReceiver(&spi.Planner{Zone: time.UTC, Registry: spi.Default})
 		if err == nil && plan.Source != want || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("got %q, %v; want %q", plan.Source, err, want)
 		}
@@ -85,8 +85,8 @@ func TestSocketAddresses(t *testing.T) {
 }
 
 func TestServerThatGoesAwayIsAnOutageOnlyWhenFollowed(t *testing.T) {
-	for _, mode := range []plugin.Mode{plugin.Follow, plugin.Drain} {
-		listener, spool, follow := loopback(t), newSpool(), mode == plugin.Follow
+	for _, mode := range []spi.Mode{spi.Follow, spi.Drain} {
+		listener, spool, follow := loopback(t), newSpool(), mode == spi.Follow
 		go func() {
 			if conn, err := listener.Accept(); err == nil {
 				_ = listener.Close()
@@ -95,23 +95,23 @@ func TestServerThatGoesAwayIsAnOutageOnlyWhenFollowed(t *testing.T) {
 			}
 		}()
 		c := tcpclient.Client{Address: listener.Addr().String(), Patience: 200 * time.Millisecond}
-		if err := c.Run(t.Context(), envOf(mode), spool); (err != nil) != follow || plugin.IsFatal(err) || <-spool.lines != "a" {
+		if err := c.Run(t.Context(), envOf(mode), spool); (err != nil) != follow || spi.IsFatal(err) || <-spool.lines != "a" {
 			t.Fatalf("after a close: %v", err)
 		}
-		if err := c.Run(t.Context(), envOf(mode), spool); err == nil || plugin.IsFatal(err) == follow || spool.ups.Load() != 1 {
+		if err := c.Run(t.Context(), envOf(mode), spool); err == nil || spi.IsFatal(err) == follow || spool.ups.Load() != 1 {
 			t.Fatalf("after a refusal: %v", err)
 		}
 	}
 }
 
-func serve(ctx context.Context, most int, listener net.Listener, spool plugin.Spool) error {
+func serve(ctx context.Context, most int, listener net.Listener, spool spi.Spool) error {
 	return (&Socket{MaxConnections: most}).server("", spool).Accept(ctx, slog.New(slog.DiscardHandler), listener)
 }
 
 type brokenSpool struct{ *lineSpool }
 
 func (brokenSpool) Copy(context.Context, string, io.Reader) error {
-	return plugin.Fatal(errors.New("the disk is full"))
+	return spi.Fatal(errors.New("the disk is full"))
 }
 
 func TestListenerStopsWhenItCannotKeepWhatItIsSent(t *testing.T) {
@@ -121,7 +121,7 @@ func TestListenerStopsWhenItCannotKeepWhatItIsSent(t *testing.T) {
 	defer conn.Close()
 	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 	defer stop()
-	if err := serve(ctx, 1, listener, brokenSpool{}); !plugin.IsFatal(err) {
+	if err := serve(ctx, 1, listener, brokenSpool{}); !spi.IsFatal(err) {
 		t.Fatal(err)
 	}
 }
@@ -185,20 +185,20 @@ func TestAcceptErrorsDoNotSpin(t *testing.T) {
 
 func TestFiniteRunDoesNotListen(t *testing.T) {
 	taken := new(Socket).server(loopback(t).Addr().String(), newSpool())
-	must(t, taken.Run(t.Context(), envOf(plugin.Drain), newSpool()))
-	if taken.Run(t.Context(), envOf(plugin.Follow), newSpool()) == nil {
+	must(t, taken.Run(t.Context(), envOf(spi.Drain), newSpool()))
+	if taken.Run(t.Context(), envOf(spi.Follow), newSpool()) == nil {
 		t.Fatal("listened on a port that is taken")
 	}
 }
 
 func TestStdinEndsAtItsEndAndIsNotRetried(t *testing.T) {
-	env, spool := envOf(plugin.Follow), newSpool()
+	env, spool := envOf(spi.Follow), newSpool()
 	env.Stdin = strings.NewReader("a\n")
 	if err := copyStdin(t.Context(), env, spool); err != nil || <-spool.lines != "a" {
 		t.Fatal(err)
 	}
 	env.Stdin = iotest.ErrReader(io.ErrClosedPipe)
-	if err := copyStdin(t.Context(), env, spool); !plugin.IsFatal(err) {
+	if err := copyStdin(t.Context(), env, spool); !spi.IsFatal(err) {
 		t.Fatal(err)
 	}
 }

@@ -8,27 +8,27 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/internal/sniff"
 )
 
 func init() {
-	plugin.Register[Stdin]("stdin", "Reads standard input until it ends.")
+	spi.Register[Stdin]("stdin", "Reads standard input until it ends.")
 }
 
 // Stdin is the `stdin` receiver.
 type Stdin struct {
 	Linger *time.Duration `weir:"linger" default:"5s" doc:"How long the input must be still before the last record of multiline is taken as whole."`
-	plugin.ReadOptions
+	spi.ReadOptions
 }
 
-// PlanReceiver implements [plugin.Receiver].
-func (s *Stdin) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
+// PlanReceiver implements [spi.Receiver].
+func (s *Stdin) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
 	reading, err := planStream(p, s.ReadOptions, s.Linger)
-	return plugin.ReceiverPlan{Source: "stdin", Reading: reading, Listen: copyStdin}, err
+	return spi.ReceiverPlan{Source: "stdin", Reading: reading, Listen: copyStdin}, err
 }
 
-func planStream(p *plugin.Planner, options plugin.ReadOptions, linger *time.Duration) (*plugin.Reading, error) {
+func planStream(p *spi.Planner, options spi.ReadOptions, linger *time.Duration) (*spi.Reading, error) {
 	reading, err := options.Plan(p)
 	if err == nil && linger != nil {
 		reading.Linger = *linger
@@ -36,9 +36,9 @@ func planStream(p *plugin.Planner, options plugin.ReadOptions, linger *time.Dura
 	return reading, err
 }
 
-func copyStdin(ctx context.Context, env *plugin.ReceiverEnv, spool plugin.Spool) error {
+func copyStdin(ctx context.Context, env *spi.ReceiverEnv, spool spi.Spool) error {
 	if env.Stdin == nil {
-		return plugin.Fatal(errors.New("this job has no standard input; use `weir run`, or receive from files or a socket"))
+		return spi.Fatal(errors.New("this job has no standard input; use `weir run`, or receive from files or a socket"))
 	}
 	spool.Up()
 	err := spool.Copy(ctx, "stdin", sniff.TextOnly(env.Stdin))
@@ -46,5 +46,5 @@ func copyStdin(ctx context.Context, env *plugin.ReceiverEnv, spool plugin.Spool)
 		return err
 	}
 	// A second try would start in the middle of a record, and without the header.
-	return plugin.Fatal(fmt.Errorf("reading standard input: %w", err))
+	return spi.Fatal(fmt.Errorf("reading standard input: %w", err))
 }

@@ -9,23 +9,24 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/expr"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/reducers/aggregates"
 )
 
 func init() {
-	plugin.Register[Count]("count", "Counts records by key.")
-	plugin.Register[Sum]("sum", "Adds up a field by key, exactly.")
-	plugin.Register[Stddev]("stddev", "Gives the standard deviation of a field as a sample, by key.")
-	plugin.Register[Min]("min", "Gives the least number or time in a field, by key.")
-	plugin.Register[Max]("max", "Gives the greatest number or time in a field, by key.")
-	plugin.Register[Avg]("avg", "Gives the mean of a field, by key.")
-	plugin.Register[Distinct]("distinct", "Counts the different values of a field exactly, by key.")
-	plugin.Register[First]("first", "Gives the first value of a field, or the first record, by key.")
-	plugin.Register[Last]("last", "Gives the last value of a field, or the last record, by key.")
-	plugin.Register[Collect]("collect", "Gathers the values of a field in a list, by key.")
-	plugin.Register[Aggregate]("aggregate", "Computes several aggregates of any expressions at once, by key.")
+	operator.RegisterReducer[Count]("count", "Counts records by key.")
+	operator.RegisterReducer[Sum]("sum", "Adds up a field by key, exactly.")
+	operator.RegisterReducer[Stddev]("stddev", "Gives the standard deviation of a field as a sample, by key.")
+	operator.RegisterReducer[Min]("min", "Gives the least number or time in a field, by key.")
+	operator.RegisterReducer[Max]("max", "Gives the greatest number or time in a field, by key.")
+	operator.RegisterReducer[Avg]("avg", "Gives the mean of a field, by key.")
+	operator.RegisterReducer[Distinct]("distinct", "Counts the different values of a field exactly, by key.")
+	operator.RegisterReducer[First]("first", "Gives the first value of a field, or the first record, by key.")
+	operator.RegisterReducer[Last]("last", "Gives the last value of a field, or the last record, by key.")
+	operator.RegisterReducer[Collect]("collect", "Gathers the values of a field in a list, by key.")
+	operator.RegisterReducer[Aggregate]("aggregate", "Computes several aggregates of any expressions at once, by key.")
 }
 
 // Count is the `count` step.
@@ -67,62 +68,62 @@ type (
 
 // Aggregate is the `aggregate` step.
 type Aggregate struct {
-	Into plugin.Assignments `weir:"into,required" doc:"A name and a call for each result, such as errors: count(status >= 500)."`
-	By   []string           `weir:"by" doc:"The fields that make the key."`
+	Into spi.Assignments `weir:"into,required" doc:"A name and a call for each result, such as errors: count(status >= 500)."`
+	By   []string        `weir:"by" doc:"The fields that make the key."`
 	Window
 }
 
-// PlanReducer implements [plugin.Reducer].
-func (s *Sum) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) { return s.planOne(p, "sum") }
+// PlanReducer implements [operator.Reducer].
+func (s *Sum) PlanReducer(p *spi.Planner) (operator.ReducerPlan, error) { return s.planOne(p, "sum") }
 
-// PlanReducer implements [plugin.Reducer].
-func (s *Min) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) { return s.planOne(p, "min") }
+// PlanReducer implements [operator.Reducer].
+func (s *Min) PlanReducer(p *spi.Planner) (operator.ReducerPlan, error) { return s.planOne(p, "min") }
 
-// PlanReducer implements [plugin.Reducer].
-func (s *Max) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) { return s.planOne(p, "max") }
+// PlanReducer implements [operator.Reducer].
+func (s *Max) PlanReducer(p *spi.Planner) (operator.ReducerPlan, error) { return s.planOne(p, "max") }
 
-// PlanReducer implements [plugin.Reducer].
-func (s *Avg) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) { return s.planOne(p, "avg") }
+// PlanReducer implements [operator.Reducer].
+func (s *Avg) PlanReducer(p *spi.Planner) (operator.ReducerPlan, error) { return s.planOne(p, "avg") }
 
-// PlanReducer implements [plugin.Reducer].
-func (s *Stddev) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
+// PlanReducer implements [operator.Reducer].
+func (s *Stddev) PlanReducer(p *spi.Planner) (operator.ReducerPlan, error) {
 	return s.planOne(p, "stddev")
 }
 
-// PlanReducer implements [plugin.Reducer].
-func (s *Distinct) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
+// PlanReducer implements [operator.Reducer].
+func (s *Distinct) PlanReducer(p *spi.Planner) (operator.ReducerPlan, error) {
 	return s.planOne(p, "distinct")
 }
 
-// PlanReducer implements [plugin.Reducer].
-func (s *First) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
+// PlanReducer implements [operator.Reducer].
+func (s *First) PlanReducer(p *spi.Planner) (operator.ReducerPlan, error) {
 	return s.planOne(p, "first")
 }
 
-// PlanReducer implements [plugin.Reducer].
-func (s *Last) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
+// PlanReducer implements [operator.Reducer].
+func (s *Last) PlanReducer(p *spi.Planner) (operator.ReducerPlan, error) {
 	return s.planOne(p, "last")
 }
 
-// PlanReducer implements [plugin.Reducer].
-func (s *Collect) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
+// PlanReducer implements [operator.Reducer].
+func (s *Collect) PlanReducer(p *spi.Planner) (operator.ReducerPlan, error) {
 	return s.planOne(p, "collect")
 }
 
-// PlanReducer implements [plugin.Reducer].
-func (s *Count) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
+// PlanReducer implements [operator.Reducer].
+func (s *Count) PlanReducer(p *spi.Planner) (operator.ReducerPlan, error) {
 	a := &aggregation{by: s.By, zeroWhenQuiet: len(s.By) == 0}
 	return a.plan(p, s.Window, a.add(p, "as", s.As, expr.Call{Name: "count"}))
 }
 
-func (m *Measure) planOne(p *plugin.Planner, function string) (plugin.ReducerPlan, error) {
+func (m *Measure) planOne(p *spi.Planner, function string) (operator.ReducerPlan, error) {
 	a := &aggregation{by: m.By}
 	var arguments []*expr.Program
 	switch {
 	case m.Of != "":
 		arguments = append(arguments, expr.Field(m.Of))
 	case !takesRecords(function):
-		return plugin.ReducerPlan{}, plugin.BadOption("of", "it is required: the field to take the %s of", function)
+		return operator.ReducerPlan{}, spi.BadOption("of", "it is required: the field to take the %s of", function)
 	default:
 		a.wholeRecord = m.As == ""
 	}
@@ -133,14 +134,14 @@ func takesRecords(function string) bool {
 	return function == "first" || function == "last" || function == "collect"
 }
 
-// PlanReducer implements [plugin.Reducer].
-func (s *Aggregate) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
+// PlanReducer implements [operator.Reducer].
+func (s *Aggregate) PlanReducer(p *spi.Planner) (operator.ReducerPlan, error) {
 	a := &aggregation{by: s.By}
 	var problems []error
 	for _, into := range s.Into {
 		call, err := expr.ParseCall(string(into.Value), p.Zone)
 		if err != nil {
-			problems = append(problems, plugin.BadOption("into", "%s: %w", into.Name, err))
+			problems = append(problems, spi.BadOption("into", "%s: %w", into.Name, err))
 			continue
 		}
 		problems = append(problems, a.add(p, "into", into.Name, call))
@@ -161,7 +162,7 @@ type aggregation struct {
 }
 
 type measure struct {
-	plugin.Aggregate
+	operator.Aggregate
 	call string
 	// argument is nil for a measure of whole records.
 	argument *expr.Program
@@ -176,7 +177,7 @@ type result struct {
 	measure int
 }
 
-func (a *aggregation) add(p *plugin.Planner, option, name string, call expr.Call) error {
+func (a *aggregation) add(p *spi.Planner, option, name string, call expr.Call) error {
 	function, arguments := call.Name, call.Arguments
 	if (function == "first" || function == "last") && p.Input.Identified {
 		return fmt.Errorf("%s() cannot follow a reducer, whose rows are replaced and come in no order; use min, max or top", function)
@@ -189,7 +190,7 @@ func (a *aggregation) add(p *plugin.Planner, option, name string, call expr.Call
 	}
 	if aggregates.TakesPair(function) {
 		if len(arguments) != 2 {
-			return plugin.BadOption(option, "%s: %s takes a value and what to order by, as in %[2]s(page, ms)", name, function)
+			return spi.BadOption(option, "%s: %s takes a value and what to order by, as in %[2]s(page, ms)", name, function)
 		}
 		arguments = []*expr.Program{call.List}
 	}
@@ -199,17 +200,17 @@ func (a *aggregation) add(p *plugin.Planner, option, name string, call expr.Call
 		} else if ok {
 			parameters = append(parameters, constant)
 		} else {
-			return plugin.BadOption(option, "%s: argument %d of %s must be a constant", name, i+1, function)
+			return spi.BadOption(option, "%s: argument %d of %s must be a constant", name, i+1, function)
 		}
 	}
 	var err error
 	// A batch job takes nothing back, but its collect must give the same list as any other run's.
 	retracts := p.Input.Identified && (!p.Once || function == "collect")
 	if m.Aggregate, err = aggregates.New(function, aggregates.Options{Parameters: parameters, Retracts: retracts, Zone: p.Zone}); err != nil {
-		return plugin.BadOption(option, "%s: %w", name, err)
+		return spi.BadOption(option, "%s: %w", name, err)
 	}
 	if m.argument == nil && !m.countsRows && !takesRecords(function) {
-		return plugin.BadOption(option, "%s: %s needs a value to take, as in %s(amount)", name, function, function)
+		return spi.BadOption(option, "%s: %s needs a value to take, as in %s(amount)", name, function, function)
 	}
 	m.call = function + "(" + strings.Join(spelled, ", ") + ")"
 	a.wholeRecord = a.wholeRecord && function != "collect"
@@ -229,18 +230,18 @@ func (a *aggregation) fields() []string {
 	return a.window.fields(fields)
 }
 
-func (a *aggregation) plan(p *plugin.Planner, window Window, problem error) (plugin.ReducerPlan, error) {
+func (a *aggregation) plan(p *spi.Planner, window Window, problem error) (operator.ReducerPlan, error) {
 	var err error
 	a.zone = p.Zone
 	a.window, err = window.plan(p, p.Input)
 	if err = errors.Join(problem, err); err != nil {
-		return plugin.ReducerPlan{}, err
+		return operator.ReducerPlan{}, err
 	}
-	plan := plugin.ReducerPlan{
+	plan := operator.ReducerPlan{
 		Output:   a.window.output(a.by),
 		Computes: fmt.Sprintf("by %q %s", a.by, a.window.computes),
-		Clock:    a.window.clock(), Finds: plugin.UnderKey, Keys: [2][]string{a.by},
-		NewRouter: func(env *plugin.ReducerEnv, _ int) plugin.Router {
+		Clock:    a.window.clock(), Finds: operator.UnderKey, Keys: [2][]string{a.by},
+		NewRouter: func(env *operator.ReducerEnv, _ int) operator.Router {
 			return newCombiner(a, env)
 		},
 		NewOperator: a.newOperator, SpanOf: a.window.spanOf(), SkipsUnchanged: true, Repeats: a.window.emit == emitAll,
@@ -266,12 +267,12 @@ func (a *aggregation) plan(p *plugin.Planner, window Window, problem error) (plu
 			plan.Output.Floats = append(plan.Output.Floats, r.name)
 		}
 	}
-	plan.Output.ScaleOf = func(field string) plugin.Scale { return a.scaleOf(p.Input, field) }
-	reads := plugin.Reads{Only: true, Required: slices.Clone(a.by)}
+	plan.Output.ScaleOf = func(field string) spi.Scale { return a.scaleOf(p.Input, field) }
+	reads := spi.Reads{Only: true, Required: slices.Clone(a.by)}
 	for _, m := range a.measures {
 		plan.Parts = append(plan.Parts, m.call)
-		if m.Ordered && plan.Clock != plugin.EventTime && p.Input.Time == plugin.EventTime && a.window.kind == windowAll {
-			plan.Clock = plugin.EventTime
+		if m.Ordered && plan.Clock != spi.EventTime && p.Input.Time == spi.EventTime && a.window.kind == windowAll {
+			plan.Clock = spi.EventTime
 		}
 		if m.argument == nil {
 			reads.Only = reads.Only && m.countsRows
@@ -284,13 +285,13 @@ func (a *aggregation) plan(p *plugin.Planner, window Window, problem error) (plu
 }
 
 // scaleOf returns what the input proves of a key or a result.
-func (a *aggregation) scaleOf(input plugin.Stream, field string) plugin.Scale {
+func (a *aggregation) scaleOf(input spi.Stream, field string) spi.Scale {
 	if slices.Contains(a.by, field) {
 		return input.Scale(field)
 	}
 	at := slices.IndexFunc(a.results, func(r result) bool { return r.name == field })
 	if at < 0 || a.measures[a.results[at].measure].argument == nil {
-		return plugin.Scale{}
+		return spi.Scale{}
 	}
 	m := a.measures[a.results[at].measure]
 	taken := m.argument.Scale(input.Scale)
@@ -300,12 +301,12 @@ func (a *aggregation) scaleOf(input plugin.Stream, field string) plugin.Scale {
 	case "min", "max", "first", "last":
 		return taken
 	}
-	return plugin.Scale{}
+	return spi.Scale{}
 }
 
-func (a *aggregation) newOperator(env *plugin.ReducerEnv, state plugin.State, out plugin.Emitter) plugin.Operator {
+func (a *aggregation) newOperator(env *operator.ReducerEnv, state operator.State, out operator.Emitter) operator.Operator {
 	cells := newCellStore(a, env.Slots, out)
-	var operator plugin.Operator
+	var operator operator.Operator
 	switch a.window.kind {
 	case windowSliding:
 		operator = openSliding(cells, state, env)
@@ -315,7 +316,7 @@ func (a *aggregation) newOperator(env *plugin.ReducerEnv, state plugin.State, ou
 		operator = openTumbling(cells, state, env)
 	}
 	onGrid := a.window.kind == windowTumbling || a.window.kind == windowSliding
-	if a.zeroWhenQuiet && onGrid && !a.window.eventTime && !a.window.input.Identified && state.Owns(plugin.NewKey("")) {
+	if a.zeroWhenQuiet && onGrid && !a.window.eventTime && !a.window.input.Identified && state.Owns(operator.NewKey("")) {
 		return &quietCounter{Operator: operator, cells: cells, watermark: env.Progress.Now}
 	}
 	return operator
@@ -323,12 +324,12 @@ func (a *aggregation) newOperator(env *plugin.ReducerEnv, state plugin.State, ou
 
 // quietCounter gives a count of 0 for a window in arrival time that ends while the job runs and has no record.
 type quietCounter struct {
-	plugin.Operator
+	operator.Operator
 	cells     *cellStore
 	watermark int64
 }
 
-func (q *quietCounter) Advance(now plugin.Progress) {
+func (q *quietCounter) Advance(now operator.Progress) {
 	grid := q.cells.window.grid
 	window := grid.WindowSpan(grid.FirstOpen(now.Watermark) - grid.Slide())
 	due := window.End > q.watermark
@@ -340,7 +341,7 @@ func (q *quietCounter) Advance(now plugin.Progress) {
 	q.Operator.Advance(now)
 	if due && !q.cells.sawWatched {
 		q.cells.scratch.reset()
-		q.cells.emit(plugin.NewKey(""), window, q.cells.scratch)
+		q.cells.emit(operator.NewKey(""), window, q.cells.scratch)
 		q.cells.flush()
 	}
 }

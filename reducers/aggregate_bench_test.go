@@ -7,8 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/internal/engine/state"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/reducers"
 )
@@ -16,38 +17,38 @@ import (
 // benchStep is one router and one operator on real state, in arrival time. It is their shuffle and emitter too.
 type benchStep struct {
 	state    *state.State
-	router   plugin.Router
-	operator plugin.Operator
+	router   operator.Router
+	operator operator.Operator
 	now      int64
 	rows     int
 
 	bytes    []byte
-	messages []plugin.Message
+	messages []operator.Message
 }
 
-func newBenchStep(b *testing.B, step plugin.Reducer) *benchStep {
-	plan, err := step.PlanReducer(&plugin.Planner{Zone: time.UTC, Batch: time.Millisecond, Registry: plugin.Default})
+func newBenchStep(b *testing.B, step operator.Reducer) *benchStep {
+	plan, err := step.PlanReducer(&spi.Planner{Zone: time.UTC, Batch: time.Millisecond, Registry: spi.Default})
 	if err != nil {
 		b.Fatal(err)
 	}
 	s := &benchStep{state: state.New(state.Config{Log: func([]byte) {}}), now: time.Date(2027, 1, 4, 0, 0, 0, 0, time.UTC).UnixNano()}
 	s.state.SetNow(s.now)
-	env := &plugin.ReducerEnv{Slots: []int{0}, Memory: 32 << 20, Progress: plugin.Progress{Now: s.now, Watermark: s.now, Horizon: s.now}}
+	env := &operator.ReducerEnv{Slots: []int{0}, Memory: 32 << 20, Progress: operator.Progress{Now: s.now, Watermark: s.now, Horizon: s.now}}
 	s.router, s.operator = plan.NewRouter(env, 0), plan.NewOperator(env, s.state, s)
 	return s
 }
 
-func (s *benchStep) Send(key plugin.Key, payload []byte) {
+func (s *benchStep) Send(key operator.Key, payload []byte) {
 	start := len(s.bytes)
 	s.bytes = append(append(s.bytes, key.Text...), payload...)
 	key.Text = record.View(s.bytes[start:][:len(key.Text)])
-	s.messages = append(s.messages, plugin.Message{Key: key, Payload: s.bytes[start+len(key.Text):]})
+	s.messages = append(s.messages, operator.Message{Key: key, Payload: s.bytes[start+len(key.Text):]})
 }
 
 func (*benchStep) Filter(int)                            {}
 func (*benchStep) Horizon() int64                        { return math.MinInt64 }
 func (*benchStep) AppendLetter(dst []byte, _ int) []byte { return dst }
-func (*benchStep) Order() plugin.Order                   { return plugin.Order{} }
+func (*benchStep) Order() operator.Order                 { return operator.Order{} }
 func (s *benchStep) Emit(block *record.Block)            { s.rows += block.Len }
 func (*benchStep) Forget(string, int64)                  {}
 func (*benchStep) Filtered(int)                          {}
@@ -87,7 +88,7 @@ func (s *benchStep) feed(blocks []*record.Block) {
 
 func (s *benchStep) tick(after time.Duration) {
 	s.now += int64(after)
-	s.operator.Advance(plugin.Progress{Now: s.now, Watermark: s.now, Horizon: s.now, MayDrop: true})
+	s.operator.Advance(operator.Progress{Now: s.now, Watermark: s.now, Horizon: s.now, MayDrop: true})
 	s.state.Commit()
 }
 
@@ -103,7 +104,7 @@ func BenchmarkSlidingWindow(b *testing.B) {
 		for _, over := range []time.Duration{time.Minute, 24 * time.Hour} {
 			b.Run(fmt.Sprintf("%s/over=%s", function, over), func(b *testing.B) {
 				measure := benchMeasure(reducers.Window{Over: reducers.Over(over), Every: every})
-				s := newBenchStep(b, map[string]plugin.Reducer{"sum": &reducers.Sum{Measure: measure}, "max": &reducers.Max{Measure: measure}}[function])
+				s := newBenchStep(b, map[string]operator.Reducer{"sum": &reducers.Sum{Measure: measure}, "max": &reducers.Max{Measure: measure}}[function])
 				blocks := benchRecords(records, keys)
 				var feeding, closing time.Duration
 				day := func() {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
@@ -19,7 +19,7 @@ type cell struct {
 	kinds    []record.Kind
 	rows     int64
 	retracts bool
-	bySlot   []plugin.Accumulator
+	bySlot   []operator.Accumulator
 	spacers  []*cell
 	// typed counts, for each of the key's values, the rows in which it was not text; kinds then says what it was in
 	// those. It is empty unless rows can be taken back.
@@ -39,7 +39,7 @@ func newScratchCell(a *aggregation, slots []int) *cell {
 }
 
 func newCell(a *aggregation, slots []int) *cell {
-	c := &cell{kinds: make([]record.Kind, len(a.by)), retracts: a.window.retracts, bySlot: make([]plugin.Accumulator, len(slots))}
+	c := &cell{kinds: make([]record.Kind, len(a.by)), retracts: a.window.retracts, bySlot: make([]operator.Accumulator, len(slots))}
 	if c.retracts {
 		c.typed = make([]int64, len(a.by))
 	}
@@ -69,7 +69,7 @@ func (c *cell) merge(frames []byte) {
 			if c.retracts {
 				c.kinds[i] = typedKind(c.kinds[i], record.Kind(frame[i]))
 			} else {
-				c.kinds[i] = plugin.MergeKind(c.kinds[i], record.Kind(frame[i]))
+				c.kinds[i] = operator.MergeKind(c.kinds[i], record.Kind(frame[i]))
 			}
 		}
 		frame = frame[len(c.kinds):]
@@ -138,7 +138,7 @@ func cutSized(b []byte) (first, rest []byte) {
 type cellStore struct {
 	*aggregation
 	slots   []int
-	out     plugin.Emitter
+	out     operator.Emitter
 	rows    *rowWriter
 	scratch *cell
 	frame   []byte
@@ -154,7 +154,7 @@ type cellStore struct {
 }
 
 type decodedKey struct {
-	table plugin.Table
+	table operator.Table
 	key   string
 }
 
@@ -169,7 +169,7 @@ const (
 	mostDecodedBytes = 32 << 20
 )
 
-func newCellStore(a *aggregation, slots []int, out plugin.Emitter) *cellStore {
+func newCellStore(a *aggregation, slots []int, out operator.Emitter) *cellStore {
 	return &cellStore{
 		aggregation: a, slots: slots, out: out, rows: newRowWriter(out, a.fields(), a.window),
 		scratch: newScratchCell(a, slots), decoded: map[decodedKey]*decodedCell{},
@@ -186,7 +186,7 @@ func mergeable(frames, more []byte) bool {
 }
 
 // absorb merges a frame into a table's entry.
-func (s *cellStore) absorb(table plugin.Table, key plugin.Key, frame []byte) {
+func (s *cellStore) absorb(table operator.Table, key operator.Key, frame []byte) {
 	stored, found := table.Get(key)
 	if !found {
 		table.Put(key, frame)
@@ -205,7 +205,7 @@ func (s *cellStore) absorb(table plugin.Table, key plugin.Key, frame []byte) {
 }
 
 // decode returns an entry's cell, valid until the next call.
-func (s *cellStore) decode(table plugin.Table, key plugin.Key, stored []byte) *cell {
+func (s *cellStore) decode(table operator.Table, key operator.Key, stored []byte) *cell {
 	if len(stored) <= largeEntry || s.window.emit == emitClosed {
 		s.scratch.load(stored, nil)
 		return s.scratch
@@ -224,7 +224,7 @@ func (s *cellStore) decode(table plugin.Table, key plugin.Key, stored []byte) *c
 	return kept.cell
 }
 
-func (s *cellStore) forget(table plugin.Table, key plugin.Key) {
+func (s *cellStore) forget(table operator.Table, key operator.Key) {
 	if kept := s.decoded[decodedKey{table, key.Text}]; kept != nil {
 		s.decodedBytes -= kept.merged
 		delete(s.decoded, decodedKey{table, key.Text})
@@ -237,7 +237,7 @@ func (s *cellStore) forgetAll() {
 }
 
 // emit writes a key's row, or its removal if the cell is empty.
-func (s *cellStore) emit(key plugin.Key, window windows.Span, c *cell) {
+func (s *cellStore) emit(key operator.Key, window windows.Span, c *cell) {
 	s.sawWatched = s.sawWatched || window == s.watched
 	if c.empty() {
 		s.rows.remove(key, window)

@@ -6,7 +6,8 @@ import (
 	"unsafe"
 
 	"github.com/weir/weir/internal/engine/expr"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
@@ -16,11 +17,11 @@ import (
 type combiner struct {
 	*aggregation
 	slots      []int
-	keys       *plugin.KeyReader
+	keys       *operator.KeyReader
 	evaluators []*expr.Evaluator
 	panes      paneFinder
 	stamped    bool // stamps have the event time
-	stamp      plugin.Stamp
+	stamp      operator.Stamp
 
 	// For the block in hand, by row.
 	times     []int64          // for the stamps
@@ -31,11 +32,11 @@ type combiner struct {
 
 	// For what is held back, by the index's numbers.
 	index        keyIndex
-	accumulators [][]plugin.Accumulator // by measure; nil for count()
-	kinds        []record.Kind          // empty while every key is all text
-	typed        []int64                // beside kinds, if rows can be taken back
-	extents      []windows.Span         // for sessions, the first and last time
-	held         int                    // records
+	accumulators [][]operator.Accumulator // by measure; nil for count()
+	kinds        []record.Kind            // empty while every key is all text
+	typed        []int64                  // beside kinds, if rows can be taken back
+	extents      []windows.Span           // for sessions, the first and last time
+	held         int                      // records
 	capacity     int
 	bypass       int // records still to be sent alone
 
@@ -45,12 +46,12 @@ type combiner struct {
 	letter  []byte
 }
 
-func newCombiner(a *aggregation, env *plugin.ReducerEnv) *combiner {
+func newCombiner(a *aggregation, env *operator.ReducerEnv) *combiner {
 	const bytesPerKey, leastCapacity, mostCapacity = 96, 1 << 12, 1<<18 - 2*record.BlockRows
 	c := &combiner{
-		aggregation: a, slots: env.Slots, keys: plugin.NewKeyReader(a.by, a.zone), panes: paneFinder{window: a.window},
-		stamped:   a.window.input.Time == plugin.EventTime,
-		arguments: make([][]record.Value, len(a.measures)), accumulators: make([][]plugin.Accumulator, len(a.measures)),
+		aggregation: a, slots: env.Slots, keys: operator.NewKeyReader(a.by, a.zone), panes: paneFinder{window: a.window},
+		stamped:   a.window.input.Time == spi.EventTime,
+		arguments: make([][]record.Value, len(a.measures)), accumulators: make([][]operator.Accumulator, len(a.measures)),
 		capacity: min(max(int(env.Memory/bytesPerKey), leastCapacity), mostCapacity),
 		scratch:  newScratchCell(a, env.Slots),
 	}
@@ -65,20 +66,20 @@ func newCombiner(a *aggregation, env *plugin.ReducerEnv) *combiner {
 	return c
 }
 
-// Route implements [plugin.Router].
-func (c *combiner) Route(in *record.Block, out plugin.Shuffle) {
+// Route implements [operator.Router].
+func (c *combiner) Route(in *record.Block, out operator.Shuffle) {
 	weight := int64(1)
 	if in.Removed {
 		weight = -1
 	}
 	c.skipped, c.times = c.skipped[:0], in.Times
 	// A batch is cut by arrival, but its first and last still go by event time.
-	if timer, ok := out.(plugin.EventTimer); ok && timer.EventTimes() != nil {
+	if timer, ok := out.(operator.EventTimer); ok && timer.EventTimes() != nil {
 		c.times = timer.EventTimes()
 	}
 	keys, panes := c.keys.Read(in), c.panes.find(in)
 	c.counted = len(c.slots)
-	if partial, ok := out.(plugin.PartialRemoval); ok && partial.Slots() < c.counted {
+	if partial, ok := out.(operator.PartialRemoval); ok && partial.Slots() < c.counted {
 		c.counted, c.bypass = partial.Slots(), max(c.bypass, in.Len)
 	}
 	for row := 0; c.panes.gaps && row < in.Len; row++ {
@@ -120,7 +121,7 @@ func (c *combiner) skip(in *record.Block, row int) bool {
 }
 
 // evaluate works out every measure's argument, so that a record which fails one is added to none.
-func (c *combiner) evaluate(in *record.Block, out plugin.Shuffle) {
+func (c *combiner) evaluate(in *record.Block, out operator.Shuffle) {
 	for i := range c.measures {
 		m := &c.measures[i]
 		if m.countsRows || c.slots[i] >= c.counted {
@@ -158,7 +159,7 @@ func (c *combiner) evaluate(in *record.Block, out plugin.Shuffle) {
 
 // sendSome sends the rows that must not wait: all while combining does not pay, and those that may be for a dropped
 // window, each with its letter. It returns the keys and panes of the rest, having marked the others as skipped.
-func (c *combiner) sendSome(in *record.Block, keys []string, panes []int32, weight int64, out plugin.Shuffle) ([]string, []int32) {
+func (c *combiner) sendSome(in *record.Block, keys []string, panes []int32, weight int64, out operator.Shuffle) ([]string, []int32) {
 	if len(c.skipped) == 0 {
 		c.skipped = append(c.skipped, make([]bool, in.Len)...)
 	}
@@ -200,13 +201,13 @@ func (c *combiner) sendSome(in *record.Block, keys []string, panes []int32, weig
 			}
 		}
 		c.payload = c.scratch.appendFrame(e.append(c.payload[:0]))
-		out.Send(plugin.NewKey(key), c.payload)
+		out.Send(operator.NewKey(key), c.payload)
 	}
 	return keys[:kept], panes[:min(kept, len(panes))]
 }
 
-func (c *combiner) stampOf(order plugin.Order, row int) *plugin.Stamp {
-	c.stamp.Order = plugin.Order{Major: order.Major, Minor: order.Minor + uint64(row)}
+func (c *combiner) stampOf(order operator.Order, row int) *operator.Stamp {
+	c.stamp.Order = operator.Order{Major: order.Major, Minor: order.Minor + uint64(row)}
 	if c.stamped && c.times != nil {
 		c.stamp.Time = c.times[row]
 	}
@@ -214,7 +215,7 @@ func (c *combiner) stampOf(order plugin.Order, row int) *plugin.Stamp {
 }
 
 // combine takes in the rows that are not skipped, whose keys and panes are given.
-func (c *combiner) combine(in *record.Block, keys []string, panes []int32, weight int64, out plugin.Shuffle) {
+func (c *combiner) combine(in *record.Block, keys []string, panes []int32, weight int64, out operator.Shuffle) {
 	if len(keys) == 0 {
 		return
 	}
@@ -263,7 +264,7 @@ func (c *combiner) combine(in *record.Block, keys []string, panes []int32, weigh
 
 // warm loads the first byte of each numbered accumulator. These loads overlap, whereas those of the calls that follow
 // would each wait for memory in turn.
-func warm(accumulators []plugin.Accumulator, numbers []int32) (sum int64) {
+func warm(accumulators []operator.Accumulator, numbers []int32) (sum int64) {
 	type iface struct{ _, value *byte }
 	for _, number := range numbers {
 		sum += int64(*(*iface)(unsafe.Pointer(&accumulators[max(number, 0)])).value)
@@ -298,8 +299,8 @@ func (c *combiner) noteExtents(times []int64) {
 	}
 }
 
-// Flush implements [plugin.Router].
-func (c *combiner) Flush(out plugin.Shuffle) {
+// Flush implements [operator.Router].
+func (c *combiner) Flush(out operator.Shuffle) {
 	for number := range c.index.entries {
 		slot := c.index.slot(number)
 		c.frame.rows = slot.rows
@@ -330,7 +331,7 @@ func (c *combiner) Flush(out plugin.Shuffle) {
 			e.span = c.panes.known[slot.pane].Span
 		}
 		c.payload = c.frame.appendFrame(e.append(c.payload[:0]))
-		out.Send(plugin.NewKey(c.index.text(number)), c.payload)
+		out.Send(operator.NewKey(c.index.text(number)), c.payload)
 		for _, accumulator := range c.frame.bySlot {
 			accumulator.Reset()
 		}

@@ -7,13 +7,14 @@ import (
 	"slices"
 
 	"github.com/weir/weir/internal/engine/expr"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 // Custom is an aggregate that runs a user's code.
 type Custom struct {
-	plugin.Aggregate
+	operator.Aggregate
 	// Columns may be nil.
 	Columns Columns
 }
@@ -25,7 +26,7 @@ type Columns interface {
 	// Add adds each of them to the key whose number it has, below keys, unless that is negative.
 	Add(numbers []int32, keys int, reject func(row int, reason error))
 	// Take moves what a key holds into an accumulator, which is valid until the next call.
-	Take(number int) plugin.Accumulator
+	Take(number int) operator.Accumulator
 }
 
 // Refuse is told of a state that an accumulator could not merge, and has left out. v is the partial result in it.
@@ -34,7 +35,7 @@ type Refuse func(state []byte, v record.Value, reason error)
 // PlanCustom plans a step like `sum` around an aggregate that is not built in, for package weir. call names its saved
 // state. With no Of, it takes whole records of which it looks at reads, and its result is a record too. Each router and
 // operator has an aggregate of its own.
-func PlanCustom(p *plugin.Planner, m Measure, call string, reads plugin.Reads, newAggregate func(Refuse) Custom) (plugin.ReducerPlan, error) {
+func PlanCustom(p *spi.Planner, m Measure, call string, reads spi.Reads, newAggregate func(Refuse) Custom) (operator.ReducerPlan, error) {
 	shared := &aggregation{
 		by: m.By, wholeRecord: m.Of == "" && m.As == "", measures: []measure{{call: call}}, results: []result{{name: cmp.Or(m.As, m.Of)}},
 	}
@@ -51,8 +52,8 @@ func PlanCustom(p *plugin.Planner, m Measure, call string, reads plugin.Reads, n
 		a.measures[0].Aggregate, a.measures[0].columns = custom.Aggregate, custom.Columns
 		return &a
 	}
-	plan.NewRouter = func(env *plugin.ReducerEnv, _ int) plugin.Router { return newCombiner(own(nil), env) }
-	plan.NewOperator = func(env *plugin.ReducerEnv, state plugin.State, out plugin.Emitter) plugin.Operator {
+	plan.NewRouter = func(env *operator.ReducerEnv, _ int) operator.Router { return newCombiner(own(nil), env) }
+	plan.NewOperator = func(env *operator.ReducerEnv, state operator.State, out operator.Emitter) operator.Operator {
 		o := &customOperator{call: call, out: out, by: m.By}
 		o.Operator = own(o.refuse).newOperator(env, state, out)
 		return o
@@ -61,15 +62,15 @@ func PlanCustom(p *plugin.Planner, m Measure, call string, reads plugin.Reads, n
 }
 
 type customOperator struct {
-	plugin.Operator
+	operator.Operator
 	call string
-	out  plugin.Emitter
+	out  operator.Emitter
 	by   []string
 	// messages are those that are being applied, from the last that had a fault.
-	messages []plugin.Message
+	messages []operator.Message
 }
 
-func (o *customOperator) Apply(input int, messages []plugin.Message) {
+func (o *customOperator) Apply(input int, messages []operator.Message) {
 	o.messages = messages
 	o.Operator.Apply(input, messages)
 	o.messages = nil
@@ -78,14 +79,14 @@ func (o *customOperator) Apply(input int, messages []plugin.Message) {
 // refuse makes a dead letter of a partial result that has just come, since the records in it are gone. One that is saved
 // already would be refused again and again, so that fails the job.
 func (o *customOperator) refuse(state []byte, v record.Value, reason error) {
-	at := slices.IndexFunc(o.messages, func(m plugin.Message) bool {
+	at := slices.IndexFunc(o.messages, func(m operator.Message) bool {
 		return bytes.HasSuffix(m.Payload, state) && &m.Payload[len(m.Payload)-1] == &state[len(state)-1]
 	})
 	if at < 0 {
-		panic(plugin.Fatal(fmt.Errorf("%s: on its saved results: %w", o.call, reason)))
+		panic(spi.Fatal(fmt.Errorf("%s: on its saved results: %w", o.call, reason)))
 	}
 	o.messages = o.messages[at:]
 	key := record.KeyValues(nil, o.messages[0].Key.Text, slices.Repeat([]record.Kind{record.KindText}, len(o.by)))
 	partial := record.Object([]record.Field{{Name: "key", Value: record.List(key)}, {Name: "value", Value: v}})
-	o.out.(plugin.BlockEmitter).RejectValue(partial, reason)
+	o.out.(operator.BlockEmitter).RejectValue(partial, reason)
 }

@@ -8,11 +8,12 @@ import (
 	"math"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
-func init() { plugin.Register[Dedupe]("dedupe", "Passes on the first record of each key.") }
+func init() { operator.RegisterReducer[Dedupe]("dedupe", "Passes on the first record of each key.") }
 
 // Dedupe is the `dedupe` step.
 type Dedupe struct {
@@ -20,23 +21,23 @@ type Dedupe struct {
 	TTL time.Duration `weir:"ttl" doc:"Forgets a key that has had no record for this long; by default none is forgotten."`
 }
 
-// PlanReducer implements [plugin.Reducer].
-func (s *Dedupe) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
+// PlanReducer implements [operator.Reducer].
+func (s *Dedupe) PlanReducer(p *spi.Planner) (operator.ReducerPlan, error) {
 	if p.Input.Identified {
-		return plugin.ReducerPlan{}, errors.New("it cannot follow a reducer, whose rows are replaced and come in no order; " +
+		return operator.ReducerPlan{}, errors.New("it cannot follow a reducer, whose rows are replaced and come in no order; " +
 			"put it before that step, or use top with `n: 1`")
 	}
 	if len(s.By) == 0 {
-		return plugin.ReducerPlan{}, plugin.BadOption("by", "it is required: the fields that are the same in duplicates")
+		return operator.ReducerPlan{}, spi.BadOption("by", "it is required: the fields that are the same in duplicates")
 	}
-	return plugin.ReducerPlan{
-		Reads: [2]plugin.Reads{{Required: s.By}}, Output: p.Input, Computes: fmt.Sprintf("by %q", s.By),
-		Clock: plugin.MixedTime, Ordered: true, Serial: true, Keys: [2][]string{s.By},
-		NewRouter: func(*plugin.ReducerEnv, int) plugin.Router {
-			return &dedupeRouter{keys: plugin.NewKeyReader(s.By, p.Zone)}
+	return operator.ReducerPlan{
+		Reads: [2]spi.Reads{{Required: s.By}}, Output: p.Input, Computes: fmt.Sprintf("by %q", s.By),
+		Clock: spi.MixedTime, Ordered: true, Serial: true, Keys: [2][]string{s.By},
+		NewRouter: func(*operator.ReducerEnv, int) operator.Router {
+			return &dedupeRouter{keys: operator.NewKeyReader(s.By, p.Zone)}
 		},
-		NewOperator: func(_ *plugin.ReducerEnv, state plugin.State, out plugin.Emitter) plugin.Operator {
-			seen := state.Table(plugin.TableID{Name: "seen"})
+		NewOperator: func(_ *operator.ReducerEnv, state operator.State, out operator.Emitter) operator.Operator {
+			seen := state.Table(operator.TableID{Name: "seen"})
 			noKey := string(record.AppendKey(nil, p.Zone, make([]record.Value, len(s.By))...))
 			return &dedupeOperator{noKey: noKey, seen: seen, idle: openIdleKeys(state, seen, int64(s.TTL)), out: out}
 		},
@@ -46,11 +47,11 @@ func (s *Dedupe) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 // dedupeRouter sends each record's time, behind a length that is 0 if it has none, and then the whole record. One with no
 // key goes the same way, so that it keeps its place among the others.
 type dedupeRouter struct {
-	keys           *plugin.KeyReader
+	keys           *operator.KeyReader
 	shape, payload []byte
 }
 
-func (r *dedupeRouter) Route(in *record.Block, out plugin.Shuffle) {
+func (r *dedupeRouter) Route(in *record.Block, out operator.Shuffle) {
 	r.shape = appendShape(r.shape[:0], in.Fields)
 	for row, key := range r.keys.Read(in) {
 		r.payload = append(r.payload[:0], 0)
@@ -58,18 +59,18 @@ func (r *dedupeRouter) Route(in *record.Block, out plugin.Shuffle) {
 			r.payload = sealSized(binary.LittleEndian.AppendUint64(r.payload, uint64(in.Times[row])), 0)
 		}
 		r.payload = appendWholeRow(r.payload, r.shape, in, row)
-		out.Send(plugin.NewKey(key), r.payload)
+		out.Send(operator.NewKey(key), r.payload)
 	}
 }
 
-func (*dedupeRouter) Flush(plugin.Shuffle) {}
+func (*dedupeRouter) Flush(operator.Shuffle) {}
 
 type dedupeOperator struct {
 	// noKey is the key of a record whose key fields are all null, which is a copy of nothing.
 	noKey string
-	seen  plugin.Table
+	seen  operator.Table
 	idle  idleKeys
-	out   plugin.Emitter
+	out   operator.Emitter
 
 	block  record.Block
 	shape  []byte
@@ -77,7 +78,7 @@ type dedupeOperator struct {
 	values []record.Value
 }
 
-func (o *dedupeOperator) Apply(_ int, messages []plugin.Message) {
+func (o *dedupeOperator) Apply(_ int, messages []operator.Message) {
 	duplicates := 0
 	for i, m := range messages {
 		if i%prefetchRun == 0 {
@@ -130,7 +131,7 @@ func (o *dedupeOperator) flush() {
 	o.times = o.times[:0]
 }
 
-func (o *dedupeOperator) Advance(now plugin.Progress) { o.idle.expire(now.Now, o.seen.Delete) }
+func (o *dedupeOperator) Advance(now operator.Progress) { o.idle.expire(now.Now, o.seen.Delete) }
 
 // Rows emits nothing: records that were passed on are not kept.
 func (*dedupeOperator) Rows(bool)    {}

@@ -7,13 +7,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func TestDedupePassesFirstRecordsInOrder(t *testing.T) {
 	for _, ttl := range []time.Duration{0, 3 * time.Second} {
 		random := rand.New(rand.NewPCG(3, 4))
-		r := newRig(t, &Dedupe{By: []string{"k"}, TTL: ttl}, rigPlanner(rigEvents, plugin.Stream{}))
+		r := newRig(t, &Dedupe{By: []string{"k"}, TTL: ttl}, rigPlanner(rigEvents, spi.Stream{}))
 		var want []rigOutput
 		seen, sent := map[int]int64{}, 0
 		for range 100 {
@@ -39,7 +39,7 @@ func TestDedupePassesFirstRecordsInOrder(t *testing.T) {
 }
 
 func TestDedupePassesEveryRecordThatHasNoKey(t *testing.T) {
-	r := newRig(t, &Dedupe{By: []string{"a", "b"}}, rigPlanner(rigEvents, plugin.Stream{}))
+	r := newRig(t, &Dedupe{By: []string{"a", "b"}}, rigPlanner(rigEvents, spi.Stream{}))
 	for range 2 {
 		r.send(0, rigEvents, rigRow{fields: rigFields("a", nil, "b", nil)}, rigRow{fields: rigFields("c", 1)},
 			rigRow{fields: rigFields("a", "", "b", "")}, rigRow{fields: rigFields("a", 1)})
@@ -50,10 +50,10 @@ func TestDedupePassesEveryRecordThatHasNoKey(t *testing.T) {
 }
 
 func TestDedupeRefusesRowsThatAreReplaced(t *testing.T) {
-	rigExpectRefusal(t, &Dedupe{By: []string{"k"}}, rigPlanner(rigTotals, plugin.Stream{}), "", "cannot follow a reducer")
+	rigExpectRefusal(t, &Dedupe{By: []string{"k"}}, rigPlanner(rigTotals, spi.Stream{}), "", "cannot follow a reducer")
 }
 
 func BenchmarkDedupe(b *testing.B) {
-	r := newRig(b, &Dedupe{By: []string{"k"}}, rigPlanner(rigEvents, plugin.Stream{}))
+	r := newRig(b, &Dedupe{By: []string{"k"}}, rigPlanner(rigEvents, spi.Stream{}))
 	rigBenchmark(b, r, func() { r.tick(0, false) }, rigManyRecords(100_000, 10_000))
 }

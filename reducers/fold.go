@@ -9,21 +9,22 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/expr"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 func init() {
-	plugin.Register[Fold]("fold", "Keeps a running state for each key, which an expression updates with each record.")
+	operator.RegisterReducer[Fold]("fold", "Keeps a running state for each key, which an expression updates with each record.")
 }
 
 // Fold is the `fold` step.
 type Fold struct {
-	By     []string          `weir:"by" doc:"The fields that make the key."`
-	Start  plugin.Expression `weir:"start" doc:"The state of a key before its first record; by default null."`
-	Update plugin.Expression `weir:"update,required" doc:"The next state, from state and the record's fields; null removes the key."`
-	As     string            `weir:"as" default:"state" doc:"The name of the result."`
-	TTL    time.Duration     `weir:"ttl" doc:"Removes a key that has had no record for this long."`
+	By     []string       `weir:"by" doc:"The fields that make the key."`
+	Start  spi.Expression `weir:"start" doc:"The state of a key before its first record; by default null."`
+	Update spi.Expression `weir:"update,required" doc:"The next state, from state and the record's fields; null removes the key."`
+	As     string         `weir:"as" default:"state" doc:"The name of the result."`
+	TTL    time.Duration  `weir:"ttl" doc:"Removes a key that has had no record for this long."`
 }
 
 const foldStateField = "state"
@@ -44,31 +45,31 @@ func isFoldState(path string) bool {
 	return path == foldStateField || strings.HasPrefix(path, foldStateField+".")
 }
 
-// PlanReducer implements [plugin.Reducer].
-func (s *Fold) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
+// PlanReducer implements [operator.Reducer].
+func (s *Fold) PlanReducer(p *spi.Planner) (operator.ReducerPlan, error) {
 	if p.Input.Identified {
-		return plugin.ReducerPlan{}, errors.New("it cannot follow a reducer, whose rows are replaced and come in no order; " +
+		return operator.ReducerPlan{}, errors.New("it cannot follow a reducer, whose rows are replaced and come in no order; " +
 			"put it before that step, or use aggregate")
 	}
 	f := &foldPlan{Fold: *s}
 	var err error
 	f.window, err = Window{Over: All, TTL: s.TTL}.plan(p, p.Input)
 	if err = errors.Join(err, f.compile(p.Zone)); err != nil {
-		return plugin.ReducerPlan{}, err
+		return operator.ReducerPlan{}, err
 	}
 	reads := f.update.Reads()
 	reads.Required, reads.Optional = slices.DeleteFunc(reads.Required, isFoldState), slices.DeleteFunc(reads.Optional, isFoldState)
 	f.inputs, f.wholeRecord = slices.Concat(reads.Required, reads.Optional), !reads.Only
-	reads = reads.With(plugin.Reads{Only: true, Required: s.By})
+	reads = reads.With(spi.Reads{Only: true, Required: s.By})
 	computes := fmt.Sprintf("by %q start %s update %s", s.By, f.start.Canonical(), f.update.Canonical())
 	f.splitOffTerm(p.Zone)
 	output := f.window.output(s.By)
 	output.Fields, output.Removes = append(slices.Clone(s.By), s.As), !p.Once
-	return plugin.ReducerPlan{
-		Reads: [2]plugin.Reads{reads}, Output: output, Clock: plugin.NoTime, Ordered: true, Computes: computes, Finds: plugin.UnderKey,
+	return operator.ReducerPlan{
+		Reads: [2]spi.Reads{reads}, Output: output, Clock: spi.NoTime, Ordered: true, Computes: computes, Finds: operator.UnderKey,
 		Keys:      [2][]string{s.By},
-		NewRouter: func(*plugin.ReducerEnv, int) plugin.Router { return newFoldRouter(f, p.Zone) },
-		NewOperator: func(_ *plugin.ReducerEnv, state plugin.State, out plugin.Emitter) plugin.Operator {
+		NewRouter: func(*operator.ReducerEnv, int) operator.Router { return newFoldRouter(f, p.Zone) },
+		NewOperator: func(_ *operator.ReducerEnv, state operator.State, out operator.Emitter) operator.Operator {
 			return openFold(f, state, out, output.Fields)
 		},
 	}, nil
@@ -81,16 +82,16 @@ func (f *foldPlan) compile(zone *time.Location) error {
 		f.Start = "null"
 	}
 	if f.start, err = expr.Compile(string(f.Start), zone); err != nil {
-		problems = append(problems, plugin.BadOption("start", "%w", err))
+		problems = append(problems, spi.BadOption("start", "%w", err))
 	} else if reads := f.start.Reads(); !reads.Only || len(reads.Required)+len(reads.Optional) > 0 {
-		problems = append(problems, plugin.BadOption("start",
+		problems = append(problems, spi.BadOption("start",
 			`it cannot read fields; write text as '"text"', or leave it out and use state ?? FIELD in update`))
 	}
 	if f.update, err = expr.Compile(string(f.Update), zone); err != nil {
-		problems = append(problems, plugin.BadOption("update", "%w", err))
+		problems = append(problems, spi.BadOption("update", "%w", err))
 	}
 	if slices.Contains(f.By, f.As) {
-		problems = append(problems, plugin.BadOption("as", "%q is also a `by` field; give the result another name", f.As))
+		problems = append(problems, spi.BadOption("as", "%q is also a `by` field; give the result another name", f.As))
 	}
 	return errors.Join(problems...)
 }
@@ -125,7 +126,7 @@ func isOrdinary(number record.Value) bool {
 // foldRouter sends the kinds of each record's key, a letter behind its length, and what the update needs.
 type foldRouter struct {
 	*foldPlan
-	keys             *plugin.KeyReader
+	keys             *operator.KeyReader
 	terms            *expr.Evaluator
 	columns, scratch [][]record.Value
 	failed           []bool
@@ -133,14 +134,14 @@ type foldRouter struct {
 }
 
 func newFoldRouter(f *foldPlan, zone *time.Location) *foldRouter {
-	r := &foldRouter{foldPlan: f, keys: plugin.NewKeyReader(f.By, zone), scratch: make([][]record.Value, len(f.inputs))}
+	r := &foldRouter{foldPlan: f, keys: operator.NewKeyReader(f.By, zone), scratch: make([][]record.Value, len(f.inputs))}
 	if f.term != nil {
 		r.terms = f.term.NewEvaluator()
 	}
 	return r
 }
 
-func (r *foldRouter) Route(in *record.Block, out plugin.Shuffle) {
+func (r *foldRouter) Route(in *record.Block, out operator.Shuffle) {
 	r.failed = append(r.failed[:0], make([]bool, in.Len)...)
 	if r.terms != nil {
 		r.routeTerms(in, out)
@@ -157,11 +158,11 @@ func (r *foldRouter) Route(in *record.Block, out plugin.Shuffle) {
 		} else {
 			r.payload = appendRowValues(r.payload, r.columns, row)
 		}
-		out.Send(plugin.NewKey(key), r.payload)
+		out.Send(operator.NewKey(key), r.payload)
 	}
 }
 
-func (r *foldRouter) routeTerms(in *record.Block, out plugin.Shuffle) {
+func (r *foldRouter) routeTerms(in *record.Block, out operator.Shuffle) {
 	reject := func(row int, err error) {
 		r.failed[row] = true
 		out.Reject(row, fmt.Errorf("update: %w", err))
@@ -179,7 +180,7 @@ func (r *foldRouter) routeTerms(in *record.Block, out plugin.Shuffle) {
 			r.payload = sealSized(out.AppendLetter(r.payload, row), len(r.By))
 		}
 		r.payload = record.AppendValue(r.payload, term)
-		out.Send(plugin.NewKey(key), r.payload)
+		out.Send(operator.NewKey(key), r.payload)
 	}
 }
 
@@ -187,9 +188,9 @@ func (r *foldRouter) routeTerms(in *record.Block, out plugin.Shuffle) {
 func (r *foldRouter) opening(row int) []byte {
 	r.payload = r.payload[:0]
 	for _, column := range r.keys.Columns {
-		r.payload = append(r.payload, byte(plugin.KeyKind(column[row])))
+		r.payload = append(r.payload, byte(operator.KeyKind(column[row])))
 	}
 	return append(r.payload, 0)
 }
 
-func (*foldRouter) Flush(plugin.Shuffle) {}
+func (*foldRouter) Flush(operator.Shuffle) {}

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/weir/weir/internal/engine/expr"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
@@ -24,9 +24,9 @@ var (
 // has yet to be emitted.
 type foldOperator struct {
 	*foldPlan
-	states          plugin.Table
+	states          operator.Table
 	idle            idleKeys
-	out             plugin.Emitter
+	out             operator.Emitter
 	rows            *rowWriter
 	starts, updates *expr.Evaluator
 
@@ -40,9 +40,9 @@ type foldOperator struct {
 	fail   func(row int, err error)
 }
 
-func openFold(f *foldPlan, state plugin.State, out plugin.Emitter, fields []string) *foldOperator {
+func openFold(f *foldPlan, state operator.State, out operator.Emitter, fields []string) *foldOperator {
 	o := &foldOperator{
-		foldPlan: f, states: state.Table(plugin.TableID{Name: "states"}), out: out, rows: newRowWriter(out, fields, f.window),
+		foldPlan: f, states: state.Table(operator.TableID{Name: "states"}), out: out, rows: newRowWriter(out, fields, f.window),
 		starts: f.start.NewEvaluator(), updates: f.update.NewEvaluator(), kinds: make([]record.Kind, len(f.By)),
 	}
 	o.idle = openIdleKeys(state, o.states, f.window.ttl)
@@ -66,7 +66,7 @@ func (o *foldOperator) setInputs(names []string) {
 	}
 }
 
-func (o *foldOperator) Apply(_ int, messages []plugin.Message) {
+func (o *foldOperator) Apply(_ int, messages []operator.Message) {
 	for run := range slices.Chunk(messages, prefetchRun) {
 		o.states.Prefetch(run)
 		for _, m := range run {
@@ -85,7 +85,7 @@ func (o *foldOperator) Apply(_ int, messages []plugin.Message) {
 
 // reject makes a dead letter. An ordinary term comes without one, and fails only on a state that is no ordinary number,
 // such as a time at the end of its range. Its key and its value are then all that is left of the record.
-func (o *foldOperator) reject(m plugin.Message, letter []byte, reason error) {
+func (o *foldOperator) reject(m operator.Message, letter []byte, reason error) {
 	if len(letter) > 0 {
 		o.out.Reject(letter, reason)
 		return
@@ -95,7 +95,7 @@ func (o *foldOperator) reject(m plugin.Message, letter []byte, reason error) {
 		fields = append(fields, record.Field{Name: o.By[i], Value: v})
 	}
 	fields = append(fields, record.Field{Name: o.inputs[0], Value: o.values[1]})
-	o.out.(plugin.BlockEmitter).RejectValue(record.Object(record.Unique(fields)), reason)
+	o.out.(operator.BlockEmitter).RejectValue(record.Object(record.Unique(fields)), reason)
 }
 
 // next makes the entry that follows from a stored one and a record.
@@ -114,7 +114,7 @@ func (o *foldOperator) next(stored, kinds, inputs []byte) error {
 	} else {
 		readRowValues(o.values[:0], stored[len(kinds):])
 		for i, kind := range kinds {
-			o.entry[i] = byte(plugin.MergeKind(record.Kind(stored[i]), record.Kind(kind)))
+			o.entry[i] = byte(operator.MergeKind(record.Kind(stored[i]), record.Kind(kind)))
 		}
 	}
 	state := o.updates.Column(&o.block, o.fail)[0]
@@ -137,8 +137,8 @@ func foldTooDeep(v record.Value, levels int) bool {
 		slices.ContainsFunc(v.Fields(), func(field record.Field) bool { return foldTooDeep(field.Value, levels-1) })
 }
 
-func (o *foldOperator) Advance(now plugin.Progress) {
-	o.idle.expire(now.Now, func(key plugin.Key) {
+func (o *foldOperator) Advance(now operator.Progress) {
+	o.idle.expire(now.Now, func(key operator.Key) {
 		o.states.Put(key, nil)
 		o.states.Mark(key)
 	})
@@ -161,7 +161,7 @@ func (o *foldOperator) Advance(now plugin.Progress) {
 }
 
 // emit emits the entries that have a state, and reports whether there were others.
-func (o *foldOperator) emit(entries iter.Seq2[plugin.Key, []byte]) (removed bool) {
+func (o *foldOperator) emit(entries iter.Seq2[operator.Key, []byte]) (removed bool) {
 	for key, stored := range entries {
 		if len(stored) == 0 {
 			removed = true

@@ -6,12 +6,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 func TestFoldMatchesALoop(t *testing.T) {
-	updates := map[plugin.Expression]func(state, v int) (next int, kept bool){
+	updates := map[spi.Expression]func(state, v int) (next int, kept bool){
 		"state + v":                            func(state, v int) (int, bool) { return state + v, true },
 		"state - v * 2":                        func(state, v int) (int, bool) { return state - v*2, true },
 		"state - v - 1":                        func(state, v int) (int, bool) { return state - v - 1, true },
@@ -21,7 +21,7 @@ func TestFoldMatchesALoop(t *testing.T) {
 	for update, model := range updates {
 		t.Run(string(update), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(1, 2))
-			r := newRig(t, &Fold{By: []string{"k"}, Start: "5", Update: update, As: "n", TTL: 3 * time.Second}, rigPlanner(rigEvents, plugin.Stream{}))
+			r := newRig(t, &Fold{By: []string{"k"}, Start: "5", Update: update, As: "n", TTL: 3 * time.Second}, rigPlanner(rigEvents, spi.Stream{}))
 			states, seen, bad := map[int]int{}, map[int]int64{}, 0
 			for range 200 {
 				for range random.IntN(8) {
@@ -65,8 +65,8 @@ func TestFoldMatchesALoop(t *testing.T) {
 }
 
 func TestFoldNeedsNoLettersForASum(t *testing.T) {
-	for update, want := range map[plugin.Expression]bool{"state + 1": true, "state-(a*b)": true, "state + state": false, "state * a": false} {
-		plan, err := (&Fold{Start: "0", Update: update, As: "n"}).PlanReducer(rigPlanner(rigEvents, plugin.Stream{}))
+	for update, want := range map[spi.Expression]bool{"state + 1": true, "state-(a*b)": true, "state + state": false, "state * a": false} {
+		plan, err := (&Fold{Start: "0", Update: update, As: "n"}).PlanReducer(rigPlanner(rigEvents, spi.Stream{}))
 		if err != nil || (plan.NewRouter(nil, 0).(*foldRouter).terms != nil) != want {
 			t.Errorf("%s: routers find the term: want %t, error %v", update, want, err)
 		}
@@ -74,8 +74,8 @@ func TestFoldNeedsNoLettersForASum(t *testing.T) {
 }
 
 func TestFoldGivesOneAnswerWhicheverWayASumIsWritten(t *testing.T) {
-	for _, update := range []plugin.Expression{"state + x", "x + state"} {
-		r := newRig(t, &Fold{By: []string{"k"}, Start: "0", Update: update, As: "n"}, rigPlanner(rigEvents, plugin.Stream{}))
+	for _, update := range []spi.Expression{"state + x", "x + state"} {
+		r := newRig(t, &Fold{By: []string{"k"}, Start: "0", Update: update, As: "n"}, rigPlanner(rigEvents, spi.Stream{}))
 		for _, x := range []any{record.Float(1e308), record.Float(1e308), "word", 1} {
 			r.send(0, rigEvents, rigRow{fields: rigFields("k", "large", "x", x)})
 		}
@@ -89,7 +89,7 @@ func TestFoldGivesOneAnswerWhicheverWayASumIsWritten(t *testing.T) {
 }
 
 func TestFoldKeepsObjectsAndRefusesEndlessNesting(t *testing.T) {
-	r := newRig(t, &Fold{Update: "{n: (state.n ?? 0) + 1, inner: deep ? state : null}", As: "state"}, rigPlanner(rigEvents, plugin.Stream{}))
+	r := newRig(t, &Fold{Update: "{n: (state.n ?? 0) + 1, inner: deep ? state : null}", As: "state"}, rigPlanner(rigEvents, spi.Stream{}))
 	for range record.MaxDepth + 2 {
 		r.send(0, rigEvents, rigRow{fields: rigFields("deep", record.Bool(true))})
 	}
@@ -101,17 +101,17 @@ func TestFoldKeepsObjectsAndRefusesEndlessNesting(t *testing.T) {
 }
 
 func TestFoldRefusals(t *testing.T) {
-	plain := rigPlanner(rigEvents, plugin.Stream{})
-	rigExpectRefusal(t, &Fold{Update: "1"}, rigPlanner(rigTotals, plugin.Stream{}), "", "cannot follow a reducer")
+	plain := rigPlanner(rigEvents, spi.Stream{})
+	rigExpectRefusal(t, &Fold{Update: "1"}, rigPlanner(rigTotals, spi.Stream{}), "", "cannot follow a reducer")
 	rigExpectRefusal(t, &Fold{Update: "1", Start: "idle"}, plain, "start", "cannot read fields")
 	rigExpectRefusal(t, &Fold{Update: "1 +"}, plain, "update", "")
 	rigExpectRefusal(t, &Fold{Update: "1", By: []string{"n"}, As: "n"}, plain, "as", "another name")
 }
 
 func BenchmarkFold(b *testing.B) {
-	for name, update := range map[string]plugin.Expression{"counter": "state + 1", "with letters": "v > state ? v : state"} {
+	for name, update := range map[string]spi.Expression{"counter": "state + 1", "with letters": "v > state ? v : state"} {
 		b.Run(name, func(b *testing.B) {
-			r := newRig(b, &Fold{By: []string{"k"}, Start: "0", Update: update, As: "n"}, rigPlanner(rigEvents, plugin.Stream{}))
+			r := newRig(b, &Fold{By: []string{"k"}, Start: "0", Update: update, As: "n"}, rigPlanner(rigEvents, spi.Stream{}))
 			rigBenchmark(b, r, func() { r.tick(0, false) }, rigManyRecords(100_000, 10_000))
 		})
 	}

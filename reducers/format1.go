@@ -6,7 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Format 1 did not save a reducer's options. What it saved of their meaning is enough to name the rows again, which an
@@ -20,7 +21,7 @@ var (
 )
 
 // formerStep reads what the two expressions above have in common.
-func formerStep(computes string, found []string) (window Window, former plugin.FormerStep) {
+func formerStep(computes string, found []string) (window Window, former operator.FormerStep) {
 	over, _ := time.ParseDuration(found[3])
 	every, _ := time.ParseDuration(found[4])
 	window = Window{Over: Over(over), Every: every}
@@ -28,7 +29,7 @@ func formerStep(computes string, found []string) (window Window, former plugin.F
 		window.Over = All
 	}
 	if strings.HasSuffix(computes, "of event time") || strings.HasSuffix(computes, "in event time: true") {
-		former.Clock = plugin.EventTime
+		former.Clock = spi.EventTime
 	}
 	former.Zone = found[5]
 	return window, former
@@ -42,8 +43,8 @@ func unquoteAll(list string) (texts []string) {
 	return texts
 }
 
-// Former implements [plugin.Recoverable] for the aggregations. A result is named after its function.
-func (Window) Former(computes string, parts []string) (former plugin.FormerStep, ok bool) {
+// Former implements [operator.Recoverable] for the aggregations. A result is named after its function.
+func (Window) Former(computes string, parts []string) (former operator.FormerStep, ok bool) {
 	found := spelledGrouping.FindStringSubmatch(computes)
 	if found == nil {
 		return former, false
@@ -55,14 +56,14 @@ func (Window) Former(computes string, parts []string) (former plugin.FormerStep,
 		if len(parts) > 1 {
 			name = call
 		}
-		step.Into = append(step.Into, plugin.Assignment{Name: name, Value: plugin.Expression(call)})
+		step.Into = append(step.Into, spi.Assignment{Name: name, Value: spi.Expression(call)})
 	}
 	former.Name, former.Options = "aggregate", step
 	return former, true
 }
 
-// Former implements [plugin.Recoverable] for an inner join.
-func (*Join) Former(computes string, _ []string) (former plugin.FormerStep, ok bool) {
+// Former implements [operator.Recoverable] for an inner join.
+func (*Join) Former(computes string, _ []string) (former operator.FormerStep, ok bool) {
 	found := spelledJoin.FindStringSubmatch(computes)
 	if found == nil {
 		return former, false
@@ -74,7 +75,7 @@ func (*Join) Former(computes string, _ []string) (former plugin.FormerStep, ok b
 	}
 	right := unquoteAll(found[2])
 	for i, left := range unquoteAll(found[1]) {
-		step.By = append(step.By, plugin.Pair{Left: left, Right: right[i]})
+		step.By = append(step.By, spi.Pair{Left: left, Right: right[i]})
 	}
 	former.Name, former.Options = "join", step
 	return former, true

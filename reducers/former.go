@@ -6,7 +6,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
@@ -20,12 +20,12 @@ const formerTable = "former"
 type formerCells struct {
 	wanted bool
 	cells  *cellStore
-	state  plugin.State
-	tables map[windows.Span]plugin.Table
+	state  operator.State
+	tables map[windows.Span]operator.Table
 	buffer []byte
 }
 
-func openFormerCells(cells *cellStore, state plugin.State, env *plugin.ReducerEnv) formerCells {
+func openFormerCells(cells *cellStore, state operator.State, env *operator.ReducerEnv) formerCells {
 	if running := env.Context != nil; running {
 		for _, id := range state.Tables(formerTable) {
 			state.Drop(id)
@@ -33,10 +33,10 @@ func openFormerCells(cells *cellStore, state plugin.State, env *plugin.ReducerEn
 	}
 	// Every record changes a count.
 	counts := slices.ContainsFunc(cells.measures, func(m measure) bool { return m.countsRows })
-	return formerCells{wanted: env.SkipUnchanged && !counts, cells: cells, state: state, tables: map[windows.Span]plugin.Table{}}
+	return formerCells{wanted: env.SkipUnchanged && !counts, cells: cells, state: state, tables: map[windows.Span]operator.Table{}}
 }
 
-func (f *formerCells) note(pane windows.Span, table plugin.Table, key plugin.Key) {
+func (f *formerCells) note(pane windows.Span, table operator.Table, key operator.Key) {
 	note, found := table.Get(key)
 	if f.cells.window.kind != windowSliding {
 		if !found {
@@ -55,16 +55,16 @@ func (f *formerCells) note(pane windows.Span, table plugin.Table, key plugin.Key
 }
 
 // notes returns nil if a pane has none.
-func (f *formerCells) notes(pane windows.Span) plugin.Table { return f.tables[pane] }
+func (f *formerCells) notes(pane windows.Span) operator.Table { return f.tables[pane] }
 
 // same reports whether a cell gives the row that was noted for its key.
-func (f *formerCells) same(notes plugin.Table, key plugin.Key, c *cell) bool {
+func (f *formerCells) same(notes operator.Table, key operator.Key, c *cell) bool {
 	note, noted := notes.Get(key)
 	return noted && binary.LittleEndian.Uint64(note) == f.fingerprint(c)
 }
 
 // frames returns what a key had in a sliding window's pane, which may be nothing.
-func (f *formerCells) frames(pane windows.Span, key plugin.Key) (frames []byte, noted bool) {
+func (f *formerCells) frames(pane windows.Span, key operator.Key) (frames []byte, noted bool) {
 	if notes := f.tables[pane]; notes != nil {
 		return notes.Get(key)
 	}

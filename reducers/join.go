@@ -6,19 +6,20 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
 
 func init() {
-	plugin.Register[Join]("join", "Pairs the records of two streams that have the same key and are near in time.")
+	operator.RegisterReducer[Join]("join", "Pairs the records of two streams that have the same key and are near in time.")
 }
 
 // Join is the `join` step.
 type Join struct {
-	With    plugin.Steps   `weir:"with,required" doc:"The steps that give the right side, starting with a receiver."`
-	By      plugin.Pairs   `weir:"by,required" doc:"The fields of the key: names, or a mapping of left names to right ones."`
+	With    spi.Steps      `weir:"with,required" doc:"The steps that give the right side, starting with a receiver."`
+	By      spi.Pairs      `weir:"by,required" doc:"The fields of the key: names, or a mapping of left names to right ones."`
 	Kind    string         `weir:"kind" default:"inner" oneof:"inner,left,right,full" doc:"Which side's unmatched records give a row too."`
 	Over    Over           `weir:"over" doc:"Pairs records of the same window: all, or a duration."`
 	Every   time.Duration  `weir:"every" doc:"Makes the window slide by this much."`
@@ -26,8 +27,8 @@ type Join struct {
 	MaxRows int            `weir:"max_rows" default:"10000000" doc:"How many plain records of one key a side holds in a window; later ones are dead letters."`
 }
 
-// SecondInput implements [plugin.Joiner].
-func (s *Join) SecondInput() plugin.Steps { return s.With }
+// SecondInput implements [operator.Joiner].
+func (s *Join) SecondInput() spi.Steps { return s.With }
 
 // The sides of a join, which are the numbers of its inputs.
 const (
@@ -38,7 +39,7 @@ const (
 type joinPlan struct {
 	zone   *time.Location
 	by     [2][]string
-	inputs [2]plugin.Stream
+	inputs [2]spi.Stream
 	// outer says whether a side's unmatched rows are emitted.
 	outer   [2]bool
 	maxRows int64
@@ -46,13 +47,13 @@ type joinPlan struct {
 	// near says that rows are paired if they are at most within apart, and not by window.
 	near   bool
 	within int64
-	output plugin.Stream
+	output spi.Stream
 }
 
-// PlanReducer implements [plugin.Reducer].
-func (s *Join) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
+// PlanReducer implements [operator.Reducer].
+func (s *Join) PlanReducer(p *spi.Planner) (operator.ReducerPlan, error) {
 	j := &joinPlan{
-		zone: p.Zone, inputs: [2]plugin.Stream{p.Input, p.Second}, maxRows: int64(s.MaxRows),
+		zone: p.Zone, inputs: [2]spi.Stream{p.Input, p.Second}, maxRows: int64(s.MaxRows),
 		outer: [2]bool{s.Kind == "left" || s.Kind == "full", s.Kind == "right" || s.Kind == "full"},
 	}
 	for _, pair := range s.By {
@@ -60,13 +61,13 @@ func (s *Join) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 	}
 	problems := []error{j.planWindow(s, p)}
 	if len(s.By) == 0 {
-		problems = append(problems, plugin.BadOption("by", "it is required: the fields that must be equal on both sides"))
+		problems = append(problems, spi.BadOption("by", "it is required: the fields that must be equal on both sides"))
 	}
 	if s.MaxRows < 1 {
-		problems = append(problems, plugin.BadOption("max_rows", "it must be 1 or more"))
+		problems = append(problems, spi.BadOption("max_rows", "it must be 1 or more"))
 	}
 	if err := errors.Join(problems...); err != nil {
-		return plugin.ReducerPlan{}, err
+		return operator.ReducerPlan{}, err
 	}
 	j.output = j.window.output(j.identityFields())
 	j.output.Named = j.output.By != nil
@@ -76,13 +77,13 @@ func (s *Join) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 	j.output.Windowed = j.output.Windowed && !j.near
 	j.output.Removes = !p.Once && (j.window.retracts || j.outer != [2]bool{})
 	j.output.Fields = j.knownFields()
-	return plugin.ReducerPlan{
-		Reads:  [2]plugin.Reads{{Required: j.by[joinLeft]}, {Required: j.by[joinRight]}},
+	return operator.ReducerPlan{
+		Reads:  [2]spi.Reads{{Required: j.by[joinLeft]}, {Required: j.by[joinRight]}},
 		Output: j.output, Clock: j.window.clock(), Keys: j.by, Ordered: true, Delay: time.Duration(j.within),
 		Computes: fmt.Sprintf("outer %t by %q %s", j.outer, j.by, j.window.computes),
-		NewRouter: func(_ *plugin.ReducerEnv, side int) plugin.Router {
+		NewRouter: func(_ *operator.ReducerEnv, side int) operator.Router {
 			return &joinRouter{
-				joinPlan: j, side: side, keys: plugin.NewKeyReader(j.by[side], p.Zone),
+				joinPlan: j, side: side, keys: operator.NewKeyReader(j.by[side], p.Zone),
 				envelopes: rowEnvelopes{finder: paneFinder{window: j.window}},
 			}
 		},
@@ -91,7 +92,7 @@ func (s *Join) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 	}, nil
 }
 
-func (j *joinPlan) planWindow(s *Join, p *plugin.Planner) (err error) {
+func (j *joinPlan) planWindow(s *Join, p *spi.Planner) (err error) {
 	left, right := p.Input, p.Second
 	option := "over"
 	if j.near = s.Within != nil; j.near {
@@ -101,16 +102,16 @@ func (j *joinPlan) planWindow(s *Join, p *plugin.Planner) (err error) {
 	case s.Over == 0 && !j.near:
 		return errors.New("join needs to know which records may pair: write `over: 1m`, `over: all` or `within: 1m`")
 	case j.near && (s.Over != 0 || s.Every != 0):
-		return plugin.BadOption(option, "it takes the place of a window; leave out `over` and `every`, or `within`")
+		return spi.BadOption(option, "it takes the place of a window; leave out `over` and `every`, or `within`")
 	case j.near && *s.Within > windows.Longest:
-		return plugin.BadOption(option, "it is at most 10 years; `over: all` pairs records however far apart they are")
+		return spi.BadOption(option, "it is at most 10 years; `over: all` pairs records however far apart they are")
 	case s.Over == All:
-	case left.Time == plugin.NoTime || right.Time == plugin.NoTime:
-		return plugin.BadOption(option, "running totals have no time; join them with `over: all`")
-	case left.Time != right.Time || left.Time == plugin.MixedTime:
-		return plugin.BadOption(option, "the records follow different clocks; give both sides a `time` step, or neither")
+	case left.Time == spi.NoTime || right.Time == spi.NoTime:
+		return spi.BadOption(option, "running totals have no time; join them with `over: all`")
+	case left.Time != right.Time || left.Time == spi.MixedTime:
+		return spi.BadOption(option, "the records follow different clocks; give both sides a `time` step, or neither")
 	}
-	both := plugin.Stream{Time: left.Time, Keep: max(left.Keep, right.Keep), Identified: left.Identified || right.Identified}
+	both := spi.Stream{Time: left.Time, Keep: max(left.Keep, right.Keep), Identified: left.Identified || right.Identified}
 	if !j.near {
 		j.window, err = Window{Over: s.Over, Every: s.Every}.plan(p, both)
 		return err
@@ -168,7 +169,7 @@ func (j *joinPlan) paneOf(t int64) windows.Span {
 	return joinAligned(t, (j.within+1)*max(1, shortestPane/(j.within+1)))
 }
 
-// spanOf is [plugin.ReducerPlan.SpanOf].
+// spanOf is [operator.ReducerPlan.SpanOf].
 func (j *joinPlan) spanOf() func(*record.Block, int) (start, end int64) {
 	if !j.near {
 		return j.window.spanOf()

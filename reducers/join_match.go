@@ -7,7 +7,7 @@ import (
 	"sort"
 	"strings"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
@@ -201,7 +201,7 @@ func (r joinRow) current() (joinRow, bool) {
 }
 
 // withdrawBrokenPairs removes the pairs of mixed cells that a row's new form no longer makes.
-func (s *joinStore) withdrawBrokenPairs(key plugin.Key, window windows.Span, own, around []joinCell) {
+func (s *joinStore) withdrawBrokenPairs(key operator.Key, window windows.Span, own, around []joinCell) {
 	removeIfBroken := func(pair joinPair) {
 		left, leftStays := pair[joinLeft].current()
 		right, rightStays := pair[joinRight].current()

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"strings"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
@@ -13,8 +13,8 @@ import (
 // first gives each entry to the operator of its [record.MatchKey]. That one merges the cells, and emits what the rules
 // now give differently. Rows keep their IDs, so nothing that still holds is emitted again.
 
-// regroup is [plugin.ReducerPlan.Regroup]. Timers stay behind, where they find no row.
-func (j *joinPlan) regroup(table plugin.TableID, key plugin.Key) uint8 {
+// regroup is [operator.ReducerPlan.Regroup]. Timers stay behind, where they find no row.
+func (j *joinPlan) regroup(table operator.TableID, key operator.Key) uint8 {
 	cell := key.Text
 	switch table.Name {
 	case rowKeysTable:
@@ -39,18 +39,18 @@ func (s *joinStore) migrateCells() (migrated []joinChanges) {
 	var scratch []byte
 	for _, pane := range s.panes.spans {
 		table := s.panes.table(pane)
-		var affected []plugin.Key
+		var affected []operator.Key
 		for cell := range table.All() {
 			key := s.keyOfCell(cell.Text)
 			if shared, hasNull := record.MatchKey(key, len(s.by[joinLeft]), &scratch); hasNull || shared != key {
 				affected = append(affected, cloneKey(cell))
 			}
 		}
-		changes, seen := joinChanges{pane: pane}, map[plugin.Key]bool{}
+		changes, seen := joinChanges{pane: pane}, map[operator.Key]bool{}
 		for _, cell := range affected {
 			key := s.keyOfCell(cell.Text)
 			if shared, hasNull := record.MatchKey(key, len(s.by[joinLeft]), &scratch); !hasNull {
-				target := plugin.KeyIn(cell.Group(), strings.Clone(shared)+cell.Text[len(key):])
+				target := operator.KeyIn(cell.Group(), strings.Clone(shared)+cell.Text[len(key):])
 				s.merge(pane, cell, target, []byte(key))
 				cell = target
 			}
@@ -64,7 +64,7 @@ func (s *joinStore) migrateCells() (migrated []joinChanges) {
 }
 
 // merge moves the rows of one cell into another. Each stays as fresh, kept or gone as it was.
-func (s *joinStore) merge(pane windows.Span, fromKey, intoKey plugin.Key, spelling []byte) {
+func (s *joinStore) merge(pane windows.Span, fromKey, intoKey operator.Key, spelling []byte) {
 	var from, into joinCell
 	s.load(&from, pane, fromKey)
 	if !s.load(&into, pane, intoKey) {
@@ -125,7 +125,7 @@ func (s *joinStore) mergeRows(source, target *joinSide, spelling []byte) {
 }
 
 // flagNull makes nothing match in a cell that migrateCells gave, unless that is a merged one.
-func (s *joinStore) flagNull(pane windows.Span, key plugin.Key) {
+func (s *joinStore) flagNull(pane windows.Span, key operator.Key) {
 	var c joinCell
 	s.load(&c, pane, key)
 	if c.flags&joinMixed == 0 {
@@ -134,10 +134,10 @@ func (s *joinStore) flagNull(pane windows.Span, key plugin.Key) {
 	}
 }
 
-// Migrate implements [plugin.Migrator].
+// Migrate implements [operator.Migrator].
 func (o joinOver) Migrate() {
 	migrated := o.migrateCells()
-	o.eachShownWindow(migrated, func(key plugin.Key, window windows.Span) {
+	o.eachShownWindow(migrated, func(key operator.Key, window windows.Span) {
 		cells := o.gather(key, o.panes.panesOf(window))
 		if joinFlags(cells)&joinMixed == 0 {
 			o.unpairNulls(key, window, cells)
@@ -153,7 +153,7 @@ func (o joinOver) Migrate() {
 	o.rows.flush()
 }
 
-func (o joinOver) unpairNulls(key plugin.Key, window windows.Span, cells []joinCell) {
+func (o joinOver) unpairNulls(key operator.Key, window windows.Span, cells []joinCell) {
 	o.cross(joinRows{cells, joinLeft, joinFormer}, joinRows{cells, joinRight, joinFormer}, func(pair joinPair) {
 		o.remove(key, window, pair)
 	})
@@ -164,7 +164,7 @@ func (o joinOver) unpairNulls(key plugin.Key, window windows.Span, cells []joinC
 	}
 }
 
-func (o joinOver) pairSpellings(key plugin.Key, window windows.Span, cells []joinCell) {
+func (o joinOver) pairSpellings(key operator.Key, window windows.Span, cells []joinCell) {
 	o.cross(joinRows{cells, joinLeft, joinKept}, joinRows{cells, joinRight, joinKept}, func(pair joinPair) {
 		if !bytes.Equal(pair[joinLeft].spelling, pair[joinRight].spelling) {
 			o.put(key, window, pair)
@@ -182,10 +182,10 @@ func (o joinOver) pairSpellings(key plugin.Key, window windows.Span, cells []joi
 	}
 }
 
-// Migrate implements [plugin.Migrator].
+// Migrate implements [operator.Migrator].
 func (o *joinNear) Migrate() {
 	migrated := o.migrateCells()
-	each := func(visit func(pane windows.Span, cell plugin.Key)) {
+	each := func(visit func(pane windows.Span, cell operator.Key)) {
 		for _, change := range migrated {
 			for _, cell := range change.keys {
 				visit(change.pane, cell)
@@ -201,7 +201,7 @@ func (o *joinNear) Migrate() {
 
 // correctPairs removes a cell's pairs of nulls, or emits its pairs of different spellings. Of those, at least one row is
 // respelled, and so in a cell that has been migrated.
-func (o *joinNear) correctPairs(_ windows.Span, cell plugin.Key) {
+func (o *joinNear) correctPairs(_ windows.Span, cell operator.Key) {
 	key, own, around := o.visit(cell), o.around[1:2], o.around[:]
 	if own[0].flags&joinMixed == 0 {
 		o.cross(joinRows{own, joinLeft, joinFormer}, joinRows{around, joinRight, joinFormer}, func(pair joinPair) {
@@ -221,7 +221,7 @@ func (o *joinNear) correctPairs(_ windows.Span, cell plugin.Key) {
 	})
 }
 
-func (o *joinNear) correctUnmatched(_ windows.Span, cell plugin.Key) {
+func (o *joinNear) correctUnmatched(_ windows.Span, cell operator.Key) {
 	key := o.visit(cell)
 	for side, outer := range o.outer {
 		if outer {

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
@@ -22,7 +22,7 @@ const (
 // joinNear is the operator for `within`. A cell's key is the join's key and then the start of its bucket.
 type joinNear struct {
 	*joinStore
-	timers *plugin.Timers
+	timers *operator.Timers
 	// Unmatched rows are due if their time and `within` add up to less than this.
 	dueBefore int64
 	// around is the cell in hand, between its neighbours.
@@ -43,14 +43,14 @@ func openJoinNear(s *joinStore) *joinNear {
 		return windows.Span{Start: pane.Start - reach, End: pane.End + reach}
 	}
 	return &joinNear{
-		joinStore: s, timers: plugin.OpenTimers(s.panes.state, "unmatched", s.panes.watermark),
+		joinStore: s, timers: operator.OpenTimers(s.panes.state, "unmatched", s.panes.watermark),
 		nearest: [2]map[joinClass]joinNearest{{}, {}},
 	}
 }
 
-func joinCellKey(buffer *[]byte, key plugin.Key, bucket int64) plugin.Key {
+func joinCellKey(buffer *[]byte, key operator.Key, bucket int64) operator.Key {
 	*buffer = binary.LittleEndian.AppendUint64(append((*buffer)[:0], key.Text...), uint64(bucket))
-	return plugin.KeyIn(key.Group(), record.View(*buffer))
+	return operator.KeyIn(key.Group(), record.View(*buffer))
 }
 
 // nearDropped reports whether rows that could pair with one at time t have been dropped.
@@ -58,12 +58,12 @@ func (o *joinNear) nearDropped(t int64) bool {
 	return o.panes.dropped.overlaps(windows.Span{Start: t - o.within, End: t + o.within + 1})
 }
 
-func (o *joinNear) Apply(side int, messages []plugin.Message) {
+func (o *joinNear) Apply(side int, messages []operator.Message) {
 	var m joinMessage
 	for _, message := range messages {
 		m.read(message.Payload)
 		if m.letter != nil && o.nearDropped(m.row.time) {
-			o.out.Reject(m.letter, plugin.ErrDropped)
+			o.out.Reject(m.letter, operator.ErrDropped)
 			continue
 		}
 		m.span = o.paneOf(m.row.time)
@@ -72,9 +72,9 @@ func (o *joinNear) Apply(side int, messages []plugin.Message) {
 }
 
 // visit loads the cell with this key and its neighbours, and returns the join's key, of whose hash only the group counts.
-func (o *joinNear) visit(cell plugin.Key) plugin.Key {
+func (o *joinNear) visit(cell operator.Key) operator.Key {
 	end := len(cell.Text) - joinBucketBytes
-	key, start := plugin.Key{Text: cell.Text[:end], Hash: cell.Hash}, int64(binary.LittleEndian.Uint64([]byte(cell.Text[end:])))
+	key, start := operator.Key{Text: cell.Text[:end], Hash: cell.Hash}, int64(binary.LittleEndian.Uint64([]byte(cell.Text[end:])))
 	for i := range o.around {
 		bucket := start + int64(i-1)*(o.within+1)
 		o.load(&o.around[i], o.paneOf(bucket), joinCellKey(&o.keys[i], key, bucket))
@@ -84,7 +84,7 @@ func (o *joinNear) visit(cell plugin.Key) plugin.Key {
 	return key
 }
 
-func (o *joinNear) Advance(now plugin.Progress) {
+func (o *joinNear) Advance(now operator.Progress) {
 	if o.dueBefore = now.Watermark; now.Drain {
 		o.dueBefore = math.MaxInt64
 	}
@@ -125,7 +125,7 @@ func (o *joinNear) sharpen(changes []joinChanges) {
 	}
 }
 
-func (o *joinNear) emitChanges(cell plugin.Key) {
+func (o *joinNear) emitChanges(cell operator.Key) {
 	key, own := o.visit(cell), o.around[1:2]
 	o.withdrawPairs(key, windows.Span{}, own, o.around[:])
 	o.emitFreshPairs(key, windows.Span{}, own, o.around[:])
@@ -155,8 +155,8 @@ func (o *joinNear) emitChanges(cell plugin.Key) {
 }
 
 // reviewNeighbours reviews some sides of the cells next to the one in hand.
-func (o *joinNear) reviewNeighbours(key plugin.Key, sides [2]bool) {
-	var neighbours []plugin.Key
+func (o *joinNear) reviewNeighbours(key operator.Key, sides [2]bool) {
+	var neighbours []operator.Key
 	for _, i := range [...]int{0, 2} {
 		for side, wanted := range sides {
 			if s := &o.around[i].sides[side]; wanted && s.kept > 0 {
@@ -225,7 +225,7 @@ func (o *joinNear) searchNearest(side int, row joinRow) joinNearest {
 
 // review brings the status of some slots of the cell in hand up to date, and emits or removes their unmatched rows.
 // Doing so twice in a batch emits nothing more.
-func (o *joinNear) review(key plugin.Key, side int, from, to int64) {
+func (o *joinNear) review(key operator.Key, side int, from, to int64) {
 	s, mayMatch := &o.around[1].sides[side], o.around[1].flags&joinHasNull == 0
 	for slot, stored := range s.between(from, to) {
 		row := readJoinRow(stored)
@@ -252,7 +252,7 @@ func (o *joinNear) review(key plugin.Key, side int, from, to int64) {
 }
 
 // waiting returns the slots that have timers.
-func (o *joinNear) waiting() (slots []plugin.Key) {
+func (o *joinNear) waiting() (slots []operator.Key) {
 	for slot := range o.timers.Times().All() {
 		slots = append(slots, cloneKey(slot))
 	}
@@ -260,7 +260,7 @@ func (o *joinNear) waiting() (slots []plugin.Key) {
 }
 
 // reviewWaiting reviews the row in a slot, which may have been matched, moved or removed since it got its timer.
-func (o *joinNear) reviewWaiting(slotKey plugin.Key) {
+func (o *joinNear) reviewWaiting(slotKey operator.Key) {
 	cell, side, slot := readSlotKey(slotKey)
 	key := o.visit(cell)
 	if s := &o.around[1].sides[side]; slot < s.slots {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
@@ -77,7 +77,7 @@ type joinWriter struct {
 	members        []record.Field
 }
 
-func newJoinWriter(j *joinPlan, named []string, out plugin.Emitter) *joinWriter {
+func newJoinWriter(j *joinPlan, named []string, out operator.Emitter) *joinWriter {
 	return &joinWriter{
 		joinPlan: j, rows: newWholeRowWriter(out, j.output), layouts: map[string]*joinLayout{},
 		absent: [2][]byte{appendShape(nil, j.absentLeft(named)), appendShape(nil, j.inputs[joinRight].Fields)},
@@ -92,13 +92,13 @@ func joinAlone(side int, row joinRow) (pair joinPair) {
 	return pair
 }
 
-// groupOfID is [plugin.ReducerPlan.GroupOf].
+// groupOfID is [operator.ReducerPlan.GroupOf].
 func (j *joinPlan) groupOfID(id string) uint8 {
 	key, _ := readJoinID(id)
 	return j.groupOfKey(key, id[0])
 }
 
-// isLoneRightWithNull is [plugin.Stream.Namesake]. Null keys do not match, so each side may give a row that has one.
+// isLoneRightWithNull is [spi.Stream.Namesake]. Null keys do not match, so each side may give a row that has one.
 func (j *joinPlan) isLoneRightWithNull(id string) bool {
 	key, hasLeft := readJoinID(id)
 	if hasLeft {
@@ -118,21 +118,21 @@ func readJoinID(id string) (key string, hasLeft bool) {
 func (j *joinPlan) groupOfKey(key string, own uint8) uint8 {
 	var scratch []byte
 	if shared, _ := record.MatchKey(key, len(j.by[joinLeft]), &scratch); shared != key {
-		return plugin.NewKey(shared).Group()
+		return operator.NewKey(shared).Group()
 	}
 	return own
 }
 
 // identify returns a pair's ID, and a span that ends just after its time. An ID has the key as the first row spells it,
 // and as the second does if that differs: serial numbers from format 1 count each spelling's rows apart.
-func (w *joinWriter) identify(key plugin.Key, window windows.Span, pair *joinPair) ([]byte, windows.Span) {
+func (w *joinWriter) identify(key operator.Key, window windows.Span, pair *joinPair) ([]byte, windows.Span) {
 	left, right := &pair[joinLeft], &pair[joinRight]
 	spelling := left.spelling
 	if !left.present {
 		spelling = right.spelling
 	}
 	if len(spelling) > 0 {
-		key = plugin.NewKey(record.View(spelling))
+		key = operator.NewKey(record.View(spelling))
 	}
 	w.id = record.AppendBytes(append(w.id[:0], key.Group()), key.Text)
 	for i := range pair {
@@ -159,11 +159,11 @@ func (w *joinWriter) identify(key plugin.Key, window windows.Span, pair *joinPai
 	return w.id, window
 }
 
-func (w *joinWriter) remove(key plugin.Key, window windows.Span, pair joinPair) {
+func (w *joinWriter) remove(key operator.Key, window windows.Span, pair joinPair) {
 	w.rows.withdraw(w.identify(key, window, &pair))
 }
 
-func (w *joinWriter) put(key plugin.Key, window windows.Span, pair joinPair) {
+func (w *joinWriter) put(key operator.Key, window windows.Span, pair joinPair) {
 	shapes, encoded := w.absent, [2][]byte{}
 	for side := range pair {
 		if pair[side].present {

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/windows"
 )
 
@@ -12,7 +12,7 @@ import (
 // The window of `over: all` is closed from the start.
 type joinOver struct{ *joinStore }
 
-func (o joinOver) Apply(side int, messages []plugin.Message) {
+func (o joinOver) Apply(side int, messages []operator.Message) {
 	var pane windows.Span
 	unseen := false
 	var m joinMessage
@@ -37,13 +37,13 @@ func (o joinOver) shown(window windows.Span) bool {
 	return o.closed(window) || o.panes.state.Find(tableID(rowsShownTable, window)) != nil
 }
 
-func (o joinOver) Advance(now plugin.Progress) {
+func (o joinOver) Advance(now operator.Progress) {
 	dueUpTo := now.Watermark
 	if now.Drain {
 		dueUpTo = math.MaxInt64
 	}
 	changes := o.takeChanges()
-	o.eachShownWindow(changes, func(key plugin.Key, window windows.Span) {
+	o.eachShownWindow(changes, func(key operator.Key, window windows.Span) {
 		cells := o.gather(key, o.panes.panesOf(window))
 		if o.output.Removes {
 			o.withdraw(key, window, cells)
@@ -63,7 +63,7 @@ func (o joinOver) Advance(now plugin.Progress) {
 }
 
 // eachShownWindow calls visit once for each changed key in each window that holds its change and has been emitted.
-func (o joinOver) eachShownWindow(changes []joinChanges, visit func(key plugin.Key, window windows.Span)) {
+func (o joinOver) eachShownWindow(changes []joinChanges, visit func(key operator.Key, window windows.Span)) {
 	type keyWindow struct {
 		key    string
 		window windows.Span
@@ -88,7 +88,7 @@ func (o joinOver) eachShownWindow(changes []joinChanges, visit func(key plugin.K
 }
 
 // gather returns a key's cells in some panes, valid until the next call.
-func (o joinOver) gather(key plugin.Key, panes []windows.Span) []joinCell {
+func (o joinOver) gather(key operator.Key, panes []windows.Span) []joinCell {
 	cells, found := slices.Grow(o.cells[:0], len(panes))[:len(panes)], 0
 	for _, pane := range panes {
 		if o.load(&cells[found], pane, key) {
@@ -118,7 +118,7 @@ func agesAffected(cells []joinCell, side int, changed joinAge) joinAge {
 	return changed
 }
 
-func (o joinOver) withdraw(key plugin.Key, window windows.Span, cells []joinCell) {
+func (o joinOver) withdraw(key operator.Key, window windows.Span, cells []joinCell) {
 	o.withdrawPairs(key, window, cells, cells)
 	for side := range o.outer {
 		if o.oneByOne(cells, side) {
@@ -136,7 +136,7 @@ func (o joinOver) withdraw(key plugin.Key, window windows.Span, cells []joinCell
 	}
 }
 
-func (o joinOver) withdrawOneByOne(key plugin.Key, window windows.Span, cells []joinCell, side int) {
+func (o joinOver) withdrawOneByOne(key operator.Key, window windows.Span, cells []joinCell, side int) {
 	hadPartner, hasPartner := o.partnerTest(joinRows{cells, 1 - side, joinFormer}), o.partnerTest(joinRows{cells, 1 - side, joinLive})
 	joinRows{cells, side, agesAffected(cells, side, joinGone)}.each(func(row joinRow) {
 		if now, stays := row.current(); !hadPartner(row) && (!stays || hasPartner(now)) {
@@ -145,7 +145,7 @@ func (o joinOver) withdrawOneByOne(key plugin.Key, window windows.Span, cells []
 	})
 }
 
-func (o joinOver) emitChanges(key plugin.Key, window windows.Span, cells []joinCell) {
+func (o joinOver) emitChanges(key operator.Key, window windows.Span, cells []joinCell) {
 	o.emitFreshPairs(key, window, cells, cells)
 	for side := range o.outer {
 		switch {
@@ -161,7 +161,7 @@ func (o joinOver) emitChanges(key plugin.Key, window windows.Span, cells []joinC
 }
 
 // emitDeserted emits the kept rows of mixed cells that have lost their last partner.
-func (o joinOver) emitDeserted(key plugin.Key, window windows.Span, cells []joinCell, side int) {
+func (o joinOver) emitDeserted(key operator.Key, window windows.Span, cells []joinCell, side int) {
 	if (joinRows{cells, 1 - side, joinGone}).most() == 0 {
 		return
 	}
@@ -174,7 +174,7 @@ func (o joinOver) emitDeserted(key plugin.Key, window windows.Span, cells []join
 }
 
 // emitAlone emits rows if the other side's rows of some ages leave them unmatched.
-func (o joinOver) emitAlone(key plugin.Key, window windows.Span, rows joinRows, others joinAge) {
+func (o joinOver) emitAlone(key operator.Key, window windows.Span, rows joinRows, others joinAge) {
 	if o.alone(rows.cells, rows.side, others) {
 		rows.each(func(row joinRow) { o.put(key, window, joinAlone(rows.side, row)) })
 	} else if o.oneByOne(rows.cells, rows.side) {
@@ -191,7 +191,7 @@ func (o joinOver) emitWhole(window windows.Span) { o.emitAges(window, joinLive, 
 
 // emitAges emits what a window's rows of some ages give. Those that match none of partners are unmatched.
 func (o joinOver) emitAges(window windows.Span, ages, partners joinAge) {
-	o.panes.eachKey(window, func(key plugin.Key, panes []windows.Span) {
+	o.panes.eachKey(window, func(key operator.Key, panes []windows.Span) {
 		cells := o.gather(key, panes)
 		left, right := joinRows{cells, joinLeft, ages}, joinRows{cells, joinRight, ages}
 		o.cross(left, right, func(pair joinPair) { o.put(key, window, pair) })

@@ -3,7 +3,7 @@ package reducers
 import (
 	"encoding/binary"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 )
 
@@ -12,7 +12,7 @@ import (
 type joinRouter struct {
 	*joinPlan
 	side                   int
-	keys                   *plugin.KeyReader
+	keys                   *operator.KeyReader
 	envelopes              rowEnvelopes
 	busy                   [1 << 12]joinVote
 	shape, payload, shared []byte
@@ -26,7 +26,7 @@ type joinVote struct {
 
 // crowded reports whether a key is frequent enough that it may reach max_rows. A letter that says where a record was
 // read is too costly to send with every row, so only such keys get one.
-func (r *joinRouter) crowded(key plugin.Key) bool {
+func (r *joinRouter) crowded(key operator.Key) bool {
 	const mostRouters = 64
 	vote := &r.busy[key.Hash%uint32(len(r.busy))]
 	if vote.hash != key.Hash {
@@ -40,7 +40,7 @@ func (r *joinRouter) crowded(key plugin.Key) bool {
 	return vote.lead > r.maxRows/mostRouters
 }
 
-func (r *joinRouter) Route(in *record.Block, out plugin.Shuffle) {
+func (r *joinRouter) Route(in *record.Block, out operator.Shuffle) {
 	if !r.near {
 		r.envelopes.read(in)
 	}
@@ -52,7 +52,7 @@ func (r *joinRouter) Route(in *record.Block, out plugin.Shuffle) {
 			out.Filter(row)
 			continue
 		}
-		key := plugin.NewKey(shared)
+		key := operator.NewKey(shared)
 		var t int64
 		if r.window.kind != windowAll {
 			t = in.Times[row]
@@ -78,4 +78,4 @@ func (r *joinRouter) Route(in *record.Block, out plugin.Shuffle) {
 	}
 }
 
-func (*joinRouter) Flush(plugin.Shuffle) {}
+func (*joinRouter) Flush(operator.Shuffle) {}

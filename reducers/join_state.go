@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
@@ -157,7 +157,7 @@ func (rows joinRows) while(visit func(joinRow) bool) {
 type joinStore struct {
 	*joinWriter
 	panes *rowPanes
-	out   plugin.Emitter
+	out   operator.Emitter
 
 	errFull         error
 	cellKey, buffer []byte
@@ -167,7 +167,7 @@ type joinStore struct {
 	keyReaders      [2]joinKeyReader
 }
 
-func (j *joinPlan) open(env *plugin.ReducerEnv, state plugin.State, out plugin.Emitter) plugin.Operator {
+func (j *joinPlan) open(env *operator.ReducerEnv, state operator.State, out operator.Emitter) operator.Operator {
 	s := &joinStore{
 		joinWriter: newJoinWriter(j, env.Named, out), panes: openRowPanes(state, out, j.window, env.Progress), out: out,
 		errFull: fmt.Errorf("its side of the join already holds %d records of its key; filter that key out, or raise `max_rows`", j.maxRows),
@@ -184,7 +184,7 @@ func (j *joinPlan) open(env *plugin.ReducerEnv, state plugin.State, out plugin.E
 }
 
 // load reads the cell that is stored under a key. One that is not there is empty, and has no table for its rows.
-func (s *joinStore) load(c *joinCell, pane windows.Span, key plugin.Key) (found bool) {
+func (s *joinStore) load(c *joinCell, pane windows.Span, key operator.Key) (found bool) {
 	stored := s.panes.stored(pane, key)
 	*c = joinCell{pane: pane}
 	if stored == nil {
@@ -203,7 +203,7 @@ func (s *joinStore) load(c *joinCell, pane windows.Span, key plugin.Key) (found 
 	return true
 }
 
-func (s *joinStore) attach(c *joinCell, key plugin.Key) {
+func (s *joinStore) attach(c *joinCell, key operator.Key) {
 	left, right := &c.sides[joinLeft], &c.sides[joinRight]
 	s.panes.attach(&left.rowList, c.pane, key)
 	right.table, right.owner, right.scratch, right.side = left.table, key, left.scratch, joinRight
@@ -243,7 +243,7 @@ func (m *joinMessage) read(payload []byte) {
 
 // change adds a row to a cell or, if it has no fields and values, removes it. unseen says that nothing has been
 // emitted from the cell, so that a mere addition needs no further look when the batch ends.
-func (s *joinStore) change(side int, key plugin.Key, m *joinMessage, unseen bool) {
+func (s *joinStore) change(side int, key operator.Key, m *joinMessage, unseen bool) {
 	var c joinCell
 	if !s.load(&c, m.span, key) {
 		s.attach(&c, key)
@@ -292,7 +292,7 @@ func (s *joinStore) refuse(side int, m *joinMessage) {
 	if s.window.kind != windowAll {
 		block.Times = []int64{m.row.time}
 	}
-	s.out.(plugin.InputRejecter).RejectInput(side, &block, s.errFull)
+	s.out.(operator.InputRejecter).RejectInput(side, &block, s.errFull)
 }
 
 func (s *joinStore) takeOut(own *joinSide, id []byte) {
@@ -315,7 +315,7 @@ func (s *joinStore) takeOut(own *joinSide, id []byte) {
 // joinChanges is the keys of the cells that changed in a pane.
 type joinChanges struct {
 	pane windows.Span
-	keys []plugin.Key
+	keys []operator.Key
 }
 
 func (s *joinStore) takeChanges() (changes []joinChanges) {
@@ -326,7 +326,7 @@ func (s *joinStore) takeChanges() (changes []joinChanges) {
 }
 
 // settle ends a batch, after which all rows count as kept. It calls packed for a side whose rows got other slots.
-func (s *joinStore) settle(changes []joinChanges, now plugin.Progress, packed func(*joinSide)) {
+func (s *joinStore) settle(changes []joinChanges, now operator.Progress, packed func(*joinSide)) {
 	s.rows.flush()
 	var c joinCell
 	for _, change := range changes {
@@ -354,7 +354,7 @@ func (s *joinStore) settle(changes []joinChanges, now plugin.Progress, packed fu
 }
 
 // withdrawPairs removes the pairs that have lost a row in own, whose partners are in around.
-func (s *joinStore) withdrawPairs(key plugin.Key, window windows.Span, own, around []joinCell) {
+func (s *joinStore) withdrawPairs(key operator.Key, window windows.Span, own, around []joinCell) {
 	remove := func(pair joinPair) { s.remove(key, window, pair) }
 	s.cross(joinRows{own, joinLeft, joinRemoved}, joinRows{around, joinRight, joinFormer}, remove)
 	s.cross(joinRows{own, joinRight, joinRemoved}, joinRows{around, joinLeft, joinKept | joinReplaced}, remove)
@@ -364,7 +364,7 @@ func (s *joinStore) withdrawPairs(key plugin.Key, window windows.Span, own, arou
 }
 
 // emitFreshPairs emits the pairs that have a fresh row in own, whose partners are in around.
-func (s *joinStore) emitFreshPairs(key plugin.Key, window windows.Span, own, around []joinCell) {
+func (s *joinStore) emitFreshPairs(key operator.Key, window windows.Span, own, around []joinCell) {
 	put := func(pair joinPair) { s.put(key, window, pair) }
 	s.cross(joinRows{own, joinLeft, joinFresh}, joinRows{around, joinRight, joinLive}, put)
 	s.cross(joinRows{own, joinRight, joinFresh}, joinRows{around, joinLeft, joinKept}, put)

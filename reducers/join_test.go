@@ -9,12 +9,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
 
-var joinByK = plugin.Pairs{{Left: "k", Right: "id"}}
+var joinByK = spi.Pairs{{Left: "k", Right: "id"}}
 
 // joinModel compares every row with every other, and gives what is due at a watermark.
 func joinModel(step Join, sides [2][]rigRow, watermark int64) (want []string) {
@@ -80,9 +80,9 @@ func TestJoinMatchesComparingAllRows(t *testing.T) {
 		"within 0s": {Within: new(time.Duration(0))}, "within 1s": {Within: new(time.Second)}, "within 5s": {Within: new(5 * time.Second)},
 	}
 	for name, step := range steps {
-		inputs := [][2]plugin.Stream{{rigEvents, rigEvents}, {rigWindowed, rigEvents}, {rigEvents, rigWindowed}, {rigWindowed, rigWindowed}}
+		inputs := [][2]spi.Stream{{rigEvents, rigEvents}, {rigWindowed, rigEvents}, {rigEvents, rigWindowed}, {rigWindowed, rigWindowed}}
 		if step.Over == All {
-			inputs = append(inputs, [2]plugin.Stream{rigTotals, rigTotals})
+			inputs = append(inputs, [2]spi.Stream{rigTotals, rigTotals})
 		}
 		for i, input := range inputs {
 			for seed, kind := range []string{"inner", "left", "right", "full", "full", "full", "full", "full", "left", "right"} {
@@ -95,7 +95,7 @@ func TestJoinMatchesComparingAllRows(t *testing.T) {
 	}
 }
 
-func joinRunRandomly(t *testing.T, step Join, inputs [2]plugin.Stream, random *rand.Rand) {
+func joinRunRandomly(t *testing.T, step Join, inputs [2]spi.Stream, random *rand.Rand) {
 	var sources [2]rigSource
 	keys, spelled := []int{2, 3, 12}[random.IntN(3)], []int{1, 3, 5}[random.IntN(3)]
 	for side, name := range []string{"k", "id"} {
@@ -148,9 +148,9 @@ func joinRunRandomly(t *testing.T, step Join, inputs [2]plugin.Stream, random *r
 // Records that come in time are joined rightly while old state is being dropped, and the state stays small.
 func TestJoinDropsOldRowsAsTimeGoesOn(t *testing.T) {
 	for _, step := range []Join{{Over: Over(4 * time.Second), Every: 2 * time.Second}, {Within: new(3 * time.Second)}} {
-		for _, clock := range []plugin.TimeKind{plugin.EventTime, plugin.ArrivalTime} {
+		for _, clock := range []spi.TimeKind{spi.EventTime, spi.ArrivalTime} {
 			step.By, step.Kind, step.MaxRows = joinByK, "full", 1000
-			inputs := [2]plugin.Stream{{Time: clock, Fields: []string{"k", "v"}}, {Time: clock, Fields: []string{"id", "v"}}}
+			inputs := [2]spi.Stream{{Time: clock, Fields: []string{"k", "v"}}, {Time: clock, Fields: []string{"id", "v"}}}
 			r, random := newRig(t, &step, rigPlanner(inputs[0], inputs[1])), rand.New(rand.NewPCG(7, 8))
 			var sides [2][]rigRow
 			for now := 10 * rigSecond; now < 300*rigSecond; now += rigSecond {
@@ -164,7 +164,7 @@ func TestJoinDropsOldRowsAsTimeGoesOn(t *testing.T) {
 			if r.expect(joinModel(step, sides, r.progress.Watermark)...); r.entries() > 60 || len(r.letters) > 0 {
 				t.Errorf("%d entries are left, with dead letters %q", r.entries(), r.letters)
 			}
-			if clock == plugin.EventTime {
+			if clock == spi.EventTime {
 				r.send(joinLeft, inputs[joinLeft], sides[joinLeft][0])
 				if len(r.letters) != 1 || !strings.Contains(r.letters[0], "dropped") {
 					t.Errorf("a record for dropped rows gave the dead letters %q", r.letters)
@@ -175,7 +175,7 @@ func TestJoinDropsOldRowsAsTimeGoesOn(t *testing.T) {
 }
 
 func TestJoinNamesFieldsWhereThePlanKnowsNone(t *testing.T) {
-	step := &Join{By: plugin.Pairs{{Left: "k", Right: "user.id"}}, Kind: "full", Over: All, MaxRows: 9}
+	step := &Join{By: spi.Pairs{{Left: "k", Right: "user.id"}}, Kind: "full", Over: All, MaxRows: 9}
 	r := newRig(t, step, rigPlanner(rigEvents, rigEvents))
 	user := func(id any) record.Value { return record.Object(rigFields("id", id)) }
 	r.send(joinLeft, rigEvents, rigRow{fields: rigFields("v", 1, "k", 7)}, rigRow{fields: rigFields("k", 8)})
@@ -208,7 +208,7 @@ func TestJoinRefusals(t *testing.T) {
 	minute, events := new(time.Minute), rigPlanner(rigEvents, rigEvents)
 	rigExpectRefusal(t, &Join{By: joinByK, MaxRows: 1}, events, "", "`within: 1m`")
 	rigExpectRefusal(t, &Join{By: joinByK, MaxRows: 1, Over: All, Within: minute}, events, "within", "leave out")
-	rigExpectRefusal(t, &Join{By: joinByK, MaxRows: 1, Within: minute}, rigPlanner(rigEvents, plugin.Stream{}), "within", "both sides")
+	rigExpectRefusal(t, &Join{By: joinByK, MaxRows: 1, Within: minute}, rigPlanner(rigEvents, spi.Stream{}), "within", "both sides")
 	rigExpectRefusal(t, &Join{By: joinByK, MaxRows: 1, Over: Over(time.Minute)}, rigPlanner(rigEvents, rigTotals), "over", "`over: all`")
 	rigExpectRefusal(t, &Join{MaxRows: 1, Over: All}, events, "by", "required")
 }
@@ -216,8 +216,8 @@ func TestJoinRefusals(t *testing.T) {
 func BenchmarkJoin(b *testing.B) {
 	for name, step := range map[string]Join{"over": {Over: Over(time.Second)}, "within": {Within: new(time.Second)}} {
 		b.Run(name, func(b *testing.B) {
-			step.By, step.Kind, step.MaxRows = plugin.Pairs{{Left: "k", Right: "k"}}, "left", 1e7
-			r, blocks := newRig(b, &step, rigPlanner(plugin.Stream{}, plugin.Stream{})), rigManyRecords(20_000, 20_000)
+			step.By, step.Kind, step.MaxRows = spi.Pairs{{Left: "k", Right: "k"}}, "left", 1e7
+			r, blocks := newRig(b, &step, rigPlanner(spi.Stream{}, spi.Stream{})), rigManyRecords(20_000, 20_000)
 			rigBenchmark(b, r, func() {
 				r.lapse(r.progress.Now + 10*rigSecond)
 				for _, block := range blocks {
@@ -232,7 +232,7 @@ func BenchmarkJoin(b *testing.B) {
 
 // BenchmarkJoinHotKey adds to one key for ever, which must not get slower.
 func BenchmarkJoinHotKey(b *testing.B) {
-	step := Join{By: plugin.Pairs{{Left: "k", Right: "k"}}, Kind: "left", Over: All, MaxRows: math.MaxInt32}
+	step := Join{By: spi.Pairs{{Left: "k", Right: "k"}}, Kind: "left", Over: All, MaxRows: math.MaxInt32}
 	r := newRig(b, &step, rigPlanner(rigEvents, rigEvents))
 	r.route(joinRight, rigManyRecords(1, 1))
 	rigBenchmark(b, r, func() { r.tick(0, false) }, rigManyRecords(1000, 1))

@@ -1,26 +1,26 @@
 package reducers
 
 import (
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
 
 // mergeKinds takes the kinds of a row's key into kinds.
-func mergeKinds(k *plugin.KeyReader, kinds []record.Kind, row int) {
+func mergeKinds(k *operator.KeyReader, kinds []record.Kind, row int) {
 	for i, column := range k.Columns {
-		kinds[i] = plugin.MergeKind(kinds[i], plugin.KeyKind(column[row]))
+		kinds[i] = operator.MergeKind(kinds[i], operator.KeyKind(column[row]))
 	}
 }
 
 // countKinds takes the kinds of a row's key into those of a [cell], which has typed counts if rows can be taken back.
-func countKinds(k *plugin.KeyReader, kinds []record.Kind, typed []int64, row int, weight int64) {
+func countKinds(k *operator.KeyReader, kinds []record.Kind, typed []int64, row int, weight int64) {
 	if len(typed) == 0 {
 		mergeKinds(k, kinds, row)
 		return
 	}
 	for i, column := range k.Columns {
-		kind := plugin.KeyKind(column[row])
+		kind := operator.KeyKind(column[row])
 		if kinds[i] = typedKind(kinds[i], kind); kind != record.KindText {
 			typed[i] += weight
 		}
@@ -37,7 +37,7 @@ func typedKind(a, b record.Kind) record.Kind {
 
 // rowWriter gathers an operator's rows into blocks.
 type rowWriter struct {
-	out      plugin.Emitter
+	out      operator.Emitter
 	fields   []string
 	windowed bool
 	puts     rowBlock
@@ -53,14 +53,14 @@ type rowBlock struct {
 }
 
 // newRowWriter returns a writer of rows with these fields, which end with the window's if it has any.
-func newRowWriter(out plugin.Emitter, fields []string, window windowing) *rowWriter {
+func newRowWriter(out operator.Emitter, fields []string, window windowing) *rowWriter {
 	w := &rowWriter{out: out, fields: fields, windowed: window.kind != windowAll}
 	w.puts.Reset(fields)
 	return w
 }
 
 // appendID appends the identity of a key's row in a window.
-func (w *rowWriter) appendID(dst []byte, key plugin.Key, window windows.Span) []byte {
+func (w *rowWriter) appendID(dst []byte, key operator.Key, window windows.Span) []byte {
 	dst = append(append(dst, key.Group()), key.Text...)
 	if w.windowed {
 		dst = appendSpan(dst, window)
@@ -68,7 +68,7 @@ func (w *rowWriter) appendID(dst []byte, key plugin.Key, window windows.Span) []
 	return dst
 }
 
-func (w *rowWriter) identify(b *rowBlock, key plugin.Key, window windows.Span) string {
+func (w *rowWriter) identify(b *rowBlock, key operator.Key, window windows.Span) string {
 	start := len(b.arena)
 	b.arena = w.appendID(b.arena, key, window)
 	b.ids = append(b.ids, record.View(b.arena[start:]))
@@ -79,7 +79,7 @@ func (w *rowWriter) identify(b *rowBlock, key plugin.Key, window windows.Span) s
 }
 
 // put writes the row of a key, whose values had these kinds. The results must stay valid until flush.
-func (w *rowWriter) put(key plugin.Key, kinds []record.Kind, window windows.Span, results []record.Value) {
+func (w *rowWriter) put(key operator.Key, kinds []record.Kind, window windows.Span, results []record.Value) {
 	id := w.identify(&w.puts, key, window)
 	w.values = append(record.KeyValues(w.values[:0], id[1:1+len(key.Text)], kinds), results...)
 	if w.windowed {
@@ -90,7 +90,7 @@ func (w *rowWriter) put(key plugin.Key, kinds []record.Kind, window windows.Span
 	}
 }
 
-func (w *rowWriter) remove(key plugin.Key, window windows.Span) {
+func (w *rowWriter) remove(key operator.Key, window windows.Span) {
 	w.identify(&w.removals, key, window)
 	if w.removals.Len++; w.removals.Len >= record.BlockRows {
 		w.flush()

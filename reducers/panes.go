@@ -6,15 +6,15 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/windows"
 )
 
 // panes is an operator's series of tables, one for each span of time that has had a record. It knows which have
 // marks, and drops those that have expired. A pane is a whole window, or a step of a sliding one.
 type panes struct {
-	state   plugin.State
-	out     plugin.Emitter
+	state   operator.State
+	out     operator.Emitter
 	name    string
 	window  windowing
 	dropped *droppedSpans
@@ -27,12 +27,12 @@ type panes struct {
 	onDrop func(pane windows.Span)
 
 	last      windows.Span
-	lastTable plugin.Table
+	lastTable operator.Table
 	// No pane can expire until the horizon reaches nextHorizon or the clock reaches nextCheck.
 	nextHorizon, nextCheck int64
 }
 
-func openPanes(state plugin.State, out plugin.Emitter, name string, window windowing) *panes {
+func openPanes(state operator.State, out operator.Emitter, name string, window windowing) *panes {
 	p := &panes{
 		state: state, out: out, name: name, window: window, dropped: openDroppedSpans(state), marked: map[windows.Span]struct{}{},
 		reach: func(pane windows.Span) windows.Span { return pane }, nextHorizon: math.MinInt64,
@@ -48,8 +48,8 @@ func openPanes(state plugin.State, out plugin.Emitter, name string, window windo
 	return p
 }
 
-func tableID(name string, span windows.Span) plugin.TableID {
-	return plugin.TableID{Name: name, Start: span.Start, End: span.End}
+func tableID(name string, span windows.Span) operator.TableID {
+	return operator.TableID{Name: name, Start: span.Start, End: span.End}
 }
 
 func compareSpans(a, b windows.Span) int {
@@ -57,7 +57,7 @@ func compareSpans(a, b windows.Span) int {
 }
 
 // table returns a pane's table, which it makes if need be.
-func (p *panes) table(span windows.Span) plugin.Table {
+func (p *panes) table(span windows.Span) operator.Table {
 	if span == p.last && p.lastTable != nil {
 		return p.lastTable
 	}
@@ -74,7 +74,7 @@ func (p *panes) table(span windows.Span) plugin.Table {
 
 // admit reports whether a message may go into its pane, and makes a dead letter of one that is for a dropped window.
 // Both hold for a record that only some of its sliding windows refuse.
-func (p *panes) admit(e envelope, key plugin.Key, out plugin.Emitter) bool {
+func (p *panes) admit(e envelope, key operator.Key, out operator.Emitter) bool {
 	if e.letter == nil {
 		return true
 	}
@@ -85,7 +85,7 @@ func (p *panes) admit(e envelope, key plugin.Key, out plugin.Emitter) bool {
 		}
 	}
 	if p.dropped.overlaps(p.reach(e.span)) {
-		out.Reject(e.letter, plugin.ErrDropped)
+		out.Reject(e.letter, operator.ErrDropped)
 	}
 	return !p.dropped.overlaps(e.span)
 }
@@ -114,7 +114,7 @@ func (p *panes) ending(after, upTo int64) []windows.Span {
 }
 
 // expire drops the panes whose windows are all past the horizon and have gone `keep` without a change.
-func (p *panes) expire(now plugin.Progress) {
+func (p *panes) expire(now operator.Progress) {
 	if p.window.kind == windowAll || !now.MayDrop || now.Horizon < p.nextHorizon && now.Now < p.nextCheck {
 		return
 	}
@@ -150,7 +150,7 @@ func (p *panes) drop(span windows.Span) {
 	}
 	p.state.Drop(tableID(p.name, span))
 	p.lastTable = nil
-	if engine, remembers := p.out.(plugin.SpanForgetter); remembers {
+	if engine, remembers := p.out.(operator.SpanForgetter); remembers {
 		engine.ForgetSpan(span.Start, span.End, p.window.kind == windowSliding)
 	}
 	if p.window.eventTime {
@@ -158,7 +158,7 @@ func (p *panes) drop(span windows.Span) {
 	}
 }
 
-// floor is [plugin.Operator.Floor] for rows that come from these panes.
+// floor is [operator.Operator.Floor] for rows that come from these panes.
 func (p *panes) floor() int64 {
 	switch {
 	case p.window.kind == windowAll:
@@ -172,7 +172,7 @@ func (p *panes) floor() int64 {
 // droppedSpans is the times whose state has been dropped, so that a record for them would give a wrong row. Times that
 // never had a record are not among them. Each span is stored as an empty table.
 type droppedSpans struct {
-	state plugin.State
+	state operator.State
 	spans []windows.Span // in order, and apart
 }
 
@@ -182,7 +182,7 @@ const (
 	mostDroppedSpans = 256
 )
 
-func openDroppedSpans(state plugin.State) *droppedSpans {
+func openDroppedSpans(state operator.State) *droppedSpans {
 	d := &droppedSpans{state: state}
 	for _, id := range state.Tables(droppedTable) {
 		d.add(windows.Span{Start: id.Start, End: id.End})

@@ -7,13 +7,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
 
 // Rekey turns a reducer's rows into those of a table whose key is not their identity. It is no step of its own: a sink
-// names it as [plugin.SinkPlan.Through], and then gets only replacements and removals by that key.
+// names it as [spi.SinkPlan.Through], and then gets only replacements and removals by that key.
 //
 // Of the rows that share a key, the one of the newest window stands, and within a window the last to come. When it is
 // removed, another takes its place.
@@ -28,28 +29,28 @@ type Rekey struct {
 }
 
 // SectionField is the last field of a row that [Rekey.Section] has placed.
-const SectionField = plugin.SectionField
+const SectionField = spi.SectionField
 
-// PlanReducer implements [plugin.Reducer].
-func (s *Rekey) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
+// PlanReducer implements [operator.Reducer].
+func (s *Rekey) PlanReducer(p *spi.Planner) (operator.ReducerPlan, error) {
 	r := &rekeyPlan{Rekey: s, input: p.Input, once: p.Once, zone: p.Zone}
 	r.keyHasWindow = p.Input.Windowed && slices.ContainsFunc(s.Key, windows.IsField)
 	r.rowsLeave = !p.Once && (p.Input.Removes || slices.ContainsFunc(s.Key, func(name string) bool {
 		return !p.Input.Named || !slices.Contains(p.Input.By, name) && !windows.IsField(name)
 	}))
-	output := plugin.Stream{
+	output := spi.Stream{
 		Fields: p.Input.Fields, Integers: p.Input.Integers, Numbers: p.Input.Numbers, Floats: p.Input.Floats,
 		ScaleOf: p.Input.ScaleOf,
-		Time:    plugin.NoTime, Identified: true, By: s.Key, Named: true, Removes: !p.Once,
+		Time:    spi.NoTime, Identified: true, By: s.Key, Named: true, Removes: !p.Once,
 	}
 	if s.Section != nil && output.Fields != nil {
 		output.Fields = append(slices.Clone(output.Fields), SectionField)
 	}
-	return plugin.ReducerPlan{
-		Reads: [2]plugin.Reads{{Required: s.Key}}, Output: output, Clock: p.Input.Time, Serial: true,
+	return operator.ReducerPlan{
+		Reads: [2]spi.Reads{{Required: s.Key}}, Output: output, Clock: p.Input.Time, Serial: true,
 		Computes: fmt.Sprintf("by %q, newest only: %t", s.Key, s.NewestOnly),
-		NewRouter: func(*plugin.ReducerEnv, int) plugin.Router {
-			return &rekeyRouter{rekeyPlan: r, keys: plugin.NewKeyReader(s.Key, p.Zone)}
+		NewRouter: func(*operator.ReducerEnv, int) operator.Router {
+			return &rekeyRouter{rekeyPlan: r, keys: operator.NewKeyReader(s.Key, p.Zone)}
 		},
 		NewOperator: r.open,
 	}, nil
@@ -57,7 +58,7 @@ func (s *Rekey) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 
 type rekeyPlan struct {
 	*Rekey
-	input        plugin.Stream
+	input        spi.Stream
 	zone         *time.Location
 	once         bool
 	keyHasWindow bool
@@ -97,11 +98,11 @@ func readRekeyRow(data []byte) rekeyRow {
 
 type rekeyRouter struct {
 	*rekeyPlan
-	keys           *plugin.KeyReader
+	keys           *operator.KeyReader
 	shape, payload []byte
 }
 
-func (r *rekeyRouter) Route(in *record.Block, out plugin.Shuffle) {
+func (r *rekeyRouter) Route(in *record.Block, out operator.Shuffle) {
 	fields := in.Fields
 	if r.Section != nil {
 		fields = append(slices.Clone(fields), SectionField)
@@ -123,8 +124,8 @@ func (r *rekeyRouter) Route(in *record.Block, out plugin.Shuffle) {
 				r.payload = record.AppendValue(r.payload, record.Text(row.section))
 			}
 		}
-		out.Send(plugin.NewKey(key), r.payload)
+		out.Send(operator.NewKey(key), r.payload)
 	}
 }
 
-func (*rekeyRouter) Flush(plugin.Shuffle) {}
+func (*rekeyRouter) Flush(operator.Shuffle) {}

@@ -5,14 +5,14 @@ import (
 	"math"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 )
 
 // The rows that share a key with the one that stands wait behind it, in case it is removed. None of them is of a newer
 // window than it.
 
-func (o *rekeyOperator) listBehind(shelf *rekeyShelf, key plugin.Key) rowList {
+func (o *rekeyOperator) listBehind(shelf *rekeyShelf, key operator.Key) rowList {
 	list := rowList{table: shelf.behind, owner: key, scratch: &o.listKey}
 	if shelf.behind.Len() == 0 {
 		return list
@@ -34,7 +34,7 @@ func (o *rekeyOperator) saveList(list *rowList) {
 }
 
 // putBehind passes over a plain record, since nothing would ever take that out of the list.
-func (o *rekeyOperator) putBehind(shelf *rekeyShelf, key plugin.Key, row rekeyRow) {
+func (o *rekeyOperator) putBehind(shelf *rekeyShelf, key operator.Key, row rekeyRow) {
 	if !o.rowsLeave || row.id == "" {
 		return
 	}
@@ -44,7 +44,7 @@ func (o *rekeyOperator) putBehind(shelf *rekeyShelf, key plugin.Key, row rekeyRo
 	o.saveList(&list)
 }
 
-func (o *rekeyOperator) takeFromBehind(shelf *rekeyShelf, key plugin.Key, id string) {
+func (o *rekeyOperator) takeFromBehind(shelf *rekeyShelf, key operator.Key, id string) {
 	if list := o.listBehind(shelf, key); list.live > 0 {
 		o.scratch, _, _ = list.remove(o.scratch[:0], []byte(id))
 		o.saveList(&list)
@@ -52,7 +52,7 @@ func (o *rekeyOperator) takeFromBehind(shelf *rekeyShelf, key plugin.Key, id str
 }
 
 // bringForward takes out the row that is to stand in place of one whose window has that end.
-func (o *rekeyOperator) bringForward(shelf *rekeyShelf, key plugin.Key, end int64) (best rekeyRow, found bool) {
+func (o *rekeyOperator) bringForward(shelf *rekeyShelf, key operator.Key, end int64) (best rekeyRow, found bool) {
 	list := o.listBehind(shelf, key)
 	for slot := list.slots - 1; slot >= 0 && (!found || best.end < end); slot-- {
 		if stored, filled := shelf.behind.Get(list.slotKey(slot)); filled {
@@ -69,7 +69,7 @@ func (o *rekeyOperator) bringForward(shelf *rekeyShelf, key plugin.Key, end int6
 	return readRekeyRow(taken), true
 }
 
-func (o *rekeyOperator) dropBehind(shelf *rekeyShelf, key plugin.Key, unwanted func(rekeyRow) bool) {
+func (o *rekeyOperator) dropBehind(shelf *rekeyShelf, key operator.Key, unwanted func(rekeyRow) bool) {
 	list := o.listBehind(shelf, key)
 	before := list.live
 	for _, stored := range list.between(0, list.slots) {
@@ -83,7 +83,7 @@ func (o *rekeyOperator) dropBehind(shelf *rekeyShelf, key plugin.Key, unwanted f
 }
 
 // prune now and then drops the rows that are behind one which the step before has let go of, and so will never remove.
-func (o *rekeyOperator) prune(shelf *rekeyShelf, now plugin.Progress) {
+func (o *rekeyOperator) prune(shelf *rekeyShelf, now operator.Progress) {
 	if shelf.behind.Len() == 0 || now.Now-shelf.pruned < int64(max(o.input.Keep, time.Minute)) {
 		return
 	}

@@ -7,7 +7,8 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
@@ -23,18 +24,18 @@ const (
 // well, so that rows which can no longer change are let go.
 type rekeyOperator struct {
 	*rekeyPlan
-	state   plugin.State
-	out     plugin.Emitter
+	state   operator.State
+	out     operator.Emitter
 	writer  wholeRowWriter
-	shelves map[plugin.TableID]*rekeyShelf
+	shelves map[operator.TableID]*rekeyShelf
 
 	shape, scratch, listKey []byte
 	values                  []record.Value
 }
 
 type rekeyShelf struct {
-	id            plugin.TableID
-	table, behind plugin.Table
+	id            operator.TableID
+	table, behind operator.Table
 	// newest is the end of the newest window that has had a row, and under NewestOnly oldest that of the oldest whose
 	// rows may be there.
 	newest, oldest int64
@@ -42,10 +43,10 @@ type rekeyShelf struct {
 	pruned int64
 }
 
-func (p *rekeyPlan) open(_ *plugin.ReducerEnv, state plugin.State, out plugin.Emitter) plugin.Operator {
+func (p *rekeyPlan) open(_ *operator.ReducerEnv, state operator.State, out operator.Emitter) operator.Operator {
 	o := &rekeyOperator{
-		rekeyPlan: p, state: state, out: out, shelves: map[plugin.TableID]*rekeyShelf{},
-		writer: newWholeRowWriter(out, plugin.Stream{Time: plugin.NoTime}),
+		rekeyPlan: p, state: state, out: out, shelves: map[operator.TableID]*rekeyShelf{},
+		writer: newWholeRowWriter(out, spi.Stream{Time: spi.NoTime}),
 	}
 	for _, id := range state.Tables(rekeyTable) {
 		if shelf := o.shelf(id); p.input.Windowed {
@@ -57,7 +58,7 @@ func (p *rekeyPlan) open(_ *plugin.ReducerEnv, state plugin.State, out plugin.Em
 	return o
 }
 
-func (o *rekeyOperator) shelf(id plugin.TableID) *rekeyShelf {
+func (o *rekeyOperator) shelf(id operator.TableID) *rekeyShelf {
 	shelf := o.shelves[id]
 	if shelf == nil {
 		shelf = &rekeyShelf{id: id, table: o.state.Table(id), behind: o.state.Table(behindID(id)), newest: math.MinInt64, oldest: math.MaxInt64}
@@ -66,15 +67,15 @@ func (o *rekeyOperator) shelf(id plugin.TableID) *rekeyShelf {
 	return shelf
 }
 
-func behindID(shelf plugin.TableID) plugin.TableID {
+func behindID(shelf operator.TableID) operator.TableID {
 	shelf.Name = rekeyBehind
 	return shelf
 }
 
 func (s *rekeyShelf) saw(end int64) { s.newest, s.oldest = max(s.newest, end), min(s.oldest, end) }
 
-func (o *rekeyOperator) shelfID(section string, end int64) plugin.TableID {
-	id := plugin.TableID{Name: rekeyTable, Start: int64(xxh3.HashString(section)), End: math.MaxInt64}
+func (o *rekeyOperator) shelfID(section string, end int64) operator.TableID {
+	id := operator.TableID{Name: rekeyTable, Start: int64(xxh3.HashString(section)), End: math.MaxInt64}
 	if o.keyHasWindow {
 		const stretch = int64(time.Hour)
 		id.End = end - end%stretch + stretch
@@ -82,7 +83,7 @@ func (o *rekeyOperator) shelfID(section string, end int64) plugin.TableID {
 	return id
 }
 
-func (o *rekeyOperator) Apply(_ int, messages []plugin.Message) {
+func (o *rekeyOperator) Apply(_ int, messages []operator.Message) {
 	var shelf *rekeyShelf
 	for _, m := range messages {
 		row := readRekeyRow(m.Payload)
@@ -114,12 +115,12 @@ func (o *rekeyOperator) Apply(_ int, messages []plugin.Message) {
 	}
 }
 
-func (o *rekeyOperator) store(shelf *rekeyShelf, key plugin.Key, row rekeyRow) {
+func (o *rekeyOperator) store(shelf *rekeyShelf, key operator.Key, row rekeyRow) {
 	o.scratch = row.append(o.scratch[:0])
 	shelf.table.Put(key, o.scratch)
 }
 
-func (o *rekeyOperator) Advance(now plugin.Progress) {
+func (o *rekeyOperator) Advance(now operator.Progress) {
 	for _, shelf := range o.shelves {
 		if o.NewestOnly {
 			o.sweep(shelf, now.Watermark)
@@ -141,7 +142,7 @@ func (o *rekeyOperator) Advance(now plugin.Progress) {
 }
 
 // show emits what has become of a key.
-func (o *rekeyOperator) show(shelf *rekeyShelf, key plugin.Key, row rekeyRow) {
+func (o *rekeyOperator) show(shelf *rekeyShelf, key operator.Key, row rekeyRow) {
 	mustStore := !row.shown
 	if row.removed {
 		next, found := o.bringForward(shelf, key, row.end)
@@ -196,7 +197,7 @@ func (o *rekeyOperator) inSection(shelf *rekeyShelf, time int64) bool {
 }
 
 // isSettled reports whether the step before has let go of a shelf's windows, and no others will come to it.
-func (o *rekeyOperator) isSettled(shelf *rekeyShelf, now plugin.Progress) bool {
+func (o *rekeyOperator) isSettled(shelf *rekeyShelf, now operator.Progress) bool {
 	if now.Now-max(shelf.table.Changed(), shelf.behind.Changed()) <= int64(o.input.Keep) {
 		return false
 	}
@@ -213,19 +214,19 @@ func (o *rekeyOperator) drop(shelf *rekeyShelf) {
 	delete(o.shelves, shelf.id)
 }
 
-func (o *rekeyOperator) identity(shelf *rekeyShelf, key plugin.Key) []byte {
+func (o *rekeyOperator) identity(shelf *rekeyShelf, key operator.Key) []byte {
 	o.scratch = appendSpan(append(append(o.scratch[:0], key.Group()), key.Text...), windows.Span{Start: shelf.id.Start, End: shelf.id.End})
 	return o.scratch
 }
 
-func (o *rekeyOperator) remove(shelf *rekeyShelf, key plugin.Key, row rekeyRow) {
+func (o *rekeyOperator) remove(shelf *rekeyShelf, key operator.Key, row rekeyRow) {
 	if row.shown {
 		o.writer.withdraw(o.identity(shelf, key), windows.Span{})
 	}
 	shelf.table.Delete(key)
 }
 
-func (o *rekeyOperator) write(shelf *rekeyShelf, key plugin.Key, row rekeyRow) {
+func (o *rekeyOperator) write(shelf *rekeyShelf, key operator.Key, row rekeyRow) {
 	shape, values := cutSized(row.whole)
 	if !bytes.Equal(shape, o.shape) {
 		o.shape = append(o.shape[:0], shape...)

@@ -9,7 +9,8 @@ import (
 	"time"
 	_ "time/tzdata"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
@@ -17,13 +18,13 @@ import (
 // rekeyRig feeds a Rekey the rows of windows.
 type rekeyRig struct {
 	*rig
-	stream plugin.Stream
+	stream spi.Stream
 }
 
 func newRekeyRig(tb testing.TB, step Rekey, every time.Duration, zone *time.Location) rekeyRig {
 	stream := rigWindowed
 	stream.Every, stream.Named, stream.Keep = every, true, time.Minute
-	p := rigPlanner(stream, plugin.Stream{})
+	p := rigPlanner(stream, spi.Stream{})
 	p.Zone = zone
 	return rekeyRig{newRig(tb, &step, p), stream}
 }
@@ -100,7 +101,7 @@ func TestRekeyLetsGoOfRowsThatCannotComeForward(t *testing.T) {
 	r := newRekeyRig(t, Rekey{Key: []string{"k"}}, 10*time.Second, time.UTC)
 	for end := int64(10); end <= 5000; end += 10 {
 		r.send(0, r.stream, rowEnding(end, "a", "k", 1, "v", int(end)))
-		r.advance(plugin.Progress{Now: end * rigSecond, Watermark: end * rigSecond, Horizon: (end - 60) * rigSecond, MayDrop: true})
+		r.advance(operator.Progress{Now: end * rigSecond, Watermark: end * rigSecond, Horizon: (end - 60) * rigSecond, MayDrop: true})
 	}
 	if r.entries() > 40 {
 		t.Errorf("one key takes %d entries", r.entries())
@@ -134,7 +135,7 @@ func TestRekeyShowsALiveRowOfEachKey(t *testing.T) {
 		source := rigSource{stream: stream, random: random, fields: func(name string) []record.Field {
 			return rigFields("name", name, "k", random.IntN(4), "v", random.IntN(1e6))
 		}}
-		r, newest := newRig(t, &step, rigPlanner(stream, plugin.Stream{})), int64(math.MinInt64)
+		r, newest := newRig(t, &step, rigPlanner(stream, spi.Stream{})), int64(math.MinInt64)
 		for now := 10 * rigSecond; now < 40*rigSecond; now += rigSecond / 2 {
 			rows := source.next(now, 12)
 			for _, row := range rows {

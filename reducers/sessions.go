@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
@@ -28,9 +28,9 @@ func (w windowing) stretch(t int64) windows.Span {
 // sessions move to its settled list, which is read again only for a late record, or to drop them.
 type sessions struct {
 	*cellStore
-	state                  plugin.State
-	cells, active, settled plugin.Table
-	closing, expiring      *plugin.Timers
+	state                  operator.State
+	cells, active, settled operator.Table
+	closing, expiring      *operator.Timers
 	dropped                *droppedSpans
 	watermark              int64
 
@@ -75,26 +75,26 @@ type session struct {
 	stretches []atom
 }
 
-func openSessions(cells *cellStore, state plugin.State, progress plugin.Progress) *sessions {
-	table := func(name string) plugin.Table { return state.Table(plugin.TableID{Name: name}) }
+func openSessions(cells *cellStore, state operator.State, progress operator.Progress) *sessions {
+	table := func(name string) operator.Table { return state.Table(operator.TableID{Name: name}) }
 	return &sessions{
 		cellStore: cells, state: state, cells: table(cellsTable), active: table("active"), settled: table("settled"),
-		closing: plugin.OpenTimers(state, "closing", progress.Watermark), expiring: plugin.OpenTimers(state, "expiring", progress.Now),
+		closing: operator.OpenTimers(state, "closing", progress.Watermark), expiring: operator.OpenTimers(state, "expiring", progress.Now),
 		dropped: openDroppedSpans(state), watermark: progress.Watermark,
 	}
 }
 
-func (s *sessions) keyOfCell(key plugin.Key, stretch windows.Span) plugin.Key {
+func (s *sessions) keyOfCell(key operator.Key, stretch windows.Span) operator.Key {
 	s.cellKey = binary.LittleEndian.AppendUint64(append(s.cellKey[:0], key.Text...), uint64(s.window.stretch(stretch.Start).Start))
-	return plugin.KeyIn(key.Group(), record.View(s.cellKey))
+	return operator.KeyIn(key.Group(), record.View(s.cellKey))
 }
 
-// Apply implements [plugin.Operator].
-func (s *sessions) Apply(_ int, messages []plugin.Message) {
+// Apply implements [operator.Operator].
+func (s *sessions) Apply(_ int, messages []operator.Message) {
 	for _, m := range messages {
 		e, frame := openEnvelope(m.Payload)
 		if e.letter != nil && s.mayJoinDropped(m.Key, e.span.Start) {
-			s.out.Reject(e.letter, plugin.ErrDropped)
+			s.out.Reject(e.letter, operator.ErrDropped)
 			continue
 		}
 		s.absorb(s.cells, s.keyOfCell(m.Key, e.span), frame)
@@ -106,7 +106,7 @@ func (s *sessions) Apply(_ int, messages []plugin.Message) {
 
 // mayJoinDropped reports whether an event may belong to a dropped session. Those are known only by their times, which
 // say nothing of a key that has a session of its own there.
-func (s *sessions) mayJoinDropped(key plugin.Key, t int64) bool {
+func (s *sessions) mayJoinDropped(key operator.Key, t int64) bool {
 	reach := windows.Span{Start: t, End: t + s.window.gap}
 	if !s.dropped.overlaps(reach) {
 		return false
@@ -121,7 +121,7 @@ func (s *sessions) mayJoinDropped(key plugin.Key, t int64) bool {
 }
 
 // all returns a key's active and settled sessions.
-func (s *sessions) all(key plugin.Key, active []byte) []session {
+func (s *sessions) all(key operator.Key, active []byte) []session {
 	settled, _ := s.settled.Get(key)
 	return s.group(nil, slices.DeleteFunc(appendAtoms(appendAtoms(nil, active), settled), func(a atom) bool { return a.kind > atomChanged }))
 }
@@ -159,7 +159,7 @@ type keySessions struct {
 
 // read decodes a key's active list, and brings back the settled sessions that its changes touch.
 // The result is valid until the next call.
-func (s *sessions) read(key plugin.Key, list []byte) *keySessions {
+func (s *sessions) read(key operator.Key, list []byte) *keySessions {
 	k := &s.current
 	*k = keySessions{sessions: k.sessions, emitted: k.emitted[:0]}
 	s.atoms = appendAtoms(s.atoms[:0], list)
@@ -202,7 +202,7 @@ func (s *sessions) read(key plugin.Key, list []byte) *keySessions {
 }
 
 // unsettle takes the chosen sessions off a key's settled list, and returns a span that holds the rest.
-func (s *sessions) unsettle(key plugin.Key, take func(session) bool) (rest windows.Span) {
+func (s *sessions) unsettle(key operator.Key, take func(session) bool) (rest windows.Span) {
 	stored, _ := s.settled.Get(key)
 	var list []byte
 	for _, one := range s.group(nil, appendAtoms(nil, stored)) {
@@ -221,7 +221,7 @@ func widen(span, by windows.Span) windows.Span {
 	return windows.Span{Start: min(span.Start, by.Start), End: max(span.End, by.End)}
 }
 
-func putOrDelete(table plugin.Table, key plugin.Key, value []byte) {
+func putOrDelete(table operator.Table, key operator.Key, value []byte) {
 	if len(value) == 0 {
 		table.Delete(key)
 	} else {
@@ -239,7 +239,7 @@ func (one session) appendStretches(dst []byte, emitted bool) []byte {
 	return dst
 }
 
-func (s *sessions) emitSession(key plugin.Key, one session) {
+func (s *sessions) emitSession(key operator.Key, one session) {
 	s.scratch.reset()
 	for _, a := range one.stretches {
 		frames, _ := s.cells.Get(s.keyOfCell(key, a.span))
@@ -250,8 +250,8 @@ func (s *sessions) emitSession(key plugin.Key, one session) {
 	}
 }
 
-// Advance implements [plugin.Operator].
-func (s *sessions) Advance(now plugin.Progress) {
+// Advance implements [operator.Operator].
+func (s *sessions) Advance(now operator.Progress) {
 	s.closing.Fire(now.Watermark, s.active.Mark)
 	due := s.active.Marked()
 	if now.Drain || s.window.emit == emitAll {
@@ -264,12 +264,12 @@ func (s *sessions) Advance(now plugin.Progress) {
 	s.flush()
 	s.watermark = now.Watermark
 	if now.MayDrop {
-		s.expiring.Fire(now.Now, func(key plugin.Key) { s.expire(key, now) })
+		s.expiring.Fire(now.Now, func(key operator.Key) { s.expire(key, now) })
 	}
 }
 
 // update emits what is due for a key, and writes its lists back.
-func (s *sessions) update(key plugin.Key, k *keySessions, now plugin.Progress) {
+func (s *sessions) update(key operator.Key, k *keySessions, now operator.Progress) {
 	active, settling, closes := s.list[:0], s.settling[:0], int64(math.MaxInt64)
 	for _, one := range slices.Backward(k.sessions) {
 		closed := one.span.End <= now.Watermark
@@ -313,7 +313,7 @@ func (s *sessions) update(key plugin.Key, k *keySessions, now plugin.Progress) {
 }
 
 // expire drops a key's settled sessions that are past the horizon and have gone `keep` without a change.
-func (s *sessions) expire(key plugin.Key, now plugin.Progress) {
+func (s *sessions) expire(key operator.Key, now operator.Progress) {
 	rest := s.unsettle(key, func(one session) bool {
 		if one.span.End > now.Horizon || slices.ContainsFunc(one.stretches, func(a atom) bool { return a.changed+s.window.keep > now.Now }) {
 			return false
@@ -342,7 +342,7 @@ func (s *sessions) expire(key plugin.Key, now plugin.Progress) {
 	putOrDelete(s.active, key, active)
 }
 
-// Rows implements [plugin.Operator].
+// Rows implements [operator.Operator].
 func (s *sessions) Rows(open bool) {
 	for key, list := range s.active.All() {
 		for _, one := range s.all(key, list) {
@@ -356,5 +356,5 @@ func (s *sessions) Rows(open bool) {
 	s.flush()
 }
 
-// Floor implements [plugin.Operator].
+// Floor implements [operator.Operator].
 func (s *sessions) Floor() int64 { return math.MinInt64 }

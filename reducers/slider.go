@@ -3,7 +3,7 @@ package reducers
 import (
 	"slices"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 )
 
 // slider is a queue of one key's frames that gives their merge in constant time, and never subtracts. It is two
@@ -12,7 +12,7 @@ import (
 //
 //	front  [a+b+c] [b+c] [c]      back  d e, with d+e      the window is (a+b+c) + (d+e)
 type slider struct {
-	key         plugin.Key
+	key         operator.Key
 	front, back frameRun
 	next        int    // the front's frames leave from its end, and so many are left
 	backMerged  []byte // the merge of the back

@@ -4,7 +4,7 @@ import (
 	"math"
 	"strings"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/windows"
 )
 
@@ -17,7 +17,7 @@ type sliding struct {
 	closing *sweep
 }
 
-func openSliding(cells *cellStore, state plugin.State, env *plugin.ReducerEnv) *sliding {
+func openSliding(cells *cellStore, state operator.State, env *operator.ReducerEnv) *sliding {
 	s := &sliding{paneCells: openPaneCells(cells, state, env), grid: cells.window.grid}
 	s.closing = s.newSweep(nil)
 	s.panes.reach = func(span windows.Span) windows.Span {
@@ -41,8 +41,8 @@ func (s *sliding) firstOpen(watermark int64) int64 {
 	return s.grid.FirstOpen(watermark)
 }
 
-// Advance implements [plugin.Operator].
-func (s *sliding) Advance(now plugin.Progress) {
+// Advance implements [operator.Operator].
+func (s *sliding) Advance(now operator.Progress) {
 	wasOpen, open := s.firstOpen(s.watermark), s.firstOpen(now.Watermark)
 	allOpen := now.Drain || s.window.emit == emitAll
 	for _, change := range s.takeChanges() {
@@ -64,7 +64,7 @@ func (s *sliding) Advance(now plugin.Progress) {
 
 // paneChange is a key with the panes in which it is marked, in order.
 type paneChange struct {
-	key   plugin.Key
+	key   operator.Key
 	panes []int64
 }
 
@@ -99,9 +99,9 @@ func (s *sliding) correct(change paneChange, open int64) {
 		before := map[windows.Span]uint64{}
 		past := s.newSweep(&change.key)
 		past.inPast = true
-		past.give = func(_ plugin.Key, window windows.Span, c *cell) { before[window] = s.former.fingerprint(c) }
+		past.give = func(_ operator.Key, window windows.Span, c *cell) { before[window] = s.former.fingerprint(c) }
 		past.runOver(change.panes, -noWindow, open)
-		present.give = func(key plugin.Key, window windows.Span, c *cell) {
+		present.give = func(key operator.Key, window windows.Span, c *cell) {
 			if was, shown := before[window]; !shown || was != s.former.fingerprint(c) {
 				s.emit(key, window, c)
 			}
@@ -121,7 +121,7 @@ func (s *sliding) allNoted(change paneChange) bool {
 	return true
 }
 
-// Rows implements [plugin.Operator].
+// Rows implements [operator.Operator].
 func (s *sliding) Rows(open bool) {
 	from, to := int64(-noWindow), s.firstOpen(s.watermark)
 	if !s.window.eventTime {

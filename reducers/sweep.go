@@ -4,24 +4,24 @@ import (
 	"math"
 	"slices"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/windows"
 )
 
 // sweep moves a sliding window forward over the panes, and emits the rows of each position.
 type sweep struct {
 	*sliding
-	only    *plugin.Key // the one key to follow, or nil for all
+	only    *operator.Key // the one key to follow, or nil for all
 	sliders []*slider
 	byKey   map[string]*slider
 	spare   []*slider    // those that the last move emptied, for the keys that the next one brings
 	held    windows.Span // the panes within this are in the sliders
 	// give takes each row. inPast says that the one key is followed as it was at the end of the last batch.
-	give   func(key plugin.Key, window windows.Span, c *cell)
+	give   func(key operator.Key, window windows.Span, c *cell)
 	inPast bool
 }
 
-func (s *sliding) newSweep(only *plugin.Key) *sweep {
+func (s *sliding) newSweep(only *operator.Key) *sweep {
 	return &sweep{sliding: s, only: only, give: s.emit, held: windows.Span{Start: math.MinInt64, End: math.MinInt64}}
 }
 
@@ -87,7 +87,7 @@ func (s *sweep) moveTo(window windows.Span) {
 
 func (s *sweep) number(t int64) paneNumber { return paneNumber(s.grid.Pane(t)) }
 
-func (s *sweep) push(key plugin.Key, pane windows.Span, table plugin.Table) {
+func (s *sweep) push(key operator.Key, pane windows.Span, table operator.Table) {
 	frames, _ := table.Get(key)
 	if s.inPast {
 		if former, noted := s.former.frames(pane, key); noted {
@@ -99,7 +99,7 @@ func (s *sweep) push(key plugin.Key, pane windows.Span, table plugin.Table) {
 	}
 }
 
-func (s *sweep) slider(key plugin.Key) *slider {
+func (s *sweep) slider(key operator.Key) *slider {
 	one := s.byKey[key.Text]
 	if one == nil {
 		if s.byKey == nil {

@@ -9,13 +9,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
 
 func init() {
-	plugin.Register[Top]("top", "Keeps the first rows of each window and group, and ranks them.")
+	operator.RegisterReducer[Top]("top", "Keeps the first rows of each window and group, and ranks them.")
 }
 
 // Top is the `top` step.
@@ -38,23 +39,23 @@ type topPlan struct {
 	window     windowing
 	// ownWindow says that rows get this step's window in their identity and their fields.
 	ownWindow bool
-	output    plugin.Stream
+	output    spi.Stream
 }
 
-// PlanReducer implements [plugin.Reducer].
-func (s *Top) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
+// PlanReducer implements [operator.Reducer].
+func (s *Top) PlanReducer(p *spi.Planner) (operator.ReducerPlan, error) {
 	t := &topPlan{zone: p.Zone, n: s.N, ties: s.Ties}
 	var err error
 	t.window, err = s.plan(p, p.Input)
 	problems := []error{err, t.parseOrder(s.Order)}
 	if s.N < 1 {
-		problems = append(problems, plugin.BadOption("n", "it must be 1 or more"))
+		problems = append(problems, spi.BadOption("n", "it must be 1 or more"))
 	}
 	if s.Gap > 0 {
-		problems = append(problems, plugin.BadOption("gap", "top makes no sessions; put `gap` on a reducer before it, whose sessions it follows"))
+		problems = append(problems, spi.BadOption("gap", "top makes no sessions; put `gap` on a reducer before it, whose sessions it follows"))
 	}
 	if err := errors.Join(problems...); err != nil {
-		return plugin.ReducerPlan{}, err
+		return operator.ReducerPlan{}, err
 	}
 	t.ownWindow = t.window.kind == windowTumbling || t.window.kind == windowSliding
 	t.output = t.window.output(p.Input.By)
@@ -66,10 +67,12 @@ func (s *Top) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 	if p.Input.Fields != nil {
 		t.output.Fields, _ = t.layout(p.Input.Fields)
 	}
-	return plugin.ReducerPlan{
-		Reads: [2]plugin.Reads{{Required: slices.Concat(s.By, t.sortBy)}}, Output: t.output, Clock: t.window.clock(), Keys: [2][]string{s.By},
-		Computes:    fmt.Sprintf("first %d in order %q descending %t ties %t by %q %s", s.N, t.sortBy, t.descending, s.Ties, s.By, t.window.computes),
-		NewRouter:   func(*plugin.ReducerEnv, int) plugin.Router { return t.newRouter(plugin.NewKeyReader(s.By, p.Zone)) },
+	return operator.ReducerPlan{
+		Reads: [2]spi.Reads{{Required: slices.Concat(s.By, t.sortBy)}}, Output: t.output, Clock: t.window.clock(), Keys: [2][]string{s.By},
+		Computes: fmt.Sprintf("first %d in order %q descending %t ties %t by %q %s", s.N, t.sortBy, t.descending, s.Ties, s.By, t.window.computes),
+		NewRouter: func(*operator.ReducerEnv, int) operator.Router {
+			return t.newRouter(operator.NewKeyReader(s.By, p.Zone))
+		},
 		NewOperator: t.open, Replaces: true, SpanOf: t.window.spanOf(), Repeats: t.window.emit == emitAll,
 	}, nil
 }
@@ -85,7 +88,7 @@ func (t *topPlan) parseOrder(order []string) error {
 		t.sortBy, t.descending = append(t.sortBy, name), append(t.descending, direction == "desc")
 	}
 	if len(order) == 0 || slices.Contains(t.sortBy, "") {
-		return plugin.BadOption("order", "it must name the fields to sort by, such as [count desc, word]")
+		return spi.BadOption("order", "it must name the fields to sort by, such as [count desc, word]")
 	}
 	return nil
 }

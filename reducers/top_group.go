@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
@@ -155,7 +155,7 @@ func (g *topGroup) store(entries []topEntry, buffer *[]byte) {
 	putOrDelete(g.table, g.noteKey(), *buffer)
 }
 
-func (o *topOperator) group(pane windows.Span, key plugin.Key) topGroup {
+func (o *topOperator) group(pane windows.Span, key operator.Key) topGroup {
 	g := topGroup{topPlan: o.topPlan}
 	o.panes.attach(&g.rowList, pane, key)
 	g.load(o.panes.stored(pane, key))

@@ -3,7 +3,7 @@ package reducers
 import (
 	"github.com/golang/snappy"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 )
 
@@ -21,7 +21,7 @@ type topJournal struct {
 
 const journalPlayed = -1
 
-func (g *topGroup) runKey(run int64) plugin.Key { return g.key(listNote, run+1, nil) }
+func (g *topGroup) runKey(run int64) operator.Key { return g.key(listNote, run+1, nil) }
 
 // note puts a change in the journal, unless that is over or need not begin yet.
 func (o *topOperator) note(g *topGroup, entry topEntry, trails bool) bool {

@@ -3,15 +3,15 @@ package reducers
 import (
 	"slices"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 )
 
-// Migrate implements [plugin.Migrator]. Format 1 ordered ISO 8601 text by its letters, so groups that lead with such
+// Migrate implements [operator.Migrator]. Format 1 ordered ISO 8601 text by its letters, so groups that lead with such
 // text are sorted again. The next batch shows what that changes.
 func (o *topOperator) Migrate() {
 	for _, pane := range o.panes.spans {
-		var keys []plugin.Key
+		var keys []operator.Key
 		for key := range o.panes.table(pane).All() {
 			if g := o.group(pane, key); o.hasTimeText(&g) {
 				keys = append(keys, cloneKey(key))

@@ -7,7 +7,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
@@ -18,7 +18,7 @@ type topOperator struct {
 	*topPlan
 	panes *rowPanes
 	idle  idleKeys
-	out   plugin.Emitter
+	out   operator.Emitter
 	rows  wholeRowWriter
 
 	shape   []byte
@@ -31,7 +31,7 @@ type topOperator struct {
 	run                []byte // changes for the journal of the group in hand
 }
 
-func (t *topPlan) open(env *plugin.ReducerEnv, state plugin.State, out plugin.Emitter) plugin.Operator {
+func (t *topPlan) open(env *operator.ReducerEnv, state operator.State, out operator.Emitter) operator.Operator {
 	o := &topOperator{topPlan: t, panes: openRowPanes(state, out, t.window, env.Progress), out: out, rows: newWholeRowWriter(out, t.output)}
 	if t.window.kind == windowAll {
 		o.idle = openIdleKeys(state, o.panes.table(windows.Span{}), t.window.ttl)
@@ -40,7 +40,7 @@ func (t *topPlan) open(env *plugin.ReducerEnv, state plugin.State, out plugin.Em
 }
 
 // Apply reads and writes a group once for all the messages that it gets in a row.
-func (o *topOperator) Apply(_ int, messages []plugin.Message) {
+func (o *topOperator) Apply(_ int, messages []operator.Message) {
 	var g topGroup
 	var pane windows.Span
 	changed := false
@@ -106,7 +106,7 @@ func (o *topOperator) save(pane windows.Span, g *topGroup) {
 }
 
 // settle sorts a changed group's leaders, and deletes a group that has none.
-func (o *topOperator) settle(pane windows.Span, key plugin.Key) {
+func (o *topOperator) settle(pane windows.Span, key operator.Key) {
 	g := o.group(pane, key)
 	o.entries = g.best(o.entries[:0])
 	g.store(o.entries, &o.buffer)
@@ -119,8 +119,8 @@ func (o *topOperator) settle(pane windows.Span, key plugin.Key) {
 	putOrDelete(o.panes.table(pane), key, o.buffer)
 }
 
-func (o *topOperator) Advance(now plugin.Progress) {
-	o.idle.expire(now.Now, func(key plugin.Key) {
+func (o *topOperator) Advance(now operator.Progress) {
+	o.idle.expire(now.Now, func(key operator.Key) {
 		g := o.group(windows.Span{}, key)
 		g.store(nil, &o.buffer)
 		o.panes.table(windows.Span{}).Put(key, nil)
@@ -128,7 +128,7 @@ func (o *topOperator) Advance(now plugin.Progress) {
 		o.panes.noteMarks(windows.Span{})
 	})
 	marked := o.panes.takeMarked()
-	changed := make([][]plugin.Key, len(marked))
+	changed := make([][]operator.Key, len(marked))
 	for i, pane := range marked {
 		changed[i] = o.panes.takeChanged(pane)
 		for _, key := range changed[i] {
@@ -159,7 +159,7 @@ func (o *topOperator) isShown(window windows.Span) bool {
 }
 
 // dueWhole returns the windows of which every group is to be shown.
-func (o *topOperator) dueWhole(now plugin.Progress) []windows.Span {
+func (o *topOperator) dueWhole(now operator.Progress) []windows.Span {
 	switch {
 	case o.window.emit == emitChanged:
 		return nil
@@ -173,13 +173,13 @@ func (o *topOperator) dueWhole(now plugin.Progress) []windows.Span {
 
 func (o *topOperator) showWindow(window windows.Span) {
 	// A drain may have shown groups that have lost all their rows since.
-	var earlier []plugin.Key
+	var earlier []operator.Key
 	if shown := o.panes.state.Find(tableID(rowsShownTable, window)); shown != nil && o.window.emit == emitClosed {
 		for key := range shown.All() {
 			earlier = append(earlier, cloneKey(key))
 		}
 	}
-	o.panes.eachKey(window, func(key plugin.Key, panes []windows.Span) { o.show(window, key, panes, o.window.emit == emitAll) })
+	o.panes.eachKey(window, func(key operator.Key, panes []windows.Span) { o.show(window, key, panes, o.window.emit == emitAll) })
 	for _, key := range earlier {
 		o.show(window, key, o.panes.panesOf(window), false)
 	}
@@ -192,7 +192,7 @@ const topDoubted = 2
 
 // recall reads what a group has shown into o.before, and returns it as it is stored. Of two entries for a row, the later
 // counts.
-func (o *topOperator) recall(shown plugin.Table, key plugin.Key) []byte {
+func (o *topOperator) recall(shown operator.Table, key operator.Key) []byte {
 	stored, _ := shown.Get(key)
 	const mostKept = 256 // clearing a map costs its greatest size
 	if o.before == nil || len(o.before) > mostKept {
@@ -208,7 +208,7 @@ func (o *topOperator) recall(shown plugin.Table, key plugin.Key) []byte {
 
 // resend emits a group's rows for the later steps that an edit has changed. After a commit in the middle of a batch,
 // some have not been shown yet. They are noted as doubted, so that the batch's end emits or removes each of them.
-func (o *topOperator) resend(window windows.Span, key plugin.Key, panes []windows.Span) {
+func (o *topOperator) resend(window windows.Span, key operator.Key, panes []windows.Span) {
 	table := o.panes.state.Table(tableID(rowsShownTable, window))
 	stored := o.recall(table, key)
 	o.shown = append(o.shown[:0], stored...)
@@ -224,7 +224,7 @@ func (o *topOperator) resend(window windows.Span, key plugin.Key, panes []window
 }
 
 // show emits how a group's rows differ from those last shown and, if asked, the others too.
-func (o *topOperator) show(window windows.Span, key plugin.Key, panes []windows.Span, unchangedToo bool) {
+func (o *topOperator) show(window windows.Span, key operator.Key, panes []windows.Span, unchangedToo bool) {
 	table := o.panes.state.Table(tableID(rowsShownTable, window))
 	stored := o.recall(table, key)
 	o.shown = o.shown[:0]
@@ -250,7 +250,7 @@ func (o *topOperator) show(window windows.Span, key plugin.Key, panes []windows.
 }
 
 // rank calls visit for a group's first rows in a window.
-func (o *topOperator) rank(window windows.Span, key plugin.Key, panes []windows.Span, visit func(id, row []byte, rank int)) {
+func (o *topOperator) rank(window windows.Span, key operator.Key, panes []windows.Span, visit func(id, row []byte, rank int)) {
 	entries, merged := o.entries[:0], topGroup{topPlan: o.topPlan}
 	for _, pane := range panes {
 		g, held := o.group(pane, key), len(entries)
@@ -312,9 +312,9 @@ func (o *topOperator) Rows(open bool) {
 	for _, window := range o.panes.allWindows() {
 		switch shown := o.isShown(window); {
 		case shown && !open:
-			o.panes.eachKey(window, func(key plugin.Key, panes []windows.Span) { o.resend(window, key, panes) })
+			o.panes.eachKey(window, func(key operator.Key, panes []windows.Span) { o.resend(window, key, panes) })
 		case open && (shown || o.window.kind != windowSliding || window.End > o.panes.watermark):
-			o.panes.eachKey(window, func(key plugin.Key, panes []windows.Span) {
+			o.panes.eachKey(window, func(key operator.Key, panes []windows.Span) {
 				o.rank(window, key, panes, func(id, row []byte, rank int) { o.write(window, id, row, rank) })
 			})
 		}

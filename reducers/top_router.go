@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
@@ -12,7 +12,7 @@ import (
 // topRouter sends an envelope and then an entry, or for a removal only the entry's ID.
 type topRouter struct {
 	*topPlan
-	keys             *plugin.KeyReader
+	keys             *operator.KeyReader
 	envelopes        rowEnvelopes
 	columns, scratch [][]record.Value
 	shape, payload   []byte
@@ -29,7 +29,7 @@ type topBar struct {
 	beaten     int
 }
 
-func (t *topPlan) newRouter(keys *plugin.KeyReader) *topRouter {
+func (t *topPlan) newRouter(keys *operator.KeyReader) *topRouter {
 	r := &topRouter{
 		topPlan: t, keys: keys, envelopes: rowEnvelopes{finder: paneFinder{window: t.window}},
 		columns: make([][]record.Value, len(t.sortBy)), scratch: make([][]record.Value, len(t.sortBy)),
@@ -40,7 +40,7 @@ func (t *topPlan) newRouter(keys *plugin.KeyReader) *topRouter {
 	return r
 }
 
-func (r *topRouter) Route(in *record.Block, out plugin.Shuffle) {
+func (r *topRouter) Route(in *record.Block, out operator.Shuffle) {
 	r.envelopes.read(in)
 	r.shape = appendShape(r.shape[:0], in.Fields)
 	for i, name := range r.sortBy {
@@ -51,7 +51,7 @@ func (r *topRouter) Route(in *record.Block, out plugin.Shuffle) {
 			out.Filter(row)
 			continue
 		}
-		key, e := plugin.NewKey(text), r.envelopes.of(row, out, false)
+		key, e := operator.NewKey(text), r.envelopes.of(row, out, false)
 		if r.bars != nil && e.letter == nil && !r.clears(key, e.span, row) {
 			continue
 		}
@@ -71,7 +71,7 @@ func (r *topRouter) Route(in *record.Block, out plugin.Shuffle) {
 }
 
 // clears reports whether a row is no worse than its bar, and takes it as sent if so.
-func (r *topRouter) clears(key plugin.Key, pane windows.Span, row int) bool {
+func (r *topRouter) clears(key operator.Key, pane windows.Span, row int) bool {
 	b := &r.bars[(uint64(key.Hash)+mix(uint64(pane.Start), 0, 0))%uint64(len(r.bars))]
 	if b.pane != pane || string(b.key) != key.Text {
 		*b = topBar{key: append(b.key[:0], key.Text...), pane: pane, bar: b.bar[:0], worst: b.worst}
@@ -112,4 +112,4 @@ func (r *topRouter) appendID(dst []byte, id, group string) []byte {
 	return binary.BigEndian.AppendUint32(append(append(dst, id[0]), group...), uint32(len(group)))
 }
 
-func (*topRouter) Flush(plugin.Shuffle) {}
+func (*topRouter) Flush(operator.Shuffle) {}

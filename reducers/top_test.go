@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
@@ -62,7 +62,7 @@ func TestTopMatchesSorting(t *testing.T) {
 	changing, repeating := sliding, sliding
 	changing.Emit, repeating.Emit = "changed", "all"
 	cases := []struct {
-		input  plugin.Stream
+		input  spi.Stream
 		window Window
 	}{
 		{rigEvents, Window{Over: All}}, {rigEvents, tumbling}, {rigEvents, sliding}, {rigEvents, changing},
@@ -80,8 +80,8 @@ func TestTopMatchesSorting(t *testing.T) {
 	}
 }
 
-func topRunRandomly(t *testing.T, step Top, input plugin.Stream, random *rand.Rand) {
-	planner := rigPlanner(input, plugin.Stream{})
+func topRunRandomly(t *testing.T, step Top, input spi.Stream, random *rand.Rand) {
+	planner := rigPlanner(input, spi.Stream{})
 	r, names, values := newRig(t, &step, planner), []int{6, 110}[random.IntN(2)], []int{4, 1000}[random.IntN(2)]
 	source := rigSource{stream: input, random: random, fields: func(name string) []record.Field {
 		if random.IntN(10) == 0 {
@@ -127,7 +127,7 @@ func topTotal(name string, v int, removed bool) rigRow {
 }
 
 func TestTopRefillsAsItsRowsAreTakenAway(t *testing.T) {
-	r := newRig(t, &Top{N: 2, Order: []string{"v"}}, rigPlanner(rigTotals, plugin.Stream{}))
+	r := newRig(t, &Top{N: 2, Order: []string{"v"}}, rigPlanner(rigTotals, spi.Stream{}))
 	const rows = 500
 	for _, v := range rand.New(rand.NewPCG(5, 6)).Perm(rows) {
 		r.send(0, rigTotals, topTotal(fmt.Sprint(v), v, false))
@@ -151,7 +151,7 @@ func TestTopRefillsAsItsRowsAreTakenAway(t *testing.T) {
 func TestTopFollowsRowsThatAreReplacedWithoutBeingTakenBack(t *testing.T) {
 	for seed := range uint64(12) {
 		step := Top{N: 1 + int(seed%3), Order: []string{"v desc"}, Ties: seed%2 == 1, Window: Window{Over: All}}
-		r, random := newRig(t, &step, rigPlanner(rigTotals, plugin.Stream{})), rand.New(rand.NewPCG(seed, 0))
+		r, random := newRig(t, &step, rigPlanner(rigTotals, spi.Stream{})), rand.New(rand.NewPCG(seed, 0))
 		const names = 400
 		live := map[int]rigRow{}
 		for batch := range 60 {
@@ -193,7 +193,7 @@ func TestTopFollowsRowsThatAreReplacedWithoutBeingTakenBack(t *testing.T) {
 }
 
 func TestTopEmitsOnlyWhatChanged(t *testing.T) {
-	r := newRig(t, &Top{N: 2, Order: []string{"v DESC"}}, rigPlanner(rigTotals, plugin.Stream{}))
+	r := newRig(t, &Top{N: 2, Order: []string{"v DESC"}}, rigPlanner(rigTotals, spi.Stream{}))
 	r.send(0, rigTotals, topTotal("a", 9, false), topTotal("b", 5, false), topTotal("c", 1, false))
 	r.tick(0, false)
 	r.emitted = 0
@@ -206,7 +206,7 @@ func TestTopEmitsOnlyWhatChanged(t *testing.T) {
 func TestTopBreaksTiesByEachFieldOfTheKey(t *testing.T) {
 	input := rigTotals
 	input.By = []string{"a", "b"}
-	r := newRig(t, &Top{N: 3, Order: []string{"v"}}, rigPlanner(input, plugin.Stream{}))
+	r := newRig(t, &Top{N: 3, Order: []string{"v"}}, rigPlanner(input, spi.Stream{}))
 	for i, key := range [][2]string{{"b", "a"}, {"ab", "c"}, {"ab", "cd"}, {"c", "a"}} {
 		id := record.AppendKey([]byte{byte(9 - i)}, time.UTC, record.Text(key[0]), record.Text(key[1]))
 		r.send(0, input, rigRow{id: string(id), fields: rigFields("i", -i, "window_end", 0, "rank", 7, "v", 1)})
@@ -216,7 +216,7 @@ func TestTopBreaksTiesByEachFieldOfTheKey(t *testing.T) {
 }
 
 func TestTopKeepsFewRecordsAndForgetsIdleGroups(t *testing.T) {
-	r := newRig(t, &Top{N: 1, Order: []string{"v"}, Window: Window{Over: All, TTL: time.Minute}}, rigPlanner(rigEvents, plugin.Stream{}))
+	r := newRig(t, &Top{N: 1, Order: []string{"v"}, Window: Window{Over: All, TTL: time.Minute}}, rigPlanner(rigEvents, spi.Stream{}))
 	for v := 5000; v > 0; v-- {
 		r.send(0, rigEvents, rigRow{fields: rigFields("v", v)})
 	}
@@ -233,7 +233,7 @@ func TestTopKeepsFewRecordsAndForgetsIdleGroups(t *testing.T) {
 
 func TestTopLeavesDroppedWindowsAlone(t *testing.T) {
 	step := Top{N: 1, Order: []string{"v desc"}, Window: Window{Over: Over(2 * time.Second), Every: time.Second}}
-	r := newRig(t, &step, rigPlanner(rigEvents, plugin.Stream{}))
+	r := newRig(t, &step, rigPlanner(rigEvents, spi.Stream{}))
 	rows := []rigRow{{time: 10 * rigSecond, fields: rigFields("v", 9)}, {time: 11 * rigSecond, fields: rigFields("v", 1)}}
 	r.send(0, rigEvents, rows...)
 	r.lapse(12 * rigSecond)
@@ -246,21 +246,21 @@ func TestTopLeavesDroppedWindowsAlone(t *testing.T) {
 }
 
 func TestTopRefusals(t *testing.T) {
-	p := rigPlanner(rigEvents, plugin.Stream{})
+	p := rigPlanner(rigEvents, spi.Stream{})
 	rigExpectRefusal(t, &Top{N: 1}, p, "order", "count desc")
 	rigExpectRefusal(t, &Top{Order: []string{"v"}}, p, "n", "1 or more")
 	rigExpectRefusal(t, &Top{N: 1, Order: []string{"v"}, Window: Window{Gap: time.Second}}, p, "gap", "no sessions")
 }
 
 func BenchmarkTopOfRecords(b *testing.B) {
-	r := newRig(b, &Top{N: 10, Order: []string{"v desc"}, Window: Window{Over: All}}, rigPlanner(rigEvents, plugin.Stream{}))
+	r := newRig(b, &Top{N: 10, Order: []string{"v desc"}, Window: Window{Over: All}}, rigPlanner(rigEvents, spi.Stream{}))
 	rigBenchmark(b, r, func() { r.tick(0, false) }, rigManyRecords(100_000, 10_000))
 }
 
 // BenchmarkTopOfAMillionTotals has each batch send the first row to the last place.
 func BenchmarkTopOfAMillionTotals(b *testing.B) {
 	const rows = 1_000_000
-	r := newRig(b, &Top{N: 10, Order: []string{"v"}}, rigPlanner(rigTotals, plugin.Stream{}))
+	r := newRig(b, &Top{N: 10, Order: []string{"v"}}, rigPlanner(rigTotals, spi.Stream{}))
 	r.counting = true
 	for v := range rows {
 		r.send(0, rigTotals, topTotal(fmt.Sprint(v), v, false))

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
@@ -22,7 +22,7 @@ func (r *rowEnvelopes) read(in *record.Block) {
 }
 
 // of returns a row's envelope, which has a letter if the row may be late or if one is asked for.
-func (r *rowEnvelopes) of(row int, out plugin.Shuffle, withLetter bool) envelope {
+func (r *rowEnvelopes) of(row int, out operator.Shuffle, withLetter bool) envelope {
 	var e envelope
 	if r.numbers != nil {
 		pane := r.finder.known[r.numbers[row]]
@@ -42,7 +42,7 @@ type rowPanes struct {
 	watermark int64
 	scratch   []byte
 	// lists is the table of lists that was last used.
-	lists     plugin.Table
+	lists     operator.Table
 	listsPane windows.Span
 }
 
@@ -53,7 +53,7 @@ const (
 	rowsShownTable = "shown"
 )
 
-func openRowPanes(state plugin.State, out plugin.Emitter, window windowing, progress plugin.Progress) *rowPanes {
+func openRowPanes(state operator.State, out operator.Emitter, window windowing, progress operator.Progress) *rowPanes {
 	p := &rowPanes{panes: openPanes(state, out, rowKeysTable, window), watermark: progress.Watermark}
 	if window.kind == windowSliding {
 		p.reach = func(span windows.Span) windows.Span {
@@ -73,7 +73,7 @@ func openRowPanes(state plugin.State, out plugin.Emitter, window windowing, prog
 }
 
 // attach tells a list where its rows are.
-func (p *rowPanes) attach(list *rowList, pane windows.Span, owner plugin.Key) {
+func (p *rowPanes) attach(list *rowList, pane windows.Span, owner operator.Key) {
 	if p.lists == nil || pane != p.listsPane {
 		p.lists, p.listsPane = p.state.Table(tableID(rowListsTable, pane)), pane
 	}
@@ -81,7 +81,7 @@ func (p *rowPanes) attach(list *rowList, pane windows.Span, owner plugin.Key) {
 }
 
 // stored returns a key's entry in a pane, which need not exist.
-func (p *rowPanes) stored(pane windows.Span, key plugin.Key) (value []byte) {
+func (p *rowPanes) stored(pane windows.Span, key operator.Key) (value []byte) {
 	table := p.lastTable
 	if table == nil || pane != p.last {
 		table = p.state.Find(tableID(p.name, pane))
@@ -93,12 +93,12 @@ func (p *rowPanes) stored(pane windows.Span, key plugin.Key) (value []byte) {
 }
 
 // takeChanged returns a pane's marked keys, and unmarks them.
-func (p *rowPanes) takeChanged(pane windows.Span) (keys []plugin.Key) {
+func (p *rowPanes) takeChanged(pane windows.Span) (keys []operator.Key) {
 	table := p.table(pane)
 	var texts []byte
 	for key := range table.Marked() {
 		texts = append(texts, key.Text...)
-		keys = append(keys, plugin.Key{Text: record.View(texts[len(texts)-len(key.Text):]), Hash: key.Hash})
+		keys = append(keys, operator.Key{Text: record.View(texts[len(texts)-len(key.Text):]), Hash: key.Hash})
 	}
 	table.Unmark()
 	return keys
@@ -154,7 +154,7 @@ func (p *rowPanes) panesOf(window windows.Span) []windows.Span {
 }
 
 // eachKey calls visit for each key of a window, with the panes that have it. visit must not write to those.
-func (p *rowPanes) eachKey(window windows.Span, visit func(key plugin.Key, panes []windows.Span)) {
+func (p *rowPanes) eachKey(window windows.Span, visit func(key operator.Key, panes []windows.Span)) {
 	spans := p.panesOf(window)
 	if len(spans) == 1 {
 		for key := range p.table(spans[0]).All() {
@@ -162,8 +162,8 @@ func (p *rowPanes) eachKey(window windows.Span, visit func(key plugin.Key, panes
 		}
 		return
 	}
-	var keys []plugin.Key
-	holders := map[plugin.Key][]windows.Span{}
+	var keys []operator.Key
+	holders := map[operator.Key][]windows.Span{}
 	for _, pane := range spans {
 		for key := range p.table(pane).All() {
 			if holders[key] == nil {

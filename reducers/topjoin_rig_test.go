@@ -12,8 +12,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/internal/engine/state"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
@@ -23,17 +24,17 @@ const rigSecond = int64(time.Second)
 // rig stands in for the engine around one step. It applies the step's output to a table, and checks the emitter's rules.
 type rig struct {
 	tb        testing.TB
-	plan      plugin.ReducerPlan
-	routers   [2]plugin.Router
+	plan      operator.ReducerPlan
+	routers   [2]operator.Router
 	states    []*state.State
-	operators []plugin.Operator
+	operators []operator.Operator
 	logs      [][][]byte // each operator's pieces
-	progress  plugin.Progress
+	progress  operator.Progress
 
 	block  *record.Block
 	arena  []byte
-	queues [][]plugin.Message
-	order  plugin.Order
+	queues [][]operator.Message
+	order  operator.Order
 
 	table    map[string]rigOutput
 	inBatch  map[string]bool
@@ -111,18 +112,18 @@ func rigWindows(t int64, over Over, every time.Duration) (spans []windows.Span) 
 	return spans
 }
 
-func rigPlanner(input, second plugin.Stream) *plugin.Planner {
-	return &plugin.Planner{Zone: time.UTC, Batch: time.Second, Input: input, Second: second}
+func rigPlanner(input, second spi.Stream) *spi.Planner {
+	return &spi.Planner{Zone: time.UTC, Batch: time.Second, Input: input, Second: second}
 }
 
-func newRig(tb testing.TB, step plugin.Reducer, p *plugin.Planner) *rig {
+func newRig(tb testing.TB, step operator.Reducer, p *spi.Planner) *rig {
 	tb.Helper()
 	plan, err := step.PlanReducer(p)
 	if err != nil {
 		tb.Fatal(err)
 	}
 	r := &rig{tb: tb, plan: plan, table: map[string]rigOutput{}, inBatch: map[string]bool{}, floor: math.MinInt64}
-	r.progress = plugin.Progress{Watermark: math.MinInt64, Horizon: math.MinInt64}
+	r.progress = operator.Progress{Watermark: math.MinInt64, Horizon: math.MinInt64}
 	r.restart(1)
 	return r
 }
@@ -135,10 +136,10 @@ func (r *rig) restart(operators int) {
 	if r.plan.Serial {
 		operators = 1
 	}
-	logs, env := r.logs, &plugin.ReducerEnv{Progress: r.progress}
-	r.states, r.operators, r.logs, r.queues = nil, nil, make([][][]byte, operators), make([][]plugin.Message, operators)
+	logs, env := r.logs, &operator.ReducerEnv{Progress: r.progress}
+	r.states, r.operators, r.logs, r.queues = nil, nil, make([][][]byte, operators), make([][]operator.Message, operators)
 	for i := range operators {
-		groups := state.Groups{From: i * plugin.KeyGroups / operators, To: (i + 1) * plugin.KeyGroups / operators}
+		groups := state.Groups{From: i * operator.KeyGroups / operators, To: (i + 1) * operator.KeyGroups / operators}
 		s := state.New(state.Config{Groups: groups, Log: func(piece []byte) {
 			if !r.counting {
 				r.logs[i] = append(r.logs[i], bytes.Clone(piece))
@@ -169,7 +170,7 @@ func (r *rig) shake(random *rand.Rand) {
 	}
 }
 
-func rigBlocks(stream plugin.Stream, rows []rigRow) (blocks []*record.Block) {
+func rigBlocks(stream spi.Stream, rows []rigRow) (blocks []*record.Block) {
 	var b *record.Block
 	for _, row := range rows {
 		var names []string
@@ -185,7 +186,7 @@ func rigBlocks(stream plugin.Stream, rows []rigRow) (blocks []*record.Block) {
 		if b.Append(values...); row.id != "" {
 			b.IDs = append(b.IDs, row.id)
 		}
-		if stream.Time != plugin.NoTime {
+		if stream.Time != spi.NoTime {
 			b.Times = append(b.Times, row.time)
 		}
 		if stream.Windowed {
@@ -195,7 +196,7 @@ func rigBlocks(stream plugin.Stream, rows []rigRow) (blocks []*record.Block) {
 	return blocks
 }
 
-func (r *rig) send(input int, stream plugin.Stream, rows ...rigRow) {
+func (r *rig) send(input int, stream spi.Stream, rows ...rigRow) {
 	r.route(input, rigBlocks(stream, rows))
 }
 
@@ -213,12 +214,12 @@ func (r *rig) route(input int, blocks []*record.Block) {
 	}
 }
 
-func (r *rig) Send(key plugin.Key, payload []byte) {
+func (r *rig) Send(key operator.Key, payload []byte) {
 	r.arena = append(append(r.arena, key.Text...), payload...)
 	own := r.arena[len(r.arena)-len(key.Text)-len(payload):]
 	i := slices.IndexFunc(r.states, func(s *state.State) bool { return s.Owns(key) })
-	r.queues[i] = append(r.queues[i], plugin.Message{
-		Key: plugin.Key{Text: record.View(own[:len(key.Text)]), Hash: key.Hash}, Payload: own[len(key.Text):],
+	r.queues[i] = append(r.queues[i], operator.Message{
+		Key: operator.Key{Text: record.View(own[:len(key.Text)]), Hash: key.Hash}, Payload: own[len(key.Text):],
 	})
 }
 
@@ -226,16 +227,16 @@ func (r *rig) Reject(row int, reason error) {
 	rigEmitter{rig: r}.Reject(r.AppendLetter(nil, row), reason)
 }
 
-func (r *rig) Filter(int)          { r.filtered++ }
-func (r *rig) Horizon() int64      { return r.progress.Horizon }
-func (r *rig) Order() plugin.Order { return r.order }
+func (r *rig) Filter(int)            { r.filtered++ }
+func (r *rig) Horizon() int64        { return r.progress.Horizon }
+func (r *rig) Order() operator.Order { return r.order }
 
 func (r *rig) AppendLetter(dst []byte, row int) []byte {
 	return appendRowValues(append(dst, 0), r.block.Columns, row)
 }
 
 // advance ends a batch.
-func (r *rig) advance(p plugin.Progress) {
+func (r *rig) advance(p operator.Progress) {
 	r.progress = p
 	floor := int64(math.MaxInt64)
 	for i, operator := range r.operators {
@@ -250,12 +251,12 @@ func (r *rig) advance(p plugin.Progress) {
 
 // tick ends a batch at a watermark, and drops nothing.
 func (r *rig) tick(watermark int64, drain bool) {
-	r.advance(plugin.Progress{Now: r.progress.Now + rigSecond, Watermark: watermark, Horizon: math.MinInt64, Drain: drain})
+	r.advance(operator.Progress{Now: r.progress.Now + rigSecond, Watermark: watermark, Horizon: math.MinInt64, Drain: drain})
 }
 
 // lapse ends a batch after which all that has closed may be dropped.
 func (r *rig) lapse(now int64) {
-	r.advance(plugin.Progress{Now: now, Watermark: now, Horizon: now, MayDrop: true})
+	r.advance(operator.Progress{Now: now, Watermark: now, Horizon: now, MayDrop: true})
 }
 
 func (r *rig) entries() (n int64) {
@@ -311,7 +312,7 @@ func (e rigEmitter) Emit(b *record.Block) {
 		return
 	}
 	out := e.plan.Output
-	if (b.Times != nil) != (out.Time != plugin.NoTime) || (b.IDs != nil) != out.Identified || b.Removed && !out.Removes ||
+	if (b.Times != nil) != (out.Time != spi.NoTime) || (b.IDs != nil) != out.Identified || b.Removed && !out.Removes ||
 		!b.Removed && ((b.Starts != nil) != out.Windowed || out.Fields != nil && !slices.Equal(b.Fields, out.Fields)) {
 		e.tb.Fatalf("the block %+v is not as the plan promises: %+v", b, out)
 	}
@@ -339,7 +340,7 @@ func (e rigEmitter) apply(id string, output rigOutput) {
 	switch {
 	case e.inBatch[id]:
 		e.tb.Fatalf("%q is emitted twice in a batch: %s", id, output.text)
-	case !e.state.Owns(plugin.KeyIn(e.plan.RowGroup(id), "")):
+	case !e.state.Owns(operator.KeyIn(e.plan.RowGroup(id), "")):
 		e.tb.Fatalf("%q does not start with its key group", id)
 	case known && (was.time != output.time || was.time < e.floor && e.plan.Output.Removes):
 		e.tb.Fatalf("%s changes its time to %d, or changes below the floor %d", was.text, output.time, e.floor)
@@ -351,7 +352,7 @@ func (e rigEmitter) apply(id string, output rigOutput) {
 
 // rigSource makes random input, and knows what is left of it.
 type rigSource struct {
-	stream plugin.Stream
+	stream spi.Stream
 	random *rand.Rand
 	// fields makes a row's fields, given its name.
 	fields func(name string) []record.Field
@@ -367,7 +368,7 @@ func (s *rigSource) next(now int64, names int) (rows []rigRow) {
 			rows, s.live = append(rows, row), append(s.live, row)
 			continue
 		}
-		id := append([]byte{plugin.NewKey(name).Group()}, name...)
+		id := append([]byte{operator.NewKey(name).Group()}, name...)
 		if s.stream.Windowed {
 			window := rigWindows(row.time, Over(2*time.Second), 0)[0]
 			row.start, row.time, id = window.Start, window.End-1, appendSpan(id, window)
@@ -386,15 +387,15 @@ func (s *rigSource) next(now int64, names int) (rows []rigRow) {
 }
 
 var (
-	rigEvents   = plugin.Stream{Time: plugin.EventTime}
-	rigWindowed = plugin.Stream{Time: plugin.EventTime, Identified: true, Named: true, Removes: true, Windowed: true, By: []string{"name"}}
-	rigTotals   = plugin.Stream{Time: plugin.NoTime, Identified: true, Named: true, Removes: true, By: []string{"name"}}
+	rigEvents   = spi.Stream{Time: spi.EventTime}
+	rigWindowed = spi.Stream{Time: spi.EventTime, Identified: true, Named: true, Removes: true, Windowed: true, By: []string{"name"}}
+	rigTotals   = spi.Stream{Time: spi.NoTime, Identified: true, Named: true, Removes: true, By: []string{"name"}}
 )
 
-func rigExpectRefusal(t *testing.T, step plugin.Reducer, p *plugin.Planner, option, cause string) {
+func rigExpectRefusal(t *testing.T, step operator.Reducer, p *spi.Planner, option, cause string) {
 	t.Helper()
 	_, err := step.PlanReducer(p)
-	bad := new(plugin.OptionError)
+	bad := new(spi.OptionError)
 	if errors.As(err, &bad); err == nil || bad.Option != option || !strings.Contains(err.Error(), cause) {
 		t.Errorf("%+v: got %v, want a problem with %q that says %q", step, err, option, cause)
 	}

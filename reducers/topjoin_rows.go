@@ -5,7 +5,8 @@ import (
 	"iter"
 	"strings"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
@@ -50,8 +51,8 @@ type wholeRowWriter struct {
 	timed bool
 }
 
-func newWholeRowWriter(out plugin.Emitter, stream plugin.Stream) wholeRowWriter {
-	return wholeRowWriter{&rowWriter{out: out, windowed: stream.Windowed}, stream.Time != plugin.NoTime}
+func newWholeRowWriter(out operator.Emitter, stream spi.Stream) wholeRowWriter {
+	return wholeRowWriter{&rowWriter{out: out, windowed: stream.Windowed}, stream.Time != spi.NoTime}
 }
 
 // turnTo comes before the values of a row with other fields than the last.
@@ -97,8 +98,8 @@ func (w wholeRowWriter) label(b *rowBlock, id []byte, span windows.Span) {
 // and a loop over them touches no other key's. A row starts with its ID behind a length; one that has an ID can be
 // removed by it. The owner stores the two counts.
 type rowList struct {
-	table plugin.Table
-	owner plugin.Key
+	table operator.Table
+	owner operator.Key
 	// side tells apart the lists of one owner.
 	side        byte
 	slots, live int64
@@ -113,14 +114,14 @@ const (
 )
 
 // key returns a key that is valid until the next call.
-func (l *rowList) key(what byte, number int64, id []byte) plugin.Key {
+func (l *rowList) key(what byte, number int64, id []byte) operator.Key {
 	*l.scratch = append(append(binary.AppendVarint(append((*l.scratch)[:0], what, l.side), number), id...), l.owner.Text...)
-	return plugin.KeyIn(l.owner.Group(), record.View(*l.scratch))
+	return operator.KeyIn(l.owner.Group(), record.View(*l.scratch))
 }
 
-func (l *rowList) slotKey(slot int64) plugin.Key { return l.key(listSlot, slot, nil) }
-func (l *rowList) indexKey(id []byte) plugin.Key { return l.key(listIndex, int64(len(id)), id) }
-func (l *rowList) noteKey() plugin.Key           { return l.key(listNote, 0, nil) }
+func (l *rowList) slotKey(slot int64) operator.Key { return l.key(listSlot, slot, nil) }
+func (l *rowList) indexKey(id []byte) operator.Key { return l.key(listIndex, int64(len(id)), id) }
+func (l *rowList) noteKey() operator.Key           { return l.key(listNote, 0, nil) }
 
 func (l *rowList) add(row []byte) {
 	l.place(l.slots, row)
@@ -205,12 +206,12 @@ func (l *rowList) pack() bool {
 	return true
 }
 
-func cloneKey(key plugin.Key) plugin.Key {
-	return plugin.Key{Text: strings.Clone(key.Text), Hash: key.Hash}
+func cloneKey(key operator.Key) operator.Key {
+	return operator.Key{Text: strings.Clone(key.Text), Hash: key.Hash}
 }
 
 // listOwner returns the text of the owner's key in any key of a table of lists.
-func listOwner(key plugin.Key) string {
+func listOwner(key operator.Key) string {
 	owner, _, number := readSlotKey(key)
 	if key.Text[0] == listIndex {
 		return owner.Text[number:]
@@ -219,7 +220,7 @@ func listOwner(key plugin.Key) string {
 }
 
 // readSlotKey undoes [rowList.slotKey]. Of the owner's hash, only the group counts.
-func readSlotKey(key plugin.Key) (owner plugin.Key, side int, slot int64) {
+func readSlotKey(key operator.Key) (owner operator.Key, side int, slot int64) {
 	slot, width := binary.Varint([]byte(key.Text[2:min(len(key.Text), 2+binary.MaxVarintLen64)]))
-	return plugin.Key{Text: key.Text[2+width:], Hash: key.Hash}, int(key.Text[1]), slot
+	return operator.Key{Text: key.Text[2+width:], Hash: key.Hash}, int(key.Text[1]), slot
 }

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/windows"
 )
 
@@ -25,7 +25,7 @@ type paneCells struct {
 	former    formerCells
 }
 
-func openPaneCells(cells *cellStore, state plugin.State, env *plugin.ReducerEnv) paneCells {
+func openPaneCells(cells *cellStore, state operator.State, env *operator.ReducerEnv) paneCells {
 	p := paneCells{
 		cellStore: cells, panes: openPanes(state, cells.out, cellsTable, cells.window), watermark: env.Progress.Watermark,
 		former: openFormerCells(cells, state, env),
@@ -34,10 +34,10 @@ func openPaneCells(cells *cellStore, state plugin.State, env *plugin.ReducerEnv)
 	return p
 }
 
-// Apply implements [plugin.Operator].
-func (p *paneCells) Apply(_ int, messages []plugin.Message) {
+// Apply implements [operator.Operator].
+func (p *paneCells) Apply(_ int, messages []operator.Message) {
 	var span windows.Span
-	var table plugin.Table
+	var table operator.Table
 	var marking, noting bool
 	for run := range slices.Chunk(messages, prefetchRun) {
 		first, _ := openEnvelope(run[0].Payload)
@@ -68,14 +68,14 @@ func (p *paneCells) Apply(_ int, messages []plugin.Message) {
 	}
 }
 
-// Floor implements [plugin.Operator].
+// Floor implements [operator.Operator].
 func (p *paneCells) Floor() int64 { return p.panes.floor() }
 
 // tumbling is the operator for windows that do not overlap, so that each is one pane: tumbling ones, those inherited
 // from the input, and the one window of `over: all`, whose span is empty.
 type tumbling struct{ paneCells }
 
-func openTumbling(cells *cellStore, state plugin.State, env *plugin.ReducerEnv) *tumbling {
+func openTumbling(cells *cellStore, state operator.State, env *operator.ReducerEnv) *tumbling {
 	t := &tumbling{openPaneCells(cells, state, env)}
 	if t.window.kind == windowAll {
 		t.idle = openIdleKeys(state, t.panes.table(windows.Span{}), t.window.ttl)
@@ -83,9 +83,9 @@ func openTumbling(cells *cellStore, state plugin.State, env *plugin.ReducerEnv) 
 	return t
 }
 
-// Advance implements [plugin.Operator].
-func (t *tumbling) Advance(now plugin.Progress) {
-	t.idle.expire(now.Now, func(key plugin.Key) {
+// Advance implements [operator.Operator].
+func (t *tumbling) Advance(now operator.Progress) {
+	t.idle.expire(now.Now, func(key operator.Key) {
 		table := t.panes.table(windows.Span{})
 		t.forget(table, key)
 		table.Delete(key)
@@ -110,7 +110,7 @@ func (t *tumbling) Advance(now plugin.Progress) {
 }
 
 // dueWhole returns the windows of which every row is to be emitted.
-func (t *tumbling) dueWhole(now plugin.Progress) []windows.Span {
+func (t *tumbling) dueWhole(now operator.Progress) []windows.Span {
 	switch follows := t.window.kind == windowAll || t.window.kind == windowInherited; {
 	case t.window.kind == windowAll && t.window.emit == emitAll:
 		return t.panes.spans
@@ -123,7 +123,7 @@ func (t *tumbling) dueWhole(now plugin.Progress) []windows.Span {
 }
 
 // emitEntries emits rows and, if asked to prune, deletes the entries whose rows were all taken back.
-func (t *tumbling) emitEntries(span windows.Span, entries iter.Seq2[plugin.Key, []byte], prune bool) {
+func (t *tumbling) emitEntries(span windows.Span, entries iter.Seq2[operator.Key, []byte], prune bool) {
 	table, notes := t.panes.table(span), t.former.notes(span)
 	for key, stored := range entries {
 		c := t.decode(table, key, stored)
@@ -140,7 +140,7 @@ func (t *tumbling) emitEntries(span windows.Span, entries iter.Seq2[plugin.Key, 
 	}
 }
 
-// Rows implements [plugin.Operator].
+// Rows implements [operator.Operator].
 func (t *tumbling) Rows(open bool) {
 	for _, span := range t.panes.spans {
 		if open || t.window.emit != emitClosed || span.End <= t.watermark {

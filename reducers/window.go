@@ -10,7 +10,7 @@ import (
 
 	"github.com/xhit/go-str2duration/v2"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
@@ -74,23 +74,23 @@ type windowing struct {
 	keep      int64
 	// retracts says that rows which came in may be taken back.
 	retracts bool
-	input    plugin.Stream
+	input    spi.Stream
 	once     bool
 	computes string
 }
 
 const mostPanes = 1_000_000
 
-func (w Window) plan(p *plugin.Planner, input plugin.Stream) (windowing, error) {
+func (w Window) plan(p *spi.Planner, input spi.Stream) (windowing, error) {
 	plan := windowing{
 		gap: int64(w.Gap), ttl: int64(w.TTL), input: input, once: p.Once, retracts: input.Identified && !p.Once,
-		eventTime: input.Time == plugin.EventTime, keep: int64(input.Keep),
+		eventTime: input.Time == spi.EventTime, keep: int64(input.Keep),
 	}
 	over, every := time.Duration(w.Over), cmp.Or(w.Every, time.Duration(w.Over))
 	switch {
 	case w.Gap > 0:
 		plan.kind, plan.computes = windowSession, fmt.Sprintf("gap %s", w.Gap)
-	case w.Over == All || w.Over == 0 && input.Time == plugin.NoTime:
+	case w.Over == All || w.Over == 0 && input.Time == spi.NoTime:
 		plan.kind, plan.computes, plan.emit, plan.eventTime = windowAll, "over all", emitChanged, false
 	case w.Over == 0 && input.Windowed:
 		plan.kind, plan.computes, plan.emit = windowInherited, "over its input's windows", emitChanged
@@ -125,11 +125,11 @@ func (w Window) plan(p *plugin.Planner, input plugin.Stream) (windowing, error) 
 	return plan, w.check(p, plan)
 }
 
-func (w Window) check(p *plugin.Planner, plan windowing) error {
+func (w Window) check(p *spi.Planner, plan windowing) error {
 	var problems []error
 	refuse := func(when bool, option, format string, args ...any) {
 		if when {
-			problems = append(problems, plugin.BadOption(option, format, args...))
+			problems = append(problems, spi.BadOption(option, format, args...))
 		}
 	}
 	over, timed := time.Duration(w.Over), w.Over > 0 || w.Gap > 0
@@ -142,13 +142,13 @@ func (w Window) check(p *plugin.Planner, plan windowing) error {
 	refuse(w.TTL > 0 && plan.kind != windowAll, "ttl", "it needs `over: all`; other windows end by themselves")
 	refuse(w.TTL > 0 && plan.input.Identified, "ttl", "put it on the reducer before this one, whose removals this one follows")
 	refuse(w.Emit == "closed" && plan.kind == windowAll, "emit", "`over: all` never closes; write `changed` or `all`")
-	refuse(timed && plan.input.Time == plugin.NoTime, "over",
+	refuse(timed && plan.input.Time == spi.NoTime, "over",
 		"running totals have no time to cut windows by; add a `time` step, or leave the window out")
-	refuse(timed && plan.input.Time == plugin.MixedTime, "over",
+	refuse(timed && plan.input.Time == spi.MixedTime, "over",
 		"the streams of the union follow different clocks; put a `time` step after it, or one in each")
 	refuse(w.Over == 0 && w.Gap == 0 && plan.kind == windowTumbling && plan.input.Identified, "over",
 		"the rows that come in may be replaced later and share no kind of window, so one must be written, such as `over: all`")
-	if w.Over > 0 && plan.input.Time == plugin.ArrivalTime {
+	if w.Over > 0 && plan.input.Time == spi.ArrivalTime {
 		refuse(over%p.Batch != 0, "over", "%s is not a multiple of the batch, %s, as a window in arrival time must be", over, p.Batch)
 		refuse(w.Every%p.Batch != 0, "every", "%s is not a multiple of the batch, %s, as it must be in arrival time", w.Every, p.Batch)
 	}
@@ -156,21 +156,21 @@ func (w Window) check(p *plugin.Planner, plan windowing) error {
 }
 
 // output describes rows that are identified by these fields and the window, before any window fields are added.
-func (w windowing) output(by []string) plugin.Stream {
-	out := plugin.Stream{
+func (w windowing) output(by []string) spi.Stream {
+	out := spi.Stream{
 		Identified: true, By: by, Named: true, Windowed: w.kind != windowAll, Every: w.every, Keep: time.Duration(w.keep),
 		Removes: !w.once && (w.ttl > 0 || w.kind == windowSession || w.retracts),
 	}
 	switch {
 	case w.kind == windowAll:
-		out.Time = plugin.NoTime
+		out.Time = spi.NoTime
 	case w.eventTime:
-		out.Time = plugin.EventTime
+		out.Time = spi.EventTime
 	}
 	return out
 }
 
-// spanOf is [plugin.ReducerPlan.SpanOf]. Sessions are dropped one by one.
+// spanOf is [operator.ReducerPlan.SpanOf]. Sessions are dropped one by one.
 func (w windowing) spanOf() func(*record.Block, int) (start, end int64) {
 	if w.kind == windowAll || w.kind == windowSession {
 		return nil
@@ -187,14 +187,14 @@ func (w windowing) fields(own []string) []string {
 }
 
 // clock is the clock that the engine must give a step's rows and watermark by.
-func (w windowing) clock() plugin.TimeKind {
+func (w windowing) clock() spi.TimeKind {
 	switch {
 	case w.kind == windowAll:
-		return plugin.NoTime
+		return spi.NoTime
 	case w.eventTime:
-		return plugin.EventTime
+		return spi.EventTime
 	}
-	return plugin.ArrivalTime
+	return spi.ArrivalTime
 }
 
 // An envelope starts a message to a windowed operator.

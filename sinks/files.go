@@ -4,12 +4,12 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/sinks/internal/files"
 )
 
 func init() {
-	plugin.Register[Files]("files", "Writes every row exactly once to numbered files in a folder.")
+	spi.Register[Files]("files", "Writes every row exactly once to numbered files in a folder.")
 }
 
 // Files is the files sink.
@@ -18,11 +18,11 @@ type Files struct {
 	Roll        *time.Duration `weir:"roll" default:"1m" doc:"How long a file takes rows before it is finished and shown; 0s finishes one for each batch."`
 	PartitionBy []string       `weir:"partition_by" doc:"Fields whose values name sub-folders, as field=value."`
 	Compression string         `weir:"compression" oneof:"none,gzip,zstd,snappy" doc:"How files are compressed; by default text is not, and parquet and avro use snappy."`
-	plugin.WriteOptions
+	spi.WriteOptions
 	clients.AWS
 }
 
-// PlanSink implements [plugin.Sink].
-func (s *Files) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
+// PlanSink implements [spi.Sink].
+func (s *Files) PlanSink(p *spi.Planner) (spi.SinkPlan, error) {
 	return (*files.Options)(s).PlanSink(p)
 }

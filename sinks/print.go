@@ -1,12 +1,12 @@
 package sinks
 
 import (
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/sinks/internal/console"
 )
 
 func init() {
-	plugin.Register[Print]("print", "Shows the first rows of each batch or window, for people to read.")
+	spi.Register[Print]("print", "Shows the first rows of each batch or window, for people to read.")
 }
 
 // Print is the print step.
@@ -14,7 +14,7 @@ type Print struct {
 	Limit *int `weir:"limit,main" default:"10" doc:"How many rows of each batch or window are shown."`
 }
 
-// PlanSink implements [plugin.Sink].
-func (s *Print) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
+// PlanSink implements [spi.Sink].
+func (s *Print) PlanSink(p *spi.Planner) (spi.SinkPlan, error) {
 	return console.PlanPrint(p, s.Limit)
 }

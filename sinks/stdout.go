@@ -3,28 +3,28 @@
 package sinks
 
 import (
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/sinks/internal/console"
 )
 
 func init() {
-	plugin.Register[Stdout]("stdout", "Writes every row to standard output, for other programs to read.")
+	spi.Register[Stdout]("stdout", "Writes every row to standard output, for other programs to read.")
 }
 
 // Stdout is the stdout step.
 type Stdout struct {
 	// Format stands in for that of WriteOptions, so that it can be the main option.
 	Format string `weir:"format,main" default:"json" doc:"How rows are written."`
-	plugin.WriteOptions
+	spi.WriteOptions
 }
 
-// HasColumns implements [plugin.EncodingSink].
-func (s *Stdout) HasColumns(registry *plugin.Registry) bool {
-	return plugin.WriteOptions{Format: s.Format}.HasColumns(registry)
+// HasColumns implements [spi.EncodingSink].
+func (s *Stdout) HasColumns(registry *spi.Registry) bool {
+	return spi.WriteOptions{Format: s.Format}.HasColumns(registry)
 }
 
-// PlanSink implements [plugin.Sink].
-func (s *Stdout) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
+// PlanSink implements [spi.Sink].
+func (s *Stdout) PlanSink(p *spi.Planner) (spi.SinkPlan, error) {
 	options := s.WriteOptions
 	options.Format = s.Format
 	return console.PlanStdout(p, options)

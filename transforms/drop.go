@@ -6,21 +6,22 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/suggest"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
-func init() { plugin.Register[Drop]("drop", "Takes the listed fields out, and keeps all others.") }
+func init() { spi.Register[Drop]("drop", "Takes the listed fields out, and keeps all others.") }
 
 // Drop is the `drop` step.
 type Drop struct {
 	Fields []string `weir:"fields,inline,required" doc:"The fields to take out; a path such as user.email reaches into an object."`
 }
 
-// PlanTransform implements [plugin.Transform].
-func (d *Drop) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
+// PlanTransform implements [spi.Transform].
+func (d *Drop) PlanTransform(p *spi.Planner) (spi.TransformPlan, error) {
 	if len(d.Fields) == 0 {
-		return plugin.TransformPlan{}, errors.New("there is nothing to drop; list the fields to take out")
+		return spi.TransformPlan{}, errors.New("there is nothing to drop; list the fields to take out")
 	}
 	known, drops := p.Input.Fields, slices.Clone(d.Fields)
 	for _, path := range d.Fields {
@@ -32,14 +33,14 @@ func (d *Drop) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 			}
 		}
 		if !found {
-			return plugin.TransformPlan{}, fmt.Errorf("there is no field %q here%s", path, plugin.Suggest(path, known))
+			return spi.TransformPlan{}, fmt.Errorf("there is no field %q here%s", path, suggest.Suggest(path, known))
 		}
 	}
-	return plugin.TransformPlan{
+	return spi.TransformPlan{
 		// Naming the fields lets a header in another letter case take the job's spelling.
-		Reads: plugin.Reads{Only: true, Optional: d.Fields, Neutral: d.Fields},
+		Reads: spi.Reads{Only: true, Optional: d.Fields, Neutral: d.Fields},
 		Drops: drops, Known: true, KeepsAll: true, Pure: true,
-		New: func(context.Context, *plugin.TransformEnv) (plugin.Mapper, error) {
+		New: func(context.Context, *spi.TransformEnv) (spi.Mapper, error) {
 			return &dropMapper{paths: d.Fields}, nil
 		},
 	}, nil
@@ -51,7 +52,7 @@ type dropMapper struct {
 	block  record.Block
 }
 
-func (m *dropMapper) Map(in *record.Block, out plugin.Output) error {
+func (m *dropMapper) Map(in *record.Block, out spi.Output) error {
 	shareColumns(&m.block, in)
 	m.pruner.prune(&m.block, m.paths)
 	// What was flattened out of an object goes with it.

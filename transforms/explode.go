@@ -5,11 +5,11 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
-func init() { plugin.Register[Explode]("explode", "Makes one record for each element of a list.") }
+func init() { spi.Register[Explode]("explode", "Makes one record for each element of a list.") }
 
 // Explode is the `explode` step.
 type Explode struct {
@@ -17,11 +17,11 @@ type Explode struct {
 	As    string `weir:"as" doc:"The name of the element, which takes the list's place; by default the list's own name."`
 }
 
-// PlanTransform implements [plugin.Transform].
-func (x *Explode) PlanTransform(*plugin.Planner) (plugin.TransformPlan, error) {
+// PlanTransform implements [spi.Transform].
+func (x *Explode) PlanTransform(*spi.Planner) (spi.TransformPlan, error) {
 	as := cmp.Or(x.As, x.Field)
 	plan := planPieces(x.Field, as)
-	plan.New = func(context.Context, *plugin.TransformEnv) (plugin.Mapper, error) {
+	plan.New = func(context.Context, *spi.TransformEnv) (spi.Mapper, error) {
 		return &explodeMapper{pieces{field: x.Field, as: as}}, nil
 	}
 	return plan, nil
@@ -29,7 +29,7 @@ func (x *Explode) PlanTransform(*plugin.Planner) (plugin.TransformPlan, error) {
 
 type explodeMapper struct{ pieces }
 
-func (m *explodeMapper) Map(in *record.Block, out plugin.Output) error {
+func (m *explodeMapper) Map(in *record.Block, out spi.Output) error {
 	for row, v := range m.start(in, out) {
 		if !v.IsNull() && v.Kind() != record.KindList {
 			out.Reject(row, fmt.Errorf("%s is %s, which is not a list; to cut up text, use `split`", m.field, v))

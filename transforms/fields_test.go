@@ -3,7 +3,7 @@ package transforms
 import (
 	"testing"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func TestDropReachesIntoObjectsAndLists(t *testing.T) {
@@ -17,7 +17,7 @@ func TestRenameKeepsPlacesAndRenamesAllAtOnce(t *testing.T) {
 	rename := func(names ...string) *Rename {
 		step := new(Rename)
 		for i := 0; i < len(names); i += 2 {
-			step.Fields = append(step.Fields, plugin.Pair{Left: names[i], Right: names[i+1]})
+			step.Fields = append(step.Fields, spi.Pair{Left: names[i], Right: names[i+1]})
 		}
 		return step
 	}
@@ -27,7 +27,7 @@ func TestRenameKeepsPlacesAndRenamesAllAtOnce(t *testing.T) {
 	expectRows(t, rename("c.d", "d", "a", "z"), in, `0 {"z":1,"b":2,"c":{"e":4},"d":3}`, `1 {"z":null,"b":5,"c":null,"d":null}`)
 	expectRows(t, rename("c", "z", "c.d", "d", "absent", "a", "none.x", "x"), in,
 		`0 {"a":1,"b":2,"z":{"e":4},"d":3}`, `1 {"a":null,"b":5,"z":null,"d":null}`)
-	if _, err := rename("a", "z", "b", "z").PlanTransform(&plugin.Planner{}); err == nil {
+	if _, err := rename("a", "z", "b", "z").PlanTransform(&spi.Planner{}); err == nil {
 		t.Error("two fields were given one name")
 	}
 }

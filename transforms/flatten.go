@@ -6,12 +6,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 func init() {
-	plugin.Register[Flatten]("flatten", "Puts the members of objects in their place, as fields of their own.")
+	spi.Register[Flatten]("flatten", "Puts the members of objects in their place, as fields of their own.")
 }
 
 // Flatten is the `flatten` step.
@@ -20,11 +20,11 @@ type Flatten struct {
 	Separator string   `weir:"separator" default:"." doc:"What stands between an object's name and its member's."`
 }
 
-// PlanTransform implements [plugin.Transform].
-func (f *Flatten) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
-	return plugin.TransformPlan{
-		Reads: plugin.Reads{Only: len(f.Fields) > 0, Required: f.Fields, Neutral: f.Fields}, KeepsAll: true,
-		New: func(context.Context, *plugin.TransformEnv) (plugin.Mapper, error) {
+// PlanTransform implements [spi.Transform].
+func (f *Flatten) PlanTransform(p *spi.Planner) (spi.TransformPlan, error) {
+	return spi.TransformPlan{
+		Reads: spi.Reads{Only: len(f.Fields) > 0, Required: f.Fields, Neutral: f.Fields}, KeepsAll: true,
+		New: func(context.Context, *spi.TransformEnv) (spi.Mapper, error) {
 			return &flattenMapper{Flatten: f, keys: p.Input.By}, nil
 		},
 	}, nil
@@ -48,7 +48,7 @@ type flattenMapper struct {
 	from  []int32
 }
 
-func (m *flattenMapper) Map(in *record.Block, out plugin.Output) error {
+func (m *flattenMapper) Map(in *record.Block, out spi.Output) error {
 	for row := range in.Len {
 		m.fields, m.names = m.fields[:0], m.names[:0]
 		for i, name := range in.Fields {
@@ -97,7 +97,7 @@ func (m *flattenMapper) add(v record.Value) {
 }
 
 // shapeBlock starts another block if the record in hand has other fields than the last.
-func (m *flattenMapper) shapeBlock(out plugin.Output) error {
+func (m *flattenMapper) shapeBlock(out spi.Output) error {
 	if len(m.names) > mostFlatNames {
 		return errLongNames
 	}
@@ -119,7 +119,7 @@ func (m *flattenMapper) shapeBlock(out plugin.Output) error {
 	return nil
 }
 
-func (m *flattenMapper) flush(out plugin.Output) {
+func (m *flattenMapper) flush(out spi.Output) {
 	if m.block.Len > 0 {
 		out.Emit(&m.block, m.from)
 	}

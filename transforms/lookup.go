@@ -8,44 +8,44 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/expr"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
-func init() { plugin.Register[Lookup]("lookup", "Adds fields from a table that is held in memory.") }
+func init() { spi.Register[Lookup]("lookup", "Adds fields from a table that is held in memory.") }
 
 // Lookup is the `lookup` step.
 type Lookup struct {
-	From    plugin.Steps  `weir:"from,required" doc:"The files or query receiver that gives the table, which has one row for each key."`
-	By      plugin.Pairs  `weir:"by,required" doc:"The key's fields: a list of names, or a mapping from the record's names to the table's."`
+	From    spi.Steps     `weir:"from,required" doc:"The files or query receiver that gives the table, which has one row for each key."`
+	By      spi.Pairs     `weir:"by,required" doc:"The key's fields: a list of names, or a mapping from the record's names to the table's."`
 	Kind    string        `weir:"kind" default:"left" oneof:"left,inner" doc:"Whether a record with no match gets nulls (left) or is filtered out (inner)."`
 	Refresh time.Duration `weir:"refresh" doc:"How often the table is read again; by default it is read only when the job starts."`
 }
 
-// PlanTransform implements [plugin.Transform].
-func (l *Lookup) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
+// PlanTransform implements [spi.Transform].
+func (l *Lookup) PlanTransform(p *spi.Planner) (spi.TransformPlan, error) {
 	source, err := l.planSource(p)
 	if len(l.By) == 0 {
-		err = errors.Join(err, plugin.BadOption("by", "name the fields by which records find their row"))
+		err = errors.Join(err, spi.BadOption("by", "name the fields by which records find their row"))
 	}
 	for _, pair := range l.By {
 		// Whether the input has a header is not known here, so only calls are refused.
 		if problem := expr.CheckKey(pair.Left, true); problem != nil && p.Input.Fields == nil {
-			err = errors.Join(err, &plugin.OptionError{Option: "by", Err: problem})
+			err = errors.Join(err, &spi.OptionError{Option: "by", Err: problem})
 		}
 	}
 	if err != nil {
-		return plugin.TransformPlan{}, err
+		return spi.TransformPlan{}, err
 	}
 	// Any field of a record may clash with one of the table, so all are read.
-	plan := plugin.TransformPlan{Uniform: true, KeepsAll: l.Kind != "inner", Reach: source.plan.Reach}
+	plan := spi.TransformPlan{Uniform: true, KeepsAll: l.Kind != "inner", Reach: source.plan.Reach}
 	for _, pair := range l.By {
 		plan.Reads.Required, source.keys = append(plan.Reads.Required, pair.Left), append(source.keys, pair.Right)
 	}
 	if fields := source.plan.Reading.Fields; fields != nil {
 		fields = slices.Concat(fields, source.plan.Reading.Meta)
 		if err := source.checkKeys(fields); err != nil {
-			return plugin.TransformPlan{}, &plugin.OptionError{Option: "by", Err: err}
+			return spi.TransformPlan{}, &spi.OptionError{Option: "by", Err: err}
 		}
 		if plan.Known = p.Input.Fields != nil; plan.Known {
 			added := slices.DeleteFunc(fields, source.isKey)
@@ -53,7 +53,7 @@ func (l *Lookup) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) 
 		}
 	}
 	shared := &sharedTable{source: source, refresh: l.Refresh}
-	plan.New = func(ctx context.Context, env *plugin.TransformEnv) (plugin.Mapper, error) {
+	plan.New = func(ctx context.Context, env *spi.TransformEnv) (spi.Mapper, error) {
 		if err := shared.acquire(ctx, env); err != nil {
 			return nil, err
 		}
@@ -62,22 +62,22 @@ func (l *Lookup) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) 
 	return plan, nil
 }
 
-func (l *Lookup) planSource(p *plugin.Planner) (*tableSource, error) {
-	var receiver plugin.Receiver
+func (l *Lookup) planSource(p *spi.Planner) (*tableSource, error) {
+	var receiver spi.Receiver
 	if len(l.From) == 1 {
-		receiver, _ = l.From[0].Options.(plugin.Receiver)
+		receiver, _ = l.From[0].Options.(spi.Receiver)
 	}
 	if receiver == nil {
-		return nil, plugin.BadOption("from", "it must be one receiver and no further steps, such as `files: {path: users.csv, format: csv}`")
+		return nil, spi.BadOption("from", "it must be one receiver and no further steps, such as `files: {path: users.csv, format: csv}`")
 	}
 	planner := *p
-	planner.Input, planner.Second, planner.Once = plugin.Stream{}, plugin.Stream{}, true
+	planner.Input, planner.Second, planner.Once = spi.Stream{}, spi.Stream{}, true
 	plan, err := receiver.PlanReceiver(&planner)
 	if err != nil {
-		return nil, &plugin.OptionError{Option: "from", Err: fmt.Errorf("%s: %w", l.From[0].Name, err)}
+		return nil, &spi.OptionError{Option: "from", Err: fmt.Errorf("%s: %w", l.From[0].Name, err)}
 	}
 	if plan.Open == nil {
-		return nil, plugin.BadOption("from", "%s cannot be read as a table; use files or a query, or `join` for two streams", l.From[0].Name)
+		return nil, spi.BadOption("from", "%s cannot be read as a table; use files or a query, or `join` for two streams", l.From[0].Name)
 	}
 	return &tableSource{plan: plan, zone: p.Zone}, nil
 }
@@ -107,7 +107,7 @@ type lookupMapper struct {
 	kept    rowSubset
 }
 
-func (m *lookupMapper) Map(in *record.Block, out plugin.Output) error {
+func (m *lookupMapper) Map(in *record.Block, out spi.Output) error {
 	table := m.shared.current.Load()
 	m.keys.start(in)
 	m.matches = m.matches[:0]

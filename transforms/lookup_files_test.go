@@ -9,7 +9,7 @@ import (
 	"time"
 
 	_ "github.com/weir/weir/formats"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers"
 )
 
@@ -17,13 +17,13 @@ func TestLookupReadsACSVFileWithTheJobsSpelling(t *testing.T) {
 	settle := time.Minute
 	files := &receivers.Files{Path: filepath.Join(t.TempDir(), "users.csv"), Settle: &settle}
 	files.Format, files.MaxRecord = "csv", 1<<20
-	step := &Lookup{From: plugin.Steps{{Name: "files", Options: files}}, By: byUser}
-	plan, err := step.PlanTransform(&plugin.Planner{Zone: time.UTC, Registry: plugin.Default})
+	step := &Lookup{From: spi.Steps{{Name: "files", Options: files}}, By: byUser}
+	plan, err := step.PlanTransform(&spi.Planner{Zone: time.UTC, Registry: spi.Default})
 	if err != nil {
 		t.Fatal(err)
 	}
-	env := &plugin.TransformEnv{Log: slog.New(slog.DiscardHandler), Wanted: plugin.Projection{Fields: []string{"city"}}}
-	if _, err := plan.New(t.Context(), env); !plugin.IsFatal(err) {
+	env := &spi.TransformEnv{Log: slog.New(slog.DiscardHandler), Wanted: spi.Projection{Fields: []string{"city"}}}
+	if _, err := plan.New(t.Context(), env); !spi.IsFatal(err) {
 		t.Fatalf("a missing file gives %v", err)
 	}
 	if err := os.WriteFile(files.Path, []byte("ID;City\n7;Oslo\n8;Lima"), 0o600); err != nil {

@@ -8,13 +8,13 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/wait"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // badTablePause is the longest wait before a table with a fault of its own, such as a repeated key, is read again.
 const badTablePause = time.Minute
 
-// sharedTable is the one copy of a table that all of a step's mappers use. It implements [plugin.Outages], by which
+// sharedTable is the one copy of a table that all of a step's mappers use. It implements [spi.Outages], by which
 // its refresher reports through the mappers that are still in use.
 type sharedTable struct {
 	source  *tableSource
@@ -25,12 +25,12 @@ type sharedTable struct {
 	// users counts the mappers whose context has not ended. While there are any, stop ends the refreshing.
 	users int
 	stop  func()
-	// listeners has the [plugin.Outages] of those mappers as its keys.
+	// listeners has the [spi.Outages] of those mappers as its keys.
 	listeners sync.Map
 }
 
 // acquire makes sure that there is a table, and keeps it fresh until ctx ends.
-func (s *sharedTable) acquire(ctx context.Context, env *plugin.TransformEnv) error {
+func (s *sharedTable) acquire(ctx context.Context, env *spi.TransformEnv) error {
 	if env.Outages != nil {
 		defer env.Outages.Block()()
 		s.listeners.Store(env.Outages, true)
@@ -50,11 +50,11 @@ func (s *sharedTable) acquire(ctx context.Context, env *plugin.TransformEnv) err
 
 // start reads the table and starts the refresher. If the job has only restarted from its last commit, a failure to read
 // is like that of a refresh: the table from before serves until there is a new one.
-func (s *sharedTable) start(ctx context.Context, env *plugin.TransformEnv) error {
+func (s *sharedTable) start(ctx context.Context, env *spi.TransformEnv) error {
 	load := func() error { return s.load(ctx, env) }
 	var err error
 	if s.current.Load() == nil {
-		err = plugin.Outlast(ctx, env.Outages, load)
+		err = spi.Outlast(ctx, env.Outages, load)
 	} else {
 		err = load()
 	}
@@ -91,7 +91,7 @@ func (s *sharedTable) release() {
 	}
 }
 
-func (s *sharedTable) load(ctx context.Context, env *plugin.TransformEnv) error {
+func (s *sharedTable) load(ctx context.Context, env *spi.TransformEnv) error {
 	table, err := s.source.read(ctx, env, s.Trouble)
 	if err == nil {
 		s.current.Store(table)
@@ -100,13 +100,13 @@ func (s *sharedTable) load(ctx context.Context, env *plugin.TransformEnv) error 
 }
 
 // reload returns when the table has been read again or ctx ends. Records meanwhile use the table that there is.
-func (s *sharedTable) reload(ctx context.Context, env *plugin.TransformEnv) {
+func (s *sharedTable) reload(ctx context.Context, env *spi.TransformEnv) {
 	pause := badTablePause
 	if s.refresh > 0 {
 		pause = min(pause, s.refresh)
 	}
 	for {
-		err := plugin.Outlast(ctx, s, func() error { return s.load(ctx, env) })
+		err := spi.Outlast(ctx, s, func() error { return s.load(ctx, env) })
 		if ctx.Err() != nil {
 			return
 		}
@@ -117,15 +117,15 @@ func (s *sharedTable) reload(ctx context.Context, env *plugin.TransformEnv) {
 	}
 }
 
-// Trouble implements [plugin.Outages].
+// Trouble implements [spi.Outages].
 func (s *sharedTable) Trouble(err error) {
 	if errors.Is(err, context.Canceled) {
 		return
 	}
 	for listener := range s.listeners.Range {
-		listener.(plugin.Outages).Trouble(err)
+		listener.(spi.Outages).Trouble(err)
 	}
 }
 
-// Block implements [plugin.Outages]. No record waits for a refresh.
+// Block implements [spi.Outages]. No record waits for a refresh.
 func (*sharedTable) Block() (unblock func()) { return func() {} }

@@ -9,7 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/suggest"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -22,7 +24,7 @@ type lookupTable struct {
 
 // tableSource is the receiver that gives a table.
 type tableSource struct {
-	plan plugin.ReceiverPlan
+	plan spi.ReceiverPlan
 	keys []string
 	zone *time.Location
 }
@@ -32,28 +34,28 @@ func (s *tableSource) isKey(name string) bool { return slices.Contains(s.keys, n
 func (s *tableSource) checkKeys(fields []string) error {
 	for _, key := range s.keys {
 		if !slices.ContainsFunc(fields, func(name string) bool { return key == name || strings.HasPrefix(key, name+".") }) {
-			return fmt.Errorf("the table has no field %q%s", key, plugin.Suggest(key, fields))
+			return fmt.Errorf("the table has no field %q%s", key, suggest.Suggest(key, fields))
 		}
 	}
 	return nil
 }
 
 // read reads the whole table. trouble is told of the outages that the receiver rides out by itself.
-func (s *tableSource) read(ctx context.Context, env *plugin.TransformEnv, trouble func(error)) (*lookupTable, error) {
+func (s *tableSource) read(ctx context.Context, env *spi.TransformEnv, trouble func(error)) (*lookupTable, error) {
 	// Naming the fields lets a header in another letter case take the job's spelling.
-	projection := plugin.Projection{All: true, Fields: slices.Concat(s.keys, env.Wanted.Fields)}
+	projection := spi.Projection{All: true, Fields: slices.Concat(s.keys, env.Wanted.Fields)}
 	projection.Text = slices.DeleteFunc(slices.Clone(env.Wanted.Text), s.isKey)
 	b := &tableBuilder{
 		lookupTable: lookupTable{lookupIndex: newLookupIndex()},
 		source:      s, decoder: s.plan.Reading.NewDecoder(projection), keys: newKeyMaker(s.keys, s.zone),
 		places: map[string]int{}, named: projection.Fields,
 	}
-	err := b.addAll(ctx, &plugin.ReceiverEnv{
-		Mode: plugin.Once, Log: env.Log, Positions: map[string][]byte{}, Projection: projection, Trouble: trouble,
+	err := b.addAll(ctx, &spi.ReceiverEnv{
+		Mode: spi.Once, Log: env.Log, Positions: map[string][]byte{}, Projection: projection, Trouble: trouble,
 	})
 	if len(b.seen) > 0 && err == nil {
 		if missing := s.checkKeys(b.seen); missing != nil {
-			err = plugin.Fatal(missing)
+			err = spi.Fatal(missing)
 		}
 	}
 	if err != nil {
@@ -70,7 +72,7 @@ var errRepeatedKey = errors.New("comes again with other values; a table has one 
 type tableBuilder struct {
 	lookupTable
 	source  *tableSource
-	decoder plugin.Decoder
+	decoder spi.Decoder
 	keys    *keyMaker
 	// seen has every field so far, and places has its column, or -1 for a field of the key.
 	seen   []string
@@ -79,21 +81,21 @@ type tableBuilder struct {
 	named, header []string
 }
 
-func (b *tableBuilder) addAll(ctx context.Context, env *plugin.ReceiverEnv) error {
+func (b *tableBuilder) addAll(ctx context.Context, env *spi.ReceiverEnv) error {
 	reader, err := b.source.plan.Open(ctx, env)
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
-	chunk := plugin.Chunk{Data: make([]byte, 0, plugin.ChunkBytes)}
+	chunk := spi.Chunk{Data: make([]byte, 0, spi.ChunkBytes)}
 	for err == nil && ctx.Err() == nil {
 		chunk.Reset()
 		switch err = reader.Read(ctx, &chunk); {
 		case err == nil:
 			if err := b.addChunk(&chunk); err != nil {
-				return plugin.Fatal(err)
+				return spi.Fatal(err)
 			}
-		case errors.Is(err, plugin.ErrCaughtUp):
+		case errors.Is(err, spi.ErrCaughtUp):
 			reader.Wait(ctx)
 			err = nil
 		case errors.Is(err, io.EOF):
@@ -103,9 +105,9 @@ func (b *tableBuilder) addAll(ctx context.Context, env *plugin.ReceiverEnv) erro
 	return errors.Join(err, ctx.Err())
 }
 
-func (b *tableBuilder) addChunk(chunk *plugin.Chunk) error {
+func (b *tableBuilder) addChunk(chunk *spi.Chunk) error {
 	if len(chunk.Refused) > 0 {
-		return fmt.Errorf("%s: %s", plugin.Origin(chunk.Source, chunk.Refused[0].Line), chunk.Refused[0].Reason)
+		return fmt.Errorf("%s: %s", spi.Origin(chunk.Source, chunk.Refused[0].Line), chunk.Refused[0].Reason)
 	}
 	if len(chunk.Data) == 0 {
 		return nil
@@ -116,7 +118,7 @@ func (b *tableBuilder) addChunk(chunk *plugin.Chunk) error {
 			first = fmt.Errorf("%s:%d: %w", chunk.Source, chunk.Line+int64(line), reason)
 		}
 	}
-	meta := plugin.MetaAdder{Zone: b.source.zone}
+	meta := framing.MetaAdder{Zone: b.source.zone}
 	b.decoder.Start(chunk.Data, chunk.Dialect)
 	for decoded := b.decoder.Next(reject); decoded != nil && first == nil; decoded = b.decoder.Next(reject) {
 		block := meta.ToBlock(decoded, chunk.Meta)

@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -31,20 +31,20 @@ func newFakeTable(rows ...string) *fakeTable {
 	return table
 }
 
-func (f *fakeTable) steps() plugin.Steps { return plugin.Steps{{Name: "fake", Options: f}} }
+func (f *fakeTable) steps() spi.Steps { return spi.Steps{{Name: "fake", Options: f}} }
 
-func (f *fakeTable) PlanReceiver(*plugin.Planner) (plugin.ReceiverPlan, error) {
-	decoding := plugin.Decoding{Fields: f.fields, NewDecoder: func(plugin.Projection) plugin.Decoder { return &fakeTableDecoder{} }}
-	return plugin.ReceiverPlan{Source: "users", Reading: &plugin.Reading{Decoding: decoding}, Open: f.open}, nil
+func (f *fakeTable) PlanReceiver(*spi.Planner) (spi.ReceiverPlan, error) {
+	decoding := spi.Decoding{Fields: f.fields, NewDecoder: func(spi.Projection) spi.Decoder { return &fakeTableDecoder{} }}
+	return spi.ReceiverPlan{Source: "users", Reading: &spi.Reading{Decoding: decoding}, Open: f.open}, nil
 }
 
-func (f *fakeTable) open(context.Context, *plugin.ReceiverEnv) (plugin.Reader, error) {
+func (f *fakeTable) open(context.Context, *spi.ReceiverEnv) (spi.Reader, error) {
 	if f.opens.Add(1) <= f.outages {
 		return nil, errors.New("connection refused")
 	}
 	rows := f.rows.Load()
 	if rows == nil {
-		return nil, plugin.Fatal(errors.New("it does not exist"))
+		return nil, spi.Fatal(errors.New("it does not exist"))
 	}
 	return &fakeTableReader{rows: *rows}, nil
 }
@@ -54,7 +54,7 @@ type fakeTableReader struct {
 	line int
 }
 
-func (r *fakeTableReader) Read(_ context.Context, chunk *plugin.Chunk) error {
+func (r *fakeTableReader) Read(_ context.Context, chunk *spi.Chunk) error {
 	if r.line == len(r.rows) {
 		return io.EOF
 	}
@@ -84,7 +84,7 @@ func (d *fakeTableDecoder) Next(reject func(int, []byte, error)) *record.Block {
 	return blockOfObjects(string(data))
 }
 
-var byUser = plugin.Pairs{{Left: "user", Right: "id"}}
+var byUser = spi.Pairs{{Left: "user", Right: "id"}}
 
 func TestLookupAddsTheTablesFields(t *testing.T) {
 	table := newFakeTable(`{"id":"7","name":"Ann"}`, `{"age":30,"id":8,"name":"Bo"}`, `{"id":7.0,"name":"Ann"}`)
@@ -99,7 +99,7 @@ func TestLookupRidesOutAnOutageOfItsTable(t *testing.T) {
 	table := newFakeTable(`{"id":7,"name":"Ann"}`)
 	table.outages = 2
 	var health shownHealth
-	env := &plugin.TransformEnv{Log: slog.Default(), Outages: &health}
+	env := &spi.TransformEnv{Log: slog.Default(), Outages: &health}
 	mapper, err := mustPlan(t, &Lookup{From: table.steps(), By: byUser}).New(t.Context(), env)
 	if err != nil {
 		t.Fatal(err)
@@ -129,7 +129,7 @@ func (*shownHealth) Block() func() { return func() {} }
 
 func TestLookupNamesItsFieldsWhereBothSidesAreKnown(t *testing.T) {
 	step := &Lookup{From: (&fakeTable{fields: []string{"id", "name", "name_right"}}).steps(), By: byUser}
-	plan, err := step.PlanTransform(&plugin.Planner{Input: plugin.Stream{Fields: []string{"user", "name"}}})
+	plan, err := step.PlanTransform(&spi.Planner{Input: spi.Stream{Fields: []string{"user", "name"}}})
 	if want := []string{"name_right_right", "name_right"}; err != nil || !plan.Known || !slices.Equal(plan.Writes, want) {
 		t.Errorf("it writes %v (known %v, error %v), want %v", plan.Writes, plan.Known, err, want)
 	}
@@ -142,8 +142,8 @@ func TestBadLookupTableIsFatal(t *testing.T) {
 		"users.json:2: the key [1] comes again": newFakeTable(`{"id":1,"v":1}`, `{"id":1,"v":2}`),
 		`no field "id"; did you mean "ID"`:      newFakeTable(`{"ID":1}`, `{"ID":2}`),
 	} {
-		_, err := mustPlan(t, &Lookup{From: table.steps(), By: byUser}).New(t.Context(), &plugin.TransformEnv{Log: slog.Default()})
-		if !plugin.IsFatal(err) || !strings.Contains(err.Error(), want) {
+		_, err := mustPlan(t, &Lookup{From: table.steps(), By: byUser}).New(t.Context(), &spi.TransformEnv{Log: slog.Default()})
+		if !spi.IsFatal(err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v; want a fatal error with %q", err, want)
 		}
 	}
@@ -152,12 +152,12 @@ func TestBadLookupTableIsFatal(t *testing.T) {
 func TestLookupRefreshesOneTableUntilItsLastMapperEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var health shownHealth
-		env := &plugin.TransformEnv{Log: slog.Default(), Outages: &health}
+		env := &spi.TransformEnv{Log: slog.Default(), Outages: &health}
 		table := newFakeTable(`{"id":1,"v":"old"}`)
 		plan := mustPlan(t, &Lookup{From: table.steps(), By: byUser, Refresh: time.Minute})
 		firstLife, endFirst := context.WithCancel(t.Context())
 		secondLife, endSecond := context.WithCancel(t.Context())
-		_, _ = plan.New(firstLife, &plugin.TransformEnv{Log: env.Log, Outages: new(shownHealth)})
+		_, _ = plan.New(firstLife, &spi.TransformEnv{Log: env.Log, Outages: new(shownHealth)})
 		mapper, _ := plan.New(secondLife, env)
 		afterAMinute := func(opens int32, want string) {
 			t.Helper()
@@ -192,7 +192,7 @@ func TestLookupMatchesSpelledNumbersAndNoNull(t *testing.T) {
 	table := newFakeTable(`{"id":null,"v":"a"}`, `{"id":null,"v":"b"}`, `{"id":"","v":"empty"}`, `{"id":"1.0","v":"1.0"}`, `{"id":"1","v":"1"}`,
 		`{"id":"2.50","v":"2.50"}`, `{"id":3,"v":"three"}`, `{"id":"007","v":"bond"}`, `{"id":"TRUE","v":"yes"}`,
 		`{"id":"4.0","v":"x"}`, `{"id":"4.00","v":"y"}`, `{"id":"5.1","v":"5.1"}`, `{"id":"5.10","v":"5.10"}`)
-	mapper := mustStart(t, &Lookup{From: table.steps(), By: plugin.Pairs{{Left: "k", Right: "id"}}})
+	mapper := mustStart(t, &Lookup{From: table.steps(), By: spi.Pairs{{Left: "k", Right: "id"}}})
 	for key, want := range map[string]string{
 		`null`: `null`, `""`: `"empty"`, `1`: `"1"`, `"1.0"`: `"1.0"`, `"1.00"`: `null`, `2.5`: `"2.50"`, `"2.5"`: `null`, `"3.00"`: `"three"`,
 		`7`: `null`, `true`: `"yes"`, `"true"`: `null`, `5.10`: `"5.10"`, `5.100`: `"5.1"`,

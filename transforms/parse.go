@@ -10,36 +10,37 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/pattern"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
-func init() { plugin.Register[Parse]("parse", "Replaces a text field by the fields in it.") }
+func init() { spi.Register[Parse]("parse", "Replaces a text field by the fields in it.") }
 
 // Parse is the `parse` step.
 type Parse struct {
-	Format    string      `weir:"format,main" doc:"The format of the text, such as json, csv, logfmt or access_log."`
-	Pattern   string      `weir:"pattern,raw" doc:"A regular expression whose named groups become fields, in place of a format."`
-	Field     string      `weir:"field" default:"line" doc:"The field that holds the text."`
-	Columns   []string    `weir:"columns" doc:"The names of the cells of csv or tsv."`
-	Separator string      `weir:"separator" doc:"What stands between cells, where it cannot be told from the text."`
-	Decimal   string      `weir:"decimal" oneof:"point,comma" doc:"The decimal mark in cells, where it cannot be told from the text."`
-	Quote     plugin.Mark `weir:"quote" doc:"The character around a cell that holds a separator or a line break, or none; a double quote by default."`
-	Escape    string      `weir:"escape" doc:"The character, such as a backslash, that makes the next one in a cell plain text."`
-	Null      []string    `weir:"null,whole" doc:"The cells that stand for null, in place of the empty cell."`
-	Many      bool        `weir:"many" doc:"Read the text like a small file, and give a record for each one in it."`
+	Format    string   `weir:"format,main" doc:"The format of the text, such as json, csv, logfmt or access_log."`
+	Pattern   string   `weir:"pattern,raw" doc:"A regular expression whose named groups become fields, in place of a format."`
+	Field     string   `weir:"field" default:"line" doc:"The field that holds the text."`
+	Columns   []string `weir:"columns" doc:"The names of the cells of csv or tsv."`
+	Separator string   `weir:"separator" doc:"What stands between cells, where it cannot be told from the text."`
+	Decimal   string   `weir:"decimal" oneof:"point,comma" doc:"The decimal mark in cells, where it cannot be told from the text."`
+	Quote     spi.Mark `weir:"quote" doc:"The character around a cell that holds a separator or a line break, or none; a double quote by default."`
+	Escape    string   `weir:"escape" doc:"The character, such as a backslash, that makes the next one in a cell plain text."`
+	Null      []string `weir:"null,whole" doc:"The cells that stand for null, in place of the empty cell."`
+	Many      bool     `weir:"many" doc:"Read the text like a small file, and give a record for each one in it."`
 }
 
-// PlanTransform implements [plugin.Transform].
-func (s *Parse) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
+// PlanTransform implements [spi.Transform].
+func (s *Parse) PlanTransform(p *spi.Planner) (spi.TransformPlan, error) {
 	var (
 		fields    []string
-		newParser func(wanted plugin.Projection) parser
+		newParser func(wanted spi.Projection) parser
 		err       error
 	)
 	switch {
 	case s.Format != "" && s.Pattern != "":
-		err = plugin.BadOption("pattern", "give `format` or `pattern`, not both")
+		err = spi.BadOption("pattern", "give `format` or `pattern`, not both")
 	case s.Format != "" && s.Many:
 		fields, newParser, err = s.planMany(p)
 	case s.Format != "":
@@ -47,15 +48,15 @@ func (s *Parse) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 	case s.Pattern != "":
 		fields, newParser, err = s.planPattern()
 	default:
-		err = plugin.BadOption("format", "give a `format`, such as json, or a `pattern`")
+		err = spi.BadOption("format", "give a `format`, such as json, or a `pattern`")
 	}
 	if err != nil {
-		return plugin.TransformPlan{}, err
+		return spi.TransformPlan{}, err
 	}
-	plan := plugin.TransformPlan{
-		Reads: plugin.Reads{Only: true, Required: []string{s.Field}, Text: []string{s.Field}}, Writes: fields, Known: fields != nil,
+	plan := spi.TransformPlan{
+		Reads: spi.Reads{Only: true, Required: []string{s.Field}, Text: []string{s.Field}}, Writes: fields, Known: fields != nil,
 		KeepsAll: !s.Many, Splits: s.Many,
-		New: func(_ context.Context, env *plugin.TransformEnv) (plugin.Mapper, error) {
+		New: func(_ context.Context, env *spi.TransformEnv) (spi.Mapper, error) {
 			return &parseMapper{field: s.Field, zone: p.Zone, parser: newParser(env.Wanted)}, nil
 		},
 	}
@@ -65,50 +66,50 @@ func (s *Parse) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 	return plan, nil
 }
 
-func (s *Parse) readOptions() plugin.ReadOptions {
-	return plugin.ReadOptions{
+func (s *Parse) readOptions() spi.ReadOptions {
+	return spi.ReadOptions{
 		Format: s.Format, Columns: s.Columns, Separator: s.Separator, Decimal: s.Decimal,
 		Quote: s.Quote, Escape: s.Escape, Null: s.Null,
 	}
 }
 
-func (s *Parse) planMany(p *plugin.Planner) ([]string, func(plugin.Projection) parser, error) {
-	reading, err := s.readOptions().PlanMessages(p)
+func (s *Parse) planMany(p *spi.Planner) ([]string, func(spi.Projection) parser, error) {
+	reading, err := framing.PlanMessages(s.readOptions(), p)
 	if err != nil {
 		return nil, nil, err
 	}
-	return reading.Fields, func(wanted plugin.Projection) parser {
-		return &parseMany{packer: reading.NewPacker(wanted), decoder: reading.NewDecoder(wanted)}
+	return reading.Fields, func(wanted spi.Projection) parser {
+		return &parseMany{packer: framing.NewPacker(reading, wanted), decoder: reading.NewDecoder(wanted)}
 	}, nil
 }
 
-func (s *Parse) planFormat(p *plugin.Planner) ([]string, func(plugin.Projection) parser, error) {
+func (s *Parse) planFormat(p *spi.Planner) ([]string, func(spi.Projection) parser, error) {
 	reading, err := s.readOptions().Plan(p)
 	if err != nil {
 		return nil, nil, err
 	}
 	if reading.Headed {
-		return nil, nil, plugin.BadOption("columns", "a field holds no header, so %s needs `columns`; to use a file's header, give the receiver `format: %[1]s`", s.Format)
+		return nil, nil, spi.BadOption("columns", "a field holds no header, so %s needs `columns`; to use a file's header, give the receiver `format: %[1]s`", s.Format)
 	}
-	return reading.Fields, func(wanted plugin.Projection) parser {
+	return reading.Fields, func(wanted spi.Projection) parser {
 		decoder := reading.NewDecoder(wanted)
-		if crowded, ok := decoder.(plugin.CrowdedLines); ok {
+		if crowded, ok := decoder.(spi.CrowdedLines); ok {
 			crowded.RefuseCrowdedLines()
 		}
 		return &parseByFormat{decoder: decoder}
 	}, nil
 }
 
-func (s *Parse) planPattern() ([]string, func(plugin.Projection) parser, error) {
+func (s *Parse) planPattern() ([]string, func(spi.Projection) parser, error) {
 	if err := s.readOptions().RefuseCells("it is for csv and tsv, not for a pattern"); err != nil {
 		return nil, nil, err
 	}
 	if s.Many {
-		return nil, nil, plugin.BadOption("many", "it is for a `format`; to get a record for each match, use `split`")
+		return nil, nil, spi.BadOption("many", "it is for a `format`; to get a record for each match, use `split`")
 	}
 	compiled, err := pattern.Compile(s.Pattern)
 	if err != nil {
-		return nil, nil, &plugin.OptionError{Option: "pattern", Err: err}
+		return nil, nil, &spi.OptionError{Option: "pattern", Err: err}
 	}
 	var fields []string
 	var columns []int
@@ -119,16 +120,16 @@ func (s *Parse) planPattern() ([]string, func(plugin.Projection) parser, error) 
 		columns = append(columns, slices.Index(fields, name))
 	}
 	if fields == nil {
-		return nil, nil, plugin.BadOption("pattern", "it has no named group to make a field of; write one as (?P<name>...)")
+		return nil, nil, spi.BadOption("pattern", "it has no named group to make a field of; write one as (?P<name>...)")
 	}
-	return fields, func(plugin.Projection) parser {
+	return fields, func(spi.Projection) parser {
 		return &parseByPattern{pattern: compiled, fields: fields, columns: columns}
 	}, nil
 }
 
 // parser turns texts into rows. It emits or rejects each of them, by its index, and emits them in order.
 type parser interface {
-	parse(texts []string, out plugin.Output)
+	parse(texts []string, out spi.Output)
 }
 
 // parseMapper finds the texts, and is the parser's output: it puts what was parsed among the input's other fields.
@@ -138,7 +139,7 @@ type parseMapper struct {
 	parser parser
 
 	in      *record.Block
-	out     plugin.Output
+	out     spi.Output
 	scratch []record.Value
 	texts   []string
 	rows    []int32 // of each text in the input
@@ -147,7 +148,7 @@ type parseMapper struct {
 	block   record.Block
 }
 
-func (m *parseMapper) Map(in *record.Block, out plugin.Output) error {
+func (m *parseMapper) Map(in *record.Block, out spi.Output) error {
 	m.in, m.out, m.texts, m.rows = in, out, m.texts[:0], m.rows[:0]
 	for row, v := range in.Column(m.field, &m.scratch) {
 		text, isText := v.AsText()
@@ -211,7 +212,7 @@ type parseByPattern struct {
 
 var errParseNoMatch = errors.New("the text does not match `pattern`")
 
-func (p *parseByPattern) parse(texts []string, out plugin.Output) {
+func (p *parseByPattern) parse(texts []string, out spi.Output) {
 	p.block.Reset(p.fields)
 	p.from = p.from[:0]
 	for i, text := range texts {
@@ -240,14 +241,14 @@ func (p *parseByPattern) parse(texts []string, out plugin.Output) {
 const parseManyHint = "; to get a record for each, set `many: true`"
 
 type parseByFormat struct {
-	decoder plugin.Decoder
+	decoder spi.Decoder
 	data    []byte
 	from    []int32
 	block   record.Block
 }
 
-func (p *parseByFormat) parse(texts []string, out plugin.Output) {
-	lines, takesLines := p.decoder.(plugin.LineDecoder)
+func (p *parseByFormat) parse(texts []string, out spi.Output) {
+	lines, takesLines := p.decoder.(spi.LineDecoder)
 	for first := 0; first < len(texts); {
 		end := first
 		for p.data = p.data[:0]; takesLines && end < len(texts) && parseIsOneLine(texts[end]); end++ {
@@ -267,9 +268,9 @@ func parseIsOneLine(text string) bool {
 	return !strings.Contains(text, "\n") && strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF")) != ""
 }
 
-func (p *parseByFormat) parseLines(lines plugin.LineDecoder, first int, out plugin.Output) {
+func (p *parseByFormat) parseLines(lines spi.LineDecoder, first int, out spi.Output) {
 	reject := func(line int, _ []byte, reason error) {
-		if errors.Is(reason, plugin.ErrCrowdedLine) {
+		if errors.Is(reason, spi.ErrCrowdedLine) {
 			reason = fmt.Errorf("%w%s", reason, parseManyHint)
 		}
 		out.Reject(first+line, reason)
@@ -285,7 +286,7 @@ func (p *parseByFormat) parseLines(lines plugin.LineDecoder, first int, out plug
 }
 
 // parseAlone puts the one record of a text in p.block, or rejects the text.
-func (p *parseByFormat) parseAlone(text string, index int, out plugin.Output) bool {
+func (p *parseByFormat) parseAlone(text string, index int, out spi.Output) bool {
 	var problem error
 	reject := func(_ int, _ []byte, reason error) {
 		if problem == nil {
@@ -315,13 +316,13 @@ func (p *parseByFormat) parseAlone(text string, index int, out plugin.Output) bo
 
 // parseMany reads each text as a receiver reads a message.
 type parseMany struct {
-	packer  *plugin.Packer
-	decoder plugin.Decoder
-	chunk   plugin.Chunk
+	packer  *framing.Packer
+	decoder spi.Decoder
+	chunk   spi.Chunk
 	from    []int32
 }
 
-func (p *parseMany) parse(texts []string, out plugin.Output) {
+func (p *parseMany) parse(texts []string, out spi.Output) {
 	for i, text := range texts {
 		p.chunk.Reset()
 		p.packer.Add(&p.chunk, 0, []byte(text))

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	_ "github.com/weir/weir/formats"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -24,16 +24,16 @@ func (o parseOutcome) Emit(block *record.Block, from []int32) {
 func (o parseOutcome) Reject(row int, reason error) { o[row] += reason.Error() }
 
 func TestParseReplacesTheFieldByThoseInIt(t *testing.T) {
-	all := plugin.Projection{All: true}
+	all := spi.Projection{All: true}
 	for name, c := range map[string]struct {
 		step        Parse
-		wanted      plugin.Projection
+		wanted      spi.Projection
 		texts, want []string
 	}{
 		"json": {Parse{Format: "json"}, all,
 			[]string{`{"a":1}`, `{"a":`, `{"z":2,"a":3}`, " ", "{\n\"a\":4}", "{}\n{}"},
 			[]string{"{'id':0,'a':1,'z':'outer'}", "invalid JSON", "{'id':2,'z':2,'a':3}", "0 records", "{'id':4,'a':4,'z':'outer'}", "2 records"}},
-		"a wanted field that the text lacks keeps its value": {Parse{Format: "json"}, plugin.Projection{Fields: []string{"z"}},
+		"a wanted field that the text lacks keeps its value": {Parse{Format: "json"}, spi.Projection{Fields: []string{"z"}},
 			[]string{`{"a":1}`, `{"z":null}`}, []string{"{'id':0,'z':'outer'}", "{'id':1,'z':null}"}},
 		"csv": {Parse{Format: "csv", Columns: []string{"a", "b"}}, all,
 			[]string{`x,"y`, `1",2`, "a,b", "1;2", ",", "\"x\ny\",2"},
@@ -46,7 +46,7 @@ func TestParseReplacesTheFieldByThoseInIt(t *testing.T) {
 			[]string{`{"a":1} {"b":2}`, `[{"a":3}]`, `{"a":4}{"a":`},
 			[]string{"{'id':0,'a':1,'z':'outer'}{'id':0,'b':2,'z':'outer'}", "{'id':1,'a':3,'z':'outer'}", "invalid JSON"}},
 		"escapes, nulls and text": {Parse{Format: "csv", Columns: []string{"a", "b"}, Escape: `\`, Null: []string{"-"}},
-			plugin.Projection{All: true, Text: []string{"a"}},
+			spi.Projection{All: true, Text: []string{"a"}},
 			[]string{`"x\"",-`, "1,5;2,5"}, []string{`'a':'x\'','b':null`, "'a':'1,5','b':'2.5'"}},
 		"logfmt": {Parse{Format: "logfmt"}, all, []string{`a=1 z="x y"`, "prose"}, []string{"{'id':0,'a':'1','z':'x y'}", "has none"}},
 		"syslog": {Parse{Format: "syslog"}, all, []string{"<11>job: failed\n\tat Main"}, []string{`'message':'failed\n\tat Main'`}},
@@ -55,7 +55,7 @@ func TestParseReplacesTheFieldByThoseInIt(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.step.Field = "line"
-			plan, err := c.step.PlanTransform(&plugin.Planner{Zone: time.UTC, Registry: plugin.Default})
+			plan, err := c.step.PlanTransform(&spi.Planner{Zone: time.UTC, Registry: spi.Default})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -65,7 +65,7 @@ func TestParseReplacesTheFieldByThoseInIt(t *testing.T) {
 				in.Append(record.Int(int64(i)), record.Text(text), record.Text("outer"))
 			}
 			in.Append(record.Null(), record.Null(), record.Null())
-			mapper, _ := plan.New(t.Context(), &plugin.TransformEnv{Wanted: c.wanted})
+			mapper, _ := plan.New(t.Context(), &spi.TransformEnv{Wanted: c.wanted})
 			got := make(parseOutcome, in.Len)
 			if err := mapper.Map(&in, got); err != nil || !slices.EqualFunc(got, append(c.want, "line is null"), strings.Contains) {
 				t.Errorf("got %q, %v; want %q", got, err, c.want)
@@ -79,7 +79,7 @@ func TestParseRefusesOptionsThatCannotWork(t *testing.T) {
 		"give a `format`": {}, "not both": {Format: "json", Pattern: "x"}, "needs `columns`": {Format: "csv"},
 		"no named group": {Pattern: "(x)"}, "missing closing": {Pattern: "("},
 	} {
-		if _, err := step.PlanTransform(&plugin.Planner{Registry: plugin.Default}); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := step.PlanTransform(&spi.Planner{Registry: spi.Default}); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%+v gives %v, want %s", step, err, want)
 		}
 	}

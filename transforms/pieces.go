@@ -3,7 +3,7 @@ package transforms
 import (
 	"slices"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -19,7 +19,7 @@ type pieces struct {
 	from   [pieceRoom]int32
 
 	in  *record.Block
-	out plugin.Output
+	out spi.Output
 	// sources has the input column of each output column, or -1 for that of the pieces.
 	sources  []int
 	gathered [][]record.Value
@@ -29,9 +29,9 @@ type pieces struct {
 }
 
 // planPieces describes a step that puts the pieces of field, named as, in its place.
-func planPieces(field, as string) plugin.TransformPlan {
-	plan := plugin.TransformPlan{
-		Reads: plugin.Reads{Only: true, Required: []string{field}}, Writes: []string{as}, Known: true, Splits: true,
+func planPieces(field, as string) spi.TransformPlan {
+	plan := spi.TransformPlan{
+		Reads: spi.Reads{Only: true, Required: []string{field}}, Writes: []string{as}, Known: true, Splits: true,
 	}
 	if field != as {
 		plan.Drops = []string{field}
@@ -40,7 +40,7 @@ func planPieces(field, as string) plugin.TransformPlan {
 }
 
 // start begins on a block, and returns the values to cut up. The caller ends with flush.
-func (p *pieces) start(in *record.Block, out plugin.Output) []record.Value {
+func (p *pieces) start(in *record.Block, out spi.Output) []record.Value {
 	p.in, p.out, p.count = in, out, 0
 	p.sources, p.block.Fields = p.sources[:0], p.block.Fields[:0]
 	for i, name := range in.Fields {

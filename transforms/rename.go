@@ -6,36 +6,36 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
-func init() { plugin.Register[Rename]("rename", "Gives fields other names, and keeps their places.") }
+func init() { spi.Register[Rename]("rename", "Gives fields other names, and keeps their places.") }
 
 // Rename is the `rename` step.
 type Rename struct {
-	Fields plugin.Pairs `weir:"fields,inline,required" doc:"Each field's old name and its new one; a path such as user.name moves out of its object."`
+	Fields spi.Pairs `weir:"fields,inline,required" doc:"Each field's old name and its new one; a path such as user.name moves out of its object."`
 }
 
-// PlanTransform implements [plugin.Transform].
-func (r *Rename) PlanTransform(*plugin.Planner) (plugin.TransformPlan, error) {
+// PlanTransform implements [spi.Transform].
+func (r *Rename) PlanTransform(*spi.Planner) (spi.TransformPlan, error) {
 	if len(r.Fields) == 0 {
-		return plugin.TransformPlan{}, errors.New("there is nothing to rename; write `old: new`")
+		return spi.TransformPlan{}, errors.New("there is nothing to rename; write `old: new`")
 	}
-	plan := plugin.TransformPlan{Known: true, KeepsAll: true, Pure: true, Copies: map[string]string{}}
+	plan := spi.TransformPlan{Known: true, KeepsAll: true, Pure: true, Copies: map[string]string{}}
 	for _, pair := range r.Fields {
 		if pair.Left == pair.Right {
-			return plugin.TransformPlan{}, fmt.Errorf("%q needs another name; write `%[1]s: new_name`", pair.Left)
+			return spi.TransformPlan{}, fmt.Errorf("%q needs another name; write `%[1]s: new_name`", pair.Left)
 		}
 		if other, taken := plan.Copies[pair.Right]; taken {
-			return plugin.TransformPlan{}, fmt.Errorf("%q and %q cannot both become %q; to take whichever a record has, use `set` with ??",
+			return spi.TransformPlan{}, fmt.Errorf("%q and %q cannot both become %q; to take whichever a record has, use `set` with ??",
 				other, pair.Left, pair.Right)
 		}
 		plan.Copies[pair.Right] = pair.Left
 		plan.Drops, plan.Writes = append(plan.Drops, pair.Left), append(plan.Writes, pair.Right)
 	}
-	plan.Reads = plugin.Reads{Only: true, Required: plan.Drops, Optional: plan.Writes, Neutral: slices.Concat(plan.Drops, plan.Writes)}
-	plan.New = func(context.Context, *plugin.TransformEnv) (plugin.Mapper, error) {
+	plan.Reads = spi.Reads{Only: true, Required: plan.Drops, Optional: plan.Writes, Neutral: slices.Concat(plan.Drops, plan.Writes)}
+	plan.New = func(context.Context, *spi.TransformEnv) (spi.Mapper, error) {
 		n := len(r.Fields)
 		return &renameMapper{from: plan.Drops, to: plan.Writes, moved: make([][]record.Value, n), scratch: make([][]record.Value, n)}, nil
 	}
@@ -53,7 +53,7 @@ type renameMapper struct {
 }
 
 // Map renames all at once, so that two fields can swap their names.
-func (m *renameMapper) Map(in *record.Block, out plugin.Output) error {
+func (m *renameMapper) Map(in *record.Block, out spi.Output) error {
 	m.members = slices.DeleteFunc(append(m.members[:0], m.from...), func(path string) bool { return slices.Contains(in.Fields, path) })
 	shareColumns(&m.rest, in)
 	m.pruner.prune(&m.rest, m.members)

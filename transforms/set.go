@@ -8,29 +8,29 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/engine/expr"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
-func init() { plugin.Register[Set]("set", "Adds or replaces fields with the values of expressions.") }
+func init() { spi.Register[Set]("set", "Adds or replaces fields with the values of expressions.") }
 
 // Set is the `set` step.
 type Set struct {
-	Fields plugin.Assignments `weir:"fields,inline,required" doc:"Each field's name and expression, which sees the fields set before it."`
+	Fields spi.Assignments `weir:"fields,inline,required" doc:"Each field's name and expression, which sees the fields set before it."`
 }
 
-// PlanTransform implements [plugin.Transform].
-func (s *Set) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
+// PlanTransform implements [spi.Transform].
+func (s *Set) PlanTransform(p *spi.Planner) (spi.TransformPlan, error) {
 	if len(s.Fields) == 0 {
-		return plugin.TransformPlan{}, errors.New("there is nothing to set; write `field: expression`")
+		return spi.TransformPlan{}, errors.New("there is nothing to set; write `field: expression`")
 	}
-	plan := plugin.TransformPlan{Reads: plugin.Reads{Only: true}, Known: true, KeepsAll: true, Pure: true, Trims: map[string]string{}}
+	plan := spi.TransformPlan{Reads: spi.Reads{Only: true}, Known: true, KeepsAll: true, Pure: true, Trims: map[string]string{}}
 	programs := make([]*expr.Program, len(s.Fields))
 	var problems []error
 	for i, field := range s.Fields {
 		var err error
 		if programs[i], err = expr.Compile(string(field.Value), p.Zone); err != nil {
-			problems = append(problems, &plugin.OptionError{Option: field.Name, Err: err})
+			problems = append(problems, &spi.OptionError{Option: field.Name, Err: err})
 			continue
 		}
 		reads := programs[i].Reads()
@@ -50,8 +50,8 @@ func (s *Set) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 			plan.Numbers = append(plan.Numbers, field.Name)
 		}
 	}
-	plan.ScaleOf = func(field string) plugin.Scale { return s.scaleAfter(programs, p.Input, field) }
-	plan.New = func(context.Context, *plugin.TransformEnv) (plugin.Mapper, error) {
+	plan.ScaleOf = func(field string) spi.Scale { return s.scaleAfter(programs, p.Input, field) }
+	plan.New = func(context.Context, *spi.TransformEnv) (spi.Mapper, error) {
 		m := &setMapper{}
 		for i, program := range programs {
 			m.assignments = append(m.assignments, assignment{name: s.Fields[i].Name, value: program.NewEvaluator()})
@@ -62,20 +62,20 @@ func (s *Set) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 }
 
 // scaleAfter returns what is proved of a field once the first assignments have run, whose programs are given.
-func (s *Set) scaleAfter(programs []*expr.Program, input plugin.Stream, field string) plugin.Scale {
+func (s *Set) scaleAfter(programs []*expr.Program, input spi.Stream, field string) spi.Scale {
 	for i, program := range slices.Backward(programs) {
 		switch name := s.Fields[i].Name; {
 		case name == field:
-			return program.Scale(func(path string) plugin.Scale { return s.scaleAfter(programs[:i], input, path) })
+			return program.Scale(func(path string) spi.Scale { return s.scaleAfter(programs[:i], input, path) })
 		case record.Inside(field, name):
-			return plugin.Scale{}
+			return spi.Scale{}
 		}
 	}
 	return input.Scale(field)
 }
 
 // addInputReads adds to all what one expression reads of the step's input, rather than of the fields already written.
-func addInputReads(all *plugin.Reads, one plugin.Reads, written []string) {
+func addInputReads(all *spi.Reads, one spi.Reads, written []string) {
 	both := all.With(one)
 	all.Only, all.Text, all.Neutral = both.Only, both.Text, both.Neutral
 	all.Zoned = both.Zoned
@@ -113,7 +113,7 @@ type setMapper struct {
 	sound    rowSubset
 }
 
-func (m *setMapper) Map(in *record.Block, out plugin.Output) error {
+func (m *setMapper) Map(in *record.Block, out spi.Output) error {
 	size := m.try(in, out)
 	if size == in.Len {
 		return nil
@@ -133,7 +133,7 @@ func (m *setMapper) Map(in *record.Block, out plugin.Output) error {
 }
 
 // try handles a whole block and returns its length, or does nothing and returns how many of its rows would fit.
-func (m *setMapper) try(in *record.Block, out plugin.Output) (fitting int) {
+func (m *setMapper) try(in *record.Block, out spi.Output) (fitting int) {
 	shareColumns(&m.block, in)
 	m.failures = m.failures[:0]
 	for i := range m.assignments {
@@ -168,7 +168,7 @@ func (m *setMapper) try(in *record.Block, out plugin.Output) (fitting int) {
 
 // partOutput is the output for a run of a block's rows, which starts at first.
 type partOutput struct {
-	plugin.Output
+	spi.Output
 	first int
 }
 
@@ -180,7 +180,7 @@ func (p *partOutput) cut(whole *record.Block, rows int) *record.Block {
 	return part
 }
 
-// Emit implements [plugin.Output].
+// Emit implements [spi.Output].
 func (p *partOutput) Emit(block *record.Block, from []int32) {
 	rows := make([]int32, block.Len)
 	for i := range rows {
@@ -192,5 +192,5 @@ func (p *partOutput) Emit(block *record.Block, from []int32) {
 	p.Output.Emit(block, rows)
 }
 
-// Reject implements [plugin.Output].
+// Reject implements [spi.Output].
 func (p *partOutput) Reject(row int, reason error) { p.Output.Reject(p.first+row, reason) }

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -38,7 +38,7 @@ func TestSetPassesLargeResultsOnInParts(t *testing.T) {
 	}
 	in.Columns[0][7], want[7] = record.Text("many"), "7 is dead"
 	var seen partsSeen
-	step := &Set{plugin.Assignments{{Name: "half", Value: "n / 2"}, {Name: "all", Value: `split(text, "")`}}}
+	step := &Set{spi.Assignments{{Name: "half", Value: "n / 2"}, {Name: "all", Value: `split(text, "")`}}}
 	if err := mustStart(t, step).Map(in, &seen); err != nil {
 		t.Fatal(err)
 	}

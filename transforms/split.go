@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/pattern"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 func init() {
-	plugin.Register[Split]("split", "Makes one record for each word, or other piece, of a text.")
+	spi.Register[Split]("split", "Makes one record for each word, or other piece, of a text.")
 }
 
 // Split is the `split` step.
@@ -24,12 +24,12 @@ type Split struct {
 	Pattern   string `weir:"pattern,raw" doc:"A regular expression that matches what to cut at."`
 }
 
-// PlanTransform implements [plugin.Transform].
-func (s *Split) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
+// PlanTransform implements [spi.Transform].
+func (s *Split) PlanTransform(p *spi.Planner) (spi.TransformPlan, error) {
 	cut := (*pieces).addWords
 	switch {
 	case s.Separator != "" && s.Pattern != "":
-		return plugin.TransformPlan{}, plugin.BadOption("pattern", "give `separator` or `pattern`, not both")
+		return spi.TransformPlan{}, spi.BadOption("pattern", "give `separator` or `pattern`, not both")
 	case s.Separator != "":
 		cut = func(p *pieces, text string, row int) {
 			for piece := range strings.SplitSeq(text, s.Separator) {
@@ -39,7 +39,7 @@ func (s *Split) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 	case s.Pattern != "":
 		gaps, err := pattern.Compile(s.Pattern)
 		if err != nil {
-			return plugin.TransformPlan{}, &plugin.OptionError{Option: "pattern", Err: err}
+			return spi.TransformPlan{}, &spi.OptionError{Option: "pattern", Err: err}
 		}
 		cut = func(p *pieces, text string, row int) {
 			start := 0
@@ -53,7 +53,7 @@ func (s *Split) PlanTransform(p *plugin.Planner) (plugin.TransformPlan, error) {
 	}
 	plan, zone := planPieces(s.Field, s.As), p.Zone
 	plan.Reads.Text = plan.Reads.Required
-	plan.New = func(context.Context, *plugin.TransformEnv) (plugin.Mapper, error) {
+	plan.New = func(context.Context, *spi.TransformEnv) (spi.Mapper, error) {
 		return &splitMapper{pieces: pieces{field: s.Field, as: s.As}, cut: cut, zone: zone}, nil
 	}
 	return plan, nil
@@ -73,7 +73,7 @@ type splitMapper struct {
 	spelled []byte
 }
 
-func (m *splitMapper) Map(in *record.Block, out plugin.Output) error {
+func (m *splitMapper) Map(in *record.Block, out spi.Output) error {
 	m.spelled = m.spelled[:0]
 	for row, v := range m.start(in, out) {
 		switch v.Kind() {

@@ -5,7 +5,7 @@ package transforms
 import (
 	"slices"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -50,7 +50,7 @@ type rowSubset struct {
 func (s *rowSubset) keep(row int) { s.rows = append(s.rows, int32(row)) }
 
 // emit passes on the rows that were kept, without copying if those are all, and forgets them.
-func (s *rowSubset) emit(b *record.Block, out plugin.Output) {
+func (s *rowSubset) emit(b *record.Block, out spi.Output) {
 	switch len(s.rows) {
 	case 0:
 	case b.Len:

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -53,25 +53,25 @@ func blockOfObjects(objects ...string) *record.Block {
 	return b
 }
 
-func mustPlan(t testing.TB, step plugin.Transform) plugin.TransformPlan {
+func mustPlan(t testing.TB, step spi.Transform) spi.TransformPlan {
 	t.Helper()
-	plan, err := step.PlanTransform(&plugin.Planner{Zone: time.UTC})
+	plan, err := step.PlanTransform(&spi.Planner{Zone: time.UTC})
 	if err != nil {
 		t.Fatal(err)
 	}
 	return plan
 }
 
-func mustStart(t testing.TB, step plugin.Transform) plugin.Mapper {
+func mustStart(t testing.TB, step spi.Transform) spi.Mapper {
 	t.Helper()
-	mapper, err := mustPlan(t, step).New(t.Context(), &plugin.TransformEnv{Log: slog.New(slog.DiscardHandler)})
+	mapper, err := mustPlan(t, step).New(t.Context(), &spi.TransformEnv{Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}
 	return mapper
 }
 
-func transcribe(t testing.TB, mapper plugin.Mapper, in *record.Block) []string {
+func transcribe(t testing.TB, mapper spi.Mapper, in *record.Block) []string {
 	t.Helper()
 	before, out := record.AppendBlock(nil, in), &transcript{}
 	if err := mapper.Map(in, out); err != nil {
@@ -84,7 +84,7 @@ func transcribe(t testing.TB, mapper plugin.Mapper, in *record.Block) []string {
 }
 
 // expectRows runs the step twice, so that anything left over from the first block shows.
-func expectRows(t *testing.T, step plugin.Transform, in *record.Block, want ...string) {
+func expectRows(t *testing.T, step spi.Transform, in *record.Block, want ...string) {
 	t.Helper()
 	mapper := mustStart(t, step)
 	for range 2 {
@@ -107,7 +107,7 @@ func TestSplitPutsPiecesInPlaceOfTheField(t *testing.T) {
 
 // wordSink gathers the last column of what it is given, or only counts rows.
 type wordSink struct {
-	plugin.Output
+	spi.Output
 	counting      bool
 	words         []string
 	rows, largest int
@@ -162,10 +162,10 @@ func TestFilterKeepsWhatIsTrue(t *testing.T) {
 }
 
 func TestSetSeesEarlierFieldsAndRejectsARowOnce(t *testing.T) {
-	step := &Set{plugin.Assignments{{Name: "b", Value: "a * 2"}, {Name: "a", Value: "a + b + (c ?? 0)"}}}
+	step := &Set{spi.Assignments{{Name: "b", Value: "a * 2"}, {Name: "a", Value: "a + b + (c ?? 0)"}}}
 	expectRows(t, step, blockOfObjects(`{"a":1}`, `{"a":"x"}`, `{"a":2}`),
 		`1 rejected: cannot set b: a is "x", which is not a number`, `0 {"a":3,"b":2}`, `2 {"a":6,"b":4}`)
-	want := plugin.Reads{Only: true, Required: []string{"a"}, Optional: []string{"c"}}
+	want := spi.Reads{Only: true, Required: []string{"a"}, Optional: []string{"c"}}
 	if got := mustPlan(t, step).Reads; !reflect.DeepEqual(got, want) {
 		t.Errorf("it reads %+v, want %+v", got, want)
 	}
@@ -176,17 +176,17 @@ func TestSelectKeepsFieldsInItsOrder(t *testing.T) {
 }
 
 func TestBadOptionsAreRefused(t *testing.T) {
-	by := plugin.Pairs{{Left: "id", Right: "id"}}
-	for want, step := range map[string]plugin.Transform{
+	by := spi.Pairs{{Left: "id", Right: "id"}}
+	for want, step := range map[string]spi.Transform{
 		"not both":           &Split{Separator: ",", Pattern: ","},
 		"pattern: error":     &Split{Pattern: "("},
 		"not true or false":  &Filter{`"status > 5"`},
-		"b: there is no":     &Set{plugin.Assignments{{Name: "a", Value: "1 +"}, {Name: "b", Value: "f(1)"}}},
+		"b: there is no":     &Set{spi.Assignments{{Name: "a", Value: "1 +"}, {Name: "b", Value: "f(1)"}}},
 		"listed twice":       &Select{[]string{"a", "a"}},
 		"be one receiver":    &Lookup{By: by},
 		`did you mean "ids"`: &Lookup{By: by, From: (&fakeTable{fields: []string{"ids"}}).steps()},
 	} {
-		if _, err := step.PlanTransform(&plugin.Planner{Zone: time.UTC}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := step.PlanTransform(&spi.Planner{Zone: time.UTC}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%T gives %v; want an error with %q", step, err, want)
 		}
 	}
@@ -209,10 +209,10 @@ func proseBlock() *record.Block {
 
 func TestStepsDoNotAllocateForEachRecord(t *testing.T) {
 	in, out := proseBlock(), &wordSink{counting: true}
-	for _, step := range []plugin.Transform{
+	for _, step := range []spi.Transform{
 		&Split{Field: "line", As: "word"}, &Split{Field: "line", As: "word", Separator: " "}, &Filter{"len(line) > 50"},
-		&Set{plugin.Assignments{{Name: "x", Value: "upper(line)"}}}, &Select{[]string{"line", "x"}},
-		&Lookup{By: plugin.Pairs{{Left: "line", Right: "id"}}, From: newFakeTable(`{"id":1,"v":2}`).steps()},
+		&Set{spi.Assignments{{Name: "x", Value: "upper(line)"}}}, &Select{[]string{"line", "x"}},
+		&Lookup{By: spi.Pairs{{Left: "line", Right: "id"}}, From: newFakeTable(`{"id":1,"v":2}`).steps()},
 	} {
 		mapper := mustStart(t, step)
 		if n := testing.AllocsPerRun(3, func() { _ = mapper.Map(in, out) }); n > 2 {

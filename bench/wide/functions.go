@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers"
 	"github.com/weir/weir/reducers"
 	"github.com/weir/weir/sinks"
@@ -79,11 +79,11 @@ func builtInSum() any {
 }
 
 func inputFiles(expand func(string) string, format string) any {
-	return receivers.Files{Path: expand("$INPUT"), ReadOptions: plugin.ReadOptions{Format: format}}
+	return receivers.Files{Path: expand("$INPUT"), ReadOptions: spi.ReadOptions{Format: format}}
 }
 
 func tsvFiles(expand func(string) string) any {
-	return sinks.Files{Path: expand("$OUTPUT"), Roll: new(time.Duration(0)), WriteOptions: plugin.WriteOptions{Format: "tsv", Header: new(false)}}
+	return sinks.Files{Path: expand("$OUTPUT"), Roll: new(time.Duration(0)), WriteOptions: spi.WriteOptions{Format: "tsv", Header: new(false)}}
 }
 
 func between(format string, steps ...any) func(func(string) string) []any {

@@ -3,11 +3,11 @@ package avro
 
 import (
 	"github.com/weir/weir/formats/internal/avro"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func init() {
-	plugin.Default.AddFormat(plugin.Format{
+	spi.Default.AddFormat(spi.Format{
 		Name: "avro", Extension: "avro", PlanFileReading: avro.PlanReading, PlanFileWriting: avro.PlanWriting,
 	})
 }

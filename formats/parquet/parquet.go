@@ -3,11 +3,11 @@ package parquet
 
 import (
 	"github.com/weir/weir/formats/internal/parquet"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func init() {
-	plugin.Default.AddFormat(plugin.Format{
+	spi.Default.AddFormat(spi.Format{
 		Name: "parquet", Extension: "parquet", PlanFileReading: parquet.PlanReading, PlanFileWriting: parquet.PlanWriting,
 	})
 }

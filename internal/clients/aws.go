@@ -4,7 +4,7 @@ import (
 	"errors"
 	"net/url"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // AWS are the options of a step that talks to one of Amazon's services. They are here, and not in the package that
@@ -22,19 +22,19 @@ type AWS struct {
 func (a AWS) Check() error {
 	var problems []error
 	if (a.AccessKey == "") != (a.SecretKey == "") || a.SessionToken != "" && a.AccessKey == "" {
-		problems = append(problems, plugin.BadOption("access_key", "access_key and secret_key go together, and session_token needs both"))
+		problems = append(problems, spi.BadOption("access_key", "access_key and secret_key go together, and session_token needs both"))
 	}
 	u, err := url.Parse(a.Endpoint)
 	if a.Endpoint != "" && (err != nil || u.Host == "" || u.User != nil || u.Scheme != "http" && u.Scheme != "https") {
-		problems = append(problems, plugin.BadOption("endpoint", "write it as https://host:port, with no user or password"))
+		problems = append(problems, spi.BadOption("endpoint", "write it as https://host:port, with no user or password"))
 	}
 	return errors.Join(problems...)
 }
 
 // Reach returns where a step with these options can run.
-func (a AWS) Reach() plugin.Reach {
+func (a AWS) Reach() spi.Reach {
 	if u, err := url.Parse(a.Endpoint); err == nil && a.Endpoint != "" {
 		return Certificates{}.Reach(u.Hostname())
 	}
-	return plugin.EveryNode
+	return spi.EveryNode
 }

@@ -10,7 +10,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // GreetingTimeout bounds the cheap request with which a connector starts. Later requests may have far longer, so this
@@ -30,27 +30,27 @@ func (c Certificates) Given() bool { return c != Certificates{} }
 // Check is for a Plan method.
 func (c Certificates) Check() error {
 	if (c.CertFile == "") != (c.KeyFile == "") {
-		return plugin.BadOption("cert_file", "cert_file and key_file go together")
+		return spi.BadOption("cert_file", "cert_file and key_file go together")
 	}
 	return nil
 }
 
-// Config reads the files. Its errors are [plugin.Fatal].
+// Config reads the files. Its errors are [spi.Fatal].
 func (c Certificates) Config() (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if c.CAFile != "" {
 		pem, err := os.ReadFile(c.CAFile)
 		if err != nil {
-			return nil, plugin.Fatal(fmt.Errorf("ca_file: %w", err))
+			return nil, spi.Fatal(fmt.Errorf("ca_file: %w", err))
 		}
 		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, plugin.Fatal(fmt.Errorf("ca_file: %s holds no certificate in PEM form", c.CAFile))
+			return nil, spi.Fatal(fmt.Errorf("ca_file: %s holds no certificate in PEM form", c.CAFile))
 		}
 	}
 	if c.CertFile != "" {
 		pair, err := tls.LoadX509KeyPair(c.CertFile, c.KeyFile)
 		if err != nil {
-			return nil, plugin.Fatal(fmt.Errorf("cert_file: %w", err))
+			return nil, spi.Fatal(fmt.Errorf("cert_file: %w", err))
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
@@ -58,14 +58,14 @@ func (c Certificates) Config() (*tls.Config, error) {
 }
 
 // Reach returns where a step can run that uses these certificates to talk to these hosts, each with or without a port.
-func (c Certificates) Reach(hosts ...string) plugin.Reach {
+func (c Certificates) Reach(hosts ...string) spi.Reach {
 	for _, host := range hosts {
 		if bare, _, err := net.SplitHostPort(host); err == nil {
 			host = bare
 		}
 		if host == "" || host == "localhost" || net.ParseIP(host).IsLoopback() || c.Given() {
-			return plugin.OneNode
+			return spi.OneNode
 		}
 	}
-	return plugin.EveryNode
+	return spi.EveryNode
 }

@@ -5,8 +5,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir/weir/internal/suggest"
 	"github.com/weir/weir/internal/timetext"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -28,8 +29,8 @@ func ParseStart(start string, zone *time.Location, words ...string) (time.Time, 
 	}
 	nanos, err := parser.Parse(record.Text(start))
 	if err != nil {
-		return time.Time{}, plugin.BadOption("start", "%q is not %s, or a time such as 2025-03-01T09:00:00Z%s",
-			start, strings.Join(words, ", "), plugin.Suggest(start, words))
+		return time.Time{}, spi.BadOption("start", "%q is not %s, or a time such as 2025-03-01T09:00:00Z%s",
+			start, strings.Join(words, ", "), suggest.Suggest(start, words))
 	}
 	return time.Unix(0, nanos).In(zone), nil
 }

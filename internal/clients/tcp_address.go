@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // TCPAddress checks an option's address, and fills in loopback where it has no host.
@@ -17,7 +17,7 @@ func TCPAddress(option, written string, lowestPort uint64) (string, error) {
 	host, port, splitErr := net.SplitHostPort(address)
 	number, portErr := strconv.ParseUint(port, 10, 16)
 	if splitErr != nil || portErr != nil || number < lowestPort {
-		return "", plugin.BadOption(option, "%q is not host:port with a port from %d to 65535, such as localhost:9999", written, lowestPort)
+		return "", spi.BadOption(option, "%q is not host:port with a port from %d to 65535, such as localhost:9999", written, lowestPort)
 	}
 	if host == "" {
 		host = "127.0.0.1"

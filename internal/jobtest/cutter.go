@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/engine/jobfile"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/suggest"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -18,10 +20,10 @@ type entry struct {
 }
 
 // inUTF8 returns a receiver's reading without its encoding, since a test file has its own.
-func inUTF8(reading *plugin.Reading, p *plugin.Planner) (*plugin.Reading, error) {
+func inUTF8(reading *spi.Reading, p *spi.Planner) (*spi.Reading, error) {
 	own := *reading
 	if own.Options.Encoding = ""; own.Messages {
-		return own.Options.PlanMessages(p, own.Meta...)
+		return framing.PlanMessages(own.Options, p, own.Meta...)
 	}
 	return &own, nil
 }
@@ -62,7 +64,7 @@ func (in *input) asRead(fields []record.Field, line int) []record.Field {
 	known, format := in.reading.Fields, in.reading.Options.Format
 	for i, field := range fields {
 		if known != nil && !slices.Contains(known, field.Name) {
-			in.c.fail(line, "the records of %s have no field %q%s", in.handle, field.Name, plugin.Suggest(field.Name, known))
+			in.c.fail(line, "the records of %s have no field %q%s", in.handle, field.Name, suggest.Suggest(field.Name, known))
 		}
 		if (format == "csv" || format == "tsv" || format == "logfmt") && !field.Value.IsNull() {
 			fields[i].Value = in.text(field.Value)
@@ -97,11 +99,11 @@ const (
 
 // cutter makes chunks of entries. Their origin is the entry's place in the test file.
 type cutter struct {
-	reading    *plugin.Reading
-	projection plugin.Projection
+	reading    *spi.Reading
+	projection spi.Projection
 	file       string
-	stream     *plugin.Cutter
-	chunks     []plugin.Chunk
+	stream     *framing.Cutter
+	chunks     []spi.Chunk
 }
 
 // add cuts an entry. After the last of a batch, nothing is held back for the rest of a record.
@@ -113,32 +115,32 @@ func (c *cutter) add(e entry, last bool) (err error) {
 		for _, field := range e.Fields() {
 			block.Fields, block.Columns = append(block.Fields, field.Name), append(block.Columns, []record.Value{field.Value})
 		}
-		c.keep(plugin.Chunk{Data: record.AppendBlock(nil, &block), Line: int64(e.Line), Meta: e.meta}, inBlocks)
+		c.keep(spi.Chunk{Data: record.AppendBlock(nil, &block), Line: int64(e.Line), Meta: e.meta}, inBlocks)
 		return nil
 	case c.reading.Messages:
-		var chunk plugin.Chunk
+		var chunk spi.Chunk
 		var meta []record.Value
 		for _, field := range e.meta {
 			meta = append(meta, field.Value)
 		}
-		c.reading.NewPacker(c.projection).Add(&chunk, int64(e.Line), []byte(text), meta...)
+		framing.NewPacker(c.reading, c.projection).Add(&chunk, int64(e.Line), []byte(text), meta...)
 		c.keep(chunk, inFormat)
 		return nil
 	case c.stream == nil:
-		if c.stream, err = c.reading.NewCutter(c.projection, 0, nil); err != nil {
+		if c.stream, err = framing.NewCutter(c.reading, c.projection, 0, nil); err != nil {
 			return err
 		}
 	}
 	line := strings.NewReader(text + "\n")
-	if err = c.cutAll(e, func(chunk *plugin.Chunk) error { return c.stream.Cut(line, chunk) }); err != nil || !last {
+	if err = c.cutAll(e, func(chunk *spi.Chunk) error { return c.stream.Cut(line, chunk) }); err != nil || !last {
 		return err
 	}
 	return c.cutAll(e, c.stream.Finish)
 }
 
-func (c *cutter) cutAll(e entry, cut func(*plugin.Chunk) error) error {
+func (c *cutter) cutAll(e entry, cut func(*spi.Chunk) error) error {
 	for {
-		var chunk plugin.Chunk
+		var chunk spi.Chunk
 		if err := cut(&chunk); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
@@ -152,24 +154,24 @@ func (c *cutter) cutAll(e entry, cut func(*plugin.Chunk) error) error {
 	}
 }
 
-func (c *cutter) keep(chunk plugin.Chunk, kind byte) {
+func (c *cutter) keep(chunk spi.Chunk, kind byte) {
 	chunk.Source, chunk.Dialect = c.file, append([]byte{kind}, chunk.Dialect...)
 	c.chunks = append(c.chunks, chunk)
 }
 
 // withRecords returns a reading of the chunks that a [cutter] makes.
-func withRecords(reading *plugin.Reading) *plugin.Reading {
-	return &plugin.Reading{Options: reading.Options, Meta: reading.Meta, Decoding: plugin.Decoding{
+func withRecords(reading *spi.Reading) *spi.Reading {
+	return &spi.Reading{Options: reading.Options, Meta: reading.Meta, Decoding: spi.Decoding{
 		Fields: reading.Fields, Headed: reading.Headed,
-		NewDecoder: func(projection plugin.Projection) plugin.Decoder {
-			return &eitherDecoder{kinds: [...]plugin.Decoder{inFormat: reading.NewDecoder(projection), inBlocks: new(plugin.BlockDecoder)}}
+		NewDecoder: func(projection spi.Projection) spi.Decoder {
+			return &eitherDecoder{kinds: [...]spi.Decoder{inFormat: reading.NewDecoder(projection), inBlocks: new(spi.BlockDecoder)}}
 		},
 	}}
 }
 
 type eitherDecoder struct {
-	plugin.Decoder
-	kinds [2]plugin.Decoder
+	spi.Decoder
+	kinds [2]spi.Decoder
 }
 
 func (d *eitherDecoder) Start(data, dialect []byte) {

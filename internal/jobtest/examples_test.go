@@ -15,7 +15,7 @@ import (
 	_ "github.com/weir/weir/examples/plugins/components"
 	_ "github.com/weir/weir/examples/plugins/kmeans"
 	"github.com/weir/weir/internal/program"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 var quiet = slog.New(slog.DiscardHandler)
@@ -41,7 +41,7 @@ func TestEveryExampleHasCasesThatPass(t *testing.T) {
 }
 
 // registryFor adds the plugin programs of an example to the steps in this binary.
-func registryFor(t *testing.T, example string) *plugin.Registry {
+func registryFor(t *testing.T, example string) *spi.Registry {
 	programs := filepath.Join(example, "plugins")
 	switch name := filepath.Base(example); name {
 	case "custom":
@@ -55,14 +55,14 @@ func registryFor(t *testing.T, example string) *plugin.Registry {
 			t.Skipf("this needs %s, and a system that runs scripts", needed)
 		}
 	default:
-		return plugin.Default
+		return spi.Default
 	}
-	registry := plugin.NewRegistry()
-	for _, entry := range append(plugin.Default.Steps(true), plugin.Default.Steps(false)...) {
+	registry := spi.NewRegistry()
+	for _, entry := range append(spi.Default.Steps(true), spi.Default.Steps(false)...) {
 		registry.Add(entry)
 	}
-	for _, name := range plugin.Default.Formats() {
-		format, _ := plugin.Default.Format(name)
+	for _, name := range spi.Default.Formats() {
+		format, _ := spi.Default.Format(name)
 		registry.AddFormat(format)
 	}
 	if _, err := program.NewFolder(programs, registry, quiet).Load(t.Context()); err != nil {
@@ -72,7 +72,7 @@ func registryFor(t *testing.T, example string) *plugin.Registry {
 }
 
 // outcomeOf returns all that is wrong with a job's cases.
-func outcomeOf(path string, registry *plugin.Registry) string {
+func outcomeOf(path string, registry *spi.Registry) string {
 	cases, err := Load(path, registry)
 	if err != nil {
 		return err.Error()

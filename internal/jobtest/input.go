@@ -6,15 +6,15 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // input stands in for a receiver. A job is restarted only once all its input is committed, so it needs no positions.
 type input struct {
 	standIn
 	// reader is the step that takes this input as its table, or nil.
-	reader  *plugin.Step
-	reading *plugin.Reading
+	reader  *spi.Step
+	reading *spi.Reading
 
 	mu      sync.Mutex
 	entries []entry // not cut yet
@@ -26,11 +26,11 @@ type input struct {
 	taken chan struct{}
 }
 
-// PlanReceiver implements [plugin.Receiver].
-func (in *input) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
-	var plan plugin.ReceiverPlan
+// PlanReceiver implements [spi.Receiver].
+func (in *input) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
+	var plan spi.ReceiverPlan
 	err := in.planReal(func() (err error) {
-		plan, err = in.step.Options.(plugin.Receiver).PlanReceiver(p)
+		plan, err = in.step.Options.(spi.Receiver).PlanReceiver(p)
 		return err
 	})
 	if err == nil {
@@ -44,7 +44,7 @@ func (in *input) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
 	} else {
 		in.c.lookups = append(in.c.lookups, in)
 	}
-	replaced := plugin.ReceiverPlan{Source: in.step.Name, Reading: withRecords(in.reading)}
+	replaced := spi.ReceiverPlan{Source: in.step.Name, Reading: withRecords(in.reading)}
 	// What cannot be read as a table is refused as one here too.
 	if in.reader == nil || plan.Open != nil {
 		replaced.Open = in.open
@@ -52,7 +52,7 @@ func (in *input) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
 	return replaced, nil
 }
 
-func (in *input) open(_ context.Context, env *plugin.ReceiverEnv) (plugin.Reader, error) {
+func (in *input) open(_ context.Context, env *spi.ReceiverEnv) (spi.Reader, error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	source := in
@@ -85,13 +85,13 @@ func (in *input) change(apply func()) {
 	}
 }
 
-// Read implements [plugin.Reader].
-func (in *input) Read(_ context.Context, chunk *plugin.Chunk) error {
+// Read implements [spi.Reader].
+func (in *input) Read(_ context.Context, chunk *spi.Chunk) error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for ; len(in.cutter.chunks) == 0 && len(in.entries) > 0; in.entries = in.entries[1:] {
 		if err := in.cutter.add(in.entries[0], len(in.entries) == 1); err != nil {
-			return plugin.Fatal(err)
+			return spi.Fatal(err)
 		}
 	}
 	switch {
@@ -101,10 +101,10 @@ func (in *input) Read(_ context.Context, chunk *plugin.Chunk) error {
 	case in.ended:
 		return io.EOF
 	}
-	return plugin.ErrCaughtUp
+	return spi.ErrCaughtUp
 }
 
-// Wait implements [plugin.Reader]. The engine calls it only when it has dealt out all that was read.
+// Wait implements [spi.Reader]. The engine calls it only when it has dealt out all that was read.
 func (in *input) Wait(ctx context.Context) {
 	in.mu.Lock()
 	if in.taken != nil && len(in.entries) == 0 {
@@ -118,5 +118,5 @@ func (in *input) Wait(ctx context.Context) {
 	}
 }
 
-// Close implements [plugin.Reader].
+// Close implements [spi.Reader].
 func (*input) Close() error { return nil }

@@ -13,8 +13,9 @@ import (
 
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/jobfile"
+	"github.com/weir/weir/internal/suggest"
 	"github.com/weir/weir/internal/timetext"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/windows"
 )
 
@@ -51,7 +52,7 @@ type Case struct {
 }
 
 // Load reads and checks a job and its test file. The error is a [job.Problems].
-func Load(jobPath string, registry *plugin.Registry) ([]*Case, error) {
+func Load(jobPath string, registry *spi.Registry) ([]*Case, error) {
 	file := FileOf(jobPath)
 	written, err := jobfile.LoadCases(file, registry)
 	problems, _ := errors.AsType[job.Problems](err)
@@ -72,7 +73,7 @@ func Load(jobPath string, registry *plugin.Registry) ([]*Case, error) {
 	return cases, nil
 }
 
-func (c *Case) planJob(jobPath string, registry *plugin.Registry) error {
+func (c *Case) planJob(jobPath string, registry *spi.Registry) error {
 	spec, unset, err := jobfile.LoadForTest(jobPath, registry, c.Env)
 	if spec != nil {
 		c.replaceEnds(spec.Steps, unset, nil)
@@ -82,24 +83,24 @@ func (c *Case) planJob(jobPath string, registry *plugin.Registry) error {
 }
 
 // replaceEnds puts stand-ins in the place of receivers and sinks. reader is the transform whose table the steps give.
-func (c *Case) replaceEnds(steps plugin.Steps, unset jobfile.Unset, reader *plugin.Step) {
+func (c *Case) replaceEnds(steps spi.Steps, unset jobfile.Unset, reader *spi.Step) {
 	for i := range steps {
 		step := &steps[i]
 		switch options := step.Options.(type) {
 		case nil:
-		case plugin.Receiver:
+		case spi.Receiver:
 			step.Options = &input{standIn: standIn{c: c, step: *step, unset: unset[options]}, reader: reader}
-		case plugin.Sink:
+		case spi.Sink:
 			step.Options = &output{standIn: standIn{c: c, step: *step, unset: unset[options]}}
 		default:
-			if _, isTransform := options.(plugin.Transform); !isTransform {
+			if _, isTransform := options.(spi.Transform); !isTransform {
 				step = nil
 			}
-			for _, option := range plugin.OptionsOf(options) {
+			for _, option := range spi.OptionsOf(options) {
 				switch nested := option.Field.Interface().(type) {
-				case plugin.Steps:
+				case spi.Steps:
 					c.replaceEnds(nested, unset, step)
-				case plugin.Branches:
+				case spi.Branches:
 					for _, branch := range nested {
 						c.replaceEnds(branch.Steps, unset, nil)
 					}
@@ -200,7 +201,7 @@ func find[T interface{ names() (handle, name string) }](c *Case, all []T, listin
 	case len(fitting) > 1:
 		c.fail(listing.Line, "the job has several %ss; put the list under the name of one: %s", kind, strings.Join(handles, ", "))
 	default:
-		c.fail(listing.Line, "the job has no %s %q%s", kind, listing.Step, plugin.Suggest(listing.Step, handles))
+		c.fail(listing.Line, "the job has no %s %q%s", kind, listing.Step, suggest.Suggest(listing.Step, handles))
 	}
 	return found
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func outcome(t *testing.T, job, cases string) string {
@@ -18,7 +18,7 @@ func outcome(t *testing.T, job, cases string) string {
 			t.Fatal(err)
 		}
 	}
-	got := outcomeOf("job.yaml", plugin.Default)
+	got := outcomeOf("job.yaml", spi.Default)
 	if files, _ := os.ReadDir("."); len(files) != 2 {
 		t.Errorf("the test left %v", files)
 	}

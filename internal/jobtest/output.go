@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -20,28 +20,28 @@ type output struct {
 	places map[string]int
 }
 
-// PlanSink implements [plugin.Sink].
-func (o *output) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
-	var plan plugin.SinkPlan
+// PlanSink implements [spi.Sink].
+func (o *output) PlanSink(p *spi.Planner) (spi.SinkPlan, error) {
+	var plan spi.SinkPlan
 	err := o.planReal(func() (err error) {
-		plan, err = o.step.Options.(plugin.Sink).PlanSink(p)
+		plan, err = o.step.Options.(spi.Sink).PlanSink(p)
 		return err
 	})
-	for _, option := range plugin.OptionsOf(o.step.Options) {
+	for _, option := range spi.OptionsOf(o.step.Options) {
 		if option.Name == "key" && plan.Table {
 			o.key, _ = option.Field.Interface().([]string)
 		}
 	}
 	o.places, o.c.outputs = map[string]int{}, append(o.c.outputs, o)
-	return plugin.SinkPlan{
+	return spi.SinkPlan{
 		Destination: plan.Destination, Promise: plan.Promise, Table: plan.Table, Required: plan.Required, Through: plan.Through,
 		Expires: plan.Expires,
-		Open:    func(context.Context, *plugin.SinkEnv) (plugin.Writer, error) { return o, nil },
+		Open:    func(context.Context, *spi.SinkEnv) (spi.Writer, error) { return o, nil },
 	}, err
 }
 
-// Write implements [plugin.Writer].
-func (o *output) Write(_ context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
+// Write implements [spi.Writer].
+func (o *output) Write(_ context.Context, d *spi.Delivery) (spi.Receipt, error) {
 	for _, block := range d.Blocks {
 		for i := range block.Len {
 			row := block.Record(i).Clone()
@@ -57,7 +57,7 @@ func (o *output) Write(_ context.Context, d *plugin.Delivery) (plugin.Receipt, e
 			}
 		}
 	}
-	return plugin.Receipt{Durable: d.Sequence}, nil
+	return spi.Receipt{Durable: d.Sequence}, nil
 }
 
 // identity is empty for a row that is only ever added.
@@ -76,5 +76,5 @@ func (o *output) table() []record.Value {
 	return slices.DeleteFunc(slices.Clone(o.rows), record.Value.IsNull)
 }
 
-// Close implements [plugin.Writer].
+// Close implements [spi.Writer].
 func (*output) Close() error { return nil }

@@ -6,17 +6,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // standIn takes the place of a receiver or a sink. The real step is planned, which touches nothing, so that its checks,
 // its format and its key are the test's too. It is never opened.
 type standIn struct {
 	c      *Case
-	step   plugin.Step
+	step   spi.Step
 	handle string
 	// unset has the real step's options that lack a variable.
-	unset []plugin.Option
+	unset []spi.Option
 }
 
 func (s *standIn) names() (handle, name string) { return s.handle, s.step.Name }
@@ -26,7 +26,7 @@ var placeholders = []string{"", "test", "localhost:9999", "http://localhost", "S
 
 // planReal calls plan with placeholders in the options that lack a variable.
 func (s *standIn) planReal(plan func() error) error {
-	options := slices.DeleteFunc(slices.Clone(s.unset), func(o plugin.Option) bool {
+	options := slices.DeleteFunc(slices.Clone(s.unset), func(o spi.Option) bool {
 		return o.Field.Kind() != reflect.String && o.Field.Type() != reflect.TypeFor[[]string]()
 	})
 	tried := make([]int, len(options))
@@ -49,7 +49,7 @@ func (s *standIn) planReal(plan func() error) error {
 		if err == nil || len(options) == 0 {
 			return err
 		}
-		i := slices.IndexFunc(options, func(o plugin.Option) bool { return blames(err, o.Name) })
+		i := slices.IndexFunc(options, func(o spi.Option) bool { return blames(err, o.Name) })
 		if i < 0 {
 			// One of two options may be missing, as an address to connect to or to listen on.
 			if i = slices.Index(tried, 0); i < 0 {
@@ -57,7 +57,7 @@ func (s *standIn) planReal(plan func() error) error {
 			}
 		}
 		if tried[i] == len(placeholders)-1 {
-			return plugin.BadOption(options[i].Name, "a variable in it is not set, and the step needs a value; set it under `env:` in the test file")
+			return spi.BadOption(options[i].Name, "a variable in it is not set, and the step needs a value; set it under `env:` in the test file")
 		}
 		next(i)
 	}
@@ -67,6 +67,6 @@ func blames(err error, option string) bool {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		return slices.ContainsFunc(joined.Unwrap(), func(one error) bool { return blames(one, option) })
 	}
-	bad, ok := errors.AsType[*plugin.OptionError](err)
+	bad, ok := errors.AsType[*spi.OptionError](err)
 	return ok && bad.Option == option
 }

@@ -18,16 +18,17 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/hosting"
+	"github.com/weir/weir/internal/hosting/protocol"
 )
 
 // grace is how long a child has to exit once its input has ended.
 const grace = 2 * time.Second
 
 // Dial returns a way to start the program at path.
-func Dial(path string) plugin.Dial {
+func Dial(path string) hosting.Dial {
 	limiter := newLimiter() // shared, so that restarts do not lift the limit
-	return func(log *slog.Logger) (plugin.Conn, error) {
+	return func(log *slog.Logger) (hosting.Conn, error) {
 		log = log.With("program", filepath.Base(path))
 		c := &child{
 			cmd: exec.Command(path), replies: make(chan []byte, 1), exited: make(chan struct{}), silent: make(chan struct{}),
@@ -107,14 +108,14 @@ func (c *child) readReplies() {
 	defer c.stray.close()
 	r := bufio.NewReader(c.outputs[0])
 	for {
-		reply, err := plugin.ReadFrame(r, c.stray)
+		reply, err := protocol.ReadFrame(r, c.stray)
 		if err == nil && c.asked.Swap(false) {
 			c.replies <- reply
 			continue
 		}
 		if err == nil {
-			c.fault = &plugin.Crash{Cause: "it sent a reply that was not asked for"}
-		} else if errors.As(err, new(*plugin.Crash)) {
+			c.fault = &protocol.Crash{Cause: "it sent a reply that was not asked for"}
+		} else if errors.As(err, new(*protocol.Crash)) {
 			c.fault = err
 		}
 		close(c.silent)
@@ -123,11 +124,11 @@ func (c *child) readReplies() {
 	}
 }
 
-// Call implements [plugin.Conn].
+// Call implements [hosting.Conn].
 func (c *child) Call(ctx context.Context, request []byte) ([]byte, error) {
 	defer context.AfterFunc(ctx, c.kill)()
 	c.asked.Store(true)
-	if plugin.WriteFrame(c.stdin, request) == nil {
+	if protocol.WriteFrame(c.stdin, request) == nil {
 		select {
 		case reply := <-c.replies:
 			return reply, nil
@@ -151,7 +152,7 @@ func (c *child) Call(ctx context.Context, request []byte) ([]byte, error) {
 // cause says why a child has gone.
 func (c *child) cause() error {
 	if c.killed.Load() {
-		return &plugin.Crash{Cause: "it closed its standard input or output"}
+		return &protocol.Crash{Cause: "it closed its standard input or output"}
 	}
 	if killedFromOutside(c.cmd.ProcessState) {
 		return fmt.Errorf("%s was ended from outside (%v)", filepath.Base(c.cmd.Path), c.cmd.ProcessState)
@@ -160,7 +161,7 @@ func (c *child) cause() error {
 	if last := cmp.Or(c.stderr.lastLine(), c.stray.lastLine()); last != "" {
 		cause += " after printing: " + last
 	}
-	return &plugin.Crash{Cause: cause}
+	return &protocol.Crash{Cause: cause}
 }
 
 func (c *child) kill() {
@@ -190,7 +191,7 @@ func (c *child) closeOutputs() {
 	}
 }
 
-// Close implements [plugin.Conn].
+// Close implements [hosting.Conn].
 func (c *child) Close() {
 	_ = c.stdin.Close() // it is closed already if the child has gone
 	c.finish()

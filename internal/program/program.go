@@ -15,7 +15,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/hosting"
+	"github.com/weir/weir/plugin/spi"
 )
 
 var errNotExecutable = errors.New("it is a script that is not executable")
@@ -23,7 +24,7 @@ var errNotExecutable = errors.New("it is a script that is not executable")
 // Folder is a folder of plugin programs, whose steps go into a registry.
 type Folder struct {
 	dir      string
-	registry *plugin.Registry
+	registry *spi.Registry
 	log      *slog.Logger
 
 	// mu is held for the whole of a Load. Both maps are by a program's path.
@@ -33,7 +34,7 @@ type Folder struct {
 }
 
 // NewFolder returns a folder that has yet to be loaded.
-func NewFolder(dir string, registry *plugin.Registry, log *slog.Logger) *Folder {
+func NewFolder(dir string, registry *spi.Registry, log *slog.Logger) *Folder {
 	return &Folder{dir: dir, registry: registry, log: log, loaded: map[string]bool{}}
 }
 
@@ -49,7 +50,7 @@ func (f *Folder) Load(ctx context.Context) (leftOut []string, err error) {
 	var asking sync.WaitGroup
 	for _, o := range offers {
 		if o.err == nil {
-			asking.Go(func() { o.entries, o.err = plugin.Describe(ctx, Dial(o.path), slog.New(slog.DiscardHandler)) })
+			asking.Go(func() { o.entries, o.err = hosting.Describe(ctx, Dial(o.path), slog.New(slog.DiscardHandler)) })
 		}
 	}
 	asking.Wait()
@@ -75,16 +76,16 @@ func (f *Folder) Load(ctx context.Context) (leftOut []string, err error) {
 // offer is a program's steps, or the reason why they are unknown.
 type offer struct {
 	path    string
-	entries []plugin.Entry
+	entries []spi.Entry
 	err     error
 }
 
 // add adds all of a program's steps, or none.
 func (f *Folder) add(o *offer) error {
-	own := plugin.NewRegistry()
+	own := spi.NewRegistry()
 	for _, entry := range o.entries {
-		for _, registry := range []*plugin.Registry{f.registry, own} {
-			if _, taken := registry.Step(entry.Name, entry.Kind == plugin.KindReceiver); taken {
+		for _, registry := range []*spi.Registry{f.registry, own} {
+			if _, taken := registry.Step(entry.Name, entry.Kind == spi.KindReceiver); taken {
 				return fmt.Errorf("%s offers a step called %q, and so does weir or another program; rename or remove one",
 					o.path, entry.Name)
 			}

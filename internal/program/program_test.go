@@ -19,9 +19,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir/weir/internal/hosting/protocol"
 	"github.com/weir/weir/internal/program"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/plugin/plugintest"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // unruly counts records, and misbehaves as they say.
@@ -48,7 +50,7 @@ func (u *unruly) Receive(a *plugin.Actor[int], r plugin.Record) error {
 	case "hang":
 		time.Sleep(time.Hour)
 	case "garble":
-		_ = plugin.WriteFrame(realStdout, []byte("d?!"))
+		_ = protocol.WriteFrame(realStdout, []byte("d?!"))
 	case "kill":
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 	case "break":
@@ -176,7 +178,7 @@ func TestAProgramThatIsNoPluginIsLeftOutWithItsCause(t *testing.T) {
 		t.Fatal(err)
 	}
 	var logged strings.Builder
-	_, err := program.NewFolder(dir, plugin.NewRegistry(), slog.New(slog.NewTextHandler(&logged, nil))).Load(t.Context())
+	_, err := program.NewFolder(dir, spi.NewRegistry(), slog.New(slog.NewTextHandler(&logged, nil))).Load(t.Context())
 	if err != nil || !strings.Contains(logged.String(), "no such library") || !strings.Contains(logged.String(), "not executable") {
 		t.Error(err, logged.String())
 	}

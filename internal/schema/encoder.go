@@ -3,7 +3,7 @@ package schema
 import (
 	"cmp"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -22,7 +22,7 @@ type File interface {
 
 // Fixed returns an encoder for blocks whose values are all fitted to these columns. It leaves out any other field, and
 // removed rows.
-func Fixed(columns []Type, newFile func(columns []Type) File) plugin.FileEncoder {
+func Fixed(columns []Type, newFile func(columns []Type) File) spi.FileEncoder {
 	return &encoder{newFile: newFile, columns: columns}
 }
 
@@ -98,8 +98,8 @@ type folderEncoder struct {
 	lost  error
 }
 
-// Schema implements [plugin.SchemaEncoder].
-func (e *folderEncoder) Schema() plugin.FolderSchema { return e.folder }
+// Schema implements [spi.SchemaEncoder].
+func (e *folderEncoder) Schema() spi.FolderSchema { return e.folder }
 
 func (e *folderEncoder) Append(dst []byte, block *record.Block, _ int, reject func(int, error)) ([]byte, int) {
 	if !e.folder.Learning() {

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -58,7 +58,7 @@ func newFolder(p *plan) *folder {
 	return f
 }
 
-func (f *folder) NewEncoder() plugin.FileEncoder { return &folderEncoder{folder: f} }
+func (f *folder) NewEncoder() spi.FileEncoder { return &folderEncoder{folder: f} }
 
 func (f *folder) Adopt(file *io.SectionReader) error {
 	columns, err := f.Describe(file)

@@ -8,7 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/suggest"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Deleted is the column that marks a removed row.
@@ -27,19 +28,19 @@ type Format struct {
 type plan struct {
 	Format
 	zone  *time.Location
-	input plugin.Stream
+	input spi.Stream
 	// picked has the fields that `columns` lists, and chosen the types that it gives.
 	picked []string
 	chosen []Type
 }
 
 // Plan checks the options that all formats with a schema share. Each encoder that it makes starts a schema of its own.
-func Plan(p *plugin.Planner, o plugin.WriteOptions, format Format) (func() plugin.FileEncoder, error) {
+func Plan(p *spi.Planner, o spi.WriteOptions, format Format) (func() spi.FileEncoder, error) {
 	planned := &plan{Format: format, zone: cmp.Or(p.Zone, time.UTC), input: p.Input, picked: o.Columns}
 	problems := []error{o.RefuseCells(o.Format + " has none; leave this out")}
 	for i, name := range o.Columns {
 		if name == "" || slices.Index(o.Columns, name) < i {
-			problems = append(problems, plugin.BadOption("columns", "%q is empty or comes twice", name))
+			problems = append(problems, spi.BadOption("columns", "%q is empty or comes twice", name))
 		} else {
 			problems = append(problems, checkField(name, p.Input.Fields))
 		}
@@ -54,7 +55,7 @@ func Plan(p *plugin.Planner, o plugin.WriteOptions, format Format) (func() plugi
 		t.Walk(format.Adapt)
 		planned.chosen = append(planned.chosen, t)
 	}
-	return func() plugin.FileEncoder { return newFolder(planned).NewEncoder() }, errors.Join(problems...)
+	return func() spi.FileEncoder { return newFolder(planned).NewEncoder() }, errors.Join(problems...)
 }
 
 func checkField(name string, known []string) error {
@@ -62,13 +63,13 @@ func checkField(name string, known []string) error {
 	if known == nil || name == Deleted || slices.Contains(known, name) || slices.Contains(known, top) {
 		return nil
 	}
-	return plugin.BadOption("columns", "the rows have no field %q%s", name, plugin.Suggest(name, known))
+	return spi.BadOption("columns", "the rows have no field %q%s", name, suggest.Suggest(name, known))
 }
 
 func checkType(t Type) (err error) {
 	t.Walk(func(part *Type) {
 		if part.Kind == Unknown {
-			err = plugin.BadOption("columns", "%s: %q is no type; the types are %s, decimal(P,S) with P up to %d, "+
+			err = spi.BadOption("columns", "%s: %q is no type; the types are %s, decimal(P,S) with P up to %d, "+
 				"array<TYPE>, map<TYPE,TYPE> and struct<NAME:TYPE,...>", t.Name, part.Spelling, plainSpellings(), MaxPrecision)
 		}
 	})

@@ -7,7 +7,8 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/reducers"
 	"github.com/weir/weir/windows"
@@ -39,13 +40,13 @@ type Layout struct {
 	// NewestOnly says that the table holds the newest window alone. Rows that an earlier instance of the job left
 	// there are unknown to this one, so the sink deletes them when it takes over.
 	NewestOnly bool
-	// namesake is the input's [plugin.Stream.Namesake], where rows go by their identity's own fields.
+	// namesake is the input's [spi.Stream.Namesake], where rows go by their identity's own fields.
 	namesake func(id string) bool
-	// Through is for [plugin.SinkPlan.Through].
-	Through plugin.Reducer
+	// Through is for [spi.SinkPlan.Through].
+	Through operator.Reducer
 }
 
-// Names returns what is for [plugin.SinkPlan.Key].
+// Names returns what is for [spi.SinkPlan.Key].
 func (l *Layout) Names() []string {
 	if l.Naming != ByFields {
 		return nil
@@ -69,7 +70,7 @@ func (l *Layout) Withdraws(block *record.Block, row int) bool {
 
 // Plan returns the layout for a sink's `key` option, which may be empty. section is [reducers.Rekey.Section]; rows get
 // its field only where Through is set.
-func Plan(p *plugin.Planner, key []string, section func(time int64) string) Layout {
+func Plan(p *spi.Planner, key []string, section func(time int64) string) Layout {
 	in := p.Input
 	identity, lost := identityFields(in)
 	named := in.Identified && in.Named && len(lost) == 0
@@ -94,7 +95,7 @@ func Plan(p *plugin.Planner, key []string, section func(time int64) string) Layo
 }
 
 // identityFields returns the fields that spell the rows' identity, and those that are needed for it and gone.
-func identityFields(in plugin.Stream) (fields, lost []string) {
+func identityFields(in spi.Stream) (fields, lost []string) {
 	if !in.Identified || !in.Named {
 		return nil, nil
 	}
@@ -117,7 +118,7 @@ func identityFields(in plugin.Stream) (fields, lost []string) {
 }
 
 // namesAlike reports whether a key tells exactly the same rows apart as their identity does.
-func namesAlike(key []string, in plugin.Stream) bool {
+func namesAlike(key []string, in spi.Stream) bool {
 	own := slices.DeleteFunc(slices.Clone(key), func(name string) bool { return in.Windowed && windows.IsField(name) })
 	ends := len(key) - len(own)
 	return slices.Equal(slices.Sorted(slices.Values(own)), slices.Sorted(slices.Values(in.By))) &&
@@ -126,7 +127,7 @@ func namesAlike(key []string, in plugin.Stream) bool {
 
 // Given returns the fields that the job itself gives its rows, as opposed to those that its input happens to have.
 // A table that weir has made gains a column for each.
-func Given(in plugin.Stream) []string {
+func Given(in spi.Stream) []string {
 	if in.Fields != nil {
 		return in.Fields
 	}
@@ -134,7 +135,7 @@ func Given(in plugin.Stream) []string {
 }
 
 // KindOf returns what a field is known to hold before any row has come, or else [record.KindNull].
-func KindOf(in plugin.Stream, field string) record.Kind {
+func KindOf(in spi.Stream, field string) record.Kind {
 	switch {
 	case slices.Contains(in.Integers, field) || slices.Contains(in.Numbers, field):
 		return record.KindNumber

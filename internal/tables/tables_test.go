@@ -6,27 +6,27 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func TestTheLayoutFollowsTheKeyAndTheRows(t *testing.T) {
-	totals := plugin.Stream{Identified: true, Named: true, By: []string{"a", "b"}}
+	totals := spi.Stream{Identified: true, Named: true, By: []string{"a", "b"}}
 	sessions := totals
 	sessions.Windowed = true
 	sliding := sessions
 	sliding.Every = time.Second
-	selected := func(in plugin.Stream, fields string) plugin.Stream {
+	selected := func(in spi.Stream, fields string) spi.Stream {
 		in.Fields = strings.Fields(fields)
 		return in
 	}
 	for _, c := range []struct {
-		in        plugin.Stream
+		in        spi.Stream
 		key, want string
 	}{
-		{plugin.Stream{}, "", "inserted []"},
-		{plugin.Stream{}, "a", "fields [a] repeats"},
-		{plugin.Stream{Identified: true}, "", "id []"},
-		{plugin.Stream{Identified: true, Named: true}, "", "fields []"},
+		{spi.Stream{}, "", "inserted []"},
+		{spi.Stream{}, "a", "fields [a] repeats"},
+		{spi.Stream{Identified: true}, "", "id []"},
+		{spi.Stream{Identified: true, Named: true}, "", "fields []"},
 		{totals, "", "fields [a b]"},
 		{totals, "b a", "fields [b a]"},
 		{totals, "a", "fields [a] through"},
@@ -41,7 +41,7 @@ func TestTheLayoutFollowsTheKeyAndTheRows(t *testing.T) {
 		{sliding, "n", "fields [n] through"},
 		{sessions, "a b", "fields [a b] through"},
 	} {
-		l := Plan(&plugin.Planner{Input: c.in}, strings.Fields(c.key), nil)
+		l := Plan(&spi.Planner{Input: c.in}, strings.Fields(c.key), nil)
 		got := fmt.Sprint([]string{"inserted ", "fields ", "id "}[l.Naming], l.Key)
 		for _, trait := range []struct {
 			has  bool

@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -83,8 +84,8 @@ func (c *Codec[T]) Fields() []string {
 }
 
 // Reads returns what decoding a record looks at.
-func (c *Codec[T]) Reads() plugin.Reads {
-	reads := plugin.Reads{Only: c.Row}
+func (c *Codec[T]) Reads() spi.Reads {
+	reads := spi.Reads{Only: c.Row}
 	for _, m := range c.members {
 		if m.optional {
 			reads.Optional = append(reads.Optional, m.name)

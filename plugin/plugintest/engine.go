@@ -4,20 +4,20 @@ import (
 	"bytes"
 	"math"
 
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/internal/engine/state"
-	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )
 
 // keyed is a running reducer, with the log of its state.
 type keyed struct {
-	router   plugin.Router
-	operator plugin.Operator
+	router   operator.Router
+	operator operator.Operator
 	state    *state.State
 	log      [][]byte
 }
 
-func (r *Rig) openKeyed(plan plugin.ReducerPlan, env *plugin.ReducerEnv) (*keyed, error) {
+func (r *Rig) openKeyed(plan operator.ReducerPlan, env *operator.ReducerEnv) (*keyed, error) {
 	k := new(keyed)
 	k.state = state.New(state.Config{Log: func(piece []byte) { k.log = append(k.log, bytes.Clone(piece)) }})
 	if r.keyed != nil {
@@ -36,15 +36,15 @@ func (r *Rig) openKeyed(plan plugin.ReducerPlan, env *plugin.ReducerEnv) (*keyed
 	return k, nil
 }
 
-func (r *Rig) progress() plugin.Progress {
-	return plugin.Progress{Now: r.now, Watermark: r.now, Horizon: math.MinInt64}
+func (r *Rig) progress() operator.Progress {
+	return operator.Progress{Now: r.now, Watermark: r.now, Horizon: math.MinInt64}
 }
 
 func (r *Rig) endBatch() {
 	if k := r.keyed; k != nil {
 		k.state.SetNow(r.now)
 		k.router.Flush(input{Rig: r})
-		if settler, ok := k.operator.(plugin.Settler); ok {
+		if settler, ok := k.operator.(operator.Settler); ok {
 			settler.Settle()
 		}
 		k.operator.Advance(r.progress())
@@ -62,13 +62,13 @@ func (in input) Emit(block *record.Block, _ []int32) { in.take(block) }
 func (in input) Reject(row int, reason error) {
 	emitter{in.Rig}.RejectValue(in.block.Record(row), reason)
 }
-func (input) Filter(int)          {}
-func (input) Horizon() int64      { return math.MinInt64 }
-func (input) Order() plugin.Order { return plugin.Order{} }
-func (input) Owner(uint8) uint8   { return 0 }
+func (input) Filter(int)            {}
+func (input) Horizon() int64        { return math.MinInt64 }
+func (input) Order() operator.Order { return operator.Order{} }
+func (input) Owner(uint8) uint8     { return 0 }
 
-func (in input) Send(key plugin.Key, payload []byte) {
-	in.keyed.operator.Apply(0, []plugin.Message{{Key: key, Payload: payload}})
+func (in input) Send(key operator.Key, payload []byte) {
+	in.keyed.operator.Apply(0, []operator.Message{{Key: key, Payload: payload}})
 }
 
 func (in input) AppendLetter(dst []byte, row int) []byte {

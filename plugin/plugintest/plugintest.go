@@ -15,8 +15,9 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/jobfile"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/internal/program"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -33,14 +34,14 @@ type T interface {
 // Rig runs one step. A fault that would restart a job fails the test.
 type Rig struct {
 	t    T
-	step plugin.Step
+	step spi.Step
 	now  int64
 
-	mapper    plugin.Mapper
-	writer    plugin.Writer
+	mapper    spi.Mapper
+	writer    spi.Writer
 	sequence  uint64
-	reader    plugin.Reader
-	decoder   plugin.Decoder
+	reader    spi.Reader
+	decoder   spi.Decoder
 	positions map[string][]byte
 	keyed     *keyed
 
@@ -58,7 +59,7 @@ type Letter struct {
 
 // LoadPrograms makes the steps of the programs in a folder available to [New]. It is called once, from TestMain.
 func LoadPrograms(dir string) error {
-	_, err := program.NewFolder(dir, plugin.Default, slog.Default()).Load(context.Background())
+	_, err := program.NewFolder(dir, spi.Default, slog.Default()).Load(context.Background())
 	return err
 }
 
@@ -75,7 +76,7 @@ func New(t T, step string) *Rig {
 
 func (r *Rig) parse(step string) error {
 	name, _, _ := strings.Cut(step, ":")
-	registry, source := plugin.Default, "name: test\nsteps:\n"
+	registry, source := spi.Default, "name: test\nsteps:\n"
 	if _, receives := registry.Step(name, true); !receives {
 		registry, source = withInput(name), source+"  - input\n"
 	}
@@ -84,7 +85,7 @@ func (r *Rig) parse(step string) error {
 		return err
 	}
 	r.step = spec.Steps[len(spec.Steps)-1]
-	for _, option := range plugin.OptionsOf(r.step.Options) {
+	for _, option := range spi.OptionsOf(r.step.Options) {
 		if timeout, ok := option.Field.Interface().(*time.Duration); ok && option.Name == "call_timeout" && !strings.Contains(step, option.Name) {
 			*timeout = 0
 		}
@@ -93,10 +94,10 @@ func (r *Rig) parse(step string) error {
 }
 
 // withInput returns a registry with one step, and a receiver for it to follow.
-func withInput(name string) *plugin.Registry {
-	registry := plugin.NewRegistry()
-	registry.Add(plugin.Entry{Name: "input", Kind: plugin.KindReceiver, New: func() any { return new(struct{}) }})
-	if entry, ok := plugin.Default.Step(name, false); ok {
+func withInput(name string) *spi.Registry {
+	registry := spi.NewRegistry()
+	registry.Add(spi.Entry{Name: "input", Kind: spi.KindReceiver, New: func() any { return new(struct{}) }})
+	if entry, ok := spi.Default.Step(name, false); ok {
 		registry.Add(entry)
 	}
 	return registry
@@ -111,33 +112,33 @@ func (r *Rig) must(err error) {
 func (r *Rig) start() error {
 	// A call that nothing can interrupt needs no goroutine.
 	ctx, log := context.Background(), slog.Default()
-	p := &plugin.Planner{Job: "test", Zone: time.UTC, Batch: time.Second, Registry: plugin.Default}
+	p := &spi.Planner{Job: "test", Zone: time.UTC, Batch: time.Second, Registry: spi.Default}
 	switch step := r.step.Options.(type) {
-	case plugin.Receiver:
+	case spi.Receiver:
 		plan, err := step.PlanReceiver(p)
 		if err != nil || plan.Open == nil {
 			return errors.Join(err, errors.New("the receiver cannot be opened"))
 		}
-		all := plugin.Projection{All: true}
+		all := spi.Projection{All: true}
 		r.decoder = plan.Reading.NewDecoder(all)
-		r.reader, err = plan.Open(ctx, &plugin.ReceiverEnv{Log: log, Positions: maps.Clone(r.positions), Projection: all, Trouble: func(error) {}})
+		r.reader, err = plan.Open(ctx, &spi.ReceiverEnv{Log: log, Positions: maps.Clone(r.positions), Projection: all, Trouble: func(error) {}})
 		return err
-	case plugin.Transform:
+	case spi.Transform:
 		plan, err := step.PlanTransform(p)
 		if err == nil {
-			r.mapper, err = plan.New(ctx, &plugin.TransformEnv{Log: log, Wanted: plugin.Projection{All: true}})
+			r.mapper, err = plan.New(ctx, &spi.TransformEnv{Log: log, Wanted: spi.Projection{All: true}})
 		}
 		return err
-	case plugin.Reducer:
+	case operator.Reducer:
 		plan, err := step.PlanReducer(p)
 		if err == nil {
-			r.keyed, err = r.openKeyed(plan, &plugin.ReducerEnv{Context: ctx, Log: log, Progress: r.progress()})
+			r.keyed, err = r.openKeyed(plan, &operator.ReducerEnv{Context: ctx, Log: log, Progress: r.progress()})
 		}
 		return err
-	case plugin.Sink:
+	case spi.Sink:
 		plan, err := step.PlanSink(p)
 		if err == nil {
-			r.writer, err = plan.Open(ctx, &plugin.SinkEnv{Log: log, Stdout: os.Stdout, Instance: "test"})
+			r.writer, err = plan.Open(ctx, &spi.SinkEnv{Log: log, Stdout: os.Stdout, Instance: "test"})
 		}
 		return err
 	}
@@ -197,7 +198,7 @@ func catch(err *error) {
 
 func (r *Rig) write(in input) error {
 	r.sequence++
-	receipt, err := r.writer.Write(context.Background(), &plugin.Delivery{Sequence: r.sequence, Blocks: []*record.Block{in.block}, Time: r.now})
+	receipt, err := r.writer.Write(context.Background(), &spi.Delivery{Sequence: r.sequence, Blocks: []*record.Block{in.block}, Time: r.now})
 	for _, refused := range receipt.Refused {
 		in.Reject(refused.Row, refused.Reason)
 	}
@@ -230,9 +231,9 @@ func (r *Rig) blocksOf(records []string) (blocks []*record.Block, err error) {
 func (r *Rig) Read(least int) {
 	r.t.Helper()
 	for goal := len(r.records) + least; len(r.records) < goal; {
-		var chunk plugin.Chunk
+		var chunk spi.Chunk
 		err := r.reader.Read(context.Background(), &chunk)
-		if errors.Is(err, plugin.ErrCaughtUp) || err == io.EOF { //nolint:errorlint // a wrapped EOF is a fault
+		if errors.Is(err, spi.ErrCaughtUp) || err == io.EOF { //nolint:errorlint // a wrapped EOF is a fault
 			return
 		}
 		r.must(err)

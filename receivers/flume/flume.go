@@ -9,17 +9,18 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/internal/peers"
 )
 
 func init() {
-	plugin.Register[Flume]("flume", "Takes events from Flume's avro sink, or pulls them from agents that run Spark's SparkSink.")
+	spi.Register[Flume]("flume", "Takes events from Flume's avro sink, or pulls them from agents that run Spark's SparkSink.")
 }
 
 const (
-	defaultMaxCall plugin.Size = 64 << 20
-	largestMaxCall plugin.Size = 1 << 30
+	defaultMaxCall spi.Size = 64 << 20
+	largestMaxCall spi.Size = 1 << 30
 	// An agent makes a list of the size that is asked for before it has any event.
 	largestBatch = 1_000_000
 	// farewell is how long a stop waits to acknowledge what is in the spool, which the agent would send again.
@@ -33,25 +34,25 @@ type Flume struct {
 	Meta           bool          `weir:"meta" doc:"Adds each event's headers as the object _headers."`
 	BatchSize      int           `weir:"batch_size" default:"1000" doc:"How many events a pull asks for at once."`
 	Idle           time.Duration `weir:"idle" default:"5s" doc:"How long a finite run that pulls waits for events before it takes an agent for empty."`
-	MaxCall        plugin.Size   `weir:"max_call" doc:"The most that one batch of events may hold; 64MiB by default, or max_record if that is more."`
+	MaxCall        spi.Size      `weir:"max_call" doc:"The most that one batch of events may hold; 64MiB by default, or max_record if that is more."`
 	MaxConnections int           `weir:"max_connections" default:"1024" doc:"How many agents a listener serves at once; more are refused."`
 	clients.Certificates
-	plugin.ReadOptions
+	spi.ReadOptions
 }
 
-// PlanReceiver implements [plugin.Receiver].
-func (f *Flume) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
+// PlanReceiver implements [spi.Receiver].
+func (f *Flume) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
 	var meta []string
 	if f.Meta {
 		meta = []string{"_headers"}
 	}
-	reading, readingErr := f.PlanMessages(p, meta...)
-	plan := plugin.ReceiverPlan{Reading: reading}
+	reading, readingErr := framing.PlanMessages(f.ReadOptions, p, meta...)
+	plan := spi.ReceiverPlan{Reading: reading}
 	var run func(context.Context, *peers.Inbox) error
 	var err error
 	switch {
 	case f.Listen != "" && len(f.Pull) > 0:
-		err = plugin.BadOption("pull", "flume either listens or pulls; remove one, or join two flume steps with union")
+		err = spi.BadOption("pull", "flume either listens or pulls; remove one, or join two flume steps with union")
 	case f.Listen != "":
 		run, err = f.planPush(&plan)
 	case len(f.Pull) > 0:
@@ -67,19 +68,19 @@ func (f *Flume) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
 		maxCall = max(defaultMaxCall, maxRecord)
 	}
 	if maxCall < maxRecord || maxCall > largestMaxCall {
-		err = errors.Join(err, plugin.BadOption("max_call", "%d bytes is not between max_record (%d bytes) and 1GiB", maxCall, maxRecord))
+		err = errors.Join(err, spi.BadOption("max_call", "%d bytes is not between max_record (%d bytes) and 1GiB", maxCall, maxRecord))
 	}
-	plan.Listen = func(ctx context.Context, env *plugin.ReceiverEnv, spool plugin.Spool) error {
+	plan.Listen = func(ctx context.Context, env *spi.ReceiverEnv, spool spi.Spool) error {
 		// Any one event fits, with its headers.
 		return run(ctx, &peers.Inbox{Env: env, Spool: spool, Reading: reading, Limit: int(maxCall) + headerBytes, Meta: newHeaders()})
 	}
 	return plan, err
 }
 
-func (f *Flume) planPush(plan *plugin.ReceiverPlan) (func(context.Context, *peers.Inbox) error, error) {
+func (f *Flume) planPush(plan *spi.ReceiverPlan) (func(context.Context, *peers.Inbox) error, error) {
 	at, err := peers.TCP("listen", f.Listen, 0)
 	if f.CAFile != "" && f.CertFile == "" {
-		err = errors.Join(err, plugin.BadOption("ca_file", "checking agents' certificates needs TLS; give cert_file and key_file too"))
+		err = errors.Join(err, spi.BadOption("ca_file", "checking agents' certificates needs TLS; give cert_file and key_file too"))
 	}
 	plan.Source = at.Address
 	return func(ctx context.Context, inbox *peers.Inbox) error {
@@ -91,7 +92,7 @@ func (f *Flume) planPush(plan *plugin.ReceiverPlan) (func(context.Context, *peer
 	}, errors.Join(err, f.Check())
 }
 
-func (f *Flume) planPull(plan *plugin.ReceiverPlan) (func(context.Context, *peers.Inbox) error, error) {
+func (f *Flume) planPull(plan *spi.ReceiverPlan) (func(context.Context, *peers.Inbox) error, error) {
 	var problems error
 	var agents []peers.Endpoint
 	pullers := map[string]puller{}
@@ -102,10 +103,10 @@ func (f *Flume) planPull(plan *plugin.ReceiverPlan) (func(context.Context, *peer
 		}
 	}
 	if f.BatchSize < 1 || f.BatchSize > largestBatch {
-		problems = errors.Join(problems, plugin.BadOption("batch_size", "%d is not from 1 to %d", f.BatchSize, largestBatch))
+		problems = errors.Join(problems, spi.BadOption("batch_size", "%d is not from 1 to %d", f.BatchSize, largestBatch))
 	}
 	if f.Given() {
-		problems = errors.Join(problems, plugin.BadOption("pull", "SparkSink has no TLS; remove the certificates, or use `listen` with an avro sink"))
+		problems = errors.Join(problems, spi.BadOption("pull", "SparkSink has no TLS; remove the certificates, or use `listen` with an avro sink"))
 	}
 	addresses := peers.Addresses(agents)
 	plan.Source, plan.Reach = strings.Join(slices.Sorted(slices.Values(addresses)), ","), f.Reach(addresses...)
@@ -120,7 +121,7 @@ func (f *Flume) planPull(plan *plugin.ReceiverPlan) (func(context.Context, *peer
 
 // makeDurable returns nil when the events that a peer holds may be acknowledged.
 func makeDurable(ctx context.Context, inbox *peers.Inbox, p *peers.Peer) error {
-	if err := p.Keep(); err != nil || inbox.Env.Mode == plugin.Once {
+	if err := p.Keep(); err != nil || inbox.Env.Mode == spi.Once {
 		return err
 	}
 	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))

@@ -22,7 +22,7 @@ import (
 	"github.com/weir/weir/internal/testing/conformance/flumeagent"
 	suite "github.com/weir/weir/internal/testing/conformance/receivers"
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func must(t testing.TB, err error) {
@@ -49,7 +49,7 @@ func (j *job) Write(line []byte) (int, error) {
 	return j.log.Write(line)
 }
 
-func start(t *testing.T, mode plugin.Mode, options string) *job {
+func start(t *testing.T, mode spi.Mode, options string) *job {
 	j := &job{t: t}
 	config := actors.Config{Mode: mode, Stdout: &j.output, Log: slog.New(slog.NewTextHandler(j, nil))}
 	j.Running = suite.Start(t, t.TempDir(), "batch: 10ms\nsteps:\n  - flume: {"+options+"}\n  - json_lines\n", config)
@@ -58,7 +58,7 @@ func start(t *testing.T, mode plugin.Mode, options string) *job {
 
 // listen starts a job that agents can push to.
 func listen(t *testing.T, options string) *job {
-	j := start(t, plugin.Follow, "listen: 0, "+options)
+	j := start(t, spi.Follow, "listen: 0, "+options)
 	_, rest, _ := strings.Cut(j.awaitLog("address=127.0.0.1:"), "address=")
 	j.address = strings.Fields(rest)[0]
 	return j

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/wait"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/internal/peers"
 )
 
@@ -65,7 +65,7 @@ func (r *puller) pull(ctx context.Context, p *peers.Peer) error {
 	}
 	for p.Up(); ctx.Err() == nil; {
 		empty, err := r.takeBatch(ctx)
-		if err != nil || empty && r.inbox.Env.Mode != plugin.Follow {
+		if err != nil || empty && r.inbox.Env.Mode != spi.Follow {
 			return err
 		}
 	}
@@ -143,7 +143,7 @@ func nextRequest(asked, got int, took time.Duration) int {
 func (r *puller) takeBatch(ctx context.Context) (empty bool, err error) {
 	// A finite run asks for all that it may, since only a batch that is not full shows the channel's end without a wait.
 	asked, within := r.size, r.idle
-	if r.inbox.Env.Mode == plugin.Follow {
+	if r.inbox.Env.Mode == spi.Follow {
 		asked, within = min(max(r.paced, 1), r.size), 0
 	}
 	began := time.Now()

@@ -8,7 +8,7 @@ import (
 
 	"github.com/weir/weir/internal/testing/conformance/flumeagent"
 	suite "github.com/weir/weir/internal/testing/conformance/receivers"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // twoAgents returns one that is up and one that is not, each with its name as an event.
@@ -22,7 +22,7 @@ func twoAgents(t *testing.T) (up, down *flumeagent.SparkSink, options string) {
 
 func TestAgentThatIsDownStopsNoOther(t *testing.T) {
 	up, down, options := twoAgents(t)
-	j := start(t, plugin.Follow, options)
+	j := start(t, spi.Follow, options)
 	j.awaitRows(asRows("up")...)
 	j.Await(func() string {
 		health := j.Status().Steps[0].Health
@@ -38,7 +38,7 @@ func TestAgentThatIsDownStopsNoOther(t *testing.T) {
 
 func TestFiniteRunNamesAnAgentThatIsDown(t *testing.T) {
 	// A run that keeps nothing must take nothing if it is to fail.
-	for mode, left := range map[plugin.Mode]int{plugin.Drain: 0, plugin.Once: 1} {
+	for mode, left := range map[spi.Mode]int{spi.Drain: 0, spi.Once: 1} {
 		t.Run(fmt.Sprint(mode), func(t *testing.T) {
 			t.Parallel()
 			up, down, options := twoAgents(t)
@@ -65,7 +65,7 @@ func TestBatchesShrinkUntilTheyFit(t *testing.T) {
 			agent.Capacity = c.capacity
 			agent.Put(flumeagent.Events(c.lines...))
 			agent.Start()
-			j := start(t, plugin.Once, "idle: 1m, max_record: 16KiB, max_call: 16KiB, pull: "+agent.Address)
+			j := start(t, spi.Once, "idle: 1m, max_record: 16KiB, max_call: 16KiB, pull: "+agent.Address)
 			must(t, j.End())
 			j.wantRows(asRows(c.lines...)...)
 			j.awaitLog("asking for smaller batches")
@@ -76,7 +76,7 @@ func TestBatchesShrinkUntilTheyFit(t *testing.T) {
 // wantTrickleToArrive sends one event after another to an agent that waits to fill its batches. Fewer are sent than a
 // batch may hold, and the agent's wait for the next never ends.
 func wantTrickleToArrive(t *testing.T, address string, put func([]flumeagent.Event)) {
-	j := start(t, plugin.Follow, "pull: "+address)
+	j := start(t, spi.Follow, "pull: "+address)
 	sent := 0
 	j.Await(func() string {
 		if sent < 999 {

@@ -21,7 +21,7 @@ import (
 	"github.com/weir/weir/internal/testing/conformance/flumeagent"
 	suite "github.com/weir/weir/internal/testing/conformance/receivers"
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func firstCall(bodies ...string) []byte { return flumeagent.Call(true, flumeagent.Events(bodies...)) }
@@ -194,9 +194,9 @@ func TestBadOptionsAreExplained(t *testing.T) {
 		"listen: 1, max_call: 1MiB":             "not between max_record",
 		"listen: 1, max_call: 1MiB, format: no": "format",
 	} {
-		spec, err := jobfile.Parse("job.yaml", []byte("steps:\n  - flume: {"+options+"}\n  - json_lines\n"), t.TempDir(), plugin.Default, os.LookupEnv)
+		spec, err := jobfile.Parse("job.yaml", []byte("steps:\n  - flume: {"+options+"}\n  - json_lines\n"), t.TempDir(), spi.Default, os.LookupEnv)
 		if err == nil {
-			_, err = plans.NewPlan(spec, plugin.Default, false)
+			_, err = plans.NewPlan(spec, spi.Default, false)
 		}
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("{%s} gives %v, want %q", options, err, want)

@@ -11,7 +11,7 @@ import (
 	"github.com/weir/weir/internal/testing/conformance/flumeagent"
 	suite "github.com/weir/weir/internal/testing/conformance/receivers"
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // The parts of an agent's configuration, without the prefix "agent.".
@@ -154,7 +154,7 @@ func TestBatchesShrinkToARealChannelsTransactions(t *testing.T) {
 			agent, address := startSparkSink(t, channel+"channels.c.transactionCapacity = 100\n")
 			events, rows := withHeaders()
 			agent.put(events)
-			j := start(t, plugin.Once, "meta: true, idle: 1m, pull: "+address)
+			j := start(t, spi.Once, "meta: true, idle: 1m, pull: "+address)
 			must(t, j.End())
 			j.wantRows(rows...)
 			j.awaitLog("asking for smaller batches")
@@ -167,7 +167,7 @@ func TestARealAgentGivesAgainWhatWasTooMuch(t *testing.T) {
 	agent, address := startSparkSink(t, fileChannel)
 	lines := numbered(500, strings.Repeat("x", 8<<10))
 	agent.put(flumeagent.Events(lines...))
-	j := start(t, plugin.Once, "idle: 1m, max_record: 16KiB, max_call: 16KiB, pull: "+address)
+	j := start(t, spi.Once, "idle: 1m, max_record: 16KiB, max_call: 16KiB, pull: "+address)
 	must(t, j.End())
 	j.wantRows(asRows(lines...)...)
 }

@@ -13,18 +13,19 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/testing/conformance/flumeagent"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/internal/peers"
 )
 
 // fakeSpool counts what it is given, and syncs once disk is closed, if there is one.
 type fakeSpool struct {
-	plugin.Spool
+	spi.Spool
 	kept, synced atomic.Int32
 	disk         chan struct{}
 }
 
-func (s *fakeSpool) Keep(context.Context, *plugin.Chunk) error {
+func (s *fakeSpool) Keep(context.Context, *spi.Chunk) error {
 	s.kept.Add(1)
 	return nil
 }
@@ -41,10 +42,10 @@ func (s *fakeSpool) Sync(ctx context.Context) error {
 	return nil
 }
 
-func newInbox(t testing.TB, spool plugin.Spool) *peers.Inbox {
-	reading, err := plugin.ReadOptions{MaxRecord: 100}.PlanMessages(&plugin.Planner{}, "_headers")
+func newInbox(t testing.TB, spool spi.Spool) *peers.Inbox {
+	reading, err := framing.PlanMessages(spi.ReadOptions{MaxRecord: 100}, &spi.Planner{}, "_headers")
 	must(t, err)
-	return &peers.Inbox{Env: &plugin.ReceiverEnv{Log: slog.New(slog.DiscardHandler)}, Spool: spool, Reading: reading, Limit: 8 << 10, Meta: newHeaders()}
+	return &peers.Inbox{Env: &spi.ReceiverEnv{Log: slog.New(slog.DiscardHandler)}, Spool: spool, Reading: reading, Limit: 8 << 10, Meta: newHeaders()}
 }
 
 // callOnce makes one call on a new connection, and returns where its answer comes.
@@ -156,7 +157,7 @@ func FuzzFraming(f *testing.F) {
 		run := func(r io.Reader) (heard string, synced int32) {
 			spool, conn := new(fakeSpool), &script{said: r}
 			inbox := newInbox(t, spool)
-			inbox.Env.Mode = plugin.Drain
+			inbox.Env.Mode = spi.Drain
 			_ = inbox.Talk(t.Context(), conn, "agent", func(p *peers.Peer) error {
 				if push {
 					return (&source{inbox: inbox}).serve(t.Context(), p)

@@ -10,13 +10,13 @@ import (
 
 	"github.com/weir/weir/internal/clients/filesystem"
 	"github.com/weir/weir/internal/clients/hive"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/internal/query"
 	"github.com/weir/weir/record"
 )
 
 func init() {
-	plugin.Register[Hive]("hive", "Reads the result of a query once, from HiveServer2 or Spark's Thrift server.")
+	spi.Register[Hive]("hive", "Reads the result of a query once, from HiveServer2 or Spark's Thrift server.")
 }
 
 // Hive is the hive receiver.
@@ -25,11 +25,11 @@ type Hive struct {
 	Query string `weir:"query,required" doc:"The statement whose rows are read."`
 }
 
-// PlanReceiver implements [plugin.Receiver].
-func (h *Hive) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
+// PlanReceiver implements [spi.Receiver].
+func (h *Hive) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
 	server, err := h.Plan()
 	if err != nil {
-		return plugin.ReceiverPlan{}, err
+		return spi.ReceiverPlan{}, err
 	}
 	return query.Source{Server: server.String(), Query: h.Query, Reach: server.Reach(), Run: func(ctx context.Context, result *query.Result) error {
 		session, err := server.Connect(ctx)

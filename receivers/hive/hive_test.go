@@ -15,13 +15,13 @@ import (
 	suite "github.com/weir/weir/internal/testing/conformance/receivers"
 	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/internal/testing/testserver/hivetest"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func runOnce(t *testing.T, dsn, statement string) ([]string, error) {
 	out := new(suite.Output)
 	job := fmt.Sprintf("timezone: Asia/Shanghai\nsteps:\n  - hive: {dsn: %q, query: %q}\n  - json_lines\n", dsn, statement)
-	err := suite.Start(t, t.TempDir(), job, actors.Config{Mode: plugin.Once, Stdout: out}).End()
+	err := suite.Start(t, t.TempDir(), job, actors.Config{Mode: spi.Once, Stdout: out}).End()
 	return out.Rows(), err
 }
 

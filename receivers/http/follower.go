@@ -17,7 +17,8 @@ import (
 
 	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/internal/wait"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -35,7 +36,7 @@ type follower struct {
 	*HTTP
 	source  string
 	header  http.Header
-	reading *plugin.Reading
+	reading *spi.Reading
 
 	reached    bool
 	failures   int
@@ -46,7 +47,7 @@ type follower struct {
 	retry time.Duration
 }
 
-func (f *follower) run(ctx context.Context, env *plugin.ReceiverEnv, spool plugin.Spool) error {
+func (f *follower) run(ctx context.Context, env *spi.ReceiverEnv, spool spi.Spool) error {
 	if !wait.For(ctx, time.Until(f.notBefore)) {
 		return ctx.Err()
 	}
@@ -62,7 +63,7 @@ func (f *follower) run(ctx context.Context, env *plugin.ReceiverEnv, spool plugi
 	})
 	response, err := f.connect(ctx)
 	watch.timer.Stop()
-	finite := env.Mode != plugin.Follow
+	finite := env.Mode != spi.Follow
 	if err != nil {
 		return f.failure(err, finite)
 	}
@@ -81,14 +82,14 @@ func (f *follower) run(ctx context.Context, env *plugin.ReceiverEnv, spool plugi
 	case err == nil:
 		err = errors.New("the response has ended")
 	case finite && f.bookmark.id == "":
-		err = plugin.Fatal(err) // a second try would start from the top
+		err = spi.Fatal(err) // a second try would start from the top
 	}
 	return f.failure(err, finite)
 }
 
 func (f *follower) failure(err error, finite bool) error {
 	if f.failures++; finite && f.failures >= finiteTries {
-		err = plugin.Fatal(err)
+		err = spi.Fatal(err)
 	}
 	return fmt.Errorf("%s: %w", f.source, err)
 }
@@ -100,7 +101,7 @@ func (f *follower) connect(ctx context.Context) (*http.Response, error) {
 	}
 	request, err := f.request(ctx)
 	if err != nil {
-		return nil, plugin.Fatal(errors.New("no request can be made of `url`"))
+		return nil, spi.Fatal(errors.New("no request can be made of `url`"))
 	}
 	client := http.Client{CheckRedirect: f.redirect, Transport: &http.Transport{
 		Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, ForceAttemptHTTP2: true, DisableKeepAlives: true,
@@ -109,7 +110,7 @@ func (f *follower) connect(ctx context.Context) (*http.Response, error) {
 	if failed := (*url.Error)(nil); errors.As(err, &failed) {
 		err = cmp.Or(context.Cause(ctx), failed.Err) // without the address, which may hold a key
 		if !f.reached && errors.As(err, new(*tls.CertificateVerificationError)) {
-			err = plugin.Fatal(fmt.Errorf("%w; name its authority in `ca_file`", err))
+			err = spi.Fatal(fmt.Errorf("%w; name its authority in `ca_file`", err))
 		}
 	}
 	if err == nil && response.StatusCode/100 != 2 {
@@ -187,14 +188,14 @@ func (f *follower) refused(response *http.Response) error {
 	case f.reached || status >= 500 || slices.Contains([]int{http.StatusRequestTimeout, http.StatusConflict, http.StatusTooEarly}, status):
 		return err
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return plugin.Fatal(fmt.Errorf("%w; check `token`, `user` and `password`, or `headers`", err))
+		return spi.Fatal(fmt.Errorf("%w; check `token`, `user` and `password`, or `headers`", err))
 	}
-	return plugin.Fatal(fmt.Errorf("%w; check `url`", err))
+	return spi.Fatal(fmt.Errorf("%w; check `url`", err))
 }
 
 // read spools a response's records until it ends.
-func (f *follower) read(ctx context.Context, env *plugin.ReceiverEnv, spool plugin.Spool, header http.Header, body io.Reader) error {
-	packer, chunk := f.reading.NewPacker(env.Projection), plugin.Chunk{Source: f.source}
+func (f *follower) read(ctx context.Context, env *spi.ReceiverEnv, spool spi.Spool, header http.Header, body io.Reader) error {
+	packer, chunk := framing.NewPacker(f.reading, env.Projection), spi.Chunk{Source: f.source}
 	events := eventReader{limit: int(f.reading.Options.MaxRecord), id: f.bookmark.id, lastID: f.bookmark.id, retry: f.retry}
 	flush := func() error {
 		if err := spool.Keep(ctx, &chunk); err != nil {
@@ -220,7 +221,7 @@ func (f *follower) read(ctx context.Context, env *plugin.ReceiverEnv, spool plug
 	err = events.read(body, flush, func(e event) {
 		if number++; e.tooLong {
 			reason := "the event is longer than `max_record`; raise that to read it"
-			chunk.Refused = append(chunk.Refused, plugin.Refused{Line: number, Bytes: slices.Clone(e.data[:min(len(e.data), 1<<10)]), Reason: reason})
+			chunk.Refused = append(chunk.Refused, spi.Refused{Line: number, Bytes: slices.Clone(e.data[:min(len(e.data), 1<<10)]), Reason: reason})
 			return
 		}
 		if f.Meta {

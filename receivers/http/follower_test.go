@@ -16,7 +16,7 @@ import (
 
 	"github.com/weir/weir/internal/clients"
 	suite "github.com/weir/weir/internal/testing/conformance/receivers"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // streamed is a server that writes what is sent to its newest response.
@@ -102,7 +102,7 @@ func (s *script) request(n int) (*http.Request, time.Time) {
 	return s.requests[n], s.times[n]
 }
 
-func (s *script) follow(t *testing.T, mode plugin.Mode, options string) running {
+func (s *script) follow(t *testing.T, mode spi.Mode, options string) running {
 	return start(t, t.TempDir(), mode, new(suite.Output), fmt.Sprintf("url: '%s/s?key=secret', %s", s.URL, options))
 }
 
@@ -134,10 +134,10 @@ func TestEventsResumeAfterTheLastWholeOneEvenAcrossAKill(t *testing.T) {
 		thenSilence(eventAnswer("id: 2\nevent: edit\ndata: b\n\nid: 3\ndata: far too long\n\n")),
 		eventAnswer("data: c\n\n"), answer(204, ""))
 	dir, output, options := t.TempDir(), new(suite.Output), fmt.Sprintf("url: %q, meta: true, max_record: 8", s.URL)
-	r := start(t, dir, plugin.Follow, output, options)
+	r := start(t, dir, spi.Follow, output, options)
 	r.Await(func() string { return suite.Unless(r.Status().DeadLetters == 1, "the long event is no dead letter") })
 	r.Kill()
-	r = start(t, dir, plugin.Follow, output, options)
+	r = start(t, dir, spi.Follow, output, options)
 	must(t, r.End())
 	r.expect("{'line':'a','_event':'message','_id':'long-1'}", "{'line':'b','_event':'edit','_id':'2'}", "{'line':'c','_event':'message','_id':'3'}")
 	for n, want := range []string{"", "long-1", "3", "3"} {
@@ -152,7 +152,7 @@ func TestEventsResumeAfterTheLastWholeOneEvenAcrossAKill(t *testing.T) {
 
 func TestStalledStreamIsOpenedAgainAndKeepAlivesAreNoRecords(t *testing.T) {
 	s := newScript(t, thenSilence(answer(200, "\r\na\r\n\r\n\nhalf")), thenSilence(answer(200, "b\n")))
-	r := s.follow(t, plugin.Follow, "stall: 500ms")
+	r := s.follow(t, spi.Follow, "stall: 500ms")
 	r.expect("{'line':'a'}", "{'line':'b'}")
 	if letters := r.Letters(); !strings.Contains(letters, "half") || !strings.Contains(letters, "nothing came for 500ms") {
 		t.Errorf("got %s", letters)
@@ -161,7 +161,7 @@ func TestStalledStreamIsOpenedAgainAndKeepAlivesAreNoRecords(t *testing.T) {
 
 func TestRateLimitIsObeyedAndALaterRefusalIsAnOutage(t *testing.T) {
 	s := newScript(t, answer(429, "", "Retry-After", "1"), answer(200, "a\n"), answer(401, ""), thenSilence(answer(200, "b\n")))
-	s.follow(t, plugin.Follow, "").expect("{'line':'a'}", "{'line':'b'}")
+	s.follow(t, spi.Follow, "").expect("{'line':'a'}", "{'line':'b'}")
 	_, first := s.request(0)
 	if _, second := s.request(1); second.Sub(first) < time.Second {
 		t.Errorf("tried again after %v", second.Sub(first))
@@ -171,7 +171,7 @@ func TestRateLimitIsObeyedAndALaterRefusalIsAnOutage(t *testing.T) {
 func TestPausesDoubleWhereTheServerNamesNone(t *testing.T) {
 	var f follower
 	for _, want := range []string{"5s", "10s", "20s"} {
-		if err := f.refused(&http.Response{StatusCode: 429}); plugin.IsFatal(err) || !strings.HasSuffix(err.Error(), " "+want) {
+		if err := f.refused(&http.Response{StatusCode: 429}); spi.IsFatal(err) || !strings.HasSuffix(err.Error(), " "+want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -184,7 +184,7 @@ func TestFirstRefusalOrABrokenFiniteReadFailsTheJobAndShowsNoSecret(t *testing.T
 	for want, reply := range map[string]http.HandlerFunc{
 		"check `token`": answer(401, "secret"), "check `url`": answer(404, ""), "unexpected EOF": answer(200, "a\n", "Content-Length", "9"),
 	} {
-		err := newScript(t, reply).follow(t, plugin.Once, "token: secret").End()
+		err := newScript(t, reply).follow(t, spi.Once, "token: secret").End()
 		if text := fmt.Sprint(err); !strings.Contains(text, want) || strings.Contains(text, "secret") {
 			t.Errorf("got %v, want %s", err, want)
 		}
@@ -194,7 +194,7 @@ func TestFirstRefusalOrABrokenFiniteReadFailsTheJobAndShowsNoSecret(t *testing.T
 func TestSecretsGoOnlyToTheirOwnServer(t *testing.T) {
 	other := newScript(t, answer(200, zipped("a,b\n1,2\n"), "Content-Encoding", "gzip"))
 	s := newScript(t, answer(302, "", "Location", other.URL))
-	r := s.follow(t, plugin.Once, "format: csv, token: secret, headers: {X-Key: secret}, body: track=weir")
+	r := s.follow(t, spi.Once, "format: csv, token: secret, headers: {X-Key: secret}, body: track=weir")
 	must(t, r.End())
 	r.expect("{'a':'1','b':'2'}")
 	if first, _ := s.request(0); first.Header.Get("Authorization") != "Bearer secret" || first.Header.Get("X-Key") != "secret" || first.PostFormValue("track") != "weir" {
@@ -212,11 +212,11 @@ func TestServerIsTrustedOnlyByItsAuthority(t *testing.T) {
 	}))
 	defer server.Close()
 	options := fmt.Sprintf("url: %q, user: a, password: b", server.URL)
-	if err := start(t, t.TempDir(), plugin.Follow, new(suite.Output), options).End(); !strings.Contains(fmt.Sprint(err), "ca_file") {
+	if err := start(t, t.TempDir(), spi.Follow, new(suite.Output), options).End(); !strings.Contains(fmt.Sprint(err), "ca_file") {
 		t.Errorf("got %v", err)
 	}
 	cert, _ := certificates(t, server)
-	start(t, t.TempDir(), plugin.Once, new(suite.Output), fmt.Sprintf("%s, ca_file: %q", options, cert)).expect("{'line':'a b'}")
+	start(t, t.TempDir(), spi.Once, new(suite.Output), fmt.Sprintf("%s, ca_file: %q", options, cert)).expect("{'line':'a b'}")
 }
 
 func readEvents(r io.Reader) (got []string) {

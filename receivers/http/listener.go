@@ -24,7 +24,8 @@ import (
 	"golang.org/x/net/netutil"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/internal/credentials"
 	"github.com/weir/weir/receivers/internal/peers"
 	"github.com/weir/weir/record"
@@ -48,11 +49,11 @@ const (
 type listener struct {
 	*HTTP
 	address string
-	reading *plugin.Reading
+	reading *spi.Reading
 }
 
-func (l *listener) run(ctx context.Context, env *plugin.ReceiverEnv, spool plugin.Spool) error {
-	if env.Mode != plugin.Follow {
+func (l *listener) run(ctx context.Context, env *spi.ReceiverEnv, spool spi.Spool) error {
+	if env.Mode != spi.Follow {
 		env.Log.Info("a finite run does not listen; it reads only what was received before", "address", l.address)
 		return nil
 	}
@@ -67,7 +68,7 @@ func (l *listener) run(ctx context.Context, env *plugin.ReceiverEnv, spool plugi
 	defer fail(nil)
 	in := &intake{listener: l, ctx: ctx, fail: fail, spool: spool, memory: semaphore.NewWeighted(largeBodies * int64(l.MaxBody))}
 	in.packs.New = func() any {
-		return &pack{Packer: l.reading.NewPacker(env.Projection), screen: credentials.Screen{Web: true}}
+		return &pack{Packer: framing.NewPacker(l.reading, env.Projection), screen: credentials.Screen{Web: true}}
 	}
 	server := &http.Server{
 		Handler: in, ReadHeaderTimeout: headerTimeout, ReadTimeout: l.Stall, IdleTimeout: l.Stall, MaxHeaderBytes: mostHeaderBytes,
@@ -110,7 +111,7 @@ type intake struct {
 	*listener
 	ctx   context.Context
 	fail  context.CancelCauseFunc
-	spool plugin.Spool
+	spool spi.Spool
 	// serving is read-locked by each request that may still write to the spool.
 	serving sync.RWMutex
 	memory  *semaphore.Weighted
@@ -119,8 +120,8 @@ type intake struct {
 
 // pack is the memory for one request.
 type pack struct {
-	*plugin.Packer
-	chunk  plugin.Chunk
+	*framing.Packer
+	chunk  spi.Chunk
 	screen credentials.Screen
 }
 
@@ -215,7 +216,7 @@ func (in *intake) take(w http.ResponseWriter, r *http.Request) *refusal {
 
 	p := in.packs.Get().(*pack)
 	defer func() {
-		if cap(p.chunk.Data) <= 4*plugin.ChunkBytes {
+		if cap(p.chunk.Data) <= 4*spi.ChunkBytes {
 			in.packs.Put(p)
 		}
 	}()

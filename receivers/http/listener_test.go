@@ -24,7 +24,7 @@ import (
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/jobfile"
 	suite "github.com/weir/weir/internal/testing/conformance/receivers"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	_ "github.com/weir/weir/receivers" // files, for the benchmarks
 )
 
@@ -89,7 +89,7 @@ func jobText(options string) string {
 	return "batch: 10ms\nsteps: [{http: {" + options + "}}, json_lines]"
 }
 
-func start(t *testing.T, dir string, mode plugin.Mode, output *suite.Output, options string) running {
+func start(t *testing.T, dir string, mode spi.Mode, output *suite.Output, options string) running {
 	return running{suite.Start(t, dir, jobText(options), actors.Config{Mode: mode, Stdout: output}), t, output}
 }
 
@@ -108,7 +108,7 @@ func (r running) expect(want ...string) {
 func listen(t *testing.T, options string) (running, string) {
 	address, free := suite.Occupy(t)
 	free()
-	r := start(t, t.TempDir(), plugin.Follow, new(suite.Output), fmt.Sprintf("listen: %q, %s", address, options))
+	r := start(t, t.TempDir(), spi.Follow, new(suite.Output), fmt.Sprintf("listen: %q, %s", address, options))
 	r.Await(func() string {
 		conn, err := net.Dial("tcp", address)
 		return suite.Unless(err == nil && conn.Close() == nil, "nobody listens")
@@ -260,9 +260,9 @@ func TestOptionsAreChecked(t *testing.T) {
 		"listen: 1, ca_file: x":                 "only over TLS",
 		"url: 'http://h', headers: 'a: secret'": "HTTP does not allow",
 	} {
-		spec, err := jobfile.Parse("job.yaml", []byte(jobText(options)), ".", plugin.Default, os.LookupEnv)
+		spec, err := jobfile.Parse("job.yaml", []byte(jobText(options)), ".", spi.Default, os.LookupEnv)
 		must(t, err)
-		plan, err := job.NewPlan(spec, plugin.Default, false)
+		plan, err := job.NewPlan(spec, spi.Default, false)
 		got := fmt.Sprint(err)
 		if err == nil {
 			got = plan.Receivers[0].Source

@@ -19,7 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/weir/weir/internal/testing/testserver/kafkatest"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/kafka"
 )
 
@@ -40,10 +40,10 @@ func TestBadOptionsSayTheWayOn(t *testing.T) {
 		"or a time such as":      func(r *kafka.Receiver) { r.Start = "smallest" },
 	} {
 		step := usual("localhost", "[::1]:9092")
-		_, err := step.PlanReceiver(&plugin.Planner{Zone: time.UTC})
+		_, err := step.PlanReceiver(&spi.Planner{Zone: time.UTC})
 		must(t, err)
 		spoil(step)
-		_, err = step.PlanReceiver(&plugin.Planner{Zone: time.UTC})
+		_, err = step.PlanReceiver(&spi.Planner{Zone: time.UTC})
 		if wantError(t, err, want); strings.Contains(err.Error(), "secret") {
 			t.Errorf("the password is in %q", err)
 		}

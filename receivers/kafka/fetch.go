@@ -15,7 +15,8 @@ import (
 
 	"github.com/weir/weir/internal/clients/kafka"
 	"github.com/weir/weir/internal/timetext"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/internal/credentials"
 	"github.com/weir/weir/record"
 )
@@ -122,7 +123,7 @@ func (r *reader) release(f fetched) {
 }
 
 // readStretch fills a chunk from the first stretch that is ready.
-func (r *reader) readStretch(chunk *plugin.Chunk) error {
+func (r *reader) readStretch(chunk *spi.Chunk) error {
 	f := r.ready[0]
 	p := f.of
 	chunk.Source, chunk.Part = p.name, p.name
@@ -144,19 +145,19 @@ var metaFields = []string{"_topic", "_partition", "_offset", "_key", "_time", "_
 // filler puts a stretch's records into chunks.
 type filler struct {
 	unpacker *kafka.Unpacker
-	packer   *plugin.Packer
+	packer   *framing.Packer
 	meta     bool
 	// rest is unpacked, and did not fit the last chunk.
 	rest    []*kgo.Record
 	headers []record.Field
 	screen  credentials.Screen
 	// decoder and sample are for trying blank values.
-	decoder plugin.Decoder
-	sample  plugin.Chunk
+	decoder spi.Decoder
+	sample  spi.Chunk
 }
 
-func newFiller(planned settings, client *kgo.Client, projection plugin.Projection) filler {
-	packer := planned.reading.NewPacker(projection)
+func newFiller(planned settings, client *kgo.Client, projection spi.Projection) filler {
+	packer := framing.NewPacker(planned.reading, projection)
 	packer.FromZero = true
 	return filler{
 		unpacker: kafka.NewUnpacker(client), packer: packer, meta: planned.Meta,
@@ -165,7 +166,7 @@ func newFiller(planned settings, client *kgo.Client, projection plugin.Projectio
 }
 
 // fill moves the partition's position over all that it adds to the chunk or passes over.
-func (f *filler) fill(chunk *plugin.Chunk, from fetched) *kafka.Damage {
+func (f *filler) fill(chunk *spi.Chunk, from fetched) *kafka.Damage {
 	p := from.of
 	for {
 		for i, message := range f.rest {
@@ -218,7 +219,7 @@ func (f *filler) holdsNothing(p *partition, message *kgo.Record) bool {
 	return given == 0
 }
 
-func (f *filler) add(chunk *plugin.Chunk, p *partition, message *kgo.Record) {
+func (f *filler) add(chunk *spi.Chunk, p *partition, message *kgo.Record) {
 	if !f.meta {
 		f.packer.Add(chunk, message.Offset, message.Value)
 		return

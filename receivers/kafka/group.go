@@ -14,7 +14,7 @@ import (
 
 	"github.com/weir/weir/internal/clients/kafka"
 	"github.com/weir/weir/internal/wait"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -28,7 +28,7 @@ const (
 type reporter struct {
 	admin *kadm.Client
 	group string
-	share plugin.Share
+	share spi.Share
 	log   *slog.Logger
 	wake  chan struct{}
 	// failing keeps an outage to one line of the log.
@@ -99,8 +99,8 @@ func (g *reporter) report(ctx context.Context, timeout time.Duration) {
 
 func isNoGroup(err error) bool { return kafka.Is(err, kerr.GroupIDNotFound) }
 
-// Committed implements [plugin.Acknowledger].
-func (r *reader) Committed(positions []plugin.Position) {
+// Committed implements [spi.Acknowledger].
+func (r *reader) Committed(positions []spi.Position) {
 	if r.reporter == nil {
 		return
 	}
@@ -111,7 +111,7 @@ func (r *reader) Committed(positions []plugin.Position) {
 
 // startReporter also makes up for a report that a crash cut off. A batch job keeps no positions, so it reports none.
 func (r *reader) startReporter() {
-	if r.Group == "" || r.env.Mode == plugin.Once {
+	if r.Group == "" || r.env.Mode == spi.Once {
 		return
 	}
 	r.reporter = &reporter{

@@ -12,7 +12,7 @@ import (
 	"github.com/weir/weir/actors"
 	suite "github.com/weir/weir/internal/testing/conformance/receivers"
 	"github.com/weir/weir/internal/testing/testserver/kafkatest"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	_ "github.com/weir/weir/receivers/kafka"
 )
 
@@ -46,23 +46,23 @@ func newReading(t *testing.T, brokers string) *reading {
 	return &reading{t: t, brokers: brokers, dir: t.TempDir(), out: &suite.Output{}}
 }
 
-func (r *reading) start(mode plugin.Mode, options string) *suite.Running {
+func (r *reading) start(mode spi.Mode, options string) *suite.Running {
 	r.t.Helper()
 	text := fmt.Sprintf("batch: 20ms\nsteps:\n  - kafka: {brokers: %q, discover: 50ms, %s}\n%s  - json_lines\n", r.brokers, options, r.steps)
 	return suite.Start(r.t, r.dir, text, actors.Config{Mode: mode, Stdout: r.out})
 }
 
-func (r *reading) run(options string) *suite.Running { return r.start(plugin.Follow, options) }
+func (r *reading) run(options string) *suite.Running { return r.start(spi.Follow, options) }
 
 func (r *reading) drain(options string) {
 	r.t.Helper()
-	must(r.t, r.start(plugin.Drain, options).End())
+	must(r.t, r.start(spi.Drain, options).End())
 }
 
 // fails wants a drain to end with an error that has all the texts.
 func (r *reading) fails(options string, texts ...string) {
 	r.t.Helper()
-	wantError(r.t, r.start(plugin.Drain, options).End(), texts...)
+	wantError(r.t, r.start(spi.Drain, options).End(), texts...)
 }
 
 // differs compares all rows so far with these lines, in any order.

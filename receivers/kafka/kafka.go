@@ -11,11 +11,12 @@ import (
 
 	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/internal/clients/kafka"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func init() {
-	plugin.Register[Receiver]("kafka", "Reads the committed records of Kafka topics.")
+	spi.Register[Receiver]("kafka", "Reads the committed records of Kafka topics.")
 }
 
 // Receiver is the kafka step at the start of a job.
@@ -28,7 +29,7 @@ type Receiver struct {
 	OnLoss   string        `weir:"on_loss" default:"stop" oneof:"stop,skip" doc:"What to do when records were deleted before they were read."`
 	Discover time.Duration `weir:"discover" default:"5s" doc:"How often to look for new partitions and topics."`
 	Meta     bool          `weir:"meta" doc:"Adds _topic, _partition, _offset, _key, _time and _headers to each record."`
-	plugin.ReadOptions
+	spi.ReadOptions
 }
 
 const fromGroup = "group"
@@ -38,32 +39,32 @@ type settings struct {
 	*Receiver
 	selection selection
 	startTime time.Time
-	reading   *plugin.Reading
+	reading   *spi.Reading
 }
 
-// PlanReceiver implements [plugin.Receiver].
-func (r *Receiver) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
+// PlanReceiver implements [spi.Receiver].
+func (r *Receiver) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
 	var meta []string
 	if r.Meta {
 		meta = metaFields
 	}
-	reading, readingErr := r.PlanMessages(p, meta...)
+	reading, readingErr := framing.PlanMessages(r.ReadOptions, p, meta...)
 	chosen, selectionErr := newSelection(r.Topics, r.Pattern)
 	startTime, startErr := clients.ParseStart(r.Start, p.Zone, fromGroup)
 	problems := []error{readingErr, selectionErr, startErr, r.Check()}
 	if r.Start == fromGroup && r.Group == "" {
-		problems = append(problems, plugin.BadOption("start", "to start at a group's offsets, name it in `group`"))
+		problems = append(problems, spi.BadOption("start", "to start at a group's offsets, name it in `group`"))
 	}
 	if r.Discover < 10*time.Millisecond {
-		problems = append(problems, plugin.BadOption("discover", "%s is too short; the least is 10ms", r.Discover))
+		problems = append(problems, spi.BadOption("discover", "%s is too short; the least is 10ms", r.Discover))
 	}
 	if err := errors.Join(problems...); err != nil {
-		return plugin.ReceiverPlan{}, err
+		return spi.ReceiverPlan{}, err
 	}
 	planned := settings{r, chosen, startTime, reading}
-	return plugin.ReceiverPlan{
+	return spi.ReceiverPlan{
 		Source: r.String() + "/" + chosen.String(), Reading: reading, Reach: r.Reach(), Spreads: true,
-		Open: func(ctx context.Context, env *plugin.ReceiverEnv) (plugin.Reader, error) {
+		Open: func(ctx context.Context, env *spi.ReceiverEnv) (spi.Reader, error) {
 			return open(ctx, planned, env)
 		},
 	}, nil
@@ -79,11 +80,11 @@ type selection struct {
 func newSelection(topics []string, pattern string) (selection, error) {
 	s := selection{topics: slices.Compact(slices.Sorted(slices.Values(topics))), source: pattern}
 	if len(topics) == 0 && pattern == "" {
-		return s, plugin.BadOption("topics", "name the topics to read, or give a `pattern` for them")
+		return s, spi.BadOption("topics", "name the topics to read, or give a `pattern` for them")
 	}
 	for _, topic := range s.topics {
 		if strings.ContainsAny(topic, `*+?|[(^\`) {
-			return s, plugin.BadOption("topics", "%q is not a topic's name; give a regular expression in `pattern`", topic)
+			return s, spi.BadOption("topics", "%q is not a topic's name; give a regular expression in `pattern`", topic)
 		}
 		if err := kafka.CheckTopic("topics", topic); err != nil {
 			return s, err
@@ -97,7 +98,7 @@ func newSelection(topics []string, pattern string) (selection, error) {
 		s.pattern, err = regexp.Compile("^(?:" + pattern + ")$")
 	}
 	if err != nil {
-		return s, plugin.BadOption("pattern", "%w", err)
+		return s, spi.BadOption("pattern", "%w", err)
 	}
 	return s, nil
 }

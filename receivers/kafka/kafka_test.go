@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	suite "github.com/weir/weir/internal/testing/conformance/receivers"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func TestReadsWhatKcatWritesInEveryCompression(t *testing.T) {
@@ -214,7 +214,7 @@ func TestStartAtATimeOrAGroup(t *testing.T) {
 	offsets.AddOffset("t", 0, 3, -1)
 	must(t, kadm.NewClient(client).CommitAllOffsets(t.Context(), "g", offsets))
 	r = rigOn(t, r.Cluster)
-	must(t, r.start(plugin.Once, "topics: t, start: group, group: g").End())
+	must(t, r.start(spi.Once, "topics: t, start: group, group: g").End())
 	r.want("0:3", "1:0")
 	if offset := r.reported("g", 0); offset != 3 {
 		t.Errorf("a batch job moved the group to %d", offset)

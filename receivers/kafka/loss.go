@@ -8,13 +8,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/weir/weir/internal/clients/kafka"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // lose stops the job for what a partition has lost or, where the job allows that, goes on at another offset.
 func (r *reader) lose(p *partition, resume int64, what string) error {
 	if r.OnLoss != "skip" {
-		return plugin.Fatal(fmt.Errorf("partition %d of topic %s: %s; to go on with what it holds now, set `on_loss: skip`", p.Number, p.Topic, what))
+		return spi.Fatal(fmt.Errorf("partition %d of topic %s: %s; to go on with what it holds now, set `on_loss: skip`", p.Number, p.Topic, what))
 	}
 	r.env.Log.Warn("records are lost, and reading goes on", "partition", p.name, "cause", what)
 	p.at.offset, p.at.epoch = resume, unknown

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weir/weir/internal/clients/kafka"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // reader reads the partitions of one share. Only Read changes its state: requests run beside it, and come back as
@@ -18,7 +18,7 @@ import (
 // down from holding up the others.
 type reader struct {
 	settings
-	env      *plugin.ReceiverEnv
+	env      *spi.ReceiverEnv
 	client   *kgo.Client
 	reporter *reporter
 	origins  origins
@@ -35,7 +35,7 @@ type reader struct {
 	due bool
 
 	// notes and changed are for the next chunk.
-	notes   []plugin.Position
+	notes   []spi.Position
 	changed []*partition
 
 	// surveyErr is what is wrong with the cluster or the topics, and trouble what the job's status shows.
@@ -77,7 +77,7 @@ type partition struct {
 
 	// saved and told are what the last chunks said of it.
 	saved  position
-	told   plugin.Part
+	told   spi.Part
 	queued bool
 }
 
@@ -93,7 +93,7 @@ func (p *partition) unread() int64 {
 	return max(p.end-p.at.offset, 0)
 }
 
-func open(ctx context.Context, planned settings, env *plugin.ReceiverEnv) (plugin.Reader, error) {
+func open(ctx context.Context, planned settings, env *spi.ReceiverEnv) (spi.Reader, error) {
 	client, err := planned.Connect()
 	if err != nil {
 		return nil, err
@@ -114,10 +114,10 @@ func open(ctx context.Context, planned settings, env *plugin.ReceiverEnv) (plugi
 	return r, nil
 }
 
-func (r *reader) finite() bool { return r.env.Mode != plugin.Follow }
+func (r *reader) finite() bool { return r.env.Mode != spi.Follow }
 
-// Read implements [plugin.Reader].
-func (r *reader) Read(ctx context.Context, chunk *plugin.Chunk) error {
+// Read implements [spi.Reader].
+func (r *reader) Read(ctx context.Context, chunk *spi.Chunk) error {
 	for {
 		if err := r.advance(); err != nil {
 			return err
@@ -138,7 +138,7 @@ func (r *reader) Read(ctx context.Context, chunk *plugin.Chunk) error {
 			return io.EOF
 		}
 		if !behind || r.trouble != nil {
-			return plugin.ErrCaughtUp
+			return spi.ErrCaughtUp
 		}
 		// The records exist, and are on their way.
 		if r.Wait(ctx); ctx.Err() != nil {
@@ -172,7 +172,7 @@ func (r *reader) advance() error {
 	return r.request()
 }
 
-// Wait implements [plugin.Reader].
+// Wait implements [spi.Reader].
 func (r *reader) Wait(ctx context.Context) {
 	if r.waited == nil {
 		select {
@@ -196,13 +196,13 @@ func (r *reader) touch(p *partition) {
 	}
 }
 
-func (r *reader) tell(chunk *plugin.Chunk) {
+func (r *reader) tell(chunk *spi.Chunk) {
 	chunk.Positions, r.notes = r.notes, nil
 	for _, p := range r.changed {
 		if p.queued = false; p.at != p.saved {
-			p.saved, chunk.Positions = p.at, append(chunk.Positions, plugin.Position{Split: p.name, Value: p.at.encode()})
+			p.saved, chunk.Positions = p.at, append(chunk.Positions, spi.Position{Split: p.name, Value: p.at.encode()})
 		}
-		if part := (plugin.Part{Name: p.name, Unread: p.unread(), Gone: p.gone}); part != p.told {
+		if part := (spi.Part{Name: p.name, Unread: p.unread(), Gone: p.gone}); part != p.told {
 			p.told, chunk.Parts = part, append(chunk.Parts, part)
 		}
 	}
@@ -230,7 +230,7 @@ func (r *reader) showTrouble() {
 	r.trouble = trouble
 }
 
-// Close implements [plugin.Reader].
+// Close implements [spi.Reader].
 func (r *reader) Close() error {
 	r.stop()
 	r.tasks.Wait()

@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weir/weir/internal/testing/testserver/kafkatest"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/kafka"
 )
 
@@ -24,22 +24,22 @@ func usual(brokers ...string) *kafka.Receiver {
 	return step
 }
 
-func openShare(t testing.TB, step *kafka.Receiver, share plugin.Share, positions map[string][]byte) plugin.Reader {
+func openShare(t testing.TB, step *kafka.Receiver, share spi.Share, positions map[string][]byte) spi.Reader {
 	t.Helper()
-	plan, err := step.PlanReceiver(&plugin.Planner{Zone: time.UTC})
+	plan, err := step.PlanReceiver(&spi.Planner{Zone: time.UTC})
 	must(t, err)
-	reader, err := plan.Open(t.Context(), &plugin.ReceiverEnv{
-		Mode: plugin.Drain, Log: slog.New(slog.DiscardHandler), Positions: maps.Clone(positions), Share: share,
-		Projection: plugin.Projection{All: true}, Trouble: func(error) {},
+	reader, err := plan.Open(t.Context(), &spi.ReceiverEnv{
+		Mode: spi.Drain, Log: slog.New(slog.DiscardHandler), Positions: maps.Clone(positions), Share: share,
+		Projection: spi.Projection{All: true}, Trouble: func(error) {},
 	})
 	must(t, err)
 	t.Cleanup(func() { must(t, reader.Close()) })
 	return reader
 }
 
-func eachChunk(t testing.TB, reader plugin.Reader, visit func(*plugin.Chunk)) {
+func eachChunk(t testing.TB, reader spi.Reader, visit func(*spi.Chunk)) {
 	t.Helper()
-	for chunk := new(plugin.Chunk); ; chunk.Reset() {
+	for chunk := new(spi.Chunk); ; chunk.Reset() {
 		err := reader.Read(t.Context(), chunk)
 		if errors.Is(err, io.EOF) {
 			return
@@ -54,7 +54,7 @@ func drainShares(t *testing.T, step *kafka.Receiver, committed map[string][]byte
 	t.Helper()
 	before, writers := maps.Clone(committed), map[string]int{}
 	for _, index := range indexes {
-		eachChunk(t, openShare(t, step, plugin.Share{Index: index, Count: count}, before), func(chunk *plugin.Chunk) {
+		eachChunk(t, openShare(t, step, spi.Share{Index: index, Count: count}, before), func(chunk *spi.Chunk) {
 			lines = append(lines, strings.Fields(string(chunk.Data))...)
 			for _, position := range chunk.Positions {
 				if writer, written := writers[position.Split]; written && writer != index {
@@ -97,11 +97,11 @@ func TestStartAtLatestHoldsForAShareThatNeverOpened(t *testing.T) {
 func TestFiniteRunEndsWhereTheTopicDidAtItsStart(t *testing.T) {
 	c := kafkatest.Start(t, kfake.SeedTopics(1, "t"))
 	c.Put("t", 0, "a")
-	reader := openShare(t, usual(c.Address), plugin.Share{}, nil)
+	reader := openShare(t, usual(c.Address), spi.Share{}, nil)
 	c.Put("t", 0, "b")
 	var got []byte
 	committed := map[string][]byte{}
-	eachChunk(t, reader, func(chunk *plugin.Chunk) {
+	eachChunk(t, reader, func(chunk *spi.Chunk) {
 		got = append(got, chunk.Data...)
 		for _, position := range chunk.Positions {
 			committed[position.Split] = position.Value
@@ -125,7 +125,7 @@ func TestRecordsAreReadWithoutAllocating(t *testing.T) {
 	read := 0
 	allocations := testing.AllocsPerRun(1, func() {
 		read = 0
-		eachChunk(t, openShare(t, step, plugin.Share{}, nil), func(chunk *plugin.Chunk) { read += len(chunk.Data) / len("a line of words\n") })
+		eachChunk(t, openShare(t, step, spi.Share{}, nil), func(chunk *spi.Chunk) { read += len(chunk.Data) / len("a line of words\n") })
 	})
 	if read != count || allocations > count/10 {
 		t.Errorf("%d records took %v allocations", read, allocations)

@@ -15,7 +15,7 @@ import (
 
 	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/internal/clients/kafka"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -59,7 +59,7 @@ func decodePosition(split string, data []byte) (p position, err error) {
 }
 
 func errUnreadable(split string) error {
-	return plugin.Fatal(fmt.Errorf("the saved position %q is of another version of weir; use that one, or `--reset` this step", split))
+	return spi.Fatal(fmt.Errorf("the saved position %q is of another version of weir; use that one, or `--reset` this step", split))
 }
 
 // origin records where `start` fell in every partition of the topics that were then selected.
@@ -149,7 +149,7 @@ func (r *reader) settleOrigin(ctx context.Context, layout kafka.Layout) (err err
 	}
 	data, err := json.Marshal(made)
 	r.origins = append(r.origins, made)
-	r.notes = []plugin.Position{{Split: fmt.Sprintf("%s%d %x", originPrefix, r.env.Share.Index, xxh3.HashString(name)), Value: data}}
+	r.notes = []spi.Position{{Split: fmt.Sprintf("%s%d %x", originPrefix, r.env.Share.Index, xxh3.HashString(name)), Value: data}}
 	return err
 }
 
@@ -161,7 +161,7 @@ func (r *reader) findStart(ctx context.Context, partitions []kafka.Partition) (m
 	case r.Start == fromGroup:
 		return r.groupOffsets(ctx, partitions)
 	case r.startTime.After(time.Now()):
-		return nil, plugin.Fatal(fmt.Errorf("start: %s is still to come; give a time that has passed, or latest", r.Start))
+		return nil, spi.Fatal(fmt.Errorf("start: %s is still to come; give a time that has passed, or latest", r.Start))
 	}
 	// The ends come first, so that a record written between the two requests is not passed over.
 	offsets, err := kafka.Offsets(ctx, r.client, partitions, kafka.StableEnd)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/weir/weir/internal/clients/kafka"
 	"github.com/weir/weir/internal/wait"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -138,7 +138,7 @@ func (r *reader) follow(layout kafka.Layout) error {
 	}
 	missing := fmt.Errorf("there is no topic %s", strings.Join(slices.Sorted(slices.Values(layout.Missing)), " or "))
 	if r.finite() {
-		return plugin.Fatal(fmt.Errorf("%w; create it, or correct `topics`", missing))
+		return spi.Fatal(fmt.Errorf("%w; create it, or correct `topics`", missing))
 	}
 	r.surveyErr = fmt.Errorf("%w yet", missing)
 	nudge(r.resurvey)

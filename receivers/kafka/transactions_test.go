@@ -13,7 +13,7 @@ import (
 
 	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/internal/testing/testserver/kafkatest"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // producer writes to a topic's first partition in transactions.
@@ -155,7 +155,7 @@ func TestEveryCommittedRecordIsInTheBalanceAndTheLagReachesZero(t *testing.T) {
 			r := newReading(t, b.Address)
 			wantBalance := func(in, filtered int64) {
 				t.Helper()
-				job := r.start(plugin.Drain, fmt.Sprintf("topics: %s, group: %s, format: %s", topic, group, format))
+				job := r.start(spi.Drain, fmt.Sprintf("topics: %s, group: %s, format: %s", topic, group, format))
 				must(t, job.End())
 				if step := job.Status().Steps[0]; step.In != in || step.Filtered != filtered || step.Used != int64(len(r.out.Rows())) {
 					t.Errorf("%s: %d in, %d filtered and %d used, with the rows %q", format, step.In, step.Filtered, step.Used, r.out.Rows())
@@ -175,7 +175,7 @@ func TestEveryCommittedRecordIsInTheBalanceAndTheLagReachesZero(t *testing.T) {
 func TestTombstonesAloneAreCounted(t *testing.T) {
 	r := newRig(t, 1)
 	must(t, r.Client().ProduceSync(t.Context(), &kgo.Record{Topic: "t", Key: []byte("k")}).FirstErr())
-	job := r.start(plugin.Drain, "topics: t")
+	job := r.start(spi.Drain, "topics: t")
 	must(t, job.End())
 	if step := job.Status().Steps[0]; step.In != 1 || step.Filtered != 1 {
 		t.Errorf("%d are in and %d filtered", step.In, step.Filtered)

@@ -25,7 +25,7 @@ import (
 	"github.com/weir/weir/internal/clients/aws"
 	suite "github.com/weir/weir/internal/testing/conformance/receivers"
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	_ "github.com/weir/weir/receivers/kinesis"
 )
 
@@ -180,7 +180,7 @@ func (s *stream) options(endpoint string) string {
 	return fmt.Sprintf("stream: %s, endpoint: %q, access_key: dummy, secret_key: dummy, poll: 50ms", *s.name, endpoint)
 }
 
-func (s *stream) start(mode plugin.Mode, more ...string) *suite.Running {
+func (s *stream) start(mode spi.Mode, more ...string) *suite.Running {
 	s.t.Helper()
 	options := strings.Join(append(more, s.options(s.front.URL)), ", ")
 	return suite.Start(s.t, s.dir, "batch: 20ms\nsteps:\n  - kinesis: {"+options+"}\n  - json_lines\n", actors.Config{Mode: mode, Stdout: s.out})
@@ -188,12 +188,12 @@ func (s *stream) start(mode plugin.Mode, more ...string) *suite.Running {
 
 func (s *stream) drain(more ...string) {
 	s.t.Helper()
-	must(s.t, s.start(plugin.Drain, more...).End())
+	must(s.t, s.start(spi.Drain, more...).End())
 }
 
 func (s *stream) fails(texts ...string) {
 	s.t.Helper()
-	err := s.start(plugin.Drain).End()
+	err := s.start(spi.Drain).End()
 	for _, text := range texts {
 		if !strings.Contains(fmt.Sprint(err), text) {
 			s.t.Fatalf("got the error %v, want one with %q", err, text)

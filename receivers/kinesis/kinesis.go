@@ -12,11 +12,12 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
 	"github.com/weir/weir/internal/clients"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func init() {
-	plugin.Register[Receiver]("kinesis", "Reads every shard of an Amazon Kinesis data stream.")
+	spi.Register[Receiver]("kinesis", "Reads every shard of an Amazon Kinesis data stream.")
 }
 
 // Receiver is the kinesis step.
@@ -27,7 +28,7 @@ type Receiver struct {
 	OnLoss string        `weir:"on_loss" default:"stop" oneof:"stop,skip" doc:"What to do when records may have expired before they were read."`
 	Poll   time.Duration `weir:"poll" default:"1s" doc:"How long to wait before asking again for a shard that has nothing more."`
 	Meta   bool          `weir:"meta" doc:"Adds _topic (the stream), _partition (the shard), _offset, _key and _time to each record."`
-	plugin.ReadOptions
+	spi.ReadOptions
 }
 
 // settings are the checked options.
@@ -37,25 +38,25 @@ type settings struct {
 	// One of name and arn is set.
 	name, arn *string
 	startTime time.Time
-	reading   *plugin.Reading
+	reading   *spi.Reading
 }
 
-// PlanReceiver implements [plugin.Receiver].
-func (r *Receiver) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
+// PlanReceiver implements [spi.Receiver].
+func (r *Receiver) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
 	var meta []string
 	if r.Meta {
 		meta = []string{"_topic", "_partition", "_offset", "_key", "_time"}
 	}
-	reading, readingErr := r.PlanMessages(p, meta...)
+	reading, readingErr := framing.PlanMessages(r.ReadOptions, p, meta...)
 	startTime, startErr := clients.ParseStart(r.Start, p.Zone)
 	planned := settings{Receiver: r, account: r.AWS, startTime: startTime, reading: reading}
 	if err := errors.Join(readingErr, startErr, r.Check(), planned.nameStream()); err != nil {
-		return plugin.ReceiverPlan{}, err
+		return spi.ReceiverPlan{}, err
 	}
 	// It does not spread: a shard must wait for its parents, and one share cannot see another's progress.
-	return plugin.ReceiverPlan{
+	return spi.ReceiverPlan{
 		Source: r.Stream, Reading: reading, Reach: r.Reach(),
-		Open: func(ctx context.Context, env *plugin.ReceiverEnv) (plugin.Reader, error) {
+		Open: func(ctx context.Context, env *spi.ReceiverEnv) (spi.Reader, error) {
 			return open(ctx, planned, env)
 		},
 	}, nil
@@ -68,10 +69,10 @@ func (s *settings) nameStream() error {
 	}
 	parsed, err := arn.Parse(s.Stream)
 	if err != nil || parsed.Service != "kinesis" {
-		return plugin.BadOption("stream", "%q is neither a stream's ARN nor a name of up to 128 letters, digits, dots, dashes and underscores", s.Stream)
+		return spi.BadOption("stream", "%q is neither a stream's ARN nor a name of up to 128 letters, digits, dots, dashes and underscores", s.Stream)
 	}
 	if s.Region != "" && s.Region != parsed.Region {
-		return plugin.BadOption("region", "the stream's ARN is in %s; leave this out", parsed.Region)
+		return spi.BadOption("region", "the stream's ARN is in %s; leave this out", parsed.Region)
 	}
 	s.arn, s.account.Region = &s.Stream, parsed.Region
 	return nil

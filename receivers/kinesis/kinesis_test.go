@@ -11,7 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 
 	suite "github.com/weir/weir/internal/testing/conformance/receivers"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	receiver "github.com/weir/weir/receivers/kinesis"
 )
 
@@ -42,7 +42,7 @@ func TestEachKeyStaysInOrderThroughASplitAndAMerge(t *testing.T) {
 		}
 	}
 	write()
-	job := s.start(plugin.Follow)
+	job := s.start(spi.Follow)
 	s.await(job, len(keys))
 	settle(s.client.SplitShard(t.Context(), &kinesis.SplitShardInput{
 		StreamName: s.name, ShardToSplit: shard(0), NewStartingHashKey: new("170141183460469231731687303715884105728"),
@@ -81,7 +81,7 @@ func TestExpiredIteratorsAndThrottlingAreNoOutage(t *testing.T) {
 	})
 	failures["ListShards"] <- "LimitExceededException"
 	s.put("a")
-	job := s.start(plugin.Follow)
+	job := s.start(spi.Follow)
 	s.await(job, 1)
 	failures["GetRecords"] <- "ExpiredIteratorException"
 	failures["GetRecords"] <- "ProvisionedThroughputExceededException"
@@ -108,7 +108,7 @@ func TestShardIsAskedNoMoreOftenThanTheServiceAllows(t *testing.T) {
 		return ""
 	})
 	began := time.Now()
-	s.start(plugin.Follow).Await(func() string { return suite.Unless(calls.Load() >= 11, "it gives up on a shard that is behind") })
+	s.start(spi.Follow).Await(func() string { return suite.Unless(calls.Load() >= 11, "it gives up on a shard that is behind") })
 	if took := time.Since(began); took < time.Second {
 		t.Errorf("11 calls took %s", took)
 	}
@@ -186,7 +186,7 @@ func TestStartAtLatestIsKeptAcrossARestart(t *testing.T) {
 		listed.CompareAndSwap(false, operation == "ListShards")
 		return ""
 	})
-	job := s.start(plugin.Follow, "start: latest")
+	job := s.start(spi.Follow, "start: latest")
 	job.Await(func() string { return suite.Unless(listed.Load(), "it does not start") })
 	committed := job.Status().Batch + 25
 	job.Await(func() string { return suite.Unless(job.Status().Batch > committed, "no batches end") })
@@ -241,7 +241,7 @@ func TestRecordsThatTheKPLSendsAgainAfterASplitCountOnce(t *testing.T) {
 	put("0", low)
 	put(half, high, [3]string{"a", half, "steered"})
 
-	job := s.start(plugin.Follow)
+	job := s.start(spi.Follow)
 	s.await(job, 5)
 	job.Await(func() string {
 		letters := job.Letters()
@@ -262,7 +262,7 @@ func TestStreamIsANameOrAnARN(t *testing.T) {
 	} {
 		step := &receiver.Receiver{Stream: c.stream, Start: "earliest"}
 		step.Region = c.region
-		if _, err := step.PlanReceiver(&plugin.Planner{Zone: time.UTC}); !strings.Contains(fmt.Sprint(err), c.want) {
+		if _, err := step.PlanReceiver(&spi.Planner{Zone: time.UTC}); !strings.Contains(fmt.Sprint(err), c.want) {
 			t.Errorf("%s: got %v, want %q", c.stream, err, c.want)
 		}
 	}

@@ -13,7 +13,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 
 	"github.com/weir/weir/internal/clients"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -35,7 +36,7 @@ type origin struct {
 // reader reads the pages that a follower for each open shard brings it.
 type reader struct {
 	service
-	env    *plugin.ReceiverEnv
+	env    *spi.ReceiverEnv
 	stream summary
 	// described is when we learned the service's time.
 	described time.Time
@@ -48,23 +49,23 @@ type reader struct {
 	slots     chan struct{}
 
 	// Only the reader's own methods touch what follows.
-	packer    *plugin.Packer
+	packer    *framing.Packer
 	positions map[string]position
 	// started has the shards that got a follower, active counts those still going, and behind has those with more to read.
 	started, behind map[string]bool
 	active          int
 	inHand          *page
 	// news is for the next chunk.
-	news plugin.Chunk
+	news spi.Chunk
 }
 
-func open(ctx context.Context, planned settings, env *plugin.ReceiverEnv) (plugin.Reader, error) {
+func open(ctx context.Context, planned settings, env *spi.ReceiverEnv) (spi.Reader, error) {
 	s, err := connect(ctx, planned)
 	if err != nil {
 		return nil, err
 	}
 	r := &reader{
-		service: s, env: env, packer: planned.reading.NewPacker(env.Projection),
+		service: s, env: env, packer: framing.NewPacker(planned.reading, env.Projection),
 		pages: make(chan page), slots: make(chan struct{}, pagesAtOnce),
 		positions: map[string]position{}, started: map[string]bool{}, behind: map[string]bool{},
 	}
@@ -89,7 +90,7 @@ func (r *reader) begin(ctx context.Context) (err error) {
 			r.positions[split] = at
 		}
 		if err != nil {
-			return plugin.Fatal(fmt.Errorf("the saved position %q is of another version of weir; use that one, or `--reset` this step", split))
+			return spi.Fatal(fmt.Errorf("the saved position %q is of another version of weir; use that one, or `--reset` this step", split))
 		}
 	}
 	if err := r.settleOrigin(); err != nil {
@@ -113,7 +114,7 @@ func (r *reader) settleOrigin() error {
 		// The service's own LATEST cannot be saved, so a restart before the first record would move it.
 		fresh.From = r.stream.now
 	case r.startTime.After(r.stream.before):
-		return plugin.Fatal(fmt.Errorf("start: %s is still to come; give a time that has passed, or latest", r.Start))
+		return spi.Fatal(fmt.Errorf("start: %s is still to come; give a time that has passed, or latest", r.Start))
 	}
 	for shard := range r.positions {
 		r.forget(shard)
@@ -128,7 +129,7 @@ func (r *reader) now() time.Time { return r.stream.now.Add(time.Since(r.describe
 
 func (r *reader) lose(what string) error {
 	if r.OnLoss != "skip" {
-		return plugin.Fatal(fmt.Errorf("%s; to go on with what the stream holds now, set `on_loss: skip`", what))
+		return spi.Fatal(fmt.Errorf("%s; to go on with what the stream holds now, set `on_loss: skip`", what))
 	}
 	r.env.Log.Warn("records may be lost, and reading goes on", "cause", what)
 	return nil
@@ -136,7 +137,7 @@ func (r *reader) lose(what string) error {
 
 func (r *reader) save(split string, value any) {
 	data, _ := json.Marshal(value) // neither type can fail
-	r.news.Positions = append(r.news.Positions, plugin.Position{Split: split, Value: data})
+	r.news.Positions = append(r.news.Positions, spi.Position{Split: split, Value: data})
 }
 
 func (r *reader) move(shard string, to position) {
@@ -146,11 +147,11 @@ func (r *reader) move(shard string, to position) {
 
 func (r *reader) forget(shard string) {
 	delete(r.positions, shard)
-	r.news.Positions = append(r.news.Positions, plugin.Position{Split: shard})
+	r.news.Positions = append(r.news.Positions, spi.Position{Split: shard})
 }
 
-// Read implements [plugin.Reader].
-func (r *reader) Read(ctx context.Context, chunk *plugin.Chunk) error {
+// Read implements [spi.Reader].
+func (r *reader) Read(ctx context.Context, chunk *spi.Chunk) error {
 	for len(r.news.Positions)+len(r.news.Parts) == 0 {
 		if r.inHand == nil {
 			select {
@@ -167,18 +168,18 @@ func (r *reader) Read(ctx context.Context, chunk *plugin.Chunk) error {
 		case r.active == 0:
 			return io.EOF
 		case len(r.behind) == 0:
-			return plugin.ErrCaughtUp
+			return spi.ErrCaughtUp
 		default: // records are on their way
 			if r.Wait(ctx); ctx.Err() != nil {
 				return ctx.Err()
 			}
 		}
 	}
-	chunk.Positions, chunk.Parts, r.news = r.news.Positions, r.news.Parts, plugin.Chunk{}
+	chunk.Positions, chunk.Parts, r.news = r.news.Positions, r.news.Parts, spi.Chunk{}
 	return nil
 }
 
-// Wait implements [plugin.Reader].
+// Wait implements [spi.Reader].
 func (r *reader) Wait(ctx context.Context) {
 	if r.inHand == nil {
 		select {
@@ -191,7 +192,7 @@ func (r *reader) Wait(ctx context.Context) {
 
 // readPage takes records from the page in hand or, once it has none left, what it says of its shard. A shard so ends
 // in a chunk after its last records.
-func (r *reader) readPage(ctx context.Context, chunk *plugin.Chunk) error {
+func (r *reader) readPage(ctx context.Context, chunk *spi.Chunk) error {
 	p := r.inHand
 	if p.err != nil {
 		return fmt.Errorf("%s: %w", p.shard, p.err)
@@ -223,7 +224,7 @@ func (r *reader) readPage(ctx context.Context, chunk *plugin.Chunk) error {
 		return nil
 	}
 	delete(r.behind, p.shard)
-	r.news.Parts = append(r.news.Parts, plugin.Part{Name: p.shard, Gone: true})
+	r.news.Parts = append(r.news.Parts, spi.Part{Name: p.shard, Gone: true})
 	return r.startShards(ctx, p.shard)
 }
 
@@ -231,14 +232,14 @@ func (r *reader) setBehind(shard string, behind bool) {
 	if r.behind[shard] == behind {
 		return
 	}
-	part := plugin.Part{Name: shard}
+	part := spi.Part{Name: shard}
 	if delete(r.behind, shard); behind {
 		r.behind[shard], part.Unread = true, 1
 	}
 	r.news.Parts = append(r.news.Parts, part)
 }
 
-func (r *reader) fill(chunk *plugin.Chunk, p *page) {
+func (r *reader) fill(chunk *spi.Chunk, p *page) {
 	chunk.Source, chunk.Part = p.shard, p.shard
 	var last *types.Record
 	add := func(key string, body []byte) {
@@ -264,16 +265,16 @@ func (r *reader) fill(chunk *plugin.Chunk, p *page) {
 }
 
 // refuse makes a dead letter of each record of an aggregate that is in the wrong shard. Not every producer sends them again.
-func (r *reader) refuse(chunk *plugin.Chunk, packed aggregate, sequence string) {
+func (r *reader) refuse(chunk *spi.Chunk, packed aggregate, sequence string) {
 	reason := "the aggregate " + sequence + " has keys of another shard; the KPL sends such records again after a reshard, " +
 		"and any other producer must pack only one shard's keys together"
 	packed.eachRecord(func(user userRecord) {
 		start := user.body[:min(len(user.body), int(r.reading.Options.MaxRecord))]
-		chunk.Refused = append(chunk.Refused, plugin.Refused{Bytes: bytes.Clone(start), Reason: reason})
+		chunk.Refused = append(chunk.Refused, spi.Refused{Bytes: bytes.Clone(start), Reason: reason})
 	})
 }
 
-// Close implements [plugin.Reader].
+// Close implements [spi.Reader].
 func (r *reader) Close() error {
 	r.stop()
 	r.followers.Wait()

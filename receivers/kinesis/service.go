@@ -14,7 +14,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/weir/weir/internal/clients/aws"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -35,7 +35,7 @@ func connect(ctx context.Context, planned settings) (service, error) {
 		return service{}, err
 	}
 	if config.Region == "" {
-		return service{}, plugin.Fatal(errors.New("the stream's region is not known; give `region`, or set AWS_REGION"))
+		return service{}, spi.Fatal(errors.New("the stream's region is not known; give `region`, or set AWS_REGION"))
 	}
 	// Throttling is retried by call, and all else by the engine.
 	return service{planned, kinesis.NewFromConfig(config, func(o *kinesis.Options) { o.Retryer = sdk.NopRetryer{} })}, nil
@@ -106,13 +106,13 @@ func (s service) listShards(ctx context.Context) (shards []types.Shard, err erro
 }
 
 // explain names the stream in an error. first says that it is one of first contact.
-func (s service) explain(err error, first bool, mode plugin.Mode) error {
+func (s service) explain(err error, first bool, mode spi.Mode) error {
 	err = fmt.Errorf("stream %s: %w", s.Stream, err)
 	switch {
 	case first && aws.IsDenied(err):
-		return plugin.Fatal(fmt.Errorf("%w; check the keys, and allow them kinesis:DescribeStreamSummary, ListShards, GetShardIterator and GetRecords", err))
-	case first && mode != plugin.Follow && aws.Code(err) == "ResourceNotFoundException":
-		return plugin.Fatal(fmt.Errorf("%w; check `stream` and `region`", err))
+		return spi.Fatal(fmt.Errorf("%w; check the keys, and allow them kinesis:DescribeStreamSummary, ListShards, GetShardIterator and GetRecords", err))
+	case first && mode != spi.Follow && aws.Code(err) == "ResourceNotFoundException":
+		return spi.Fatal(fmt.Errorf("%w; check `stream` and `region`", err))
 	}
 	return err
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/weir/weir/internal/clients/aws"
 	"github.com/weir/weir/internal/wait"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -166,7 +166,7 @@ func (f *follower) take(p *page, answer *kinesis.GetRecordsOutput) {
 	atTip := len(records) == 0 && lag == 0 && !f.closed
 	p.behind = !atTip && !p.ended
 	// A job that follows will ask again anyway, and need not spend a call on making sure.
-	if f.env.Mode == plugin.Follow && lag == 0 && !f.closed && isSmall(records) {
+	if f.env.Mode == spi.Follow && lag == 0 && !f.closed && isSmall(records) {
 		p.behind = false
 	}
 
@@ -178,7 +178,7 @@ func (f *follower) take(p *page, answer *kinesis.GetRecordsOutput) {
 		}
 	}
 	var unread time.Time // when the first record that this run leaves arrived
-	if f.env.Mode != plugin.Follow {
+	if f.env.Mode != spi.Follow {
 		for i, r := range records {
 			if p.last = !arrival(r).Before(f.stream.before); p.last {
 				records, p.ended, unread = records[:i], false, arrival(r)

@@ -7,15 +7,15 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const day = 24 * time.Hour
 
 // survives reports whether a follower, given one answer, still trusts its position some time later.
-func survives(mode plugin.Mode, at position, answer kinesis.GetRecordsOutput, later time.Duration) bool {
+func survives(mode spi.Mode, at position, answer kinesis.GetRecordsOutput, later time.Duration) bool {
 	now := time.Now()
-	r := &reader{env: &plugin.ReceiverEnv{Mode: mode}, described: now, stream: summary{retention: day, now: now, before: now.Add(time.Second)}}
+	r := &reader{env: &spi.ReceiverEnv{Mode: mode}, described: now, stream: summary{retention: day, now: now, before: now.Add(time.Second)}}
 	f := &follower{reader: r, at: at}
 	answer.NextShardIterator = new("next")
 	f.take(&page{}, &answer)
@@ -27,10 +27,10 @@ func TestAnEmptyStretchAtTheEdgeOfTheRetentionIsNoLoss(t *testing.T) {
 	behind := func(lag time.Duration) kinesis.GetRecordsOutput {
 		return kinesis.GetRecordsOutput{MillisBehindLatest: new(lag.Milliseconds())}
 	}
-	if !survives(plugin.Follow, position{}, behind(day), time.Second) {
+	if !survives(spi.Follow, position{}, behind(day), time.Second) {
 		t.Error("a quiet shard that is read from its start counts as expired")
 	}
-	if survives(plugin.Follow, position{}, behind(day-time.Hour), 2*time.Hour) {
+	if survives(spi.Follow, position{}, behind(day-time.Hour), 2*time.Hour) {
 		t.Error("a job that the retention has overtaken does not notice")
 	}
 }
@@ -38,7 +38,7 @@ func TestAnEmptyStretchAtTheEdgeOfTheRetentionIsNoLoss(t *testing.T) {
 func TestADrainThatMeetsOnlyNewerRecordsNotesThatTheShardWasQuiet(t *testing.T) {
 	at := position{Sequence: "1", Through: time.Now().Add(-20 * time.Hour)}
 	answer := kinesis.GetRecordsOutput{Records: []types.Record{{ApproximateArrivalTimestamp: new(time.Now().Add(time.Minute))}}}
-	if !survives(plugin.Drain, at, answer, 20*time.Hour) || survives(plugin.Drain, at, answer, day+time.Hour) {
+	if !survives(spi.Drain, at, answer, 20*time.Hour) || survives(spi.Drain, at, answer, day+time.Hour) {
 		t.Error("the next run does not go by the age of the first unread record")
 	}
 }

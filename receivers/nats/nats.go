@@ -12,39 +12,40 @@ import (
 
 	"github.com/weir/weir/internal/clients"
 	client "github.com/weir/weir/internal/clients/nats"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/internal/credentials"
 	"github.com/weir/weir/record"
 )
 
 func init() {
-	plugin.Register[Receiver]("nats", "Receives the messages of a NATS subject, or reads them exactly once from a JetStream stream.")
+	spi.Register[Receiver]("nats", "Receives the messages of a NATS subject, or reads them exactly once from a JetStream stream.")
 }
 
 // Receiver is the nats step.
 type Receiver struct {
-	Subject string      `weir:"subject,main" doc:"The subject, which may have wildcards; with stream, all of the stream's by default."`
-	Stream  string      `weir:"stream" doc:"The JetStream stream to read; without it, only what is published while the job runs is received."`
-	Start   string      `weir:"start" doc:"Where a new job starts in a stream: earliest (the default), latest, or a time."`
-	OnLoss  string      `weir:"on_loss" oneof:"stop,skip" doc:"What to do when a stream has dropped messages that were not read: stop (the default) or skip."`
-	Queue   string      `weir:"queue" doc:"A queue group, whose members share the messages; not with stream."`
-	Buffer  plugin.Size `weir:"buffer" default:"64MiB" doc:"Without stream, how much may wait in memory before messages are dropped."`
-	Meta    bool        `weir:"meta" doc:"Adds _topic (the subject) and _headers, and from a stream _offset (the sequence) and _time."`
+	Subject string   `weir:"subject,main" doc:"The subject, which may have wildcards; with stream, all of the stream's by default."`
+	Stream  string   `weir:"stream" doc:"The JetStream stream to read; without it, only what is published while the job runs is received."`
+	Start   string   `weir:"start" doc:"Where a new job starts in a stream: earliest (the default), latest, or a time."`
+	OnLoss  string   `weir:"on_loss" oneof:"stop,skip" doc:"What to do when a stream has dropped messages that were not read: stop (the default) or skip."`
+	Queue   string   `weir:"queue" doc:"A queue group, whose members share the messages; not with stream."`
+	Buffer  spi.Size `weir:"buffer" default:"64MiB" doc:"Without stream, how much may wait in memory before messages are dropped."`
+	Meta    bool     `weir:"meta" doc:"Adds _topic (the subject) and _headers, and from a stream _offset (the sequence) and _time."`
 	client.Options
-	plugin.ReadOptions
+	spi.ReadOptions
 }
 
 // source is the checked options.
 type source struct {
 	*Receiver
 	server  *client.Server
-	reading *plugin.Reading
+	reading *spi.Reading
 	// since is Start, if that is a time.
 	since time.Time
 }
 
-// PlanReceiver implements [plugin.Receiver].
-func (r *Receiver) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
+// PlanReceiver implements [spi.Receiver].
+func (r *Receiver) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
 	var meta []string
 	if r.Meta {
 		if meta = []string{"_topic", "_headers"}; r.Stream != "" {
@@ -54,11 +55,11 @@ func (r *Receiver) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) 
 	s := &source{Receiver: r}
 	var serverErr, readingErr error
 	s.server, serverErr = r.Options.Plan()
-	s.reading, readingErr = r.PlanMessages(p, meta...)
+	s.reading, readingErr = framing.PlanMessages(r.ReadOptions, p, meta...)
 	if err := errors.Join(serverErr, readingErr, s.check(p.Zone)); err != nil {
-		return plugin.ReceiverPlan{}, err
+		return spi.ReceiverPlan{}, err
 	}
-	plan := plugin.ReceiverPlan{Source: s.server.Name + "/" + r.Subject, Reading: s.reading, Reach: s.server.Reach}
+	plan := spi.ReceiverPlan{Source: s.server.Name + "/" + r.Subject, Reading: s.reading, Reach: s.server.Reach}
 	if r.Stream == "" {
 		plan.Listen = s.listen
 		return plan, nil
@@ -71,7 +72,7 @@ func (r *Receiver) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) 
 func (s *source) check(zone *time.Location) error {
 	problems := []error{client.CheckStream(s.Stream)}
 	bad := func(option, format string, args ...any) {
-		problems = append(problems, plugin.BadOption(option, format, args...))
+		problems = append(problems, spi.BadOption(option, format, args...))
 	}
 	if s.Subject != "" {
 		problems = append(problems, client.CheckSubject(s.Subject, true))

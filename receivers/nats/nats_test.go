@@ -22,7 +22,7 @@ import (
 	"github.com/weir/weir/internal/testing/conformance/natsserver"
 	suite "github.com/weir/weir/internal/testing/conformance/receivers"
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // rig stands in for the engine around one receiver.
@@ -30,7 +30,7 @@ type rig struct {
 	*natsserver.Server
 	t      *testing.T
 	step   Receiver
-	env    plugin.ReceiverEnv
+	env    spi.ReceiverEnv
 	log    strings.Builder
 	stream jetstream.Stream
 }
@@ -42,8 +42,8 @@ func newRig(t *testing.T, step Receiver, change ...func(*server.Options)) *rig {
 func rigAt(t *testing.T, s *natsserver.Server, step Receiver) *rig {
 	r := &rig{Server: s, t: t, step: step}
 	r.step.Options = client.Options{URL: []string{r.Address}}
-	r.env = plugin.ReceiverEnv{
-		Log: slog.New(slog.NewTextHandler(&r.log, nil)), Positions: map[string][]byte{}, Projection: plugin.Projection{All: true}, Trouble: func(error) {},
+	r.env = spi.ReceiverEnv{
+		Log: slog.New(slog.NewTextHandler(&r.log, nil)), Positions: map[string][]byte{}, Projection: spi.Projection{All: true}, Trouble: func(error) {},
 	}
 	if step.Stream != "" {
 		r.remake()
@@ -62,19 +62,19 @@ func (r *rig) store(subject, words string) {
 	}
 }
 
-func (r *rig) plan() plugin.ReceiverPlan {
-	plan, err := r.step.PlanReceiver(&plugin.Planner{Zone: time.UTC})
+func (r *rig) plan() spi.ReceiverPlan {
+	plan, err := r.step.PlanReceiver(&spi.Planner{Zone: time.UTC})
 	r.Must(err)
 	return plan
 }
 
 // read goes on until the reader ends or fails, or has given so many lines.
-func (r *rig) read(reader plugin.Reader, most int) (lines []string, err error) {
+func (r *rig) read(reader spi.Reader, most int) (lines []string, err error) {
 	ctx, cancel := context.WithTimeout(r.t.Context(), testserver.Patience)
 	defer cancel()
 	for len(lines) < most && err == nil {
-		var chunk plugin.Chunk
-		if err = reader.Read(ctx, &chunk); errors.Is(err, plugin.ErrCaughtUp) {
+		var chunk spi.Chunk
+		if err = reader.Read(ctx, &chunk); errors.Is(err, spi.ErrCaughtUp) {
 			reader.Wait(ctx)
 			err = ctx.Err()
 		} else if err == nil {
@@ -84,7 +84,7 @@ func (r *rig) read(reader plugin.Reader, most int) (lines []string, err error) {
 	return lines, err
 }
 
-func (r *rig) open(mode plugin.Mode) plugin.Reader {
+func (r *rig) open(mode spi.Mode) spi.Reader {
 	r.env.Mode = mode
 	reader, err := r.plan().Open(r.t.Context(), &r.env)
 	r.Must(err)
@@ -94,7 +94,7 @@ func (r *rig) open(mode plugin.Mode) plugin.Reader {
 
 func (r *rig) drains(want string) {
 	r.t.Helper()
-	if lines, err := r.read(r.open(plugin.Drain), 1e9); !errors.Is(err, io.EOF) || strings.Join(lines, " ") != want {
+	if lines, err := r.read(r.open(spi.Drain), 1e9); !errors.Is(err, io.EOF) || strings.Join(lines, " ") != want {
 		r.t.Fatalf("got %q and %v, want %q", lines, err, want)
 	}
 }
@@ -107,7 +107,7 @@ func (r *rig) cannotOpen(texts ...string) {
 
 func wantFatal(t *testing.T, err error, texts ...string) {
 	t.Helper()
-	if !plugin.IsFatal(err) || slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(err.Error(), text) }) {
+	if !spi.IsFatal(err) || slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(err.Error(), text) }) {
 		t.Fatalf("got %v, want a fatal error with %q", err, texts)
 	}
 }
@@ -129,7 +129,7 @@ func TestLossByRetentionStopsTheJobUnlessItIsToSkip(t *testing.T) {
 func TestAStreamThatWasMadeAnewIsALoss(t *testing.T) {
 	r := newRig(t, Receiver{Stream: "in"})
 	r.store("in.a", "1")
-	reader := r.open(plugin.Follow)
+	reader := r.open(spi.Follow)
 	_, err := r.read(reader, 1)
 	r.Must(err)
 	r.remake()
@@ -145,7 +145,7 @@ func TestAStreamThatWasMadeAnewIsALoss(t *testing.T) {
 func TestRetentionThatOvertakesARunningJobIsALoss(t *testing.T) {
 	for _, after := range []string{"", "later"} {
 		r := newRig(t, Receiver{Stream: "in", Start: clients.Latest})
-		reader := r.open(plugin.Follow)
+		reader := r.open(spi.Follow)
 		r.Store("in.a", slices.Repeat([][]byte{[]byte(strings.Repeat("x", 100<<10))}, 150)...)
 		r.Must(r.stream.Purge(t.Context()))
 		r.store("in.a", after)
@@ -170,7 +170,7 @@ func TestADrainEndsWhereTheStreamDidAtItsStart(t *testing.T) {
 	r := newRig(t, Receiver{Stream: "in", Subject: "in.a"})
 	r.store("in.a", "1")
 	r.store("in.b", "x")
-	reader := r.open(plugin.Drain)
+	reader := r.open(spi.Drain)
 	r.store("in.a", "2")
 	if lines, err := r.read(reader, 9); !errors.Is(err, io.EOF) || len(lines) != 1 {
 		t.Fatalf("got %q and %v", lines, err)
@@ -221,7 +221,7 @@ func TestMetaSaysWhereARecordCameFrom(t *testing.T) {
 
 // slowSpool takes nothing until it is opened.
 type slowSpool struct {
-	plugin.Spool
+	spi.Spool
 	up, open chan struct{}
 
 	mu            sync.Mutex
@@ -230,7 +230,7 @@ type slowSpool struct {
 
 func (s *slowSpool) Up() { close(s.up) }
 
-func (s *slowSpool) Keep(_ context.Context, chunk *plugin.Chunk) error {
+func (s *slowSpool) Keep(_ context.Context, chunk *spi.Chunk) error {
 	<-s.open
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -277,7 +277,7 @@ func TestBadOptions(t *testing.T) {
 		"give a subject": {}, "needs stream": {Subject: "a", Start: clients.Latest}, "not earliest": {Stream: "a", Start: "first"},
 		"leave out queue": {Stream: "a", Queue: "q"}, "no stream's name": {Stream: "a.b"},
 	} {
-		if _, err := step.PlanReceiver(&plugin.Planner{Zone: time.UTC}); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := step.PlanReceiver(&spi.Planner{Zone: time.UTC}); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -10,7 +10,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	client "github.com/weir/weir/internal/clients/nats"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/internal/credentials"
 	"github.com/weir/weir/record"
 )
@@ -28,15 +29,15 @@ const (
 // subscriber puts a subject's messages into the spool.
 type subscriber struct {
 	*source
-	env   *plugin.ReceiverEnv
-	spool plugin.Spool
+	env   *spi.ReceiverEnv
+	spool spi.Spool
 	// wake says that there is something to keep or to report.
 	wake chan struct{}
 
 	mu      sync.Mutex
-	packer  *plugin.Packer
+	packer  *framing.Packer
 	screen  credentials.Screen
-	chunk   plugin.Chunk
+	chunk   spi.Chunk
 	failure error
 	// ended says that the spool is no longer ours to write.
 	ended bool
@@ -44,12 +45,12 @@ type subscriber struct {
 	reported int
 }
 
-func (s *source) listen(ctx context.Context, env *plugin.ReceiverEnv, spool plugin.Spool) error {
-	if env.Mode != plugin.Follow {
+func (s *source) listen(ctx context.Context, env *spi.ReceiverEnv, spool spi.Spool) error {
+	if env.Mode != spi.Follow {
 		env.Log.Info("a finite run does not subscribe; it reads only what was received before", "subject", s.Subject)
 		return nil
 	}
-	sub := &subscriber{source: s, env: env, spool: spool, wake: make(chan struct{}, 1), packer: s.reading.NewPacker(env.Projection)}
+	sub := &subscriber{source: s, env: env, spool: spool, wake: make(chan struct{}, 1), packer: framing.NewPacker(s.reading, env.Projection)}
 	// The library reconnects, because closing would throw away the messages that wait in it.
 	conn, err := s.server.Connect(ctx, sub.watch)
 	if err != nil {
@@ -142,7 +143,7 @@ func (s *subscriber) flush(ctx context.Context, subscription *nats.Subscription)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if dropped, _ := subscription.Dropped(); dropped > s.reported {
-		s.chunk.Refused = append(s.chunk.Refused, plugin.Refused{Reason: fmt.Sprintf(
+		s.chunk.Refused = append(s.chunk.Refused, spi.Refused{Reason: fmt.Sprintf(
 			"%d messages were dropped because the job fell behind; raise `buffer`, or read from a `stream`", dropped-s.reported)})
 		s.reported = dropped
 	}
@@ -155,7 +156,7 @@ func (s *subscriber) keep(ctx context.Context) {
 		s.chunk.Source = s.Subject
 		s.failure = s.spool.Keep(ctx, &s.chunk)
 	}
-	s.chunk = plugin.Chunk{Data: s.chunk.Data[:0], Dialect: s.chunk.Dialect[:0]}
+	s.chunk = spi.Chunk{Data: s.chunk.Data[:0], Dialect: s.chunk.Dialect[:0]}
 }
 
 func (s *subscriber) end(stopKeeping context.CancelFunc) {

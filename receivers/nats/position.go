@@ -14,7 +14,7 @@ import (
 
 	"github.com/weir/weir/internal/clients"
 	client "github.com/weir/weir/internal/clients/nats"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -40,7 +40,7 @@ func decodePosition(saved []byte) (p position, err error) {
 		p.Stored = r.Varint()
 	}
 	if r.Err() != nil || version < 1 || version > positionVersion {
-		return p, plugin.Fatal(errors.New("the saved position is damaged, or from a newer weir"))
+		return p, spi.Fatal(errors.New("the saved position is damaged, or from a newer weir"))
 	}
 	return p, nil
 }
@@ -94,7 +94,7 @@ func (r *streamReader) lose(what string) error {
 		return nil
 	}
 	if r.OnLoss != "skip" {
-		return plugin.Fatal(fmt.Errorf("stream %s %s; to go on from what it has now, set `on_loss: skip`", r.Stream, what))
+		return spi.Fatal(fmt.Errorf("stream %s %s; to go on from what it has now, set `on_loss: skip`", r.Stream, what))
 	}
 	r.env.Log.Warn("stream " + r.Stream + " " + what + "; going on from what it has now")
 	return nil
@@ -131,7 +131,7 @@ func (r *streamReader) look(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	wentBack := info.State.LastSeq+1 < r.given.Next || r.env.Mode != plugin.Follow && info.State.LastSeq < r.end
+	wentBack := info.State.LastSeq+1 < r.given.Next || r.env.Mode != spi.Follow && info.State.LastSeq < r.end
 	if wentBack || info.Created.UnixNano() != r.at.Created {
 		return errRemade
 	}
@@ -153,7 +153,7 @@ func (r *streamReader) checkSubject(config jetstream.StreamConfig) error {
 	if r.Subject == "" || gathers || slices.ContainsFunc(config.Subjects, func(taken string) bool { return overlap(taken, r.Subject) }) {
 		return nil
 	}
-	return plugin.Fatal(fmt.Errorf("stream %s takes the subjects %q, and %s is not among them", r.Stream, config.Subjects, r.Subject))
+	return spi.Fatal(fmt.Errorf("stream %s takes the subjects %q, and %s is not among them", r.Stream, config.Subjects, r.Subject))
 }
 
 // overlap reports whether some subject matches both patterns.

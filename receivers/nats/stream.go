@@ -13,7 +13,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	client "github.com/weir/weir/internal/clients/nats"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/internal/credentials"
 	"github.com/weir/weir/record"
 )
@@ -33,7 +34,7 @@ const (
 // is the only record of progress. After any fault the engine opens a new reader there.
 type streamReader struct {
 	*source
-	env       *plugin.ReceiverEnv
+	env       *spi.ReceiverEnv
 	conn      *client.Conn
 	stream    jetstream.Stream
 	consumer  jetstream.Consumer
@@ -48,9 +49,9 @@ type streamReader struct {
 
 	mu      sync.Mutex
 	room    sync.Cond
-	packer  *plugin.Packer
+	packer  *framing.Packer
 	screen  credentials.Screen
-	batch   plugin.Chunk
+	batch   spi.Chunk
 	at      position
 	failure error
 	// delivered counts the consumer's messages, and unread is how many it had left after the last.
@@ -59,8 +60,8 @@ type streamReader struct {
 	gaps [][2]uint64
 }
 
-func (s *source) open(ctx context.Context, env *plugin.ReceiverEnv) (plugin.Reader, error) {
-	r := &streamReader{source: s, env: env, end: math.MaxUint64, wake: make(chan struct{}, 1), packer: s.reading.NewPacker(env.Projection)}
+func (s *source) open(ctx context.Context, env *spi.ReceiverEnv) (spi.Reader, error) {
+	r := &streamReader{source: s, env: env, end: math.MaxUint64, wake: make(chan struct{}, 1), packer: framing.NewPacker(s.reading, env.Projection)}
 	r.room.L = &r.mu
 	var err error
 	r.conn, err = s.server.Connect(ctx, nats.ClosedHandler(func(c *nats.Conn) { r.fail(cmp.Or(c.LastError(), nats.ErrConnectionClosed)) }))
@@ -76,7 +77,7 @@ func (s *source) open(ctx context.Context, env *plugin.ReceiverEnv) (plugin.Read
 }
 
 func (r *streamReader) explain(err error) error {
-	if plugin.IsFatal(err) {
+	if spi.IsFatal(err) {
 		return err
 	}
 	return r.conn.Explain("reading stream "+r.Stream+" at "+r.server.Name, err)
@@ -94,7 +95,7 @@ func (r *streamReader) start(ctx context.Context) error {
 	if err := cmp.Or(client.CheckRetention(info.Config), r.checkSubject(info.Config), r.settleStart(info)); err != nil {
 		return err
 	}
-	if r.env.Mode != plugin.Follow {
+	if r.env.Mode != spi.Follow {
 		r.end = info.State.LastSeq
 	}
 	config := jetstream.ConsumerConfig{
@@ -184,7 +185,7 @@ func (r *streamReader) awaitsMore() bool {
 	return r.unread > 0 && r.at.Next <= r.end && r.failure == nil && !r.batch.Full()
 }
 
-func (r *streamReader) Read(ctx context.Context, chunk *plugin.Chunk) error {
+func (r *streamReader) Read(ctx context.Context, chunk *spi.Chunk) error {
 	if r.given.Next > r.end {
 		return io.EOF
 	}
@@ -199,14 +200,14 @@ func (r *streamReader) Read(ctx context.Context, chunk *plugin.Chunk) error {
 			return r.explain(err)
 		case at != r.given && at.Next > 0:
 			r.given, r.looked, chunk.Source = at, time.Now(), r.Stream
-			chunk.Positions = []plugin.Position{{Split: split, Value: at.encode()}}
+			chunk.Positions = []spi.Position{{Split: split, Value: at.encode()}}
 			return nil
-		case time.Since(r.looked) >= lookEvery || !behind && r.env.Mode != plugin.Follow:
+		case time.Since(r.looked) >= lookEvery || !behind && r.env.Mode != spi.Follow:
 			if err := r.look(ctx); err != nil {
 				return r.explain(err)
 			}
 		case !behind:
-			return plugin.ErrCaughtUp
+			return spi.ErrCaughtUp
 		case ctx.Err() != nil:
 			return ctx.Err()
 		}
@@ -229,10 +230,10 @@ func (r *streamReader) fill(ctx context.Context) {
 }
 
 // collect swaps the batch for an empty chunk.
-func (r *streamReader) collect(chunk *plugin.Chunk) (at position, gaps [][2]uint64, behind bool, err error) {
+func (r *streamReader) collect(chunk *spi.Chunk) (at position, gaps [][2]uint64, behind bool, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	*chunk, r.batch = r.batch, plugin.Chunk{Data: chunk.Data[:0], Dialect: make([]byte, 0, len(r.batch.Dialect))}
+	*chunk, r.batch = r.batch, spi.Chunk{Data: chunk.Data[:0], Dialect: make([]byte, 0, len(r.batch.Dialect))}
 	gaps, r.gaps = r.gaps, nil
 	r.room.Signal()
 	return r.at, gaps, r.unread > 0, r.failure

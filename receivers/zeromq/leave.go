@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/wait"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -108,7 +108,7 @@ func (c *connection) noteCut(err error) error {
 	default:
 		return nil
 	}
-	if !c.greeted || errors.Is(err, io.EOF) || plugin.IsFatal(err) {
+	if !c.greeted || errors.Is(err, io.EOF) || spi.IsFatal(err) {
 		return nil
 	}
 	c.peer.Forget()

@@ -13,13 +13,14 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/internal/peers"
 )
 
 // fullSpool can take nothing until the job stops, as the real one does once it is full.
 type fullSpool struct {
-	plugin.Spool
+	spi.Spool
 	mu      sync.Mutex
 	full    bool
 	numbers []int
@@ -28,7 +29,7 @@ type fullSpool struct {
 
 func (*fullSpool) Up() {}
 
-func (s *fullSpool) Keep(ctx context.Context, chunk *plugin.Chunk) error {
+func (s *fullSpool) Keep(ctx context.Context, chunk *spi.Chunk) error {
 	s.mu.Lock()
 	for line := range strings.Lines(string(chunk.Data)) {
 		if n, err := strconv.Atoi(strings.Fields(line)[0]); err == nil {
@@ -61,9 +62,9 @@ func (s *fullSpool) listen(t *testing.T, z ZeroMQ, how leaving) (stop func()) {
 	socket.leaving = how
 	endpoints, err := z.planEndpoints()
 	must(t, err)
-	reading, err := z.PlanMessages(&plugin.Planner{})
+	reading, err := framing.PlanMessages(z.ReadOptions, &spi.Planner{})
 	must(t, err)
-	env := &plugin.ReceiverEnv{Log: slog.New(slog.DiscardHandler), Trouble: func(error) {}}
+	env := &spi.ReceiverEnv{Log: slog.New(slog.DiscardHandler), Trouble: func(error) {}}
 	inbox := &peers.Inbox{Env: env, Spool: s, Reading: reading, Limit: messageBytes, Grace: testserver.Patience}
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup

@@ -6,7 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/internal/peers"
 	"github.com/weir/weir/record"
 )
@@ -73,7 +73,7 @@ func (s *socket) receive(p *peers.Peer) error {
 	for err == nil {
 		err = c.message()
 	}
-	if failure := p.Keep(); failure != nil && !plugin.IsFatal(err) {
+	if failure := p.Keep(); failure != nil && !spi.IsFatal(err) {
 		return failure
 	}
 	if failure := c.noteCut(err); failure != nil {

@@ -11,13 +11,14 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/clients"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/internal/peers"
 	"github.com/weir/weir/record"
 )
 
 func init() {
-	plugin.Register[ZeroMQ]("zeromq", "Reads from ZeroMQ publishers or pushers, as a SUB or PULL socket.")
+	spi.Register[ZeroMQ]("zeromq", "Reads from ZeroMQ publishers or pushers, as a SUB or PULL socket.")
 }
 
 const (
@@ -37,24 +38,24 @@ type ZeroMQ struct {
 	Envelope       *int     `weir:"envelope" doc:"How many leading parts of a multipart message hold no records; 1 for sub and 0 for pull by default."`
 	Meta           bool     `weir:"meta" doc:"Adds _topic: the first part of the envelope, or else the longest of the topics that the message starts with."`
 	MaxConnections int      `weir:"max_connections" default:"1024" doc:"How many senders a bound socket serves at once; more are refused."`
-	plugin.ReadOptions
+	spi.ReadOptions
 }
 
-// PlanReceiver implements [plugin.Receiver].
-func (z *ZeroMQ) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
+// PlanReceiver implements [spi.Receiver].
+func (z *ZeroMQ) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
 	var meta []string
 	if z.Meta {
 		meta = []string{"_topic"}
 	}
-	reading, readingErr := z.PlanMessages(p, meta...)
+	reading, readingErr := framing.PlanMessages(z.ReadOptions, p, meta...)
 	s, socketErr := z.planSocket()
 	endpoints, endpointErr := z.planEndpoints()
 	addresses := peers.Addresses(endpoints)
-	plan := plugin.ReceiverPlan{Reading: reading, Source: strings.Join(slices.Sorted(slices.Values(addresses)), ",")}
+	plan := spi.ReceiverPlan{Reading: reading, Source: strings.Join(slices.Sorted(slices.Values(addresses)), ",")}
 	if z.Bind == "" && !slices.ContainsFunc(endpoints, func(e peers.Endpoint) bool { return e.Network != "tcp" }) {
 		plan.Reach = clients.Certificates{}.Reach(addresses...)
 	}
-	plan.Listen = func(ctx context.Context, env *plugin.ReceiverEnv, spool plugin.Spool) error {
+	plan.Listen = func(ctx context.Context, env *spi.ReceiverEnv, spool spi.Spool) error {
 		return z.run(ctx, &peers.Inbox{
 			Env: env, Spool: spool, Reading: reading, Limit: int(reading.Options.MaxRecord) + messageBytes, Meta: topicOf, Grace: stopGrace,
 		}, endpoints, s)
@@ -75,17 +76,17 @@ func (z *ZeroMQ) planSocket() (s *socket, problems error) {
 	if z.Socket == "pull" {
 		s.kind, s.senders, s.envelope = "PULL", []string{"PUSH"}, 0
 		if len(z.Topics) > 0 {
-			problems = plugin.BadOption("topics", "a pull socket gets every message; remove topics, or use `socket: sub`")
+			problems = spi.BadOption("topics", "a pull socket gets every message; remove topics, or use `socket: sub`")
 		}
 	} else if s.topics = slices.Clone(z.Topics); len(s.topics) == 0 {
 		s.topics = []string{""}
 	}
 	slices.SortStableFunc(s.topics, func(a, b string) int { return len(b) - len(a) })
 	if len(s.topics) > 0 && len(s.topics[0]) >= topicBytes {
-		problems = plugin.BadOption("topics", "a topic has %d bytes; the most is %d", len(s.topics[0]), topicBytes-1)
+		problems = spi.BadOption("topics", "a topic has %d bytes; the most is %d", len(s.topics[0]), topicBytes-1)
 	}
 	if z.StripTopic && len(z.Topics) == 0 {
-		problems = plugin.BadOption("strip_topic", "only `topics` tell where a message's topic ends; list them")
+		problems = spi.BadOption("strip_topic", "only `topics` tell where a message's topic ends; list them")
 	}
 	if z.Envelope != nil {
 		s.envelope = *z.Envelope
@@ -96,7 +97,7 @@ func (z *ZeroMQ) planSocket() (s *socket, problems error) {
 func (z *ZeroMQ) planEndpoints() (endpoints []peers.Endpoint, problems error) {
 	switch {
 	case z.Bind != "" && len(z.Connect) > 0:
-		return nil, plugin.BadOption("bind", "zeromq either connects or binds; remove one, or join two zeromq steps with union")
+		return nil, spi.BadOption("bind", "zeromq either connects or binds; remove one, or join two zeromq steps with union")
 	case z.Bind != "":
 		at, err := endpoint("bind", strings.Replace(z.Bind, "tcp://*:", "tcp://0.0.0.0:", 1), 0)
 		return []peers.Endpoint{at}, err
@@ -118,7 +119,7 @@ func endpoint(option, written string, lowestPort uint64) (peers.Endpoint, error)
 	case has && transport == "ipc" && (strings.HasPrefix(path, "/") || strings.HasPrefix(path, "@")):
 		return peers.Endpoint{Network: "unix", Address: path}, nil
 	case has && transport != "tcp", strings.Contains(written, "*"):
-		return peers.Endpoint{}, plugin.BadOption(option, "%q is not tcp://host:port, or ipc:// and an absolute path", written)
+		return peers.Endpoint{}, spi.BadOption(option, "%q is not tcp://host:port, or ipc:// and an absolute path", written)
 	}
 	return peers.TCP(option, written, lowestPort)
 }

@@ -19,7 +19,8 @@ import (
 	"github.com/weir/weir/actors"
 	suite "github.com/weir/weir/internal/testing/conformance/receivers"
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/internal/peers"
 )
 
@@ -155,7 +156,7 @@ func TestOptions(t *testing.T) {
 		"gets every message":      {Bind: "1", Socket: "pull", Topics: []string{"a"}},
 		"list them":               {Bind: "1", StripTopic: true},
 	} {
-		plan, err := z.PlanReceiver(&plugin.Planner{})
+		plan, err := z.PlanReceiver(&spi.Planner{})
 		got := "source " + plan.Source
 		if err != nil {
 			got = err.Error()
@@ -167,11 +168,11 @@ func TestOptions(t *testing.T) {
 }
 
 type gatheringSpool struct {
-	plugin.Spool
+	spi.Spool
 	data []byte
 }
 
-func (s *gatheringSpool) Keep(_ context.Context, chunk *plugin.Chunk) error {
+func (s *gatheringSpool) Keep(_ context.Context, chunk *spi.Chunk) error {
 	s.data = append(s.data, chunk.Data...)
 	return nil
 }
@@ -184,14 +185,14 @@ func FuzzFrames(f *testing.F) {
 	z := ZeroMQ{Topics: []string{"a"}, StripTopic: true, Meta: true}
 	s, err := z.planSocket()
 	must(f, err)
-	reading, err := plugin.ReadOptions{MaxRecord: 100}.PlanMessages(&plugin.Planner{}, "_topic")
+	reading, err := framing.PlanMessages(spi.ReadOptions{MaxRecord: 100}, &spi.Planner{}, "_topic")
 	must(f, err)
 	f.Fuzz(func(t *testing.T, frames []byte) {
 		run := func(pieceBytes int) []byte {
 			ours, theirs := net.Pipe()
 			go func() { _, _ = io.Copy(io.Discard, theirs) }()
 			spool := new(gatheringSpool)
-			inbox := &peers.Inbox{Env: &plugin.ReceiverEnv{}, Spool: spool, Reading: reading, Limit: 1 << 20, Meta: topicOf}
+			inbox := &peers.Inbox{Env: &spi.ReceiverEnv{}, Spool: spool, Reading: reading, Limit: 1 << 20, Meta: topicOf}
 			_ = inbox.Talk(t.Context(), &inPieces{ours, append(greeting(), frames...), pieceBytes}, "sender", s.receive)
 			return spool.data
 		}

@@ -8,7 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/suggest"
 	"github.com/weir/weir/record"
 )
 
@@ -44,22 +45,22 @@ type Options struct {
 func TakesPair(name string) bool { return name == "min_by" || name == "max_by" }
 
 // New returns an aggregate.
-func New(name string, o Options) (plugin.Aggregate, error) {
+func New(name string, o Options) (operator.Aggregate, error) {
 	switch {
 	case !slices.Contains(Names(), name):
-		return plugin.Aggregate{}, fmt.Errorf("there is no aggregate %q%s", name, plugin.SuggestSame(name, Names(), otherNames))
+		return operator.Aggregate{}, fmt.Errorf("there is no aggregate %q%s", name, suggest.SuggestSame(name, Names(), otherNames))
 	case name == "quantile":
 		return newQuantile(o.Parameters)
 	case len(o.Parameters) > 0:
-		return plugin.Aggregate{}, fmt.Errorf("%s takes one argument, and was given %d", name, len(o.Parameters)+1)
+		return operator.Aggregate{}, fmt.Errorf("%s takes one argument, and was given %d", name, len(o.Parameters)+1)
 	}
 	switch name {
 	case "count":
-		return plugin.Aggregate{Accept: skipFalse, New: func() plugin.Accumulator { return new(count) }}, nil
+		return operator.Aggregate{Accept: skipFalse, New: func() operator.Accumulator { return new(count) }}, nil
 	case "sum", "avg":
 		return newSum(name == "avg", o.Retracts), nil
 	case "stddev":
-		return plugin.Aggregate{Accept: acceptTerm, New: func() plugin.Accumulator { return new(deviation) }}, nil
+		return operator.Aggregate{Accept: acceptTerm, New: func() operator.Accumulator { return new(deviation) }}, nil
 	case "min":
 		return newExtreme(least, o), nil
 	case "max":
@@ -77,9 +78,9 @@ func New(name string, o Options) (plugin.Aggregate, error) {
 	}
 	// A sketch cannot take a value back.
 	if name == "approx_distinct" && !o.Retracts {
-		return plugin.Aggregate{New: func() plugin.Accumulator { return new(approxDistinct) }}, nil
+		return operator.Aggregate{New: func() operator.Accumulator { return new(approxDistinct) }}, nil
 	}
-	return plugin.Aggregate{New: func() plugin.Accumulator { return new(distinct) }}, nil
+	return operator.Aggregate{New: func() operator.Accumulator { return new(distinct) }}, nil
 }
 
 // A direction is the result of a comparison that the better value wins.
@@ -101,9 +102,9 @@ func skipFalse(v record.Value) (record.Value, error) {
 
 type count int64
 
-func (c *count) Add(_ record.Value, weight int64, _ *plugin.Stamp) { *c += count(weight) }
-func (c *count) Result() record.Value                              { return record.Int(int64(*c)) }
-func (c *count) Reset()                                            { *c = 0 }
+func (c *count) Add(_ record.Value, weight int64, _ *operator.Stamp) { *c += count(weight) }
+func (c *count) Result() record.Value                                { return record.Int(int64(*c)) }
+func (c *count) Reset()                                              { *c = 0 }
 
 func (c *count) Merge(state []byte) {
 	n, _ := binary.Varint(state)

@@ -8,11 +8,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 )
 
-func build(tb testing.TB, name string, retracts bool) plugin.Aggregate {
+func build(tb testing.TB, name string, retracts bool) operator.Aggregate {
 	tb.Helper()
 	var parameters []record.Value
 	if name == "quantile" {
@@ -38,7 +38,7 @@ func values(tb testing.TB, list string) []record.Value {
 }
 
 // scatter adds some values, and adds and takes back others, in random order and through random partial states.
-func scatter(t *testing.T, a plugin.Aggregate, random *rand.Rand, kept, passing []record.Value) record.Value {
+func scatter(t *testing.T, a operator.Aggregate, random *rand.Rand, kept, passing []record.Value) record.Value {
 	all, total, part := slices.Concat(kept, passing, passing), a.New(), a.New()
 	flush := func() {
 		total.Merge(part.Append(nil))
@@ -55,7 +55,7 @@ func scatter(t *testing.T, a plugin.Aggregate, random *rand.Rand, kept, passing 
 			weight = -1
 		}
 		if !v.IsNull() {
-			part.Add(v, weight, &plugin.Stamp{Order: plugin.Order{Major: uint64(i / 2), Minor: uint64(i % 2)}})
+			part.Add(v, weight, &operator.Stamp{Order: operator.Order{Major: uint64(i / 2), Minor: uint64(i % 2)}})
 		}
 		if random.IntN(1+len(all)/4) == 0 {
 			flush()
@@ -127,7 +127,7 @@ func TestMinByAndMaxByPickTheValueBesideTheBest(t *testing.T) {
 func TestFirstGoesByTimeAndCollectByOrder(t *testing.T) {
 	for name, want := range map[string]string{"first": `2`, "last": `3`, "collect": `[3,1,2]`} {
 		a := build(t, name, false).New()
-		for i, stamp := range []plugin.Stamp{{Time: 5, Order: plugin.Order{Minor: 1}}, {Time: -1, Order: plugin.Order{Major: 1}}, {Time: 9}} {
+		for i, stamp := range []operator.Stamp{{Time: 5, Order: operator.Order{Minor: 1}}, {Time: -1, Order: operator.Order{Major: 1}}, {Time: 9}} {
 			a.Add(record.Int(int64(i+1)), 1, &stamp)
 		}
 		if got := a.Result().String(); got != want {
@@ -187,7 +187,7 @@ func TestBadCallsAndValuesAreRefused(t *testing.T) {
 
 // merging returns what an operator does for each key.
 func merging(tb testing.TB, name string, v record.Value) func() {
-	a, stamp := build(tb, name, false).New(), new(plugin.Stamp)
+	a, stamp := build(tb, name, false).New(), new(operator.Stamp)
 	a.Add(v, 1, stamp)
 	state, merged := a.Append(nil), []byte(nil)
 	return func() {

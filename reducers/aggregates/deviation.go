@@ -6,7 +6,7 @@ import (
 
 	"github.com/cockroachdb/apd/v3"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 )
 
@@ -31,7 +31,7 @@ func (d *deviation) Reset() {
 	d.squares.SetInt64(0)
 }
 
-func (d *deviation) Add(v record.Value, weight int64, _ *plugin.Stamp) {
+func (d *deviation) Add(v record.Value, weight int64, _ *operator.Stamp) {
 	if !v.IsExact() {
 		v = record.Float(v.Float64())
 	}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 )
 
@@ -20,9 +20,9 @@ func acceptComparable(v record.Value) (record.Value, error) {
 	return v, nil
 }
 
-func newExtreme(wins direction, o Options) plugin.Aggregate {
+func newExtreme(wins direction, o Options) operator.Aggregate {
 	rule := &contest{wins: wins, zone: o.Zone}
-	return plugin.Aggregate{Accept: acceptComparable, New: func() plugin.Accumulator {
+	return operator.Aggregate{Accept: acceptComparable, New: func() operator.Accumulator {
 		if o.Retracts {
 			return &retractingExtreme{multiset: multiset{watching: true}, best: contenders{contest: rule}}
 		}
@@ -32,10 +32,10 @@ func newExtreme(wins direction, o Options) plugin.Aggregate {
 
 // newExtremeBy makes min_by or max_by, which take pairs of a value and what it is ordered by. They hold each pair the
 // other way round, so that the order of lists picks the row, and the value itself breaks a tie.
-func newExtremeBy(wins direction, o Options) plugin.Aggregate {
+func newExtremeBy(wins direction, o Options) operator.Aggregate {
 	ofPairs := newExtreme(wins, o)
-	return plugin.Aggregate{
-		New: func() plugin.Accumulator { return &extremeBy{Accumulator: ofPairs.New()} },
+	return operator.Aggregate{
+		New: func() operator.Accumulator { return &extremeBy{Accumulator: ofPairs.New()} },
 		Accept: func(pair record.Value) (record.Value, error) {
 			order := pair.Items()[1]
 			if order.IsNull() {
@@ -48,11 +48,11 @@ func newExtremeBy(wins direction, o Options) plugin.Aggregate {
 }
 
 type extremeBy struct {
-	plugin.Accumulator
+	operator.Accumulator
 	turned [2]record.Value
 }
 
-func (e *extremeBy) Add(pair record.Value, weight int64, stamp *plugin.Stamp) {
+func (e *extremeBy) Add(pair record.Value, weight int64, stamp *operator.Stamp) {
 	e.turned = [2]record.Value{pair.Items()[1], pair.Items()[0]}
 	e.Accumulator.Add(record.List(e.turned[:]), weight, stamp)
 }
@@ -97,7 +97,7 @@ type extreme struct {
 
 func (e *extreme) Reset() { e.hasWhole, e.other.encoded = false, e.other.encoded[:0] }
 
-func (e *extreme) Add(v record.Value, _ int64, _ *plugin.Stamp) {
+func (e *extreme) Add(v record.Value, _ int64, _ *operator.Stamp) {
 	n, isInt := v.AsInt()
 	switch {
 	case !isInt:

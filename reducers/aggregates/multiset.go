@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 )
 
@@ -75,7 +75,7 @@ func (m *multiset) add(key []byte, weight int64) {
 }
 
 // Add counts a value as it is spelled.
-func (m *multiset) Add(v record.Value, weight int64, _ *plugin.Stamp) {
+func (m *multiset) Add(v record.Value, weight int64, _ *operator.Stamp) {
 	m.spelled = record.AppendValue(m.spelled[:0], v)
 	m.add(m.spelled, weight)
 }
@@ -108,7 +108,7 @@ func (m *multiset) Reset() {
 // distinct counts different keys exactly.
 type distinct struct{ multiset }
 
-func (d *distinct) Add(v record.Value, weight int64, _ *plugin.Stamp) {
+func (d *distinct) Add(v record.Value, weight int64, _ *operator.Stamp) {
 	d.spelled = v.AppendKeyText(d.spelled[:0], time.UTC)
 	d.add(d.spelled, weight)
 }

@@ -7,43 +7,43 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 )
 
-func appendOrder(dst []byte, order plugin.Order) []byte {
+func appendOrder(dst []byte, order operator.Order) []byte {
 	return binary.AppendUvarint(binary.AppendUvarint(dst, order.Major), order.Minor)
 }
 
-func readOrder(r *record.Reader) plugin.Order {
-	return plugin.Order{Major: r.Uvarint(), Minor: r.Uvarint()}
+func readOrder(r *record.Reader) operator.Order {
+	return operator.Order{Major: r.Uvarint(), Minor: r.Uvarint()}
 }
 
-func compareOrders(a, b plugin.Order) int {
+func compareOrders(a, b operator.Order) int {
 	if a.Major != b.Major {
 		return cmp.Compare(a.Major, b.Major)
 	}
 	return cmp.Compare(a.Minor, b.Minor)
 }
 
-func newEnd(wins direction, retracts bool) (plugin.Aggregate, error) {
+func newEnd(wins direction, retracts bool) (operator.Aggregate, error) {
 	if retracts {
-		return plugin.Aggregate{}, errNoOrder
+		return operator.Aggregate{}, errNoOrder
 	}
-	return plugin.Aggregate{Ordered: true, New: func() plugin.Accumulator { return &end{wins: wins} }}, nil
+	return operator.Aggregate{Ordered: true, New: func() operator.Accumulator { return &end{wins: wins} }}, nil
 }
 
 // end is first or last. Values from different splits can have the same stamp, and then go by their encoding.
 type end struct {
 	wins    direction
-	stamp   plugin.Stamp
+	stamp   operator.Stamp
 	encoded []byte // empty while there is no value
 }
 
 func (e *end) Reset() { e.encoded = e.encoded[:0] }
 
 // compare returns e.wins for a stamp that is better than the one held, and 0 for the same.
-func (e *end) compare(stamp *plugin.Stamp) direction {
+func (e *end) compare(stamp *operator.Stamp) direction {
 	switch {
 	case len(e.encoded) == 0:
 		return e.wins
@@ -53,7 +53,7 @@ func (e *end) compare(stamp *plugin.Stamp) direction {
 	return direction(compareOrders(stamp.Order, e.stamp.Order))
 }
 
-func (e *end) Add(v record.Value, _ int64, stamp *plugin.Stamp) {
+func (e *end) Add(v record.Value, _ int64, stamp *operator.Stamp) {
 	switch e.compare(stamp) {
 	case e.wins:
 		e.stamp, e.encoded = *stamp, record.AppendValue(e.encoded[:0], v)
@@ -62,7 +62,7 @@ func (e *end) Add(v record.Value, _ int64, stamp *plugin.Stamp) {
 	}
 }
 
-func (e *end) offer(stamp *plugin.Stamp, encoded []byte) {
+func (e *end) offer(stamp *operator.Stamp, encoded []byte) {
 	if order := e.compare(stamp); order == e.wins || order == 0 && bytes.Compare(encoded, e.encoded) < 0 {
 		e.stamp, e.encoded = *stamp, append(e.encoded[:0], encoded...)
 	}
@@ -70,7 +70,7 @@ func (e *end) offer(stamp *plugin.Stamp, encoded []byte) {
 
 func (e *end) Merge(state []byte) {
 	if r := record.NewReader(state); r.Len() > 0 {
-		stamp := plugin.Stamp{Time: r.Varint(), Order: readOrder(&r)}
+		stamp := operator.Stamp{Time: r.Varint(), Order: readOrder(&r)}
 		e.offer(&stamp, r.Rest())
 	}
 }
@@ -89,11 +89,11 @@ func (e *end) Result() record.Value {
 	return decode(e.encoded).Clone()
 }
 
-func newCollect(o Options) plugin.Aggregate {
+func newCollect(o Options) operator.Aggregate {
 	if o.Retracts {
-		return plugin.Aggregate{New: func() plugin.Accumulator { return &retractingCollect{zone: o.Zone} }}
+		return operator.Aggregate{New: func() operator.Accumulator { return &retractingCollect{zone: o.Zone} }}
 	}
-	return plugin.Aggregate{Ordered: true, New: func() plugin.Accumulator { return new(collect) }}
+	return operator.Aggregate{Ordered: true, New: func() operator.Accumulator { return new(collect) }}
 }
 
 // collect holds each value behind its order, and sorts them only for a result.
@@ -103,14 +103,14 @@ func (c *collect) Reset()                   { c.state = c.state[:0] }
 func (c *collect) Merge(state []byte)       { c.state = append(c.state, state...) }
 func (c *collect) Append(dst []byte) []byte { return append(dst, c.state...) }
 
-func (c *collect) Add(v record.Value, _ int64, stamp *plugin.Stamp) {
+func (c *collect) Add(v record.Value, _ int64, stamp *operator.Stamp) {
 	c.spelled = record.AppendValue(c.spelled[:0], v)
 	c.state = record.AppendBytes(appendOrder(c.state, stamp.Order), c.spelled)
 }
 
 func (c *collect) Result() record.Value {
 	type item struct {
-		order   plugin.Order
+		order   operator.Order
 		encoded []byte
 	}
 	var items []item

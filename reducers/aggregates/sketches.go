@@ -13,7 +13,7 @@ import (
 	"github.com/axiomhq/hyperloglog"
 	"github.com/zeebo/xxh3"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 )
 
@@ -25,15 +25,15 @@ var logScale, _ = mapping.NewLogarithmicMapping(0.49 * quantileError)
 // firstBucket is added to the scale's indexes to make them all positive, which leaves the sign for the number's.
 const firstBucket = 1 << 17
 
-func newQuantile(parameters []record.Value) (plugin.Aggregate, error) {
+func newQuantile(parameters []record.Value) (operator.Aggregate, error) {
 	if len(parameters) != 1 {
-		return plugin.Aggregate{}, errors.New("quantile takes a value and a fraction, as in quantile(ms, 0.99)")
+		return operator.Aggregate{}, errors.New("quantile takes a value and a fraction, as in quantile(ms, 0.99)")
 	}
 	q, ok := parameters[0].Number()
 	if !ok || q.Float64() < 0 || q.Float64() > 1 {
-		return plugin.Aggregate{}, fmt.Errorf("a quantile is from 0 to 1, such as 0.99, and %s is not", parameters[0])
+		return operator.Aggregate{}, fmt.Errorf("a quantile is from 0 to 1, such as 0.99, and %s is not", parameters[0])
 	}
-	return plugin.Aggregate{Accept: acceptTerm, New: func() plugin.Accumulator { return &quantile{q: q.Float64()} }}, nil
+	return operator.Aggregate{Accept: acceptTerm, New: func() operator.Accumulator { return &quantile{q: q.Float64()} }}, nil
 }
 
 // quantile counts numbers in the buckets of a DDSketch. The library's own stores refuse negative counts, which taking
@@ -46,7 +46,7 @@ type quantile struct {
 
 func (q *quantile) Reset() { q.buckets, q.counts = q.buckets[:0], q.counts[:0] }
 
-func (q *quantile) Add(v record.Value, weight int64, _ *plugin.Stamp) {
+func (q *quantile) Add(v record.Value, weight int64, _ *operator.Stamp) {
 	switch f := v.Float64(); {
 	case f > logScale.MinIndexableValue():
 		q.add(int32(firstBucket+logScale.Index(f)), weight)
@@ -135,7 +135,7 @@ const (
 
 func (a *approxDistinct) Reset() { a.hashes, a.sketch = a.hashes[:0], nil }
 
-func (a *approxDistinct) Add(v record.Value, _ int64, _ *plugin.Stamp) {
+func (a *approxDistinct) Add(v record.Value, _ int64, _ *operator.Stamp) {
 	a.spelled = v.AppendKeyText(a.spelled[:0], time.UTC)
 	a.add(xxh3.Hash(a.spelled))
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/cockroachdb/apd/v3"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 )
 
@@ -28,8 +28,8 @@ func acceptTerm(v record.Value) (record.Value, error) {
 	return number, nil
 }
 
-func newSum(mean, retracts bool) plugin.Aggregate {
-	return plugin.Aggregate{Accept: acceptTerm, New: func() plugin.Accumulator { return &sum{mean: mean, retracts: retracts} }}
+func newSum(mean, retracts bool) operator.Aggregate {
+	return operator.Aggregate{Accept: acceptTerm, New: func() operator.Accumulator { return &sum{mean: mean, retracts: retracts} }}
 }
 
 // sum is a sum or a mean. It keeps integers, other exact numbers and floats apart, so that only the last can depend on
@@ -57,7 +57,7 @@ const (
 
 func (s *sum) Reset() { *s = sum{mean: s.mean, retracts: s.retracts} }
 
-func (s *sum) Add(v record.Value, weight int64, _ *plugin.Stamp) {
+func (s *sum) Add(v record.Value, weight int64, _ *operator.Stamp) {
 	s.terms += weight
 	switch n, isInt := v.AsInt(); {
 	case isInt && n != math.MinInt64:

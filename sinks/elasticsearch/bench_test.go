@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -21,7 +21,7 @@ func BenchmarkChangedRows(b *testing.B) {
 	rows, err := strconv.Atoi(cmp.Or(os.Getenv("WEIR_BENCH_ROWS"), "1000000"))
 	expect(b, err, nil)
 	sink, bare := openSearch.newJob(b), openSearch.newJob(b)
-	sink.input = plugin.Stream{Identified: true, Named: true, By: []string{"word"}}
+	sink.input = spi.Stream{Identified: true, Named: true, By: []string{"word"}}
 	bare.input = sink.input
 	sequence := uint64(0)
 	for from := 0; from < rows; from += perRequest {

@@ -8,12 +8,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // dataStreamError is for a name that is, or would become, that of a data stream.
 func dataStreamError(cause error) error {
-	return plugin.Fatal(fmt.Errorf("%w; a data stream takes no versions or deletes, so writes to it could not be exact: "+
+	return spi.Fatal(fmt.Errorf("%w; a data stream takes no versions or deletes, so writes to it could not be exact: "+
 		"choose another index, or give this name an index template of higher priority that has no data_stream", cause))
 }
 

@@ -13,11 +13,11 @@ import (
 
 	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/internal/tables"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func init() {
-	plugin.Register[Sink]("elasticsearch", "Keeps one document for each row in an Elasticsearch or OpenSearch index.")
+	spi.Register[Sink]("elasticsearch", "Keeps one document for each row in an Elasticsearch or OpenSearch index.")
 }
 
 // Sink is the elasticsearch step.
@@ -40,12 +40,12 @@ type settings struct {
 	layout tables.Layout
 }
 
-// PlanSink implements [plugin.Sink].
-func (s *Sink) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
+// PlanSink implements [spi.Sink].
+func (s *Sink) PlanSink(p *spi.Planner) (spi.SinkPlan, error) {
 	address, urlErr := parseAddress(s.URL)
 	index, indexErr := planIndex(s.Index, p)
 	if err := errors.Join(urlErr, indexErr, s.checkAccess(address)); err != nil {
-		return plugin.SinkPlan{}, err
+		return spi.SinkPlan{}, err
 	}
 	public := *address
 	public.User = nil
@@ -62,10 +62,10 @@ func (s *Sink) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 		}
 		return server, nil
 	}
-	return plugin.SinkPlan{
+	return spi.SinkPlan{
 		Reach:       s.Reach(address.Hostname()),
 		Destination: public.String() + "/" + index.text,
-		Promise:     plugin.ExactlyOnce,
+		Promise:     spi.ExactlyOnce,
 		Table:       true,
 		Key:         planned.layout.Names(),
 		Required:    s.Key,
@@ -77,7 +77,7 @@ func (s *Sink) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 			}
 			return err
 		},
-		Open: func(ctx context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
+		Open: func(ctx context.Context, env *spi.SinkEnv) (spi.Writer, error) {
 			ledger, err := openLedger(env)
 			if err != nil {
 				return nil, err
@@ -85,7 +85,7 @@ func (s *Sink) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 			server, err := connect(ctx, env.Log)
 			// Credentials that have worked before may be in the middle of a change.
 			if statusOf(err) == http.StatusUnauthorized && len(env.Note) == 0 {
-				return nil, plugin.Fatal(err)
+				return nil, spi.Fatal(err)
 			} else if err != nil {
 				return nil, err
 			}
@@ -106,7 +106,7 @@ func parseAddress(text string) (*url.URL, error) {
 	address, err := url.Parse(text)
 	if err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "" ||
 		strings.ContainsAny(text, "?#") || strings.Contains(address.Path, "@") {
-		return nil, plugin.BadOption("url", "it must be one address such as http://localhost:9200 or https://user:password@host; "+
+		return nil, spi.BadOption("url", "it must be one address such as http://localhost:9200 or https://user:password@host; "+
 			"give a password that holds punctuation in the password option")
 	}
 	address.Path, address.RawPath = strings.TrimRight(address.Path, "/"), ""
@@ -117,16 +117,16 @@ func (s *Sink) checkAccess(address *url.URL) error {
 	problems := []error{s.Check()}
 	userInURL := address != nil && address.User != nil
 	if userInURL && s.User != "" {
-		problems = append(problems, plugin.BadOption("user", "url names a user too; keep one of them"))
+		problems = append(problems, spi.BadOption("user", "url names a user too; keep one of them"))
 	}
 	if s.Password != "" && s.User == "" && !userInURL {
-		problems = append(problems, plugin.BadOption("password", "it needs a user"))
+		problems = append(problems, spi.BadOption("password", "it needs a user"))
 	}
 	if s.APIKey != "" && (userInURL || s.User != "") {
-		problems = append(problems, plugin.BadOption("api_key", "there is a user too; keep one of them"))
+		problems = append(problems, spi.BadOption("api_key", "there is a user too; keep one of them"))
 	}
 	if address != nil && address.Scheme == "http" && s.Given() {
-		problems = append(problems, plugin.BadOption("url", "certificates are given, so it must start with https://"))
+		problems = append(problems, spi.BadOption("url", "certificates are given, so it must start with https://"))
 	}
 	return errors.Join(problems...)
 }

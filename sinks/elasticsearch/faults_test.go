@@ -17,11 +17,11 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
-var oneRow = plugin.Delivery{Sequence: 1, Blocks: []*record.Block{row("a", `{"n":1}`)}}
+var oneRow = spi.Delivery{Sequence: 1, Blocks: []*record.Block{row("a", `{"n":1}`)}}
 
 func TestOnlyFailedItemsAreSentAgain(t *testing.T) {
 	f := newFake(t, latest)
@@ -51,7 +51,7 @@ func TestADocumentThatLosesARaceToMapAFieldIsSentAgainButNotForEver(t *testing.T
 		return problem(400, "merge_mapping_exception", "mapper [k] of different type, current_type [string], merged_type [long]")
 	}
 	j := newJob(t, f.URL)
-	j.sink.Key, j.input = []string{"k"}, plugin.Stream{}
+	j.sink.Key, j.input = []string{"k"}, spi.Stream{}
 	refused := j.batch(1, plain(`{"k":"a"}`), plain(`{"k":"b"}`))
 	expect(t, []int{len(refused), refused[0].Block, len(f.sent)}, []int{1, 1, 1 + mostRaces})
 	j.expectDocuments(`{"k":"a"}`)
@@ -88,7 +88,7 @@ func TestTheServersTroublesAreErrorsToRetry(t *testing.T) {
 		j.writer.(*writer).bulk.patience = time.Nanosecond
 		_, err := j.try(oneRow)
 		expectError(t, err, trouble.reason)
-		expect(t, plugin.IsFatal(err), false)
+		expect(t, spi.IsFatal(err), false)
 	}
 }
 
@@ -148,7 +148,7 @@ func TestAPlusInANameStaysEscapedBehindAProxysPath(t *testing.T) {
 func TestElasticsearch1IsRefused(t *testing.T) {
 	_, err := newJob(t, newFake(t, release{number: "1.7.6"}).URL).try(oneRow)
 	expectError(t, err, "Elasticsearch 1.7; the oldest that works is 2.1")
-	expect(t, plugin.IsFatal(err), true)
+	expect(t, spi.IsFatal(err), true)
 }
 
 func TestSecretsAreSentAndNeverShown(t *testing.T) {
@@ -174,7 +174,7 @@ func TestSecretsAreSentAndNeverShown(t *testing.T) {
 		_, err := j.try(oneRow)
 		expectError(t, err, " *** is wrong")
 		expect(t, sent, c.want)
-		expect(t, plugin.IsFatal(err), true)
+		expect(t, spi.IsFatal(err), true)
 	}
 }
 
@@ -191,7 +191,7 @@ func TestCertificatesAreCheckedBothWays(t *testing.T) {
 	j := newJob(t, s.URL)
 	_, err := j.try(oneRow)
 	expectError(t, err, "ca_file")
-	expect(t, plugin.IsFatal(err), false)
+	expect(t, spi.IsFatal(err), false)
 	j.sink.CAFile = save("CERTIFICATE", s.Certificate().Raw)
 	_, err = j.try(oneRow)
 	expectError(t, err, "asking for the version")
@@ -216,7 +216,7 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		{Sink{URL: "me@localhost", APIKey: "s3cret"}, "keep one"},
 		{Sink{URL: "localhost", Certificates: clients.Certificates{CAFile: "ca.pem"}}, "https://"},
 	} {
-		j := &job{sink: c.sink, name: "job", input: plugin.Stream{Time: plugin.NoTime}}
+		j := &job{sink: c.sink, name: "job", input: spi.Stream{Time: spi.NoTime}}
 		_, err := j.plan()
 		expectError(t, err, c.want)
 		expect(t, strings.Contains(err.Error(), "s3cret"), false)

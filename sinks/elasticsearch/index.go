@@ -12,7 +12,7 @@ import (
 
 	"github.com/itchyny/timefmt-go"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -27,14 +27,14 @@ type indexName struct {
 	buffer []byte
 }
 
-func planIndex(option string, p *plugin.Planner) (indexName, error) {
+func planIndex(option string, p *spi.Planner) (indexName, error) {
 	index := indexName{text: option, isLayout: strings.Contains(option, "%")}
 	origin := ""
 	if option == "" {
 		index.text, origin = strings.ToLower(p.Job), ", taken from the job's name,"
 	}
-	if index.isLayout && p.Input.Time == plugin.NoTime {
-		return index, plugin.BadOption("index", "%q needs each row's time, and running totals have none; use a plain name, or a window", option)
+	if index.isLayout && p.Input.Time == spi.NoTime {
+		return index, spi.BadOption("index", "%q needs each row's time, and running totals have none; use a plain name, or a window", option)
 	}
 	// Fields of one digit bring out padding with spaces.
 	name := index.at(time.Date(2001, 2, 3, 4, 5, 6, 0, time.UTC).UnixNano(), p.Zone)
@@ -53,7 +53,7 @@ func planIndex(option string, p *plugin.Planner) (indexName, error) {
 	default:
 		return indexName{text: index.text, isLayout: index.isLayout}, nil
 	}
-	return index, plugin.BadOption("index", "the name %q%s %s", name, origin, rule)
+	return index, spi.BadOption("index", "the name %q%s %s", name, origin, rule)
 }
 
 // section returns what names the index of a time for [tables.Plan], or nil if there is only one.

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -21,11 +21,11 @@ import (
 type job struct {
 	testing.TB
 	sink           Sink
-	input          plugin.Stream
+	input          spi.Stream
 	name, instance string
 	note           []byte
 	commitErr      error
-	writer         plugin.Writer
+	writer         spi.Writer
 	// ahead is added to the writer's clock after it has opened.
 	ahead time.Duration
 	// real is the zero value for a fake.
@@ -34,23 +34,23 @@ type job struct {
 
 func newJob(t testing.TB, url string) *job {
 	return &job{
-		TB: t, name: "Job", instance: "one", input: plugin.Stream{Identified: true},
+		TB: t, name: "Job", instance: "one", input: spi.Stream{Identified: true},
 		sink: Sink{URL: url, Index: "weir-test-" + strings.ToLower(rand.Text())},
 	}
 }
 
-func (j *job) plan() (plugin.SinkPlan, error) {
-	return j.sink.PlanSink(&plugin.Planner{Job: j.name, Zone: time.FixedZone("", 8*3600), Input: j.input})
+func (j *job) plan() (spi.SinkPlan, error) {
+	return j.sink.PlanSink(&spi.Planner{Job: j.name, Zone: time.FixedZone("", 8*3600), Input: j.input})
 }
 
 // restart makes the next write open a new writer.
 func (j *job) restart() { j.writer = nil }
 
-func (j *job) try(d plugin.Delivery) (plugin.Receipt, error) {
+func (j *job) try(d spi.Delivery) (spi.Receipt, error) {
 	if j.writer == nil {
 		plan, err := j.plan()
 		expect(j, err, nil)
-		w, err := plan.Open(j.Context(), &plugin.SinkEnv{
+		w, err := plan.Open(j.Context(), &spi.SinkEnv{
 			Log: slog.New(slog.DiscardHandler), Instance: j.instance, Note: j.note,
 			Commit: func(_ context.Context, _ uint64, note []byte) error {
 				if j.commitErr == nil {
@@ -60,7 +60,7 @@ func (j *job) try(d plugin.Delivery) (plugin.Receipt, error) {
 			},
 		})
 		if err != nil {
-			return plugin.Receipt{}, err
+			return spi.Receipt{}, err
 		}
 		j.Cleanup(func() { _ = w.Close() })
 		w.(*writer).watch.now = func() time.Time { return time.Now().Add(j.ahead) }
@@ -70,9 +70,9 @@ func (j *job) try(d plugin.Delivery) (plugin.Receipt, error) {
 }
 
 // batch writes a whole batch, and returns the rows that were refused.
-func (j *job) batch(sequence uint64, blocks ...*record.Block) []plugin.RefusedRow {
+func (j *job) batch(sequence uint64, blocks ...*record.Block) []spi.RefusedRow {
 	j.Helper()
-	receipt, err := j.try(plugin.Delivery{Sequence: sequence, Blocks: blocks, EndsBatch: true})
+	receipt, err := j.try(spi.Delivery{Sequence: sequence, Blocks: blocks, EndsBatch: true})
 	expect(j, err, nil)
 	expect(j, receipt.Durable >= sequence, true)
 	return receipt.Refused

@@ -9,7 +9,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -44,11 +44,11 @@ type note struct {
 	Watched watched `json:"watched,omitzero"`
 }
 
-func openLedger(env *plugin.SinkEnv) (*ledger, error) {
+func openLedger(env *spi.SinkEnv) (*ledger, error) {
 	l := &ledger{commit: env.Commit, durable: env.Durable, note: note{Version: noteVersion}}
 	if len(env.Note) > 0 {
 		if err := json.Unmarshal(env.Note, &l.note); err != nil || l.Version != noteVersion {
-			return nil, plugin.Fatal(errors.New("the sink's saved state is damaged, or from a newer weir"))
+			return nil, spi.Fatal(errors.New("the sink's saved state is damaged, or from a newer weir"))
 		}
 	}
 	l.sent = l.Reserved
@@ -113,7 +113,7 @@ func (l *ledger) dismissWitnesses(ctx context.Context, actions []*action) error 
 // overtake raises all versions from sequence on above a foreign one.
 func (l *ledger) overtake(ctx context.Context, sequence, foreign uint64) error {
 	if foreign > math.MaxInt64-4*leap {
-		return plugin.Fatal(fmt.Errorf("a document has version %d, which leaves no room above it; write to another index", foreign))
+		return spi.Fatal(fmt.Errorf("a document has version %d, which leaves no room above it; write to another index", foreign))
 	}
 	// The random part keeps apart two instances that leap over the same documents.
 	l.Offset = foreign - sequence + leap + rand.Uint64N(leap)

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -172,7 +172,7 @@ func TestADataStreamIsRefusedAtTheStart(t *testing.T) {
 		t.Helper()
 		expectError(t, err, cause)
 		expectError(t, err, "choose another index")
-		expect(t, plugin.IsFatal(err), true)
+		expect(t, spi.IsFatal(err), true)
 	}
 	// This writer opens before there is a template, so it is like one that may not read them.
 	early := *j

@@ -20,7 +20,7 @@ import (
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 
 	"github.com/weir/weir/internal/clients"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // requestTimeout is above the minute for which a server waits for a missing shard, so that its own reason comes first.
@@ -133,7 +133,7 @@ func (s *server) learnVersion(ctx context.Context, mappingType string) error {
 	s.major = major
 	switch {
 	case major < 2:
-		return plugin.Fatal(fmt.Errorf("%s is Elasticsearch %d.%d; the oldest that works is 2.1", s.address, major, minor))
+		return spi.Fatal(fmt.Errorf("%s is Elasticsearch %d.%d; the oldest that works is 2.1", s.address, major, minor))
 	case major >= 7:
 	case mappingType != "":
 		s.mappingType = mappingType

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -61,7 +61,7 @@ type life struct {
 	Managed bool `json:"managed"`
 }
 
-// check returns a [plugin.Lost] error if the index has lost the job's documents. It must precede each write, after
+// check returns a [spi.Lost] error if the index has lost the job's documents. It must precede each write, after
 // which an emptied index would no longer be empty.
 func (w *watch) check(ctx context.Context) error {
 	now := w.now()
@@ -203,7 +203,7 @@ func (w *watch) gone(ctx context.Context, how string) error {
 }
 
 func (w *watch) lost(how string) error {
-	return plugin.Lost.Wrap(fmt.Errorf("index %s at %s %s", w.ledger.Watched.Index, w.server.address, how))
+	return spi.Lost.Wrap(fmt.Errorf("index %s at %s %s", w.ledger.Watched.Index, w.server.address, how))
 }
 
 func (w *watch) chooseBySearch(ctx context.Context, index string) error {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -69,16 +69,16 @@ func (j *job) deleteByHand(ids ...string) {
 // idle gives the writer an empty delivery, and has it look at its index thoroughly.
 func (j *job) idle() error {
 	j.ahead += thoroughEvery
-	if _, err := j.try(plugin.Delivery{EndsBatch: true}); err != nil {
+	if _, err := j.try(spi.Delivery{EndsBatch: true}); err != nil {
 		return err
 	}
-	return j.writer.(plugin.Looker).Look(j.Context())
+	return j.writer.(spi.Looker).Look(j.Context())
 }
 
 func expectLoss(t testing.TB, err error, how string) {
 	t.Helper()
 	expectError(t, err, how)
-	expect(t, plugin.LossOf(err) != plugin.NoLoss, true)
+	expect(t, spi.LossOf(err) != spi.NoLoss, true)
 }
 
 // numbered returns rows whose ids are their numbers.
@@ -98,7 +98,7 @@ func TestALossIsNoticedWhileIdleBeforeAWriteAndAtAStart(t *testing.T) {
 				j.batch(1, row("a", `{"n":1}`), row("b", `{"n":2}`))
 				j.lose(way)
 				expectLoss(t, j.idle(), way)
-				_, err := j.try(plugin.Delivery{Sequence: 2, Blocks: []*record.Block{row("a", `{"n":3}`)}})
+				_, err := j.try(spi.Delivery{Sequence: 2, Blocks: []*record.Block{row("a", `{"n":3}`)}})
 				expectLoss(t, err, way)
 				j.restart()
 				expectLoss(t, j.idle(), way)
@@ -138,7 +138,7 @@ func TestTheJobsOwnRemovalsAreNoLossEvenIfTheirReplyIsLost(t *testing.T) {
 		}
 		return 0, nil
 	}
-	_, _ = j.try(plugin.Delivery{Sequence: 2, Blocks: emptying})
+	_, _ = j.try(spi.Delivery{Sequence: 2, Blocks: emptying})
 	j.expectDocuments()
 	j.restart()
 	j.commitErr = nil
@@ -287,10 +287,10 @@ func TestShardsThatAreAwayAreNoLoss(t *testing.T) {
 			return 0, nil
 		}
 		looked := j.idle()
-		_, written := j.try(plugin.Delivery{Sequence: 2, Blocks: oneRow.Blocks})
+		_, written := j.try(spi.Delivery{Sequence: 2, Blocks: oneRow.Blocks})
 		for _, err := range []error{looked, written} {
 			expectError(t, err, "shard")
-			expect(t, plugin.IsFatal(err), false)
+			expect(t, spi.IsFatal(err), false)
 		}
 	}
 }

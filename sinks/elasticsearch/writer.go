@@ -14,7 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weir/weir/internal/tables"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -62,7 +62,7 @@ type writer struct {
 	actions  []action
 	places   map[address]int
 	chosen   []*action
-	refused  []plugin.RefusedRow
+	refused  []spi.RefusedRow
 	scratch  []byte
 	document []record.Field
 }
@@ -77,13 +77,13 @@ func newWriter(planned settings, instance string, s *server, l *ledger) *writer 
 	}
 }
 
-func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
+func (w *writer) Write(ctx context.Context, d *spi.Delivery) (spi.Receipt, error) {
 	clear(w.places)
 	w.arena, w.actions, w.chosen, w.refused = w.arena[:0], w.actions[:0], w.chosen[:0], nil
 	// This does not wait for rows, since the new instance may have none.
 	if !w.index.isLayout {
 		if err := w.takeOver(ctx, w.index.text); err != nil {
-			return plugin.Receipt{}, err
+			return spi.Receipt{}, err
 		}
 	}
 	rows := 0
@@ -92,13 +92,13 @@ func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt,
 		rows += block.Len
 	}
 	if err := w.apply(ctx, d); err != nil {
-		return plugin.Receipt{}, err
+		return spi.Receipt{}, err
 	}
 	w.ledger.durable = max(w.ledger.durable, d.Sequence)
-	return plugin.Receipt{Durable: w.ledger.durable, Refused: w.refused}, nil
+	return spi.Receipt{Durable: w.ledger.durable, Refused: w.refused}, nil
 }
 
-// Look implements [plugin.Looker]. The watch alone would ask nothing while it has no witnesses, or lacks a right.
+// Look implements [spi.Looker]. The watch alone would ask nothing while it has no witnesses, or lacks a right.
 func (w *writer) Look(ctx context.Context) error {
 	if err := w.server.ping(ctx); err != nil {
 		return err
@@ -112,10 +112,10 @@ func (w *writer) Close() error {
 }
 
 func (w *writer) refuse(a *action, reason error) {
-	w.refused = append(w.refused, plugin.RefusedRow{Block: a.block, Row: a.row, Reason: reason})
+	w.refused = append(w.refused, spi.RefusedRow{Block: a.block, Row: a.row, Reason: reason})
 }
 
-func (w *writer) apply(ctx context.Context, d *plugin.Delivery) error {
+func (w *writer) apply(ctx context.Context, d *spi.Delivery) error {
 	if len(w.actions) == 0 {
 		return nil
 	}

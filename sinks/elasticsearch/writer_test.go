@@ -14,7 +14,7 @@ import (
 	"github.com/weir/weir/internal/tables"
 	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	_ "github.com/weir/weir/receivers"
 	"github.com/weir/weir/record"
 )
@@ -50,7 +50,7 @@ func TestEveryIdentityHasItsOwnDocument(t *testing.T) {
 
 func TestKeysKeepTheirDigitsAndTheLastRowWins(t *testing.T) {
 	onEveryServer(t, func(_ *testing.T, j *job) {
-		j.sink.Key, j.input = []string{"k"}, plugin.Stream{}
+		j.sink.Key, j.input = []string{"k"}, spi.Stream{}
 		j.batch(1, plain(`{"k":9007199254740992}`), plain(`{"k":7,"n":1}`), plain(`{"k":"7","n":2}`), plain(`{"k":8}`))
 		j.restart()
 		j.batch(2, removal(row("x", `{"k":8}`)), plain(`{"k":9007199254740993}`), row("y", `{"k":8.0,"n":3}`))
@@ -60,7 +60,7 @@ func TestKeysKeepTheirDigitsAndTheLastRowWins(t *testing.T) {
 
 func TestAMappingFailureRefusesOnlyItsRow(t *testing.T) {
 	onEveryServer(t, func(t *testing.T, j *job) {
-		j.sink.Key, j.input = []string{"k"}, plugin.Stream{}
+		j.sink.Key, j.input = []string{"k"}, spi.Stream{}
 		long := `{"k":"` + strings.Repeat("k", 600) + `","n":2}`
 		j.batch(1, plain(`{"k":"a","n":0}`))
 		refused := j.batch(2, plain(`{"k":"a","n":1}`), plain(`{"k":"a","n":"many"}`), plain(long), plain(`{"k":"b","n":3}`))
@@ -90,14 +90,14 @@ func TestANodeThatLostTheJobChangesNothing(t *testing.T) {
 		owner.restart()
 		owner.batch(3, row("a", `{"n":3}`))
 		stale.commitErr = errors.New("fenced")
-		_, err := stale.try(plugin.Delivery{Sequence: 2, Blocks: []*record.Block{row("a", `{"n":2}`)}})
+		_, err := stale.try(spi.Delivery{Sequence: 2, Blocks: []*record.Block{row("a", `{"n":2}`)}})
 		expectError(t, err, "fenced")
 		owner.expectDocuments(`{"n":3}`)
 	})
 }
 
 func (j *job) keyWindowsBy(key string) {
-	j.sink.Key, j.input = []string{key}, plugin.Stream{Identified: true, Named: true, Windowed: true, Every: time.Second, By: []string{"w"}}
+	j.sink.Key, j.input = []string{key}, spi.Stream{Identified: true, Named: true, Windowed: true, Every: time.Second, By: []string{"w"}}
 }
 
 func (j *job) reset() {
@@ -133,7 +133,7 @@ func TestAnInstanceThatLostTheJobDeletesNothing(t *testing.T) {
 	owner.reset()
 	owner.batch(5, plain(`{"w":"a"}`))
 	stale.commitErr = errors.New("fenced")
-	_, err := stale.try(plugin.Delivery{})
+	_, err := stale.try(spi.Delivery{})
 	expectError(t, err, "fenced")
 	owner.expectDocuments(`{"w":"a"}`)
 }
@@ -161,7 +161,7 @@ steps:
   - count: {by: w, over: 1h}
   - select: w
   - elasticsearch: {url: "`+j.sink.URL+`", index: day-%d, key: w}
-`), t.TempDir(), plugin.Default, os.LookupEnv)
+`), t.TempDir(), spi.Default, os.LookupEnv)
 		expect(t, err, nil)
 		runUntilDrained(t, spec, events)
 	}
@@ -175,13 +175,13 @@ steps:
 }
 
 func runUntilDrained(t *testing.T, spec *planning.Spec, events string) {
-	plan, err := planning.NewPlan(spec, plugin.Default, false)
+	plan, err := planning.NewPlan(spec, spi.Default, false)
 	expect(t, err, nil)
 	store, err := persistence.OpenBadger(t.TempDir())
 	expect(t, err, nil)
 	defer store.Close()
 	input := strings.NewReader(strings.ReplaceAll(events, " ", "\n"))
-	running, err := actors.Start(actors.Config{Plan: plan, Store: store, Dir: t.TempDir(), Mode: plugin.Drain, Stdin: input})
+	running, err := actors.Start(actors.Config{Plan: plan, Store: store, Dir: t.TempDir(), Mode: spi.Drain, Stdin: input})
 	expect(t, err, nil)
 	defer time.AfterFunc(testserver.Patience, running.Abort).Stop()
 	expect(t, running.Wait(), nil)
@@ -223,7 +223,7 @@ func TestAnIndexThatMapsNoNewFieldsIsTakenOverAndLeftAsItIs(t *testing.T) {
 func TestABlockedOrClosedIndexMakesNoDeadLetters(t *testing.T) {
 	onRealServers(t, func(t *testing.T, j *job) {
 		j.batch(1, plain(`{"n":1}`))
-		d := plugin.Delivery{Sequence: 2, Blocks: []*record.Block{plain(`{"n":2}`)}}
+		d := spi.Delivery{Sequence: 2, Blocks: []*record.Block{plain(`{"n":2}`)}}
 		j.request("PUT", j.sink.Index+"/_settings", `{"index.blocks.write":true}`)
 		_, err := j.try(d)
 		expectError(t, err, "cluster_block_exception")
@@ -266,7 +266,7 @@ func TestNoDocumentStallsTheSink(t *testing.T) {
 			strings.Repeat(`{"d":`, 999) + "1" + strings.Repeat("}", 999), "{" + strings.Join(wide, ",") + "}",
 			`{"n":` + strings.Repeat("9", 2000) + "}",
 		} {
-			receipt, err := j.try(plugin.Delivery{Sequence: uint64(i + 2), Blocks: []*record.Block{plain(document)}})
+			receipt, err := j.try(spi.Delivery{Sequence: uint64(i + 2), Blocks: []*record.Block{plain(document)}})
 			// Elasticsearch 2 has no limit on fields, and takes some of the others too.
 			if err != nil || len(receipt.Refused) != 1 && j.real != elasticsearch2 {
 				t.Errorf("%.40s: %d refused, error %v", document, len(receipt.Refused), err)

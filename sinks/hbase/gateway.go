@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -210,9 +210,9 @@ func (g *gateway) create(ctx context.Context, table, family string) error {
 	case statusOf(err) == http.StatusNotModified:
 		return nil
 	case says(err, "NamespaceNotFoundException"):
-		return plugin.Fatal(fmt.Errorf("%w; create the namespace first", err))
+		return spi.Fatal(fmt.Errorf("%w; create the namespace first", err))
 	case statusOf(err) == http.StatusNotFound || statusOf(err) == http.StatusMethodNotAllowed:
-		return plugin.Fatal(fmt.Errorf("%w; check that url is the REST gateway", err))
+		return spi.Fatal(fmt.Errorf("%w; check that url is the REST gateway", err))
 	}
 	return err
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/weir/weir/internal/testing/conformance/fakehbase"
 	"github.com/weir/weir/internal/testing/conformance/realhbase"
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	st "github.com/weir/weir/sinks/internal/sinktest"
 )
@@ -51,7 +51,7 @@ func onBoth(t *testing.T, test func(t *testing.T, s site)) {
 }
 
 // job returns an instance of a job that writes to the table.
-func (s site) job(sink Sink, input plugin.Stream, instance string) *st.Job {
+func (s site) job(sink Sink, input spi.Stream, instance string) *st.Job {
 	sink.URL, sink.Table = s.address, s.table
 	return st.New(s.t, &sink, input, instance)
 }

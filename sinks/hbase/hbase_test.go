@@ -11,7 +11,7 @@ import (
 
 	"github.com/weir/weir/internal/testing/conformance/fakehbase"
 	"github.com/weir/weir/internal/testing/conformance/realhbase"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	st "github.com/weir/weir/sinks/internal/sinktest"
 )
 
@@ -40,7 +40,7 @@ func TestARowLosesTheCellsThatItNoLongerHas(t *testing.T) {
 	onBoth(t, func(t *testing.T, s site) {
 		s.Create(s.table, "ours", "theirs")
 		s.Put(s.table, fakehbase.Cell{Row: "1", Column: "theirs:x", Value: "kept", Timestamp: 5})
-		j := s.job(Sink{Family: "ours", Key: []string{"id"}}, plugin.Stream{}, "one")
+		j := s.job(Sink{Family: "ours", Key: []string{"id"}}, spi.Stream{}, "one")
 		j.Write(st.Rows(`{"id":1,"a":"x","b":[1],"c":true}`))
 		j.Restart()
 		j.Write(st.Rows(`{"id":1,"a":"","b":2}`))
@@ -84,14 +84,14 @@ func TestANewInstanceOvertakesAClockThatWasAhead(t *testing.T) {
 func TestRowsThatAreTooLargeAreRefusedAlone(t *testing.T) {
 	for reason, c := range map[string]struct {
 		limits  fakehbase.Limits
-		maxCell plugin.Size
+		maxCell spi.Size
 	}{
 		"KeyValue size too large": {limits: fakehbase.Limits{Cell: 500}},
 		"status 413":              {limits: fakehbase.Limits{Request: 500}},
 		"max_cell":                {maxCell: 500},
 	} {
 		g := fakehbase.Start(t, c.limits)
-		j := st.New(t, &Sink{URL: g.URL, Key: []string{"k"}, MaxCell: c.maxCell}, plugin.Stream{}, "one")
+		j := st.New(t, &Sink{URL: g.URL, Key: []string{"k"}, MaxCell: c.maxCell}, spi.Stream{}, "one")
 		j.Write(st.Rows(`{"k":"`+strings.Repeat("x", longestKey+1)+`","v":0}`, `{"k":"a","v":1}`, `{"k":"a","v":"`+strings.Repeat("x", 600)+`"}`, `{"k":"b","v":2}`))
 		st.Same(t, siteOf(t, g).shown(), []string{"a cf:k=a", "a cf:v=1", "b cf:k=b", "b cf:v=2"})
 		st.Same(t, len(j.Refused), 2)
@@ -148,7 +148,7 @@ func TestAScanThatEndsEarlyHidesNoRowAndLeavesNone(t *testing.T) {
 	st.Same(t, siteOf(t, g).shown(), []string{"a cf:count=1", "a cf:word=a"})
 
 	g.Create("job", "cf")
-	windows := plugin.Stream{Identified: true, Named: true, Windowed: true, Every: time.Second, By: []string{"word"}}
+	windows := spi.Stream{Identified: true, Named: true, Windowed: true, Every: time.Second, By: []string{"word"}}
 	st.New(t, &Sink{URL: g.URL, Key: []string{"word"}}, windows, "old").Write(st.Rows(total("a", 9)))
 	// With no scan to go by, the new instance has only its clock, which a real restart would have moved on.
 	time.Sleep(time.Until(time.UnixMilli(g.Cells("job")[0].Timestamp + 1)))
@@ -181,7 +181,7 @@ func TestTheCellOfARowOfNullsGoesWhenValuesCome(t *testing.T) {
 
 func TestARegionServersRefusalIsKnownBehindALongKey(t *testing.T) {
 	onBoth(t, func(t *testing.T, s site) {
-		j := s.job(Sink{Key: []string{"k"}}, plugin.Stream{}, "one")
+		j := s.job(Sink{Key: []string{"k"}}, spi.Stream{}, "one")
 		key, value := strings.Repeat("k", 30_000), strings.Repeat("v", realhbase.ServerCell-20_000)
 		j.Write(st.Rows(`{"k":"`+key+`","v":"`+value+`"}`, `{"k":"a","v":1}`))
 		st.Same(t, s.shown(), []string{"a cf:k=a", "a cf:v=1"})
@@ -205,7 +205,7 @@ func TestBadOptions(t *testing.T) {
 		"ZooKeeper": {URL: "localhost:2181"}, "punctuation": {URL: "http://ada:hunter2/x@localhost"}, "needs a user": {URL: "localhost", Password: "hunter2"},
 		"no table": {URL: "localhost", Table: "../x"}, "no family": {URL: "localhost", Family: "a:b"},
 	} {
-		_, err := s.PlanSink(&plugin.Planner{Job: "job"})
+		_, err := s.PlanSink(&spi.Planner{Job: "job"})
 		st.Holds(t, fmt.Sprint(err), want)
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -54,7 +54,7 @@ func (w *writer) orGone(ctx context.Context, err error) error {
 }
 
 func (w *writer) gone() error {
-	return plugin.Lost.Wrap(fmt.Errorf("table %s is gone", w.gateway.table))
+	return spi.Lost.Wrap(fmt.Errorf("table %s is gone", w.gateway.table))
 }
 
 // watch looks for a loss as the writer opens, and notes which regions the table has now.
@@ -72,7 +72,7 @@ func (w *writer) watch(ctx context.Context) error {
 }
 
 // lookBefore looks for a loss before a delivery is written. A delivery of rows could cover the loss up.
-func (w *writer) lookBefore(ctx context.Context, d *plugin.Delivery) error {
+func (w *writer) lookBefore(ctx context.Context, d *spi.Delivery) error {
 	if len(d.Blocks) == 0 || len(w.note.Witnesses) == 0 && time.Duration(d.Time-w.looked).Abs() < searchEvery {
 		return nil
 	}
@@ -80,7 +80,7 @@ func (w *writer) lookBefore(ctx context.Context, d *plugin.Delivery) error {
 	return w.look(ctx)
 }
 
-// Look implements [plugin.Looker].
+// Look implements [spi.Looker].
 func (w *writer) Look(ctx context.Context) error {
 	if !w.hasWritten() && len(w.note.Witnesses) == 0 {
 		// There is nothing to lose yet, but the gateway can be down.
@@ -146,13 +146,13 @@ func (w *writer) judgeAbsence(ctx context.Context, absent witness) error {
 			return err
 		}
 		if region != w.note.Region {
-			return plugin.Lost.Wrap(fmt.Errorf("table %s has been truncated or made anew", w.gateway.table))
+			return spi.Lost.Wrap(fmt.Errorf("table %s has been truncated or made anew", w.gateway.table))
 		}
 	}
 	if found, err := w.hasAny(ctx, scanner{EndTime: math.MaxInt64}); found || err != nil || len(w.note.Witnesses) < 2 {
 		return err
 	}
-	return plugin.Lost.Wrap(fmt.Errorf("family %s of table %s has been emptied", w.family, w.gateway.table))
+	return spi.Lost.Wrap(fmt.Errorf("family %s of table %s has been emptied", w.family, w.gateway.table))
 }
 
 // hasAny reports whether the family has a cell within a scanner's bounds. A scan that fails looks empty, so it tries twice.

@@ -10,7 +10,7 @@ import (
 	"github.com/weir/weir/internal/testing/conformance/fakehbase"
 	"github.com/weir/weir/internal/testing/conformance/realhbase"
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	st "github.com/weir/weir/sinks/internal/sinktest"
 )
@@ -26,7 +26,7 @@ func words(first, end, count int) *record.Block {
 
 func wantLost(t *testing.T, err error, text string) {
 	t.Helper()
-	if plugin.LossOf(err) == plugin.NoLoss {
+	if spi.LossOf(err) == spi.NoLoss {
 		t.Fatalf("got error %v, want a loss", err)
 	}
 	st.Holds(t, err.Error(), text)
@@ -97,7 +97,7 @@ func TestATruncationAmidWritesIsNoticed(t *testing.T) {
 	var writing sync.WaitGroup
 	writing.Go(func() {
 		for count := 2; t.Context().Err() == nil; count++ {
-			if err := j.Try(words(100, 110, count)); plugin.IsFatal(err) {
+			if err := j.Try(words(100, 110, count)); spi.IsFatal(err) {
 				lost <- err
 				return
 			}

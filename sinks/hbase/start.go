@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/tables"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -60,12 +60,12 @@ func (w *writer) save(ctx context.Context) error {
 func (w *writer) start(ctx context.Context) error {
 	isNew := len(w.env.Note) == 0
 	if !isNew && (json.Unmarshal(w.env.Note, &w.note) != nil || w.note.Version != noteVersion) {
-		return plugin.Fatal(errors.New("the sink's saved state is damaged, or from a newer weir"))
+		return spi.Fatal(errors.New("the sink's saved state is damaged, or from a newer weir"))
 	}
 	w.followEdit()
 	err := w.ensureTable(ctx)
 	if status := statusOf(err); isNew && (status == http.StatusUnauthorized || status == http.StatusForbidden) {
-		return plugin.Fatal(fmt.Errorf("%w; check user, password and the user's rights, and that the gateway is not read-only (Kerberos is not supported)", err))
+		return spi.Fatal(fmt.Errorf("%w; check user, password and the user's rights, and that the gateway is not read-only (Kerberos is not supported)", err))
 	}
 	if err == nil && isNew {
 		err = w.begin(ctx)
@@ -104,7 +104,7 @@ func (w *writer) ensureTable(ctx context.Context) error {
 		}
 		names = append(names, family.Name)
 	}
-	return plugin.Fatal(fmt.Errorf("table %s has the column families %q; name one of them in `family`", w.gateway.table, names))
+	return spi.Fatal(fmt.Errorf("table %s has the column families %q; name one of them in `family`", w.gateway.table, names))
 }
 
 // begin chooses a timestamp above those in the table, where another clock may have been ahead of ours.
@@ -117,7 +117,7 @@ func (w *writer) begin(ctx context.Context) error {
 			for _, row := range rows {
 				for _, c := range row.Cells {
 					if c.Timestamp > math.MaxInt64/2 {
-						return false, plugin.Fatal(fmt.Errorf("row %.200q of %s has timestamp %d, which leaves no room above it; write to another family",
+						return false, spi.Fatal(fmt.Errorf("row %.200q of %s has timestamp %d, which leaves no room above it; write to another family",
 							row.Key, w.gateway.table, c.Timestamp))
 					}
 					stamp = max(stamp, c.Timestamp+headStart)
@@ -166,7 +166,7 @@ func (n *note) stampOf(sequence uint64) int64 {
 }
 
 // stampFor returns the timestamp of a delivery's cells, and whether the note has changed for it.
-func (n *note) stampFor(d *plugin.Delivery) (stamp int64, moved bool) {
+func (n *note) stampFor(d *spi.Delivery) (stamp int64, moved bool) {
 	stamp = n.stampOf(d.Sequence)
 	if batch := d.Time / int64(time.Millisecond); n.Sequence == 0 || d.Sequence > n.Sequence && batch > stamp {
 		n.Sequence, n.Stamp = d.Sequence, max(stamp, batch)

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/internal/tables"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/sinks/internal/rowkey"
 )
@@ -44,7 +44,7 @@ type put struct {
 type writer struct {
 	settings
 	gateway *gateway
-	env     *plugin.SinkEnv
+	env     *spi.SinkEnv
 	keys    rowkey.Speller
 	note    note
 	// fields is the note's Fields as a set.
@@ -63,31 +63,31 @@ type writer struct {
 	puts    []put
 	written []string
 	erased  []string
-	refused []plugin.RefusedRow
+	refused []spi.RefusedRow
 	text    []byte
 }
 
-func newWriter(planned settings, g *gateway, env *plugin.SinkEnv) *writer {
+func newWriter(planned settings, g *gateway, env *spi.SinkEnv) *writer {
 	return &writer{
 		settings: planned, gateway: g, env: env, durable: env.Durable, fields: map[string]bool{},
 		keys: rowkey.Speller{Layout: planned.layout, Zone: planned.zone, Instance: env.Instance, NeverEmpty: true},
 	}
 }
 
-func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
+func (w *writer) Write(ctx context.Context, d *spi.Delivery) (spi.Receipt, error) {
 	w.refused = nil
 	err := w.lookBefore(ctx, d)
 	if err == nil && len(d.Blocks) > 0 {
 		err = w.write(ctx, d)
 	}
 	if err != nil {
-		return plugin.Receipt{}, w.orGone(ctx, err)
+		return spi.Receipt{}, w.orGone(ctx, err)
 	}
-	return plugin.Receipt{Durable: d.Sequence, Refused: w.refused}, nil
+	return spi.Receipt{Durable: d.Sequence, Refused: w.refused}, nil
 }
 
 // write puts first and then deletes just below the puts' timestamp, so a reader never finds a replaced row absent.
-func (w *writer) write(ctx context.Context, d *plugin.Delivery) error {
+func (w *writer) write(ctx context.Context, d *spi.Delivery) error {
 	stamp, moved := w.note.stampFor(d)
 	known := len(w.fields)
 	for _, block := range d.Blocks {
@@ -144,7 +144,7 @@ func (w *writer) learn(fields ...string) {
 	}
 }
 
-func (w *writer) addRows(d *plugin.Delivery, n int, stamp int64) {
+func (w *writer) addRows(d *spi.Delivery, n int, stamp int64) {
 	block := d.Blocks[n]
 	w.keys.Turn(d, n)
 	heads := make([][]byte, len(block.Fields))
@@ -207,7 +207,7 @@ func appendCell(dst, head, value []byte) []byte {
 }
 
 func (w *writer) refuse(p put, reason error) {
-	w.refused = append(w.refused, plugin.RefusedRow{Block: p.block, Row: p.row, Reason: reason})
+	w.refused = append(w.refused, spi.RefusedRow{Block: p.block, Row: p.row, Reason: reason})
 	if p.withdraws {
 		w.erased = append(w.erased, p.key)
 	}

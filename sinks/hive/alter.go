@@ -7,8 +7,9 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/clients/hive"
+	"github.com/weir/weir/internal/suggest"
 	"github.com/weir/weir/internal/tables"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -54,12 +55,12 @@ func (t *target) alterStatement(session *hive.Session, table *table, fields []st
 
 func (t *target) noColumns(session *hive.Session, table *table, fields []string) error {
 	return t.unfit("has no column for the field %q%s; leave the field out with `select`, or run: %s",
-		fields[0], plugin.Suggest(fields[0], namesOf(table.columns)), t.alterStatement(session, table, fields, nil))
+		fields[0], suggest.Suggest(fields[0], namesOf(table.columns)), t.alterStatement(session, table, fields, nil))
 }
 
 // addColumns gives a table that weir has made the columns which an edit of the job calls for. It does so ahead of the
 // writer's first rows, while no file is open.
-func (w *writer) addColumns(ctx context.Context, d *plugin.Delivery) error {
+func (w *writer) addColumns(ctx context.Context, d *spi.Delivery) error {
 	if w.hasRows || len(d.Blocks) == 0 {
 		return nil
 	}
@@ -88,7 +89,7 @@ func (w *writer) addColumns(ctx context.Context, d *plugin.Delivery) error {
 	return fmt.Errorf("the table %s was dropped as soon as it was altered", w.name)
 }
 
-// verify is the sink's [plugin.SinkPlan.Verify].
+// verify is the sink's [spi.SinkPlan.Verify].
 func (t *target) verify(ctx context.Context) error {
 	var refusal error
 	err := t.inSession(ctx, func(session *hive.Session) error {

@@ -14,11 +14,11 @@ import (
 	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/internal/clients/hive"
 	"github.com/weir/weir/internal/schema"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func init() {
-	plugin.Register[Hive]("hive", "Adds every row exactly once to a Hive or Spark table, as Parquet files.")
+	spi.Register[Hive]("hive", "Adds every row exactly once to a Hive or Spark table, as Parquet files.")
 }
 
 // Hive is the hive sink.
@@ -39,7 +39,7 @@ type target struct {
 	server *hive.Server
 	// name is for people, and quoted for statements.
 	name, quoted string
-	input        plugin.Stream
+	input        spi.Stream
 	zone         *time.Location
 	batch        time.Duration
 	// added names the columns that weir's own table has beside the fields of the rows.
@@ -49,29 +49,29 @@ type target struct {
 
 func (t *target) destination() string { return t.server.String() + "/" + t.Table }
 
-// HasColumns implements [plugin.EncodingSink].
-func (*Hive) HasColumns(*plugin.Registry) bool { return true }
+// HasColumns implements [spi.EncodingSink].
+func (*Hive) HasColumns(*spi.Registry) bool { return true }
 
-// PlanSink implements [plugin.Sink].
-func (h *Hive) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
+// PlanSink implements [spi.Sink].
+func (h *Hive) PlanSink(p *spi.Planner) (spi.SinkPlan, error) {
 	server, err := h.Plan()
 	problems := []error{err, h.Check()}
 	names := strings.Split(h.Table, ".")
 	for _, name := range names {
 		if hive.CheckName(name) != nil || len(names) > 2 {
-			problems = append(problems, plugin.BadOption("table", "%q names no table; write name or database.name", h.Table))
+			problems = append(problems, spi.BadOption("table", "%q names no table; write name or database.name", h.Table))
 			break
 		}
 	}
 	for i, name := range h.PartitionBy {
 		if err := hive.CheckName(name); err != nil {
-			problems = append(problems, &plugin.OptionError{Option: "partition_by", Err: err})
+			problems = append(problems, &spi.OptionError{Option: "partition_by", Err: err})
 		} else if slices.ContainsFunc(h.PartitionBy[:i], func(other string) bool { return holds(safeName(other), name) }) {
-			problems = append(problems, plugin.BadOption("partition_by", "%q comes twice", name))
+			problems = append(problems, spi.BadOption("partition_by", "%q comes twice", name))
 		}
 	}
 	if err := errors.Join(problems...); err != nil {
-		return plugin.SinkPlan{}, err
+		return spi.SinkPlan{}, err
 	}
 	if len(names) == 1 {
 		names = []string{server.Database, h.Table}
@@ -80,18 +80,18 @@ func (h *Hive) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 		Hive: h, server: server, name: strings.Join(names, "."), quoted: hive.Name(names[0]) + "." + hive.Name(names[1]),
 		input: p.Input, zone: cmp.Or(p.Zone, time.UTC), batch: p.Batch, added: addedColumns(p), needsID: needsID(p),
 	}
-	plan := plugin.SinkPlan{
-		Destination: t.destination(), Promise: plugin.ExactlyOnce,
+	plan := spi.SinkPlan{
+		Destination: t.destination(), Promise: spi.ExactlyOnce,
 		Reach: min(server.Reach(), h.Reach()), Required: h.PartitionBy, After: t.after, Open: t.open, Verify: t.verify,
 	}
 	if len(h.Before) > 0 {
-		plan.Before = func(ctx context.Context, _ *plugin.SinkEnv) error { return t.run(ctx, "before", h.Before) }
+		plan.Before = func(ctx context.Context, _ *spi.SinkEnv) error { return t.run(ctx, "before", h.Before) }
 	}
 	return plan, nil
 }
 
 // after also creates the table of an empty result, if the plan knows its fields.
-func (t *target) after(ctx context.Context, env *plugin.SinkEnv) error {
+func (t *target) after(ctx context.Context, env *spi.SinkEnv) error {
 	if env.Durable == 0 && t.input.Fields != nil {
 		err := t.inSession(ctx, func(session *hive.Session) error {
 			if found, err := describe(ctx, session, t.quoted); found != nil || err != nil {
@@ -132,7 +132,7 @@ func (t *target) inSession(ctx context.Context, work func(*hive.Session) error) 
 
 // unfit returns the error for a table that the job cannot write to.
 func (t *target) unfit(format string, args ...any) error {
-	return plugin.Fatal(fmt.Errorf("the table %s %s", t.name, fmt.Sprintf(format, args...)))
+	return spi.Fatal(fmt.Errorf("the table %s %s", t.name, fmt.Sprintf(format, args...)))
 }
 
 // check holds a table against the job.

@@ -12,7 +12,7 @@ import (
 	"github.com/weir/weir/internal/clients/hive"
 	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/internal/testing/testserver/hivetest"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func TestHiveReadsEveryType(t *testing.T) {
@@ -87,7 +87,7 @@ func TestFieldsGetColumnsThatHiveCanRead(t *testing.T) {
 func TestAnEmptyResultCreatesItsTable(t *testing.T) {
 	onEachHive(t, func(t *testing.T, f *fixture) {
 		f.planner.Once = true
-		f.planner.Input = plugin.Stream{
+		f.planner.Input = spi.Stream{
 			Fields: []string{"word", "n", "total", "window_end"}, Integers: []string{"n"}, Numbers: []string{"total"},
 			Windowed: true, Identified: true,
 		}
@@ -140,15 +140,15 @@ func TestADroppedTableTakesItsRowsAlong(t *testing.T) {
 		f.load(`{"word":"a"}`)
 		w := f.open()
 		f.write(w, `{"word":"b"}`)
-		must(t, w.(plugin.Looker).Look(t.Context()))
+		must(t, w.(spi.Looker).Look(t.Context()))
 		f.exec("DROP TABLE @")
-		if err := w.(plugin.Looker).Look(t.Context()); plugin.LossOf(err) == plugin.NoLoss {
+		if err := w.(spi.Looker).Look(t.Context()); spi.LossOf(err) == spi.NoLoss {
 			t.Fatalf("the look gave %v", err)
 		}
 		if f.flush(w) == nil {
 			t.Fatal("a file was finished in the dropped table")
 		}
-		if _, err := f.tryOpen(); plugin.LossOf(err) == plugin.NoLoss {
+		if _, err := f.tryOpen(); spi.LossOf(err) == spi.NoLoss {
 			t.Fatal(err)
 		}
 		f.reset()
@@ -166,7 +166,7 @@ func TestAnEditOfTheTableIsNoLoss(t *testing.T) {
 		f.load(`{"word":"b"}`)
 		f.want("b")
 		f.exec("DROP TABLE @")
-		if _, err := f.tryOpen(); plugin.LossOf(err) == plugin.NoLoss {
+		if _, err := f.tryOpen(); spi.LossOf(err) == spi.NoLoss {
 			t.Fatal(err)
 		}
 	})
@@ -208,7 +208,7 @@ func TestATableInAnotherDatabaseInHDFS(t *testing.T) {
 func TestAnUnfitTableIsRefusedBeforeAnyWrite(t *testing.T) {
 	onEachHive(t, func(t *testing.T, f *fixture) {
 		gone := filepath.Join(t.TempDir(), "gone")
-		f.planner.Input = plugin.Stream{Fields: []string{"word"}, Removes: true}
+		f.planner.Input = spi.Stream{Fields: []string{"word"}, Removes: true}
 		for definition, words := range map[string]string{
 			"(word STRING) STORED AS TEXTFILE":                                            "is stored as Text, and weir writes Parquet",
 			"(word STRING) STORED AS ORC":                                                 "is stored as Orc",
@@ -241,7 +241,7 @@ func TestAnEditAddsColumnsToEachPartitionOfOurOwnTable(t *testing.T) {
 		f.sink.PartitionBy = []string{"p"}
 		f.planner.Input.Fields = []string{"word", "p"}
 		f.load(`{"word":"a","p":"old"}`)
-		f.planner.Input = plugin.Stream{Fields: []string{"word", "n", "ok", "p"}, Integers: []string{"n"}}
+		f.planner.Input = spi.Stream{Fields: []string{"word", "n", "ok", "p"}, Integers: []string{"n"}}
 		must(t, f.plan().Verify(t.Context()))
 		f.load(`{"word":"b","n":2,"ok":true,"p":"old"}`, `{"word":"c","n":3,"ok":false,"p":"new"}`)
 		f.want("a|NULL|NULL|old", "b|2|true|old", "c|3|false|new")
@@ -252,7 +252,7 @@ func TestAnEditShowsTheStatementForAnothersTable(t *testing.T) {
 	onEachHive(t, func(t *testing.T, f *fixture) {
 		f.exec("CREATE TABLE @ (word STRING) PARTITIONED BY (p STRING) STORED AS PARQUET")
 		f.load(`{"word":"a","p":"old"}`)
-		f.planner.Input = plugin.Stream{Fields: []string{"word", "n", "ok", "p"}, Integers: []string{"n"}}
+		f.planner.Input = spi.Stream{Fields: []string{"word", "n", "ok", "p"}, Integers: []string{"n"}}
 		refusal := f.plan().Verify(t.Context())
 		wantFatal(t, refusal, "ADD COLUMNS (`n` BIGINT, `ok` STRING) CASCADE")
 		_, statement, _ := strings.Cut(refusal.Error(), "run: ")
@@ -279,7 +279,7 @@ func TestHivesOwnDescriptionIsUnderstood(t *testing.T) {
 
 func TestBadOptionsAreAllReported(t *testing.T) {
 	sink := Hive{Options: hive.Options{DSN: "mysql://u:hunter2@db"}, Table: "${x}", PartitionBy: []string{"a", "A"}}
-	_, err := sink.PlanSink(new(plugin.Planner))
+	_, err := sink.PlanSink(new(spi.Planner))
 	if got := fmt.Sprint(err); strings.Count(got, "\n") != 2 || strings.Contains(got, "hunter2") {
 		t.Fatal(got)
 	}

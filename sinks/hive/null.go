@@ -9,7 +9,7 @@ import (
 	"github.com/weir/weir/internal/clients/filesystem"
 	"github.com/weir/weir/internal/clients/hive"
 	"github.com/weir/weir/internal/schema"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/sinks/internal/files"
 )
@@ -37,7 +37,7 @@ func (w *writer) addNullPartition(ctx context.Context, subfolder string) error {
 		add = w.withSetting(ctx, "hive.typecheck.on.insert", "false", "true", add)
 	}
 	err := w.withSetting(ctx, "hive.exec.default.partition.name", "weir_null", filesystem.NullPartition, add)()
-	if plugin.IsFatal(err) {
+	if spi.IsFatal(err) {
 		return w.session.Exec(ctx, "MSCK REPAIR TABLE "+w.quoted)
 	}
 	return err

@@ -8,7 +8,7 @@ import (
 
 	"github.com/weir/weir/internal/clients/filesystem"
 	"github.com/weir/weir/internal/clients/hive"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/sinks/internal/files"
 )
 
@@ -64,7 +64,7 @@ func (w *writer) outdateStatistics(ctx context.Context, subfolders []string) err
 	}
 	for _, subject := range subjects {
 		err := w.session.Exec(ctx, "ALTER TABLE "+subject+" UPDATE STATISTICS SET ('numRows'='-1')")
-		if plugin.IsFatal(err) {
+		if spi.IsFatal(err) {
 			// The rows are in the table, so this is no reason to stop.
 			w.env.Log.Warn("the table's statistics cannot be marked as old; run ANALYZE TABLE before count(*)",
 				"table", w.name, "error", err)

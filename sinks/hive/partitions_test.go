@@ -8,7 +8,7 @@ import (
 
 	"github.com/weir/weir/internal/clients/hive"
 	"github.com/weir/weir/internal/testing/testserver/hivetest"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func TestPartitionsStayText(t *testing.T) {
@@ -100,7 +100,7 @@ func TestAPartitionIsAddedAfterACrashOrADrop(t *testing.T) {
 		}
 		w := f.open()
 		f.write(w, `{"n":1,"p":"a"}`)
-		if err := f.flush(w); err == nil || plugin.IsFatal(err) {
+		if err := f.flush(w); err == nil || spi.IsFatal(err) {
 			t.Fatal(err)
 		}
 		f.want()

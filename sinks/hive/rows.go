@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/weir/weir/internal/schema"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -95,7 +95,7 @@ func (f *rowFitter) refusePartitions(out *record.Block) {
 
 // screen rejects the rows of fitted blocks that have a problem, and gives the rest to an encoder that takes them all.
 type screen struct {
-	plugin.FileEncoder
+	spi.FileEncoder
 	kept record.Block
 	rows []int32
 }

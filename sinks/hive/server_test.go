@@ -13,7 +13,7 @@ import (
 	"github.com/weir/weir/internal/clients/hive"
 	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/internal/testing/testserver/hivetest"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -33,7 +33,7 @@ func wantRows(t testing.TB, got []string, want ...string) {
 
 func wantFatal(t testing.TB, err error, words string) {
 	t.Helper()
-	if !plugin.IsFatal(err) || !strings.Contains(err.Error(), words) {
+	if !spi.IsFatal(err) || !strings.Contains(err.Error(), words) {
 		t.Fatalf("got %v, want a fatal error with %q", err, words)
 	}
 }
@@ -45,9 +45,9 @@ type fixture struct {
 	run     func(statement string) []string
 	readAll string
 	sink    Hive
-	planner plugin.Planner
+	planner spi.Planner
 
-	env      plugin.SinkEnv
+	env      spi.SinkEnv
 	sequence uint64
 	refused  []string
 }
@@ -63,16 +63,16 @@ func onHive(t testing.TB, server *hivetest.Server) *fixture {
 
 func newFixture(t testing.TB, dsn, readAll string, run func(statement string) []string) *fixture {
 	f := &fixture{
-		t: t, run: run, readAll: readAll, planner: plugin.Planner{Batch: time.Second},
+		t: t, run: run, readAll: readAll, planner: spi.Planner{Batch: time.Second},
 		sink: Hive{Options: hive.Options{DSN: dsn}, Table: testserver.Name(), Roll: new(time.Hour)},
-		env:  plugin.SinkEnv{Instance: "one", Log: slog.New(slog.DiscardHandler)},
+		env:  spi.SinkEnv{Instance: "one", Log: slog.New(slog.DiscardHandler)},
 	}
 	t.Cleanup(func() { f.exec("DROP TABLE IF EXISTS @") })
 	f.env.Commit = func(_ context.Context, sequence uint64, note []byte) error {
 		f.env.Durable, f.env.Note = sequence, note
 		return nil
 	}
-	f.env.Refuse = func(_ context.Context, rows []plugin.RefusedRow) error {
+	f.env.Refuse = func(_ context.Context, rows []spi.RefusedRow) error {
 		for _, row := range rows {
 			f.refused = append(f.refused, fmt.Sprint(row.Block, " ", row.Reason))
 		}
@@ -102,7 +102,7 @@ func (f *fixture) proxy() *testserver.Proxy {
 	return proxy
 }
 
-func (f *fixture) plan() plugin.SinkPlan {
+func (f *fixture) plan() spi.SinkPlan {
 	f.t.Helper()
 	plan, err := f.sink.PlanSink(&f.planner)
 	must(f.t, err)
@@ -116,7 +116,7 @@ func (f *fixture) reset() {
 	f.env.Note = nil
 }
 
-func (f *fixture) tryOpen() (plugin.Writer, error) {
+func (f *fixture) tryOpen() (spi.Writer, error) {
 	env := f.env
 	w, err := f.plan().Open(f.t.Context(), &env)
 	if err == nil {
@@ -125,7 +125,7 @@ func (f *fixture) tryOpen() (plugin.Writer, error) {
 	return w, err
 }
 
-func (f *fixture) open() plugin.Writer {
+func (f *fixture) open() spi.Writer {
 	f.t.Helper()
 	w, err := f.tryOpen()
 	must(f.t, err)
@@ -133,16 +133,16 @@ func (f *fixture) open() plugin.Writer {
 }
 
 // write delivers a batch with a block for each row of JSON.
-func (f *fixture) write(w plugin.Writer, rows ...string) {
+func (f *fixture) write(w spi.Writer, rows ...string) {
 	f.t.Helper()
 	_, err := w.Write(f.t.Context(), f.delivery(rows...))
 	must(f.t, err)
 }
 
-func (f *fixture) delivery(rows ...string) *plugin.Delivery {
+func (f *fixture) delivery(rows ...string) *spi.Delivery {
 	f.t.Helper()
 	f.sequence++
-	d := &plugin.Delivery{Sequence: f.sequence, EndsBatch: true}
+	d := &spi.Delivery{Sequence: f.sequence, EndsBatch: true}
 	for _, row := range rows {
 		object, err := record.ParseJSON(row)
 		must(f.t, err)
@@ -155,8 +155,8 @@ func (f *fixture) delivery(rows ...string) *plugin.Delivery {
 	return d
 }
 
-func (f *fixture) flush(w plugin.Writer) error {
-	_, err := w.Write(f.t.Context(), &plugin.Delivery{Sequence: f.sequence, Flush: true})
+func (f *fixture) flush(w spi.Writer) error {
+	_, err := w.Write(f.t.Context(), &spi.Delivery{Sequence: f.sequence, Flush: true})
 	return err
 }
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/weir/weir/internal/clients/hive"
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // These tests cover what differs with Spark's Thrift server.
@@ -95,12 +95,12 @@ func TestSparksTableIsCreatedAlteredAndDropped(t *testing.T) {
 	f := onSpark(t)
 	f.planner.Input.Fields = []string{"word"}
 	f.load(`{"word":"a"}`)
-	f.planner.Input = plugin.Stream{Fields: []string{"word", "n"}, Integers: []string{"n"}}
+	f.planner.Input = spi.Stream{Fields: []string{"word", "n"}, Integers: []string{"n"}}
 	f.load(`{"word":"b","n":2}`)
 	f.want(`{"word":"a"}`, `{"word":"b","n":2}`)
 
 	f.exec("DROP TABLE @")
-	if _, err := f.tryOpen(); plugin.LossOf(err) == plugin.NoLoss {
+	if _, err := f.tryOpen(); spi.LossOf(err) == spi.NoLoss {
 		t.Fatal(err)
 	}
 	f.exec("CREATE TABLE @ (word STRING) USING parquet CLUSTERED BY (word) INTO 2 BUCKETS")

@@ -11,7 +11,7 @@ import (
 	"github.com/weir/weir/internal/clients/hive"
 	"github.com/weir/weir/internal/schema"
 	"github.com/weir/weir/internal/tables"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -146,7 +146,7 @@ func (t *target) create(ctx context.Context, session *hive.Session, blocks []*re
 		statement += " PARTITIONED BY (" + strings.Join(keys, ", ") + ")"
 	}
 	err := session.Exec(ctx, statement+" STORED AS PARQUET TBLPROPERTIES ("+properties+")")
-	if plugin.IsFatal(err) {
+	if spi.IsFatal(err) {
 		return t.unfit("cannot be created: %v", err)
 	}
 	return err

@@ -6,7 +6,7 @@ import (
 
 	"github.com/weir/weir/internal/schema"
 	"github.com/weir/weir/internal/tables"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -22,12 +22,12 @@ const (
 var addedTypes = map[string]string{schema.Deleted: "BOOLEAN", versionColumn: "BIGINT", idColumn: "STRING"}
 
 // needsID reports whether the rows are results that their own fields do not tell apart.
-func needsID(p *plugin.Planner) bool {
+func needsID(p *spi.Planner) bool {
 	return tables.Plan(p, nil, nil).Naming == tables.ByID || p.Input.Namesake != nil
 }
 
 // addedColumns names the columns that weir's own table has beside the rows' fields.
-func addedColumns(p *plugin.Planner) (names []string) {
+func addedColumns(p *spi.Planner) (names []string) {
 	if p.Input.Identified && !p.Once {
 		names = append(names, versionColumn)
 		if needsID(p) {
@@ -44,7 +44,7 @@ func addedColumns(p *plugin.Planner) (names []string) {
 }
 
 // stamp fills the columns of versions that the table has, in the fitted copy of one of a delivery's blocks.
-func (w *writer) stamp(out *record.Block, d *plugin.Delivery, index int) {
+func (w *writer) stamp(out *record.Block, d *spi.Delivery, index int) {
 	block := d.Blocks[index]
 	if at := w.stampable(block, versionColumn, schema.Long); at >= 0 && w.input.Identified {
 		// A delivery may remove a row and then add one with the same key.

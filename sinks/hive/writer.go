@@ -12,7 +12,7 @@ import (
 	"github.com/weir/weir/internal/clients/hive"
 	"github.com/weir/weir/internal/parquetwriter"
 	"github.com/weir/weir/internal/schema"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/sinks/internal/files"
 )
@@ -23,12 +23,12 @@ const checkEvery = 5 * time.Second
 // writer fits rows to the table and hands them to a file writer, which makes them exactly once.
 type writer struct {
 	*target
-	env     *plugin.SinkEnv
+	env     *spi.SinkEnv
 	session *hive.Session
 
 	// These are nil until the table exists.
 	table *table
-	files plugin.Writer
+	files spi.Writer
 	// hasRows says that files has been given rows, so that its columns are settled.
 	hasRows bool
 	// committed says that the table has been given rows, and seen is when the server last had the table.
@@ -48,7 +48,7 @@ func (t *target) connectToTable(ctx context.Context) (*hive.Session, error) {
 	return server.Connect(ctx)
 }
 
-func (t *target) open(ctx context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
+func (t *target) open(ctx context.Context, env *spi.SinkEnv) (spi.Writer, error) {
 	session, err := t.connectToTable(ctx)
 	if err != nil {
 		return nil, err
@@ -106,7 +106,7 @@ func (w *writer) attach(ctx context.Context) (err error) {
 	w.files, err = files.Output{
 		Location: location, Roll: *w.Roll, Batch: w.batch, Zone: w.zone,
 		PartitionBy: namesOf(w.table.keys()), HiveNames: true, Shown: w.announce,
-		Writing: &plugin.FileWriting{Extension: parquetwriter.Extension, Whole: true, NewEncoder: func() plugin.FileEncoder {
+		Writing: &spi.FileWriting{Extension: parquetwriter.Extension, Whole: true, NewEncoder: func() spi.FileEncoder {
 			return &screen{FileEncoder: parquetwriter.NewEncoder(stored, w.zone, shownIn)}
 		}},
 	}.Open(ctx, &env)
@@ -120,7 +120,7 @@ func (w *writer) shownIn(ctx context.Context) (*time.Location, error) {
 		return w.zone, nil
 	}
 	zone, err := w.session.Zone(ctx)
-	if zone == nil && (err == nil || plugin.IsFatal(err)) {
+	if zone == nil && (err == nil || spi.IsFatal(err)) {
 		w.env.Log.Warn("the server's time zone is unknown, so it is taken to be the job's", "error", err)
 		return w.zone, nil
 	}
@@ -153,28 +153,28 @@ func (w *writer) findFolder() (filesystem.Location, error) {
 	return location, nil
 }
 
-func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
+func (w *writer) Write(ctx context.Context, d *spi.Delivery) (spi.Receipt, error) {
 	if w.files == nil {
 		if !slices.ContainsFunc(d.Blocks, func(b *record.Block) bool { return b.Len > 0 }) {
-			return plugin.Receipt{Durable: d.Sequence}, nil
+			return spi.Receipt{Durable: d.Sequence}, nil
 		}
 		if err := w.onServer(ctx, func() error { return w.create(ctx, w.session, d.Blocks) }); err != nil {
-			return plugin.Receipt{}, err
+			return spi.Receipt{}, err
 		}
 		if err := w.attach(ctx); err != nil {
-			return plugin.Receipt{}, err
+			return spi.Receipt{}, err
 		}
 		if w.files == nil {
-			return plugin.Receipt{}, fmt.Errorf("the table %s was dropped as soon as it was created", w.name)
+			return spi.Receipt{}, fmt.Errorf("the table %s was dropped as soon as it was created", w.name)
 		}
 	}
 	if len(d.Blocks) > 0 && time.Since(w.seen) >= checkEvery {
 		if err := w.checkStillThere(ctx); err != nil {
-			return plugin.Receipt{}, err
+			return spi.Receipt{}, err
 		}
 	}
 	if err := w.addColumns(ctx, d); err != nil {
-		return plugin.Receipt{}, err
+		return spi.Receipt{}, err
 	}
 	w.fitter.Reset()
 	for i, block := range d.Blocks {
@@ -192,7 +192,7 @@ func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt,
 // onServer runs statements that are harmless to repeat. A session that was idle may have timed out, which is no outage.
 func (w *writer) onServer(ctx context.Context, statements func() error) error {
 	err := statements()
-	if err == nil || plugin.IsFatal(err) || ctx.Err() != nil {
+	if err == nil || spi.IsFatal(err) || ctx.Err() != nil {
 		return err
 	}
 	session, err := w.connectToTable(ctx)
@@ -204,7 +204,7 @@ func (w *writer) onServer(ctx context.Context, statements func() error) error {
 	return statements()
 }
 
-// Look implements [plugin.Looker].
+// Look implements [spi.Looker].
 func (w *writer) Look(ctx context.Context) error { return w.checkStillThere(ctx) }
 
 // checkStillThere returns an error if the table has been dropped.
@@ -225,7 +225,7 @@ func (w *writer) checkStillThere(ctx context.Context) error {
 func (w *writer) dropped() error {
 	err := fmt.Errorf("the table %s has been dropped", w.name)
 	if w.committed {
-		return plugin.Lost.Wrap(err)
+		return spi.Lost.Wrap(err)
 	}
 	return err
 }

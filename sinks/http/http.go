@@ -15,10 +15,10 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/weir/weir/internal/clients"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
-func init() { plugin.Register[Sink]("http", "Sends every row to a web service, many in each request.") }
+func init() { spi.Register[Sink]("http", "Sends every row to a web service, many in each request.") }
 
 const idempotencyKey = "Idempotency-Key"
 
@@ -26,35 +26,35 @@ const idempotencyKey = "Idempotency-Key"
 type Sink struct {
 	URL        string        `weir:"url,main,required,secret" doc:"Where to send rows, such as https://example.com/events."`
 	Method     string        `weir:"method" default:"POST" oneof:"POST,PUT,PATCH" doc:"The method of each request."`
-	Headers    plugin.Pairs  `weir:"headers,secret" doc:"Headers for each request, as a mapping of names to values."`
+	Headers    spi.Pairs     `weir:"headers,secret" doc:"Headers for each request, as a mapping of names to values."`
 	Token      string        `weir:"token,secret" doc:"A bearer token."`
 	User       string        `weir:"user" doc:"The name for basic authentication."`
 	Password   string        `weir:"password,secret" doc:"The password of user."`
 	Array      bool          `weir:"array" doc:"Whether a json body is one array, in place of an object on each line."`
 	MaxRows    int           `weir:"max_rows" default:"1000" doc:"The most rows in a request."`
-	MaxBody    plugin.Size   `weir:"max_body" default:"1MiB" doc:"The largest body of a request that has several rows."`
+	MaxBody    spi.Size      `weir:"max_body" default:"1MiB" doc:"The largest body of a request that has several rows."`
 	MaxRefused int           `weir:"max_refused" default:"100" doc:"When the service refuses more rows than this with none accepted in between, it is taken to be at fault, and they are kept."`
 	Timeout    time.Duration `weir:"timeout" default:"30s" doc:"How long a request may take before it is sent again."`
 	clients.Certificates
-	plugin.WriteOptions
+	spi.WriteOptions
 }
 
-// PlanSink implements [plugin.Sink].
-func (s *Sink) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
+// PlanSink implements [spi.Sink].
+func (s *Sink) PlanSink(p *spi.Planner) (spi.SinkPlan, error) {
 	writing, formatErr := s.Plan(p)
 	address, err := url.Parse(s.URL)
 	if err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "" {
 		// The parser's own error would quote a secret.
-		return plugin.SinkPlan{}, errors.Join(formatErr, plugin.BadOption("url", "it must be an address such as https://example.com/events"))
+		return spi.SinkPlan{}, errors.Join(formatErr, spi.BadOption("url", "it must be an address such as https://example.com/events"))
 	}
 	if err := errors.Join(formatErr, s.Check(), s.checkOptions(address)); err != nil {
-		return plugin.SinkPlan{}, err
+		return spi.SinkPlan{}, err
 	}
 	work := &progress{}
-	return plugin.SinkPlan{
+	return spi.SinkPlan{
 		Destination: destination(address),
-		Promise:     plugin.AtLeastOnce, Reach: s.Reach(address.Hostname()),
-		Open: func(_ context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
+		Promise:     spi.AtLeastOnce, Reach: s.Reach(address.Hostname()),
+		Open: func(_ context.Context, env *spi.SinkEnv) (spi.Writer, error) {
 			service, err := s.newService(address)
 			if err != nil {
 				return nil, err
@@ -79,7 +79,7 @@ func (s *Sink) checkOptions(address *url.URL) error {
 	var problems []error
 	refuse := func(wrong bool, option, format string, args ...any) {
 		if wrong {
-			problems = append(problems, plugin.BadOption(option, format, args...))
+			problems = append(problems, spi.BadOption(option, format, args...))
 		}
 	}
 	hasUser := s.User != "" || address.User != nil

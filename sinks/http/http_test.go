@@ -19,7 +19,7 @@ import (
 	"github.com/weir/weir/internal/clients"
 	suite "github.com/weir/weir/internal/testing/conformance/sinks"
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -98,8 +98,8 @@ func TestThePromiseHolds(t *testing.T) {
 type job struct {
 	testing.TB
 	Sink
-	plan   *plugin.SinkPlan
-	writer plugin.Writer
+	plan   *spi.SinkPlan
+	writer spi.Writer
 	note   []byte
 }
 
@@ -107,21 +107,21 @@ func newJob(t testing.TB, url string) *job {
 	header := true
 	return &job{TB: t, Sink: Sink{
 		URL: url, Method: "POST", MaxRows: 1000, MaxBody: 1 << 20, MaxRefused: 4, Timeout: testserver.Patience,
-		WriteOptions: plugin.WriteOptions{Format: "lines", Header: &header},
+		WriteOptions: spi.WriteOptions{Format: "lines", Header: &header},
 	}}
 }
 
 func (j *job) restart() { j.plan, j.writer = nil, nil }
 
-func (j *job) deliver(d plugin.Delivery) (plugin.Receipt, error) {
+func (j *job) deliver(d spi.Delivery) (spi.Receipt, error) {
 	if j.plan == nil {
-		plan, err := j.PlanSink(&plugin.Planner{Zone: time.UTC})
+		plan, err := j.PlanSink(&spi.Planner{Zone: time.UTC})
 		if j.plan = &plan; err != nil {
-			return plugin.Receipt{}, err
+			return spi.Receipt{}, err
 		}
 	}
 	if j.writer == nil {
-		w, err := j.plan.Open(j.Context(), &plugin.SinkEnv{Instance: "one", Note: j.note, Commit: func(_ context.Context, _ uint64, note []byte) error {
+		w, err := j.plan.Open(j.Context(), &spi.SinkEnv{Instance: "one", Note: j.note, Commit: func(_ context.Context, _ uint64, note []byte) error {
 			j.note = note
 			return nil
 		}})
@@ -137,8 +137,8 @@ func (j *job) deliver(d plugin.Delivery) (plugin.Receipt, error) {
 }
 
 // write delivers a block for each text, with a row for each of its words.
-func (j *job) write(sequence uint64, texts ...string) (plugin.Receipt, error) {
-	d := plugin.Delivery{Sequence: sequence}
+func (j *job) write(sequence uint64, texts ...string) (spi.Receipt, error) {
+	d := spi.Delivery{Sequence: sequence}
 	for _, text := range texts {
 		block := &record.Block{}
 		block.Reset([]string{"word"})
@@ -150,7 +150,7 @@ func (j *job) write(sequence uint64, texts ...string) (plugin.Receipt, error) {
 	return j.deliver(d)
 }
 
-func (j *job) mustWrite(sequence uint64, texts ...string) plugin.Receipt {
+func (j *job) mustWrite(sequence uint64, texts ...string) spi.Receipt {
 	j.Helper()
 	receipt, err := j.write(sequence, texts...)
 	expect(j, err, nil)
@@ -166,7 +166,7 @@ func expect[T any](t testing.TB, got, want T) {
 
 func expectError(t testing.TB, err error, fatal bool, part string) {
 	t.Helper()
-	if err == nil || plugin.IsFatal(err) != fatal || !strings.Contains(err.Error(), part) || strings.Contains(err.Error(), "s3cret") {
+	if err == nil || spi.IsFatal(err) != fatal || !strings.Contains(err.Error(), part) || strings.Contains(err.Error(), "s3cret") {
 		t.Fatalf("got error %v, want one with %q and no secret that is fatal: %t", err, part, fatal)
 	}
 }
@@ -258,7 +258,7 @@ func TestAWrongAddressOrKeyIsFatalAtFirstAndAnOutageLater(t *testing.T) {
 	for _, status := range []int{400, 401, 403, 404, 405, 413, 415} {
 		e := newEndpoint(t, always(status))
 		j := newJob(t, e.URL+"/hook/s3cret-path?key=s3cret")
-		j.Token, j.Headers = "s3cret-token", plugin.Pairs{{Left: "X-Key", Right: "Key s3cret-header"}}
+		j.Token, j.Headers = "s3cret-token", spi.Pairs{{Left: "X-Key", Right: "Key s3cret-header"}}
 		_, err := j.write(1, "a b c d e")
 		expectError(t, err, true, "accepted no request")
 		expect(t, strings.Contains(j.plan.Destination+err.Error(), "s3cret") || strings.Contains(err.Error(), "\n"), false)
@@ -297,7 +297,7 @@ func TestAFirstRowIsADeadLetterOnlyOnceAnotherIsAccepted(t *testing.T) {
 	j := newJob(t, newEndpoint(t, nil).URL)
 	receipt := j.mustWrite(1, "bad")
 	expect(t, []int{len(receipt.Refused), int(receipt.Durable)}, []int{1, 0})
-	_, err := j.deliver(plugin.Delivery{Sequence: 1, Flush: true})
+	_, err := j.deliver(spi.Delivery{Sequence: 1, Flush: true})
 	expectError(t, err, true, "a word is bad")
 	j.restart()
 	j.mustWrite(1, "bad")
@@ -327,7 +327,7 @@ func TestCredentialsAndHeadersAreSentOverTLS(t *testing.T) {
 	e.StartTLS()
 	defer e.Close()
 	j := newJob(t, strings.Replace(e.URL, "//", "//me:s3cret@", 1))
-	j.Method, j.Headers = "PUT", plugin.Pairs{{Left: "content-type", Right: "text/x-words"}}
+	j.Method, j.Headers = "PUT", spi.Pairs{{Left: "content-type", Right: "text/x-words"}}
 	_, err := j.write(1, "a")
 	expectError(t, err, false, "ca_file")
 	j.CAFile = filepath.Join(t.TempDir(), "ca.pem")
@@ -355,12 +355,12 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		"needs a user":               {URL: local, Password: "s3cret"},
 		"token: there is a user":     {URL: local, User: "me", Token: "s3cret"},
 		"token: it holds":            {URL: local, Token: "s3cret\r\nX: y"},
-		"headers: number 1":          {URL: local, Headers: plugin.Pairs{{Left: "X-Key", Right: "s3cret\r\nX: y"}}},
-		"itself":                     {URL: local, Headers: plugin.Pairs{{Left: "idempotency-key", Right: "x"}}},
-		"array:":                     {URL: local, Array: true, WriteOptions: plugin.WriteOptions{Format: "lines"}},
+		"headers: number 1":          {URL: local, Headers: spi.Pairs{{Left: "X-Key", Right: "s3cret\r\nX: y"}}},
+		"itself":                     {URL: local, Headers: spi.Pairs{{Left: "idempotency-key", Right: "x"}}},
+		"array:":                     {URL: local, Array: true, WriteOptions: spi.WriteOptions{Format: "lines"}},
 		"https://":                   {URL: local, Certificates: clients.Certificates{CAFile: "ca.pem"}},
 	} {
-		_, err := s.PlanSink(&plugin.Planner{Zone: time.UTC})
+		_, err := s.PlanSink(&spi.Planner{Zone: time.UTC})
 		expectError(t, err, false, want)
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/wait"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -30,7 +30,7 @@ type progress struct {
 	sequence uint64
 	// pending has what is left to send, the next at its end.
 	pending []span
-	refused map[int]plugin.RefusedRow
+	refused map[int]spi.RefusedRow
 	// suspects are the rows that the service has refused since it last accepted any, and earlier counts those of
 	// earlier deliveries.
 	suspects  []int
@@ -43,9 +43,9 @@ type progress struct {
 type writer struct {
 	*Sink
 	*progress
-	writing *plugin.Writing
+	writing *spi.Writing
 	service *service
-	env     *plugin.SinkEnv
+	env     *spi.SinkEnv
 	// proven says that the service has accepted a request like ours. The note is their fingerprint.
 	proven bool
 	// doubt is the refusal that keeps durable where it is.
@@ -59,17 +59,17 @@ type writer struct {
 	bodySize int
 }
 
-func newWriter(s *Sink, writing *plugin.Writing, service *service, work *progress, env *plugin.SinkEnv) *writer {
+func newWriter(s *Sink, writing *spi.Writing, service *service, work *progress, env *spi.SinkEnv) *writer {
 	return &writer{
 		Sink: s, progress: work, writing: writing, service: service, env: env, durable: env.Durable,
 		proven: bytes.Equal(env.Note, service.fingerprint(env.Instance)),
 	}
 }
 
-func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
+func (w *writer) Write(ctx context.Context, d *spi.Delivery) (spi.Receipt, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	var receipt plugin.Receipt
+	var receipt spi.Receipt
 	if len(d.Blocks) > 0 {
 		w.begin(d)
 		for len(w.pending) > 0 {
@@ -94,7 +94,7 @@ func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt,
 }
 
 func neverAccepted(cause error) error {
-	return plugin.Fatal(fmt.Errorf("%w; it has accepted no request so far, so check url, method, format and credentials; the rows are kept", cause))
+	return spi.Fatal(fmt.Errorf("%w; it has accepted no request so far, so check url, method, format and credentials; the rows are kept", cause))
 }
 
 func (w *writer) Close() error {
@@ -103,7 +103,7 @@ func (w *writer) Close() error {
 }
 
 // begin cuts a delivery into spans, unless it is the one that was last worked on.
-func (w *writer) begin(d *plugin.Delivery) {
+func (w *writer) begin(d *spi.Delivery) {
 	w.starts = append(w.starts[:0], 0)
 	rows := 0
 	for _, block := range d.Blocks {
@@ -117,7 +117,7 @@ func (w *writer) begin(d *plugin.Delivery) {
 		w.earlier = 0 // they are about to be counted again
 	}
 	w.instance, w.sequence = w.env.Instance, d.Sequence
-	w.pending, w.suspects, w.refused = nil, nil, map[int]plugin.RefusedRow{}
+	w.pending, w.suspects, w.refused = nil, nil, map[int]spi.RefusedRow{}
 	for from := 0; from < rows; from += w.MaxRows {
 		w.pending = append(w.pending, span{from, min(rows, from+w.MaxRows)})
 	}
@@ -125,7 +125,7 @@ func (w *writer) begin(d *plugin.Delivery) {
 }
 
 // sendNext settles or splits the next span. After an error, that is still pending.
-func (w *writer) sendNext(ctx context.Context, d *plugin.Delivery) error {
+func (w *writer) sendNext(ctx context.Context, d *spi.Delivery) error {
 	rest, next := w.pending[:len(w.pending)-1], w.pending[len(w.pending)-1]
 	middle := (next.from + next.to) / 2
 	several, halves := middle > next.from, []span{{middle, next.to}, {next.from, middle}}
@@ -195,7 +195,7 @@ func (w *writer) suspect(row int, reason error) error {
 
 func (w *writer) refuse(row int, reason error) {
 	after, _ := slices.BinarySearch(w.starts, row+1)
-	w.refused[row] = plugin.RefusedRow{Block: after - 1, Row: row - w.starts[after-1], Reason: reason}
+	w.refused[row] = spi.RefusedRow{Block: after - 1, Row: row - w.starts[after-1], Reason: reason}
 }
 
 // encode returns the body for a span, and how many rows the format could put in it. Its memory is new, since after an

@@ -13,7 +13,7 @@ import (
 
 	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/internal/testing/testserver/kafkatest"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/sinks/kafka"
 )
@@ -28,9 +28,9 @@ type rig struct {
 type driver struct {
 	t       *testing.T
 	step    *kafka.Sink
-	planner plugin.Planner
-	env     plugin.SinkEnv
-	refused []plugin.RefusedRow
+	planner spi.Planner
+	env     spi.SinkEnv
+	refused []spi.RefusedRow
 	log     strings.Builder
 	// onRefuse, if set, is called whenever a writer records its refusals.
 	onRefuse func()
@@ -53,11 +53,11 @@ func driverOn(t *testing.T, b *kafkatest.Brokers, partitions int, settings ...st
 func newDriver(t *testing.T, address, topic, markers string) *driver {
 	r := &driver{t: t, step: &kafka.Sink{Topic: topic, Markers: markers, Compression: "snappy"}}
 	r.step.Brokers = strings.Split(address, ",")
-	r.planner = plugin.Planner{Job: "demo", Zone: time.UTC, Input: plugin.Stream{
+	r.planner = spi.Planner{Job: "demo", Zone: time.UTC, Input: spi.Stream{
 		Fields: []string{"word", "count"}, Identified: true, Named: true, By: []string{"word"}, Removes: true,
 	}}
-	r.env = plugin.SinkEnv{Instance: rand.Text(), Log: slog.New(slog.NewTextHandler(&r.log, nil))}
-	r.env.Refuse = func(_ context.Context, rows []plugin.RefusedRow) error {
+	r.env = spi.SinkEnv{Instance: rand.Text(), Log: slog.New(slog.NewTextHandler(&r.log, nil))}
+	r.env.Refuse = func(_ context.Context, rows []spi.RefusedRow) error {
 		r.refused = rows
 		if r.onRefuse != nil {
 			r.onRefuse()
@@ -67,7 +67,7 @@ func newDriver(t *testing.T, address, topic, markers string) *driver {
 	return r
 }
 
-func (r *driver) plan() plugin.SinkPlan {
+func (r *driver) plan() spi.SinkPlan {
 	r.t.Helper()
 	plan, err := r.step.PlanSink(&r.planner)
 	must(r.t, err)
@@ -75,14 +75,14 @@ func (r *driver) plan() plugin.SinkPlan {
 }
 
 // open tries again as the engine does, since a busy machine can make a real broker slow.
-func (r *driver) open() (w plugin.Writer) {
+func (r *driver) open() (w spi.Writer) {
 	r.t.Helper()
 	var err error
 	testserver.Wait(r.t, "the writer to open", func() bool {
 		if w, err = r.plan().Open(r.t.Context(), new(r.env)); err != nil {
 			r.t.Log(err)
 		}
-		return err == nil || plugin.IsFatal(err)
+		return err == nil || spi.IsFatal(err)
 	})
 	must(r.t, err)
 	r.t.Cleanup(func() { must(r.t, w.Close()) })
@@ -91,22 +91,22 @@ func (r *driver) open() (w plugin.Writer) {
 
 func (r *driver) wantFatal(text string) {
 	r.t.Helper()
-	if _, err := r.plan().Open(r.t.Context(), &r.env); !plugin.IsFatal(err) || !strings.Contains(err.Error(), text) {
+	if _, err := r.plan().Open(r.t.Context(), &r.env); !spi.IsFatal(err) || !strings.Contains(err.Error(), text) {
 		r.t.Fatalf("got the error %v, want a fatal one with %q", err, text)
 	}
 }
 
 // counts has each word with the sequence as its count.
-func counts(sequence uint64, words ...string) *plugin.Delivery {
+func counts(sequence uint64, words ...string) *spi.Delivery {
 	var block record.Block
 	block.Reset([]string{"word", "count"})
 	for _, word := range words {
 		block.Append(record.Text(word), record.Int(int64(sequence)))
 	}
-	return &plugin.Delivery{Sequence: sequence, Blocks: []*record.Block{&block}}
+	return &spi.Delivery{Sequence: sequence, Blocks: []*record.Block{&block}}
 }
 
-func (r *driver) write(w plugin.Writer, d *plugin.Delivery) {
+func (r *driver) write(w spi.Writer, d *spi.Delivery) {
 	r.t.Helper()
 	_, err := w.Write(r.t.Context(), d)
 	must(r.t, err)

@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/sinks/kafka"
 )
 
@@ -41,7 +41,7 @@ func TestRowsOfOneIdentityStayInOrderWhereJavaWouldPutThem(t *testing.T) {
 
 func TestKeysFormatsAndRemovals(t *testing.T) {
 	r := newRig(t, kfake.DefaultNumPartitions(1))
-	removal := func(sequence uint64) *plugin.Delivery {
+	removal := func(sequence uint64) *spi.Delivery {
 		d := counts(sequence, "a")
 		d.Blocks[0].Removed = true
 		return d
@@ -82,7 +82,7 @@ func TestOpenTransactionOfAFencedWriterNeverShows(t *testing.T) {
 		r.write(w, counts(uint64(sequence+1), word))
 	}
 	r.open()
-	if _, err := w.Write(t.Context(), counts(3, "c")); err == nil || plugin.IsFatal(err) {
+	if _, err := w.Write(t.Context(), counts(3, "c")); err == nil || spi.IsFatal(err) {
 		t.Fatalf("a fenced writer got %v", err)
 	}
 	r.want("%k", "a", "b")
@@ -124,7 +124,7 @@ func TestBatchJobRemovesItsMarker(t *testing.T) {
 func TestUnfitTopicsAreRefusedBeforeAnyWrite(t *testing.T) {
 	r := newRig(t, kfake.SeedTopics(1, "expiring"))
 	must(t, r.CreateTopic("out", 1, map[string]string{"cleanup.policy": "compact"}))
-	r.planner.Input = plugin.Stream{}
+	r.planner.Input = spi.Stream{}
 	r.wantFatal("name the fields in `key`")
 	r.step.Markers = "expiring"
 	r.wantFatal("markers would expire")
@@ -133,7 +133,7 @@ func TestUnfitTopicsAreRefusedBeforeAnyWrite(t *testing.T) {
 func TestBadOptionsAreAllReported(t *testing.T) {
 	step := &kafka.Sink{Topic: "same", Markers: "same", Tombstones: true, MaxMessage: 1}
 	step.Brokers, step.Encoding = []string{"localhost:2181"}, "ucs-2"
-	_, err := step.PlanSink(&plugin.Planner{Zone: time.UTC})
+	_, err := step.PlanSink(&spi.Planner{Zone: time.UTC})
 	for _, want := range []string{"ZooKeeper", "topic for markers", "tombstones:", "max_message:", "UTF-16"} {
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%q is not in %v", want, err)

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients/kafka"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // look is what a writer saw of its topic.
@@ -50,7 +50,7 @@ func (r retention) keeps(m marker) bool {
 	return age > 0 && time.Since(m.Written) < age-age/10
 }
 
-// Look implements [plugin.Looker].
+// Look implements [spi.Looker].
 func (w *writer) Look(ctx context.Context) error {
 	if err := persist(ctx, w.lookForLoss); err != nil {
 		return fmt.Errorf("kafka at %s: %w", w.Cluster, err)
@@ -58,7 +58,7 @@ func (w *writer) Look(ctx context.Context) error {
 	return nil
 }
 
-// lookForLoss returns a [plugin.Lost] error if the topic that the marker tells of was deleted, made anew or emptied.
+// lookForLoss returns a [spi.Lost] error if the topic that the marker tells of was deleted, made anew or emptied.
 func (w *writer) lookForLoss(ctx context.Context) error {
 	before := w.lastLook
 	if w.marker.Destination != w.destination() {
@@ -128,7 +128,7 @@ const (
 )
 
 func (w *writer) lost(what string) error {
-	return plugin.Lost.Wrap(fmt.Errorf("topic %s %s", w.Topic, what))
+	return spi.Lost.Wrap(fmt.Errorf("topic %s %s", w.Topic, what))
 }
 
 // replacement says what has become of the marker's topic, or nothing if the layout still has it.
@@ -203,7 +203,7 @@ func (w *writer) judgeLostMarker(ctx context.Context) error {
 		return err
 	}
 	if reached(starts, ends) {
-		return plugin.Lost.Wrap(fmt.Errorf("topic %s has lost this sink's last marker, and %s holds no records", w.Markers, w.Topic))
+		return spi.Lost.Wrap(fmt.Errorf("topic %s has lost this sink's last marker, and %s holds no records", w.Markers, w.Topic))
 	}
-	return plugin.Reverted.Wrap(fmt.Errorf("topic %s has lost this sink's last marker, so %s may have lost records too", w.Markers, w.Topic))
+	return spi.Reverted.Wrap(fmt.Errorf("topic %s has lost this sink's last marker, so %s may have lost records too", w.Markers, w.Topic))
 }

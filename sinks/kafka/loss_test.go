@@ -12,14 +12,14 @@ import (
 
 	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/internal/testing/testserver/kafkatest"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 var pangram = strings.Fields("the quick brown fox jumps over a lazy dog")
 
 func wantLost(t *testing.T, err error, text string) {
 	t.Helper()
-	if plugin.LossOf(err) == plugin.NoLoss || !strings.Contains(err.Error(), text) {
+	if spi.LossOf(err) == spi.NoLoss || !strings.Contains(err.Error(), text) {
 		t.Fatalf("got the error %v, want a loss with %q", err, text)
 	}
 }
@@ -73,7 +73,7 @@ func TestLossIsNoticedWhileTheJobIsIdle(t *testing.T) {
 	w := r.open()
 	r.write(w, counts(1, "a"))
 	r.Empty("out")
-	wantLost(t, w.(plugin.Looker).Look(t.Context()), "emptied")
+	wantLost(t, w.(spi.Looker).Look(t.Context()), "emptied")
 }
 
 func TestTopicEmptiedInTheMiddleOfADeliveryIsNoticed(t *testing.T) {
@@ -98,13 +98,13 @@ func TestLostMarkerIsALoss(t *testing.T) {
 		var err error
 		testserver.Wait(t, "the outage to end", func() bool {
 			_, err = r.plan().Open(t.Context(), &r.env)
-			return err == nil || plugin.IsFatal(err)
+			return err == nil || spi.IsFatal(err)
 		})
-		if plugin.LossOf(err) != plugin.Reverted {
+		if spi.LossOf(err) != spi.Reverted {
 			t.Fatalf("with records in the topic, got the error %v", err)
 		}
 		b.Empty(r.step.Topic)
-		if _, err := r.plan().Open(t.Context(), &r.env); plugin.LossOf(err) != plugin.Lost {
+		if _, err := r.plan().Open(t.Context(), &r.env); spi.LossOf(err) != spi.Lost {
 			t.Fatalf("with none, got the error %v", err)
 		}
 	})
@@ -120,7 +120,7 @@ func TestSomeRecordsDeletedOrAllRefusedIsNoLoss(t *testing.T) {
 		b.Settle(r.step.Topic)
 		b.Trim(r.step.Topic, 0, b.Ends(r.step.Topic)[0])
 		b.Trim(r.step.Topic, 1, 1)
-		r.write(w, &plugin.Delivery{Sequence: 3, Flush: true})
+		r.write(w, &spi.Delivery{Sequence: 3, Flush: true})
 		r.write(r.open(), counts(4, "a"))
 	})
 }
@@ -145,7 +145,7 @@ func TestExpiryIsNoLossEvenIfRetentionGrowsLater(t *testing.T) {
 	c.Settle(running.step.Topic)
 	c.Configure(running.step.Topic, "retention.ms", "1")
 	awaitExpiry(running.step.Topic)
-	running.write(w, &plugin.Delivery{Sequence: 1, Flush: true})
+	running.write(w, &spi.Delivery{Sequence: 1, Flush: true})
 	c.Configure(running.step.Topic, "retention.ms", "-1")
 	running.write(running.open(), counts(2, "b"))
 }

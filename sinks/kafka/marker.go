@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weir/weir/internal/clients/kafka"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // marker is a record in the first partition of the markers' topic, written in the transaction of each delivery. Its
@@ -30,7 +30,7 @@ type marker struct {
 const markerHeader = "weir"
 
 // name is the transactional id. Every writer of one instance has the same, so each fences off the one before.
-func (s settings) name(env *plugin.SinkEnv) string { return "weir-" + s.job + "-" + env.Instance }
+func (s settings) name(env *spi.SinkEnv) string { return "weir-" + s.job + "-" + env.Instance }
 
 // markerRecord returns the record that holds m, or that removes the marker if m is nil.
 func (w *writer) markerRecord(m *marker) (*kgo.Record, error) {
@@ -55,7 +55,7 @@ func parseMarker(record *kgo.Record) (m marker, err error) {
 		}
 	}
 	if err != nil {
-		return m, plugin.Fatal(fmt.Errorf("offset %d is not a marker; only weir may write to this topic", record.Offset))
+		return m, spi.Fatal(fmt.Errorf("offset %d is not a marker; only weir may write to this topic", record.Offset))
 	}
 	return m, nil
 }
@@ -117,7 +117,7 @@ func (w *writer) scanMarkers(ctx context.Context, want kafka.Want, end int64) (f
 }
 
 // removeMarker is for the end of a batch job, which no run follows.
-func (s settings) removeMarker(ctx context.Context, env *plugin.SinkEnv) error {
+func (s settings) removeMarker(ctx context.Context, env *spi.SinkEnv) error {
 	w, err := s.connect(env)
 	if err != nil {
 		return err

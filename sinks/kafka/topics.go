@@ -14,7 +14,7 @@ import (
 
 	"github.com/weir/weir/internal/clients/kafka"
 	"github.com/weir/weir/internal/tables"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -48,7 +48,7 @@ func (w *writer) prepareMarkers(ctx context.Context) error {
 	}
 	config, err := w.describe(ctx, w.Markers)
 	if policy := config[cleanupPolicy]; policy != "" && policy != "compact" {
-		return plugin.Fatal(fmt.Errorf("topic %s has %s=%s, under which markers would expire; "+
+		return spi.Fatal(fmt.Errorf("topic %s has %s=%s, under which markers would expire; "+
 			"set it to compact, or name another topic in `markers`", w.Markers, cleanupPolicy, policy))
 	}
 	return err
@@ -124,7 +124,7 @@ func (w *writer) prepareTopic(ctx context.Context) error {
 		return err
 	}
 	if strings.Contains(config[cleanupPolicy], "compact") && w.layout.Naming == tables.Inserted {
-		return plugin.Fatal(fmt.Errorf("topic %s is compacted, so its records need a key; name the fields in `key`", w.Topic))
+		return spi.Fatal(fmt.Errorf("topic %s is compacted, so its records need a key; name the fields in `key`", w.Topic))
 	}
 	w.limit.Store(w.batchLimit(config))
 	w.retention = retentionOf(config)
@@ -192,7 +192,7 @@ func explainCreation(err error, topic, how string) error {
 		return nil
 	}
 	if answer, refused := errors.AsType[*kerr.Error](err); refused && !answer.Retriable {
-		return plugin.Fatal(fmt.Errorf("there is no topic %s, and it cannot be created (%v); create it%s", topic, err, how)) //nolint:errorlint // it needs no more advice
+		return spi.Fatal(fmt.Errorf("there is no topic %s, and it cannot be created (%v); create it%s", topic, err, how)) //nolint:errorlint // it needs no more advice
 	}
 	return fmt.Errorf("creating topic %s: %w", topic, err)
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/weir/weir/internal/clients/kafka"
 	"github.com/weir/weir/internal/tables"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/sinks/internal/rowkey"
 )
@@ -29,7 +29,7 @@ const (
 // records.
 type writer struct {
 	settings
-	env    *plugin.SinkEnv
+	env    *spi.SinkEnv
 	client *kgo.Client
 	// limit is the size of the largest batch, which the client asks for.
 	limit atomic.Int32
@@ -39,7 +39,7 @@ type writer struct {
 	retention retention
 	lastLook  look
 
-	encoder plugin.Encoder
+	encoder spi.Encoder
 	speller rowkey.Speller
 	row     record.Block
 	// text holds the keys and values of records.
@@ -47,7 +47,7 @@ type writer struct {
 	records []kgo.Record
 }
 
-func (s settings) connect(env *plugin.SinkEnv) (w *writer, err error) {
+func (s settings) connect(env *spi.SinkEnv) (w *writer, err error) {
 	w = &writer{settings: s, env: env, encoder: s.writing.NewEncoder(), speller: rowkey.Speller{Layout: s.layout, Zone: s.zone}}
 	w.limit.Store(usualLimit)
 	codec := map[string]kgo.CompressionCodec{
@@ -82,7 +82,7 @@ func (p partitioner) ForTopic(topic string) kgo.TopicPartitioner {
 	return kgo.StickyKeyPartitioner(nil).ForTopic(topic)
 }
 
-func open(ctx context.Context, planned settings, env *plugin.SinkEnv) (plugin.Writer, error) {
+func open(ctx context.Context, planned settings, env *spi.SinkEnv) (spi.Writer, error) {
 	w, err := planned.connect(env)
 	if err != nil {
 		return nil, err
@@ -148,19 +148,19 @@ func persist(ctx context.Context, request func(context.Context) error) error {
 	return err
 }
 
-// Write implements [plugin.Writer].
-func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
+// Write implements [spi.Writer].
+func (w *writer) Write(ctx context.Context, d *spi.Delivery) (spi.Receipt, error) {
 	isNew := len(d.Blocks) > 0 && d.Sequence > w.marker.sequence
 	if isNew || d.Flush {
 		if err := w.Look(ctx); err != nil {
-			return plugin.Receipt{}, err
+			return spi.Receipt{}, err
 		}
 	}
 	if !isNew {
-		return plugin.Receipt{Durable: d.Sequence}, nil
+		return spi.Receipt{Durable: d.Sequence}, nil
 	}
 	if err := w.env.Refuse(ctx, w.encode(d)); err != nil {
-		return plugin.Receipt{}, err
+		return spi.Receipt{}, err
 	}
 	next := w.marker
 	next.sequence = d.Sequence
@@ -169,14 +169,14 @@ func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt,
 		next.Retention = w.retention.age
 	}
 	if err := w.transact(ctx, w.records, &next); err != nil {
-		return plugin.Receipt{}, w.explain(err)
+		return spi.Receipt{}, w.explain(err)
 	}
 	w.marker = next
-	return plugin.Receipt{Durable: d.Sequence}, nil
+	return spi.Receipt{Durable: d.Sequence}, nil
 }
 
 // encode makes the records of a delivery, and returns the rows that cannot be one.
-func (w *writer) encode(d *plugin.Delivery) (refused []plugin.RefusedRow) {
+func (w *writer) encode(d *spi.Delivery) (refused []spi.RefusedRow) {
 	w.text, w.records = w.text[:0], w.records[:0]
 	var reason error
 	reject := func(_ int, err error) { reason = err }
@@ -198,7 +198,7 @@ func (w *writer) encode(d *plugin.Delivery) (refused []plugin.RefusedRow) {
 				reason = fmt.Errorf("the record has %d bytes, and topic %s takes %d; raise its max.message.bytes, or `max_message`", size, w.Topic, largest)
 			}
 			if reason != nil {
-				w.text, refused = w.text[:start], append(refused, plugin.RefusedRow{Block: i, Row: row, Reason: reason})
+				w.text, refused = w.text[:start], append(refused, spi.RefusedRow{Block: i, Row: row, Reason: reason})
 				continue
 			}
 			w.add(keyed, w.text[start:keyEnd], w.text[keyEnd:])
@@ -269,7 +269,7 @@ func (w *writer) explain(err error) error {
 	return fmt.Errorf("kafka at %s: writing to topic %s: %w", w.Cluster, w.Topic, err)
 }
 
-// Close implements [plugin.Writer]. The next writer aborts a transaction that is left open.
+// Close implements [spi.Writer]. The next writer aborts a transaction that is left open.
 func (w *writer) Close() error {
 	w.client.Close()
 	return nil

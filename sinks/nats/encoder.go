@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"fmt"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -17,9 +17,9 @@ type message struct {
 
 // encoder writes each row as a small file of its own, which is how the receiver reads a message.
 type encoder struct {
-	writing *plugin.Writing
+	writing *spi.Writing
 	// reused is set where nothing starts a file.
-	reused  plugin.Encoder
+	reused  spi.Encoder
 	longest int
 
 	row      record.Block
@@ -27,7 +27,7 @@ type encoder struct {
 	messages []message
 }
 
-func newEncoder(writing *plugin.Writing, options plugin.WriteOptions, longest int) *encoder {
+func newEncoder(writing *spi.Writing, options spi.WriteOptions, longest int) *encoder {
 	e := &encoder{writing: writing, longest: longest}
 	if options.Encoding == "" && (options.Format == "json" || options.Format == "lines") {
 		e.reused = writing.NewEncoder()
@@ -36,8 +36,8 @@ func newEncoder(writing *plugin.Writing, options plugin.WriteOptions, longest in
 }
 
 // encode returns messages that are valid until its next call.
-func (e *encoder) encode(d *plugin.Delivery) ([]message, []plugin.RefusedRow) {
-	var refused []plugin.RefusedRow
+func (e *encoder) encode(d *spi.Delivery) ([]message, []spi.RefusedRow) {
+	var refused []spi.RefusedRow
 	var reason error
 	reject := func(_ int, err error) { reason = err }
 	e.arena, e.messages = e.arena[:0], e.messages[:0]
@@ -61,7 +61,7 @@ func (e *encoder) encode(d *plugin.Delivery) ([]message, []plugin.RefusedRow) {
 			if reason == nil {
 				e.messages = append(e.messages, message{place + row, body})
 			} else {
-				refused = append(refused, plugin.RefusedRow{Block: n, Row: row, Reason: reason})
+				refused = append(refused, spi.RefusedRow{Block: n, Row: row, Reason: reason})
 			}
 		}
 		place += block.Len

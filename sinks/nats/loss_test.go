@@ -13,7 +13,7 @@ import (
 
 	"github.com/weir/weir/internal/testing/conformance/natsserver"
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	st "github.com/weir/weir/sinks/internal/sinktest"
 )
 
@@ -31,11 +31,11 @@ func wantLost(t *testing.T, j *st.Job, text string) {
 	t.Helper()
 	j.Restart()
 	err := j.Try(st.Rows(`{"n":9}`))
-	if plugin.LossOf(err) == plugin.NoLoss {
+	if spi.LossOf(err) == spi.NoLoss {
 		t.Fatalf("got %v, want a loss", err)
 	}
 	st.Holds(t, err.Error(), text)
-	st.Same(t, plugin.LossOf(err) == plugin.Reverted, text == lacksMessages)
+	st.Same(t, spi.LossOf(err) == spi.Reverted, text == lacksMessages)
 }
 
 func TestAStreamThatIsGoneOrMadeAnewIsLost(t *testing.T) {
@@ -105,7 +105,7 @@ func TestALookAtAHungServerFailsWhenItsContextEnds(t *testing.T) {
 		proxy.Hang()
 		ctx, cancel := context.WithCancel(t.Context())
 		go cancel()
-		if err := j.LookUntil(ctx); err == nil || plugin.IsFatal(err) {
+		if err := j.LookUntil(ctx); err == nil || spi.IsFatal(err) {
 			t.Errorf("with the stream %q, the look gave %v", stream, err)
 		}
 	}

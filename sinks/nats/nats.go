@@ -7,11 +7,11 @@ import (
 	"fmt"
 
 	client "github.com/weir/weir/internal/clients/nats"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func init() {
-	plugin.Register[Sink]("nats", "Publishes each row as a message to NATS, or exactly once to a JetStream stream.")
+	spi.Register[Sink]("nats", "Publishes each row as a message to NATS, or exactly once to a JetStream stream.")
 }
 
 // Sink is the nats step.
@@ -19,21 +19,21 @@ type Sink struct {
 	Subject string `weir:"subject,main,required" doc:"The subject to publish to."`
 	Stream  string `weir:"stream" doc:"The JetStream stream that stores the subject, which is created if it is missing; without it, nothing is acknowledged."`
 	client.Options
-	plugin.WriteOptions
+	spi.WriteOptions
 }
 
-// PlanSink implements [plugin.Sink].
-func (s *Sink) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
+// PlanSink implements [spi.Sink].
+func (s *Sink) PlanSink(p *spi.Planner) (spi.SinkPlan, error) {
 	server, serverErr := s.Options.Plan()
 	writing, err := s.WriteOptions.Plan(p)
 	if err := errors.Join(serverErr, err, client.CheckSubject(s.Subject, false), client.CheckStream(s.Stream)); err != nil {
-		return plugin.SinkPlan{}, err
+		return spi.SinkPlan{}, err
 	}
-	plan := plugin.SinkPlan{Destination: server.Name + "/" + s.Subject, Promise: plugin.AtLeastOnce, Reach: server.Reach}
+	plan := spi.SinkPlan{Destination: server.Name + "/" + s.Subject, Promise: spi.AtLeastOnce, Reach: server.Reach}
 	if s.Stream != "" {
-		plan.Destination, plan.Promise = plan.Destination+" in stream "+s.Stream, plugin.ExactlyOnce
+		plan.Destination, plan.Promise = plan.Destination+" in stream "+s.Stream, spi.ExactlyOnce
 	}
-	plan.Open = func(ctx context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
+	plan.Open = func(ctx context.Context, env *spi.SinkEnv) (spi.Writer, error) {
 		conn, err := server.Connect(ctx)
 		if err != nil {
 			return nil, err
@@ -59,23 +59,23 @@ type plainWriter struct {
 	encoder *encoder
 }
 
-func (w *plainWriter) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
+func (w *plainWriter) Write(ctx context.Context, d *spi.Delivery) (spi.Receipt, error) {
 	defer w.conn.CutOn(ctx)()
 	messages, refused := w.encoder.encode(d)
 	for _, m := range messages {
 		if err := w.conn.Publish(w.subject, m.body); err != nil {
-			return plugin.Receipt{}, fmt.Errorf("publishing to %s: %w", w.subject, err)
+			return spi.Receipt{}, fmt.Errorf("publishing to %s: %w", w.subject, err)
 		}
 	}
 	if len(messages) > 0 {
 		if err := w.conn.FlushTimeout(client.Timeout); err != nil {
-			return plugin.Receipt{}, fmt.Errorf("publishing to %s: %w", w.subject, err)
+			return spi.Receipt{}, fmt.Errorf("publishing to %s: %w", w.subject, err)
 		}
 	}
-	return plugin.Receipt{Durable: d.Sequence, Refused: refused}, w.conn.Denied()
+	return spi.Receipt{Durable: d.Sequence, Refused: refused}, w.conn.Denied()
 }
 
-// Look implements [plugin.Looker].
+// Look implements [spi.Looker].
 func (w *plainWriter) Look(ctx context.Context) error {
 	defer w.conn.CutOn(ctx)()
 	if err := w.conn.FlushTimeout(client.Timeout); err != nil {

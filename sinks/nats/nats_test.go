@@ -15,7 +15,7 @@ import (
 
 	client "github.com/weir/weir/internal/clients/nats"
 	"github.com/weir/weir/internal/testing/conformance/natsserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	st "github.com/weir/weir/sinks/internal/sinktest"
 )
@@ -23,7 +23,7 @@ import (
 func publishing(t *testing.T, s *natsserver.Server) *st.Job {
 	sink := &Sink{Subject: "out.rows", Stream: "rows", Options: client.Options{URL: []string{s.Address}}}
 	sink.Format = "lines"
-	return st.New(t, sink, plugin.Stream{}, "one")
+	return st.New(t, sink, spi.Stream{}, "one")
 }
 
 func numbers(from, to int) (block *record.Block, lines []string) {

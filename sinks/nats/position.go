@@ -15,7 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	client "github.com/weir/weir/internal/clients/nats"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -58,7 +58,7 @@ func (w *streamWriter) start(ctx context.Context, name string) (err error) {
 	defer w.conn.CutOn(ctx)()
 	w.name, w.closed = name, w.conn.StatusChanged(nats.CLOSED)
 	if len(w.env.Note) > 0 && (json.Unmarshal(w.env.Note, &w.note) != nil || w.note.Version != noteVersion) {
-		return plugin.Fatal(errors.New("the sink's saved state is damaged, or from a newer weir"))
+		return spi.Fatal(errors.New("the sink's saved state is damaged, or from a newer weir"))
 	}
 	w.js, err = jetstream.New(w.conn.Conn, jetstream.WithDefaultTimeout(client.Timeout),
 		jetstream.WithPublishAsyncTimeout(client.Timeout), jetstream.WithPublishAsyncMaxPending(4*longestRun))
@@ -80,12 +80,12 @@ func (w *streamWriter) openStream(ctx context.Context) error {
 		return err
 	}
 	if owner != "" && owner != w.name {
-		return plugin.Fatal(fmt.Errorf("subject %s goes to stream %s; name that in `stream`, or choose another subject", w.subject, owner))
+		return spi.Fatal(fmt.Errorf("subject %s goes to stream %s; name that in `stream`, or choose another subject", w.subject, owner))
 	}
 	w.stream, err = w.js.Stream(ctx, w.name)
 	switch missing := errors.Is(err, jetstream.ErrStreamNotFound); {
 	case missing && w.env.Durable > 0:
-		return plugin.Lost.Wrap(errors.New("it is gone"))
+		return spi.Lost.Wrap(errors.New("it is gone"))
 	case missing:
 		w.stream, err = w.js.CreateStream(ctx, jetstream.StreamConfig{
 			Name: w.name, Subjects: []string{w.subject}, AllowAtomicPublish: w.conn.ConnectedClusterName() != "",
@@ -93,7 +93,7 @@ func (w *streamWriter) openStream(ctx context.Context) error {
 	case err == nil && owner == "":
 		// Someone may have made it between the two questions.
 		if _, err = w.js.StreamNameBySubject(ctx, w.subject); errors.Is(err, jetstream.ErrStreamNotFound) {
-			return plugin.Fatal(fmt.Errorf("it takes the subjects %q, and %s is not among them", w.stream.CachedInfo().Config.Subjects, w.subject))
+			return spi.Fatal(fmt.Errorf("it takes the subjects %q, and %s is not among them", w.stream.CachedInfo().Config.Subjects, w.subject))
 		}
 	}
 	if err != nil {
@@ -101,7 +101,7 @@ func (w *streamWriter) openStream(ctx context.Context) error {
 	}
 	config := w.stream.CachedInfo().Config
 	if config.NoAck || config.SubjectTransform != nil {
-		return plugin.Fatal(errors.New("it has no_ack or a subject transform, so what it has stored cannot be told; write to another stream"))
+		return spi.Fatal(errors.New("it has no_ack or a subject transform, so what it has stored cannot be told; write to another stream"))
 	}
 	if config.MaxMsgSize > 0 {
 		w.encoder.longest = min(w.encoder.longest, int(config.MaxMsgSize))
@@ -158,7 +158,7 @@ func (w *streamWriter) resume(ctx context.Context) error {
 }
 
 // errGoneBack is no loss of all rows: the stream may show rows whose removals were among the messages that it lacks.
-var errGoneBack = plugin.Reverted.Wrap(errors.New("it lacks the last messages that it acknowledged"))
+var errGoneBack = spi.Reverted.Wrap(errors.New("it lacks the last messages that it acknowledged"))
 
 // checkNotedMessage is for a stream in which no late message of ours was found. They may have expired or been deleted,
 // but then the sequence of the one in the note is neither still to come nor a stranger's.
@@ -189,7 +189,7 @@ func (w *streamWriter) judgeLoss(ctx context.Context, info *jetstream.StreamInfo
 	if w.lastAt > 0 || w.head > 0 && info.Created.Equal(w.note.Created) {
 		return errGoneBack
 	}
-	return plugin.Lost.Wrap(errors.New("it was made anew or has gone back"))
+	return spi.Lost.Wrap(errors.New("it was made anew or has gone back"))
 }
 
 // knows reports whether the note is of this stream, and if so locates our last row.
@@ -215,7 +215,7 @@ func (w *streamWriter) look(ctx context.Context) error {
 	return nil
 }
 
-// Look implements [plugin.Looker].
+// Look implements [spi.Looker].
 func (w *streamWriter) Look(ctx context.Context) error {
 	defer w.conn.CutOn(ctx)()
 	if err := w.look(ctx); err != nil {
@@ -260,7 +260,7 @@ func (w *streamWriter) recognise(m *jetstream.RawStreamMsg) bool {
 }
 
 // remember commits the note now and then, after a delivery is written, to keep a later writer's search short.
-func (w *streamWriter) remember(ctx context.Context, d *plugin.Delivery) error {
+func (w *streamWriter) remember(ctx context.Context, d *spi.Delivery) error {
 	switch {
 	case len(d.Blocks) == 0:
 		return nil

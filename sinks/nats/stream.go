@@ -13,7 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -40,7 +40,7 @@ const (
 //     the run is an atomic batch if the stream allows them, and otherwise one message.
 type streamWriter struct {
 	*plainWriter
-	env    *plugin.SinkEnv
+	env    *spi.SinkEnv
 	js     jetstream.JetStream
 	stream jetstream.Stream
 	name   string
@@ -58,11 +58,11 @@ type streamWriter struct {
 	acks         []jetstream.PubAckFuture
 }
 
-func (w *streamWriter) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
+func (w *streamWriter) Write(ctx context.Context, d *spi.Delivery) (spi.Receipt, error) {
 	defer w.conn.CutOn(ctx)()
 	if len(d.Blocks) > 0 && time.Since(w.looked) >= checkEvery {
 		if err := w.Look(ctx); err != nil {
-			return plugin.Receipt{}, err
+			return spi.Receipt{}, err
 		}
 	}
 	messages, refused := w.encoder.encode(d)
@@ -84,13 +84,13 @@ func (w *streamWriter) Write(ctx context.Context, d *plugin.Delivery) (plugin.Re
 			err = w.catchUp(ctx)
 		}
 		if err != nil {
-			return plugin.Receipt{}, w.conn.Explain("publishing to stream "+w.name, err)
+			return spi.Receipt{}, w.conn.Explain("publishing to stream "+w.name, err)
 		}
 	}
 	if err := w.remember(ctx, d); err != nil {
-		return plugin.Receipt{}, err
+		return spi.Receipt{}, err
 	}
-	return plugin.Receipt{Durable: d.Sequence, Refused: refused}, nil
+	return spi.Receipt{Durable: d.Sequence, Refused: refused}, nil
 }
 
 // catchUp finds our place after a run was turned away, which is also how a stream that was made anew answers.
@@ -173,7 +173,7 @@ func (w *streamWriter) await(ctx context.Context, ack jetstream.PubAckFuture, ro
 	select {
 	case stored := <-ack.Ok():
 		if stored.Stream != w.name {
-			return plugin.Fatal(fmt.Errorf("subject %s now goes to stream %s", w.subject, stored.Stream))
+			return spi.Fatal(fmt.Errorf("subject %s now goes to stream %s", w.subject, stored.Stream))
 		}
 		w.last, w.lastAt, w.head, w.note.Passed = row, stored.Sequence, stored.Sequence, stored.Sequence
 		return nil

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	st "github.com/weir/weir/sinks/internal/sinktest"
 )
 
@@ -16,12 +16,12 @@ func verdict(err error) string {
 	switch {
 	case err == nil:
 		return "whole"
-	case plugin.LossOf(err) == plugin.Reverted:
+	case spi.LossOf(err) == spi.Reverted:
 		return "reverted"
-	case plugin.LossOf(err) != plugin.NoLoss:
+	case spi.LossOf(err) != spi.NoLoss:
 		return "lost"
 	}
-	return fmt.Sprintf("fatal=%t: %v", plugin.IsFatal(err), err)
+	return fmt.Sprintf("fatal=%t: %v", spi.IsFatal(err), err)
 }
 
 // idler opens another writer, and returns what has it look.
@@ -32,7 +32,7 @@ func idler(t *testing.T, j *st.Job) func() string {
 	w, err := plan.Open(t.Context(), &env)
 	st.Same(t, err, nil)
 	t.Cleanup(func() { _ = w.Close() })
-	return func() string { return verdict(w.(plugin.Looker).Look(t.Context())) }
+	return func() string { return verdict(w.(spi.Looker).Look(t.Context())) }
 }
 
 func TestARestartOrAFlushIsNoticed(t *testing.T) {
@@ -100,7 +100,7 @@ func TestAHashThatIsDeletedDuringADeliveryIsLost(t *testing.T) {
 	j := counting(t, Sink{URL: c.url, Hash: name}, "one")
 	j.Write(totals(1, "a"))
 	j.Restart()
-	j.Env.Refuse = func(context.Context, []plugin.RefusedRow) error {
+	j.Env.Refuse = func(context.Context, []spi.RefusedRow) error {
 		c.run("del", name)
 		return nil
 	}

@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"github.com/weir/weir/internal/tables"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // script is sent whole each time. It is small beside a delivery, and a server that has restarted needs no second try.
@@ -35,7 +35,7 @@ func (w *writer) claim(ctx context.Context) error {
 	return nil
 }
 
-// Look implements [plugin.Looker].
+// Look implements [spi.Looker].
 func (w *writer) Look(ctx context.Context) error { return w.run(ctx, "check") }
 
 func (w *writer) run(ctx context.Context, action string) error {
@@ -73,12 +73,12 @@ func (w *writer) heed(answer []string) (err error) {
 			"or start with `--reset %s` to write the current rows again", w.job, where, w.env.Step)
 	case "vanished":
 		// A transaction that meets a loss still writes its rows.
-		return plugin.PartlyLost.WrapOwn(fmt.Errorf("%s has lost its rows: it was deleted or evicted", where))
+		return spi.PartlyLost.WrapOwn(fmt.Errorf("%s has lost its rows: it was deleted or evicted", where))
 	case "reverted":
-		return plugin.Reverted.WrapOwn(fmt.Errorf("%s has lost its latest rows, as after a restart or a failover", where))
+		return spi.Reverted.WrapOwn(fmt.Errorf("%s has lost its latest rows, as after a restart or a failover", where))
 	default:
 		// The markers may also have been deleted or evicted alone.
-		return plugin.PartlyLost.Wrap(fmt.Errorf("%s has lost its rows and its marker, as after a restart or a flush", where))
+		return spi.PartlyLost.Wrap(fmt.Errorf("%s has lost its rows and its marker, as after a restart or a flush", where))
 	}
-	return plugin.Fatal(err)
+	return spi.Fatal(err)
 }

@@ -13,11 +13,11 @@ import (
 
 	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/internal/tables"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func init() {
-	plugin.Register[Sink]("redis", "Keeps each row in Redis, as a field of one hash or as a key of its own.")
+	spi.Register[Sink]("redis", "Keeps each row in Redis, as a field of one hash or as a key of its own.")
 }
 
 // Sink is the redis step.
@@ -47,8 +47,8 @@ type settings struct {
 	mayEmpty   bool
 }
 
-// PlanSink implements [plugin.Sink].
-func (s *Sink) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
+// PlanSink implements [spi.Sink].
+func (s *Sink) PlanSink(p *spi.Planner) (spi.SinkPlan, error) {
 	planned := settings{
 		job: p.Job, once: p.Once, zone: cmp.Or(p.Zone, time.UTC), hash: s.Hash, prefix: s.Prefix, ttl: s.TTL,
 		layout: tables.Plan(p, s.Key, nil), fieldsVary: p.Input.Fields == nil, mayEmpty: s.MayEmpty,
@@ -58,13 +58,13 @@ func (s *Sink) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 	}
 	options, err := s.clientOptions()
 	if err := errors.Join(err, s.Check(), planned.check()); err != nil {
-		return plugin.SinkPlan{}, err
+		return spi.SinkPlan{}, err
 	}
-	plan := plugin.SinkPlan{
+	plan := spi.SinkPlan{
 		Destination: fmt.Sprintf("redis://%s/%d %s", options.Addr, options.DB, planned.place()),
-		Promise:     plugin.ExactlyOnce, Table: true, Key: planned.layout.Names(), Expires: s.TTL > 0, Shows: s.TTL.String(),
+		Promise:     spi.ExactlyOnce, Table: true, Key: planned.layout.Names(), Expires: s.TTL > 0, Shows: s.TTL.String(),
 		Reach: s.Reach(options.Addr), Required: s.Key, Through: planned.layout.Through,
-		Open: func(ctx context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
+		Open: func(ctx context.Context, env *spi.SinkEnv) (spi.Writer, error) {
 			server, err := s.connect()
 			if err != nil {
 				return nil, err
@@ -78,10 +78,10 @@ func (s *Sink) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 		},
 	}
 	if options.Network == "unix" {
-		plan.Reach = plugin.OneNode
+		plan.Reach = spi.OneNode
 	}
 	if p.Once {
-		plan.After = func(ctx context.Context, env *plugin.SinkEnv) error {
+		plan.After = func(ctx context.Context, env *spi.SinkEnv) error {
 			server, err := s.connect()
 			if err != nil {
 				return err
@@ -101,11 +101,11 @@ func (s *Sink) clientOptions() (*goredis.Options, error) {
 	}
 	options, err := goredis.ParseURL(text)
 	if err != nil || strings.Contains(text, "#") {
-		return nil, plugin.BadOption("url", "it must be one address such as redis://localhost:6379/0 or rediss://user:password@host; "+
+		return nil, spi.BadOption("url", "it must be one address such as redis://localhost:6379/0 or rediss://user:password@host; "+
 			"give a password that holds punctuation in the password option")
 	}
 	if s.Given() && options.TLSConfig == nil {
-		return nil, plugin.BadOption("url", "certificates are given, so it must start with rediss://")
+		return nil, spi.BadOption("url", "certificates are given, so it must start with rediss://")
 	}
 	options.Username, options.Password = cmp.Or(s.User, options.Username), cmp.Or(s.Password, options.Password)
 	return options, nil
@@ -114,13 +114,13 @@ func (s *Sink) clientOptions() (*goredis.Options, error) {
 func (s settings) check() error {
 	switch {
 	case s.hash != "" && s.prefix != "":
-		return plugin.BadOption("prefix", "hash is given too; rows go into one hash, or each into a key of its own")
+		return spi.BadOption("prefix", "hash is given too; rows go into one hash, or each into a key of its own")
 	case s.ttl > 0 && s.prefix == "":
-		return plugin.BadOption("ttl", "only keys expire, so it needs prefix in place of hash")
+		return spi.BadOption("ttl", "only keys expire, so it needs prefix in place of hash")
 	case s.ttl > 0 && s.ttl < time.Millisecond:
-		return plugin.BadOption("ttl", "%s is too short; the least is 1ms", s.ttl)
+		return spi.BadOption("ttl", "%s is too short; the least is 1ms", s.ttl)
 	case s.prefix != "" && strings.HasPrefix(s.markersKey(), s.prefix):
-		return plugin.BadOption("prefix", "%q would take in the sink's own key %q; choose another", s.prefix, s.markersKey())
+		return spi.BadOption("prefix", "%q would take in the sink's own key %q; choose another", s.prefix, s.markersKey())
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	st "github.com/weir/weir/sinks/internal/sinktest"
 )
@@ -36,7 +36,7 @@ func TestKeysOfSeveralFieldsStayApart(t *testing.T) {
 
 func TestRecordsOfUnknownFieldsAreAlwaysObjects(t *testing.T) {
 	c, name := shared(t)
-	j := st.New(t, &Sink{URL: c.url, Hash: name, Key: []string{"id"}}, plugin.Stream{}, "one")
+	j := st.New(t, &Sink{URL: c.url, Hash: name, Key: []string{"id"}}, spi.Stream{}, "one")
 	j.Write(st.Rows(`{"id":1,"a":"x"}`), st.Rows(`{"id":2,"a":null,"b":[1.50]}`))
 	st.Same(t, c.hash(name), map[string]string{"1": `{"a":"x"}`, "2": `{"a":null,"b":[1.50]}`})
 }
@@ -107,7 +107,7 @@ func TestAWriterThatIsOvertakenAfterItsCheckWritesNothing(t *testing.T) {
 	c, name := shared(t)
 	sink := Sink{URL: c.url, Hash: name}
 	old, next := counting(t, sink, "old"), counting(t, sink, "new")
-	old.Env.Refuse = func(context.Context, []plugin.RefusedRow) error {
+	old.Env.Refuse = func(context.Context, []spi.RefusedRow) error {
 		next.Write(totals(1, "a"))
 		return nil
 	}
@@ -131,7 +131,7 @@ func TestAFullServerTakesNoPartOfADelivery(t *testing.T) {
 	j.Write(totals(1, "a", "b"))
 	p.run("config", "set", "maxmemory", "1")
 	err := j.Try(st.Removed(`{"word":"a"}`), totals(2, "b"))
-	st.Same(t, plugin.IsFatal(err), false)
+	st.Same(t, spi.IsFatal(err), false)
 	st.Holds(t, fmt.Sprint(err), "once Redis has room")
 	st.Same(t, p.hash("job"), map[string]int{"a": 1, "b": 1})
 	st.Same(t, j.Log.String(), "")
@@ -192,7 +192,7 @@ func TestBadOptions(t *testing.T) {
 		"hash is given too": {Hash: "a", Prefix: "b"}, "needs prefix": {TTL: time.Second}, "own key": {Prefix: "weir:"},
 		"punctuation": {URL: "redis://ada:hunter2/x@localhost"},
 	} {
-		_, err := s.PlanSink(&plugin.Planner{Job: "job"})
+		_, err := s.PlanSink(&spi.Planner{Job: "job"})
 		st.Holds(t, fmt.Sprint(err), want)
 	}
 }
@@ -202,7 +202,7 @@ func TestAResultThatIsTooLongTakesItsOldVersionAway(t *testing.T) {
 	defer func(limit int) { longestString = limit }(longestString)
 	longestString = 100
 	long := `{"word":"a","count":"` + strings.Repeat("9", 101) + `"}`
-	for input, want := range map[*plugin.Stream]map[string]int{
+	for input, want := range map[*spi.Stream]map[string]int{
 		new(st.Totals("word")):              {"b": 1},
 		{Fields: []string{"word", "count"}}: {"a": 1, "b": 1},
 	} {

@@ -13,7 +13,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const callTimeout = 30 * time.Second
@@ -31,7 +31,7 @@ type server struct {
 func (s *Sink) connect() (*server, error) {
 	options, err := s.clientOptions()
 	if err != nil {
-		return nil, plugin.Fatal(err)
+		return nil, spi.Fatal(err)
 	}
 	if s.Given() {
 		if options.TLSConfig, err = s.Config(); err != nil {
@@ -97,17 +97,17 @@ func (s *server) explain(ctx context.Context, cause error) error {
 	says := func(text string) bool { return strings.Contains(cause.Error(), text) }
 	switch {
 	case says("CROSSSLOT"):
-		return plugin.Fatal(fmt.Errorf("%w; in Redis Cluster all rows must be in one slot, so use hash, or a prefix with a tag such as \"{counts}:\"", err))
+		return spi.Fatal(fmt.Errorf("%w; in Redis Cluster all rows must be in one slot, so use hash, or a prefix with a tag such as \"{counts}:\"", err))
 	case says("DB index is out of range") || says("SELECT is not allowed"):
-		return plugin.Fatal(fmt.Errorf("%w; give another database number in url", err))
+		return spi.Fatal(fmt.Errorf("%w; give another database number in url", err))
 	case goredis.IsOOMError(cause) || says("OOM command"):
 		return fmt.Errorf("%w; nothing is lost, and writing goes on once Redis has room", err)
 	case s.answered:
 		return err
 	case goredis.IsAuthError(cause) || says("without any password configured"):
-		return plugin.Fatal(fmt.Errorf("%w; check user and password", err))
+		return spi.Fatal(fmt.Errorf("%w; check user and password", err))
 	case goredis.IsPermissionError(cause) || says("user executing the script") || says("ACL failure"):
-		return plugin.Fatal(fmt.Errorf("%w; the user needs EVAL and transactions, and to read and write the rows' keys and weir:*", err))
+		return spi.Fatal(fmt.Errorf("%w; the user needs EVAL and transactions, and to read and write the rows' keys and weir:*", err))
 	}
 	return err
 }

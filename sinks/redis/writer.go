@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/sinks/internal/rowkey"
 )
@@ -22,7 +22,7 @@ type change struct {
 type writer struct {
 	settings
 	*server
-	env  *plugin.SinkEnv
+	env  *spi.SinkEnv
 	keys rowkey.Speller
 	// marker is the least that the marker in Redis can be, unless rows were lost.
 	marker uint64
@@ -30,33 +30,33 @@ type writer struct {
 	// These belong to one delivery. Changes refer to the bytes in arena, which is only appended to.
 	arena         []byte
 	deletes, puts []change
-	refused       []plugin.RefusedRow
+	refused       []spi.RefusedRow
 	arguments     []any
 	valueColumns  []int
 }
 
-func newWriter(planned settings, s *server, env *plugin.SinkEnv) *writer {
+func newWriter(planned settings, s *server, env *spi.SinkEnv) *writer {
 	return &writer{
 		settings: planned, server: s, env: env,
 		keys: rowkey.Speller{Layout: planned.layout, Zone: planned.zone, Instance: env.Instance},
 	}
 }
 
-func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
+func (w *writer) Write(ctx context.Context, d *spi.Delivery) (spi.Receipt, error) {
 	if d.Sequence <= w.marker || len(d.Blocks) == 0 {
-		return plugin.Receipt{Durable: d.Sequence}, nil
+		return spi.Receipt{Durable: d.Sequence}, nil
 	}
 	w.arena, w.deletes, w.puts, w.refused = w.arena[:0], w.deletes[:0], w.puts[:0], nil
 	for n := range d.Blocks {
 		w.addChanges(d, n)
 	}
 	if err := w.transact(ctx, d.Sequence); err != nil {
-		return plugin.Receipt{}, err
+		return spi.Receipt{}, err
 	}
-	return plugin.Receipt{Durable: d.Sequence}, nil
+	return spi.Receipt{Durable: d.Sequence}, nil
 }
 
-func (w *writer) addChanges(d *plugin.Delivery, n int) {
+func (w *writer) addChanges(d *spi.Delivery, n int) {
 	block := d.Blocks[n]
 	w.keys.Turn(d, n)
 	w.valueColumns = w.valueColumns[:0]
@@ -105,5 +105,5 @@ func (w *writer) appendValue(dst []byte, block *record.Block, row int) []byte {
 }
 
 func (w *writer) refuse(c change, reason error) {
-	w.refused = append(w.refused, plugin.RefusedRow{Block: c.block, Row: c.row, Reason: reason})
+	w.refused = append(w.refused, spi.RefusedRow{Block: c.block, Row: c.row, Reason: reason})
 }

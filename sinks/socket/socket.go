@@ -10,27 +10,27 @@ import (
 
 	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/internal/wait"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
-func init() { plugin.Register[Sink]("socket", "Writes every row to a TCP server.") }
+func init() { spi.Register[Sink]("socket", "Writes every row to a TCP server.") }
 
 // Sink is the socket step.
 type Sink struct {
 	Connect string        `weir:"connect,main,required" doc:"The server to write to, as host:port."`
 	Hold    time.Duration `weir:"hold" default:"1s" doc:"How long rows are kept after they have arrived, to be sent again if the connection breaks."`
 	Timeout time.Duration `weir:"timeout" default:"1m" doc:"How long the server may take no bytes before the connection is given up."`
-	plugin.WriteOptions
+	spi.WriteOptions
 }
 
-// PlanSink implements [plugin.Sink].
-func (s *Sink) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
+// PlanSink implements [spi.Sink].
+func (s *Sink) PlanSink(p *spi.Planner) (spi.SinkPlan, error) {
 	address, addressErr := clients.TCPAddress("connect", s.Connect, 1)
 	writing, formatErr := s.Plan(p)
-	return plugin.SinkPlan{
+	return spi.SinkPlan{
 		Destination: address,
-		Promise:     plugin.AtLeastOnce, IgnoresIDs: true, Reach: clients.Certificates{}.Reach(address),
-		Open: func(ctx context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
+		Promise:     spi.AtLeastOnce, IgnoresIDs: true, Reach: clients.Certificates{}.Reach(address),
+		Open: func(ctx context.Context, env *spi.SinkEnv) (spi.Writer, error) {
 			w := &writer{Sink: s, address: address, writing: writing, durable: env.Durable}
 			if err := w.connect(ctx); err != nil {
 				return nil, err
@@ -46,11 +46,11 @@ func (s *Sink) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 type writer struct {
 	*Sink
 	address string
-	writing *plugin.Writing
+	writing *spi.Writing
 
 	// link is nil after a flush, until there are more rows.
 	link    *link
-	encoder plugin.Encoder
+	encoder spi.Encoder
 	buffer  []byte
 	held    []heldDelivery
 	durable uint64
@@ -71,7 +71,7 @@ func (w *writer) connect(ctx context.Context) (err error) {
 	return err
 }
 
-func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (receipt plugin.Receipt, err error) {
+func (w *writer) Write(ctx context.Context, d *spi.Delivery) (receipt spi.Receipt, err error) {
 	if len(d.Blocks) > 0 {
 		receipt.Refused, err = w.send(ctx, d)
 	}
@@ -88,7 +88,7 @@ func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (receipt plugin.
 	return receipt, err
 }
 
-func (w *writer) send(ctx context.Context, d *plugin.Delivery) (refused []plugin.RefusedRow, err error) {
+func (w *writer) send(ctx context.Context, d *spi.Delivery) (refused []spi.RefusedRow, err error) {
 	if w.link == nil {
 		if err := w.connect(ctx); err != nil {
 			return nil, err
@@ -97,7 +97,7 @@ func (w *writer) send(ctx context.Context, d *plugin.Delivery) (refused []plugin
 	w.buffer = w.buffer[:0]
 	for i, block := range d.Blocks {
 		w.buffer = w.encoder.Append(w.buffer, block, func(row int, reason error) {
-			refused = append(refused, plugin.RefusedRow{Block: i, Row: row, Reason: reason})
+			refused = append(refused, spi.RefusedRow{Block: i, Row: row, Reason: reason})
 		})
 	}
 	err = w.link.write(ctx, w.buffer)

@@ -11,7 +11,7 @@ import (
 
 	suite "github.com/weir/weir/internal/testing/conformance/sinks"
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -77,17 +77,17 @@ func TestThePromiseHolds(t *testing.T) {
 // pair is a writer of CSV and the server's end of its connection.
 type pair struct {
 	*testing.T
-	writer   plugin.Writer
+	writer   spi.Writer
 	listener net.Listener
 	server   *net.TCPConn
 }
 
 func connect(t *testing.T, hold, timeout time.Duration) *pair {
 	p, header := &pair{T: t, listener: listen(t)}, true
-	sink := Sink{Connect: p.listener.Addr().String(), Hold: hold, Timeout: timeout, WriteOptions: plugin.WriteOptions{Format: "csv", Header: &header}}
-	plan, err := sink.PlanSink(&plugin.Planner{Zone: time.UTC})
+	sink := Sink{Connect: p.listener.Addr().String(), Hold: hold, Timeout: timeout, WriteOptions: spi.WriteOptions{Format: "csv", Header: &header}}
+	plan, err := sink.PlanSink(&spi.Planner{Zone: time.UTC})
 	must(t, err)
-	p.writer, err = plan.Open(t.Context(), &plugin.SinkEnv{})
+	p.writer, err = plan.Open(t.Context(), &spi.SinkEnv{})
 	must(t, err)
 	t.Cleanup(func() { _ = p.writer.Close() })
 	p.accept()
@@ -101,16 +101,16 @@ func (p *pair) accept() {
 	p.Cleanup(func() { _ = conn.Close() })
 }
 
-func (p *pair) write(sequence uint64, word string) (plugin.Receipt, error) {
+func (p *pair) write(sequence uint64, word string) (spi.Receipt, error) {
 	block := &record.Block{Len: 1, Fields: []string{"word"}, Columns: [][]record.Value{{record.Text(word)}}}
-	return p.writer.Write(p.Context(), &plugin.Delivery{Sequence: sequence, Blocks: []*record.Block{block}})
+	return p.writer.Write(p.Context(), &spi.Delivery{Sequence: sequence, Blocks: []*record.Block{block}})
 }
 
 // outcome gives empty batches until the first delivery is durable or the writer fails.
-func (p *pair) outcome(receipt plugin.Receipt, err error) error {
+func (p *pair) outcome(receipt spi.Receipt, err error) error {
 	testserver.Wait(p, "an outcome", func() bool {
 		if err == nil && receipt.Durable == 0 {
-			receipt, err = p.writer.Write(p.Context(), &plugin.Delivery{Sequence: 1, EndsBatch: true})
+			receipt, err = p.writer.Write(p.Context(), &spi.Delivery{Sequence: 1, EndsBatch: true})
 		}
 		return err != nil || receipt.Durable > 0
 	})
@@ -132,7 +132,7 @@ func TestRowsThatTheServerNeverReadAreNotDurable(t *testing.T) {
 		_, err = p.server.Read(make([]byte, 1))
 		must(t, err)
 		must(t, p.server.Close())
-		if _, err := p.writer.Write(t.Context(), &plugin.Delivery{Sequence: 1, Flush: true}); err == nil {
+		if _, err := p.writer.Write(t.Context(), &spi.Delivery{Sequence: 1, Flush: true}); err == nil {
 			t.Error("an unread row is durable")
 		}
 	})
@@ -166,7 +166,7 @@ func TestEachConnectionHasItsOwnHeader(t *testing.T) {
 		sequence := uint64(i + 1)
 		_, err := p.write(sequence, word)
 		must(t, err)
-		receipt, err := p.writer.Write(t.Context(), &plugin.Delivery{Sequence: sequence, Flush: true})
+		receipt, err := p.writer.Write(t.Context(), &spi.Delivery{Sequence: sequence, Flush: true})
 		must(t, err)
 		if i > 0 {
 			p.accept()

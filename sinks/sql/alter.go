@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/tables"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -105,9 +105,9 @@ func hasValue(blocks []*record.Block, field string) bool {
 	})
 }
 
-// verify is the sink's [plugin.SinkPlan.Verify].
+// verify is the sink's [spi.SinkPlan.Verify].
 func (s *sink) verify(ctx context.Context) error {
-	w := s.newWriter(&plugin.SinkEnv{Log: slog.New(slog.DiscardHandler)})
+	w := s.newWriter(&spi.SinkEnv{Log: slog.New(slog.DiscardHandler)})
 	defer w.Close()
 	if err := w.connect(ctx); err != nil {
 		return err

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/testing/testserver/sqltest"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // edit starts the sink again with more fields.
@@ -60,7 +60,7 @@ func TestOwnColumnsThatAnEditLeavesWithoutAFieldAreCleared(t *testing.T) {
 		d.write(`{"word":"a"}`)
 		db.Want("SELECT word, n, label, remark FROM t", "a|NULL|NULL|theirs", "b|3|y|theirs")
 
-		other := newDriver(t, db, plugin.Stream{})
+		other := newDriver(t, db, spi.Stream{})
 		other.planner.Job, other.planner.Input = "other", d.planner.Input
 		other.edit("peak")
 		other.write(`{"word":"b","peak":"high"}`)
@@ -70,7 +70,7 @@ func TestOwnColumnsThatAnEditLeavesWithoutAFieldAreCleared(t *testing.T) {
 
 func TestOwnTableOfRecordsGainsOnlyWhatTheJobSets(t *testing.T) {
 	sqltest.Each(t, func(t *testing.T, db *sqltest.Database) {
-		d := newDriver(t, db, plugin.Stream{})
+		d := newDriver(t, db, spi.Stream{})
 		d.write(`{"word":"a"}`)
 		d.edit("odd` \"name")
 		d.write(`{"word":"b","odd`+"`"+` \"name":"x"}`, `{"word":"c","stray":1} => no column`)
@@ -87,7 +87,7 @@ func TestAnothersTableRefusesAnEditWithTheStatementToRun(t *testing.T) {
 		refusal := d.plan.Verify(t.Context())
 		wantFatal(t, refusal, `"label" has no column`)
 		// An edit that was accepted while the database was away waits for the column.
-		if err := d.open(); err == nil || plugin.IsFatal(err) || !strings.Contains(err.Error(), "ALTER TABLE") {
+		if err := d.open(); err == nil || spi.IsFatal(err) || !strings.Contains(err.Error(), "ALTER TABLE") {
 			t.Fatalf("got %v, want an outage that names the statement", err)
 		}
 		_, statement, _ := strings.Cut(refusal.Error(), "run: ")
@@ -96,7 +96,7 @@ func TestAnothersTableRefusesAnEditWithTheStatementToRun(t *testing.T) {
 		d.write(`{"word":"a","n":2,"label":"x","note":"y"}`)
 		db.Want("SELECT word, n, label, note FROM t", "a|2|x|y")
 
-		records := newDriver(t, db, plugin.Stream{})
+		records := newDriver(t, db, spi.Stream{})
 		records.edit("extra")
 		wantFatal(t, records.plan.Verify(t.Context()), `"extra" has no column`)
 	})

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // rivalry is how a table's loose unique key sees some rows, which are known by their places from 1.
@@ -62,7 +62,7 @@ func (w *writer) sift(rows []*row, found rivalry) (firsts, others []*row) {
 			w.target.looseKey.name, strings.Join(taken[1:], ", "))
 		for r := rows[number(taken[0])-1]; r != nil && !r.refused; r = r.earlier {
 			r.refused = true
-			w.batch.refused = append(w.batch.refused, plugin.RefusedRow{Block: r.block, Row: r.index, Reason: reason})
+			w.batch.refused = append(w.batch.refused, spi.RefusedRow{Block: r.block, Row: r.index, Reason: reason})
 		}
 	}
 	isFirst := make([]bool, len(rows))

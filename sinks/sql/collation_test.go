@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/testing/testserver/sqltest"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // looseText returns a type that takes Key and key for one, as MySQL's do unless told otherwise.
@@ -56,7 +56,7 @@ func TestKeysThatAnAcceptedCollationWouldMergeAreDeadLetters(t *testing.T) {
 func TestEveryRecordOfAMergedKeyIsADeadLetter(t *testing.T) {
 	sqltest.Each(t, func(t *testing.T, db *sqltest.Database) {
 		db.Exec("CREATE TABLE t (id " + db.Pick("decimal(2)", "numeric(2)") + ", word " + looseText(db) + ", n int, PRIMARY KEY (id, word))")
-		d := newDriver(t, db, plugin.Stream{}, "id", "word")
+		d := newDriver(t, db, spi.Stream{}, "id", "word")
 		d.options.AcceptCollation = true
 		d.write(`{"id":1,"word":"a","n":1}`, `{"id":1,"word":"A","n":2} => for "1, a"`, `{"id":1,"word":"A","n":3} => for "1, a"`,
 			`{"id":100,"word":"a","n":4} => `+db.Pick("Out of range", "overflow"), `{"id":2,"word":"A","n":5}`)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/internal/testing/testserver/sqltest"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func TestDeadlockIsRetriedWithNoDeadLetter(t *testing.T) {
@@ -43,9 +43,9 @@ func TestDeadlockIsRetriedWithNoDeadLetter(t *testing.T) {
 				return len(rows) > 0
 			})
 		}
-		w.prepare(&plugin.Delivery{Blocks: blocksOf(t, `{"k":1,"n":2}`)})
+		w.prepare(&spi.Delivery{Blocks: blocksOf(t, `{"k":1,"n":2}`)})
 		err = w.database.Judge(w.apply(t.Context(), w.batch.changes[0], w.batch.changes[0].rows))
-		if err == nil || plugin.IsFatal(err) || !strings.Contains(err.Error(), "eadlock") || len(w.batch.refused) > 0 {
+		if err == nil || spi.IsFatal(err) || !strings.Contains(err.Error(), "eadlock") || len(w.batch.refused) > 0 {
 			t.Fatalf("got %v and the dead letters %v", err, w.batch.refused)
 		}
 		d.close()

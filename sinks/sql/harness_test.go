@@ -10,7 +10,7 @@ import (
 
 	"github.com/weir/weir/internal/clients/sqldb"
 	"github.com/weir/weir/internal/testing/testserver/sqltest"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -26,14 +26,14 @@ func must(t testing.TB, err error) {
 
 func wantFatal(t testing.TB, err error, text string) {
 	t.Helper()
-	if !plugin.IsFatal(err) || !strings.Contains(err.Error(), text) {
+	if !spi.IsFatal(err) || !strings.Contains(err.Error(), text) {
 		t.Fatalf("got %v, want a fatal error with %q", err, text)
 	}
 }
 
 // totals is the stream of running totals in the field n.
-func totals(by ...string) plugin.Stream {
-	return plugin.Stream{Fields: append(slices.Clone(by), "n"), By: by, Identified: true, Named: true, Time: plugin.NoTime, Integers: []string{"n"}}
+func totals(by ...string) spi.Stream {
+	return spi.Stream{Fields: append(slices.Clone(by), "n"), By: by, Identified: true, Named: true, Time: spi.NoTime, Integers: []string{"n"}}
 }
 
 // driver stands in for the engine, with a sink on the table t.
@@ -41,22 +41,22 @@ type driver struct {
 	t        testing.TB
 	step     string
 	options  Options
-	planner  plugin.Planner
-	env      plugin.SinkEnv
-	plan     plugin.SinkPlan
-	writer   plugin.Writer
+	planner  spi.Planner
+	env      spi.SinkEnv
+	plan     spi.SinkPlan
+	writer   spi.Writer
 	sequence uint64
 	// reasons are those of the last delivery's dead letters.
 	reasons []string
 }
 
-func newDriver(t testing.TB, db *sqltest.Database, input plugin.Stream, key ...string) *driver {
+func newDriver(t testing.TB, db *sqltest.Database, input spi.Stream, key ...string) *driver {
 	d := &driver{
 		t: t, step: db.Step(), options: Options{Access: sqldb.Access{DSN: db.DSN()}, Table: "t", Key: key},
-		planner: plugin.Planner{Job: "job", Zone: time.UTC, Input: input}, sequence: 100,
+		planner: spi.Planner{Job: "job", Zone: time.UTC, Input: input}, sequence: 100,
 	}
-	d.env = plugin.SinkEnv{Log: slog.New(slog.DiscardHandler), Instance: "one", Step: "sink"}
-	d.env.Refuse = func(_ context.Context, rows []plugin.RefusedRow) error {
+	d.env = spi.SinkEnv{Log: slog.New(slog.DiscardHandler), Instance: "one", Step: "sink"}
+	d.env.Refuse = func(_ context.Context, rows []spi.RefusedRow) error {
 		d.reasons = nil
 		for _, row := range rows {
 			d.reasons = append(d.reasons, row.Reason.Error())
@@ -90,7 +90,7 @@ func (d *driver) deliver(blocks ...*record.Block) error {
 	if err := d.open(); err != nil {
 		return err
 	}
-	receipt, err := d.writer.Write(d.t.Context(), &plugin.Delivery{Sequence: d.sequence, Blocks: blocks, EndsBatch: true})
+	receipt, err := d.writer.Write(d.t.Context(), &spi.Delivery{Sequence: d.sequence, Blocks: blocks, EndsBatch: true})
 	if err != nil {
 		d.close()
 		return err

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/weir/weir/internal/clients/sqldb"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // contents is what a marker says of its table. An empty table is a loss only if it was last seen with rows, so every
@@ -32,10 +32,10 @@ func (w *writer) lostRows(sign string) error {
 	if w.durable == 0 {
 		return errLostBeforeReceipt
 	}
-	return w.loss(plugin.Lost, fmt.Errorf("table %s has lost rows that this job wrote: %s", w.table, sign))
+	return w.loss(spi.Lost, fmt.Errorf("table %s has lost rows that this job wrote: %s", w.table, sign))
 }
 
-func (w *writer) loss(kind plugin.Loss, err error) error {
+func (w *writer) loss(kind spi.Loss, err error) error {
 	if w.marker.instance == w.env.Instance {
 		return kind.WrapOwn(err)
 	}
@@ -58,7 +58,7 @@ func (w *writer) markerIsBehind(ctx context.Context) error {
 			return w.emptied()
 		}
 	}
-	return w.loss(plugin.Reverted, fmt.Errorf("table %s has lost rows that this job wrote: "+
+	return w.loss(spi.Reverted, fmt.Errorf("table %s has lost rows that this job wrote: "+
 		"its marker in %s is missing or has gone back, as after a restore or a failover", w.table, markersTable))
 }
 
@@ -174,7 +174,7 @@ func (w *writer) tellOthers(ctx context.Context, news contents) error {
 	return nil
 }
 
-// Look implements [plugin.Looker].
+// Look implements [spi.Looker].
 func (w *writer) Look(ctx context.Context) error { return w.takeStock(ctx) }
 
 // aroundOwnStatements runs the job's own statements, which may empty the table without that being a loss.

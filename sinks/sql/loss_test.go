@@ -10,7 +10,7 @@ import (
 	"github.com/weir/weir/internal/clients/sqldb"
 	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/internal/testing/testserver/sqltest"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // losses has the statements by which a table loses all its rows.
@@ -24,12 +24,12 @@ func losses(db *sqltest.Database, table string) map[string]string {
 
 func wantLost(t testing.TB, err error) {
 	t.Helper()
-	if plugin.LossOf(err) != plugin.Lost {
+	if spi.LossOf(err) != spi.Lost {
 		t.Fatalf("got %v, want the loss of all rows", err)
 	}
 }
 
-func (d *driver) idle() error { return d.writer.(plugin.Looker).Look(d.t.Context()) }
+func (d *driver) idle() error { return d.writer.(spi.Looker).Look(d.t.Context()) }
 
 // restart is that of the whole job, which plans the sink again.
 func (d *driver) restart() error {
@@ -39,7 +39,7 @@ func (d *driver) restart() error {
 
 func TestEachLossIsNoticedWhileIdleAtAWriteAndAtAStart(t *testing.T) {
 	sqltest.Each(t, func(t *testing.T, db *sqltest.Database) {
-		for kind, input := range map[string]plugin.Stream{"totals": totals("k"), "records": {}} {
+		for kind, input := range map[string]spi.Stream{"totals": totals("k"), "records": {}} {
 			for way, loss := range losses(db, "t") {
 				t.Log(kind, way)
 				db.Exec("DROP TABLE IF EXISTS t") // the other kind's has other columns
@@ -67,7 +67,7 @@ func TestAMarkerThatHasGoneBackIsALossOfAllOnlyInAnEmptyTable(t *testing.T) {
 			d.env.Instance = testserver.Name()
 			d.write(`{"k":1,"n":1}`)
 			db.Exec(loss)
-			if err := d.deliver(blocksOf(t, `{"k":2,"n":1}`)...); plugin.LossOf(err) != plugin.Reverted {
+			if err := d.deliver(blocksOf(t, `{"k":2,"n":1}`)...); spi.LossOf(err) != spi.Reverted {
 				t.Fatalf("%s: got %v", loss, err)
 			}
 			db.Exec("DELETE FROM t")
@@ -128,7 +128,7 @@ func TestSinksThatShareATableAgreeOnItsLoss(t *testing.T) {
 
 func TestSingleRowsTheJobsOwnStatementsAndAQueueAreNoLoss(t *testing.T) {
 	sqltest.Each(t, func(t *testing.T, db *sqltest.Database) {
-		d := newDriver(t, db, plugin.Stream{})
+		d := newDriver(t, db, spi.Stream{})
 		after := func(statement string) {
 			d.options.After = []string{statement}
 			d.edit()
@@ -189,7 +189,7 @@ func TestATableAndAMarkerOfTheFirstReleaseAreWatchedWithNoFalseAlarm(t *testing.
 
 func TestAUserWhoMayOnlyInsertCanWrite(t *testing.T) {
 	sqltest.Each(t, func(t *testing.T, db *sqltest.Database) {
-		newDriver(t, db, plugin.Stream{}).write(`{"word":"a"}`)
+		newDriver(t, db, spi.Stream{}).write(`{"word":"a"}`)
 		name := testserver.Name()
 		user := name + db.Pick("@'127.0.0.1'", "")
 		db.Exec("CREATE USER "+user, "GRANT INSERT ON t TO "+user, "GRANT SELECT, INSERT, UPDATE ON weir_markers TO "+user)
@@ -198,7 +198,7 @@ func TestAUserWhoMayOnlyInsertCanWrite(t *testing.T) {
 			_, schema, _ := strings.Cut(db.Address.Query().Get("options"), "=")
 			db.Exec("GRANT USAGE ON SCHEMA " + schema + " TO " + user)
 		}
-		d, address := newDriver(t, db, plugin.Stream{}), db.Address
+		d, address := newDriver(t, db, spi.Stream{}), db.Address
 		address.User = url.User(name)
 		d.options.Access, d.env.Instance = sqldb.Access{DSN: address.String()}, "two"
 		d.write(`{"word":"b"}`)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/weir/weir/internal/clients/sqldb"
 	"github.com/weir/weir/internal/tables"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -173,7 +173,7 @@ func (w *writer) advance(ctx context.Context, sequence uint64) (written bool, co
 }
 
 func (w *writer) superseded() error {
-	return plugin.Fatal(fmt.Errorf("table %s has been taken over by a newer run of a job named %s; stop that one and start this with `--reset %s`, "+
+	return spi.Fatal(fmt.Errorf("table %s has been taken over by a newer run of a job named %s; stop that one and start this with `--reset %s`, "+
 		"or give one of them another name", w.table, w.job, w.env.Step))
 }
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/weir/weir/internal/tables"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -18,7 +18,7 @@ const rowsTable = "weir_rows"
 const notesPerPage = 20000
 
 // noteRows lists the keys that a delivery has put, and strikes out those that it has removed.
-func (w *writer) noteRows(ctx context.Context, d *plugin.Delivery) error {
+func (w *writer) noteRows(ctx context.Context, d *spi.Delivery) error {
 	id := &column{name: "id", quoted: "id", kind: textKind, holder: "text"}
 	t := &table{quoted: w.beside(rowsTable).quoted(w.quoteMark), indexes: []*index{{unique: true, columns: []*column{id}}}}
 	removed := &change{action: remove, table: t, columns: []*column{id}, keys: []bool{false}}
@@ -80,7 +80,7 @@ func (w *writer) removeNotedRows(ctx context.Context) error {
 			}
 			after = note[0]
 		}
-		removals := &plugin.Delivery{Blocks: []*record.Block{block}}
+		removals := &spi.Delivery{Blocks: []*record.Block{block}}
 		if _, err := w.sweep(ctx, removals, "a row of an earlier run cannot be deleted"); err != nil {
 			return err
 		}

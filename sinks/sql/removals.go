@@ -3,12 +3,12 @@ package sql
 import (
 	"context"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 // withdrawRefused deletes the old versions of the results that the table has refused in this transaction.
-func (w *writer) withdrawRefused(ctx context.Context, d *plugin.Delivery) error {
+func (w *writer) withdrawRefused(ctx context.Context, d *spi.Delivery) error {
 	if len(w.batch.refused) == 0 {
 		return nil
 	}
@@ -18,7 +18,7 @@ func (w *writer) withdrawRefused(ctx context.Context, d *plugin.Delivery) error 
 			rows[refused.Block] = append(rows[refused.Block], int32(refused.Row))
 		}
 	}
-	removals := new(plugin.Delivery)
+	removals := new(spi.Delivery)
 	for i, block := range d.Blocks {
 		if len(rows[i]) > 0 {
 			removal := new(record.Block)
@@ -36,7 +36,7 @@ func (w *writer) withdrawRefused(ctx context.Context, d *plugin.Delivery) error 
 
 // sweep applies removals that are no part of the delivery in hand, in its transaction. It logs those that a constraint
 // turns down, and returns the writer whose batch holds them all.
-func (w *writer) sweep(ctx context.Context, removals *plugin.Delivery, warning string) (*writer, error) {
+func (w *writer) sweep(ctx context.Context, removals *spi.Delivery, warning string) (*writer, error) {
 	sweeper := w.newWriter(w.env)
 	sweeper.conn, sweeper.session = w.conn, w.session
 	sweeper.target = w.target

@@ -11,7 +11,7 @@ import (
 
 	"github.com/weir/weir/internal/clients/sqldb"
 	"github.com/weir/weir/internal/tables"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -37,7 +37,7 @@ type batch struct {
 	// shapes finds a change by its action, columns and null keys, and latest finds a row by its key.
 	shapes  map[string]*change
 	latest  map[string]*row
-	refused []plugin.RefusedRow
+	refused []spi.RefusedRow
 	// misfit is why some block's fields do not suit the table.
 	misfit error
 }
@@ -66,7 +66,7 @@ type stray struct {
 }
 
 // prepare fills w.batch.
-func (w *writer) prepare(d *plugin.Delivery) {
+func (w *writer) prepare(d *spi.Delivery) {
 	b, total := &w.batch, 0
 	for _, block := range d.Blocks {
 		total += block.Len
@@ -80,7 +80,7 @@ func (w *writer) prepare(d *plugin.Delivery) {
 		for i := range block.Len {
 			// What the table cannot hold was never written, so its removal has nothing to do.
 			if err := w.addRow(plan, d.Sequence, number, i); err != nil && !block.Removed {
-				b.refused = append(b.refused, plugin.RefusedRow{Block: number, Row: i, Reason: err})
+				b.refused = append(b.refused, spi.RefusedRow{Block: number, Row: i, Reason: err})
 			}
 		}
 	}

@@ -16,12 +16,12 @@ import (
 
 	"github.com/weir/weir/internal/clients/sqldb"
 	"github.com/weir/weir/internal/tables"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func init() {
-	plugin.Register[MySQL]("mysql", "Keeps one row for each identity in a MySQL or MariaDB table.")
-	plugin.Register[Postgres]("postgres", "Keeps one row for each identity in a PostgreSQL table.")
+	spi.Register[MySQL]("mysql", "Keeps one row for each identity in a MySQL or MariaDB table.")
+	spi.Register[Postgres]("postgres", "Keeps one row for each identity in a PostgreSQL table.")
 }
 
 // Options are those of both sinks.
@@ -42,11 +42,11 @@ type MySQL struct{ Options }
 // Postgres is the postgres sink.
 type Postgres struct{ Options }
 
-// PlanSink implements [plugin.Sink].
-func (s *MySQL) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) { return s.plan(p, mysqlDialect) }
+// PlanSink implements [spi.Sink].
+func (s *MySQL) PlanSink(p *spi.Planner) (spi.SinkPlan, error) { return s.plan(p, mysqlDialect) }
 
-// PlanSink implements [plugin.Sink].
-func (s *Postgres) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
+// PlanSink implements [spi.Sink].
+func (s *Postgres) PlanSink(p *spi.Planner) (spi.SinkPlan, error) {
 	return s.plan(p, postgresDialect)
 }
 
@@ -59,12 +59,12 @@ type sink struct {
 	job      string
 	zone     *time.Location
 	once     bool
-	input    plugin.Stream
+	input    spi.Stream
 
 	acceptCollation, mayEmpty bool
 }
 
-func (o Options) plan(p *plugin.Planner, d *dialect) (plugin.SinkPlan, error) {
+func (o Options) plan(p *spi.Planner, d *dialect) (spi.SinkPlan, error) {
 	database, accessErr := d.system.Plan(o.Access)
 	s := &sink{
 		dialect: d, database: database, table: tableName{name: p.Job}, layout: tables.Plan(p, o.Key, nil),
@@ -77,17 +77,17 @@ func (o Options) plan(p *plugin.Planner, d *dialect) (plugin.SinkPlan, error) {
 		s.table.name = o.Table
 	}
 	if err := errors.Join(accessErr, s.checkNames(), checkStatements("before", o.Before), checkStatements("after", o.After)); err != nil {
-		return plugin.SinkPlan{}, err
+		return spi.SinkPlan{}, err
 	}
 	database.Writes = true
-	plan := plugin.SinkPlan{
-		Destination: database.Name + " " + s.table.String(), Promise: plugin.ExactlyOnce, Table: true, Reach: database.Reach,
+	plan := spi.SinkPlan{
+		Destination: database.Name + " " + s.table.String(), Promise: spi.ExactlyOnce, Table: true, Reach: database.Reach,
 		Required: o.Key, Key: s.layout.Names(), Through: s.layout.Through, Open: s.open, Verify: s.verify,
 	}
 	if len(o.Before) > 0 {
-		plan.Before = func(ctx context.Context, _ *plugin.SinkEnv) error { return s.run(ctx, "before", o.Before) }
+		plan.Before = func(ctx context.Context, _ *spi.SinkEnv) error { return s.run(ctx, "before", o.Before) }
 	}
-	plan.After = func(ctx context.Context, env *plugin.SinkEnv) error {
+	plan.After = func(ctx context.Context, env *spi.SinkEnv) error {
 		if err := s.finish(ctx, env); err != nil {
 			return database.Judge(err)
 		}
@@ -103,10 +103,10 @@ func (o Options) plan(p *plugin.Planner, d *dialect) (plugin.SinkPlan, error) {
 func (s *sink) checkNames() error {
 	var problems []error
 	if !s.canName(s.table.name) || !s.canName(cmp.Or(s.table.schema, "default")) {
-		problems = append(problems, plugin.BadOption("table", "%q cannot name a table, where %s", s.table, s.nameRule))
+		problems = append(problems, spi.BadOption("table", "%q cannot name a table, where %s", s.table, s.nameRule))
 	}
 	if s.table.name == markersTable || s.table.name == rowsTable {
-		problems = append(problems, plugin.BadOption("table", "%s is weir's own; choose another name", s.table))
+		problems = append(problems, spi.BadOption("table", "%s is weir's own; choose another name", s.table))
 	}
 	if lost := s.layout.Lost; len(lost) > 0 {
 		problems = append(problems, fmt.Errorf("rows are told apart by %s, which an earlier step took out; keep that, "+
@@ -117,7 +117,7 @@ func (s *sink) checkNames() error {
 	}
 	for i, field := range s.layout.Key {
 		if slices.Contains(s.layout.Key[:i], field) {
-			problems = append(problems, plugin.BadOption("key", "it names %q twice", field))
+			problems = append(problems, spi.BadOption("key", "it names %q twice", field))
 		}
 	}
 	return errors.Join(problems...)
@@ -125,7 +125,7 @@ func (s *sink) checkNames() error {
 
 func checkStatements(option string, statements []string) error {
 	if i := slices.IndexFunc(statements, func(s string) bool { return strings.TrimSpace(s) == "" }); i >= 0 {
-		return plugin.BadOption(option, "statement %d is empty", i+1)
+		return spi.BadOption(option, "statement %d is empty", i+1)
 	}
 	return nil
 }
@@ -143,7 +143,7 @@ func (s *sink) run(ctx context.Context, option string, statements []string) erro
 	for i, statement := range statements {
 		if err := conn.Exec(ctx, statement); err != nil {
 			if err = fmt.Errorf("%s: statement %d: %w", option, i+1, err); sqldb.FaultOf(err) != sqldb.Passing {
-				return plugin.Fatal(err)
+				return spi.Fatal(err)
 			}
 			return err
 		}

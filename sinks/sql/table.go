@@ -8,7 +8,7 @@ import (
 
 	"github.com/weir/weir/internal/schema"
 	"github.com/weir/weir/internal/tables"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -228,7 +228,7 @@ func (w *writer) createTable(ctx context.Context, blocks []*record.Block) error 
 	taken := map[string]bool{key: true}
 	for _, field := range append(fields, w.layout.Key...) {
 		if !w.canName(field) && (w.input.Fields != nil || slices.Contains(w.layout.Key, field)) {
-			return plugin.Fatal(fmt.Errorf("the field %q cannot name a column, since %s; rename it", field, w.nameRule))
+			return spi.Fatal(fmt.Errorf("the field %q cannot name a column, since %s; rename it", field, w.nameRule))
 		}
 		if folded := w.fold(field); !taken[folded] && w.canName(field) {
 			taken[folded] = true

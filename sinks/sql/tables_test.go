@@ -11,7 +11,7 @@ import (
 
 	"github.com/weir/weir/internal/clients/sqldb"
 	"github.com/weir/weir/internal/testing/testserver/sqltest"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func TestKeysAreToldApartByTheirBytes(t *testing.T) {
@@ -72,8 +72,8 @@ func TestUnfitTableIsRefusedBeforeAnyWrite(t *testing.T) {
 			wantFatal(t, newDriver(t, db, totals("a", "b")).open(), want)
 		}
 		db.Exec("DROP TABLE t", "CREATE TABLE t (a int)")
-		wantFatal(t, newDriver(t, db, plugin.Stream{Identified: true}).open(), "_id")
-		wantFatal(t, newDriver(t, db, plugin.Stream{}).deliver(blocksOf(t, `{"a":1,"b":2}`)...), `"b" has no column`)
+		wantFatal(t, newDriver(t, db, spi.Stream{Identified: true}).open(), "_id")
+		wantFatal(t, newDriver(t, db, spi.Stream{}).deliver(blocksOf(t, `{"a":1,"b":2}`)...), `"b" has no column`)
 		db.Want("SELECT * FROM t")
 	})
 }
@@ -82,7 +82,7 @@ func TestValuesAreStoredExactlyOrRefused(t *testing.T) {
 	sqltest.Each(t, func(t *testing.T, db *sqltest.Database) {
 		db.Exec("CREATE TABLE t (word varchar(50), n int, price decimal(6,2), small " + db.Pick("float", "real") +
 			", code char(3), day date, at timestamp(0) NULL, doc json, tag " + db.Pick("varchar(5) CHARACTER SET latin1", "uuid") + ")")
-		d := newDriver(t, db, plugin.Stream{})
+		d := newDriver(t, db, spi.Stream{})
 		d.write(`{"word":"it's","n":2147483647,"price":1.50,"small":0.1}`, `{"word":"😭","n":"7","price":1e2,"code":"ab","day":"2020-02-29"}`,
 			`{"word":"`+strings.Repeat("é", 50)+`","n":3.0,"at":"@2020-01-01T10:00:00Z"}`,
 			`{"word":"`+strings.Repeat("x", 51)+`"} => too long`, `{"word":"`+strings.Repeat("x", 50)+` "} => too long`,
@@ -119,7 +119,7 @@ func wantTypes(db *sqltest.Database, mysql, postgres string) {
 
 func TestCreatedColumnsHaveTheTypesOfTheirValues(t *testing.T) {
 	sqltest.Each(t, func(t *testing.T, db *sqltest.Database) {
-		newDriver(t, db, plugin.Stream{}).write(`{"n":7,"price":2.5,"mean":0.3333333333333333,"ok":true,"tags":["a"],"word":"abc",` +
+		newDriver(t, db, spi.Stream{}).write(`{"n":7,"price":2.5,"mean":0.3333333333333333,"ok":true,"tags":["a"],"word":"abc",` +
 			`"at":"@2020-01-01T10:00:00Z","fine":"@2020-01-01T10:00:00.000000001Z"}`)
 		wantTypes(db, "n|decimal, price|decimal, mean|double, ok|tinyint, tags|longtext, word|longtext, at|datetime, fine|longtext",
 			"n|numeric, price|numeric, mean|numeric, ok|boolean, tags|jsonb, word|text, at|timestamp with time zone, fine|text")
@@ -187,7 +187,7 @@ func TestUpdateLeavesOtherRowsAndColumnsAlone(t *testing.T) {
 func TestLastRecordOfAKeyThatTheServerTakesStands(t *testing.T) {
 	sqltest.Each(t, func(t *testing.T, db *sqltest.Database) {
 		db.Exec("CREATE TABLE t (k int PRIMARY KEY, n int CHECK (n > 0), note text)")
-		d := newDriver(t, db, plugin.Stream{}, "k")
+		d := newDriver(t, db, spi.Stream{}, "k")
 		d.write(`{"k":1,"n":1}`, `{"k":2,"n":1,"note":"x"}`, `{"k":1,"n":2}`, `{"k":1,"n":-1} => `+db.Pick("Error", "check"))
 		d.write(`{"k":2,"n":2}`)
 		db.Want("SELECT * FROM t", "1|2|NULL", "2|2|NULL")
@@ -216,7 +216,7 @@ func TestBadOptionsAreRefusedWithoutShowingThePassword(t *testing.T) {
 	lost.Fields = []string{"n"}
 	for want, c := range map[string]struct {
 		dsn, table string
-		input      plugin.Stream
+		input      spi.Stream
 	}{
 		"must look like":    {dsn: "user:hunter2@tcp(db)/shop"},
 		"punctuation":       {dsn: "mysql://user:12/hunter2@db/shop"},
@@ -225,13 +225,13 @@ func TestBadOptionsAreRefusedWithoutShowingThePassword(t *testing.T) {
 		"cannot name":       {dsn: dsn, table: strings.Repeat("t", 65)},
 		"apart by word":     {dsn: dsn, input: lost},
 	} {
-		_, err := (&MySQL{Options{Access: sqldb.Access{DSN: c.dsn}, Table: c.table}}).PlanSink(&plugin.Planner{Job: "job", Input: c.input})
+		_, err := (&MySQL{Options{Access: sqldb.Access{DSN: c.dsn}, Table: c.table}}).PlanSink(&spi.Planner{Job: "job", Input: c.input})
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	plan, err := (&MySQL{Options{Access: sqldb.Access{DSN: dsn}}}).PlanSink(&plugin.Planner{Job: "job"})
-	if err != nil || plan.Destination != "mysql://db:3306/shop job" || plan.Reach != plugin.EveryNode {
+	plan, err := (&MySQL{Options{Access: sqldb.Access{DSN: dsn}}}).PlanSink(&spi.Planner{Job: "job"})
+	if err != nil || plan.Destination != "mysql://db:3306/shop job" || plan.Reach != spi.EveryNode {
 		t.Errorf("got %+v, %v", plan, err)
 	}
 }
@@ -267,7 +267,7 @@ func TestCreatedTableHasAnIndexForEachFieldOfItsKey(t *testing.T) {
 
 func TestAnAverageIsADoubleWhateverItsFirstValues(t *testing.T) {
 	sqltest.Each(t, func(t *testing.T, db *sqltest.Database) {
-		input := plugin.Stream{Fields: []string{"mean"}, Numbers: []string{"mean"}, Floats: []string{"mean"}}
+		input := spi.Stream{Fields: []string{"mean"}, Numbers: []string{"mean"}, Floats: []string{"mean"}}
 		newDriver(t, db, input).write(`{"mean":2}`, `{"mean":9007199254740993}`)
 		wantTypes(db, "mean|double", "mean|numeric")
 	})

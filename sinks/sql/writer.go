@@ -9,7 +9,7 @@ import (
 
 	"github.com/weir/weir/internal/clients/sqldb"
 	"github.com/weir/weir/internal/tables"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -23,7 +23,7 @@ const (
 
 type writer struct {
 	*sink
-	env     *plugin.SinkEnv
+	env     *spi.SinkEnv
 	conn    timedConn
 	session session
 	// target is nil while the table is missing.
@@ -37,14 +37,14 @@ type writer struct {
 	batch           batch
 }
 
-func (s *sink) newWriter(env *plugin.SinkEnv) *writer {
+func (s *sink) newWriter(env *spi.SinkEnv) *writer {
 	return &writer{
 		sink: s, env: env, durable: env.Durable, speller: newSpeller(s.zone),
 		batch: batch{shapes: map[string]*change{}, latest: map[string]*row{}},
 	}
 }
 
-func (s *sink) open(ctx context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
+func (s *sink) open(ctx context.Context, env *spi.SinkEnv) (spi.Writer, error) {
 	w := s.newWriter(env)
 	if err := w.takeStock(ctx); err != nil {
 		_ = w.Close()
@@ -66,7 +66,7 @@ func (w *writer) takeStock(ctx context.Context) error {
 }
 
 // finish ends a finite run.
-func (s *sink) finish(ctx context.Context, env *plugin.SinkEnv) error {
+func (s *sink) finish(ctx context.Context, env *spi.SinkEnv) error {
 	if env.Durable > 0 && !s.once {
 		return nil
 	}
@@ -149,12 +149,12 @@ func (w *writer) describe(ctx context.Context) error {
 }
 
 func (s *sink) unfitTable(err error) error {
-	return plugin.Fatal(fmt.Errorf("table %s: %w", s.table, err))
+	return spi.Fatal(fmt.Errorf("table %s: %w", s.table, err))
 }
 
-func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
+func (w *writer) Write(ctx context.Context, d *spi.Delivery) (spi.Receipt, error) {
 	if !slices.ContainsFunc(d.Blocks, func(b *record.Block) bool { return b.Len > 0 }) {
-		return plugin.Receipt{Durable: w.durable}, nil
+		return spi.Receipt{Durable: w.durable}, nil
 	}
 	err := w.write(ctx, d)
 	if sqldb.IsMissingTable(err) {
@@ -165,14 +165,14 @@ func (w *writer) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt,
 		}
 	}
 	if err = w.database.Judge(err); err != nil {
-		return plugin.Receipt{}, err
+		return spi.Receipt{}, err
 	}
 	w.used = time.Now()
 	w.durable = max(w.durable, d.Sequence)
-	return plugin.Receipt{Durable: w.durable}, nil
+	return spi.Receipt{Durable: w.durable}, nil
 }
 
-func (w *writer) write(ctx context.Context, d *plugin.Delivery) error {
+func (w *writer) write(ctx context.Context, d *spi.Delivery) error {
 	if err := w.getReady(ctx, d); err != nil {
 		return err
 	}
@@ -220,7 +220,7 @@ func (w *writer) write(ctx context.Context, d *plugin.Delivery) error {
 }
 
 // getReady makes sure of a live connection and of the table. In MySQL, creating it would end a transaction.
-func (w *writer) getReady(ctx context.Context, d *plugin.Delivery) error {
+func (w *writer) getReady(ctx context.Context, d *spi.Delivery) error {
 	if err := w.keepConnected(ctx); err != nil {
 		return err
 	}
@@ -293,7 +293,7 @@ func (w *writer) apply(ctx context.Context, c *change, rows []*row) error {
 	}
 	r := rows[0]
 	if r.refused = true; c.action != remove || sqldb.FaultOf(refusal) == sqldb.Violation {
-		w.batch.refused = append(w.batch.refused, plugin.RefusedRow{Block: r.block, Row: r.index, Reason: refusal})
+		w.batch.refused = append(w.batch.refused, spi.RefusedRow{Block: r.block, Row: r.index, Reason: refusal})
 	}
 	if r.earlier == nil {
 		return nil

@@ -7,8 +7,8 @@ import (
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/epoch"
 	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/suggest"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
 )
 
 // fieldWatch finds the fields that a job names and no record has had, which are most likely misspelled.
@@ -86,7 +86,7 @@ func (w *fieldWatch) missing(include func(watchedField) bool) job.Problems {
 		}
 		watch := w.plan.Watches[i]
 		names := slices.DeleteFunc(slices.Clone(field.others), func(name string) bool { return name == "" })
-		cause := fmt.Sprintf(format, watch.Step.Name, watch.Field, plugin.Suggest(watch.Field, names))
+		cause := fmt.Sprintf(format, watch.Step.Name, watch.Field, suggest.Suggest(watch.Field, names))
 		problems = append(problems, job.Problem{File: w.plan.File, Line: watch.Step.Line, Cause: cause})
 	}
 	return problems

@@ -10,7 +10,7 @@ import (
 	"github.com/weir/weir/actors/internal/message"
 	"github.com/weir/weir/internal/engine/epoch"
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Past these, reading pauses.
@@ -58,7 +58,7 @@ func (c *Coordinator) checkLimits() {
 		reason = fmt.Sprintf("dead letters have reached %s; save them with `weir dead`, and start again with `--reset %s`",
 			humanize.IBytes(deadLettersLimit), job.ResetDeadLetters)
 		if c.config.Finite {
-			c.fail(plugin.Fatal(errors.New(reason)))
+			c.fail(spi.Fatal(errors.New(reason)))
 		}
 	}
 	c.receivers.overLimit = reason

@@ -19,7 +19,7 @@ import (
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/jobfile"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // TestScripts runs the files in testdata. Each stands in for every other actor of a job on one core, which has one
@@ -98,13 +98,13 @@ func number(t *testing.T, d *datadriven.TestData, key string) (n uint64) {
 }
 
 func (s *script) newJob(t *testing.T, d *datadriven.TestData) {
-	spec, err := jobfile.Parse("job.yaml", []byte("steps: ["+d.Input+"]"), t.TempDir(), plugin.Default, nil)
-	plan, err := job.PlanLoaded(spec, err, plugin.Default, d.HasArg("once"))
+	spec, err := jobfile.Parse("job.yaml", []byte("steps: ["+d.Input+"]"), t.TempDir(), spi.Default, nil)
+	plan, err := job.PlanLoaded(spec, err, spi.Default, d.HasArg("once"))
 	fault.Must(err)
 	_, err = plan.Match(job.Saved{}, nil)
 	fault.Must(err)
 	if d.HasArg("hooks") {
-		plan.Sinks[0].Before = func(context.Context, *plugin.SinkEnv) error { return nil }
+		plan.Sinks[0].Before = func(context.Context, *spi.SinkEnv) error { return nil }
 		plan.Sinks[0].After = plan.Sinks[0].Before
 	}
 	ledger, err := persistence.OpenLedger(persistence.NewMemory())

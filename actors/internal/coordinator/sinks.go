@@ -10,7 +10,7 @@ import (
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/delivery"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func (c *Coordinator) sink(step int) *sinkQueue {
@@ -102,7 +102,7 @@ func (c *Coordinator) deliverTo(q *sinkQueue, isLast bool) {
 		c.call(q, delivery.AfterHook)
 	}
 	if isLast && q.activity == idle && len(q.segments) > 0 {
-		c.fail(plugin.Fatal(fmt.Errorf("%s: the sink did not make its output durable when asked to", q.plan.Handle)))
+		c.fail(spi.Fatal(fmt.Errorf("%s: the sink did not make its output durable when asked to", q.plan.Handle)))
 	}
 }
 

@@ -11,7 +11,8 @@ import (
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/epoch"
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/windows"
 )
 
@@ -83,7 +84,7 @@ func (t *timekeeper) newEpoch(number uint64, now int64) *epoch.Epoch {
 	batch := t.batchAt(now)
 	expiry := slices.Repeat([]int64{math.MinInt64}, len(t.plan.Steps))
 	for r, at := range t.watermarks {
-		if r.Clock == plugin.EventTime && !t.plan.Once {
+		if r.Clock == spi.EventTime && !t.plan.Once {
 			at.Expiry = max(at.Expiry, min(at.Close, now-int64(r.Keep+r.Lag)))
 			t.watermarks[r] = at
 			expiry[r.Index] = at.Expiry
@@ -96,7 +97,7 @@ func (t *timekeeper) newEpoch(number uint64, now int64) *epoch.Epoch {
 //
 // A reducer that follows another anew emits in the first epoch, with time standing still. Its rows then reach a sink in
 // the same commit as the removal of those that they replace.
-func (t *timekeeper) advance(e *endedEpoch, r *job.Reducer, followsAnew bool) *plugin.Progress {
+func (t *timekeeper) advance(e *endedEpoch, r *job.Reducer, followsAnew bool) *operator.Progress {
 	at := t.watermarks[r]
 	progress := t.progressAt(e, r)
 	if e.endsBatch {
@@ -113,9 +114,9 @@ func (t *timekeeper) advance(e *endedEpoch, r *job.Reducer, followsAnew bool) *p
 	return nil
 }
 
-func (t *timekeeper) progressAt(e *endedEpoch, r *job.Reducer) plugin.Progress {
-	p := plugin.Progress{Now: e.endedAt, Drain: e.ending == Drained, MayDrop: true, Watermark: t.batchAt(e.endedAt).Start}
-	if r.Clock == plugin.EventTime {
+func (t *timekeeper) progressAt(e *endedEpoch, r *job.Reducer) operator.Progress {
+	p := operator.Progress{Now: e.endedAt, Drain: e.ending == Drained, MayDrop: true, Watermark: t.batchAt(e.endedAt).Start}
+	if r.Clock == spi.EventTime {
 		p.Watermark = t.eventWatermark(e, r.Clocks)
 		p.MayDrop = t.allSources(e, &r.Producer, func(r epoch.Report) bool { return r.CaughtUp && r.Reachable })
 	}
@@ -125,7 +126,7 @@ func (t *timekeeper) progressAt(e *endedEpoch, r *job.Reducer) plugin.Progress {
 		p.Watermark = math.MaxInt64
 		p.Horizon = math.MinInt64
 		p.MayDrop = false
-	case r.Clock == plugin.EventTime:
+	case r.Clock == spi.EventTime:
 		// Whatever a router has sent for a later epoch, it sent knowing of this expiry watermark or a later one.
 		p.Horizon = e.Expiry[r.Index]
 	default:

@@ -9,21 +9,21 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Chunks are reused, so that a busy job leaves the garbage collector almost nothing to do.
-var inputPool = sync.Pool{New: func() any { return &plugin.Chunk{Data: make([]byte, 0, plugin.ChunkBytes)} }}
+var inputPool = sync.Pool{New: func() any { return &spi.Chunk{Data: make([]byte, 0, spi.ChunkBytes)} }}
 
 // NewInput returns an empty chunk of input.
-func NewInput() *plugin.Chunk {
-	input := inputPool.Get().(*plugin.Chunk)
+func NewInput() *spi.Chunk {
+	input := inputPool.Get().(*spi.Chunk)
 	input.Reset()
 	return input
 }
 
 // RecycleInput ends the use of what [NewInput] gave.
-func RecycleInput(input *plugin.Chunk) { inputPool.Put(input) }
+func RecycleInput(input *spi.Chunk) { inputPool.Put(input) }
 
 // ErrMisread ends a generation in which a mapper could not read the bytes that a receiver on another node had.
 var ErrMisread = errors.New("the input looks different from another node, so from now on it is sent over the network")
@@ -35,7 +35,7 @@ type Reread struct {
 }
 
 // Fill reads a chunk's data from its source, and checks that the bytes are the same.
-func (r *Reread) Fill(input *plugin.Chunk, receiver *job.Receiver) error {
+func (r *Reread) Fill(input *spi.Chunk, receiver *job.Receiver) error {
 	input.Data = slices.Grow(input.Data[:0], r.Bytes)[:r.Bytes]
 	if err := receiver.Reread(input.Source, input.Offset, input.Data); err != nil {
 		return fmt.Errorf("%w: %w", ErrMisread, err)

@@ -8,8 +8,9 @@ import (
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/delivery"
 	"github.com/weir/weir/internal/engine/epoch"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // From the job to the coordinator.
@@ -52,7 +53,7 @@ type (
 	Chunk struct {
 		Epoch *epoch.Epoch
 		ID    epoch.ChunkID
-		Input *plugin.Chunk
+		Input *spi.Chunk
 		// Reread, if set, stands for the input's data, which the mapper is to read from the source itself.
 		Reread *Reread
 	}
@@ -72,7 +73,7 @@ type (
 	Advance struct {
 		Epoch *epoch.Epoch
 		// Progress is set if a reducer is to emit.
-		Progress *plugin.Progress
+		Progress *operator.Progress
 	}
 	// Report hands in an actor's part of an epoch's commit.
 	Report struct {

@@ -14,7 +14,7 @@ import (
 	"github.com/weir/weir/internal/engine/delivery"
 	"github.com/weir/weir/internal/engine/inspect"
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Envelope is a message on its way to another node. It travels as a header and the message, both in CBOR, followed by
@@ -107,7 +107,7 @@ func (c Chunk) split(canReread bool) (Chunk, []byte) {
 	c.Input.Positions = nil
 	c.Input.Parts = nil
 	// A small chunk is the end of a live file, which may be renamed at any moment, and is cheap to send.
-	if canReread && c.Input.Verbatim && len(data) >= plugin.ChunkBytes/2 {
+	if canReread && c.Input.Verbatim && len(data) >= spi.ChunkBytes/2 {
 		c.Reread = &Reread{Bytes: len(data), Hash: xxh3.Hash(data)}
 		return c, nil
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/weir/weir/formats/internal/options"
 	"github.com/weir/weir/formats/internal/scan"
 	"github.com/weir/weir/formats/internal/token"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -33,12 +33,12 @@ var accessFields = []string{"client", "user", "time", "method", "path", "status"
 var errAccessLine = errors.New(`an access log line starts CLIENT - USER [TIME] "REQUEST" STATUS BYTES; for another layout, read lines and use parse with a pattern`)
 
 // PlanReading checks the options of a receiver, and returns how to frame and decode its input.
-func PlanReading(p *plugin.Planner, o plugin.ReadOptions) (plugin.Decoding, error) {
+func PlanReading(p *spi.Planner, o spi.ReadOptions) (spi.Decoding, error) {
 	zone := options.Zone(p)
-	return plugin.Decoding{
+	return spi.Decoding{
 		Fields:    accessFields,
 		NewFramer: scan.NewLineFramer,
-		NewDecoder: func(plugin.Projection) plugin.Decoder {
+		NewDecoder: func(spi.Projection) spi.Decoder {
 			return &decoder{times: scan.NewStampReader(zone, "%d/%b/%Y:%H:%M:%S %z", "")}
 		},
 	}, options.RefuseCellsToRead(o)

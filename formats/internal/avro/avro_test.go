@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/avro/ocf"
 
 	"github.com/weir/weir/internal/schema"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -26,10 +26,10 @@ func must(t *testing.T, err error) {
 // firstRow reads a file's first row as JSON.
 func firstRow(t *testing.T, file []byte) string {
 	t.Helper()
-	openFile, err := PlanReading(new(plugin.Planner), plugin.ReadOptions{MaxRecord: 1 << 20})
+	openFile, err := PlanReading(new(spi.Planner), spi.ReadOptions{MaxRecord: 1 << 20})
 	must(t, err)
 	section := io.NewSectionReader(bytes.NewReader(file), 0, int64(len(file)))
-	decoder, err := openFile(section, plugin.Projection{All: true}, nil)
+	decoder, err := openFile(section, spi.Projection{All: true}, nil)
 	must(t, err)
 	block, err := decoder.Next()
 	must(t, err)

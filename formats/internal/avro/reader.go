@@ -8,7 +8,7 @@ import (
 
 	"github.com/weir/weir/formats/internal/groups"
 	"github.com/weir/weir/internal/schema"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
 	"github.com/weir/weir/record"
 )
 
@@ -96,7 +96,7 @@ func (r *reader) readHeader() (map[string]string, error) {
 			return meta, nil
 		}
 		if size >= r.file.Size() {
-			return nil, fmt.Errorf("%w, within its header", plugin.ErrCutShort)
+			return nil, fmt.Errorf("%w, within its header", framing.ErrCutShort)
 		}
 	}
 	return nil, errors.New("its header is damaged")
@@ -136,7 +136,7 @@ func (r *reader) Group(place int64) (rows, next int64, err error) {
 		rows, err = 1, errors.Join(err, errors.New("its number of rows is wrong"))
 	}
 	if err != nil {
-		return 0, next, &plugin.SkippedRows{Rows: max(rows, 1), Reason: fmt.Errorf("the block at byte %d is damaged: %w", at, err)}
+		return 0, next, &framing.SkippedRows{Rows: max(rows, 1), Reason: fmt.Errorf("the block at byte %d is damaged: %w", at, err)}
 	}
 	r.in, r.left = record.NewReader(data), rows
 	return rows, next, nil
@@ -152,10 +152,10 @@ func (r *reader) skipToMarker(at int64, cause error) (rows, next int64, err erro
 		}
 		if i := bytes.Index(data, r.sync); i >= 0 {
 			end := from + int64(i) + syncBytes
-			return 0, end - r.start, &plugin.SkippedRows{Rows: 1, Reason: fmt.Errorf("the rows in bytes %d to %d cannot be read: a block is damaged: %w", at, end, cause)}
+			return 0, end - r.start, &framing.SkippedRows{Rows: 1, Reason: fmt.Errorf("the rows in bytes %d to %d cannot be read: a block is damaged: %w", at, end, cause)}
 		}
 	}
-	return 0, 0, fmt.Errorf("%w, within the block at byte %d", plugin.ErrCutShort, at)
+	return 0, 0, fmt.Errorf("%w, within the block at byte %d", framing.ErrCutShort, at)
 }
 
 func (r *reader) Row(values []record.Value) error {

@@ -11,14 +11,14 @@ import (
 	"github.com/weir/weir/formats/internal/scan"
 	"github.com/weir/weir/formats/internal/swar"
 	"github.com/weir/weir/formats/internal/token"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 type decoder struct {
 	scan.Cursor
 	options    *readOptions
-	projection plugin.Projection
+	projection spi.Projection
 	splitter   splitter
 	valid      bool // all of the chunk is UTF-8
 	oneLine    bool

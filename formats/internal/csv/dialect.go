@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -78,7 +78,7 @@ func (o *readOptions) decodeDialect(encoded []byte) dialect {
 }
 
 // PlanReading checks the options of a receiver, and returns how to frame and decode its input.
-func PlanReading(_ *plugin.Planner, given plugin.ReadOptions) (plugin.Decoding, error) {
+func PlanReading(_ *spi.Planner, given spi.ReadOptions) (spi.Decoding, error) {
 	o := &readOptions{usual: usualSeparator(given.Format), decimal: given.Decimal, maxRecord: int(given.MaxRecord)}
 	if len(given.Columns) > 0 {
 		o.columns = given.Columns
@@ -86,11 +86,11 @@ func PlanReading(_ *plugin.Planner, given plugin.ReadOptions) (plugin.Decoding, 
 	var separatorErr, quotingErr error
 	o.separator, separatorErr = parseSeparator(given.Separator)
 	o.quoting, quotingErr = parseQuoting(o.separator, given.Quote, given.Escape, given.Null)
-	return plugin.Decoding{
+	return spi.Decoding{
 		Fields:  o.columns,
 		Headed:  o.columns == nil,
 		Warning: o.warnings.take,
-		NewFramer: func(projection plugin.Projection, saved []byte) plugin.Framer {
+		NewFramer: func(projection spi.Projection, saved []byte) spi.Framer {
 			f := &framer{options: o, wanted: projection.Fields}
 			f.setDialect(o.decodeDialect(saved))
 			if f.dialect.header != nil {
@@ -98,7 +98,7 @@ func PlanReading(_ *plugin.Planner, given plugin.ReadOptions) (plugin.Decoding, 
 			}
 			return f
 		},
-		NewDecoder: func(projection plugin.Projection) plugin.Decoder {
+		NewDecoder: func(projection spi.Projection) spi.Decoder {
 			return &decoder{options: o, projection: projection}
 		},
 	}, errors.Join(separatorErr, quotingErr, checkColumns(given.Columns))
@@ -118,7 +118,7 @@ func parseSeparator(option string) (byte, error) {
 	case option == "tab" || option == `\t`:
 		return '\t', nil
 	case len(option) > 1 || strings.ContainsAny(option, "\"\r\n\x00"):
-		return 0, plugin.BadOption("separator", "%q cannot stand between cells; give one ASCII character other than a quote or a line end, or tab", option)
+		return 0, spi.BadOption("separator", "%q cannot stand between cells; give one ASCII character other than a quote or a line end, or tab", option)
 	}
 	return option[0], nil
 }
@@ -126,7 +126,7 @@ func parseSeparator(option string) (byte, error) {
 func checkColumns(columns []string) error {
 	for i, name := range columns {
 		if name == "" || slices.Contains(columns[:i], name) {
-			return plugin.BadOption("columns", "column %d is called %q; each needs a name of its own", i+1, name)
+			return spi.BadOption("columns", "column %d is called %q; each needs a name of its own", i+1, name)
 		}
 	}
 	return nil

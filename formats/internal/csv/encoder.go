@@ -11,12 +11,13 @@ import (
 
 	"github.com/weir/weir/formats/internal/options"
 	"github.com/weir/weir/formats/internal/swar"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/suggest"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 // PlanWriting checks the options of a sink, and returns a maker of encoders.
-func PlanWriting(p *plugin.Planner, o plugin.WriteOptions) (func() plugin.Encoder, error) {
+func PlanWriting(p *spi.Planner, o spi.WriteOptions) (func() spi.Encoder, error) {
 	planned, err := planCSVEncoder(p, o)
 	style, styleErr := planStyle(o, planned.separator, planned.zone)
 	if style != nil {
@@ -27,7 +28,7 @@ func PlanWriting(p *plugin.Planner, o plugin.WriteOptions) (func() plugin.Encode
 }
 
 // planCSVEncoder returns an encoder of plain CSV, to be copied for each file.
-func planCSVEncoder(p *plugin.Planner, o plugin.WriteOptions) (*encoder, error) {
+func planCSVEncoder(p *spi.Planner, o spi.WriteOptions) (*encoder, error) {
 	separator, err := parseSeparator(o.Separator)
 	planned := &encoder{
 		zone: options.Zone(p), separator: cmp.Or(separator, usualSeparator(o.Format)), header: o.Header == nil || *o.Header,
@@ -45,13 +46,13 @@ func planCSVEncoder(p *plugin.Planner, o plugin.WriteOptions) (*encoder, error) 
 		top, _, _ := strings.Cut(name, ".")
 		known := p.Input.Fields
 		if known != nil && name != options.DeletedField && !slices.Contains(known, name) && !slices.Contains(known, top) {
-			problems = append(problems, plugin.BadOption("columns", "the rows have no field %q%s", name, plugin.Suggest(name, known)))
+			problems = append(problems, spi.BadOption("columns", "the rows have no field %q%s", name, suggest.Suggest(name, known)))
 		}
 	}
 	return planned, errors.Join(problems...)
 }
 
-func (e *encoder) newEncoder() plugin.Encoder {
+func (e *encoder) newEncoder() spi.Encoder {
 	encoder := *e
 	if e.known != nil {
 		encoder.setColumns(e.known)

@@ -15,7 +15,7 @@ import (
 	unicodetext "golang.org/x/text/encoding/unicode"
 
 	"github.com/weir/weir/formats/internal/token"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -28,7 +28,7 @@ const (
 )
 
 // PlanExcelWriting is [PlanWriting] for CSV that a spreadsheet opens without changing any value.
-func PlanExcelWriting(p *plugin.Planner, o plugin.WriteOptions) (func() plugin.Encoder, error) {
+func PlanExcelWriting(p *spi.Planner, o spi.WriteOptions) (func() spi.Encoder, error) {
 	planned, err := planCSVEncoder(p, o)
 	// Where lists are separated by semicolons, that is because the decimal mark is a comma.
 	decimalComma := o.Decimal == "comma" || o.Decimal == "" && planned.separator == ';'
@@ -38,7 +38,7 @@ func PlanExcelWriting(p *plugin.Planner, o plugin.WriteOptions) (func() plugin.E
 	if encoding, _ := htmlindex.Get(cmp.Or(o.Encoding, "utf-8")); encoding == unicodetext.UTF8 {
 		planned.opening = "\uFEFF" // without it, Excel reads the file in the machine's code page
 	}
-	fixed := plugin.WriteOptions{Quote: o.Quote, Escape: o.Escape, Null: o.Null}
+	fixed := spi.WriteOptions{Quote: o.Quote, Escape: o.Escape, Null: o.Null}
 	fixedErr := fixed.RefuseCells("spreadsheets do not know it; use csv, or leave this out")
 	return planned.newEncoder, errors.Join(err, fixedErr)
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir/formats/internal/token"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // quoting is how a cell holds separators, line breaks and nulls, from the options quote, escape and null.
@@ -22,7 +22,7 @@ type quoting struct {
 // databaseNull is how MySQL and PostgreSQL write null. With backslash escapes, it can mean nothing else.
 const databaseNull = `\N`
 
-func parseQuoting(separator byte, quote plugin.Mark, escape string, nulls []string) (*quoting, error) {
+func parseQuoting(separator byte, quote spi.Mark, escape string, nulls []string) (*quoting, error) {
 	q := &quoting{quote: '"', stated: quote != ""}
 	var quoteErr, escapeErr error
 	if q.stated {
@@ -50,9 +50,9 @@ func parseMark(option, value string, separator byte) (byte, error) {
 	case value == `\\`: // as SQL spells one backslash
 		return '\\', nil
 	case len(value) > 1 || mark <= ' ' || isAlphanumeric(mark):
-		return 0, plugin.BadOption(option, "%q cannot be used; give one ASCII punctuation mark, or none", value)
+		return 0, spi.BadOption(option, "%q cannot be used; give one ASCII punctuation mark, or none", value)
 	case mark == separator || separator == 0 && strings.Contains(commonSeparators, value):
-		return 0, plugin.BadOption(option, "%q may stand between cells; choose another, or another `separator`", value)
+		return 0, spi.BadOption(option, "%q may stand between cells; choose another, or another `separator`", value)
 	default:
 		return mark, nil
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -22,7 +22,7 @@ type style struct {
 }
 
 // planStyle returns nil for plain CSV.
-func planStyle(o plugin.WriteOptions, separator byte, zone *time.Location) (*style, error) {
+func planStyle(o spi.WriteOptions, separator byte, zone *time.Location) (*style, error) {
 	if o.Quote == "" && o.Escape == "" && o.Null == "" && o.Decimal != "comma" {
 		return nil, nil
 	}
@@ -36,7 +36,7 @@ func planStyle(o plugin.WriteOptions, separator byte, zone *time.Location) (*sty
 		s.null = quoting.nulls[0]
 	}
 	if s.holdsSeparator(s.null) || s.null != "" && s.isQuote(s.null[0]) {
-		err = errors.Join(err, plugin.BadOption("null", "%q would need quotes; choose another", s.null))
+		err = errors.Join(err, spi.BadOption("null", "%q would need quotes; choose another", s.null))
 	}
 	return s, err
 }

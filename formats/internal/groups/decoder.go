@@ -11,7 +11,8 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/schema"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -22,7 +23,7 @@ type Source interface {
 	// Columns returns the types of all the file's columns, wanted or not.
 	Columns() []schema.Type
 	// Group starts on the group at a place, where 0 is the first, and returns its size and the place of the next. It
-	// returns [io.EOF] past the last, and a [*plugin.SkippedRows] for a group that it can pass over but not read.
+	// returns [io.EOF] past the last, and a [*framing.SkippedRows] for a group that it can pass over but not read.
 	Group(place int64) (rows, next int64, err error)
 	// Row reads the group's next row. An error costs the rest of the group.
 	Row(values []record.Value) error
@@ -44,14 +45,14 @@ func Describer(open Open) func(*io.SectionReader) ([]schema.Type, error) {
 }
 
 // Plan checks the options that all such formats share.
-func Plan(p *plugin.Planner, o plugin.ReadOptions, open Open) (plugin.OpenFile, error) {
+func Plan(p *spi.Planner, o spi.ReadOptions, open Open) (spi.OpenFile, error) {
 	problems := []error{o.RefuseCells(o.Format + " files describe their own columns; leave this out")}
 	zone := cmp.Or(p.Zone, time.UTC)
-	return func(file *io.SectionReader, projection plugin.Projection, saved []byte) (_ plugin.FileDecoder, err error) {
+	return func(file *io.SectionReader, projection spi.Projection, saved []byte) (_ spi.FileDecoder, err error) {
 		defer asDamage(&err)
 		d := &decoder{values: &Values{zone: zone, limit: int(o.MaxRecord)}}
 		if file.Size() == 0 {
-			return nil, plugin.ErrCutShort
+			return nil, framing.ErrCutShort
 		}
 		if d.source, err = open(file, d.values, Choice(projection)); err != nil {
 			return nil, err
@@ -65,7 +66,7 @@ func Plan(p *plugin.Planner, o plugin.ReadOptions, open Open) (plugin.OpenFile, 
 }
 
 // Choice picks the fields that a job needs.
-type Choice plugin.Projection
+type Choice spi.Projection
 
 // Of returns whether each of a file's fields is wanted. If the job names one that the file lacks, all are, so that the
 // user can be shown the nearest.
@@ -107,10 +108,10 @@ type decoder struct {
 	open        bool
 	rows, next  int64
 	// skipped is reported after the rows before it.
-	skipped *plugin.SkippedRows
+	skipped *framing.SkippedRows
 }
 
-// Types implements [plugin.TypedDecoder].
+// Types implements [spi.TypedDecoder].
 func (d *decoder) Types() map[string]string {
 	types := map[string]string{}
 	for _, column := range d.source.Columns() {
@@ -137,7 +138,7 @@ func (d *decoder) Next() (*record.Block, error) {
 			continue
 		}
 		if err := d.fill(); err != nil {
-			d.skipped = &plugin.SkippedRows{Rows: d.rows - d.done, Reason: err}
+			d.skipped = &framing.SkippedRows{Rows: d.rows - d.done, Reason: err}
 		}
 		if d.block.Len > 0 {
 			return &d.block, nil
@@ -147,13 +148,13 @@ func (d *decoder) Next() (*record.Block, error) {
 
 func (d *decoder) openGroup() (err error) {
 	defer asDamage(&err)
-	var skipped *plugin.SkippedRows
+	var skipped *framing.SkippedRows
 	if d.rows, d.next, err = d.source.Group(d.place); errors.As(err, &skipped) {
 		d.place, d.done = d.next, 0
 	}
 	if d.open = err == nil; d.open && d.done < d.rows {
 		if err := d.passOver(d.done); err != nil {
-			d.skipped = &plugin.SkippedRows{Rows: d.rows - d.done, Reason: err}
+			d.skipped = &framing.SkippedRows{Rows: d.rows - d.done, Reason: err}
 		}
 	}
 	return err
@@ -172,13 +173,13 @@ func (d *decoder) fill() (err error) {
 	defer asDamage(&err)
 	d.block.Reset(d.source.Fields())
 	d.values.reset()
-	for size := 0; d.done < d.rows && d.block.Len < record.BlockRows && size < plugin.ChunkBytes; d.done++ {
+	for size := 0; d.done < d.rows && d.block.Len < record.BlockRows && size < spi.ChunkBytes; d.done++ {
 		d.values.size = 0
 		if err := d.source.Row(d.row); err != nil {
 			return err
 		}
 		if size += d.values.size; d.values.TooLong() {
-			d.skipped = &plugin.SkippedRows{Rows: 1, Reason: fmt.Errorf("the row is longer than `max_record`, %d bytes", d.values.limit)}
+			d.skipped = &framing.SkippedRows{Rows: 1, Reason: fmt.Errorf("the row is longer than `max_record`, %d bytes", d.values.limit)}
 			return nil
 		}
 		d.block.Append(d.row...)

@@ -14,11 +14,12 @@ import (
 
 	_ "github.com/weir/weir/formats/avro"
 	_ "github.com/weir/weir/formats/parquet"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
-var everything = plugin.Projection{All: true}
+var everything = spi.Projection{All: true}
 
 func eachFormat(t *testing.T, test func(t *testing.T, format string)) {
 	for _, format := range []string{"parquet", "avro"} {
@@ -59,14 +60,14 @@ func blockOf(t testing.TB, row string) *record.Block {
 // series is the files of one encoder.
 type series struct {
 	t        testing.TB
-	encoder  plugin.FileEncoder
+	encoder  spi.FileEncoder
 	files    [][]byte
 	current  []byte
 	rejected []string
 }
 
-func newSeries(t testing.TB, options plugin.WriteOptions, input plugin.Stream) *series {
-	writing, err := options.PlanFiles(&plugin.Planner{Input: input})
+func newSeries(t testing.TB, options spi.WriteOptions, input spi.Stream) *series {
+	writing, err := options.PlanFiles(&spi.Planner{Input: input})
 	must(t, err)
 	return &series{t: t, encoder: writing.NewEncoder()}
 }
@@ -102,18 +103,18 @@ func (s *series) finish() [][]byte {
 }
 
 func write(t testing.TB, format string, rows ...string) *series {
-	return newSeries(t, plugin.WriteOptions{Format: format}, plugin.Stream{}).add(rows...)
+	return newSeries(t, spi.WriteOptions{Format: format}, spi.Stream{}).add(rows...)
 }
 
 // read makes a new cutter for each chunk, as a job would that was killed after each.
-func read(t testing.TB, options plugin.ReadOptions, projection plugin.Projection, files ...[]byte) (rows, refused []string) {
-	reading, err := options.PlanFiles(new(plugin.Planner))
+func read(t testing.TB, options spi.ReadOptions, projection spi.Projection, files ...[]byte) (rows, refused []string) {
+	reading, err := options.PlanFiles(new(spi.Planner))
 	must(t, err)
 	decoder := reading.NewDecoder(projection)
 	for _, file := range files {
 		for saved := []byte(nil); ; {
-			var chunk plugin.Chunk
-			cutter := reading.NewFileCutter(bytes.NewReader(file), int64(len(file)), projection, saved)
+			var chunk spi.Chunk
+			cutter := framing.NewFileCutter(reading, bytes.NewReader(file), int64(len(file)), projection, saved)
 			if err = cutter.Finish(&chunk); errors.Is(err, io.EOF) {
 				break
 			}
@@ -136,7 +137,7 @@ func read(t testing.TB, options plugin.ReadOptions, projection plugin.Projection
 
 func readAll(t testing.TB, format string, files ...[]byte) []string {
 	t.Helper()
-	rows, refused := read(t, plugin.ReadOptions{Format: format}, everything, files...)
+	rows, refused := read(t, spi.ReadOptions{Format: format}, everything, files...)
 	wantRows(t, refused)
 	return rows
 }
@@ -150,7 +151,7 @@ var varied = []string{
 func TestValuesAndTheirOrderSurviveEveryCodec(t *testing.T) {
 	eachFormat(t, func(t *testing.T, format string) {
 		for _, codec := range []string{"", "none", "gzip", "zstd"} {
-			s := newSeries(t, plugin.WriteOptions{Format: format, Codec: codec}, plugin.Stream{})
+			s := newSeries(t, spi.WriteOptions{Format: format, Codec: codec}, spi.Stream{})
 			wantRows(t, readAll(t, format, s.add(varied...).finish()...), varied...)
 		}
 	})
@@ -188,11 +189,11 @@ func TestRemovalsAndChosenColumns(t *testing.T) {
 	eachFormat(t, func(t *testing.T, format string) {
 		removed := blockOf(t, `{"a":{"b":1},"c":2}`)
 		removed.Removed = true
-		s := newSeries(t, plugin.WriteOptions{Format: format}, plugin.Stream{Removes: true}).add(`{"a":{"b":1}}`)
+		s := newSeries(t, spi.WriteOptions{Format: format}, spi.Stream{Removes: true}).add(`{"a":{"b":1}}`)
 		s.addBlock(removed)
 		wantRows(t, readAll(t, format, s.finish()...), `{"a":{"b":1},"c":null,"_deleted":false}`, `{"a":{"b":1},"c":2,"_deleted":true}`)
 
-		s = newSeries(t, plugin.WriteOptions{Format: format, Columns: []string{"c", "a.b"}}, plugin.Stream{}).add(`{"a":{"b":1},"d":3}`)
+		s = newSeries(t, spi.WriteOptions{Format: format, Columns: []string{"c", "a.b"}}, spi.Stream{}).add(`{"a":{"b":1},"d":3}`)
 		s.addBlock(removed)
 		wantRows(t, readAll(t, format, s.finish()...), `{"c":null,"a.b":1}`)
 	})
@@ -226,10 +227,10 @@ func TestReadingGoesOnFromAnyChunkWithOnlyTheWantedFields(t *testing.T) {
 		rows := numbered(0, 16_000)
 		files := write(t, format, rows[:11_000]...).spill().add(rows[11_000:]...).finish()
 		wantRows(t, readAll(t, format, files...), rows...)
-		options := plugin.ReadOptions{Format: format}
-		got, _ := read(t, options, plugin.Projection{Fields: []string{"list"}}, files...)
+		options := spi.ReadOptions{Format: format}
+		got, _ := read(t, options, spi.Projection{Fields: []string{"list"}}, files...)
 		wantRows(t, got[15_999:], `{"list":[15999,-15999]}`)
-		got, _ = read(t, options, plugin.Projection{}, files...)
+		got, _ = read(t, options, spi.Projection{}, files...)
 		wantRows(t, got[15_999:], `{}`)
 	})
 }
@@ -237,7 +238,7 @@ func TestReadingGoesOnFromAnyChunkWithOnlyTheWantedFields(t *testing.T) {
 func TestALongRowIsADeadLetter(t *testing.T) {
 	eachFormat(t, func(t *testing.T, format string) {
 		files := write(t, format, `{"s":"a"}`, `{"s":"`+strings.Repeat("x", 200)+`"}`, `{"s":"b"}`).finish()
-		rows, refused := read(t, plugin.ReadOptions{Format: format, MaxRecord: 100}, everything, files...)
+		rows, refused := read(t, spi.ReadOptions{Format: format, MaxRecord: 100}, everything, files...)
 		wantRows(t, append(rows, refused...), `{"s":"a"}`, `{"s":"b"}`, "2: the row is longer than `max_record`, 100 bytes")
 	})
 }
@@ -250,7 +251,7 @@ func TestDamageCostsOnlyItsGroup(t *testing.T) {
 		end := len(s.add(rows[10:20]...).spill().current)
 		file := s.add(rows[20:]...).finish()[0]
 		file[(start+end)/2] ^= 0x55
-		got, refused := read(t, plugin.ReadOptions{Format: format}, everything, file)
+		got, refused := read(t, spi.ReadOptions{Format: format}, everything, file)
 		wantRows(t, got, slices.Concat(rows[:10], rows[20:])...)
 		if len(refused) != 1 || !strings.HasPrefix(refused[0], "11: 10 rows from here on cannot be read") {
 			t.Fatal(refused)
@@ -265,14 +266,14 @@ func (failingFile) ReadAt([]byte, int64) (int, error) { return 0, io.ErrClosedPi
 func TestAnUnfinishedOrUnreadableFileIsNotYetDamaged(t *testing.T) {
 	eachFormat(t, func(t *testing.T, format string) {
 		file := write(t, format, varied...).finish()[0]
-		reading, err := plugin.ReadOptions{Format: format}.PlanFiles(new(plugin.Planner))
+		reading, err := spi.ReadOptions{Format: format}.PlanFiles(new(spi.Planner))
 		must(t, err)
-		if err := reading.NewFileCutter(failingFile{}, 100, everything, nil).Cut(new(plugin.Chunk)); !errors.Is(err, io.ErrClosedPipe) {
+		if err := framing.NewFileCutter(reading, failingFile{}, 100, everything, nil).Cut(new(spi.Chunk)); !errors.Is(err, io.ErrClosedPipe) {
 			t.Fatal(err)
 		}
 		for _, size := range []int{0, 2, 50, len(file) - 20, len(file) - 1} {
-			cutter, chunk := reading.NewFileCutter(bytes.NewReader(file), int64(size), everything, nil), new(plugin.Chunk)
-			if err := cutter.Cut(chunk); !errors.Is(err, plugin.ErrCutShort) {
+			cutter, chunk := framing.NewFileCutter(reading, bytes.NewReader(file), int64(size), everything, nil), new(spi.Chunk)
+			if err := cutter.Cut(chunk); !errors.Is(err, framing.ErrCutShort) {
 				t.Fatalf("at %d bytes: %v", size, err)
 			}
 			if must(t, cutter.Finish(chunk)); len(chunk.Refused) != 1 || !strings.Contains(chunk.Refused[0].Reason, "cut short") {
@@ -292,7 +293,7 @@ func maul(t *testing.T, format string, file []byte, times int) {
 			copy(damaged[at:], "\xfe\xff\xff\xff\x07")
 		}
 		runtime.ReadMemStats(&before)
-		read(t, plugin.ReadOptions{Format: format}, everything, damaged)
+		read(t, spi.ReadOptions{Format: format}, everything, damaged)
 		if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 300<<20 {
 			t.Fatalf("damage at byte %d took %d bytes of memory", at, after.TotalAlloc-before.TotalAlloc)
 		}
@@ -301,18 +302,18 @@ func maul(t *testing.T, format string, file []byte, times int) {
 
 func TestAnyDamageIsSurvived(t *testing.T) {
 	eachFormat(t, func(t *testing.T, format string) {
-		maul(t, format, newSeries(t, plugin.WriteOptions{Format: format, Codec: "none"}, plugin.Stream{}).add(varied...).finish()[0], 1000)
+		maul(t, format, newSeries(t, spi.WriteOptions{Format: format, Codec: "none"}, spi.Stream{}).add(varied...).finish()[0], 1000)
 	})
 }
 
 func TestOnlyFilesCanCarryTheFormats(t *testing.T) {
 	eachFormat(t, func(t *testing.T, format string) {
-		p := new(plugin.Planner)
-		_, stream := plugin.ReadOptions{Format: format}.Plan(p)
-		_, messages := plugin.ReadOptions{Format: format}.PlanMessages(p)
-		_, output := plugin.WriteOptions{Format: format}.Plan(p)
-		_, encoding := plugin.WriteOptions{Format: format, Encoding: "gbk"}.PlanFiles(p)
-		_, columns := plugin.ReadOptions{Format: format, Columns: []string{"a"}}.PlanFiles(p)
+		p := new(spi.Planner)
+		_, stream := spi.ReadOptions{Format: format}.Plan(p)
+		_, messages := framing.PlanMessages(spi.ReadOptions{Format: format}, p)
+		_, output := spi.WriteOptions{Format: format}.Plan(p)
+		_, encoding := spi.WriteOptions{Format: format, Encoding: "gbk"}.PlanFiles(p)
+		_, columns := spi.ReadOptions{Format: format, Columns: []string{"a"}}.PlanFiles(p)
 		if got := fmt.Sprint(stream, messages, output, encoding, columns); strings.Count(got, "only `files`") != 3 || strings.Count(got, "leave this out") != 2 {
 			t.Fatal(got)
 		}
@@ -335,11 +336,11 @@ func BenchmarkFormats(b *testing.B) {
 			return s.finish()[0]
 		}
 		file := encode()
-		reading, err := plugin.ReadOptions{Format: format}.PlanFiles(new(plugin.Planner))
+		reading, err := spi.ReadOptions{Format: format}.PlanFiles(new(spi.Planner))
 		must(b, err)
-		var chunk plugin.Chunk
+		var chunk spi.Chunk
 		for name, run := range map[string]func(){"write": func() { encode() }, "read": func() {
-			for cutter := reading.NewFileCutter(bytes.NewReader(file), int64(len(file)), everything, nil); cutter.Cut(&chunk) == nil; {
+			for cutter := framing.NewFileCutter(reading, bytes.NewReader(file), int64(len(file)), everything, nil); cutter.Cut(&chunk) == nil; {
 				chunk.Reset()
 			}
 		}} {

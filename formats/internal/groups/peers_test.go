@@ -12,7 +12,7 @@ import (
 
 	"github.com/weir/weir/internal/clients/hive"
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func filesAt(t *testing.T, pattern string) (files [][]byte) {
@@ -31,9 +31,9 @@ func filesAt(t *testing.T, pattern string) (files [][]byte) {
 // folderOf writes the varied rows in every codec.
 func folderOf(t *testing.T, format string) string {
 	dir := t.TempDir()
-	types := plugin.Types{{Name: "z", Type: "bigint"}, {Name: "price", Type: "decimal(38,2)"}, {Name: "o", Type: "struct<y:array<array<bigint>>,x:struct<k:string>>"}}
+	types := spi.Types{{Name: "z", Type: "bigint"}, {Name: "price", Type: "decimal(38,2)"}, {Name: "o", Type: "struct<y:array<array<bigint>>,x:struct<k:string>>"}}
 	for _, codec := range []string{"none", "snappy", "gzip", "zstd"} {
-		file := newSeries(t, plugin.WriteOptions{Format: format, Codec: codec, Types: types}, plugin.Stream{}).add(varied...).finish()[0]
+		file := newSeries(t, spi.WriteOptions{Format: format, Codec: codec, Types: types}, spi.Stream{}).add(varied...).finish()[0]
 		must(t, os.WriteFile(filepath.Join(dir, codec+"."+format), file, 0o644))
 	}
 	return dir

@@ -11,7 +11,7 @@ import (
 
 	"github.com/weir/weir/formats/internal/scan"
 	"github.com/weir/weir/formats/internal/swar"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -53,7 +53,7 @@ type decoder struct {
 	borrowed bool    // spare has been used, so names may refer to the input
 }
 
-func newDecoder(projection plugin.Projection, maxRecord int) *decoder {
+func newDecoder(projection spi.Projection, maxRecord int) *decoder {
 	d := &decoder{maxRecord: maxRecord, all: projection.All, columns: map[string]int{}, keys: map[string]*jsonKey{}}
 	for _, name := range projection.Fields {
 		if _, repeated := d.columns[name]; !repeated && !d.all {
@@ -257,7 +257,7 @@ func (d *decoder) refuseRecord(start int, reject scan.Reject) {
 	d.At = start + d.sizeAt(start)
 	if d.alone && d.oneLine && d.At < d.nextLine {
 		d.At = d.nextLine
-		reject(d.LinesBefore(start), d.Data[start:d.At], plugin.ErrCrowdedLine)
+		reject(d.LinesBefore(start), d.Data[start:d.At], spi.ErrCrowdedLine)
 		return
 	}
 	d.Refuse(reject, start, d.At, explainJSON(d.Text[start:d.At]))

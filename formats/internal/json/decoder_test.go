@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/formats/internal/swar"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -27,7 +27,7 @@ func checkAgainstParseJSON(t *testing.T, text string) {
 	want, err := record.ParseJSON(text)
 	valid := err == nil && want.Kind() == record.KindObject
 	spell := func(v record.Value) string { return string(v.AppendJSON(nil, time.UTC)) }
-	for _, projection := range []plugin.Projection{{All: true}, {Fields: []string{"a", "b"}}, {}} {
+	for _, projection := range []spi.Projection{{All: true}, {Fields: []string{"a", "b"}}, {}} {
 		decoder := newDecoder(projection, 1<<20)
 		decoder.RefuseCrowdedLines()
 		for _, sample := range jsonSamples {

@@ -5,13 +5,13 @@ import (
 	"time"
 
 	"github.com/weir/weir/formats/internal/options"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 // PlanWriting checks the options of a sink, and returns a maker of encoders.
-func PlanWriting(p *plugin.Planner, o plugin.WriteOptions) (func() plugin.Encoder, error) {
-	return func() plugin.Encoder { return &encoder{zone: options.Zone(p)} }, options.RefuseCellsToWrite(o)
+func PlanWriting(p *spi.Planner, o spi.WriteOptions) (func() spi.Encoder, error) {
+	return func() spi.Encoder { return &encoder{zone: options.Zone(p)} }, options.RefuseCellsToWrite(o)
 }
 
 type encoder struct {

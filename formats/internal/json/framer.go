@@ -5,7 +5,7 @@ import (
 	"bytes"
 
 	"github.com/weir/weir/formats/internal/options"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // layout says where in a split a framer stands. The numbers are stored.
@@ -40,11 +40,11 @@ type framer struct {
 }
 
 // PlanReading checks the options of a receiver, and returns how to frame and decode its input.
-func PlanReading(_ *plugin.Planner, o plugin.ReadOptions) (plugin.Decoding, error) {
-	return plugin.Decoding{
+func PlanReading(_ *spi.Planner, o spi.ReadOptions) (spi.Decoding, error) {
+	return spi.Decoding{
 		Typed:  true,
 		Framed: func(line []byte) bool { return line[0] != '{' },
-		NewFramer: func(_ plugin.Projection, saved []byte) plugin.Framer {
+		NewFramer: func(_ spi.Projection, saved []byte) spi.Framer {
 			f := &framer{maxRecord: int(o.MaxRecord)}
 			if len(saved) >= 3 {
 				f.layout, f.discard = layout(saved[0]), discard(saved[1])
@@ -52,7 +52,7 @@ func PlanReading(_ *plugin.Planner, o plugin.ReadOptions) (plugin.Decoding, erro
 			}
 			return f
 		},
-		NewDecoder: func(projection plugin.Projection) plugin.Decoder { return newDecoder(projection, int(o.MaxRecord)) },
+		NewDecoder: func(projection spi.Projection) spi.Decoder { return newDecoder(projection, int(o.MaxRecord)) },
 	}, options.RefuseCellsToRead(o)
 }
 

@@ -10,18 +10,18 @@ import (
 
 	"github.com/weir/weir/formats/internal/options"
 	"github.com/weir/weir/formats/internal/scan"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 var lineFields = []string{"line"}
 
 // PlanReading checks the options of a receiver, and returns how to frame and decode its input.
-func PlanReading(_ *plugin.Planner, o plugin.ReadOptions) (plugin.Decoding, error) {
-	lines, err := WithMultiline(plugin.Decoding{
+func PlanReading(_ *spi.Planner, o spi.ReadOptions) (spi.Decoding, error) {
+	lines, err := WithMultiline(spi.Decoding{
 		Fields:     lineFields,
 		NewFramer:  scan.NewLineFramer,
-		NewDecoder: func(plugin.Projection) plugin.Decoder { return new(decoder) },
+		NewDecoder: func(spi.Projection) spi.Decoder { return new(decoder) },
 	}, o, lineFields[0])
 	return lines, errors.Join(err, options.RefuseCellsToRead(o))
 }
@@ -61,8 +61,8 @@ func looksLikeUTF16(line string) bool {
 func (d *decoder) Record(row int) (record.Value, int) { return d.Block.Record(row), d.Line(row) }
 
 // PlanWriting checks the options of a sink, and returns a maker of encoders.
-func PlanWriting(p *plugin.Planner, o plugin.WriteOptions) (func() plugin.Encoder, error) {
-	return func() plugin.Encoder { return encoder{options.Zone(p)} }, options.RefuseCellsToWrite(o)
+func PlanWriting(p *spi.Planner, o spi.WriteOptions) (func() spi.Encoder, error) {
+	return func() spi.Encoder { return encoder{options.Zone(p)} }, options.RefuseCellsToWrite(o)
 }
 
 var errLineBreak = errors.New("a value holds a line break, which would make two lines of one row; write json or csv")

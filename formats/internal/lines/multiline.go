@@ -8,29 +8,29 @@ import (
 
 	"github.com/weir/weir/formats/internal/scan"
 	"github.com/weir/weir/internal/pattern"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 // WithMultiline makes a format of lines obey `multiline`. The format reads the first line of each record, and the
 // lines that follow are added to one of its fields.
-func WithMultiline(lines plugin.Decoding, o plugin.ReadOptions, field string) (plugin.Decoding, error) {
+func WithMultiline(lines spi.Decoding, o spi.ReadOptions, field string) (spi.Decoding, error) {
 	if o.Multiline == "" {
 		return lines, nil
 	}
 	first, err := pattern.Compile(o.Multiline)
 	if err != nil {
-		return lines, &plugin.OptionError{Option: "multiline", Err: err}
+		return lines, &spi.OptionError{Option: "multiline", Err: err}
 	}
 	joined := lines
-	joined.NewFramer = func(_ plugin.Projection, saved []byte) plugin.Framer {
+	joined.NewFramer = func(_ spi.Projection, saved []byte) spi.Framer {
 		f := &multilineFramer{firstLines: firstLines{pattern: first}, maxRecord: int(o.MaxRecord)}
 		if len(saved) == 2 && saved[0] == multilineState {
 			f.skipping = skipping(saved[1])
 		}
 		return f
 	}
-	joined.NewDecoder = func(projection plugin.Projection) plugin.Decoder {
+	joined.NewDecoder = func(projection spi.Projection) spi.Decoder {
 		inner := lines.NewDecoder(projection).(lineDecoder)
 		return &multilineDecoder{firstLines: firstLines{pattern: first}, inner: inner, field: field}
 	}
@@ -118,7 +118,7 @@ func (f *multilineFramer) wholeRecords(data []byte, final bool) (int, error) {
 	}
 	if lastIsJudged && !fits {
 		f.skipping = skippingInLine
-		return 0, plugin.ErrTooLong
+		return 0, spi.ErrTooLong
 	}
 	f.judged, f.needed = last, last+f.maxRecord+1
 	return 0, nil
@@ -147,8 +147,8 @@ func (f *multilineFramer) skipRefused(data []byte, final bool) int {
 }
 
 type lineDecoder interface {
-	plugin.Decoder
-	plugin.LineDecoder
+	spi.Decoder
+	spi.LineDecoder
 }
 
 // multilineDecoder has the format's own decoder read the first lines of a block's worth of records at a time.
@@ -240,10 +240,10 @@ func (d *multilineDecoder) addFurtherLines() {
 	}
 }
 
-// Line implements [plugin.Liner].
+// Line implements [spi.Liner].
 func (d *multilineDecoder) Line(row int) int { return d.LinesBefore(d.spans[d.inner.Line(row)].start) }
 
-// Raw implements [plugin.RawDecoder].
+// Raw implements [spi.RawDecoder].
 func (d *multilineDecoder) Raw(row int) []byte {
 	span := d.spans[d.inner.Line(row)]
 	return d.Data[span.start:span.end]

@@ -15,17 +15,17 @@ import (
 	"github.com/weir/weir/formats/internal/options"
 	"github.com/weir/weir/formats/internal/scan"
 	"github.com/weir/weir/formats/internal/token"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 var errNoPairs = errors.New("a logfmt line has pairs such as level=info, and this one has none")
 
 // PlanReading checks the options of a receiver, and returns how to frame and decode its input.
-func PlanReading(_ *plugin.Planner, o plugin.ReadOptions) (plugin.Decoding, error) {
-	return plugin.Decoding{
+func PlanReading(_ *spi.Planner, o spi.ReadOptions) (spi.Decoding, error) {
+	return spi.Decoding{
 		NewFramer: scan.NewLineFramer,
-		NewDecoder: func(projection plugin.Projection) plugin.Decoder {
+		NewDecoder: func(projection spi.Projection) spi.Decoder {
 			d := &decoder{all: projection.All}
 			if !d.all {
 				d.fields = slices.Compact(slices.Sorted(slices.Values(projection.Fields)))

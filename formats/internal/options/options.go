@@ -5,20 +5,20 @@ import (
 	"errors"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // DeletedField marks a removed row in a log.
 const DeletedField = "_deleted"
 
 // RefuseCellsToRead reports the options that only formats with cells have a use for.
-func RefuseCellsToRead(o plugin.ReadOptions) error { return o.RefuseCells(onlyForCells + o.Format) }
+func RefuseCellsToRead(o spi.ReadOptions) error { return o.RefuseCells(onlyForCells + o.Format) }
 
 // RefuseCellsToWrite is RefuseCellsToRead for a sink.
-func RefuseCellsToWrite(o plugin.WriteOptions) error {
+func RefuseCellsToWrite(o spi.WriteOptions) error {
 	err := o.RefuseCells(onlyForCells + o.Format)
 	if len(o.Columns) > 0 {
-		err = errors.Join(plugin.BadOption("columns", "%s", onlyForCells+o.Format), err)
+		err = errors.Join(spi.BadOption("columns", "%s", onlyForCells+o.Format), err)
 	}
 	return err
 }
@@ -26,7 +26,7 @@ func RefuseCellsToWrite(o plugin.WriteOptions) error {
 const onlyForCells = "it is for csv and tsv, and the format is "
 
 // Zone returns the job's time zone, which is UTC by default.
-func Zone(p *plugin.Planner) *time.Location {
+func Zone(p *spi.Planner) *time.Location {
 	if p.Zone == nil {
 		return time.UTC
 	}

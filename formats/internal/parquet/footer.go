@@ -10,7 +10,7 @@ import (
 
 	"github.com/weir/weir/formats/internal/groups"
 	"github.com/weir/weir/internal/parquetwriter"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
 )
 
 // footer has the parts of a file's metadata that reading needs. The library's own structs insist on fields that the
@@ -61,7 +61,7 @@ func readFooter(file *io.SectionReader, mostBytes int, into *footer) error {
 		return err
 	}
 	if size < int64(len(parquetwriter.Magic)+parquetwriter.TailBytes) || string(tail[4:]) != parquetwriter.Magic {
-		return fmt.Errorf("%w, and has no footer", plugin.ErrCutShort)
+		return fmt.Errorf("%w, and has no footer", framing.ErrCutShort)
 	}
 	length := int64(binary.LittleEndian.Uint32(tail))
 	if length > int64(mostBytes) {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/weir/weir/internal/parquetwriter"
 	"github.com/weir/weir/internal/schema"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -50,9 +50,9 @@ func readWith(t *testing.T, pages []byte, meta *format.FileMetaData, more string
 	must(t, err)
 	encoded = append(append(encoded[:len(encoded)-1], more...), 0)
 	file := append(binary.LittleEndian.AppendUint32(append(pages, encoded...), uint32(len(encoded))), parquetwriter.Magic...)
-	openFile, err := PlanReading(new(plugin.Planner), plugin.ReadOptions{MaxRecord: 1 << 20})
+	openFile, err := PlanReading(new(spi.Planner), spi.ReadOptions{MaxRecord: 1 << 20})
 	must(t, err)
-	decoder, err := openFile(io.NewSectionReader(bytes.NewReader(file), 0, int64(len(file))), plugin.Projection{All: true}, nil)
+	decoder, err := openFile(io.NewSectionReader(bytes.NewReader(file), 0, int64(len(file))), spi.Projection{All: true}, nil)
 	var got string
 	for err == nil {
 		var block *record.Block

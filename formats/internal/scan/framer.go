@@ -3,14 +3,14 @@ package scan
 import (
 	"bytes"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // lineFramer ends a record at each LF.
 type lineFramer struct{ searched int }
 
 // NewLineFramer returns a framer that ends a record at each LF.
-func NewLineFramer(plugin.Projection, []byte) plugin.Framer { return new(lineFramer) }
+func NewLineFramer(spi.Projection, []byte) spi.Framer { return new(lineFramer) }
 
 func (f *lineFramer) Frame(data []byte, final bool) (skip, records int, err error) {
 	from := f.searched

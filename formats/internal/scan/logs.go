@@ -17,10 +17,10 @@ type LogCursor struct {
 	Valid bool // all of the chunk is UTF-8
 }
 
-// Start implements [plugin.Decoder].
+// Start implements [spi.Decoder].
 func (c *LogCursor) Start(data, _ []byte) { c.StartLines(data) }
 
-// StartLines implements [plugin.LineDecoder].
+// StartLines implements [spi.LineDecoder].
 func (c *LogCursor) StartLines(data []byte) {
 	c.Reset(data)
 	c.Valid = utf8.Valid(data)

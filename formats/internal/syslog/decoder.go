@@ -12,7 +12,7 @@ import (
 	"github.com/weir/weir/formats/internal/options"
 	"github.com/weir/weir/formats/internal/scan"
 	"github.com/weir/weir/formats/internal/token"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -44,12 +44,12 @@ var (
 var errSyslogLine = errors.New("a syslog message starts with a priority like <34>, or a time like Oct 11 22:14:15")
 
 // PlanReading checks the options of a receiver, and returns how to frame and decode its input.
-func PlanReading(p *plugin.Planner, o plugin.ReadOptions) (plugin.Decoding, error) {
+func PlanReading(p *spi.Planner, o spi.ReadOptions) (spi.Decoding, error) {
 	zone := options.Zone(p)
-	messages, err := lines.WithMultiline(plugin.Decoding{
+	messages, err := lines.WithMultiline(spi.Decoding{
 		Fields:    syslogFields,
-		NewFramer: func(_ plugin.Projection, saved []byte) plugin.Framer { return newFramer(saved) },
-		NewDecoder: func(plugin.Projection) plugin.Decoder {
+		NewFramer: func(_ spi.Projection, saved []byte) spi.Framer { return newFramer(saved) },
+		NewDecoder: func(spi.Projection) spi.Decoder {
 			return &decoder{times: scan.NewStampReader(zone, syslogLayouts...)}
 		},
 	}, o, syslogFields[syslogMessage])

@@ -16,14 +16,14 @@ import (
 	"github.com/aws/smithy-go/logging"
 
 	"github.com/weir/weir/internal/clients"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // anyRegion is what requests are signed for where a server of another maker has no regions.
 const anyRegion = "us-east-1"
 
 // Config completes the options from the environment and the shared files, as the AWS command line does. It makes no
-// request, and its errors are [plugin.Fatal]. The region is empty if nothing names one and the server is Amazon's.
+// request, and its errors are [spi.Fatal]. The region is empty if nothing names one and the server is Amazon's.
 func Config(ctx context.Context, account clients.AWS, transport ...func(*http.Transport)) (aws.Config, error) {
 	options := []func(*config.LoadOptions) error{
 		config.WithLogger(logging.Nop{}), config.WithRegion(account.Region), config.WithSharedConfigProfile(account.Profile),
@@ -34,7 +34,7 @@ func Config(ctx context.Context, account clients.AWS, transport ...func(*http.Tr
 	}
 	loaded, err := config.LoadDefaultConfig(ctx, options...)
 	if err != nil {
-		return loaded, plugin.Fatal(fmt.Errorf("the AWS settings cannot be read: %w", err))
+		return loaded, spi.Fatal(fmt.Errorf("the AWS settings cannot be read: %w", err))
 	}
 	loaded.HTTPClient = newHTTPClient(loaded.HTTPClient, transport)
 	if account.Endpoint != "" {

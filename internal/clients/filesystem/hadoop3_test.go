@@ -15,7 +15,7 @@ import (
 
 	"github.com/weir/weir/internal/clients/filesystem"
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // onHDFS3 is a place whose files the test reads and writes through WebHDFS, and so with Hadoop's own client.
@@ -74,7 +74,7 @@ func TestErasureCodingIsRefusedWithTheWayOn(t *testing.T) {
 	// A file keeps the layout that it was made with.
 	expect(t, p.reading("").drain(), "a\n")
 
-	if err := p.writing().deliver(`{"n":1}`); !plugin.IsFatal(err) || !strings.Contains(err.Error(), wayOn) {
+	if err := p.writing().deliver(`{"n":1}`); !spi.IsFatal(err) || !strings.Contains(err.Error(), wayOn) {
 		t.Errorf("writing: got %v", err)
 	}
 	expect(t, p.contents(), map[string]string{"replicated": "a\n"})

@@ -12,7 +12,7 @@ import (
 
 	"github.com/weir/weir/internal/clients/filesystem"
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 var hadoops = map[string]newPlace{"hdfs": onHDFS, "hdfs-3": onHDFS3}
@@ -130,7 +130,7 @@ func TestANameServiceIsReachedWhileEitherNameNodeIsDown(t *testing.T) {
 func TestHadoopUserNameChoosesTheUser(t *testing.T) {
 	eachHadoopInTurn(t, func(t *testing.T, p *place) {
 		t.Setenv("HADOOP_USER_NAME", "guest")
-		if err := p.writing().deliver(`{"n":1}`); !plugin.IsFatal(err) || !strings.Contains(err.Error(), "the user guest") {
+		if err := p.writing().deliver(`{"n":1}`); !spi.IsFatal(err) || !strings.Contains(err.Error(), "the user guest") {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -139,7 +139,7 @@ func TestHadoopUserNameChoosesTheUser(t *testing.T) {
 func TestKerberosIsRefusedWithTheWayOn(t *testing.T) {
 	configureHadoop(t, "hadoop.security.authentication=kerberos")
 	p := &place{TB: t, url: fmt.Sprintf("hdfs://127.0.0.1:%d/in", testserver.FreePort(t))}
-	if _, err := p.reading("").start(plugin.Follow); !plugin.IsFatal(err) || !strings.Contains(err.Error(), "HADOOP_TOKEN_FILE_LOCATION") {
+	if _, err := p.reading("").start(spi.Follow); !spi.IsFatal(err) || !strings.Contains(err.Error(), "HADOOP_TOKEN_FILE_LOCATION") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -11,13 +11,13 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/clients"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Driver is the code behind a scheme.
 type Driver struct {
 	// Check looks at a location without any I/O, and says where in a cluster it means the same.
-	Check func(l Location) (plugin.Reach, error)
+	Check func(l Location) (spi.Reach, error)
 	// Connect makes a system that lasts until it is closed. ctx bounds only the call.
 	Connect func(ctx context.Context, l Location) (System, error)
 }
@@ -38,7 +38,7 @@ type Location struct {
 	// Path is absolute and uses slashes.
 	Path    string
 	Account clients.AWS
-	reach   plugin.Reach
+	reach   spi.Reach
 }
 
 // urlForm also takes file:/path, as Hadoop writes it.
@@ -87,9 +87,9 @@ func (l Location) onDisk() (Location, error) {
 func LocateOption(written string, account clients.AWS) (Location, error) {
 	l, err := Locate(written, account)
 	if err != nil {
-		err = &plugin.OptionError{Option: "path", Err: err}
+		err = &spi.OptionError{Option: "path", Err: err}
 	} else if account != (clients.AWS{}) && !strings.HasPrefix(l.Scheme, "s3") {
-		err = plugin.BadOption("path", "region, endpoint, profile and the keys are for a path that starts with s3://")
+		err = spi.BadOption("path", "region, endpoint, profile and the keys are for a path that starts with s3://")
 	}
 	return l, errors.Join(err, account.Check())
 }
@@ -98,7 +98,7 @@ func LocateOption(written string, account clients.AWS) (Location, error) {
 func (l Location) Local() bool { return l.Scheme == "" }
 
 // Reach says where in a cluster a step can run that uses the location.
-func (l Location) Reach() plugin.Reach { return l.reach }
+func (l Location) Reach() spi.Reach { return l.reach }
 
 // Name returns how users write a path on the same system.
 func (l Location) Name(path string) string {

@@ -21,15 +21,15 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers"
 	"github.com/weir/weir/record"
 )
 
 var waitFor = testserver.Wait
 
-func planner() *plugin.Planner {
-	return &plugin.Planner{Job: "job", Zone: time.UTC, Batch: time.Second, Registry: plugin.Default}
+func planner() *spi.Planner {
+	return &spi.Planner{Job: "job", Zone: time.UTC, Batch: time.Second, Registry: spi.Default}
 }
 
 func numbers(from, to int) string {
@@ -53,7 +53,7 @@ type reading struct {
 	*place
 	step      receivers.Files
 	positions map[string][]byte
-	chunks    []plugin.Chunk
+	chunks    []spi.Chunk
 	trouble   func(error)
 }
 
@@ -63,20 +63,20 @@ func (p *place) reading(below string) *reading {
 	}}
 }
 
-func (r *reading) start(mode plugin.Mode) (plugin.Reader, error) {
+func (r *reading) start(mode spi.Mode) (spi.Reader, error) {
 	plan, err := r.step.PlanReceiver(planner())
 	must(r, err)
-	return plan.Open(r.Context(), &plugin.ReceiverEnv{
-		Mode: mode, Log: slog.New(slog.DiscardHandler), Positions: maps.Clone(r.positions), Projection: plugin.Projection{All: true},
+	return plan.Open(r.Context(), &spi.ReceiverEnv{
+		Mode: mode, Log: slog.New(slog.DiscardHandler), Positions: maps.Clone(r.positions), Projection: spi.Projection{All: true},
 		Trouble: r.trouble,
 	})
 }
 
 // take reads until the reader gives an error.
-func (r *reading) take(reader plugin.Reader) (string, error) {
+func (r *reading) take(reader spi.Reader) (string, error) {
 	var text strings.Builder
 	for {
-		var chunk plugin.Chunk
+		var chunk spi.Chunk
 		if err := reader.Read(r.Context(), &chunk); err != nil {
 			return text.String(), err
 		}
@@ -91,7 +91,7 @@ func (r *reading) take(reader plugin.Reader) (string, error) {
 }
 
 func (r *reading) tryDrain() (string, error) {
-	reader, err := r.start(plugin.Drain)
+	reader, err := r.start(spi.Drain)
 	if err != nil {
 		return "", err
 	}
@@ -120,7 +120,7 @@ func TestAPathNamesTheSameFilesOnEverySystem(t *testing.T) {
 		} {
 			expect(t, []any{below, sortedWords(p.reading(below).drain())}, []any{below, strings.Fields(want)})
 		}
-		if _, err := p.reading("typo").tryDrain(); !plugin.IsFatal(err) || !strings.Contains(err.Error(), "typo") {
+		if _, err := p.reading("typo").tryDrain(); !spi.IsFatal(err) || !strings.Contains(err.Error(), "typo") {
 			t.Errorf("a path that names nothing: got %v", err)
 		}
 	})
@@ -183,7 +183,7 @@ func TestChunksSayWhereTheyAreFromAndHowMuchIsLeft(t *testing.T) {
 		expect(t, first.Source, strings.ReplaceAll(r.step.Path, `\`, "/")+"a")
 		// A part of a line may have been read beyond the chunk.
 		expect(t, (len(text)+len(gzipped(t, text))-len(first.Data)-int(first.Unread))/10, 0)
-		expect(t, slices.IsSortedFunc(r.chunks, func(a, b plugin.Chunk) int { return int(b.Unread - a.Unread) }), true)
+		expect(t, slices.IsSortedFunc(r.chunks, func(a, b spi.Chunk) int { return int(b.Unread - a.Unread) }), true)
 		expect(t, r.chunks[len(r.chunks)-1].Unread, int64(0))
 	})
 }
@@ -194,11 +194,11 @@ func TestAnOutageIsNeitherFatalNorTheEndOfAFile(t *testing.T) {
 			p.put(fmt.Sprint(n), numbers(n*300_000, n*300_000+299_999))
 		}
 		r := p.reading("")
-		reader, err := r.start(plugin.Once)
+		reader, err := r.start(spi.Once)
 		must(t, err)
-		must(t, reader.Read(t.Context(), new(plugin.Chunk)))
+		must(t, reader.Read(t.Context(), new(spi.Chunk)))
 		p.proxy.Down()
-		if _, err = r.take(reader); plugin.IsFatal(err) || errors.Is(err, io.EOF) || errors.Is(err, plugin.ErrCaughtUp) {
+		if _, err = r.take(reader); spi.IsFatal(err) || errors.Is(err, io.EOF) || errors.Is(err, spi.ErrCaughtUp) {
 			t.Fatalf("got %v", err)
 		}
 		must(t, reader.Close())
@@ -252,16 +252,16 @@ func TestAnObjectThatIsOverwrittenAfterTheListingIsNotMixedWithTheOld(t *testing
 	p.put("b", numbers(1, 300_000))
 	r := p.reading("")
 	r.step.Poll = time.Millisecond
-	reader, err := r.start(plugin.Follow)
+	reader, err := r.start(spi.Follow)
 	must(t, err)
 	defer reader.Close()
-	must(t, reader.Read(t.Context(), new(plugin.Chunk)))
+	must(t, reader.Read(t.Context(), new(spi.Chunk)))
 	p.put("b", numbers(2, 400_000))
 	var text string
 	for text == "" {
 		reader.Wait(t.Context())
 		text, err = r.take(reader)
-		expect(t, err, plugin.ErrCaughtUp)
+		expect(t, err, spi.ErrCaughtUp)
 	}
 	expect(t, text, numbers(2, 400_000))
 }
@@ -271,12 +271,12 @@ func TestWrongKeysAndBucketsAreNamed(t *testing.T) {
 	p := onS3(t)
 	r := p.reading("")
 	r.step.SecretKey = "wrong"
-	if _, err := r.tryDrain(); !plugin.IsFatal(err) || !strings.Contains(err.Error(), "SignatureDoesNotMatch") {
+	if _, err := r.tryDrain(); !spi.IsFatal(err) || !strings.Contains(err.Error(), "SignatureDoesNotMatch") {
 		t.Errorf("got %v", err)
 	}
 	r = p.reading("")
 	r.step.Path = "s3://weir-missing/in"
-	if _, err := r.tryDrain(); !plugin.IsFatal(err) || !strings.Contains(err.Error(), "no such bucket") {
+	if _, err := r.tryDrain(); !spi.IsFatal(err) || !strings.Contains(err.Error(), "no such bucket") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/clients/filesystem"
 	suite "github.com/weir/weir/internal/testing/conformance/receivers"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // meddle puts a handler in front of the S3 server. It is given the way on to the server.
@@ -198,9 +198,9 @@ func TestAnS3FolderThatAConsumerHasEmptiedIsNoTrouble(t *testing.T) {
 	for below, wrong := range map[string]bool{"": false, "a*": false, "typo": true, "*.typo": true} {
 		edited, troubled := p.reading(below), false
 		edited.positions, edited.trouble = maps.Clone(r.positions), func(err error) { troubled = err != nil }
-		reader, err := edited.start(plugin.Follow)
+		reader, err := edited.start(spi.Follow)
 		must(t, err)
 		_, err = edited.take(reader)
-		expect(t, []any{below, err, troubled, reader.Close()}, []any{below, plugin.ErrCaughtUp, wrong, nil})
+		expect(t, []any{below, err, troubled, reader.Close()}, []any{below, spi.ErrCaughtUp, wrong, nil})
 	}
 }

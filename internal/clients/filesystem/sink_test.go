@@ -11,7 +11,7 @@ import (
 
 	_ "github.com/weir/weir/formats/avro"
 	_ "github.com/weir/weir/formats/parquet"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/sinks"
 )
@@ -27,13 +27,13 @@ type writing struct {
 }
 
 func (p *place) writing() *writing {
-	return &writing{place: p, step: sinks.Files{Path: p.url, Roll: new(time.Hour), AWS: p.account, WriteOptions: plugin.WriteOptions{Header: new(true)}}}
+	return &writing{place: p, step: sinks.Files{Path: p.url, Roll: new(time.Hour), AWS: p.account, WriteOptions: spi.WriteOptions{Header: new(true)}}}
 }
 
-func (w *writing) env() *plugin.SinkEnv {
-	return &plugin.SinkEnv{
+func (w *writing) env() *spi.SinkEnv {
+	return &spi.SinkEnv{
 		Instance: "job", Note: w.note,
-		Refuse: func(_ context.Context, rows []plugin.RefusedRow) error {
+		Refuse: func(_ context.Context, rows []spi.RefusedRow) error {
 			expect(w, len(rows), 0)
 			return nil
 		},
@@ -75,7 +75,7 @@ func (w *writing) deliver(texts ...string) error {
 	}
 	defer writer.Close()
 	for i, text := range texts {
-		d := plugin.Delivery{Sequence: w.sequence + uint64(i+1), Blocks: []*record.Block{blockOf(w, text)}, Flush: i == len(texts)-1}
+		d := spi.Delivery{Sequence: w.sequence + uint64(i+1), Blocks: []*record.Block{blockOf(w, text)}, Flush: i == len(texts)-1}
 		if _, err := writer.Write(w.Context(), &d); err != nil {
 			return err
 		}
@@ -140,7 +140,7 @@ func TestACrashOnEitherSideOfACommitLeavesEachRowOnceAndNothingElse(t *testing.T
 func (r *reading) records() (rows []string, refused int) {
 	plan, err := r.step.PlanReceiver(planner())
 	must(r, err)
-	decoder := plan.Reading.NewDecoder(plugin.Projection{All: true})
+	decoder := plan.Reading.NewDecoder(spi.Projection{All: true})
 	reject := func(_ int, _ []byte, reason error) { r.Fatal(reason) }
 	for _, chunk := range r.chunks {
 		decoder.Start(chunk.Data, chunk.Dialect)
@@ -190,7 +190,7 @@ func TestAFolderKeepsItsTypesAndItsOrderOnEverySystem(t *testing.T) {
 				w := p.writing()
 				w.step.Path, w.step.Format, w.step.Compression, w.step.PartitionBy = r.step.Path, format, "gzip", []string{"p"}
 				if i == 0 && format != "csv" {
-					w.step.Types = plugin.Types{{Name: "v", Type: "decimal(4,2)"}}
+					w.step.Types = spi.Types{{Name: "v", Type: "decimal(4,2)"}}
 				}
 				must(t, w.deliver(row))
 			}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/internal/clients/filesystem"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func TestLocationsAreReadAsHadoopWritesThem(t *testing.T) {
@@ -26,7 +26,7 @@ func TestLocationsAreReadAsHadoopWritesThem(t *testing.T) {
 			t.Errorf("%s: got %s, %v; want %s", written, location, err, want)
 		}
 	}
-	for written, want := range map[string]plugin.Reach{"/a": plugin.OneNode, "hdfs://localhost/a": plugin.OneNode, "s3://b/a": plugin.EveryNode} {
+	for written, want := range map[string]spi.Reach{"/a": spi.OneNode, "hdfs://localhost/a": spi.OneNode, "s3://b/a": spi.EveryNode} {
 		location, _ := filesystem.Locate(written, clients.AWS{})
 		expect(t, location.Reach(), want)
 	}

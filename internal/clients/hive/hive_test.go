@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func TestDSNForms(t *testing.T) {
@@ -61,7 +61,7 @@ func connectTo(ctx context.Context, t *testing.T, answer func(net.Conn)) error {
 
 func TestAWrongPasswordIsFatalAndNotShown(t *testing.T) {
 	err := connectTo(t.Context(), t, func(conn net.Conn) { _, _ = io.WriteString(conn, "\x03\x00\x00\x00\x0bbad hunter2") })
-	if !plugin.IsFatal(err) || strings.Contains(err.Error(), "hunter2") {
+	if !spi.IsFatal(err) || strings.Contains(err.Error(), "hunter2") {
 		t.Fatal(err)
 	}
 }
@@ -69,7 +69,7 @@ func TestAWrongPasswordIsFatalAndNotShown(t *testing.T) {
 func TestASilentServerIsLeftWhenTheContextEnds(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	if err := connectTo(ctx, t, func(net.Conn) { cancel() }); err == nil || plugin.IsFatal(err) {
+	if err := connectTo(ctx, t, func(net.Conn) { cancel() }); err == nil || spi.IsFatal(err) {
 		t.Fatal(err)
 	}
 }
@@ -77,10 +77,10 @@ func TestASilentServerIsLeftWhenTheContextEnds(t *testing.T) {
 func TestOnlyAFaultyStatementIsFatal(t *testing.T) {
 	s := &Session{server: new(Server)}
 	faulty := s.refusal("42S02", "org.apache.hive.service.cli.HiveSQLException: Table not found t\n\tat org.apache.X")
-	if refusal := new(Refusal); !plugin.IsFatal(faulty) || !errors.As(faulty, &refusal) || refusal.Message != "Table not found t" {
+	if refusal := new(Refusal); !spi.IsFatal(faulty) || !errors.As(faulty, &refusal) || refusal.Message != "Table not found t" {
 		t.Error(faulty)
 	}
-	if outage := s.refusal("42000", "SemanticException Unable to instantiate SessionHiveMetaStoreClient"); plugin.IsFatal(outage) {
+	if outage := s.refusal("42000", "SemanticException Unable to instantiate SessionHiveMetaStoreClient"); spi.IsFatal(outage) {
 		t.Error(outage)
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/beltran/gohive/hiveserver"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -32,7 +32,7 @@ type Column struct{ Name, Type string }
 func (s *Session) Query(ctx context.Context, statement string, columns func([]Column) error, each func([]record.Value) error) error {
 	return s.run(ctx, statement, func(operation *hiveserver.TOperationHandle) error {
 		if !operation.HasResultSet {
-			return plugin.Fatal(errors.New("the statement returns no rows"))
+			return spi.Fatal(errors.New("the statement returns no rows"))
 		}
 		meta, err := call(ctx, s, s.client.GetResultSetMetadata, &hiveserver.TGetResultSetMetadataReq{OperationHandle: operation})
 		if err != nil {
@@ -64,7 +64,7 @@ func (s *Session) fetch(ctx context.Context, operation *hiveserver.TOperationHan
 			return err
 		}
 		if reply.Results == nil || len(reply.Results.Columns) != width {
-			return plugin.Fatal(errors.New("the server does not send results by column, as Hive has done since 0.13"))
+			return spi.Fatal(errors.New("the server does not send results by column, as Hive has done since 0.13"))
 		}
 		for i, column := range reply.Results.Columns {
 			if columns[i] = appendColumn(columns[i][:0], column); len(columns[i]) != len(columns[0]) {

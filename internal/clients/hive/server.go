@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/clients"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Options say how a step reaches the server.
@@ -34,7 +34,7 @@ type Server struct {
 func (o Options) Plan() (*Server, error) {
 	s, err := parseDSN(o.DSN)
 	if err != nil {
-		return nil, errors.Join(&plugin.OptionError{Option: "dsn", Err: err}, o.Check())
+		return nil, errors.Join(&spi.OptionError{Option: "dsn", Err: err}, o.Check())
 	}
 	s.certificates, s.secure = o.Certificates, s.secure || o.Given()
 	return s, o.Check()
@@ -99,7 +99,7 @@ func (s *Server) set(setting string) error {
 func (s *Server) String() string { return "hive://" + s.address + "/" + s.Database }
 
 // Reach says where in a cluster the server can be used.
-func (s *Server) Reach() plugin.Reach { return s.certificates.Reach(s.address) }
+func (s *Server) Reach() spi.Reach { return s.certificates.Reach(s.address) }
 
 // CheckName refuses a name that would not stay text in a statement. The server fills in ${variables} before it looks
 // at quotes, and a name has no escapes.

@@ -17,7 +17,7 @@ import (
 	"github.com/beltran/gohive"
 	"github.com/beltran/gohive/hiveserver"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -69,7 +69,7 @@ func (s *Server) dial(ctx context.Context) (net.Conn, error) {
 	}
 	conn, err := (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", s.address)
 	if errors.As(err, new(*tls.CertificateVerificationError)) {
-		err = plugin.Fatal(fmt.Errorf("%w; name its authority in `ca_file`", err))
+		err = spi.Fatal(fmt.Errorf("%w; name its authority in `ca_file`", err))
 	}
 	return conn, err
 }
@@ -127,7 +127,7 @@ func (s *Session) explainSignIn(err error) error {
 	if !strings.Contains(err.Error(), refused) {
 		return fmt.Errorf("the server did not answer the sign-in; if it uses TLS or no SASL, add ssl=true or auth=noSasl to `dsn`: %w", err)
 	}
-	return plugin.Fatal(fmt.Errorf("the server refuses the user and password in `dsn`: %s", s.brief(err.Error())))
+	return spi.Fatal(fmt.Errorf("the server refuses the user and password in `dsn`: %s", s.brief(err.Error())))
 }
 
 // call makes one request, and ends the connection if ctx ends first.
@@ -150,7 +150,7 @@ func call[Request any, Reply interface{ GetStatus() *hiveserver.TStatus }](ctx c
 	return reply, nil
 }
 
-// Refusal is the server's own error. It is marked [plugin.Fatal] where the statement itself is at fault.
+// Refusal is the server's own error. It is marked [spi.Fatal] where the statement itself is at fault.
 type Refusal struct{ State, Message string }
 
 func (r *Refusal) Error() string { return r.Message }
@@ -166,7 +166,7 @@ var (
 func (s *Session) refusal(state, message string) error {
 	err := &Refusal{state, s.brief(message)}
 	if (faultyState.MatchString(state) || faultyMessage.MatchString(message)) && !passingMessage.MatchString(message) {
-		return plugin.Fatal(err)
+		return spi.Fatal(err)
 	}
 	return err
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/weir/weir/internal/clients"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -52,16 +52,16 @@ func (c Cluster) Check() error {
 	}
 	switch {
 	case c.SASL == "" && c.User+c.Password != "":
-		problems = append(problems, plugin.BadOption("sasl", "a user and password need a mechanism: plain, scram-sha-256 or scram-sha-512"))
+		problems = append(problems, spi.BadOption("sasl", "a user and password need a mechanism: plain, scram-sha-256 or scram-sha-512"))
 	case c.SASL != "" && (c.User == "" || c.Password == ""):
-		problems = append(problems, plugin.BadOption("sasl", "it needs a user and a password"))
+		problems = append(problems, spi.BadOption("sasl", "it needs a user and a password"))
 	}
 	return errors.Join(problems...)
 }
 
 func checkBroker(broker string) error {
 	if strings.Contains(broker, "@") {
-		return plugin.BadOption("brokers", "write each as host:port, and give a login in sasl, user and password")
+		return spi.BadOption("brokers", "write each as host:port, and give a login in sasl, user and password")
 	}
 	address, _, _ := strings.Cut(broker, "/")
 	host, port, err := net.SplitHostPort(address)
@@ -69,12 +69,12 @@ func checkBroker(broker string) error {
 		host, port = address, "9092"
 	}
 	if port == zooKeeperPort {
-		return plugin.BadOption("brokers", "%q looks like ZooKeeper; give the Kafka brokers themselves, as in bootstrap.servers, such as %s",
+		return spi.BadOption("brokers", "%q looks like ZooKeeper; give the Kafka brokers themselves, as in bootstrap.servers, such as %s",
 			broker, net.JoinHostPort(host, "9092"))
 	}
 	if number, bad := strconv.ParseUint(port, 10, 16); bad != nil || number == 0 || host == "" || address != broker ||
 		err != nil && strings.Contains(host, ":") {
-		return plugin.BadOption("brokers", "%q is not an address such as localhost:9092; for TLS, set `tls: true`", broker)
+		return spi.BadOption("brokers", "%q is not an address such as localhost:9092; for TLS, set `tls: true`", broker)
 	}
 	return nil
 }
@@ -82,7 +82,7 @@ func checkBroker(broker string) error {
 // CheckTopic checks the name that an option gives to a topic.
 func CheckTopic(option, name string) error {
 	if !regexp.MustCompile(`^[\w.-]{1,249}$`).MatchString(name) || name == "." || name == ".." {
-		return plugin.BadOption(option, "%q cannot be a topic, whose name is up to 249 letters, digits, dots, dashes and underscores", name)
+		return spi.BadOption(option, "%q cannot be a topic, whose name is up to 249 letters, digits, dots, dashes and underscores", name)
 	}
 	return nil
 }
@@ -91,9 +91,9 @@ func CheckTopic(option, name string) error {
 func (c Cluster) String() string { return strings.Join(c.Brokers, ",") }
 
 // Reach returns where a step with these options can run.
-func (c Cluster) Reach() plugin.Reach { return c.Certificates.Reach(c.Brokers...) }
+func (c Cluster) Reach() spi.Reach { return c.Certificates.Reach(c.Brokers...) }
 
-// Connect makes a client, which dials when it is first used. Its errors are [plugin.Fatal].
+// Connect makes a client, which dials when it is first used. Its errors are [spi.Fatal].
 func (c Cluster) Connect(more ...kgo.Opt) (*kgo.Client, error) {
 	options := []kgo.Opt{
 		kgo.SeedBrokers(c.Brokers...), kgo.ClientID("weir"), kgo.DisableClientMetrics(), kgo.MaxDecompressBatchBytes(largestBatch),
@@ -113,7 +113,7 @@ func (c Cluster) Connect(more ...kgo.Opt) (*kgo.Client, error) {
 	}
 	client, err := kgo.NewClient(append(options, more...)...)
 	if err != nil {
-		return nil, plugin.Fatal(err)
+		return nil, spi.Fatal(err)
 	}
 	return client, nil
 }
@@ -133,11 +133,11 @@ func (c Cluster) Explain(err error) error {
 	err = fmt.Errorf("kafka at %s: %w", c, err)
 	switch {
 	case Is(err, kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState):
-		return plugin.Fatal(fmt.Errorf("%w; check `sasl`, `user` and `password`", err))
+		return spi.Fatal(fmt.Errorf("%w; check `sasl`, `user` and `password`", err))
 	case IsDenied(err):
-		return plugin.Fatal(fmt.Errorf("%w; grant this user the access in the cluster's ACLs", err))
+		return spi.Fatal(fmt.Errorf("%w; grant this user the access in the cluster's ACLs", err))
 	case errors.As(err, new(*tls.CertificateVerificationError)):
-		return plugin.Fatal(fmt.Errorf("%w; give the brokers' authority in `ca_file`, and call them by the names in their certificates", err))
+		return spi.Fatal(fmt.Errorf("%w; give the brokers' authority in `ca_file`, and call them by the names in their certificates", err))
 	case hungUp(err):
 		return fmt.Errorf("%w; if it keeps hanging up, check `tls`, `cert_file`, `sasl`, `user` and `password`, "+
 			"and that this is a broker of Kafka 0.10.1 or later, and not ZooKeeper", err)

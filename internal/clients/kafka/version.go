@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Use is something that weir does with a broker, and that the oldest brokers cannot serve. It is known by a version of
@@ -28,7 +28,7 @@ var (
 	Writing = Use{kmsg.InitProducerID, 0, "the broker is older than Kafka 0.11, or has no transactions, which weir needs to write"}
 )
 
-// CheckVersion returns a [plugin.Fatal] error if the brokers are too old for a use.
+// CheckVersion returns a [spi.Fatal] error if the brokers are too old for a use.
 func CheckVersion(ctx context.Context, client *kgo.Client, use Use) error {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
@@ -47,5 +47,5 @@ func CheckVersion(ctx context.Context, client *kgo.Client, use Use) error {
 			return nil
 		}
 	}
-	return plugin.Fatal(fmt.Errorf("%s; upgrade it", use.refusal))
+	return spi.Fatal(fmt.Errorf("%s; upgrade it", use.refusal))
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients/kafka"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Kafka 0.9 takes the connection, and neither answers a request that it does not know nor hangs up.
@@ -26,7 +26,7 @@ func TestBrokerThatNeverAnswersMayBeTooOld(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
 	err = kafka.CheckVersion(ctx, client, kafka.Reading)
-	if err == nil || plugin.IsFatal(err) || !strings.Contains(err.Error(), "older than Kafka 0.10.1") {
+	if err == nil || spi.IsFatal(err) || !strings.Contains(err.Error(), "older than Kafka 0.10.1") {
 		t.Errorf("got the error %v", err)
 	}
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir/weir/internal/clients"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Timeout is how long the server has to answer.
@@ -39,7 +39,7 @@ type Options struct {
 type Server struct {
 	// Name lists the addresses, without secrets.
 	Name    string
-	Reach   plugin.Reach
+	Reach   spi.Reach
 	options Options
 }
 
@@ -54,7 +54,7 @@ func (o Options) Plan() (*Server, error) {
 		address, err := url.Parse(text)
 		if err != nil || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, address.Scheme) || address.Hostname() == "" ||
 			strings.ContainsAny(text, "?#") || strings.Contains(address.Path, "@") {
-			problems = append(problems, plugin.BadOption("url", "each must be an address such as nats://localhost:4222; "+
+			problems = append(problems, spi.BadOption("url", "each must be an address such as nats://localhost:4222; "+
 				"give a password that holds punctuation in the password option"))
 			break
 		}
@@ -65,12 +65,12 @@ func (o Options) Plan() (*Server, error) {
 		problems = append(problems, errors.New("user, token, creds_file and nkey_file are ways to log in; keep one of them"))
 	}
 	if o.Password != "" && o.User == "" {
-		problems = append(problems, plugin.BadOption("password", "it needs a user"))
+		problems = append(problems, spi.BadOption("password", "it needs a user"))
 	}
 	slices.Sort(hosts)
 	s := &Server{Name: "nats://" + strings.Join(hosts, ","), Reach: o.Reach(hosts...), options: o}
 	if o.CredsFile+o.NKeyFile != "" {
-		s.Reach = plugin.OneNode
+		s.Reach = spi.OneNode
 	}
 	return s, errors.Join(problems...)
 }
@@ -81,11 +81,11 @@ func CheckSubject(subject string, wildcards bool) error {
 	for i, token := range tokens {
 		switch {
 		case token == "" || strings.ContainsFunc(token, isBlank):
-			return plugin.BadOption("subject", "%q is no subject; write words with a dot between them and no space, such as logs.web", subject)
+			return spi.BadOption("subject", "%q is no subject; write words with a dot between them and no space, such as logs.web", subject)
 		case !wildcards && (token == "*" || token == ">"):
-			return plugin.BadOption("subject", "%q has a wildcard, and a message is published to one subject", subject)
+			return spi.BadOption("subject", "%q has a wildcard, and a message is published to one subject", subject)
 		case token == ">" && i < len(tokens)-1:
-			return plugin.BadOption("subject", "in %q, > must come last; * stands for one word", subject)
+			return spi.BadOption("subject", "in %q, > must come last; * stands for one word", subject)
 		}
 	}
 	return nil
@@ -94,7 +94,7 @@ func CheckSubject(subject string, wildcards bool) error {
 // CheckStream is for a Plan method.
 func CheckStream(name string) error {
 	if strings.ContainsAny(name, `.*>/\`) || strings.ContainsFunc(name, isBlank) {
-		return plugin.BadOption("stream", `%q is no stream's name, which has no space, dot, *, >, / or \`, name)
+		return spi.BadOption("stream", `%q is no stream's name, which has no space, dot, *, >, / or \`, name)
 	}
 	return nil
 }
@@ -106,7 +106,7 @@ func CheckRetention(config jetstream.StreamConfig) error {
 	if config.Retention == jetstream.LimitsPolicy {
 		return nil
 	}
-	return plugin.Fatal(fmt.Errorf("stream %s has %s retention, which deletes the messages that a restart relies on; "+
+	return spi.Fatal(fmt.Errorf("stream %s has %s retention, which deletes the messages that a restart relies on; "+
 		"use a stream with limits retention, and have one be the other's source", config.Name, config.Retention))
 }
 
@@ -116,7 +116,7 @@ type Conn struct {
 	dialer *dialer
 }
 
-// Connect returns a [plugin.Fatal] error where the credentials are at fault.
+// Connect returns a [spi.Fatal] error where the credentials are at fault.
 func (s *Server) Connect(ctx context.Context, more ...nats.Option) (*Conn, error) {
 	options, err := s.options.access()
 	if err != nil {
@@ -137,7 +137,7 @@ func (s *Server) Connect(ctx context.Context, more ...nats.Option) (*Conn, error
 	}
 	err = fmt.Errorf("connecting to %s: %w", s.Name, err)
 	if errors.Is(err, nats.ErrAuthorization) || errors.Is(err, nats.ErrAuthExpired) || errors.Is(err, nats.ErrAuthRevoked) {
-		return nil, plugin.Fatal(fmt.Errorf("%w; check user and password, token, creds_file or nkey_file", err))
+		return nil, spi.Fatal(fmt.Errorf("%w; check user and password, token, creds_file or nkey_file", err))
 	}
 	return nil, err
 }
@@ -146,14 +146,14 @@ func (o Options) access() ([]nats.Option, error) {
 	options := []nats.Option{nats.UserInfo(o.User, o.Password), nats.Token(o.Token)}
 	if o.CredsFile != "" {
 		if _, err := os.Stat(o.CredsFile); err != nil {
-			return nil, plugin.Fatal(fmt.Errorf("creds_file: %w", err))
+			return nil, spi.Fatal(fmt.Errorf("creds_file: %w", err))
 		}
 		options = append(options, nats.UserCredentials(o.CredsFile))
 	}
 	if o.NKeyFile != "" {
 		option, err := nats.NkeyOptionFromSeed(o.NKeyFile)
 		if err != nil {
-			return nil, plugin.Fatal(fmt.Errorf("nkey_file: %w", err))
+			return nil, spi.Fatal(fmt.Errorf("nkey_file: %w", err))
 		}
 		options = append(options, option)
 	}
@@ -179,10 +179,10 @@ func (c *Conn) Close() error {
 	return nil
 }
 
-// Denied returns a [plugin.Fatal] error if the server has refused the user a subject, which it says only in passing.
+// Denied returns a [spi.Fatal] error if the server has refused the user a subject, which it says only in passing.
 func (c *Conn) Denied() error {
 	if err := c.LastError(); errors.Is(err, nats.ErrPermissionViolation) {
-		return plugin.Fatal(fmt.Errorf("%w; give the user that right", err))
+		return spi.Fatal(fmt.Errorf("%w; give the user that right", err))
 	}
 	return nil
 }

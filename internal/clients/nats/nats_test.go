@@ -17,7 +17,7 @@ import (
 
 	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/internal/testing/conformance/natsserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func must[T any](value T, err error) T {
@@ -82,8 +82,8 @@ func TestWaysToLogIn(t *testing.T) {
 			s.Must(err)
 			s.Must(conn.Close())
 			_, err = must(c.bad.Plan()).Connect(t.Context())
-			if err == nil || plugin.IsFatal(err) != c.fatal || strings.Contains(err.Error(), "hunter2") {
-				t.Errorf("got %v, which is fatal: %t", err, plugin.IsFatal(err))
+			if err == nil || spi.IsFatal(err) != c.fatal || strings.Contains(err.Error(), "hunter2") {
+				t.Errorf("got %v, which is fatal: %t", err, spi.IsFatal(err))
 			}
 		})
 	}
@@ -91,7 +91,7 @@ func TestWaysToLogIn(t *testing.T) {
 
 func TestNamesAndErrorsHoldNoSecrets(t *testing.T) {
 	s := must(Options{URL: []string{"tls://ada:hunter2@b:1", "hunter2@a:2"}}.Plan())
-	if s.Name != "nats://a:2,b:1" || s.Reach != plugin.EveryNode {
+	if s.Name != "nats://a:2,b:1" || s.Reach != spi.EveryNode {
 		t.Errorf("got %+v", s)
 	}
 	if _, err := (Options{URL: []string{"nats://ada:hunter2/x@a"}}).Plan(); err == nil || strings.Contains(err.Error(), "hunter2") {

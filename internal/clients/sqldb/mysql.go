@@ -14,7 +14,7 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -29,14 +29,14 @@ const keptStatements = 16
 
 func checkMySQL(address *url.URL) error {
 	if strings.Trim(address.Path, "/") == "" {
-		return plugin.BadOption("dsn", "it names no database; end it with one, as in mysql://user@host:3306/shop")
+		return spi.BadOption("dsn", "it names no database; end it with one, as in mysql://user@host:3306/shop")
 	}
 	for name, values := range address.Query() {
 		switch {
 		case name == "tls" && !slices.Contains([]string{"true", "false", "preferred", skipVerify}, values[0]):
-			return plugin.BadOption("dsn", "tls must be true, skip-verify, preferred or false")
+			return spi.BadOption("dsn", "tls must be true, skip-verify, preferred or false")
 		case name != "tls" && name != "socket" && (name != "charset" || !strings.HasPrefix(values[0], "utf8")):
-			return plugin.BadOption("dsn", "the only parameters that it takes after ? are tls and socket")
+			return spi.BadOption("dsn", "the only parameters that it takes after ? are tls and socket")
 		}
 	}
 	return nil
@@ -64,7 +64,7 @@ func connectMySQL(ctx context.Context, d *Database, _ string) (Conn, string, err
 	config.Logger, config.MaxAllowedPacket, config.MultiStatements = &mysql.NopLogger{}, 0, true
 	connector, err := mysql.NewConnector(config)
 	if err != nil {
-		return nil, "", plugin.Fatal(fmt.Errorf("dsn: %w", err))
+		return nil, "", spi.Fatal(fmt.Errorf("dsn: %w", err))
 	}
 	opened, err := connector.Connect(ctx)
 	if err != nil {

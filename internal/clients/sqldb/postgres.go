@@ -14,7 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -61,9 +61,9 @@ func postgresConfig(d *Database) (*pgconn.Config, error) {
 	if err != nil {
 		// The error's own text quotes the dsn.
 		if cause := errors.Unwrap(err); cause != nil && !errors.As(cause, new(*url.Error)) {
-			return nil, plugin.Fatal(fmt.Errorf("dsn: %w", cause))
+			return nil, spi.Fatal(fmt.Errorf("dsn: %w", cause))
 		}
-		return nil, plugin.Fatal(errors.New("dsn: one of its parameters is not valid"))
+		return nil, spi.Fatal(errors.New("dsn: one of its parameters is not valid"))
 	}
 	settlePostgresTLS(config, verifies)
 	config.RuntimeParams["client_encoding"] = "UTF8"

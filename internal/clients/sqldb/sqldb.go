@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -50,7 +50,7 @@ type System struct {
 type Database struct {
 	// Name is its address, without secrets.
 	Name  string
-	Reach plugin.Reach
+	Reach spi.Reach
 	// Writes says that only a server which takes writes will do, where the dsn leads to several.
 	Writes bool
 
@@ -67,7 +67,7 @@ func (s *System) Plan(a Access) (*Database, error) {
 	address, err := url.Parse(a.DSN)
 	if err != nil || !slices.Contains(s.schemes, address.Scheme) || address.Opaque != "" ||
 		strings.Contains(a.DSN, "#") || strings.Contains(address.Path, "@") || hasStrayAt(address) {
-		return nil, plugin.BadOption("dsn", "it must look like %s://user:password@host:%s/database; "+
+		return nil, spi.BadOption("dsn", "it must look like %s://user:password@host:%s/database; "+
 			"give a password that holds punctuation in the password option", s.schemes[0], s.port)
 	}
 	if err := errors.Join(s.check(address), a.Check()); err != nil {
@@ -83,7 +83,7 @@ func (s *System) Plan(a Access) (*Database, error) {
 		system: s, address: address, certificates: a.Certificates, connectTimeout: connectTimeout, probeAfter: probeAfter,
 	}
 	if strings.HasPrefix(host, "/") || slices.ContainsFunc([]string{"sslrootcert", "sslcert", "passfile", "service"}, options.Has) {
-		d.Reach = plugin.OneNode
+		d.Reach = spi.OneNode
 	}
 	return d, nil
 }
@@ -125,13 +125,13 @@ func isUntrusted(err error) bool {
 		errors.As(err, new(x509.UnknownAuthorityError)) || errors.As(err, new(x509.CertificateInvalidError))
 }
 
-// Judge marks an error as [plugin.Fatal] if the server has turned down a request that never yet worked. Once one has,
+// Judge marks an error as [spi.Fatal] if the server has turned down a request that never yet worked. Once one has,
 // a refusal is likelier to pass, as when a password is being changed, and the job waits. Give it nil after a success.
 func (d *Database) Judge(err error) error {
 	if err == nil {
 		d.served.Store(true)
 	} else if FaultOf(err) != Passing && !d.served.Load() {
-		return plugin.Fatal(err)
+		return spi.Fatal(err)
 	}
 	return err
 }

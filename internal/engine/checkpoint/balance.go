@@ -2,7 +2,7 @@ package checkpoint
 
 import (
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Counts is a step's record balance: what came in and is neither filtered nor dead was passed on or used.
@@ -41,9 +41,9 @@ func (b Balance) Totals(plan *job.Plan) Totals {
 		counts := b[step.Handle]
 		total.Dead += counts.Dead
 		switch step.Kind {
-		case plugin.KindReceiver:
+		case spi.KindReceiver:
 			total.Read += counts.In
-		case plugin.KindSink:
+		case spi.KindSink:
 			total.Written += counts.Out
 			total.Emitted += counts.In
 		}

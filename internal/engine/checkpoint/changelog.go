@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
 )
 
 // Changelog lists the segments from which one operator's state can be made again. The first is a snapshot, or starts
@@ -138,7 +138,7 @@ func (c *Checkpoint) Recover(reducer int, into *state.State, scratch state.Confi
 // RecoverRegrouped is [Checkpoint.Recover] for a migration in which entries may move to another key group. It
 // therefore reads every changelog.
 func (c *Checkpoint) RecoverRegrouped(
-	reducer int, into *state.State, scratch state.Config, regroup func(plugin.TableID, plugin.Key) uint8,
+	reducer int, into *state.State, scratch state.Config, regroup func(operator.TableID, operator.Key) uint8,
 ) (*Changelog, error) {
 	log := &Changelog{prefix: changelogPrefix(reducer, scratch.Groups)}
 	for _, written := range c.Changelogs(reducer) {

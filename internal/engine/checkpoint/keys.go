@@ -48,7 +48,7 @@ const (
 	NextSequence Kind = "next"
 	// Durable is the last sequence that the sink has made durable. That output may not have been deleted yet.
 	Durable Kind = "durable"
-	// Note is what the sink's writer last gave to [plugin.SinkEnv.Commit].
+	// Note is what the sink's writer last gave to [spi.SinkEnv.Commit].
 	Note Kind = "note"
 	// Inherited is the note of a write that was half done when the backup was taken from which the job was restored.
 	Inherited Kind = "inherited"
@@ -56,7 +56,7 @@ const (
 	Refused Kind = "refused/"
 	// MarksRemovals is set once the sink has got a column for removed rows which its plan does not ask for.
 	MarksRemovals Kind = "marks"
-	// Prepared is set once [plugin.SinkPlan.Before] has run.
+	// Prepared is set once [spi.SinkPlan.Before] has run.
 	Prepared Kind = "before"
 	// Partial is set once the sink may have been sent a row that the state does not keep.
 	Partial Kind = "partial"

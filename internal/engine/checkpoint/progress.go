@@ -4,8 +4,9 @@ import (
 	"math"
 
 	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Identity says whose state a checkpoint is.
@@ -66,13 +67,13 @@ type Watermarks struct {
 }
 
 // At returns the watermarks as an operator is given them, at an arrival time.
-func (w Watermarks) At(now int64) plugin.Progress {
-	return plugin.Progress{Now: now, Watermark: w.Close, Horizon: w.Expiry}
+func (w Watermarks) At(now int64) operator.Progress {
+	return operator.Progress{Now: now, Watermark: w.Close, Horizon: w.Expiry}
 }
 
 // Capped lowers a saved watermark that is ahead of what the clock allows. Windows that may have expired stay closed.
 func (w Watermarks) Capped(r *job.Reducer, now int64) Watermarks {
-	if r.Clock != plugin.EventTime || w.Close == math.MaxInt64 {
+	if r.Clock != spi.EventTime || w.Close == math.MaxInt64 {
 		return w
 	}
 	ceiling := w.Expiry

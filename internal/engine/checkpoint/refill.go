@@ -8,13 +8,13 @@ import (
 
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // SinkLoss is the error with which a sink ends the generation when it finds its rows gone. It can cross nodes.
 //
 // The commit that starts the next generation makes the sink a new instance, and has its reducers send their current
-// rows. These supersede the sink's undelivered output, unless the loss is [plugin.PartlyLost]. That is right only if
+// rows. These supersede the sink's undelivered output, unless the loss is [spi.PartlyLost]. That is right only if
 // the current rows are all that the destination should hold, which two flags keep track of:
 //
 //   - With [Partial], the destination had rows that the state cannot give again.
@@ -26,7 +26,7 @@ import (
 type SinkLoss struct {
 	// Sink is an index into [job.Plan.Steps].
 	Sink  int
-	Kind  plugin.Loss
+	Kind  spi.Loss
 	Cause string
 	// Moved says that the rows went to the destination from before an edit.
 	Moved bool
@@ -40,14 +40,14 @@ func (c *Checkpoint) Refill(plan *job.Plan, loss *SinkLoss) ([]persistence.Chang
 	sink := plan.Sinks[slices.IndexFunc(plan.Sinks, func(s *job.Sink) bool { return s.Index == loss.Sink })]
 	if obstacle := c.refillObstacle(plan, sink, loss); obstacle != "" {
 		stoppedAt := Set(lost.Key(sink.Number), c.DurableSequence(sink.Number))
-		return []persistence.Change{stoppedAt}, plugin.Fatal(fmt.Errorf("%s: %s; %s", sink.Handle, loss.Cause, obstacle))
+		return []persistence.Change{stoppedAt}, spi.Fatal(fmt.Errorf("%s: %s; %s", sink.Handle, loss.Cause, obstacle))
 	}
 	changes := []persistence.Change{Remove(Moved.Key(sink.Number))}
 	if !loss.Moved {
 		changes = c.resend(sink)
 	}
 	progress := c.Progress()
-	if loss.Kind != plugin.PartlyLost && !loss.Moved {
+	if loss.Kind != spi.PartlyLost && !loss.Moved {
 		for _, superseded := range c.Output(sink.Number) {
 			progress.Balance.Add(sink.Handle, Counts{Filtered: superseded.Rows})
 			changes = append(changes, Remove(OutputKey(sink.Number, superseded.Sequence)))
@@ -75,7 +75,7 @@ func (c *Checkpoint) refillObstacle(plan *job.Plan, sink *job.Sink, loss *SinkLo
 	case c.Has(Partial.Key(sink.Number)):
 		return fmt.Sprintf("the job's state does not hold every row that was written, so restore the destination, "+
 			"or go on without those rows with `--reset %s`", sink.Handle)
-	case loss.Kind == plugin.Reverted && c.Has(Retracted.Key(sink.Number)):
+	case loss.Kind == spi.Reverted && c.Has(Retracted.Key(sink.Number)):
 		return fmt.Sprintf("it may hold rows that the job has removed since, so empty it, "+
 			"and start again with `--reset %s`", sink.Handle)
 	}
@@ -165,7 +165,7 @@ func flagsOfPlan(plan *job.Plan, before job.Saved) []persistence.Change {
 	for _, sink := range plan.Sinks {
 		isFormat1 := before.Zone == "" && sink.Number <= before.Numbered
 		outlivesState := func(e *job.Edge) bool {
-			return !e.Identified || isFormat1 && (e.From.Reducer.Output.Time != plugin.NoTime || e.From.Derived)
+			return !e.Identified || isFormat1 && (e.From.Reducer.Output.Time != spi.NoTime || e.From.Derived)
 		}
 		if slices.ContainsFunc(sink.Inputs, outlivesState) {
 			changes = append(changes, Flag(Partial.Key(sink.Number)))

@@ -46,7 +46,7 @@ func (c *Checkpoint) DurableSequence(sink int) uint64 {
 	return Decode[uint64](c.Get(Durable.Key(sink)))
 }
 
-// SinkInstance is [plugin.SinkEnv.Instance].
+// SinkInstance is [spi.SinkEnv.Instance].
 func (c *Checkpoint) SinkInstance(identity Identity, sink *job.Sink) string {
 	instance := fmt.Sprintf("%sn%d", identity.Instance, sink.Number)
 	if n := c.refills(sink); n > 0 {

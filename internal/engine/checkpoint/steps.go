@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // outboxKinds are the entries that a sink can have before it has ever reached its destination, beside its output.
@@ -29,7 +29,7 @@ func (c *Checkpoint) Steps(hasUnreadSpool func(step int) bool) job.Saved {
 			step.Recipes[input] = c.Edge(inputKey(input, step.Number)).Recipe
 		}
 		step.Holds = hasUnreadSpool(step.Number) || c.holdsState(step.Number)
-		step.Unreached = step.Kind == plugin.KindSink && step.Holds && c.hasOnlyOutbox(step.Number)
+		step.Unreached = step.Kind == spi.KindSink && step.Holds && c.hasOnlyOutbox(step.Number)
 		step.HalfDone = c.Has(OutputKey(step.Number, c.DurableSequence(step.Number)))
 	}
 	return saved

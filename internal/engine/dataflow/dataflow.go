@@ -18,7 +18,7 @@ import (
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/epoch"
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Env is what one generation of a job gives its dataflow. Nothing changes it.
@@ -46,7 +46,7 @@ type Env struct {
 
 	Log *slog.Logger
 	// Outages returns where one copy of a step reports that it waits for something outside the job.
-	Outages func(*job.Step) plugin.Outages
+	Outages func(*job.Step) spi.Outages
 }
 
 func (env *Env) log(step *job.Step) *slog.Logger { return env.Log.With("step", step.Handle) }
@@ -91,7 +91,7 @@ func (b *ShuffleBatch) Recycle() {
 func (b *ShuffleBatch) Cost() int { return len(b.Data) + messageCost }
 
 // ChunkCost returns the credit that a chunk holds. The dialect counts, since it has the meta values of messages.
-func ChunkCost(c *plugin.Chunk) int { return len(c.Data) + len(c.Dialect) + messageCost }
+func ChunkCost(c *spi.Chunk) int { return len(c.Data) + len(c.Dialect) + messageCost }
 
 // messageCost makes credit bound the number of chunks and batches on their way, as well as their bytes.
 const messageCost = 2 << 10

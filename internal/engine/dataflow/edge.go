@@ -7,7 +7,7 @@ import (
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/retraction"
 	"github.com/weir/weir/internal/engine/state"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -121,8 +121,8 @@ func (e *edge) send(in *frame, kind int) {
 
 // setTimes gives rows their arrival time, if they need a time and have none, or if their reducer goes by arrival.
 func (e *edge) setTimes(block *record.Block) {
-	overrides := e.Reducer != nil && e.Reducer.Clock == plugin.ArrivalTime && e.EventTime
-	lacksTime := block.Times == nil && block.IDs == nil && (e.Sink != nil || e.Reducer.Clock != plugin.NoTime)
+	overrides := e.Reducer != nil && e.Reducer.Clock == spi.ArrivalTime && e.EventTime
+	lacksTime := block.Times == nil && block.IDs == nil && (e.Sink != nil || e.Reducer.Clock != spi.NoTime)
 	if overrides {
 		e.eventTimes = block.Times
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/weir/weir/record"
 )
 
-// emitter is the [plugin.Emitter] of a running operator.
+// emitter is the [operator.Emitter] of a running operator.
 type emitter struct {
 	pipeline *pipeline
 	plan     *job.Reducer
@@ -31,10 +31,10 @@ func (e *emitter) divert(take func(block *record.Block), call func()) {
 	e.take = e.pipeline.push
 }
 
-// Emit implements [plugin.Emitter].
+// Emit implements [operator.Emitter].
 func (e *emitter) Emit(block *record.Block) { e.take(block) }
 
-// Forget implements [plugin.Emitter].
+// Forget implements [operator.Emitter].
 func (e *emitter) Forget(id string, time int64) {
 	e.noteForgotten()
 	for _, edge := range e.pipeline.edges {
@@ -44,7 +44,7 @@ func (e *emitter) Forget(id string, time int64) {
 	}
 }
 
-// ForgetSpan implements [plugin.SpanForgetter].
+// ForgetSpan implements [operator.SpanForgetter].
 func (e *emitter) ForgetSpan(start, end int64, overlapping bool) {
 	e.noteForgotten()
 	for _, edge := range e.pipeline.edges {
@@ -70,25 +70,25 @@ func (e *emitter) noteForgotten() {
 	}
 }
 
-// Filtered implements [plugin.Emitter].
+// Filtered implements [operator.Emitter].
 func (e *emitter) Filtered(records int) {
 	e.pipeline.recorder.Count(e.plan.Step).Filtered += int64(records)
 }
 
-// Reject implements [plugin.Emitter].
+// Reject implements [operator.Emitter].
 func (e *emitter) Reject(provenance []byte, reason error) { e.RejectAmong(provenance, 0, reason) }
 
-// RejectAmong implements [plugin.BlockEmitter].
+// RejectAmong implements [operator.BlockEmitter].
 func (e *emitter) RejectAmong(provenance []byte, index int, reason error) {
 	e.reject(e.provenance.deadLetter(provenance, index), reason)
 }
 
-// RejectValue implements [plugin.BlockEmitter].
+// RejectValue implements [operator.BlockEmitter].
 func (e *emitter) RejectValue(v record.Value, reason error) {
 	e.reject(deadletter.New(e.plan.Handle, v, deadletter.ReplayInfo{}), reason)
 }
 
-// RejectInput implements [plugin.InputRejecter]. Any of a union's edges will do for a replay, since the record has
+// RejectInput implements [operator.InputRejecter]. Any of a union's edges will do for a replay, since the record has
 // passed all its steps.
 func (e *emitter) RejectInput(input int, block *record.Block, reason error) {
 	carriesRecords := func(edge *job.Edge) bool { return edge.Input == input && !edge.Identified }

@@ -6,7 +6,8 @@ import (
 	"github.com/weir/weir/internal/engine/deadletter"
 	"github.com/weir/weir/internal/engine/epoch"
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -22,11 +23,11 @@ type Mapper struct {
 type input struct {
 	plan     *job.Receiver
 	pipeline *pipeline
-	decoder  plugin.Decoder
+	decoder  spi.Decoder
 	// raw is the decoder, if that can give a row's bytes.
-	raw   plugin.RawDecoder
-	meta  plugin.MetaAdder
-	chunk *plugin.Chunk
+	raw   spi.RawDecoder
+	meta  framing.MetaAdder
+	chunk *spi.Chunk
 }
 
 // NewMapper returns a mapper that is not open yet.
@@ -37,8 +38,8 @@ func NewMapper(env *Env, recorder *epoch.Recorder) *Mapper {
 // Open starts the steps. The mapper must be closed even if that fails.
 func (m *Mapper) Open() error {
 	for _, r := range m.env.Plan.Receivers {
-		in := &input{plan: r, decoder: r.Reading.NewDecoder(r.Projection), meta: plugin.MetaAdder{Zone: m.env.Plan.Zone}}
-		in.raw, _ = in.decoder.(plugin.RawDecoder)
+		in := &input{plan: r, decoder: r.Reading.NewDecoder(r.Projection), meta: framing.MetaAdder{Zone: m.env.Plan.Zone}}
+		in.raw, _ = in.decoder.(spi.RawDecoder)
 		usual := traversal{source: in.record, input: in, headed: r.Reading.Headed}
 		in.pipeline = newPipeline(m.env, m.recorder, &r.Producer, usual)
 		m.inputs[r.Index] = in
@@ -50,7 +51,7 @@ func (m *Mapper) Open() error {
 }
 
 // Map sends on what a chunk gives, and returns how much of its receiver's credit the shuffle batches now hold.
-func (m *Mapper) Map(e *epoch.Epoch, id epoch.ChunkID, chunk *plugin.Chunk) (credit int) {
+func (m *Mapper) Map(e *epoch.Epoch, id epoch.ChunkID, chunk *spi.Chunk) (credit int) {
 	in := m.inputs[id.Receiver.Step]
 	in.pipeline.beginChunk(e, id, chunk.Part)
 	in.decode(chunk)
@@ -82,7 +83,7 @@ func (m *Mapper) Close() {
 	}
 }
 
-func (in *input) decode(chunk *plugin.Chunk) {
+func (in *input) decode(chunk *spi.Chunk) {
 	in.chunk = chunk
 	counts := in.pipeline.recorder.Count(in.plan.Step)
 	counts.In += chunk.Filtered
@@ -117,11 +118,11 @@ func (in *input) reject(line int, raw []byte, reason error) {
 func (in *input) refuse(line int64, raw []byte, reason error, info deadletter.ReplayInfo) {
 	recorder := in.pipeline.recorder
 	recorder.Count(in.plan.Step).In++
-	recorder.DeadLetter(in.plan.Step, reason, deadletter.Unreadable(plugin.Origin(in.chunk.Source, line), raw, info))
+	recorder.DeadLetter(in.plan.Step, reason, deadletter.Unreadable(spi.Origin(in.chunk.Source, line), raw, info))
 }
 
 // record is the input's [recordSource]. A block has only the fields that the job uses, so the row is decoded again.
 func (in *input) record(_ *record.Block, row int) (whole record.Value, origin string) {
 	whole, line := in.decoder.Record(row)
-	return in.meta.ToRecord(whole, in.chunk.Meta), plugin.Origin(in.chunk.Source, in.chunk.Line+int64(line))
+	return in.meta.ToRecord(whole, in.chunk.Meta), spi.Origin(in.chunk.Source, in.chunk.Line+int64(line))
 }

@@ -2,8 +2,8 @@ package dataflow
 
 import (
 	"github.com/weir/weir/internal/engine/checkpoint"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/internal/engine/retraction"
-	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )
 
@@ -13,7 +13,7 @@ import (
 func (r *Reducer) isMigrated() bool { return r.env.Saved.Has(checkpoint.Migrated.Key(r.plan.Number)) }
 
 // regroup returns the key group that an entry of format 1 belongs to now.
-func (r *Reducer) regroup(table plugin.TableID, key plugin.Key) uint8 {
+func (r *Reducer) regroup(table operator.TableID, key operator.Key) uint8 {
 	if retraction.OwnsTable(table) {
 		return r.plan.RowGroup(key.Text)
 	}
@@ -21,7 +21,7 @@ func (r *Reducer) regroup(table plugin.TableID, key plugin.Key) uint8 {
 }
 
 func (r *Reducer) migrate() {
-	migrator, migrates := r.operator.(plugin.Migrator)
+	migrator, migrates := r.operator.(operator.Migrator)
 	if !migrates || r.isMigrated() {
 		return
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -44,7 +44,7 @@ func (f *frame) rootRow(row int) int {
 	return row
 }
 
-// node is a running [job.Node]. It is the [plugin.Output] of its step.
+// node is a running [job.Node]. It is the [spi.Output] of its step.
 type node struct {
 	*job.Node
 	pipeline *pipeline
@@ -117,7 +117,7 @@ func (n *node) receive(in *frame) {
 	n.run(in)
 }
 
-// Emit implements [plugin.Output].
+// Emit implements [spi.Output].
 func (n *node) Emit(block *record.Block, from []int32) {
 	if block.Len == 0 {
 		return
@@ -180,7 +180,7 @@ func (n *node) numberParts() {
 	n.out.IDs = n.ids
 }
 
-// Reject implements [plugin.Output].
+// Reject implements [spi.Output].
 func (n *node) Reject(row int, reason error) {
 	n.accounted++
 	if p := n.pipeline; !p.how.muted {
@@ -191,13 +191,13 @@ func (n *node) Reject(row int, reason error) {
 // transform runs a stateless step at a node.
 type transform struct {
 	node   *node
-	mapper plugin.Mapper
+	mapper spi.Mapper
 	zone   zoneWatch
 }
 
 func openTransform(n *node) (*transform, error) {
 	env := n.pipeline.env
-	mapper, err := n.Transform.New(env.Context, &plugin.TransformEnv{
+	mapper, err := n.Transform.New(env.Context, &spi.TransformEnv{
 		Log:     env.log(n.Step),
 		Wanted:  n.Wanted,
 		Outages: env.Outages(n.Step),

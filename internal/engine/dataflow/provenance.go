@@ -5,7 +5,8 @@ import (
 
 	"github.com/weir/weir/internal/engine/deadletter"
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -91,7 +92,7 @@ func appendProvenanceHeader(dst []byte, in *input, kept *frame) []byte {
 type provenanceReader struct {
 	plan *job.Plan
 	// decoders goes by the receiver's step, and is nil until one is needed.
-	decoders map[int]plugin.Decoder
+	decoders map[int]spi.Decoder
 }
 
 // origin is where the rows of one provenance were read. Each row adds to line.
@@ -101,7 +102,7 @@ type origin struct {
 	line     int64
 }
 
-func (o origin) String() string { return plugin.Origin(o.source, o.line) }
+func (o origin) String() string { return spi.Origin(o.source, o.line) }
 
 // deadLetter returns that of one of the rows given to [appendProvenance].
 func (p *provenanceReader) deadLetter(provenance []byte, index int) record.Value {
@@ -158,14 +159,14 @@ func (p *provenanceReader) fromInput(r *record.Reader, from origin, index int) r
 		return deadletter.Unreadable(from.String(), raw, deadletter.ReplayInfo{})
 	}
 	whole, _ := decoder.Record(0)
-	adder := plugin.MetaAdder{Zone: p.plan.Zone}
+	adder := framing.MetaAdder{Zone: p.plan.Zone}
 	info := deadletter.ReplayInfo{Producer: from.receiver.Handle, After: from.receiver.Handle}
 	return deadletter.New(from.String(), adder.ToRecord(whole, meta.Fields()), info)
 }
 
-func (p *provenanceReader) decoder(receiver *job.Step) plugin.Decoder {
+func (p *provenanceReader) decoder(receiver *job.Step) spi.Decoder {
 	if p.decoders == nil {
-		p.decoders = map[int]plugin.Decoder{}
+		p.decoders = map[int]spi.Decoder{}
 		for _, r := range p.plan.Receivers {
 			p.decoders[r.Index] = r.Reading.NewDecoder(r.Projection)
 		}

@@ -4,9 +4,10 @@ import (
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/epoch"
 	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -25,21 +26,21 @@ type Reducer struct {
 	// watermarks are those of the last batch.
 	watermarks checkpoint.Watermarks
 
-	operator plugin.Operator
+	operator operator.Operator
 	emitter  emitter
 	pipeline *pipeline
 	backlog  backlog
-	messages []plugin.Message
+	messages []operator.Message
 }
 
 // NewReducer returns one of a step's operators, which is not open yet.
-func NewReducer(env *Env, recorder *epoch.Recorder, plan *job.Reducer, operator int) *Reducer {
+func NewReducer(env *Env, recorder *epoch.Recorder, plan *job.Reducer, index int) *Reducer {
 	operators := plan.Operators(env.Cores)
 	r := &Reducer{
 		env:      env,
 		recorder: recorder,
 		plan:     plan,
-		groups:   state.GroupsOf(operator, operators),
+		groups:   state.GroupsOf(index, operators),
 		budget:   env.Memory * 3 / 4 / int64(len(env.Plan.Reducers)*min(operators, env.LocalCores)),
 		spill:    persistence.NewSpill(env.SpillDir),
 	}
@@ -137,10 +138,10 @@ func (r *Reducer) apply(input int, data []byte) {
 
 // EndEpoch emits what is due, sends the barriers, and writes the state's changes. progress is nil unless the reducer is
 // to emit. It returns the size of the state.
-func (r *Reducer) EndEpoch(ended *epoch.Epoch, progress *plugin.Progress) checkpoint.StateSize {
+func (r *Reducer) EndEpoch(ended *epoch.Epoch, progress *operator.Progress) checkpoint.StateSize {
 	r.begin(ended)
 	r.backlog.drain(r.apply, r.budget)
-	if settler, defersWork := r.operator.(plugin.Settler); defersWork {
+	if settler, defersWork := r.operator.(operator.Settler); defersWork {
 		settler.Settle()
 	}
 	if ended.IsFirst() {
@@ -161,7 +162,7 @@ func (r *Reducer) EndEpoch(ended *epoch.Epoch, progress *plugin.Progress) checkp
 	return checkpoint.StateSize{Keys: r.state.Entries(), Bytes: r.state.LiveBytes()}
 }
 
-func (r *Reducer) advance(progress plugin.Progress) {
+func (r *Reducer) advance(progress operator.Progress) {
 	r.setWatermarks(checkpoint.Watermarks{Close: progress.Watermark, Expiry: progress.Horizon})
 	r.operator.Advance(progress)
 	for _, e := range r.pipeline.edges {
@@ -173,7 +174,7 @@ func (r *Reducer) advance(progress plugin.Progress) {
 
 // floor returns a time before which no row will change again.
 func (r *Reducer) floor() int64 {
-	if r.plan.Output.Windowed && r.plan.Output.Time == plugin.ArrivalTime {
+	if r.plan.Output.Windowed && r.plan.Output.Time == spi.ArrivalTime {
 		return max(r.operator.Floor(), r.watermarks.Close) // No record is late by arrival time.
 	}
 	return r.operator.Floor()

@@ -10,7 +10,8 @@ import (
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/deadletter"
 	"github.com/weir/weir/internal/engine/epoch"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -42,7 +43,7 @@ func (in *input) replay(first *epoch.Epoch, letter *deadletter.Replay) (replayed
 // decodeAgain reads a letter's input in the format and encoding that the receiver has now.
 func (in *input) decodeAgain(letter *deadletter.Replay) (replayed bool) {
 	chunks := in.cutAgain(letter)
-	isUnfit := func(chunk *plugin.Chunk) bool { return len(chunk.Data) == 0 || len(chunk.Refused) > 0 }
+	isUnfit := func(chunk *spi.Chunk) bool { return len(chunk.Data) == 0 || len(chunk.Refused) > 0 }
 	if len(chunks) == 0 || slices.ContainsFunc(chunks, isUnfit) {
 		return false
 	}
@@ -60,7 +61,7 @@ func (in *input) decodeAgain(letter *deadletter.Replay) (replayed bool) {
 }
 
 // cutAgain makes chunks of a letter's input. What was one bad record may now be many, as rows between stray quotes are.
-func (in *input) cutAgain(letter *deadletter.Replay) []*plugin.Chunk {
+func (in *input) cutAgain(letter *deadletter.Replay) []*spi.Chunk {
 	raw, reading := letter.Input(), in.plan.Reading
 	marked := raw
 	if utf8.Valid(raw) {
@@ -70,11 +71,11 @@ func (in *input) cutAgain(letter *deadletter.Replay) []*plugin.Chunk {
 	switch {
 	case len(raw) == 0 || (letter.Dialect != "") != reading.Headed:
 	case reading.Headed:
-		return []*plugin.Chunk{{Data: append(raw, '\n'), Dialect: []byte(letter.Dialect)}}
+		return []*spi.Chunk{{Data: append(raw, '\n'), Dialect: []byte(letter.Dialect)}}
 	case reading.Messages:
-		chunk := new(plugin.Chunk)
-		reading.NewPacker(in.plan.Projection).Add(chunk, 0, marked, make([]record.Value, len(reading.Meta))...)
-		return []*plugin.Chunk{chunk}
+		chunk := new(spi.Chunk)
+		framing.NewPacker(reading, in.plan.Projection).Add(chunk, 0, marked, make([]record.Value, len(reading.Meta))...)
+		return []*spi.Chunk{chunk}
 	case reading.NewFramer != nil:
 		return in.cutStream(append(marked, '\n'))
 	}
@@ -82,11 +83,11 @@ func (in *input) cutAgain(letter *deadletter.Replay) []*plugin.Chunk {
 }
 
 // cutStream returns the chunks of a whole input that hold something, or none if the input cannot be cut.
-func (in *input) cutStream(whole []byte) []*plugin.Chunk {
-	var chunks []*plugin.Chunk
-	cutter, err := in.plan.Reading.NewCutter(in.plan.Projection, 0, nil)
+func (in *input) cutStream(whole []byte) []*spi.Chunk {
+	var chunks []*spi.Chunk
+	cutter, err := framing.NewCutter(in.plan.Reading, in.plan.Projection, 0, nil)
 	for r := bytes.NewReader(whole); err == nil; {
-		chunk := new(plugin.Chunk)
+		chunk := new(spi.Chunk)
 		err = cutter.Cut(r, chunk)
 		if errors.Is(err, io.EOF) {
 			err = cutter.Finish(chunk)

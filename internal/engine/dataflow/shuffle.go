@@ -3,16 +3,16 @@ package dataflow
 import (
 	"encoding/binary"
 
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/internal/engine/state"
-	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )
 
-// shuffle is the [plugin.Shuffle] of an edge to a reducer. The reducer's router turns rows into keyed messages, and the
+// shuffle is the [operator.Shuffle] of an edge to a reducer. The reducer's router turns rows into keyed messages, and the
 // shuffle puts each in the batch for the operator that owns its key.
 type shuffle struct {
 	edge   *edge
-	router plugin.Router
+	router operator.Router
 	zone   zoneWatch
 	// slots is how many the reducer has or, for removals, had when it got the rows.
 	slots int
@@ -23,7 +23,7 @@ func newShuffle(e *edge) *shuffle {
 	memory := env.Memory / 8 / int64(env.LocalCores*len(env.Plan.Reducers))
 	s := &shuffle{
 		edge:   e,
-		router: r.NewRouter(&plugin.ReducerEnv{Slots: r.Slots, Memory: memory}, e.Input),
+		router: r.NewRouter(&operator.ReducerEnv{Slots: r.Slots, Memory: memory}, e.Input),
 		zone:   newZoneWatch(e.node, r.Keeps(e.Input), r.Keys[e.Input]),
 		slots:  len(r.Slots),
 	}
@@ -45,8 +45,8 @@ func (s *shuffle) withSlots(slots int) (restore func()) {
 	return func() { s.slots = len(s.edge.Reducer.Slots) }
 }
 
-// Send implements [plugin.Shuffle].
-func (s *shuffle) Send(key plugin.Key, payload []byte) {
+// Send implements [operator.Shuffle].
+func (s *shuffle) Send(key operator.Key, payload []byte) {
 	e := s.edge
 	owner := state.OwnerOf(key.Group(), e.operators)
 	batch := e.batch(owner)
@@ -59,12 +59,12 @@ func (s *shuffle) Send(key plugin.Key, payload []byte) {
 }
 
 // readMessage reads what [shuffle.Send] wrote.
-func readMessage(r *record.Reader) plugin.Message {
+func readMessage(r *record.Reader) operator.Message {
 	hash := binary.LittleEndian.Uint32(r.Next(4))
-	return plugin.Message{Key: plugin.Key{Text: r.Text(), Hash: hash}, Payload: r.Bytes()}
+	return operator.Message{Key: operator.Key{Text: r.Text(), Hash: hash}, Payload: r.Bytes()}
 }
 
-// Reject implements [plugin.Shuffle]. A removal that is refused needs no dead letter, since the row that it removes was
+// Reject implements [operator.Shuffle]. A removal that is refused needs no dead letter, since the row that it removes was
 // refused too.
 func (s *shuffle) Reject(row int, reason error) {
 	if e := s.edge; !e.current.Removed {
@@ -72,36 +72,36 @@ func (s *shuffle) Reject(row int, reason error) {
 	}
 }
 
-// Filter implements [plugin.Shuffle].
+// Filter implements [operator.Shuffle].
 func (s *shuffle) Filter(int) { s.edge.pipeline.recorder.Count(s.edge.To()).Filtered++ }
 
-// Horizon implements [plugin.Shuffle].
+// Horizon implements [operator.Shuffle].
 func (s *shuffle) Horizon() int64 { return s.edge.pipeline.epoch.Expiry[s.edge.Reducer.Index] }
 
-// Order implements [plugin.Shuffle].
-func (s *shuffle) Order() plugin.Order {
+// Order implements [operator.Shuffle].
+func (s *shuffle) Order() operator.Order {
 	p := s.edge.pipeline
-	return plugin.Order{Major: p.env.Generation<<40 | p.epoch.Number, Minor: p.chunk.Number<<32 + s.edge.routed}
+	return operator.Order{Major: p.env.Generation<<40 | p.epoch.Number, Minor: p.chunk.Number<<32 + s.edge.routed}
 }
 
-// AppendLetter implements [plugin.Shuffle].
+// AppendLetter implements [operator.Shuffle].
 func (s *shuffle) AppendLetter(dst []byte, row int) []byte {
 	return s.AppendLetters(dst, []int32{int32(row)})
 }
 
-// AppendLetters implements [plugin.BlockShuffle].
+// AppendLetters implements [operator.BlockShuffle].
 func (s *shuffle) AppendLetters(dst []byte, rows []int32) []byte {
 	return appendProvenance(dst, s.edge.pipeline, &s.edge.current, rows)
 }
 
-// Owner implements [plugin.BlockShuffle].
+// Owner implements [operator.BlockShuffle].
 func (s *shuffle) Owner(group uint8) uint8 {
 	operators := s.edge.operators
 	return uint8(state.GroupsOf(state.OwnerOf(group, operators), operators).From)
 }
 
-// EventTimes implements [plugin.EventTimer].
+// EventTimes implements [operator.EventTimer].
 func (s *shuffle) EventTimes() []int64 { return s.edge.eventTimes }
 
-// Slots implements [plugin.PartialRemoval].
+// Slots implements [operator.PartialRemoval].
 func (s *shuffle) Slots() int { return s.slots }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/timetext"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -28,7 +28,7 @@ type zonedField struct {
 }
 
 // newZoneWatch watches what a step reads. keys are the fields that make a reducer's key, in which text stays text.
-func newZoneWatch(n *node, reads plugin.Reads, keys []string) zoneWatch {
+func newZoneWatch(n *node, reads spi.Reads, keys []string) zoneWatch {
 	z := zoneWatch{node: n, wholeRecords: !reads.Only}
 	for _, name := range slices.Concat(reads.Required, reads.Optional) {
 		if !slices.Contains(reads.Neutral, name) {

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 )
 
@@ -32,7 +32,7 @@ func (s *Sealer) Seal(letter record.Value, refuser *job.Step, reason error, now 
 		record.Field{Name: stepMember, Value: record.Text(refuser.Handle)},
 		record.Field{Name: timeMember, Value: record.Time(now.Truncate(time.Millisecond).UnixNano())},
 	)
-	if errors.Is(reason, plugin.ErrDropped) {
+	if errors.Is(reason, operator.ErrDropped) {
 		fields = append(fields, record.Field{Name: droppedMember, Value: record.Int(int64(refuser.Number))})
 	}
 	return record.Object(fields)

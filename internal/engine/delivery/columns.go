@@ -6,7 +6,7 @@ import (
 
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -42,7 +42,7 @@ func (s *Sink) fitColumns(segment checkpoint.OutputSegment, blocks []*record.Blo
 		return nil
 	}
 	if s.writer != nil && s.written > s.durable {
-		if err := s.deliver(&plugin.Delivery{Sequence: s.written, Flush: true}); err != nil {
+		if err := s.deliver(&spi.Delivery{Sequence: s.written, Flush: true}); err != nil {
 			return err
 		}
 	}
@@ -86,7 +86,7 @@ func (s *Sink) planColumns(wanted columns) error {
 		plan, err = s.plan.Replan(nil, marks)
 	}
 	if err != nil {
-		return plugin.Fatal(err)
+		return spi.Fatal(err)
 	}
 	s.newWriter = plan.Open
 	return nil

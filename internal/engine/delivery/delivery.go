@@ -1,4 +1,4 @@
-// Package delivery gives committed output to a sink's [plugin.Writer], and keeps track of how much of it is durable.
+// Package delivery gives committed output to a sink's [spi.Writer], and keeps track of how much of it is durable.
 //
 // The coordinator hands out one piece of [Work] at a time, and gets a [Result] for each. A failure of the destination
 // is no error here: the writer is closed, and the result tells the coordinator to start again from what is durable.
@@ -27,7 +27,7 @@ type Work struct {
 // Hook is one of a sink's calls at the ends of a job.
 type Hook uint8
 
-// The hooks are [plugin.SinkPlan.Before] and [plugin.SinkPlan.After].
+// The hooks are [spi.SinkPlan.Before] and [spi.SinkPlan.After].
 const (
 	NoHook Hook = iota
 	BeforeHook

@@ -7,17 +7,17 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/wait"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
-	// lookPatience is how long one call of [plugin.Looker.Look] may take.
+	// lookPatience is how long one call of [spi.Looker.Look] may take.
 	lookPatience = 20 * time.Second
 	// lookGrace is how long other work waits for a look. Cutting one short costs a new writer, so most should end in it.
 	lookGrace = time.Second
 )
 
-// looks paces the health checks of a sink whose writer is a [plugin.Looker]. The sink asks the coordinator for a look
+// looks paces the health checks of a sink whose writer is a [spi.Looker]. The sink asks the coordinator for a look
 // when it has had no rows for a while. The coordinator hands that out like any other work, since a look that fails may
 // take back rows that were not durable.
 type looks struct {
@@ -35,7 +35,7 @@ func (s *Sink) lookAfter(pause time.Duration) {
 		s.looks.timer.Reset(pause)
 		return
 	}
-	if _, canLook := s.writer.(plugin.Looker); canLook {
+	if _, canLook := s.writer.(spi.Looker); canLook {
 		timer := time.AfterFunc(pause, s.config.Coordinator.AskForLook)
 		context.AfterFunc(s.ctx, func() { timer.Stop() })
 		s.looks.timer = timer
@@ -50,12 +50,12 @@ func (s *Sink) look() error {
 	wasOpen := s.writer != nil
 	err := s.lookOnce(ctx)
 	// Servers close connections that are idle, which is no outage.
-	if err != nil && wasOpen && plugin.LossOf(err) == plugin.NoLoss && ctx.Err() == nil {
+	if err != nil && wasOpen && spi.LossOf(err) == spi.NoLoss && ctx.Err() == nil {
 		err = s.lookOnce(ctx)
 	}
 	s.looks.inDoubt = err != nil
 	switch {
-	case plugin.LossOf(err) != plugin.NoLoss:
+	case spi.LossOf(err) != spi.NoLoss:
 		return err
 	case ctx.Err() != nil:
 		// The look was cut short, and so says nothing of the destination.
@@ -87,7 +87,7 @@ func (s *Sink) untilHurried() (ctx context.Context, stop func()) {
 // lookOnce leaves no writer if it fails.
 func (s *Sink) lookOnce(ctx context.Context) error {
 	err := s.openToLook(ctx)
-	if looker, canLook := s.writer.(plugin.Looker); canLook {
+	if looker, canLook := s.writer.(spi.Looker); canLook {
 		err = lookInTime(ctx, looker)
 	}
 	if err != nil {
@@ -110,11 +110,11 @@ func (s *Sink) openToLook(ctx context.Context) error {
 	return s.open(life)
 }
 
-func lookInTime(ctx context.Context, looker plugin.Looker) error {
+func lookInTime(ctx context.Context, looker spi.Looker) error {
 	limited, cancel := context.WithTimeout(ctx, lookPatience)
 	defer cancel()
 	err := looker.Look(limited)
-	if limited.Err() == nil || plugin.LossOf(err) != plugin.NoLoss {
+	if limited.Err() == nil || spi.LossOf(err) != spi.NoLoss {
 		return err
 	}
 	// Even if the look has just succeeded, the end of its context may have broken the connection.

@@ -12,7 +12,7 @@ import (
 	"github.com/weir/weir/internal/engine/epoch"
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -57,7 +57,7 @@ func (r *refusals) load(saved *checkpoint.Checkpoint) error {
 	return nil
 }
 
-func (r *refusals) encode(d *plugin.Delivery, rows []plugin.RefusedRow) []byte {
+func (r *refusals) encode(d *spi.Delivery, rows []spi.RefusedRow) []byte {
 	var encoded []byte
 	for _, row := range rows {
 		block := d.Blocks[row.Block]
@@ -70,14 +70,14 @@ func (r *refusals) encode(d *plugin.Delivery, rows []plugin.RefusedRow) []byte {
 }
 
 // add keeps the rows that a writer has named in its receipt.
-func (r *refusals) add(d *plugin.Delivery, rows []plugin.RefusedRow) {
+func (r *refusals) add(d *spi.Delivery, rows []spi.RefusedRow) {
 	if len(rows) > 0 {
 		r.bySequence[d.Sequence] = newRefusedRows(r.encode(d, rows), r.bySequence[d.Sequence].stored)
 	}
 }
 
 // replace returns the change that stores some rows as all that is refused of a delivery, unless they are that already.
-func (r *refusals) replace(d *plugin.Delivery, rows []plugin.RefusedRow) (change persistence.Change, changed bool) {
+func (r *refusals) replace(d *spi.Delivery, rows []spi.RefusedRow) (change persistence.Change, changed bool) {
 	encoded := r.encode(d, rows)
 	switch {
 	case len(d.Blocks) == 0 || bytes.Equal(encoded, r.bySequence[d.Sequence].encoded):

@@ -16,7 +16,7 @@ import (
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/wait"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -32,10 +32,10 @@ type Config struct {
 	// LookPause is how long the sink is idle before each look at its destination.
 	LookPause time.Duration
 
-	// These are passed on in [plugin.SinkEnv].
+	// These are passed on in [spi.SinkEnv].
 	Log    *slog.Logger
 	Stdout io.Writer
-	Kept   plugin.KeptOutput
+	Kept   spi.KeptOutput
 }
 
 // Sink drives one sink's writer for one generation. It is used by one goroutine at a time.
@@ -52,8 +52,8 @@ type Sink struct {
 	plan   *job.Sink
 
 	// writer is nil until it is needed, and after a failure.
-	writer    plugin.Writer
-	newWriter func(context.Context, *plugin.SinkEnv) (plugin.Writer, error)
+	writer    spi.Writer
+	newWriter func(context.Context, *spi.SinkEnv) (spi.Writer, error)
 	pauses    *backoff.ExponentialBackOff
 	columns   columns
 	looks     looks
@@ -67,7 +67,7 @@ type Sink struct {
 	moved           bool
 
 	// writing is the delivery that the writer was last given. Its blocks and their bytes are in the buffers.
-	writing *plugin.Delivery
+	writing *spi.Delivery
 	blocks  []*record.Block
 	buffer  []byte
 }
@@ -102,13 +102,13 @@ func (s *Sink) Do(work Work) (Result, error) {
 	} else {
 		result, err = s.write(work)
 	}
-	loss := plugin.LossOf(err)
+	loss := spi.LossOf(err)
 	switch {
 	case s.ctx.Err() != nil:
 		return Result{}, s.ctx.Err()
 	// An instance that has written nothing can have lost nothing, and another would fare no better.
-	case loss != plugin.NoLoss && s.durable > 0:
-		moved := s.moved && !plugin.IsOwnLoss(err)
+	case loss != spi.NoLoss && s.durable > 0:
+		moved := s.moved && !spi.IsOwnLoss(err)
 		return Result{}, &checkpoint.SinkLoss{Sink: s.plan.Index, Kind: loss, Cause: err.Error(), Moved: moved}
 	case err != nil:
 		return Result{}, fmt.Errorf("%s: %w", s.plan.Handle, err)
@@ -128,7 +128,7 @@ func (s *Sink) write(work Work) (Result, error) {
 	endWriting := s.config.Status.BeginWriting(s.plan.Step)
 	err := s.attempt(work)
 	endWriting()
-	if s.ctx.Err() != nil || plugin.IsFatal(err) {
+	if s.ctx.Err() != nil || spi.IsFatal(err) {
 		return Result{}, err
 	}
 	s.looks.inDoubt = false
@@ -172,7 +172,7 @@ func (s *Sink) attempt(work Work) error {
 	if work.QuietBatch == 0 && !work.Flush {
 		return nil
 	}
-	return s.deliver(&plugin.Delivery{
+	return s.deliver(&spi.Delivery{
 		Sequence:  s.written,
 		Time:      work.QuietBatch,
 		EndsBatch: work.QuietBatch != 0,
@@ -203,7 +203,7 @@ func (s *Sink) deliverSegment(segment checkpoint.OutputSegment, behind bool) err
 	if segment.Sequence <= s.durable {
 		return nil
 	}
-	return s.deliver(&plugin.Delivery{
+	return s.deliver(&spi.Delivery{
 		Sequence:  segment.Sequence,
 		Blocks:    blocks,
 		Time:      segment.Time,
@@ -229,7 +229,7 @@ func (s *Sink) read(segment checkpoint.OutputSegment) []*record.Block {
 	return s.blocks[:n]
 }
 
-func (s *Sink) deliver(d *plugin.Delivery) error {
+func (s *Sink) deliver(d *spi.Delivery) error {
 	s.writing = d
 	receipt, err := s.writer.Write(s.ctx, d)
 	if err != nil {
@@ -266,9 +266,9 @@ func (s *Sink) open(ctx context.Context) error {
 	return nil
 }
 
-func (s *Sink) env() *plugin.SinkEnv {
+func (s *Sink) env() *spi.SinkEnv {
 	saved := s.config.Saved
-	return &plugin.SinkEnv{
+	return &spi.SinkEnv{
 		Log:       s.config.Log,
 		Stdout:    s.config.Stdout,
 		Kept:      s.config.Kept,
@@ -283,7 +283,7 @@ func (s *Sink) env() *plugin.SinkEnv {
 	}
 }
 
-// commit is [plugin.SinkEnv.Commit]. It waits even if the writer's context ends first, since the writer could not tell
+// commit is [spi.SinkEnv.Commit]. It waits even if the writer's context ends first, since the writer could not tell
 // whether the commit was made.
 func (s *Sink) commit(_ context.Context, sequence uint64, note []byte) error {
 	s.durable = max(s.durable, sequence)
@@ -295,8 +295,8 @@ func (s *Sink) commit(_ context.Context, sequence uint64, note []byte) error {
 	return s.config.Coordinator.Commit(s.outcome(), checkpoint.SetBytes(checkpoint.Note.Key(s.plan.Number), s.note))
 }
 
-// refuse is [plugin.SinkEnv.Refuse].
-func (s *Sink) refuse(_ context.Context, rows []plugin.RefusedRow) error {
+// refuse is [spi.SinkEnv.Refuse].
+func (s *Sink) refuse(_ context.Context, rows []spi.RefusedRow) error {
 	change, changed := s.refusals.replace(s.writing, rows)
 	if !changed {
 		return nil

@@ -14,7 +14,7 @@ import (
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // scriptedWriter makes durable what it is given, but for the sequence at which it fails once.
@@ -24,26 +24,26 @@ type scriptedWriter struct {
 	behind    []bool
 }
 
-func (w *scriptedWriter) Write(_ context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
+func (w *scriptedWriter) Write(_ context.Context, d *spi.Delivery) (spi.Receipt, error) {
 	if d.Sequence == w.failAt {
 		w.failAt = 0
-		return plugin.Receipt{}, errors.New("an outage")
+		return spi.Receipt{}, errors.New("an outage")
 	}
 	w.sequences = append(w.sequences, d.Sequence)
 	w.behind = append(w.behind, d.Behind)
-	return plugin.Receipt{Durable: d.Sequence}, nil
+	return spi.Receipt{Durable: d.Sequence}, nil
 }
 
 func (*scriptedWriter) Close() error { return nil }
 
 // newTestSink returns a sink, and work with a segment for each entry of endsBatch.
-func newTestSink(t *testing.T, writer plugin.Writer, endsBatch ...bool) (*Sink, Work) {
+func newTestSink(t *testing.T, writer spi.Writer, endsBatch ...bool) (*Sink, Work) {
 	ledger, err := persistence.OpenLedger(persistence.NewMemory())
 	fault.Must(err)
 	saved, release := checkpoint.Last(ledger)
 	t.Cleanup(release)
-	sink := &job.Sink{Step: &job.Step{Kind: plugin.KindSink}}
-	sink.Open = func(context.Context, *plugin.SinkEnv) (plugin.Writer, error) { return writer, nil }
+	sink := &job.Sink{Step: &job.Step{Kind: spi.KindSink}}
+	sink.Open = func(context.Context, *spi.SinkEnv) (spi.Writer, error) { return writer, nil }
 	plan := &job.Plan{Spec: &job.Spec{}, Steps: []*job.Step{sink.Step}, Sinks: []*job.Sink{sink}}
 	log := slog.New(slog.DiscardHandler)
 	s, err := NewSink(Config{
@@ -91,7 +91,7 @@ func TestAnOutageSendsTheSinkBackToWhatIsDurable(t *testing.T) {
 func TestAHookEndsOnlyAnOutageOfItsOwn(t *testing.T) {
 	sink, rows := newTestSink(t, &scriptedWriter{failAt: 1}, true)
 	var hookErr error
-	sink.plan.After = func(context.Context, *plugin.SinkEnv) error { return hookErr }
+	sink.plan.After = func(context.Context, *spi.SinkEnv) error { return hookErr }
 	hook := Work{Hook: AfterHook}
 	for i, step := range []struct {
 		work    Work

@@ -52,7 +52,7 @@ type Report struct {
 	Parts map[string]bool
 }
 
-// ClockInput names a `time` step and a producer by their steps, and a [plugin.Part] if the producer has parts.
+// ClockInput names a `time` step and a producer by their steps, and a [spi.Part] if the producer has parts.
 type ClockInput struct {
 	Clock, Producer int
 	Part            string

@@ -9,7 +9,7 @@ import (
 
 	"github.com/expr-lang/expr/ast"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/suggest"
 	"github.com/weir/weir/record"
 )
 
@@ -89,7 +89,7 @@ func (c *compiler) namedCall(name string, arguments []ast.Node) *node {
 	if !ok {
 		names := slices.AppendSeq(slices.Collect(maps.Keys(functions)), maps.Keys(loops))
 		slices.Sort(names)
-		return c.fail(fmt.Errorf("there is no function %q%s", name, plugin.SuggestSame(name, names, otherNames)))
+		return c.fail(fmt.Errorf("there is no function %q%s", name, suggest.SuggestSame(name, names, otherNames)))
 	}
 	if !f.takes(len(arguments)) {
 		return c.fail(fmt.Errorf("%s cannot take %d argument(s); write %s(%s)", name, len(arguments), name, f.usage))

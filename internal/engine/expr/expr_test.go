@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -190,7 +190,7 @@ func TestExpressionsAreToldFromNames(t *testing.T) {
 }
 
 func TestReads(t *testing.T) {
-	for source, want := range map[string]plugin.Reads{
+	for source, want := range map[string]spi.Reads{
 		`a.b[0].c + (x ?? y ?? z) + $env["u-a"]`: {Only: true, Required: []string{"a.b", "z", "u-a"}, Optional: []string{"x", "y"}},
 		`(x ?? 0) + x`:                           {Only: true, Required: []string{"x"}},
 		`let v = a; v.b`:                         {Only: true, Required: []string{"a"}},

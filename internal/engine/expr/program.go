@@ -9,7 +9,7 @@ import (
 
 	"github.com/expr-lang/expr/ast"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -88,8 +88,8 @@ func ParseCall(source string, zone *time.Location) (Call, error) {
 }
 
 // Reads returns the paths of the fields that the program looks at. Those that stand only before `??` are optional.
-func (p *Program) Reads() plugin.Reads {
-	reads := plugin.Reads{Only: !p.readsRecord, Zoned: p.zoned}
+func (p *Program) Reads() spi.Reads {
+	reads := spi.Reads{Only: !p.readsRecord, Zoned: p.zoned}
 	for _, in := range p.inputs {
 		if in.required {
 			reads.Required = append(reads.Required, in.path)

@@ -1,14 +1,14 @@
 package expr
 
 import (
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 // Scale returns what is proved of the result, given what is proved of each field.
-func (p *Program) Scale(fields func(path string) plugin.Scale) plugin.Scale {
-	var of func(n *node) plugin.Scale
-	of = func(n *node) plugin.Scale {
+func (p *Program) Scale(fields func(path string) spi.Scale) spi.Scale {
+	var of func(n *node) spi.Scale
+	of = func(n *node) spi.Scale {
 		switch {
 		case n.constant:
 			return scaleOfConstant(n.value)
@@ -20,22 +20,22 @@ func (p *Program) Scale(fields func(path string) plugin.Scale) plugin.Scale {
 	return of(p.root)
 }
 
-func scaleOfConstant(v record.Value) plugin.Scale {
+func scaleOfConstant(v record.Value) spi.Scale {
 	if v.Kind() != record.KindNumber || !v.IsExact() {
-		return plugin.Scale{}
+		return spi.Scale{}
 	}
 	_, isInt := v.AsInt()
 	digits, exact := v.Decimal()
 	if !exact {
-		return plugin.Scale{}
+		return spi.Scale{}
 	}
-	return plugin.Scale{Exact: true, Places: max(0, -int(digits.Exponent)), Int64: isInt}
+	return spi.Scale{Exact: true, Places: max(0, -int(digits.Exponent)), Int64: isInt}
 }
 
-func scaleOfCall(function string, arguments []*node, of func(*node) plugin.Scale) plugin.Scale {
+func scaleOfCall(function string, arguments []*node, of func(*node) spi.Scale) spi.Scale {
 	switch function {
 	case "len":
-		return plugin.Scale{Exact: true, Int64: true}
+		return spi.Scale{Exact: true, Int64: true}
 	case "int", "round", "floor", "ceil":
 		if len(arguments) == 1 {
 			return exactTo(0)
@@ -52,13 +52,13 @@ func scaleOfCall(function string, arguments []*node, of func(*node) plugin.Scale
 			return exactTo(int64(left.Places + right.Places))
 		}
 	}
-	return plugin.Scale{}
+	return spi.Scale{}
 }
 
 // exactTo proves nothing past the places to which arithmetic is exact.
-func exactTo(places int64) plugin.Scale {
+func exactTo(places int64) spi.Scale {
 	if places > record.ExactPlaces {
-		return plugin.Scale{}
+		return spi.Scale{}
 	}
-	return plugin.Scale{Exact: true, Places: int(places)}
+	return spi.Scale{Exact: true, Places: int(places)}
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 )
 
 // Browsing asks for [Results].
@@ -104,7 +104,7 @@ func (ask Asker) Browse(plan *job.Plan, b Browsing) (Results, error) {
 		results.Share += float64(hashes) / (1 << 32)
 		took += result.Took
 		turns++
-		isWorthMore := took < budget || results.Seen < int64(b.Limit) && turns < plugin.KeyGroups
+		isWorthMore := took < budget || results.Seen < int64(b.Limit) && turns < operator.KeyGroups
 		// Under back-pressure each turn waits behind the reducer's mailbox.
 		hasTime := time.Since(began) < time.Second
 		return isWorthMore && hasTime || turns < leastTurns || len(b.Keys) > 0

@@ -11,8 +11,9 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/internal/engine/state"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/suggest"
 	"github.com/weir/weir/record"
 )
 
@@ -51,7 +52,7 @@ func (q Query) reducers(plan *job.Plan) ([]*job.Reducer, error) {
 	case len(handles) == 0:
 		return nil, fmt.Errorf("the job has %w", ErrNoResults)
 	case len(chosen) == 0:
-		return nil, fmt.Errorf("%w is called %q%s", ErrNoResults, q.Step, plugin.Suggest(q.Step, handles))
+		return nil, fmt.Errorf("%w is called %q%s", ErrNoResults, q.Step, suggest.Suggest(q.Step, handles))
 	}
 	return chosen, nil
 }
@@ -67,13 +68,13 @@ func labelOf(r *job.Reducer, chosen []*job.Reducer) string {
 // hashes returns the ranges, in order, in which a reducer's state has the rows wanted.
 func (q Query) hashes(r *job.Reducer) []state.Hashes {
 	keys, areWhole := q.wholeKeys(len(r.Output.By))
-	if !areWhole || r.Finds == plugin.Anywhere {
+	if !areWhole || r.Finds == operator.Anywhere {
 		return []state.Hashes{state.AllGroups.Hashes()}
 	}
 	var ranges []state.Hashes
 	for _, values := range keys {
-		hash := uint64(plugin.NewKey(string(record.AppendKey(nil, time.UTC, values...))).Hash)
-		if r.Finds == plugin.UnderKey {
+		hash := uint64(operator.NewKey(string(record.AppendKey(nil, time.UTC, values...))).Hash)
+		if r.Finds == operator.UnderKey {
 			ranges = append(ranges, state.Hashes{From: hash, To: hash + 1})
 		} else {
 			ranges = append(ranges, state.GroupAt(hash).Hashes())

@@ -5,13 +5,14 @@ import (
 	"slices"
 
 	"github.com/weir/weir/internal/engine/expr"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/suggest"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 // checkFields reports the fields that a stream is known not to have, and expressions that were written for keys, which
 // are among the required fields.
-func (b *builder) checkFields(step plugin.Step, input flow, required []string, keys ...string) {
+func (b *builder) checkFields(step spi.Step, input flow, required []string, keys ...string) {
 	for _, name := range required {
 		if covers(input.Fields, name) {
 			continue
@@ -23,7 +24,7 @@ func (b *builder) checkFields(step plugin.Step, input flow, required []string, k
 		if notAName != nil {
 			b.report(step, notAName)
 		} else if input.Fields != nil {
-			hint := plugin.Suggest(name, input.Fields)
+			hint := suggest.Suggest(name, input.Fields)
 			if slices.Equal(input.Fields, []string{"line"}) {
 				hint += " (to read fields, give the receiver a `format`, or add a `parse` step)"
 			}
@@ -47,7 +48,7 @@ func covers(fields []string, path string) bool {
 }
 
 // after returns what is known of a stream once a transform has run.
-func (f flow) after(plan *plugin.TransformPlan) plugin.Stream {
+func (f flow) after(plan *spi.TransformPlan) spi.Stream {
 	out := f.Stream
 	out.Fields, out.Set = fieldsAfter(f.Fields, plan), f.setAfter(plan)
 	// A sink can tell that a part of the identity is gone only if that is a whole field, and the fields are known.
@@ -73,14 +74,14 @@ func (f flow) after(plan *plugin.TransformPlan) plugin.Stream {
 		*typed = slices.DeleteFunc(newNames(before, plan), func(name string) bool { return !slices.Contains(before, source(name)) })
 	}
 	out.Numbers = append(out.Numbers, plan.Numbers...)
-	out.ScaleOf = func(name string) plugin.Scale {
+	out.ScaleOf = func(name string) spi.Scale {
 		switch from := source(name); {
 		case from != "" && !slices.ContainsFunc(plan.Writes, func(path string) bool { return record.Inside(name, path) }):
 			return f.Scale(from)
 		case plan.ScaleOf != nil:
 			return plan.ScaleOf(name)
 		}
-		return plugin.Scale{}
+		return spi.Scale{}
 	}
 	if f.TypeOf != nil {
 		out.TypeOf = func(name string) string {
@@ -95,12 +96,12 @@ func (f flow) after(plan *plugin.TransformPlan) plugin.Stream {
 	return out
 }
 
-// setAfter returns the stream's [plugin.Stream.Set] once a transform has run.
-func (f flow) setAfter(plan *plugin.TransformPlan) []string {
+// setAfter returns the stream's [spi.Stream.Set] once a transform has run.
+func (f flow) setAfter(plan *spi.TransformPlan) []string {
 	switch known := f.givenFields(); {
 	case plan.Known:
 		kept := slices.DeleteFunc(known, func(name string) bool { return slices.Contains(plan.Drops, name) })
-		return fieldsAfter(kept, &plugin.TransformPlan{Known: true, Writes: plan.Writes})
+		return fieldsAfter(kept, &spi.TransformPlan{Known: true, Writes: plan.Writes})
 	case plan.Uniform:
 		return known
 	}
@@ -115,7 +116,7 @@ func (f flow) givenFields() []string {
 	return append([]string{}, f.Set...)
 }
 
-func newNames(names []string, plan *plugin.TransformPlan) []string {
+func newNames(names []string, plan *spi.TransformPlan) []string {
 	names = slices.Clone(names)
 	for i, name := range names {
 		names[i] = newName(name, plan)
@@ -123,7 +124,7 @@ func newNames(names []string, plan *plugin.TransformPlan) []string {
 	return names
 }
 
-func fieldsAfter(fields []string, plan *plugin.TransformPlan) []string {
+func fieldsAfter(fields []string, plan *spi.TransformPlan) []string {
 	switch {
 	case plan.OnlyWrites:
 		return plan.Writes
@@ -146,17 +147,17 @@ func fieldsAfter(fields []string, plan *plugin.TransformPlan) []string {
 
 // renamed returns the fields after a step that moves some to other names. They keep their places, and a member that moves
 // out of an object comes last.
-func renamed(fields []string, plan *plugin.TransformPlan) (after []string) {
+func renamed(fields []string, plan *spi.TransformPlan) (after []string) {
 	for _, name := range fields {
 		if moved := newName(name, plan); moved != name || !slices.Contains(plan.Writes, name) {
 			after = append(after, moved)
 		}
 	}
-	return fieldsAfter(append([]string{}, after...), &plugin.TransformPlan{Known: true, Writes: plan.Writes})
+	return fieldsAfter(append([]string{}, after...), &spi.TransformPlan{Known: true, Writes: plan.Writes})
 }
 
 // newName returns the name to which a transform moves a field, or else the field's own.
-func newName(name string, plan *plugin.TransformPlan) string {
+func newName(name string, plan *spi.TransformPlan) string {
 	for _, written := range plan.Writes {
 		if plan.Copies[written] == name && slices.Contains(plan.Drops, name) {
 			return written

@@ -9,13 +9,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/windows"
 )
 
 // flow is a stream at one point of the job.
 type flow struct {
-	plugin.Stream
+	spi.Stream
 	ends   []end
 	clocks []*Clock
 	// lag is how far rows may be behind the watermark of those clocks without being late.
@@ -51,7 +52,7 @@ func (e *end) feed(to *Step) {
 }
 
 // extend puts a copy of node at each end of the flow.
-func (f flow) extend(node Node, step plugin.Step) flow {
+func (f flow) extend(node Node, step spi.Step) flow {
 	f.ends = slices.Clone(f.ends)
 	for i := range f.ends {
 		e, next := &f.ends[i], node
@@ -63,14 +64,14 @@ func (f flow) extend(node Node, step plugin.Step) flow {
 }
 
 // recipe spells out a step's options, but for secrets.
-func recipe(step plugin.Step) string {
+func recipe(step spi.Step) string {
 	if step.Options == nil {
 		return ""
 	}
 	text := step.Name
-	for _, option := range plugin.OptionsOf(step.Options) {
+	for _, option := range spi.OptionsOf(step.Options) {
 		value := reflect.Indirect(option.Field)
-		if steps, nested := option.Field.Interface().(plugin.Steps); nested {
+		if steps, nested := option.Field.Interface().(spi.Steps); nested {
 			for _, inner := range steps {
 				text += " " + recipe(inner)
 			}
@@ -82,7 +83,7 @@ func recipe(step plugin.Step) string {
 }
 
 // rowsRecipe spells out how a reducer makes its rows, which is how the recipe of each of its edges starts.
-func rowsRecipe(plan *plugin.ReducerPlan) string {
+func rowsRecipe(plan *operator.ReducerPlan) string {
 	return fmt.Sprintf("%q%s;", plan.Output.Fields, plan.Shows)
 }
 

@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Format 1 saved no [Path]. When its state is first opened by a job that has also been edited, the path is guessed from
@@ -66,7 +67,7 @@ func (m *matcher) recoveredPath(old SavedStep) *Path {
 	if !known || len(old.Follows) > 0 {
 		return nil
 	}
-	recoverable, ok := entry.New().(plugin.Recoverable)
+	recoverable, ok := entry.New().(operator.Recoverable)
 	if !ok {
 		return nil
 	}
@@ -79,7 +80,7 @@ func (m *matcher) recoveredPath(old SavedStep) *Path {
 		return nil
 	}
 	return &Path{
-		Reducer: *definition, Clocks: [2]plugin.TimeKind{former.Clock, former.Clock}, Slots: slotsOf(old.Parts, old.Parts),
+		Reducer: *definition, Clocks: [2]spi.TimeKind{former.Clock, former.Clock}, Slots: slotsOf(old.Parts, old.Parts),
 		Zone: cmp.Or(former.Zone, m.plan.Zone.String()), Batch: m.plan.Batch,
 	}
 }

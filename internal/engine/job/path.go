@@ -7,7 +7,8 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Path describes a reducer and the steps from it to a sink, so that the rows which the sink was sent can be worked out
@@ -16,11 +17,11 @@ import (
 type Path struct {
 	Reducer Definition `json:"reducer"`
 	// Clocks are those of the reducer's inputs, which are plain records.
-	Clocks [2]plugin.TimeKind `json:"clocks"`
-	Slots  []int              `json:"slots,omitempty"`
-	Steps  []Definition       `json:"steps,omitempty"`
-	Zone   string             `json:"zone"`
-	Batch  time.Duration      `json:"batch"`
+	Clocks [2]spi.TimeKind `json:"clocks"`
+	Slots  []int           `json:"slots,omitempty"`
+	Steps  []Definition    `json:"steps,omitempty"`
+	Zone   string          `json:"zone"`
+	Batch  time.Duration   `json:"batch"`
 }
 
 // Definition is a step's name, with the options that it was given in CBOR.
@@ -30,15 +31,15 @@ type Definition struct {
 }
 
 // define returns nil for a step that cannot be made again from its options, as one that holds a Go function.
-func define(step plugin.Step, registry *plugin.Registry) *Definition {
+func define(step spi.Step, registry *spi.Registry) *Definition {
 	entry, known := registry.Step(step.Name, false)
 	if !known || reflect.TypeOf(entry.New()) != reflect.TypeOf(step.Options) {
 		return nil
 	}
 	d := &Definition{Name: step.Name, Options: map[string][]byte{}}
-	for _, option := range plugin.OptionsOf(step.Options) {
+	for _, option := range spi.OptionsOf(step.Options) {
 		// A join's other side plays no part in the rows that its state gives.
-		if _, nested := option.Field.Interface().(plugin.Steps); nested || option.Field.IsZero() {
+		if _, nested := option.Field.Interface().(spi.Steps); nested || option.Field.IsZero() {
 			continue
 		}
 		encoded, err := cbor.Marshal(option.Field.Interface())
@@ -50,7 +51,7 @@ func define(step plugin.Step, registry *plugin.Registry) *Definition {
 	return d
 }
 
-func revive[Step any](d Definition, registry *plugin.Registry) (step Step, err error) {
+func revive[Step any](d Definition, registry *spi.Registry) (step Step, err error) {
 	entry, known := registry.Step(d.Name, false)
 	if known {
 		step, known = entry.New().(Step)
@@ -58,7 +59,7 @@ func revive[Step any](d Definition, registry *plugin.Registry) (step Step, err e
 	if !known {
 		return step, fmt.Errorf("there is no step %q", d.Name)
 	}
-	for _, option := range plugin.OptionsOf(step) {
+	for _, option := range spi.OptionsOf(step) {
 		if encoded, given := d.Options[option.Name]; given {
 			if err := cbor.Unmarshal(encoded, option.Field.Addr().Interface()); err != nil {
 				return step, fmt.Errorf("%s: %s: %w", d.Name, option.Name, err)
@@ -70,16 +71,16 @@ func revive[Step any](d Definition, registry *plugin.Registry) (step Step, err e
 
 // Trace is a planned [Path].
 type Trace struct {
-	plugin.ReducerPlan
+	operator.ReducerPlan
 	Slots []int
-	Steps []plugin.TransformPlan
+	Steps []spi.TransformPlan
 }
 
 // Retrace plans a path that this plan or an earlier one has saved.
 func (p *Plan) Retrace(path *Path) (*Trace, error) {
-	planner := &plugin.Planner{
+	planner := &spi.Planner{
 		Job: p.Name, Zone: p.Zone, Batch: path.Batch, Registry: p.registry,
-		Input: plugin.Stream{Time: path.Clocks[0]}, Second: plugin.Stream{Time: path.Clocks[1]},
+		Input: spi.Stream{Time: path.Clocks[0]}, Second: spi.Stream{Time: path.Clocks[1]},
 	}
 	var err error
 	if path.Zone != p.Zone.String() {
@@ -87,7 +88,7 @@ func (p *Plan) Retrace(path *Path) (*Trace, error) {
 			return nil, err
 		}
 	}
-	reducer, err := revive[plugin.Reducer](path.Reducer, p.registry)
+	reducer, err := revive[operator.Reducer](path.Reducer, p.registry)
 	if err != nil {
 		return nil, err
 	}
@@ -95,9 +96,9 @@ func (p *Plan) Retrace(path *Path) (*Trace, error) {
 	if trace.ReducerPlan, err = reducer.PlanReducer(planner); err != nil {
 		return nil, err
 	}
-	planner.Input = plugin.Stream{Identified: true}
+	planner.Input = spi.Stream{Identified: true}
 	for _, definition := range path.Steps {
-		transform, err := revive[plugin.Transform](definition, p.registry)
+		transform, err := revive[spi.Transform](definition, p.registry)
 		if err != nil {
 			return nil, err
 		}

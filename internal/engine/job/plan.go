@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/internal/timetext"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Plan is a checked job. Records start at a producer (a receiver or a reducer), pass through a tree of stateless nodes
@@ -21,26 +22,26 @@ type Plan struct {
 	Clocks    []*Clock
 	Watches   []*Watch
 
-	registry *plugin.Registry
+	registry *spi.Registry
 }
 
 // Step is what all steps have in common.
 type Step struct {
 	Index int // in Plan.Steps
 	Name  string
-	Kind  plugin.Kind
+	Kind  spi.Kind
 	// Handle is how users name the step: its id, or its branch and name. No two steps share one.
 	Handle string
 	Line   int
 	// FedBy has the handles of the steps that feed it.
 	FedBy []string
-	// Node is the [plugin.Step.Node] of a receiver or sink. For a transform that reads a table, it is that of the table's
+	// Node is the [spi.Step.Node] of a receiver or sink. For a transform that reads a table, it is that of the table's
 	// receiver, and ReadsTable is set.
 	Node       string
 	ReadsTable bool
 	// HasTable is set for any transform with a table, also one that every node can read.
 	HasTable bool
-	// Derived says that the step is a sink's [plugin.SinkPlan.Through], which nobody wrote.
+	// Derived says that the step is a sink's [spi.SinkPlan.Through], which nobody wrote.
 	Derived bool
 	// Shapes are the later reducers whose state its work goes into, and is not done again after an edit.
 	Shapes []*Reducer
@@ -71,8 +72,8 @@ type Producer struct {
 // Receiver is a planned receiver.
 type Receiver struct {
 	Producer
-	plugin.ReceiverPlan
-	Projection plugin.Projection
+	spi.ReceiverPlan
+	Projection spi.Projection
 }
 
 // Stage is the end of some edges: a reducer, or the outbox of a sink.
@@ -86,12 +87,12 @@ type Stage struct {
 type Reducer struct {
 	Producer
 	Stage
-	plugin.ReducerPlan
+	operator.ReducerPlan
 	// Clocks are the event clocks whose least watermark closes its windows.
 	Clocks []*Clock
 	// Keep is the longest that those keep a closed window.
 	Keep time.Duration
-	// Lag is how far its watermark is held behind theirs, for the [plugin.ReducerPlan.Delay] of the reducers before it.
+	// Lag is how far its watermark is held behind theirs, for the [operator.ReducerPlan.Delay] of the reducers before it.
 	Lag time.Duration
 	// Slots numbers the plan's Parts. [Plan.Match] sets it.
 	Slots []int
@@ -107,21 +108,21 @@ type Reducer struct {
 type Sink struct {
 	*Step
 	Stage
-	plugin.SinkPlan
+	spi.SinkPlan
 	// Lost are the reducers whose rows it is yet to remove. [Plan.Match] sets it.
 	Lost []LostInput
-	// Owner is [plugin.SinkEnv.Owner]. [Plan.Match] sets it.
+	// Owner is [spi.SinkEnv.Owner]. [Plan.Match] sets it.
 	Owner string
 	// Given lists the fields that its rows are known to have. It is never nil.
 	Given []string
 	// ByFields says that it is no table, and that its readers know a row only by its fields.
 	ByFields bool
-	// Picked is [plugin.EncodingSink.Picked].
+	// Picked is [spi.EncodingSink.Picked].
 	Picked []string
 	// Replan, if set, plans it again, for its own input or for rows of these fields, and with or without a column that
 	// marks removed rows. It is for a sink whose columns are fixed when it is planned, since an edit or a failed step can
 	// remove any result.
-	Replan func(fields []string, marks bool) (plugin.SinkPlan, error)
+	Replan func(fields []string, marks bool) (spi.SinkPlan, error)
 	// Marks says that the plan of such a sink has that column already.
 	Marks bool
 }
@@ -142,12 +143,12 @@ type Clock struct {
 // Node is one stateless step on the way from one producer. At most one of Transform, Clock and Edge is set.
 type Node struct {
 	Step      *Step
-	Transform *plugin.TransformPlan
+	Transform *spi.TransformPlan
 	Clock     *Clock
 	Edge      *Edge
 	Next      []*Node
 	// Wanted is what the nodes after this one look at.
-	Wanted plugin.Projection
+	Wanted spi.Projection
 	// Watches are fields to look out for in the node's output.
 	Watches []*Watch
 	// Reentry says that a dead letter of a later step holds the record as it left this node.
@@ -181,7 +182,7 @@ type Edge struct {
 	Repeats bool
 	// Recipe spells out the steps along the edge. When it changes, the producer's current rows are sent again.
 	Recipe string
-	// Code does the same for what options do not show: the steps' [plugin.TransformPlan.Code].
+	// Code does the same for what options do not show: the steps' [spi.TransformPlan.Code].
 	Code string
 	// trail has the transforms since the first reducer on the way, also those before later ones.
 	trail []passedStep

@@ -11,18 +11,18 @@ import (
 	_ "github.com/weir/weir/all"
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/jobfile"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 var update = flag.Bool("update", false, "write the messages in testdata again")
 
 func newPlan(t *testing.T, source string, once bool) (*job.Plan, error) {
 	t.Helper()
-	spec, err := jobfile.Parse("job.yaml", []byte(source), "/jobs/test", plugin.Default, os.LookupEnv)
+	spec, err := jobfile.Parse("job.yaml", []byte(source), "/jobs/test", spi.Default, os.LookupEnv)
 	if err != nil {
 		t.Fatalf("%v\nin\n%s", err, source)
 	}
-	return job.NewPlan(spec, plugin.Default, once)
+	return job.NewPlan(spec, spi.Default, once)
 }
 
 // planSteps plans steps that are written on one line, with " | " between them.

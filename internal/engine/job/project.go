@@ -3,7 +3,7 @@ package job
 import (
 	"slices"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // needs is what the nodes from some point on look at.
@@ -21,13 +21,13 @@ func (n *needs) merge(other needs) {
 	n.text, n.values = slices.Concat(n.text, other.text), slices.Concat(n.values, other.values)
 }
 
-func (n *needs) projection() plugin.Projection {
+func (n *needs) projection() spi.Projection {
 	text := slices.DeleteFunc(slices.Clone(n.text), func(name string) bool { return slices.Contains(n.values, name) })
-	return plugin.Projection{All: n.all, Fields: topLevel(n.fields), Text: text}
+	return spi.Projection{All: n.all, Fields: topLevel(n.fields), Text: text}
 }
 
 // usesBefore returns the fields of a transform's input that stand behind some of its output.
-func usesBefore(transform *plugin.TransformPlan, names []string) (before []string) {
+func usesBefore(transform *spi.TransformPlan, names []string) (before []string) {
 	for _, name := range names {
 		if source, copied := transform.Copies[name]; copied {
 			before = append(before, source)
@@ -40,7 +40,7 @@ func usesBefore(transform *plugin.TransformPlan, names []string) (before []strin
 	return before
 }
 
-func (n *needs) add(step *Step, reads plugin.Reads) {
+func (n *needs) add(step *Step, reads spi.Reads) {
 	n.all = n.all || !reads.Only
 	n.fields = slices.Concat(n.fields, reads.Required, reads.Optional)
 	n.text, n.values = slices.Concat(n.text, reads.Text), slices.Concat(n.values, reads.Values())
@@ -79,13 +79,13 @@ func (p *Plan) needsOf(node *Node, named map[*Reducer]needs) needs {
 	node.Wanted = n.projection()
 	switch edge, transform := node.Edge, node.Transform; {
 	case edge != nil && edge.Sink != nil:
-		n.add(node.Step, plugin.Reads{Required: edge.Sink.Required})
+		n.add(node.Step, spi.Reads{Required: edge.Sink.Required})
 	case edge != nil:
 		if n.add(node.Step, edge.Reducer.Reads[edge.Input]); n.all {
 			n.merge(named[edge.Reducer])
 		}
 	case node.Clock != nil:
-		n.add(node.Step, plugin.Reads{Only: true, Required: []string{node.Clock.Field}})
+		n.add(node.Step, spi.Reads{Only: true, Required: []string{node.Clock.Field}})
 	case transform != nil:
 		text, values := usesBefore(transform, n.text), usesBefore(transform, n.values)
 		switch {

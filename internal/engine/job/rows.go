@@ -3,7 +3,7 @@ package job
 import (
 	"slices"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 )
 
@@ -24,11 +24,11 @@ func (r *Reducer) Operators(cores int) int {
 }
 
 // OperatorEnv returns what an operator needs in order to list its rows. An operator that runs needs more.
-func (r *Reducer) OperatorEnv(progress plugin.Progress) *plugin.ReducerEnv {
-	return &plugin.ReducerEnv{Slots: r.Slots, Named: r.Root.Wanted.Fields, Progress: progress, Lowered: progress.Watermark}
+func (r *Reducer) OperatorEnv(progress operator.Progress) *operator.ReducerEnv {
+	return &operator.ReducerEnv{Slots: r.Slots, Named: r.Root.Wanted.Fields, Progress: progress, Lowered: progress.Watermark}
 }
 
-// RowsTo is the [plugin.Emitter] of an operator that is only asked for [plugin.Operator.Rows].
+// RowsTo is the [operator.Emitter] of an operator that is only asked for [operator.Operator.Rows].
 type RowsTo func(block *record.Block)
 
 // Emit passes on a block, unless it is empty or removes rows.

@@ -6,7 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/suggest"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Saved lists the steps that own a job's saved state. It is stored as JSON.
@@ -20,13 +21,13 @@ type Saved struct {
 
 // SavedStep is a receiver, reducer or sink as its state knows it.
 type SavedStep struct {
-	Number   int         `json:"number"`
-	Kind     plugin.Kind `json:"kind"`
-	Name     string      `json:"name"`
-	Handle   string      `json:"handle"`
-	ID       string      `json:"id,omitempty"`
-	Branch   string      `json:"branch,omitempty"`
-	Computes string      `json:"computes"`
+	Number   int      `json:"number"`
+	Kind     spi.Kind `json:"kind"`
+	Name     string   `json:"name"`
+	Handle   string   `json:"handle"`
+	ID       string   `json:"id,omitempty"`
+	Branch   string   `json:"branch,omitempty"`
+	Computes string   `json:"computes"`
 	// Parts are a reducer's, by slot.
 	Parts []string `json:"parts,omitempty"`
 	// Follows numbers the reducers whose rows it holds and can be asked to take back, each times 2 plus the input.
@@ -97,7 +98,7 @@ func (p *Plan) Match(saved Saved, resets []string) (Edit, error) {
 			handles = append(handles, old.Handle)
 		}
 		if len(handles) > 0 && !slices.Contains(handles, reset) {
-			cause := fmt.Sprintf("--reset: no step with saved state is called %q%s", reset, plugin.Suggest(reset, handles))
+			cause := fmt.Sprintf("--reset: no step with saved state is called %q%s", reset, suggest.Suggest(reset, handles))
 			return Edit{}, Problems{{File: p.File, Cause: cause}}
 		}
 	}
@@ -237,7 +238,7 @@ func (m *matcher) claim(step *Step, reducer *Reducer, inputs []*Edge) {
 
 // addParts returns a state's parts, by slot, once it has these too.
 func addParts(saved, parts []string) []string {
-	return fieldsAfter(append([]string{}, saved...), &plugin.TransformPlan{Known: true, Writes: parts})
+	return fieldsAfter(append([]string{}, saved...), &spi.TransformPlan{Known: true, Writes: parts})
 }
 
 func slotsOf(parts, bySlot []string) (slots []int) {
@@ -252,7 +253,7 @@ func slotsOf(parts, bySlot []string) (slots []int) {
 func (m *matcher) find(now SavedStep) int {
 	if now.ID != "" {
 		if at := slices.IndexFunc(m.free, func(old SavedStep) bool { return old.ID == now.ID }); at >= 0 {
-			if old := m.free[at]; old.suits(now) || old.Kind != plugin.KindReducer && old.Kind == now.Kind && old.Name == now.Name {
+			if old := m.free[at]; old.suits(now) || old.Kind != spi.KindReducer && old.Kind == now.Kind && old.Name == now.Name {
 				return at
 			}
 			return -1
@@ -263,7 +264,7 @@ func (m *matcher) find(now SavedStep) int {
 	}
 	found := -1
 	for at, old := range m.free {
-		moved := (old.Kind == plugin.KindReceiver || old.Unreached) && now.Kind == old.Kind && old.Name == now.Name && old.Branch == now.Branch
+		moved := (old.Kind == spi.KindReceiver || old.Unreached) && now.Kind == old.Kind && old.Name == now.Name && old.Branch == now.Branch
 		if (moved || old.suits(now)) && !m.spokenFor(old, now) {
 			if found >= 0 {
 				return -1
@@ -282,7 +283,7 @@ func (m *matcher) spokenFor(old, now SavedStep) bool {
 		}
 		rival := SavedStep{ID: s.id, Branch: s.branch, Via: s.via}
 		// A step that still has the old source or destination comes before any that would have moved.
-		better := s.Kind == plugin.KindReceiver || now.Computes != old.Computes || old.likeness(rival) >= old.likeness(now)
+		better := s.Kind == spi.KindReceiver || now.Computes != old.Computes || old.likeness(rival) >= old.likeness(now)
 		return old.ID != "" && s.id == old.ID || s.computes == old.Computes && better
 	})
 }
@@ -334,8 +335,8 @@ func (m *matcher) orphan(old SavedStep) Problem {
 			problem.Line = step.Line
 		}
 	}
-	what := map[plugin.Kind]string{
-		plugin.KindReceiver: "reading position", plugin.KindReducer: "saved state", plugin.KindSink: "undelivered output",
+	what := map[spi.Kind]string{
+		spi.KindReceiver: "reading position", spi.KindReducer: "saved state", spi.KindSink: "undelivered output",
 	}[old.Kind]
 	problem.Cause = fmt.Sprintf("this edit would orphan the %s of step %q (%s); undo it, or discard that with `--reset %s`, "+
 		"or start the whole job again with `--reset all`", what, old.Handle, old.describe(), old.Handle)

@@ -3,7 +3,7 @@ package job
 import (
 	"slices"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // The engine must know what each of a reducer's rows last was at a sink: to leave out one that has not changed, to
@@ -20,7 +20,7 @@ type tracing struct {
 }
 
 // startPath describes a reducer for the paths that start at it, if any can.
-func (b *builder) startPath(r *Reducer, step plugin.Step, inputs []flow) *tracing {
+func (b *builder) startPath(r *Reducer, step spi.Step, inputs []flow) *tracing {
 	definition := define(step, b.registry)
 	if definition == nil || r.Output.Removes || !r.Appends && !r.SkipsUnchanged {
 		return nil
@@ -38,7 +38,7 @@ func (b *builder) startPath(r *Reducer, step plugin.Step, inputs []flow) *tracin
 
 // through returns what is known after a transform, or nil if that could hide a change or fail on only one version of a
 // row.
-func (t *tracing) through(definition *Definition, plan *plugin.TransformPlan) *tracing {
+func (t *tracing) through(definition *Definition, plan *spi.TransformPlan) *tracing {
 	if t == nil || t.unknown || definition == nil || !plan.Pure || !plan.KeepsAll || plan.Splits {
 		return nil
 	}

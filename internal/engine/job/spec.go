@@ -4,7 +4,8 @@ package job
 import (
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/hosting/protocol"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Spec is a job as its author wrote it, with variables expanded, paths resolved and defaults filled in.
@@ -20,9 +21,9 @@ type Spec struct {
 	Registered string
 	Batch      time.Duration
 	Zone       *time.Location
-	Steps      plugin.Steps
+	Steps      spi.Steps
 	// Answers, if set, has what plugins said when the job was accepted, and takes what they say when it is planned.
-	Answers *plugin.Answers
+	Answers *protocol.Answers
 }
 
 // Time is the step that makes windows follow a field.
@@ -37,21 +38,21 @@ type Time struct {
 
 // Union is the step that merges in another stream.
 type Union struct {
-	Steps plugin.Steps `weir:"steps,inline,required" doc:"The steps of the other stream, starting with its receiver."`
+	Steps spi.Steps `weir:"steps,inline,required" doc:"The steps of the other stream, starting with its receiver."`
 }
 
 // Fork is the step that sends a stream down several branches.
 type Fork struct {
-	Branches plugin.Branches `weir:"branches,inline,required" doc:"A name and steps for each branch."`
+	Branches spi.Branches `weir:"branches,inline,required" doc:"A name and steps for each branch."`
 }
 
 func init() {
-	for _, entry := range []plugin.Entry{
+	for _, entry := range []spi.Entry{
 		{Name: "time", Summary: "Makes the windows from here on follow a field, not arrival.", New: func() any { return new(Time) }},
 		{Name: "union", Summary: "Merges in another stream.", New: func() any { return new(Union) }},
 		{Name: "fork", Summary: "Sends the stream down each branch.", New: func() any { return new(Fork) }},
 	} {
-		entry.Kind = plugin.KindStructure
-		plugin.Default.Add(entry)
+		entry.Kind = spi.KindStructure
+		spi.Default.Add(entry)
 	}
 }

@@ -11,25 +11,26 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/zeebo/xxh3"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/plugin/spi"
 )
 
-func (b *builder) reducer(f flow, step plugin.Step, options plugin.Reducer, branch string) flow {
+func (b *builder) reducer(f flow, step spi.Step, options operator.Reducer, branch string) flow {
 	inputs, planner := []flow{f}, b.planner(f.Stream)
-	if joiner, ok := options.(plugin.Joiner); ok {
+	if joiner, ok := options.(operator.Joiner); ok {
 		inputs = append(inputs, b.open(step, joiner.SecondInput(), path.Join(branch, "with")))
 		planner.Second = inputs[1].Stream
 	}
 	if slices.ContainsFunc(inputs, func(f flow) bool { return f.broken }) {
 		// No window is refused for following a clock that is only unknown.
-		planner.Input, planner.Second = plugin.Stream{Time: plugin.EventTime}, plugin.Stream{Time: plugin.EventTime}
+		planner.Input, planner.Second = spi.Stream{Time: spi.EventTime}, spi.Stream{Time: spi.EventTime}
 	}
 	plan, err := options.PlanReducer(planner)
 	if !b.planned(step, err, inputs...) {
 		return flow{broken: true}
 	}
 	r := &Reducer{ReducerPlan: plan, Stage: Stage{InOrder: plan.Ordered || plan.Serial}}
-	r.Producer = Producer{Step: b.newStep(step, plugin.KindReducer, branch, plan.Computes), Root: &Node{}, Reducer: r}
+	r.Producer = Producer{Step: b.newStep(step, spi.KindReducer, branch, plan.Computes), Root: &Node{}, Reducer: r}
 	b.plan.Reducers = append(b.plan.Reducers, r)
 	for i, input := range inputs {
 		b.checkFields(step, input, plan.Reads[i].Required, plan.Keys[i]...)
@@ -47,7 +48,7 @@ func (b *builder) reducer(f flow, step plugin.Step, options plugin.Reducer, bran
 	}
 	out := flow{Stream: plan.Output, ends: []end{{
 		producer: &r.Producer, node: r.Root, identified: plan.Output.Identified, recipe: rowsRecipe(&plan),
-		eventTime: plan.Output.Time == plugin.EventTime || plan.Output.Time == plugin.MixedTime,
+		eventTime: plan.Output.Time == spi.EventTime || plan.Output.Time == spi.MixedTime,
 	}}}
 	out.ends[0].tracing = b.startPath(r, step, inputs)
 	if first := f.ends[0]; first.identified {
@@ -63,7 +64,7 @@ func (b *builder) reducer(f flow, step plugin.Step, options plugin.Reducer, bran
 	return out
 }
 
-func (b *builder) sink(f flow, step plugin.Step, options plugin.Sink, branch string) flow {
+func (b *builder) sink(f flow, step spi.Step, options spi.Sink, branch string) flow {
 	f.finished = true
 	f.Typed = !f.hasSource(func(r *Receiver) bool { return !r.Reading.Typed })
 	plan, err := options.PlanSink(b.planner(f.Stream))
@@ -74,7 +75,7 @@ func (b *builder) sink(f flow, step plugin.Step, options plugin.Sink, branch str
 				b.report(step, fmt.Errorf("it writes into %s, which the job reads, so the job would feed on its own output", r.Source))
 			}
 		}
-		s := &Sink{Step: b.newStep(step, plugin.KindSink, branch, plan.Destination), Stage: Stage{InOrder: true}, SinkPlan: plan}
+		s := &Sink{Step: b.newStep(step, spi.KindSink, branch, plan.Destination), Stage: Stage{InOrder: true}, SinkPlan: plan}
 		s.Given = f.givenFields()
 		b.planMarking(s, options, f.Stream)
 		b.plan.Sinks = append(b.plan.Sinks, s)
@@ -84,8 +85,8 @@ func (b *builder) sink(f flow, step plugin.Step, options plugin.Sink, branch str
 }
 
 // planMarking sets a sink's ByFields, Picked and Replan.
-func (b *builder) planMarking(s *Sink, options plugin.Sink, input plugin.Stream) {
-	encoding, encodes := options.(plugin.EncodingSink)
+func (b *builder) planMarking(s *Sink, options spi.Sink, input spi.Stream) {
+	encoding, encodes := options.(spi.EncodingSink)
 	s.ByFields = !s.Table && (encodes || s.IgnoresIDs)
 	if encodes {
 		s.Picked = encoding.Picked()
@@ -93,10 +94,10 @@ func (b *builder) planMarking(s *Sink, options plugin.Sink, input plugin.Stream)
 	if !encodes || !encoding.HasColumns(b.registry) {
 		return
 	}
-	s.Replan = func(fields []string, marks bool) (plugin.SinkPlan, error) {
+	s.Replan = func(fields []string, marks bool) (spi.SinkPlan, error) {
 		stream := input
 		if fields != nil {
-			stream = plugin.Stream{Fields: fields, Identified: marks, Time: plugin.NoTime}
+			stream = spi.Stream{Fields: fields, Identified: marks, Time: spi.NoTime}
 		}
 		stream.Removes = marks
 		return options.PlanSink(b.planner(stream))
@@ -105,11 +106,11 @@ func (b *builder) planMarking(s *Sink, options plugin.Sink, input plugin.Stream)
 }
 
 // through plans the reducer that a sink has asked for, if any, and returns what comes out of it.
-func (b *builder) through(f flow, step plugin.Step, s *Sink) flow {
+func (b *builder) through(f flow, step spi.Step, s *Sink) flow {
 	if s.Through == nil {
 		return f
 	}
-	out := b.reducer(f, plugin.Step{Name: "key", Line: step.Line, Options: s.Through}, s.Through, s.Handle)
+	out := b.reducer(f, spi.Step{Name: "key", Line: step.Line, Options: s.Through}, s.Through.(operator.Reducer), s.Handle)
 	if !out.broken {
 		out.ends[0].producer.Derived = true
 	}
@@ -139,7 +140,7 @@ func (b *builder) connect(f flow, to Edge, stage *Stage) {
 		steps := strings.ReplaceAll(e.recipe, cmp.Or(b.plan.Dir, "\x00"), "")
 		edge.Recipe += steps
 		edge.To().via += xxh3.HashString(steps)
-		if to.Reducer != nil && to.Reducer.Clock != plugin.NoTime && f.lag > 0 {
+		if to.Reducer != nil && to.Reducer.Clock != spi.NoTime && f.lag > 0 {
 			edge.Recipe += "timed by the left;" // format 1 gave a join's rows other times, so they are sent again
 		}
 		if to.Reducer != nil && e.identified && !b.plan.Once {

@@ -9,6 +9,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/engine/jobfile"
 	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/reducers"
@@ -21,7 +22,7 @@ type sale struct {
 }
 
 // goJobs has the steps that no job file can spell, by the names of their cases.
-var goJobs = map[string]plugin.Steps{
+var goJobs = map[string]spi.Steps{
 	"functions": weir.Steps(
 		weir.Source(func(context.Context, func(sale) error) error { return nil }),
 		reducers.Count{By: []string{"k"}, As: "v", Window: weir.Window{Over: weir.All}},
@@ -44,14 +45,14 @@ var goJobs = map[string]plugin.Steps{
 	"KeyBy": between(weir.KeyBy(pinnedEvents{}, "k")),
 }
 
-func between(step weir.Step) plugin.Steps {
+func between(step weir.Step) spi.Steps {
 	var in receivers.Stdin
 	in.Format = "json"
 	return weir.Steps(in, step, sinks.Print{})
 }
 
 func spellGoJob(t *testing.T, name string) []string {
-	spec, err := jobfile.Complete("job", plugin.Job{Steps: goJobs[name]}, storedDir(t), plugin.Default)
+	spec, err := jobfile.Complete("job", spi.Job{Steps: goJobs[name]}, storedDir(t), spi.Default)
 	must(t, err)
 	return spellPlan(t, spec)
 }
@@ -76,7 +77,7 @@ func (*pinnedEnd) Write(plugin.Record) error         { return nil }
 
 // pinnedStep is a plugin's transform and actor.
 type pinnedStep struct {
-	Size plugin.Size `weir:"size"`
+	Size spi.Size `weir:"size"`
 }
 
 func (*pinnedStep) Transform(plugin.Record, plugin.Emit) error { return nil }

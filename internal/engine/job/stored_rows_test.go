@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/internal/tables"
-	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )
 
@@ -58,7 +58,7 @@ func spellKey(t *testing.T, list string) []string {
 			values[i] = record.Time(nanoseconds)
 		}
 	}
-	key := plugin.NewKey(string(record.AppendKey(nil, storedSpec(t, "stdin").Zone, values...)))
+	key := operator.NewKey(string(record.AppendKey(nil, storedSpec(t, "stdin").Zone, values...)))
 	return []string{fmt.Sprintf("  %q has the hash %08x and the group %d, and in group 5 the hash %08x",
-		key.Text, key.Hash, key.Group(), plugin.KeyIn(5, key.Text).Hash)}
+		key.Text, key.Hash, key.Group(), operator.KeyIn(5, key.Text).Hash)}
 }

@@ -15,7 +15,7 @@ import (
 
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/jobfile"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/reducers/aggregates"
 )
 
@@ -95,13 +95,13 @@ func storedDir(t *testing.T) string {
 func storedSpec(t *testing.T, steps string) *job.Spec {
 	source := "timezone: Europe/Paris\nsteps:\n  - " + strings.ReplaceAll(steps, " | ", "\n  - ")
 	noVariables := func(string) (string, bool) { return "", false }
-	spec, err := jobfile.Parse("job.yaml", []byte(source), storedDir(t), plugin.Default, noVariables)
+	spec, err := jobfile.Parse("job.yaml", []byte(source), storedDir(t), spi.Default, noVariables)
 	must(t, err)
 	return spec
 }
 
 func firstRun(t *testing.T, spec *job.Spec) (*job.Plan, job.Saved) {
-	plan, err := job.NewPlan(spec, plugin.Default, false)
+	plan, err := job.NewPlan(spec, spi.Default, false)
 	must(t, err)
 	edit, err := plan.Match(job.Saved{}, nil)
 	must(t, err)
@@ -203,11 +203,11 @@ func TestEveryStepHasItsStoredTextsPinned(t *testing.T) {
 		}
 	}
 	wanted := map[string]bool{}
-	for _, entry := range slices.Concat(plugin.Default.Steps(true), plugin.Default.Steps(false)) {
+	for _, entry := range slices.Concat(spi.Default.Steps(true), spi.Default.Steps(false)) {
 		wanted[nameOf(entry)] = true
 		// All the options of the other kinds go into recipes or paths.
-		if entry.Kind != plugin.KindReceiver && entry.Kind != plugin.KindSink {
-			for _, option := range plugin.OptionsOf(entry.New()) {
+		if entry.Kind != spi.KindReceiver && entry.Kind != spi.KindSink {
+			for _, option := range spi.OptionsOf(entry.New()) {
 				wanted[nameOfOption(entry, option)] = true
 			}
 		}
@@ -224,26 +224,26 @@ func TestEveryStepHasItsStoredTextsPinned(t *testing.T) {
 	}
 }
 
-func nameOf(entry plugin.Entry) string { return fmt.Sprintf("the %s %s", entry.Kind, entry.Name) }
+func nameOf(entry spi.Entry) string { return fmt.Sprintf("the %s %s", entry.Kind, entry.Name) }
 
-func nameOfOption(entry plugin.Entry, option plugin.Option) string {
+func nameOfOption(entry spi.Entry, option spi.Option) string {
 	return fmt.Sprintf("the option %s of %s", option.Name, nameOf(entry))
 }
 
 // noteUses notes the steps and the options that they are given, also those of nested steps.
-func noteUses(used map[string]bool, steps plugin.Steps) {
+func noteUses(used map[string]bool, steps spi.Steps) {
 	for _, step := range steps {
-		_, receives := step.Options.(plugin.Receiver)
-		entry, _ := plugin.Default.Step(step.Name, receives)
+		_, receives := step.Options.(spi.Receiver)
+		entry, _ := spi.Default.Step(step.Name, receives)
 		used[nameOf(entry)] = true
-		for _, option := range plugin.OptionsOf(step.Options) {
+		for _, option := range spi.OptionsOf(step.Options) {
 			if !option.Field.IsZero() {
 				used[nameOfOption(entry, option)] = true
 			}
 			switch nested := option.Field.Interface().(type) {
-			case plugin.Steps:
+			case spi.Steps:
 				noteUses(used, nested)
-			case plugin.Branches:
+			case spi.Branches:
 				for _, branch := range nested {
 					noteUses(used, branch.Steps)
 				}

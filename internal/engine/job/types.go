@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
-// typeOf is a stream's [plugin.Stream.TypeOf].
+// typeOf is a stream's [spi.Stream.TypeOf].
 type typeOf = func(field string) string
 
 // typesExcept returns the input's types of the fields that a step passes on unchanged.
@@ -25,7 +25,7 @@ func typesExcept(input typeOf, changed func(field string) bool) typeOf {
 }
 
 // typesAfterReducer keeps the types of the keys, and those of all fields where the results are the input's own records.
-func typesAfterReducer(inputs []flow, output plugin.Stream) typeOf {
+func typesAfterReducer(inputs []flow, output spi.Stream) typeOf {
 	return typesExcept(inputs[0].TypeOf, func(field string) bool {
 		wholeRecords := len(inputs) == 1 && (output.Fields == nil || slices.Equal(output.Fields, inputs[0].Fields))
 		return !wholeRecords && !slices.Contains(output.By, field)
@@ -33,15 +33,15 @@ func typesAfterReducer(inputs []flow, output plugin.Stream) typeOf {
 }
 
 // scaleOfType returns what a type of the input's own schema proves. A bare "decimal" may have any places.
-func scaleOfType(spelling string) plugin.Scale {
+func scaleOfType(spelling string) spi.Scale {
 	if slices.Contains([]string{"tinyint", "smallint", "int", "bigint"}, spelling) {
-		return plugin.Scale{Exact: true, Int64: true}
+		return spi.Scale{Exact: true, Int64: true}
 	}
 	var digits, places int
 	if _, err := fmt.Sscanf(spelling, "decimal(%d,%d)", &digits, &places); err != nil || places > record.ExactPlaces {
-		return plugin.Scale{}
+		return spi.Scale{}
 	}
-	return plugin.Scale{Exact: true, Places: places}
+	return spi.Scale{Exact: true, Places: places}
 }
 
 // typesOfUnion keeps the types on which two streams agree.

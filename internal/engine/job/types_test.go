@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func TestThePlanKnowsWhichComputedFieldsMayHaveFractions(t *testing.T) {
@@ -23,11 +23,11 @@ func TestThePlanKnowsWhichComputedFieldsMayHaveFractions(t *testing.T) {
 
 func TestThePlanProvesTheScaleOfAResult(t *testing.T) {
 	const counts = "count: {by: [k, j], over: all} | "
-	var unproved plugin.Scale
-	whole, bigint := plugin.Scale{Exact: true}, plugin.Scale{Exact: true, Int64: true}
-	cents := plugin.Scale{Exact: true, Places: 2}
+	var unproved spi.Scale
+	whole, bigint := spi.Scale{Exact: true}, spi.Scale{Exact: true, Int64: true}
+	cents := spi.Scale{Exact: true, Places: 2}
 	of := func(call string) string { return "aggregate: {by: k, over: all, into: {r: '" + call + "'}}" }
-	for steps, want := range map[string]plugin.Scale{
+	for steps, want := range map[string]spi.Scale{
 		of("sum(x)"):                  unproved,
 		of("sum(int(x))"):             whole,
 		of("sum(round(x, 2) ?? 0)"):   cents,

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/fault"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // verifyPatience is how long destinations have to answer before an edit is accepted without their word.
@@ -44,7 +44,7 @@ func (p *Plan) VerifySinks(ctx context.Context, saved Saved, reaches func(*Sink)
 
 func (p *Plan) verifySink(ctx context.Context, sink *Sink) Problems {
 	err := fault.Guard(func() error { return sink.Verify(ctx) })
-	if !plugin.IsFatal(err) {
+	if !spi.IsFatal(err) {
 		return nil
 	}
 	return Problems{{File: p.File, Line: sink.Line, Cause: sink.Handle + ": " + err.Error()}}

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Plain records are not read again after an edit, and nor are the rows of windows that have been dropped. So state that
@@ -22,7 +22,7 @@ type influence struct {
 }
 
 // influencesAfter returns the influences on a stream once a step has run.
-func influencesAfter(before []influence, step *Step, plan *plugin.TransformPlan) []influence {
+func influencesAfter(before []influence, step *Step, plan *spi.TransformPlan) []influence {
 	var after []influence
 	for _, i := range before {
 		if i.reaches(plan.Reads) {
@@ -34,7 +34,7 @@ func influencesAfter(before []influence, step *Step, plan *plugin.TransformPlan)
 	return append(after, own.through(plan))
 }
 
-func (i influence) reaches(reads plugin.Reads) bool {
+func (i influence) reaches(reads spi.Reads) bool {
 	overlaps := func(path string) bool {
 		return covers(i.fields, path) || slices.ContainsFunc(i.fields, func(field string) bool { return covers([]string{path}, field) })
 	}
@@ -42,7 +42,7 @@ func (i influence) reaches(reads plugin.Reads) bool {
 }
 
 // through spreads an influence to what a step decides.
-func (i influence) through(plan *plugin.TransformPlan) influence {
+func (i influence) through(plan *spi.TransformPlan) influence {
 	next := i
 	next.all = i.all || !plan.KeepsAll || plan.Splits || !plan.Known && !plan.OnlyWrites
 	next.fields = slices.Clone(i.fields)
@@ -51,7 +51,7 @@ func (i influence) through(plan *plugin.TransformPlan) influence {
 	}
 	for _, name := range plan.Writes {
 		source, copied := plan.Copies[name]
-		if !copied || i.reaches(plugin.Reads{Only: true, Required: []string{source}}) {
+		if !copied || i.reaches(spi.Reads{Only: true, Required: []string{source}}) {
 			next.fields = append(next.fields, name)
 		}
 	}
@@ -72,7 +72,7 @@ func (r *Reducer) shapeWith(e end, input int) {
 }
 
 // holdsAllRows reports whether every row that the reducer has given, and not removed, is still in its state.
-func (r *Reducer) holdsAllRows() bool { return r.Output.Identified && r.Output.Time == plugin.NoTime }
+func (r *Reducer) holdsAllRows() bool { return r.Output.Identified && r.Output.Time == spi.NoTime }
 
 // influencesOut returns the influences on a reducer's output. Whatever has gone into its state may have decided all of it.
 func (r *Reducer) influencesOut(inputs []flow) []influence {
@@ -91,7 +91,7 @@ func (r *Reducer) influencesOut(inputs []flow) []influence {
 }
 
 // Keeps returns what of an input's records the reducer's state is made from.
-func (r *Reducer) Keeps(input int) plugin.Reads {
+func (r *Reducer) Keeps(input int) spi.Reads {
 	reads := r.Reads[input]
 	reads.Only = reads.Only || r.passesOn()
 	return reads
@@ -104,6 +104,6 @@ func (r *Reducer) passesOn() bool { return r.Serial && !r.Output.Identified }
 // names, and are written in the zone; those of single batches are gone at once.
 func (r *Reducer) usesZone(batch time.Duration) bool {
 	out := r.Output
-	timed := r.Clock == plugin.EventTime || out.Windowed && (out.Time == plugin.EventTime || out.Every != batch)
+	timed := r.Clock == spi.EventTime || out.Windowed && (out.Time == spi.EventTime || out.Every != batch)
 	return out.Identified && timed || r.Reads[0].Zoned || r.Reads[1].Zoned
 }

@@ -11,12 +11,15 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/hosting"
+	"github.com/weir/weir/internal/suggest"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Complete does for a job that is written in Go what [Parse] does for a file, on copies of its steps. In problems, a
 // step's place in the job, from 1, stands for its line.
-func Complete(name string, built plugin.Job, dir string, registry *plugin.Registry) (*job.Spec, error) {
+func Complete(name string, built spi.Job, dir string, registry *spi.Registry) (*job.Spec, error) {
 	l := newLoader(cmp.Or(name, "job"), dir, registry, os.LookupEnv)
 	spec := &job.Spec{File: l.file, Dir: l.dir, Name: l.file, Named: true}
 	l.checkName(spec.Name, 0)
@@ -27,7 +30,7 @@ func Complete(name string, built plugin.Job, dir string, registry *plugin.Regist
 }
 
 // SourceOf returns the job file that a registered job's name stands for on the command line.
-func SourceOf(name string, registry *plugin.Registry) ([]byte, bool) {
+func SourceOf(name string, registry *spi.Registry) ([]byte, bool) {
 	if _, registered := registry.Job(name); !registered {
 		return nil, false
 	}
@@ -42,7 +45,7 @@ func (l *loader) registered(spec *job.Spec, p pair) {
 	}
 	build, known := l.registry.Job(spec.Registered)
 	if !known {
-		l.fail(p.line, "job: this binary has no job %q%s", spec.Registered, plugin.Suggest(spec.Registered, l.registry.Jobs()))
+		l.fail(p.line, "job: this binary has no job %q%s", spec.Registered, suggest.Suggest(spec.Registered, l.registry.Jobs()))
 		return
 	}
 	// From here on, a line is the place of a step in that job.
@@ -62,7 +65,7 @@ func (l *loader) registered(spec *job.Spec, p pair) {
 }
 
 // complete leaves alone the settings that spec has already.
-func (l *loader) complete(spec *job.Spec, built plugin.Job) {
+func (l *loader) complete(spec *job.Spec, built spi.Job) {
 	if built.Batch != 0 && l.checkBatch(built.Batch, 0) {
 		spec.Batch = cmp.Or(spec.Batch, built.Batch)
 	}
@@ -71,7 +74,7 @@ func (l *loader) complete(spec *job.Spec, built plugin.Job) {
 	spec.Steps, _ = l.builtSteps("the job", 0, built.Steps, true)
 }
 
-func (l *loader) builtSteps(label string, line int, steps plugin.Steps, receives bool) (plugin.Steps, bool) {
+func (l *loader) builtSteps(label string, line int, steps spi.Steps, receives bool) (spi.Steps, bool) {
 	if len(steps) == 0 {
 		return nil, l.fail(line, "%s: no steps are listed", label)
 	}
@@ -85,7 +88,7 @@ func (l *loader) builtSteps(label string, line int, steps plugin.Steps, receives
 	return steps, true
 }
 
-func (l *loader) builtStep(step *plugin.Step, receiver bool) bool {
+func (l *loader) builtStep(step *spi.Step, receiver bool) bool {
 	given := reflect.Indirect(reflect.ValueOf(step.Options))
 	if given.Kind() != reflect.Struct {
 		return l.fail(step.Line, "%T is not a step; give a step's struct of options, or wrap a function with one such as weir.Map", step.Options)
@@ -93,7 +96,7 @@ func (l *loader) builtStep(step *plugin.Step, receiver bool) bool {
 	own := reflect.New(given.Type())
 	own.Elem().Set(given)
 	step.Options = own.Interface()
-	hosted, err := plugin.Host(step.Options)
+	hosted, err := hosting.Host(step.Options)
 	if err != nil {
 		return l.fail(step.Line, "%v", err)
 	}
@@ -109,7 +112,7 @@ func (l *loader) builtStep(step *plugin.Step, receiver bool) bool {
 	if !l.fitsPlace(*step, receiver) {
 		return false
 	}
-	ok, declared := true, plugin.OptionsOf(step.Options)
+	ok, declared := true, spi.OptionsOf(step.Options)
 	for _, option := range declared {
 		if option.Field.Kind() == reflect.Slice && option.Field.Len() == 0 {
 			option.Field.SetZero()
@@ -121,11 +124,11 @@ func (l *loader) builtStep(step *plugin.Step, receiver bool) bool {
 	return l.fillDefaults(step, declared, false) && ok
 }
 
-func (l *loader) fitsPlace(step plugin.Step, first bool) bool {
-	_, receives := step.Options.(plugin.Receiver)
+func (l *loader) fitsPlace(step spi.Step, first bool) bool {
+	_, receives := step.Options.(spi.Receiver)
 	follows := false
 	switch step.Options.(type) {
-	case plugin.Transform, plugin.Reducer, plugin.Sink, *job.Time, *job.Union, *job.Fork:
+	case spi.Transform, operator.Reducer, spi.Sink, *job.Time, *job.Union, *job.Fork:
 		follows = true
 	}
 	switch {
@@ -150,20 +153,20 @@ func (l *loader) builtOption(s slot, line int) bool {
 		return refined
 	}
 	switch target := value.Interface().(type) {
-	case *plugin.Steps:
+	case *spi.Steps:
 		*target, ok = l.builtSteps(s.label, line, *target, true)
-	case *plugin.Branches:
+	case *spi.Branches:
 		*target = slices.Clone(*target)
 		for i, branch := range *target {
-			if branch.Name == "" || slices.ContainsFunc((*target)[:i], func(b plugin.Branch) bool { return b.Name == branch.Name }) {
+			if branch.Name == "" || slices.ContainsFunc((*target)[:i], func(b spi.Branch) bool { return b.Name == branch.Name }) {
 				ok = l.fail(line, "%s: each needs a name of its own, which %q is not", s.label, branch.Name)
 			}
 			steps, listed := l.builtSteps(s.entry(branch.Name).label, line, branch.Steps, false)
 			(*target)[i].Steps, ok = steps, ok && listed
 		}
-	case *plugin.Assignments:
+	case *spi.Assignments:
 		for i, one := range *target {
-			if one.Name == "" || slices.ContainsFunc((*target)[:i], func(a plugin.Assignment) bool { return a.Name == one.Name }) {
+			if one.Name == "" || slices.ContainsFunc((*target)[:i], func(a spi.Assignment) bool { return a.Name == one.Name }) {
 				ok = l.fail(line, "%s: each needs a name of its own, which %q is not", s.label, one.Name)
 			}
 		}

@@ -9,7 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/suggest"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -69,7 +70,7 @@ type Item struct {
 }
 
 // LoadCases reads a test file. The error is a job.Problems, and comes with the cases as far as they could be read.
-func LoadCases(path string, registry *plugin.Registry) ([]Case, error) {
+func LoadCases(path string, registry *spi.Registry) ([]Case, error) {
 	l := newLoader(path, ".", registry, nil)
 	l.holds, l.outline = "test", "list its cases under `cases:`"
 	source, err := l.readFile()
@@ -136,7 +137,7 @@ func (l *loader) caseSettings(c *Case, n *node, what string, own ...string) {
 		case slices.Contains(verbs, p.key):
 			l.fail(p.line, "%s belongs in a step; list it under a case's `steps:`", p.key)
 		case !slices.Contains(own, p.key) && !strings.HasPrefix(p.key, "x-"):
-			l.fail(p.line, "%s has no setting %q%s", what, p.key, plugin.Suggest(p.key, append(own, "start", "env", "lookup")))
+			l.fail(p.line, "%s has no setting %q%s", what, p.key, suggest.Suggest(p.key, append(own, "start", "env", "lookup")))
 		}
 	}
 }
@@ -175,14 +176,14 @@ func (l *loader) moves(step *node) []Move {
 				l.fail(p.line, "%s takes no value; write `- %[1]s`, or `%[1]s: true` beside other keys", p.key)
 			}
 		case Wait:
-			s := slot{plugin.Option{Raw: true, Field: reflect.ValueOf(&m.Wait).Elem()}, p.key, p.key}
+			s := slot{spi.Option{Raw: true, Field: reflect.ValueOf(&m.Wait).Elem()}, p.key, p.key}
 			l.set(s, p.value)
 		case Input, Expect, Table:
 			m.Listings = l.listings(p, m.Verb == Input)
 		case Dead:
 			m.Listings = []Listing{{Line: p.line, Items: l.letters(p)}}
 		default:
-			l.fail(p.line, "a test has no step %q%s", p.key, plugin.Suggest(p.key, verbs))
+			l.fail(p.line, "a test has no step %q%s", p.key, suggest.Suggest(p.key, verbs))
 			continue
 		}
 		if m.Verb.Checks() {
@@ -243,7 +244,7 @@ func (l *loader) letters(p pair) (letters []Item) {
 		l.is(n, mapping, "dead: a letter is a part of its reason, or a mapping")
 		for _, field := range n.pairs {
 			if !slices.Contains(letterFields, field.key) {
-				l.fail(field.line, "dead: a letter has no %q to check%s", field.key, plugin.Suggest(field.key, letterFields))
+				l.fail(field.line, "dead: a letter has no %q to check%s", field.key, suggest.Suggest(field.key, letterFields))
 			}
 		}
 		letters = append(letters, Item{valueOf(n), n.line})

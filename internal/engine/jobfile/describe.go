@@ -10,11 +10,11 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Describe writes what a step does and a table of its options.
-func Describe(w io.Writer, entry plugin.Entry) {
+func Describe(w io.Writer, entry spi.Entry) {
 	fmt.Fprintf(w, "%s (%s): %s\n\n", entry.Name, entry.Kind, entry.Summary)
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "OPTION\tTYPE\tDEFAULT\tUSE\tDESCRIPTION")
@@ -25,19 +25,19 @@ func Describe(w io.Writer, entry plugin.Entry) {
 }
 
 // Entries returns a registry's steps in the order in which a job has them: by kind, and then by name.
-func Entries(registry *plugin.Registry) []plugin.Entry {
+func Entries(registry *spi.Registry) []spi.Entry {
 	entries := slices.Concat(registry.Steps(true), registry.Steps(false))
-	order := []plugin.Kind{plugin.KindReceiver, plugin.KindTransform, plugin.KindStructure, plugin.KindReducer, plugin.KindSink}
-	slices.SortStableFunc(entries, func(a, b plugin.Entry) int { return slices.Index(order, a.Kind) - slices.Index(order, b.Kind) })
+	order := []spi.Kind{spi.KindReceiver, spi.KindTransform, spi.KindStructure, spi.KindReducer, spi.KindSink}
+	slices.SortStableFunc(entries, func(a, b spi.Entry) int { return slices.Index(order, a.Kind) - slices.Index(order, b.Kind) })
 	return entries
 }
 
-func allOptions(entry plugin.Entry) []plugin.Option {
-	return withCommon(plugin.OptionsOf(entry.New()), &plugin.Step{Options: entry.New()})
+func allOptions(entry spi.Entry) []spi.Option {
+	return withCommon(spi.OptionsOf(entry.New()), &spi.Step{Options: entry.New()})
 }
 
 // takes says what an option's value is.
-func takes(option plugin.Option) string {
+func takes(option spi.Option) string {
 	kind := typeName(option.Field.Type())
 	switch {
 	case len(option.OneOf) > 0:
@@ -50,7 +50,7 @@ func takes(option plugin.Option) string {
 	return kind
 }
 
-func use(option plugin.Option) string {
+func use(option spi.Option) string {
 	var words []string
 	if option.Main || option.Inline {
 		words = append(words, "main")
@@ -65,14 +65,14 @@ func use(option plugin.Option) string {
 }
 
 var typeNames = map[reflect.Type]string{
-	reflect.TypeFor[time.Duration]():      "duration",
-	reflect.TypeFor[plugin.Size]():        "size",
-	reflect.TypeFor[[]string]():           "list",
-	reflect.TypeFor[plugin.Expression]():  "expression",
-	reflect.TypeFor[plugin.Assignments](): "name: expression",
-	reflect.TypeFor[plugin.Pairs]():       "list or left: right",
-	reflect.TypeFor[plugin.Steps]():       "steps",
-	reflect.TypeFor[plugin.Branches]():    "name: steps",
+	reflect.TypeFor[time.Duration]():   "duration",
+	reflect.TypeFor[spi.Size]():        "size",
+	reflect.TypeFor[[]string]():        "list",
+	reflect.TypeFor[spi.Expression]():  "expression",
+	reflect.TypeFor[spi.Assignments](): "name: expression",
+	reflect.TypeFor[spi.Pairs]():       "list or left: right",
+	reflect.TypeFor[spi.Steps]():       "steps",
+	reflect.TypeFor[spi.Branches]():    "name: steps",
 }
 
 func typeName(t reflect.Type) string {

@@ -18,7 +18,8 @@ import (
 	_ "time/tzdata" // a job's zone must not depend on what the machine has installed
 
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/suggest"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -27,7 +28,7 @@ const (
 )
 
 // Load reads the job file at path, or the registered job of that name. Its results are those of [Parse].
-func Load(path string, registry *plugin.Registry, lookupEnv func(string) (string, bool)) (*job.Spec, error) {
+func Load(path string, registry *spi.Registry, lookupEnv func(string) (string, bool)) (*job.Spec, error) {
 	return newLoader(path, filepath.Dir(path), registry, lookupEnv).load()
 }
 
@@ -46,7 +47,7 @@ func (l *loader) load() (*job.Spec, error) {
 //
 // The error is a [job.Problems]. Unless the YAML cannot be read at all, the Spec comes with it, for planning to add its
 // own problems but never to be run. In it, a step that is unknown or has bad options has nil Options.
-func Parse(file string, source []byte, dir string, registry *plugin.Registry, lookupEnv func(string) (string, bool)) (*job.Spec, error) {
+func Parse(file string, source []byte, dir string, registry *spi.Registry, lookupEnv func(string) (string, bool)) (*job.Spec, error) {
 	return newLoader(file, dir, registry, lookupEnv).parse(source)
 }
 
@@ -99,7 +100,7 @@ func (l *loader) readFile() ([]byte, error) {
 // A loader reads one job file and collects its problems.
 type loader struct {
 	file, dir string
-	registry  *plugin.Registry // nil when only the name is wanted
+	registry  *spi.Registry // nil when only the name is wanted
 	lookupEnv func(string) (string, bool)
 	// secrets holds the keys under which some step takes a secret. Syntax errors come before steps are known.
 	secrets  map[string]bool
@@ -113,7 +114,7 @@ type loader struct {
 	unset Unset
 }
 
-func newLoader(file, dir string, registry *plugin.Registry, lookupEnv func(string) (string, bool)) *loader {
+func newLoader(file, dir string, registry *spi.Registry, lookupEnv func(string) (string, bool)) *loader {
 	if absolute, err := filepath.Abs(dir); err == nil {
 		dir = absolute
 	}
@@ -123,7 +124,7 @@ func newLoader(file, dir string, registry *plugin.Registry, lookupEnv func(strin
 		return l
 	}
 	for _, entry := range append(registry.Steps(true), registry.Steps(false)...) {
-		for _, option := range plugin.OptionsOf(entry.New()) {
+		for _, option := range spi.OptionsOf(entry.New()) {
 			if option.Secret {
 				l.secrets[option.Name] = true
 				l.secrets[entry.Name] = l.secrets[entry.Name] || option.Main || option.Inline
@@ -169,7 +170,7 @@ func (l *loader) spec(root *node) *job.Spec {
 			spec.Steps, _ = l.steps("steps", p.value, true)
 		default:
 			if !strings.HasPrefix(p.key, "x-") {
-				l.fail(p.line, "a job has no setting %q%s", p.key, plugin.Suggest(p.key, []string{"name", "batch", "timezone", "steps", "job"}))
+				l.fail(p.line, "a job has no setting %q%s", p.key, suggest.Suggest(p.key, []string{"name", "batch", "timezone", "steps", "job"}))
 			}
 		}
 	}

@@ -12,13 +12,13 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 var jobsDir = filepath.Join(os.TempDir(), "jobs")
 
 func parse(source string) (*job.Spec, error) {
-	return Parse("job.yaml", []byte(source), jobsDir, plugin.Default, lookupEnv)
+	return Parse("job.yaml", []byte(source), jobsDir, spi.Default, lookupEnv)
 }
 
 func mustParse(t *testing.T, source string) *job.Spec {
@@ -69,7 +69,7 @@ steps:
 	step := spec.Steps[1]
 	equal(t, []any{step.ID, step.Line, step.OptionLines["emit"], step.OptionLines["into.a"]}, []any{"no", 6, 12, 11})
 	equal(t, step.Options.(*tally), &tally{
-		By: []string{"a", "b", "c"}, Into: plugin.Assignments{{Name: "z", Value: "1.50"}, {Name: "a", Value: `$env["x"] ?? null`}},
+		By: []string{"a", "b", "c"}, Into: spi.Assignments{{Name: "z", Value: "1.50"}, {Name: "a", Value: `$env["x"] ?? null`}},
 		As: "count", Emit: "all", Limit: 7, Ratio: 0.5, Buffer: 2 << 20, Header: new(false), Roll: new(time.Duration(0)),
 		Pattern: "^$N$$", Host: netip.MustParseAddr("127.0.0.1"), window: window{169*time.Hour + 30*time.Minute},
 	})
@@ -84,10 +84,10 @@ func TestDefaults(t *testing.T) {
 func TestShortForms(t *testing.T) {
 	equal(t, second[tally](t, "tally: [a, 'b, c']").By, []string{"a", "b, c"})
 	equal(t, second[tally](t, "tally: f(a, b), c").By, []string{"f(a, b)", "c"})
-	equal(t, second[assign](t, "set: {id: null}").Fields, plugin.Assignments{{Name: "id", Value: "null"}})
+	equal(t, second[assign](t, "set: {id: null}").Fields, spi.Assignments{{Name: "id", Value: "null"}})
 	equal(t, second[filter](t, "filter: |\n    !a ? b : c").Where, "!a ? b : c")
-	equal(t, second[pairUp](t, "join: {with: {source: x}, by: {a: b}}").By, plugin.Pairs{{Left: "a", Right: "b"}})
-	equal(t, second[pairUp](t, "join: {with: [source: x], by: a}").By, plugin.Pairs{{Left: "a", Right: "a"}})
+	equal(t, second[pairUp](t, "join: {with: {source: x}, by: {a: b}}").By, spi.Pairs{{Left: "a", Right: "b"}})
+	equal(t, second[pairUp](t, "join: {with: [source: x], by: a}").By, spi.Pairs{{Left: "a", Right: "a"}})
 	equal(t, second[job.Union](t, "union: {source: x}").Steps[0].Options.(*source).Path, filepath.Join(jobsDir, "x"))
 	branches := second[job.Fork](t, "fork: {b: show, a: [tally, show]}").Branches
 	equal(t, []any{branches[0].Name, len(branches[0].Steps), branches[1].Name, len(branches[1].Steps)}, []any{"b", 1, "a", 2})
@@ -111,7 +111,7 @@ func TestQuotedFormMeansWhatWasWritten(t *testing.T) {
 		}
 		_, form, _ := strings.Cut(err.Error(), "; write ")
 		form, _, _ = strings.Cut(form, ", or move")
-		equal(t, second[filter](t, form).Where, plugin.Expression(expression))
+		equal(t, second[filter](t, form).Where, spi.Expression(expression))
 	}
 }
 
@@ -185,7 +185,7 @@ func TestNameNeedsNoVariablesOfSteps(t *testing.T) {
 		}
 		name, err := Name(path, lookupEnv)
 		equal(t, []any{name, err != nil}, []any{want, want == ""})
-		if _, err := Load(path, plugin.Default, lookupEnv); err == nil {
+		if _, err := Load(path, spi.Default, lookupEnv); err == nil {
 			t.Error("the job loads with an unset variable")
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 var update = flag.Bool("update", false, "write the golden files again")
@@ -59,8 +59,8 @@ func TestProblems(t *testing.T) {
 
 func TestDescribe(t *testing.T) {
 	var got strings.Builder
-	for _, entry := range append(plugin.Default.Steps(true), plugin.Default.Steps(false)...) {
-		if entry.Kind != plugin.KindStructure {
+	for _, entry := range append(spi.Default.Steps(true), spi.Default.Steps(false)...) {
+		if entry.Kind != spi.KindStructure {
 			Describe(&got, entry)
 			got.WriteString("\n")
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/xhit/go-str2duration/v2"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // parseScalar sets what target points at from text.
@@ -30,7 +30,7 @@ func parseScalar(target reflect.Value, text string) (err error) {
 	case *time.Duration:
 		*target, err = parseDuration(text)
 		return err
-	case *plugin.Size:
+	case *spi.Size:
 		*target, err = parseSize(text)
 		return err
 	}
@@ -78,11 +78,11 @@ func parseDuration(text string) (time.Duration, error) {
 	return 0, fmt.Errorf("%q is not a duration such as 500ms, 10s, 1h30m or 7d", text)
 }
 
-func parseSize(text string) (plugin.Size, error) {
+func parseSize(text string) (spi.Size, error) {
 	size, err := humanize.ParseBytes(text)
 	// The library drops commas, which would make 1,5MB ten times too large.
 	if err != nil || size > math.MaxInt64 || strings.Contains(text, ",") {
 		return 0, fmt.Errorf("%q is not a size such as 500kB or 16MiB", text)
 	}
-	return plugin.Size(size), nil
+	return spi.Size(size), nil
 }

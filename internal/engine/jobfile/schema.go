@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // schema is a part of a JSON Schema. It keeps to draft 7, which editors know best.
@@ -43,7 +43,7 @@ func mappingOf(value schema) schema {
 }
 
 // WriteSchema writes a JSON Schema of the job files that a registry's steps allow.
-func WriteSchema(w io.Writer, registry *plugin.Registry) error {
+func WriteSchema(w io.Writer, registry *spi.Registry) error {
 	duration := spelt("integer", `0|([0-9]*\.?[0-9]+(ns|us|µs|ms|s|m|h|d|w))+`)
 	duration["maximum"] = 0
 	definitions := schema{
@@ -83,7 +83,7 @@ var jobSettings = []struct{ name, takes, doc string }{
 	{"job", "text", "In place of steps, the name of a job that is written in Go and registered in this binary."},
 }
 
-func stepSchema(registry *plugin.Registry, receiver bool) schema {
+func stepSchema(registry *spi.Registry, receiver bool) schema {
 	named, bare := schema{}, []string{}
 	for _, entry := range registry.Steps(receiver) {
 		named[entry.Name] = optionsSchema(registry, entry).described(entry.Summary)
@@ -98,7 +98,7 @@ func stepSchema(registry *plugin.Registry, receiver bool) schema {
 	return anyOf(withOptions, schema{"enum": bare})
 }
 
-func required(options []plugin.Option) (names []string) {
+func required(options []spi.Option) (names []string) {
 	for _, option := range options {
 		if option.Required && option.Default == "" {
 			names = append(names, option.Name)
@@ -108,7 +108,7 @@ func required(options []plugin.Option) (names []string) {
 }
 
 // optionsSchema describes what follows a step's colon.
-func optionsSchema(registry *plugin.Registry, entry plugin.Entry) schema {
+func optionsSchema(registry *spi.Registry, entry spi.Entry) schema {
 	options := allOptions(entry)
 	if inline, ok := inlineMapping(options); ok {
 		return valueSchema(inline)
@@ -134,32 +134,32 @@ func optionsSchema(registry *plugin.Registry, entry plugin.Entry) schema {
 }
 
 // takesFormats reports whether a step's `format` is one of the registry's, which a plugin's own option need not be.
-func takesFormats(entry plugin.Entry) bool {
+func takesFormats(entry spi.Entry) bool {
 	switch entry.New().(type) {
 	case interface {
-		PlanMessages(*plugin.Planner, ...string) (*plugin.Reading, error)
+		PlanFiles(*spi.Planner) (*spi.Reading, error)
 	}:
 		return true
 	case interface {
-		PlanFiles(*plugin.Planner) (*plugin.FileWriting, error)
+		PlanFiles(*spi.Planner) (*spi.FileWriting, error)
 	}:
 		return true
 	}
 	return false
 }
 
-func valueSchema(option plugin.Option) schema {
+func valueSchema(option spi.Option) schema {
 	switch t := baseType(option.Field.Type()); {
 	case len(option.OneOf) > 0 && t.Kind() != reflect.Slice:
 		return anyOf(schema{"enum": option.OneOf}, ref("variable"))
-	case t == reflect.TypeFor[plugin.Assignments]():
+	case t == reflect.TypeFor[spi.Assignments]():
 		return mappingOf(ref("expression"))
-	case t == reflect.TypeFor[plugin.Branches]():
+	case t == reflect.TypeFor[spi.Branches]():
 		return mappingOf(ref("branch"))
 	case option.Types != nil:
 		typed := mappingOf(ref("text"))
 		return anyOf(ref("list"), typed, schema{"type": "array", "items": anyOf(ref("text"), typed)})
-	case t == reflect.TypeFor[plugin.Pairs]():
+	case t == reflect.TypeFor[spi.Pairs]():
 		return anyOf(ref("list"), mappingOf(ref("text")))
 	default:
 		return ref(typeName(t))

@@ -5,11 +5,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/suggest"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // steps reads a list of steps, or a single one. A bad step does not make the chain bad: it keeps its place.
-func (l *loader) steps(label string, n *node, receives bool) (plugin.Steps, bool) {
+func (l *loader) steps(label string, n *node, receives bool) (spi.Steps, bool) {
 	items := n.items
 	switch {
 	case n.kind == broken:
@@ -19,15 +20,15 @@ func (l *loader) steps(label string, n *node, receives bool) (plugin.Steps, bool
 	case len(items) == 0:
 		return nil, l.fail(n.line, "%s: no steps are listed", label)
 	}
-	steps := make(plugin.Steps, len(items))
+	steps := make(spi.Steps, len(items))
 	for i, item := range items {
 		steps[i] = l.step(item, receives && i == 0)
 	}
 	return steps, true
 }
 
-func (l *loader) step(n *node, receiver bool) plugin.Step {
-	step := plugin.Step{Line: n.line}
+func (l *loader) step(n *node, receiver bool) spi.Step {
+	step := spi.Step{Line: n.line}
 	var value *node
 	switch {
 	case n.kind == scalar:
@@ -46,7 +47,7 @@ func (l *loader) step(n *node, receiver bool) plugin.Step {
 		return step
 	}
 	options := entry.New()
-	declared := plugin.OptionsOf(options)
+	declared := spi.OptionsOf(options)
 	if len(n.pairs) > 1 {
 		l.besideStep(step.Name, n.pairs[1])
 		return step
@@ -75,7 +76,7 @@ var otherSteps = map[string]string{
 	"quantile": "quantile(x, q) in the `into` of `aggregate`",
 }
 
-func (l *loader) unknownStep(step plugin.Step, receiver bool) {
+func (l *loader) unknownStep(step spi.Step, receiver bool) {
 	var names []string
 	for _, entry := range l.registry.Steps(receiver) {
 		names = append(names, entry.Name)
@@ -88,7 +89,7 @@ func (l *loader) unknownStep(step plugin.Step, receiver bool) {
 	switch {
 	case misplaced && receiver:
 		kind := "a " + string(other.Kind)
-		if other.Kind == plugin.KindStructure {
+		if other.Kind == spi.KindStructure {
 			kind = "no receiver"
 		}
 		l.fail(step.Line, "%s is %s, and the first step must receive; put a receiver before it: %s", step.Name, kind, strings.Join(names, ", "))
@@ -100,9 +101,9 @@ func (l *loader) unknownStep(step plugin.Step, receiver bool) {
 		l.fail(step.Line, "a colon and a space go between a step and its value; write %s",
 			l.form(word, strings.TrimLeft(step.Name[len(word):], " :")))
 	case receiver:
-		l.fail(step.Line, "there is no receiver %q%s", word, plugin.Suggest(word, names))
+		l.fail(step.Line, "there is no receiver %q%s", word, suggest.Suggest(word, names))
 	default:
-		l.fail(step.Line, "there is no step %q%s", word, plugin.SuggestSame(word, names, otherSteps))
+		l.fail(step.Line, "there is no step %q%s", word, suggest.SuggestSame(word, names, otherSteps))
 	}
 }
 
@@ -116,29 +117,29 @@ func (l *loader) besideStep(name string, p pair) {
 }
 
 // inlineMapping returns the option that a step's whole mapping sets, if there is one.
-func inlineMapping(declared []plugin.Option) (plugin.Option, bool) {
+func inlineMapping(declared []spi.Option) (spi.Option, bool) {
 	for _, option := range declared {
 		switch reflect.New(baseType(option.Field.Type())).Interface().(type) {
-		case *plugin.Assignments, *plugin.Pairs, *plugin.Steps, *plugin.Branches:
+		case *spi.Assignments, *spi.Pairs, *spi.Steps, *spi.Branches:
 			if option.Inline {
 				return option, true
 			}
 		}
 	}
-	return plugin.Option{}, false
+	return spi.Option{}, false
 }
 
 // given returns the options that a step's value sets. The value is nil for a step that is only a name.
-func (l *loader) given(step plugin.Step, declared []plugin.Option, value *node) ([]pair, bool) {
+func (l *loader) given(step spi.Step, declared []spi.Option, value *node) ([]pair, bool) {
 	inline, isInline := inlineMapping(declared)
-	main := slices.IndexFunc(declared, func(o plugin.Option) bool { return o.Main || o.Inline })
+	main := slices.IndexFunc(declared, func(o spi.Option) bool { return o.Main || o.Inline })
 	switch {
 	case value == nil:
 		return nil, true
 	case value.kind == broken:
 		return nil, false
 	case value.kind == absent:
-		if slices.ContainsFunc(declared, func(o plugin.Option) bool { return o.Required }) {
+		if slices.ContainsFunc(declared, func(o spi.Option) bool { return o.Required }) {
 			return nil, l.fail(step.Line, "%s: nothing follows the colon; `weir steps %[1]s` lists its options", step.Name)
 		}
 		return nil, l.fail(step.Line, "%s: nothing follows the colon; give it options, or leave the colon out", step.Name)
@@ -154,7 +155,7 @@ func (l *loader) given(step plugin.Step, declared []plugin.Option, value *node) 
 }
 
 // optionNames lists what a step's mapping may hold.
-func optionNames(declared []plugin.Option, step plugin.Step) []string {
+func optionNames(declared []spi.Option, step spi.Step) []string {
 	var names []string
 	for _, option := range withCommon(declared, &step) {
 		names = append(names, option.Name)
@@ -164,33 +165,33 @@ func optionNames(declared []plugin.Option, step plugin.Step) []string {
 
 // withCommon adds the options that the engine reads, `id` and `node`, to those of a step that can take them and has none
 // of its own by their names.
-func withCommon(declared []plugin.Option, step *plugin.Step) []plugin.Option {
+func withCommon(declared []spi.Option, step *spi.Step) []spi.Option {
 	if _, inline := inlineMapping(declared); inline {
 		return declared
 	}
-	common := []plugin.Option{{
+	common := []spi.Option{{
 		Name: "id", Doc: "A name for the step's saved state, which then survives edits to the step.", Field: reflect.ValueOf(&step.ID).Elem(),
 	}}
 	switch step.Options.(type) {
-	case plugin.Receiver, plugin.Sink:
-		common = append(common, plugin.Option{
+	case spi.Receiver, spi.Sink:
+		common = append(common, spi.Option{
 			Name: "node", Doc: "In a cluster, the node that runs the step, or any if all see the same paths.", Field: reflect.ValueOf(&step.Node).Elem(),
 		})
 	}
-	return slices.Concat(declared, slices.DeleteFunc(common, func(added plugin.Option) bool {
-		return slices.ContainsFunc(declared, func(o plugin.Option) bool { return o.Name == added.Name })
+	return slices.Concat(declared, slices.DeleteFunc(common, func(added spi.Option) bool {
+		return slices.ContainsFunc(declared, func(o spi.Option) bool { return o.Name == added.Name })
 	}))
 }
 
-func (l *loader) setOptions(step *plugin.Step, declared []plugin.Option, given []pair) bool {
+func (l *loader) setOptions(step *spi.Step, declared []spi.Option, given []pair) bool {
 	options := withCommon(declared, step)
 	step.OptionLines = map[string]int{}
 	ok, misspelt := true, false
 	for _, p := range given {
-		i := slices.IndexFunc(options, func(o plugin.Option) bool { return o.Name == p.key })
+		i := slices.IndexFunc(options, func(o spi.Option) bool { return o.Name == p.key })
 		if i < 0 {
 			if !l.isCutConditional(p, step.Name) {
-				l.fail(p.line, "%s has no option %q%s", step.Name, p.key, plugin.Suggest(p.key, optionNames(declared, *step)))
+				l.fail(p.line, "%s has no option %q%s", step.Name, p.key, suggest.Suggest(p.key, optionNames(declared, *step)))
 			}
 			ok, misspelt = false, true
 			continue
@@ -203,7 +204,7 @@ func (l *loader) setOptions(step *plugin.Step, declared []plugin.Option, given [
 		if (s.Main || s.Inline) && len(given) == 1 && !strings.Contains(l.line(p.line), p.key+":") {
 			s.label, s.key = step.Name, step.Name
 		}
-		if baseType(s.Field.Type()) == reflect.TypeFor[plugin.Assignments]() {
+		if baseType(s.Field.Type()) == reflect.TypeFor[spi.Assignments]() {
 			for _, assignment := range p.value.pairs {
 				step.OptionLines[p.key+"."+assignment.key] = assignment.line
 			}
@@ -214,7 +215,7 @@ func (l *loader) setOptions(step *plugin.Step, declared []plugin.Option, given [
 }
 
 // fillDefaults sets the options that were not given, and reports those that must be.
-func (l *loader) fillDefaults(step *plugin.Step, declared []plugin.Option, misspelt bool) bool {
+func (l *loader) fillDefaults(step *spi.Step, declared []spi.Option, misspelt bool) bool {
 	ok := true
 	for _, option := range declared {
 		if _, isGiven := step.OptionLines[option.Name]; isGiven || !option.Field.IsZero() {

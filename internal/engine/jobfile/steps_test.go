@@ -4,7 +4,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 type source struct {
@@ -12,11 +12,11 @@ type source struct {
 }
 
 type filter struct {
-	Where plugin.Expression `weir:"where,main,required" doc:"What to keep."`
+	Where spi.Expression `weir:"where,main,required" doc:"What to keep."`
 }
 
 type assign struct {
-	Fields plugin.Assignments `weir:"fields,inline,required" doc:"What to set."`
+	Fields spi.Assignments `weir:"fields,inline,required" doc:"What to set."`
 }
 
 type window struct {
@@ -24,23 +24,23 @@ type window struct {
 }
 
 type tally struct {
-	By      []string           `weir:"by,main" doc:"The keys."`
-	Into    plugin.Assignments `weir:"into" doc:"The results."`
-	As      string             `weir:"as" default:"count" doc:"The result's name."`
-	Emit    string             `weir:"emit" oneof:"changed,all" doc:"Which rows."`
-	Limit   int                `weir:"limit" default:"10" doc:"How many."`
-	Ratio   float64            `weir:"ratio" doc:"A share."`
-	Buffer  plugin.Size        `weir:"buffer" default:"1KiB" doc:"How much."`
-	Header  *bool              `weir:"header" default:"true" doc:"Whether to."`
-	Roll    *time.Duration     `weir:"roll" default:"1m" doc:"How often."`
-	Pattern string             `weir:"pattern,raw" doc:"What to match."`
-	Host    netip.Addr         `weir:"host" doc:"Where."`
+	By      []string        `weir:"by,main" doc:"The keys."`
+	Into    spi.Assignments `weir:"into" doc:"The results."`
+	As      string          `weir:"as" default:"count" doc:"The result's name."`
+	Emit    string          `weir:"emit" oneof:"changed,all" doc:"Which rows."`
+	Limit   int             `weir:"limit" default:"10" doc:"How many."`
+	Ratio   float64         `weir:"ratio" doc:"A share."`
+	Buffer  spi.Size        `weir:"buffer" default:"1KiB" doc:"How much."`
+	Header  *bool           `weir:"header" default:"true" doc:"Whether to."`
+	Roll    *time.Duration  `weir:"roll" default:"1m" doc:"How often."`
+	Pattern string          `weir:"pattern,raw" doc:"What to match."`
+	Host    netip.Addr      `weir:"host" doc:"Where."`
 	window
 }
 
 type pairUp struct {
-	With plugin.Steps `weir:"with,required" doc:"The other side."`
-	By   plugin.Pairs `weir:"by" doc:"The keys."`
+	With spi.Steps `weir:"with,required" doc:"The other side."`
+	By   spi.Pairs `weir:"by" doc:"The keys."`
 }
 
 type store struct {
@@ -49,18 +49,18 @@ type store struct {
 	PIN      int    `weir:"pin,secret" doc:"A number."`
 }
 
-func register[T any](name string, kind plugin.Kind) {
-	plugin.Default.Add(plugin.Entry{Name: name, Kind: kind, Summary: "A step for tests.", New: func() any { return new(T) }})
+func register[T any](name string, kind spi.Kind) {
+	spi.Default.Add(spi.Entry{Name: name, Kind: kind, Summary: "A step for tests.", New: func() any { return new(T) }})
 }
 
 func init() {
-	register[source]("source", plugin.KindReceiver)
-	register[filter]("filter", plugin.KindTransform)
-	register[assign]("set", plugin.KindTransform)
-	register[tally]("tally", plugin.KindReducer)
-	register[pairUp]("join", plugin.KindReducer)
-	register[store]("store", plugin.KindSink)
-	register[struct{}]("show", plugin.KindSink)
+	register[source]("source", spi.KindReceiver)
+	register[filter]("filter", spi.KindTransform)
+	register[assign]("set", spi.KindTransform)
+	register[tally]("tally", spi.KindReducer)
+	register[pairUp]("join", spi.KindReducer)
+	register[store]("store", spi.KindSink)
+	register[struct{}]("show", spi.KindSink)
 }
 
 func lookupEnv(name string) (string, bool) {

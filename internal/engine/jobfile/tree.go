@@ -8,7 +8,7 @@ import (
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/token"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/suggest"
 )
 
 // maxExpanded bounds the size of a node with all its aliases written out, in about bytes.
@@ -100,7 +100,7 @@ func (b *builder) convert(source ast.Node, key string, depth int) *node {
 			b.fail(n.line, "YAML takes a leading * for an alias; write %s", b.form(key, quote("*"+name)))
 		} else {
 			b.fail(n.line, "no anchor above is called %q%s (as text, write %s)", name,
-				plugin.Suggest(name, slices.Sorted(maps.Keys(b.anchors))), b.form(key, quote("*"+name)))
+				suggest.Suggest(name, slices.Sorted(maps.Keys(b.anchors))), b.form(key, quote("*"+name)))
 		}
 	case *ast.TagNode:
 		b.fail(n.line, "YAML takes a leading ! for a tag; put the whole value in single quotes")

@@ -1,6 +1,8 @@
 package jobfile
 
-import "github.com/weir/weir/plugin"
+import (
+	"github.com/weir/weir/plugin/spi"
+)
 
 // typedNames reads a list of names in which an item may be `name: type`, or else a mapping, which only gives types.
 func (l *loader) typedNames(s slot, n *node) ([]string, bool) {
@@ -29,7 +31,7 @@ func (l *loader) typedNames(s slot, n *node) ([]string, bool) {
 func (l *loader) types(s slot, n *node) bool {
 	return l.eachPair(s, n, "name: type", func(s slot, value *node) bool {
 		spelling, ok := l.text(s, value)
-		*s.Types = append(*s.Types, plugin.FieldType{Name: s.key, Type: spelling})
+		*s.Types = append(*s.Types, spi.FieldType{Name: s.key, Type: spelling})
 		return ok
 	})
 }

@@ -6,15 +6,15 @@ import (
 	"slices"
 
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Unset lists, by a step's struct, the options that were left empty because they need a variable which is not set.
-type Unset map[any][]plugin.Option
+type Unset map[any][]spi.Option
 
 // LoadForTest is [Load] for a job that will connect to nothing. Its variables come from env alone, so that a test gives
 // the same result everywhere, and those that only say where and how to connect need not be set.
-func LoadForTest(path string, registry *plugin.Registry, env map[string]string) (*job.Spec, Unset, error) {
+func LoadForTest(path string, registry *spi.Registry, env map[string]string) (*job.Spec, Unset, error) {
 	l := newLoader(path, filepath.Dir(path), registry, func(name string) (string, bool) {
 		value, set := env[name]
 		if !set && (name == "HOME" || name == "USERPROFILE") {
@@ -28,7 +28,7 @@ func LoadForTest(path string, registry *plugin.Registry, env map[string]string) 
 }
 
 // spare reports whether a test can do without an option, and must.
-func (l *loader) spare(step *plugin.Step, option plugin.Option, p pair) bool {
+func (l *loader) spare(step *spi.Step, option spi.Option, p pair) bool {
 	if l.unset == nil || option.Raw || !onlyConnects(step.Options, option) || !l.lacksVariable(p.value) {
 		return false
 	}
@@ -39,12 +39,12 @@ func (l *loader) spare(step *plugin.Step, option plugin.Option, p pair) bool {
 }
 
 // onlyConnects reports whether an option has no bearing on the records that a job gets or the rows that it gives.
-func onlyConnects(options any, option plugin.Option) bool {
+func onlyConnects(options any, option spi.Option) bool {
 	switch options.(type) {
-	case plugin.Receiver:
-		shapesRecords := func(o plugin.Option) bool { return o.Name == option.Name }
-		return option.Name != "meta" && !slices.ContainsFunc(plugin.OptionsOf(new(plugin.ReadOptions)), shapesRecords)
-	case plugin.Sink:
+	case spi.Receiver:
+		shapesRecords := func(o spi.Option) bool { return o.Name == option.Name }
+		return option.Name != "meta" && !slices.ContainsFunc(spi.OptionsOf(new(spi.ReadOptions)), shapesRecords)
+	case spi.Sink:
 		return option.Name != "key"
 	}
 	return false

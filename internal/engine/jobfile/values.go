@@ -7,12 +7,13 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/suggest"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // A slot is an option that is being set.
 type slot struct {
-	plugin.Option
+	spi.Option
 	// label starts each message, and key is what the author wrote before the value.
 	label, key string
 }
@@ -40,7 +41,7 @@ func baseType(t reflect.Type) reflect.Type {
 
 // setting reads a setting of the job itself into what target points at.
 func (l *loader) setting(p pair, target any) bool {
-	return l.set(slot{plugin.Option{Required: true, Field: reflect.ValueOf(target).Elem()}, p.key, p.key}, p.value)
+	return l.set(slot{spi.Option{Required: true, Field: reflect.ValueOf(target).Elem()}, p.key, p.key}, p.value)
 }
 
 // set fills an option's field from a node.
@@ -87,23 +88,23 @@ func (l *loader) present(s slot, n *node) bool {
 
 func (l *loader) decode(s slot, n *node, target reflect.Value) (ok bool) {
 	switch target := target.Interface().(type) {
-	case *plugin.Steps:
+	case *spi.Steps:
 		*target, ok = l.steps(s.label, n, true)
-	case *plugin.Branches:
+	case *spi.Branches:
 		ok = l.eachPair(s, n, "name: steps", func(s slot, value *node) bool {
 			steps, ok := l.steps(s.label, value, false)
-			*target = append(*target, plugin.Branch{Name: s.key, Steps: steps})
+			*target = append(*target, spi.Branch{Name: s.key, Steps: steps})
 			return ok
 		})
-	case *plugin.Assignments:
+	case *spi.Assignments:
 		ok = l.eachPair(s, n, "name: expression", func(s slot, value *node) bool {
 			expression, ok := l.expression(s, value)
-			*target = append(*target, plugin.Assignment{Name: s.key, Value: expression})
+			*target = append(*target, spi.Assignment{Name: s.key, Value: expression})
 			return ok
 		})
-	case *plugin.Pairs:
+	case *spi.Pairs:
 		*target, ok = l.pairs(s, n)
-	case *plugin.Expression:
+	case *spi.Expression:
 		*target, ok = l.expression(s, n)
 	case *[]string:
 		if s.Types != nil {
@@ -132,29 +133,29 @@ func (l *loader) eachPair(s slot, n *node, shape string, visit func(slot, *node)
 	return ok
 }
 
-func (l *loader) pairs(s slot, n *node) (pairs plugin.Pairs, ok bool) {
+func (l *loader) pairs(s slot, n *node) (pairs spi.Pairs, ok bool) {
 	if n.kind == mapping {
 		ok = l.eachPair(s, n, "left: right", func(s slot, value *node) bool {
 			right, ok := l.text(s, value)
-			pairs = append(pairs, plugin.Pair{Left: s.key, Right: right})
+			pairs = append(pairs, spi.Pair{Left: s.key, Right: right})
 			return ok && (right != "" || l.fail(value.line, "%s: the value is empty", s.label))
 		})
 		return pairs, ok
 	}
 	names, ok := l.names(s, n)
 	for _, name := range names {
-		pairs = append(pairs, plugin.Pair{Left: name, Right: name})
+		pairs = append(pairs, spi.Pair{Left: name, Right: name})
 	}
 	return pairs, ok
 }
 
-func (l *loader) expression(s slot, n *node) (plugin.Expression, bool) {
+func (l *loader) expression(s slot, n *node) (spi.Expression, bool) {
 	s.Raw = true
 	text, ok := l.text(s, n)
 	if text = strings.TrimSpace(text); ok && text == "" {
 		return "", l.fail(n.line, `%s: the expression is empty; empty text is written '""'`, s.label)
 	}
-	return plugin.Expression(text), ok
+	return spi.Expression(text), ok
 }
 
 const emptyItem = "%s: an item of the list is empty"
@@ -282,7 +283,7 @@ func (l *loader) withComment(n *node) string {
 // refine applies the tags oneof and path.
 func (l *loader) refine(s slot, text string, line int) (string, bool) {
 	if len(s.OneOf) > 0 && !slices.Contains(s.OneOf, text) {
-		return "", l.fail(line, "%s: %s is not allowed%s", s.label, s.show(text), plugin.Suggest(text, s.OneOf))
+		return "", l.fail(line, "%s: %s is not allowed%s", s.label, s.show(text), suggest.Suggest(text, s.OneOf))
 	}
 	if !s.Path {
 		return text, true

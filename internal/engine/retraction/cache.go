@@ -261,12 +261,12 @@ func (c *Cache) retract(block *record.Block) {
 	c.config.Retract(removals)
 }
 
-// Forget is [plugin.Emitter.Forget]: the row will never change again.
+// Forget is [operator.Emitter.Forget]: the row will never change again.
 func (c *Cache) Forget(id string, time int64) {
 	c.store.delete(c.store.tableOf(&record.Block{Times: []int64{time}}, 0), id)
 }
 
-// ForgetSpan is [plugin.SpanForgetter.ForgetSpan].
+// ForgetSpan is [operator.SpanForgetter.ForgetSpan].
 func (c *Cache) ForgetSpan(start, end int64, overlapping bool) {
 	c.store.dropSpan(start, end, overlapping)
 }

@@ -8,7 +8,8 @@ import (
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/fault"
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -23,7 +24,7 @@ func (s *store) retrace(ctx context.Context, trace *job.Trace, at checkpoint.Wat
 		}
 	})
 	for _, step := range slices.Backward(trace.Steps) {
-		env := &plugin.TransformEnv{Log: slog.New(slog.DiscardHandler), Wanted: plugin.Projection{All: true}}
+		env := &spi.TransformEnv{Log: slog.New(slog.DiscardHandler), Wanted: spi.Projection{All: true}}
 		mapper, err := step.New(ctx, env)
 		if err != nil {
 			return err
@@ -31,18 +32,18 @@ func (s *store) retrace(ctx context.Context, trace *job.Trace, at checkpoint.Wat
 		next := first
 		first = func(block *record.Block) { fault.Must(mapper.Map(block, tracedOutput{in: block, next: next})) }
 	}
-	env := &plugin.ReducerEnv{Slots: trace.Slots, Progress: at.At(s.state.Now()), Lowered: at.Close}
+	env := &operator.ReducerEnv{Slots: trace.Slots, Progress: at.At(s.state.Now()), Lowered: at.Close}
 	trace.NewOperator(env, s.state, first).Rows(true)
 	return nil
 }
 
-// tracedOutput is the [plugin.Output] of a step on a path. Such a step splits no row, so IDs stay as they are.
+// tracedOutput is the [spi.Output] of a step on a path. Such a step splits no row, so IDs stay as they are.
 type tracedOutput struct {
 	in   *record.Block
 	next job.RowsTo
 }
 
-// Emit implements [plugin.Output].
+// Emit implements [spi.Output].
 func (o tracedOutput) Emit(block *record.Block, from []int32) {
 	source := record.Block{Times: o.in.Times, Starts: o.in.Starts, IDs: o.in.IDs}
 	if from != nil {

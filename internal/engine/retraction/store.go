@@ -15,9 +15,10 @@ import (
 	"sort"
 	"strings"
 
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/internal/timetext"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -31,12 +32,12 @@ import (
 // drops a window or a pane as a whole, the table has that very span, so no entry outlives its row.
 type store struct {
 	state *state.State
-	plan  *plugin.ReducerPlan
+	plan  *operator.ReducerPlan
 	name  string
 	// tables is sorted by End, and then by Start.
-	tables []plugin.TableID
+	tables []operator.TableID
 	// coarse has the tables in which format 1 kept such entries. They hold several windows each.
-	coarse []plugin.TableID
+	coarse []operator.TableID
 }
 
 // A sink may not have a doubtful row just as it is stored, and so gets the row's next version even if that is the same.
@@ -45,16 +46,16 @@ const (
 	doubtful
 )
 
-// The names of the tables start with one of these, and are stored. The second is for [plugin.ReducerPlan.SpanOf].
+// The names of the tables start with one of these, and are stored. The second is for [operator.ReducerPlan.SpanOf].
 const (
 	tablePrefix     = "@sent "
 	spanTablePrefix = tablePrefix + "in "
 )
 
 // OwnsTable reports whether a table in a reducer's state holds sent rows, and is not one of the operator's.
-func OwnsTable(table plugin.TableID) bool { return strings.HasPrefix(table.Name, tablePrefix) }
+func OwnsTable(table operator.TableID) bool { return strings.HasPrefix(table.Name, tablePrefix) }
 
-func openStore(s *state.State, plan *plugin.ReducerPlan, edgeName string) store {
+func openStore(s *state.State, plan *operator.ReducerPlan, edgeName string) store {
 	opened := store{state: s, plan: plan, name: tablePrefix + edgeName}
 	if plan.SpanOf != nil {
 		opened.coarse = s.Tables(opened.name)
@@ -64,30 +65,30 @@ func openStore(s *state.State, plan *plugin.ReducerPlan, edgeName string) store 
 	return opened
 }
 
-func (s *store) tableOf(block *record.Block, row int) plugin.TableID {
+func (s *store) tableOf(block *record.Block, row int) operator.TableID {
 	if block.Times == nil {
-		return plugin.TableID{Name: s.name, End: math.MaxInt64}
+		return operator.TableID{Name: s.name, End: math.MaxInt64}
 	}
 	if s.plan.SpanOf == nil {
 		return s.bucketOf(block.Times[row])
 	}
 	start, end := s.plan.SpanOf(block, row)
-	return plugin.TableID{Name: s.name, Start: start, End: end}
+	return operator.TableID{Name: s.name, Start: start, End: end}
 }
 
 // bucketOf returns the table of a row that the reducer will forget by its ID, and not with a span.
-func (s *store) bucketOf(time int64) plugin.TableID {
+func (s *store) bucketOf(time int64) operator.TableID {
 	width := int64(1 << 30) // About a second.
-	if s.plan.Output.Time == plugin.EventTime {
+	if s.plan.Output.Time == spi.EventTime {
 		width = 1 << 38 // About five minutes, since old input can span years.
 	}
 	start := time &^ (width - 1)
-	return plugin.TableID{Name: s.name, Start: start, End: start + width}
+	return operator.TableID{Name: s.name, Start: start, End: start + width}
 }
 
 // refine moves a row's entry from a coarse table to its own. Format 1 may have given the row a time that is later by as
 // much as the reducer's delay.
-func (s *store) refine(own plugin.TableID, id string, time int64) {
+func (s *store) refine(own operator.TableID, id string, time int64) {
 	first := sort.Search(len(s.coarse), func(i int) bool { return s.coarse[i].End > time })
 	for _, table := range s.coarse[first:] {
 		if table.Start > time+int64(s.plan.Delay) {
@@ -102,22 +103,22 @@ func (s *store) refine(own plugin.TableID, id string, time int64) {
 }
 
 // key puts a row's entry in the key group of the state that the row comes from, so that a rescale keeps them together.
-func (s *store) key(id string) plugin.Key { return plugin.KeyIn(s.plan.RowGroup(id), id) }
+func (s *store) key(id string) operator.Key { return operator.KeyIn(s.plan.RowGroup(id), id) }
 
-func (s *store) search(table plugin.TableID) (at int, found bool) {
-	return slices.BinarySearchFunc(s.tables, table, func(a, b plugin.TableID) int {
+func (s *store) search(table operator.TableID) (at int, found bool) {
+	return slices.BinarySearchFunc(s.tables, table, func(a, b operator.TableID) int {
 		return cmp.Or(cmp.Compare(a.End, b.End), cmp.Compare(a.Start, b.Start))
 	})
 }
 
-func (s *store) get(table plugin.TableID, id string) (entry []byte) {
+func (s *store) get(table operator.TableID, id string) (entry []byte) {
 	if found := s.state.Find(table); found != nil {
 		entry, _ = found.Get(s.key(id))
 	}
 	return entry
 }
 
-func (s *store) put(table plugin.TableID, id string, entry []byte) {
+func (s *store) put(table operator.TableID, id string, entry []byte) {
 	if at, found := s.search(table); !found {
 		s.tables = slices.Insert(s.tables, at, table)
 	}
@@ -132,7 +133,7 @@ func (s *store) putRow(block *record.Block, row int) {
 	s.put(s.tableOf(block, row), block.IDs[row], record.AppendBlock(entry, &one))
 }
 
-func (s *store) delete(table plugin.TableID, id string) {
+func (s *store) delete(table operator.TableID, id string) {
 	found := s.state.Find(table)
 	if found == nil {
 		return
@@ -147,7 +148,7 @@ func (s *store) delete(table plugin.TableID, id string) {
 
 // dropBefore drops the tables whose rows are all earlier than a time.
 func (s *store) dropBefore(time int64) {
-	for _, tables := range []*[]plugin.TableID{&s.tables, &s.coarse} {
+	for _, tables := range []*[]operator.TableID{&s.tables, &s.coarse} {
 		for len(*tables) > 0 && (*tables)[0].End <= time {
 			s.state.Drop((*tables)[0])
 			*tables = (*tables)[1:]
@@ -157,7 +158,7 @@ func (s *store) dropBefore(time int64) {
 
 // dropSpan drops the table of a span, or all the tables that overlap it.
 func (s *store) dropSpan(start, end int64, overlapping bool) {
-	from, found := s.search(plugin.TableID{Start: start, End: end})
+	from, found := s.search(operator.TableID{Start: start, End: end})
 	to := from
 	if overlapping {
 		from = sort.Search(len(s.tables), func(i int) bool { return s.tables[i].End > start })

@@ -11,9 +11,10 @@ import (
 
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -86,7 +87,7 @@ func (w *Withdrawal) nameOf(block *record.Block, row int) (name xxh3.Uint128, is
 		}
 		w.values = append(w.values, whole.Get(field))
 	}
-	w.values = append(w.values, whole.Get(plugin.SectionField))
+	w.values = append(w.values, whole.Get(spi.SectionField))
 	w.key = record.AppendKey(w.key[:0], w.config.Plan.Zone, w.values...)
 	if block.Starts != nil {
 		w.key = binary.AppendVarint(w.key, block.Starts[row])
@@ -185,7 +186,7 @@ func (w *Withdrawal) withdrawGroups(ctx context.Context, edge lostEdge, groups s
 	return nil
 }
 
-func (w *Withdrawal) retractStored(edge lostEdge, restored *state.State, tables []plugin.TableID) {
+func (w *Withdrawal) retractStored(edge lostEdge, restored *state.State, tables []operator.TableID) {
 	sink := w.config.Sink
 	sameNames := w.names != nil && (!sink.ByFields || edge.saved.IsFormat1() ||
 		edge.saved.Names != nil && slices.Equal(edge.saved.Names, w.names))

@@ -9,7 +9,7 @@ import (
 
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -127,12 +127,12 @@ func newRestoredInput(saved *checkpoint.Checkpoint, step int, positions map[stri
 }
 
 // read gives take the first split's next frames, until take returns false, and returns the split's new position.
-func (in *restoredInput) read(take func(frame []byte) bool) (position plugin.Position, err error) {
+func (in *restoredInput) read(take func(frame []byte) bool) (position spi.Position, err error) {
 	split := &in.splits[0]
 	if in.frames == nil {
 		in.frames, err = in.saved.Segment(split.segment, nil)
 		if errors.Is(err, persistence.ErrDamaged) {
-			err = plugin.Fatal(err)
+			err = spi.Fatal(err)
 		}
 		if err != nil {
 			return position, err

@@ -6,12 +6,13 @@ import (
 	"errors"
 	"io"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 )
 
-// Copy implements [plugin.Spool].
+// Copy implements [spi.Spool].
 func (s *Spool) Copy(ctx context.Context, source string, r io.Reader) error {
-	cutter, err := s.plan.Reading.NewCutter(s.plan.Projection, 0, nil)
+	cutter, err := framing.NewCutter(s.plan.Reading, s.plan.Projection, 0, nil)
 	if err != nil {
 		return err
 	}
@@ -21,7 +22,7 @@ func (s *Spool) Copy(ctx context.Context, source string, r io.Reader) error {
 	defer release()
 	r = conn
 	// A finite run comes to the end of the stream, so its records need not depend on when the sender pauses.
-	if s.env.Mode == plugin.Follow {
+	if s.env.Mode == spi.Follow {
 		r = &lingering{ctx: reading, source: conn, cutter: cutter, reading: s.plan.Reading}
 	}
 	r, leave := s.senders.admit(reading, interrupt, r, cutter)
@@ -38,8 +39,8 @@ func (s *Spool) Copy(ctx context.Context, source string, r io.Reader) error {
 type copier struct {
 	spool  *Spool
 	source string
-	cutter *plugin.Cutter
-	chunk  plugin.Chunk
+	cutter *framing.Cutter
+	chunk  spi.Chunk
 }
 
 // copy returns nil at the end of the stream.
@@ -48,7 +49,7 @@ func (c *copier) copy(ctx context.Context, r io.Reader) error {
 		err := c.keepAll(ctx, func() error { return c.cutter.Cut(r, &c.chunk) })
 		ended := err == io.EOF //nolint:errorlint // readers give it bare
 		// Whole lines are records even if the stream has broken, or has only gone still.
-		if ended || !plugin.IsFatal(err) && c.cutter.Lingers() {
+		if ended || !spi.IsFatal(err) && c.cutter.Lingers() {
 			failure := c.keepAll(ctx, func() error { return c.cutter.Finish(&c.chunk) })
 			if !errors.Is(failure, io.EOF) {
 				err = failure
@@ -65,10 +66,10 @@ func (c *copier) copy(ctx context.Context, r io.Reader) error {
 // abandon makes a dead letter of the unfinished record of a stream that has broken, and returns the error to report.
 func (c *copier) abandon(ctx context.Context, err error) error {
 	// One sender's bytes that fit no format cost that sender its connection, and do not end the job.
-	if plugin.IsFatal(err) && !errors.Is(err, errWrite) {
+	if spi.IsFatal(err) && !errors.Is(err, errWrite) {
 		err = errors.New(err.Error())
 	}
-	if !plugin.IsFatal(err) {
+	if !spi.IsFatal(err) {
 		err = cmp.Or(ctx.Err(), err)
 	}
 	reason := "reading ended in this record: " + err.Error()
@@ -82,7 +83,7 @@ func (c *copier) abandon(ctx context.Context, err error) error {
 		c.cutter.Abandon(&c.chunk, reason)
 		return nil
 	})
-	if plugin.IsFatal(failure) {
+	if spi.IsFatal(failure) {
 		return failure
 	}
 	return err

@@ -5,12 +5,12 @@ import (
 	"encoding/binary"
 	"strings"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 // appendChunk encodes a chunk as one frame of the log. The encoding is stored.
-func appendChunk(dst []byte, chunk *plugin.Chunk) []byte {
+func appendChunk(dst []byte, chunk *spi.Chunk) []byte {
 	dst = record.AppendBytes(dst, chunk.Source)
 	dst = record.AppendBytes(dst, chunk.Dialect)
 	dst = binary.AppendVarint(dst, chunk.Line)
@@ -25,7 +25,7 @@ func appendChunk(dst []byte, chunk *plugin.Chunk) []byte {
 
 // gatherInto returns a function that adds a frame to a chunk, and reports false if the frame must start another chunk.
 // Joining frames keeps chunks large when senders send a line at a time.
-func gatherInto(chunk *plugin.Chunk, reading *plugin.Reading) func(frame []byte) bool {
+func gatherInto(chunk *spi.Chunk, reading *spi.Reading) func(frame []byte) bool {
 	newline := []byte("\n")
 	nextLine := int64(-1)
 	return func(frame []byte) bool {
@@ -38,7 +38,7 @@ func gatherInto(chunk *plugin.Chunk, reading *plugin.Reading) func(frame []byte)
 			chunk.Source = strings.Clone(source)
 			chunk.Dialect = bytes.Clone(dialect)
 			chunk.Line = line
-		case source != chunk.Source || len(chunk.Data)+r.Len() > plugin.ChunkBytes:
+		case source != chunk.Source || len(chunk.Data)+r.Len() > spi.ChunkBytes:
 			return false
 		case reading.Messages:
 			chunk.Dialect = append(chunk.Dialect, dialect...)
@@ -46,7 +46,7 @@ func gatherInto(chunk *plugin.Chunk, reading *plugin.Reading) func(frame []byte)
 			return false
 		}
 		for range r.Count() {
-			refused := plugin.Refused{Line: r.Varint(), Bytes: bytes.Clone(r.Bytes()), Reason: string(r.Bytes())}
+			refused := spi.Refused{Line: r.Varint(), Bytes: bytes.Clone(r.Bytes()), Reason: string(r.Bytes())}
 			chunk.Refused = append(chunk.Refused, refused)
 		}
 		chunk.Data = append(chunk.Data, r.Rest()...)
@@ -56,6 +56,6 @@ func gatherInto(chunk *plugin.Chunk, reading *plugin.Reading) func(frame []byte)
 }
 
 // damageNotice returns the chunk that stands for frames which cannot be read. It makes one dead letter.
-func damageNotice(err error) *plugin.Chunk {
-	return &plugin.Chunk{Source: "the spool", Refused: []plugin.Refused{{Reason: err.Error()}}}
+func damageNotice(err error) *spi.Chunk {
+	return &spi.Chunk{Source: "the spool", Refused: []spi.Refused{{Reason: err.Error()}}}
 }

@@ -7,16 +7,16 @@ import (
 
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // NewReader returns a reader that goes on from a receiver's positions. On the node that listens, the reader begins with
 // any input that a backup has brought into the checkpoint.
-func (s *Spool) NewReader(saved *checkpoint.Checkpoint, positions map[string][]byte) plugin.Reader {
+func (s *Spool) NewReader(saved *checkpoint.Checkpoint, positions map[string][]byte) spi.Reader {
 	r := &reader{
 		spool:  s,
 		at:     decodePosition(positions[checkpoint.SpoolSplit(s.config.Node)]),
-		buffer: make([]byte, 2*plugin.ChunkBytes),
+		buffer: make([]byte, 2*spi.ChunkBytes),
 	}
 	if s.listens {
 		r.restored = newRestoredInput(saved, s.plan.Number, positions)
@@ -33,12 +33,12 @@ type reader struct {
 	sawStop bool
 }
 
-func (r *reader) Read(_ context.Context, chunk *plugin.Chunk) error {
+func (r *reader) Read(_ context.Context, chunk *spi.Chunk) error {
 	s := r.spool
 	gather := gatherInto(chunk, s.plan.Reading)
 	if len(r.restored.splits) > 0 {
 		position, err := r.restored.read(gather)
-		chunk.Positions = []plugin.Position{position}
+		chunk.Positions = []spi.Position{position}
 		return err
 	}
 	// This is asked before the read, since more may be kept until the receiver has ended.
@@ -54,14 +54,14 @@ func (r *reader) Read(_ context.Context, chunk *plugin.Chunk) error {
 	case errors.Is(err, io.EOF):
 		r.at = at
 		if !ended {
-			return plugin.ErrCaughtUp
+			return spi.ErrCaughtUp
 		}
 		return io.EOF
 	case err != nil:
 		return err
 	}
 	r.at = at
-	chunk.Positions = []plugin.Position{{Split: checkpoint.SpoolSplit(s.config.Node), Value: encodePosition(at)}}
+	chunk.Positions = []spi.Position{{Split: checkpoint.SpoolSplit(s.config.Node), Value: encodePosition(at)}}
 	return nil
 }
 

@@ -7,7 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -30,19 +31,19 @@ type senders struct {
 	patience       time.Duration
 }
 
-func newSenders(maxRecord plugin.Size) *senders {
+func newSenders(maxRecord spi.Size) *senders {
 	seats := max(2, seatBudget/max(maxRecord, shortRecord))
 	return &senders{seats: make(chan struct{}, seats), patience: seatPatience}
 }
 
 // share is the most that one sender reads at a time.
 func (s *senders) share() int {
-	return int(min(max(readBudget/max(s.count.Load(), 1), 4<<10), plugin.ChunkBytes))
+	return int(min(max(readBudget/max(s.count.Load(), 1), 4<<10), spi.ChunkBytes))
 }
 
 // admit returns a reader for the cutter. interrupt must end ctx, and make r return.
 func (s *senders) admit(
-	ctx context.Context, interrupt context.CancelCauseFunc, r io.Reader, cutter *plugin.Cutter,
+	ctx context.Context, interrupt context.CancelCauseFunc, r io.Reader, cutter *framing.Cutter,
 ) (_ io.Reader, leave func()) {
 	s.count.Add(1)
 	one := &sender{senders: s, ctx: ctx, interrupt: interrupt, source: r, cutter: cutter}
@@ -57,7 +58,7 @@ type sender struct {
 	ctx       context.Context
 	interrupt context.CancelCauseFunc
 	source    io.Reader
-	cutter    *plugin.Cutter
+	cutter    *framing.Cutter
 
 	seated bool
 	// held is the size of the unfinished record at the last read, and waited is how long reads for it have taken.

@@ -10,16 +10,17 @@ import (
 	"time"
 
 	_ "github.com/weir/weir/formats"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // cutOne admits a sender that has sent text, and gives the outcome of cutting its first record.
 func cutOne(t *testing.T, s *senders, text string) (rest io.Writer, outcome chan error) {
-	reading, err := plugin.ReadOptions{}.Plan(&plugin.Planner{})
+	reading, err := spi.ReadOptions{}.Plan(&spi.Planner{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	cutter, _ := reading.NewCutter(plugin.Projection{All: true}, 0, nil)
+	cutter, _ := framing.NewCutter(reading, spi.Projection{All: true}, 0, nil)
 	ours, theirs := net.Pipe()
 	t.Cleanup(func() { _ = theirs.Close() })
 	ctx, interrupt := context.WithCancelCause(t.Context())
@@ -29,13 +30,13 @@ func cutOne(t *testing.T, s *senders, text string) (rest io.Writer, outcome chan
 	go func() { _, _ = io.WriteString(theirs, text) }()
 	go func() {
 		defer leave()
-		outcome <- cutter.Cut(r, new(plugin.Chunk))
+		outcome <- cutter.Cut(r, new(spi.Chunk))
 	}()
 	return theirs, outcome
 }
 
 func TestLongRecordsTakeTurnsAndShortOnesDoNotWait(t *testing.T) {
-	long := strings.Repeat("x", 2*plugin.ChunkBytes)
+	long := strings.Repeat("x", 2*spi.ChunkBytes)
 	for _, patience := range []time.Duration{time.Hour, 200 * time.Millisecond} {
 		s := &senders{seats: make(chan struct{}, 1), patience: patience}
 		rest, first := cutOne(t, s, long)

@@ -11,7 +11,7 @@ import (
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Config is what a job's spools need.
@@ -20,7 +20,7 @@ type Config struct {
 	// WaitsForRoom says that a full disk is an outage, and not the end of the job.
 	WaitsForRoom bool
 	// Env returns what a receiver is given when it listens.
-	Env func(*job.Receiver) *plugin.ReceiverEnv
+	Env func(*job.Receiver) *spi.ReceiverEnv
 }
 
 // Use is what a generation does with a receiver's spool on one node.

@@ -8,7 +8,7 @@ import (
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func must(t *testing.T, err error) {
@@ -19,17 +19,17 @@ func must(t *testing.T, err error) {
 }
 
 func TestSendersLearnOfACommitThatTheLastGenerationLeftUntold(t *testing.T) {
-	reading, err := plugin.ReadOptions{}.Plan(&plugin.Planner{})
+	reading, err := spi.ReadOptions{}.Plan(&spi.Planner{})
 	must(t, err)
 	receiver := &job.Receiver{Producer: job.Producer{Step: &job.Step{Number: 1}}}
 	receiver.Reading = reading
-	receiver.Listen = func(ctx context.Context, _ *plugin.ReceiverEnv, _ plugin.Spool) error {
+	receiver.Listen = func(ctx context.Context, _ *spi.ReceiverEnv, _ spi.Spool) error {
 		<-ctx.Done()
 		return ctx.Err()
 	}
 	set := NewSet(Config{
 		Folder: Folder{Dir: t.TempDir()},
-		Env:    func(*job.Receiver) *plugin.ReceiverEnv { return &plugin.ReceiverEnv{} },
+		Env:    func(*job.Receiver) *spi.ReceiverEnv { return &spi.ReceiverEnv{} },
 	})
 	t.Cleanup(func() { must(t, set.Close()) })
 	ledger, err := persistence.OpenLedger(persistence.NewMemory())
@@ -43,7 +43,7 @@ func TestSendersLearnOfACommitThatTheLastGenerationLeftUntold(t *testing.T) {
 
 	beginGeneration()
 	s := set.Of(receiver)
-	must(t, s.Keep(t.Context(), &plugin.Chunk{Data: []byte("a\n")}))
+	must(t, s.Keep(t.Context(), &spi.Chunk{Data: []byte("a\n")}))
 	end, err := s.log.Read(persistence.SpoolPosition{}, make([]byte, 64), func([]byte) bool { return true })
 	must(t, err)
 	key := checkpoint.Position.Key(receiver.Number) + checkpoint.SpoolSplit("")

@@ -18,7 +18,7 @@ import (
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/wait"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Limit is the size at which a spool makes its senders wait.
@@ -26,11 +26,11 @@ const Limit = 256 << 20
 
 var errWrite = errors.New("cannot write the spool")
 
-// Spool is one receiver's spool on this node. It implements [plugin.Spool].
+// Spool is one receiver's spool on this node. It implements [spi.Spool].
 type Spool struct {
 	config *Config
 	plan   *job.Receiver
-	env    *plugin.ReceiverEnv
+	env    *spi.ReceiverEnv
 	log    *persistence.Spool
 	// listens is false on a node that the receiver has left, where the spool is only read to its end.
 	listens   bool
@@ -59,7 +59,7 @@ func (s *Spool) OnSync(call func()) { s.onSync.Store(&call) }
 func (s *Spool) AwaitsCommit() bool { return s.syncing.Load() > 0 || s.listening.Err() != nil }
 
 // Committed takes the positions of an epoch that has been committed, and trims the spool.
-func (s *Spool) Committed(positions []plugin.Position) error {
+func (s *Spool) Committed(positions []spi.Position) error {
 	for _, position := range positions {
 		if position.Split == checkpoint.SpoolSplit(s.config.Node) {
 			return s.trim(decodePosition(position.Value))
@@ -95,7 +95,7 @@ func (s *Spool) listen() error {
 		case err == nil:
 			s.end()
 			return nil
-		case plugin.IsFatal(err):
+		case spi.IsFatal(err):
 			return fmt.Errorf("%s: %w", s.plan.Handle, err)
 		case time.Since(began) > time.Second:
 			waits.Reset()
@@ -105,14 +105,14 @@ func (s *Spool) listen() error {
 	}
 }
 
-// Up implements [plugin.Spool].
+// Up implements [spi.Spool].
 func (s *Spool) Up() { s.env.Trouble(nil) }
 
-// Sync implements [plugin.Spool]. In a cluster the node's disk may be lost, so a sender waits for the commit instead.
+// Sync implements [spi.Spool]. In a cluster the node's disk may be lost, so a sender waits for the commit instead.
 func (s *Spool) Sync(ctx context.Context) error {
 	if s.config.Node == "" {
 		if err := s.log.Sync(); err != nil {
-			return plugin.Fatal(err)
+			return spi.Fatal(err)
 		}
 		return nil
 	}
@@ -132,8 +132,8 @@ func (s *Spool) Sync(ctx context.Context) error {
 
 var framePool = sync.Pool{New: func() any { return new([]byte) }}
 
-// Keep implements [plugin.Spool].
-func (s *Spool) Keep(ctx context.Context, chunk *plugin.Chunk) error {
+// Keep implements [spi.Spool].
+func (s *Spool) Keep(ctx context.Context, chunk *spi.Chunk) error {
 	if len(chunk.Data) == 0 && len(chunk.Refused) == 0 {
 		return nil
 	}
@@ -151,7 +151,7 @@ func (s *Spool) Keep(ctx context.Context, chunk *plugin.Chunk) error {
 	if s.listening.Err() != nil {
 		s.noteLost(err)
 	}
-	return plugin.Fatal(err)
+	return spi.Fatal(err)
 }
 
 // noteLost keeps the first error of a receiver that is stopping, which nothing else would report.

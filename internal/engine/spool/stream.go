@@ -8,7 +8,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // errStill ends a read from a sender that has left whole lines waiting for long enough.
@@ -41,7 +42,7 @@ func pipeFrom(r io.Reader) *pipedReader {
 	piped := &pipedReader{Conn: out}
 	go func() {
 		// The wrapper hides any WriteTo, which would use a small buffer.
-		_, piped.err = io.CopyBuffer(in, struct{ io.Reader }{r}, make([]byte, plugin.ChunkBytes))
+		_, piped.err = io.CopyBuffer(in, struct{ io.Reader }{r}, make([]byte, spi.ChunkBytes))
 		_ = in.Close()
 	}()
 	return piped
@@ -59,8 +60,8 @@ func (p *pipedReader) Read(data []byte) (int, error) {
 type lingering struct {
 	ctx     context.Context
 	source  deadlineReader
-	cutter  *plugin.Cutter
-	reading *plugin.Reading
+	cutter  *framing.Cutter
+	reading *spi.Reading
 	// deadline is zero unless the cutter lingers.
 	deadline time.Time
 }

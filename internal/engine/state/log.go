@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"strings"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 )
 
@@ -61,7 +61,7 @@ func (w *logWriter) unmark(t *table) {
 	w.piece = append(w.piece, opUnmark)
 }
 
-func (w *logWriter) delete(t *table, key plugin.Key) {
+func (w *logWriter) delete(t *table, key operator.Key) {
 	w.name(t)
 	w.piece = record.AppendBytes(append(w.piece, opDelete, key.Group()), key.Text)
 }
@@ -130,7 +130,7 @@ func (s *State) Replay(piece []byte) error {
 	for r.Len() > 0 {
 		op := r.Byte()
 		if op == opTable {
-			id := plugin.TableID{Name: strings.Clone(r.Text()), Start: r.Varint(), End: r.Varint()}
+			id := operator.TableID{Name: strings.Clone(r.Text()), Start: r.Varint(), End: r.Varint()}
 			s.now = r.Varint()
 			t = s.table(id)
 			t.changed = s.now
@@ -146,9 +146,9 @@ func (s *State) Replay(piece []byte) error {
 		case opUnmark:
 			t.Unmark()
 		case opDelete:
-			t.Delete(plugin.KeyIn(r.Byte(), r.Text()))
+			t.Delete(operator.KeyIn(r.Byte(), r.Text()))
 		case opPut, opAppend:
-			if key, value := plugin.KeyIn(r.Byte(), r.Text()), r.Bytes(); s.Owns(key) {
+			if key, value := operator.KeyIn(r.Byte(), r.Text()), r.Bytes(); s.Owns(key) {
 				t.restore(key, value, op&^opMarked == opAppend, op&opMarked != 0)
 			}
 		default:
@@ -158,7 +158,7 @@ func (s *State) Replay(piece []byte) error {
 	return r.Err()
 }
 
-func (t *table) restore(key plugin.Key, value []byte, appending, marked bool) {
+func (t *table) restore(key operator.Key, value []byte, appending, marked bool) {
 	p, where := t.write(key, value, appending)
 	if p.marked.remove(where); marked {
 		p.marked.add(where)
@@ -171,7 +171,7 @@ func (t *table) restore(key plugin.Key, value []byte, appending, marked bool) {
 func (s *State) Absorb(other *State) { s.AbsorbRegrouped(other, nil) }
 
 // AbsorbRegrouped is Absorb for entries whose groups change, unless regroup is nil. It leaves out those of other groups.
-func (s *State) AbsorbRegrouped(other *State, regroup func(table plugin.TableID, key plugin.Key) uint8) {
+func (s *State) AbsorbRegrouped(other *State, regroup func(table operator.TableID, key operator.Key) uint8) {
 	defer s.quietly()()
 	for id, from := range other.tables {
 		s.now = from.changed
@@ -183,7 +183,7 @@ func (s *State) AbsorbRegrouped(other *State, regroup func(table plugin.TableID,
 		for p, where := range from.entries(false) {
 			key := p.at(where).key()
 			if regroup != nil {
-				key = plugin.KeyIn(regroup(id, key), key.Text)
+				key = operator.KeyIn(regroup(id, key), key.Text)
 			}
 			if s.Owns(key) {
 				into.restore(key, p.at(where).value(), false, p.marked.has(where))

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 )
 
 // memorySpill spoils what is freed, so that any later use of it shows.
@@ -62,17 +62,17 @@ type modelEntry struct {
 }
 
 type modelTable struct {
-	entries map[plugin.Key]modelEntry
+	entries map[operator.Key]modelEntry
 	changed int64
 }
 
-type model map[plugin.TableID]*modelTable
+type model map[operator.TableID]*modelTable
 
 func (m model) within(groups Groups) model {
 	part := model{}
 	for id, table := range m {
 		part[id] = &modelTable{maps.Clone(table.entries), table.changed}
-		maps.DeleteFunc(part[id].entries, func(key plugin.Key, _ modelEntry) bool { return !groups.Has(key.Group()) })
+		maps.DeleteFunc(part[id].entries, func(key operator.Key, _ modelEntry) bool { return !groups.Has(key.Group()) })
 	}
 	return part
 }
@@ -91,7 +91,7 @@ func (m model) check(t *testing.T, s *State) {
 		if table.Len() != len(want.entries) || table.Changed() != want.changed {
 			t.Fatalf("%v has %d entries and changed at %d, want %d and %d", id, table.Len(), table.Changed(), len(want.entries), want.changed)
 		}
-		marked := map[plugin.Key]bool{}
+		marked := map[operator.Key]bool{}
 		for key := range table.Marked() {
 			marked[key] = true
 		}
@@ -148,27 +148,27 @@ func (r *trial) config(groups Groups, log *journal) Config {
 	return config
 }
 
-func (r *trial) key() plugin.Key {
+func (r *trial) key() operator.Key {
 	text := ""
 	if n := r.random.IntN(r.keys); n > 0 {
 		text = strconv.Itoa(n)
 	}
 	if r.oneGroup {
-		return plugin.KeyIn(77, text)
+		return operator.KeyIn(77, text)
 	}
-	return plugin.NewKey(text)
+	return operator.NewKey(text)
 }
 
-func (r *trial) table() plugin.TableID {
+func (r *trial) table() operator.TableID {
 	n := int64(r.random.IntN(r.tables))
-	id := plugin.TableID{Name: "t" + strconv.FormatInt(n%2, 10), Start: -n, End: n}
+	id := operator.TableID{Name: "t" + strconv.FormatInt(n%2, 10), Start: -n, End: n}
 	if r.state.Table(id); r.model[id] == nil {
-		r.model[id] = &modelTable{map[plugin.Key]modelEntry{}, r.now}
+		r.model[id] = &modelTable{map[operator.Key]modelEntry{}, r.now}
 	}
 	return id
 }
 
-func (r *trial) change(id plugin.TableID, key plugin.Key) {
+func (r *trial) change(id operator.TableID, key operator.Key) {
 	table, want := r.state.Table(id), r.model[id]
 	e, found := want.entries[key]
 	if got, ok := table.Get(key); ok != found || string(got) != e.value {
@@ -194,11 +194,11 @@ func (r *trial) change(id plugin.TableID, key plugin.Key) {
 }
 
 // loop changes the entry that it is at, and other tables, and must still meet each entry once.
-func (r *trial) loop(id plugin.TableID, markedOnly bool) {
+func (r *trial) loop(id operator.TableID, markedOnly bool) {
 	due, entries := maps.Clone(r.model[id].entries), r.state.Table(id).All()
 	if markedOnly {
 		entries = r.state.Table(id).Marked()
-		maps.DeleteFunc(due, func(_ plugin.Key, e modelEntry) bool { return !e.marked })
+		maps.DeleteFunc(due, func(_ operator.Key, e modelEntry) bool { return !e.marked })
 	}
 	stopAt := r.random.IntN(4*len(due) + 1)
 	for key, value := range entries {
@@ -209,7 +209,7 @@ func (r *trial) loop(id plugin.TableID, markedOnly bool) {
 			return
 		}
 		for range r.random.IntN(3) {
-			r.change(id, plugin.Key{Text: strings.Clone(key.Text), Hash: key.Hash})
+			r.change(id, operator.Key{Text: strings.Clone(key.Text), Hash: key.Hash})
 		}
 		if other := r.table(); other != id && r.random.IntN(4) == 0 {
 			r.change(other, r.key())
@@ -222,7 +222,7 @@ func (r *trial) loop(id plugin.TableID, markedOnly bool) {
 
 // rescale replays the log into three ranges, and absorbs those into one state again.
 func (r *trial) rescale() {
-	cuts := []int{0, 1 + r.random.IntN(60), 61 + r.random.IntN(60), plugin.KeyGroups}
+	cuts := []int{0, 1 + r.random.IntN(60), 61 + r.random.IntN(60), operator.KeyGroups}
 	log := &journal{}
 	merged := New(r.config(AllGroups, log))
 	for i := range 3 {
@@ -274,7 +274,7 @@ func (r *trial) step() {
 		r.commit()
 	default:
 		key := r.key()
-		r.state.Table(id).Prefetch([]plugin.Message{{Key: key}})
+		r.state.Table(id).Prefetch([]operator.Message{{Key: key}})
 		r.change(id, key)
 	}
 }

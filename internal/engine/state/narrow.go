@@ -3,7 +3,7 @@ package state
 import (
 	"iter"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 )
 
 // Hashes is a range of keys' hashes, [From, To).
@@ -15,7 +15,7 @@ func (g Groups) Hashes() Hashes {
 }
 
 // GroupHashes is how many hashes a key group has.
-const GroupHashes = 1 << 32 / plugin.KeyGroups
+const GroupHashes = 1 << 32 / operator.KeyGroups
 
 // GroupAt returns the one key group that holds a hash.
 func GroupAt(hash uint64) Groups {
@@ -30,8 +30,8 @@ func (s *State) Narrow(to Hashes) (widen func()) {
 }
 
 // within loops over the entries in a range, or the marked ones among them.
-func (t *table) within(hashes Hashes, markedOnly bool) iter.Seq2[plugin.Key, []byte] {
-	return func(yield func(plugin.Key, []byte) bool) {
+func (t *table) within(hashes Hashes, markedOnly bool) iter.Seq2[operator.Key, []byte] {
+	return func(yield func(operator.Key, []byte) bool) {
 		for hash := hashes.From; hash < hashes.To; {
 			p := t.directory[hash>>(32-t.depth)]
 			hash = (hash | (1<<(32-p.depth) - 1)) + 1

@@ -5,7 +5,7 @@ import (
 	"iter"
 	"math/bits"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 )
 
@@ -19,13 +19,13 @@ const (
 	flagDead = 1 << 31
 )
 
-func (e entry) hash() uint32    { return binary.LittleEndian.Uint32(e) }
-func (e entry) keyLen() int     { return int(binary.LittleEndian.Uint32(e[4:]) &^ flagDead) }
-func (e entry) valueLen() int   { return int(binary.LittleEndian.Uint32(e[8:])) }
-func (e entry) dead() bool      { return binary.LittleEndian.Uint32(e[4:])&flagDead != 0 }
-func (e entry) text() string    { return record.View(e[headerBytes : headerBytes+e.keyLen()]) }
-func (e entry) key() plugin.Key { return plugin.Key{Text: e.text(), Hash: e.hash()} }
-func (e entry) size() int       { return sizeClass(headerBytes + e.keyLen() + e.valueLen()) }
+func (e entry) hash() uint32      { return binary.LittleEndian.Uint32(e) }
+func (e entry) keyLen() int       { return int(binary.LittleEndian.Uint32(e[4:]) &^ flagDead) }
+func (e entry) valueLen() int     { return int(binary.LittleEndian.Uint32(e[8:])) }
+func (e entry) dead() bool        { return binary.LittleEndian.Uint32(e[4:])&flagDead != 0 }
+func (e entry) text() string      { return record.View(e[headerBytes : headerBytes+e.keyLen()]) }
+func (e entry) key() operator.Key { return operator.Key{Text: e.text(), Hash: e.hash()} }
+func (e entry) size() int         { return sizeClass(headerBytes + e.keyLen() + e.valueLen()) }
 
 func (e entry) value() []byte {
 	start := headerBytes + e.keyLen()
@@ -78,7 +78,7 @@ const (
 func (p *page) at(where place) entry { return p.arena[int(where-1)*8:] }
 
 // find returns the slot that holds key and its place, or else the slot where it belongs and 0.
-func (p *page) find(key plugin.Key) (int, place) {
+func (p *page) find(key operator.Key) (int, place) {
 	mask := len(p.slots) - 1
 	// A key is mostly read, written and marked in a row, and the end of a probe is a branch that cannot be foreseen.
 	if slot := p.slots[p.recent&mask]; uint32(slot>>32) == key.Hash && slot != 0 && p.at(place(slot)).text() == key.Text {
@@ -104,7 +104,7 @@ func (p *page) candidate(hash uint32) place {
 }
 
 // add puts an entry at the end of the arena and points the slot at it. Its value is head and then tail.
-func (p *page) add(slot int, key plugin.Key, head, tail []byte) place {
+func (p *page) add(slot int, key operator.Key, head, tail []byte) place {
 	start, size := len(p.arena), sizeClass(headerBytes+len(key.Text)+len(head)+len(tail))
 	if start+size > cap(p.arena) {
 		p.arena = append(make([]byte, 0, start+size+start/2), p.arena...)

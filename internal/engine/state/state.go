@@ -7,14 +7,14 @@ import (
 	"math"
 	"slices"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 )
 
 // Groups is a range of key groups, [From, To).
 type Groups struct{ From, To int }
 
 // AllGroups is the range of a lone operator.
-var AllGroups = Groups{0, plugin.KeyGroups}
+var AllGroups = Groups{0, operator.KeyGroups}
 
 // Has reports whether a key group is in the range.
 func (g Groups) Has(group uint8) bool { return g.From <= int(group) && int(group) < g.To }
@@ -32,10 +32,10 @@ type Config struct {
 	Log func(piece []byte)
 }
 
-// State implements [plugin.State]. It is used by one goroutine at a time.
+// State implements [operator.State]. It is used by one goroutine at a time.
 type State struct {
 	config  Config
-	tables  map[plugin.TableID]*table
+	tables  map[operator.TableID]*table
 	pending []*table // changed since the last Commit
 	log     logWriter
 	now     int64
@@ -60,16 +60,16 @@ func New(config Config) *State {
 	if config.Spill == nil {
 		config.Budget = math.MaxInt64
 	}
-	return &State{config: config, tables: map[plugin.TableID]*table{}, inMemory: map[*page]struct{}{}, log: logWriter{write: config.Log}}
+	return &State{config: config, tables: map[operator.TableID]*table{}, inMemory: map[*page]struct{}{}, log: logWriter{write: config.Log}}
 }
 
 // tableOverhead is about what a table takes in the log beyond its entries.
 const tableOverhead = 32
 
-// Table implements [plugin.State].
-func (s *State) Table(id plugin.TableID) plugin.Table { return s.table(id) }
+// Table implements [operator.State].
+func (s *State) Table(id operator.TableID) operator.Table { return s.table(id) }
 
-func (s *State) table(id plugin.TableID) *table {
+func (s *State) table(id operator.TableID) *table {
 	t := s.tables[id]
 	if t == nil {
 		t = &table{state: s, id: id, changed: s.now}
@@ -86,33 +86,33 @@ func (s *State) enlist(t *table) {
 	s.pending = append(s.pending, t)
 }
 
-// Find implements [plugin.State].
-func (s *State) Find(id plugin.TableID) plugin.Table {
+// Find implements [operator.State].
+func (s *State) Find(id operator.TableID) operator.Table {
 	if t := s.tables[id]; t != nil {
 		return t
 	}
 	return nil
 }
 
-// Tables implements [plugin.State].
-func (s *State) Tables(name string) []plugin.TableID {
-	return slices.DeleteFunc(s.AllTables(), func(id plugin.TableID) bool { return id.Name != name })
+// Tables implements [operator.State].
+func (s *State) Tables(name string) []operator.TableID {
+	return slices.DeleteFunc(s.AllTables(), func(id operator.TableID) bool { return id.Name != name })
 }
 
 // AllTables lists the tables by End, then Start.
-func (s *State) AllTables() []plugin.TableID {
-	ids := make([]plugin.TableID, 0, len(s.tables))
+func (s *State) AllTables() []operator.TableID {
+	ids := make([]operator.TableID, 0, len(s.tables))
 	for id := range s.tables {
 		ids = append(ids, id)
 	}
-	slices.SortFunc(ids, func(a, b plugin.TableID) int {
+	slices.SortFunc(ids, func(a, b operator.TableID) int {
 		return cmp.Or(cmp.Compare(a.End, b.End), cmp.Compare(a.Start, b.Start), cmp.Compare(a.Name, b.Name))
 	})
 	return ids
 }
 
-// Drop implements [plugin.State].
-func (s *State) Drop(id plugin.TableID) {
+// Drop implements [operator.State].
+func (s *State) Drop(id operator.TableID) {
 	t := s.tables[id]
 	if t == nil {
 		return
@@ -130,10 +130,10 @@ func (s *State) Drop(id plugin.TableID) {
 	delete(s.tables, id)
 }
 
-// Owns implements [plugin.State].
-func (s *State) Owns(key plugin.Key) bool { return s.config.Groups.Has(key.Group()) }
+// Owns implements [operator.State].
+func (s *State) Owns(key operator.Key) bool { return s.config.Groups.Has(key.Group()) }
 
-// Now implements [plugin.State].
+// Now implements [operator.State].
 func (s *State) Now() int64 { return s.now }
 
 // SetNow sets the arrival time.

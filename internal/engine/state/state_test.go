@@ -7,21 +7,21 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/record"
 )
 
-var counts = plugin.TableID{Name: "counts"}
+var counts = operator.TableID{Name: "counts"}
 
-func numberedKeys(n int) []plugin.Key {
-	keys := make([]plugin.Key, n)
+func numberedKeys(n int) []operator.Key {
+	keys := make([]operator.Key, n)
 	for i := range keys {
-		keys[i] = plugin.NewKey("key-" + strconv.Itoa(i))
+		keys[i] = operator.NewKey("key-" + strconv.Itoa(i))
 	}
 	return keys
 }
 
-func fill(s *State, keys []plugin.Key, valueBytes int) plugin.Table {
+func fill(s *State, keys []operator.Key, valueBytes int) operator.Table {
 	table, value := s.Table(counts), make([]byte, valueBytes)
 	for _, key := range keys {
 		table.Put(key, value)
@@ -31,40 +31,40 @@ func fill(s *State, keys []plugin.Key, valueBytes int) plugin.Table {
 }
 
 func TestCommitSizeFollowsWhatChanged(t *testing.T) {
-	keys, list := numberedKeys(15_000), plugin.NewKey("list")
+	keys, list := numberedKeys(15_000), operator.NewKey("list")
 	for _, c := range []struct {
 		name        string
-		change      func(s *State, table plugin.Table)
+		change      func(s *State, table operator.Table)
 		least, most int
 	}{
-		{"nothing", func(*State, plugin.Table) {}, 0, 0},
-		{"reads", func(_ *State, table plugin.Table) {
+		{"nothing", func(*State, operator.Table) {}, 0, 0},
+		{"reads", func(_ *State, table operator.Table) {
 			for key := range table.All() {
 				table.Get(key)
 			}
 		}, 0, 0},
-		{"one key written often", func(_ *State, table plugin.Table) {
+		{"one key written often", func(_ *State, table operator.Table) {
 			for i := range 1000 {
 				table.Put(keys[7], make([]byte, i%20))
 			}
 		}, 20, 60},
-		{"100 keys", func(_ *State, table plugin.Table) {
+		{"100 keys", func(_ *State, table operator.Table) {
 			for _, key := range keys[:100] {
 				table.Put(key, []byte("12345678"))
 			}
 		}, 1400, 2200},
-		{"a deletion", func(_ *State, table plugin.Table) { table.Delete(list) }, 1, 40},
-		{"appends to a long value", func(_ *State, table plugin.Table) {
+		{"a deletion", func(_ *State, table operator.Table) { table.Delete(list) }, 1, 40},
+		{"appends to a long value", func(_ *State, table operator.Table) {
 			for range 10 {
 				table.Append(list, make([]byte, 10))
 			}
 		}, 100, 140},
-		{"an append that moves the value", func(_ *State, table plugin.Table) { table.Append(list, make([]byte, 50_000)) }, 50_000, 50_040},
-		{"a mark on a long value", func(_ *State, table plugin.Table) { table.Mark(list) }, 1, 40},
-		{"a drop", func(s *State, _ plugin.Table) { s.Drop(counts) }, 1, 40},
-		{"a table that came and went", func(s *State, _ plugin.Table) {
-			s.Table(plugin.TableID{Name: "brief"}).Put(list, make([]byte, 1000))
-			s.Drop(plugin.TableID{Name: "brief"})
+		{"an append that moves the value", func(_ *State, table operator.Table) { table.Append(list, make([]byte, 50_000)) }, 50_000, 50_040},
+		{"a mark on a long value", func(_ *State, table operator.Table) { table.Mark(list) }, 1, 40},
+		{"a drop", func(s *State, _ operator.Table) { s.Drop(counts) }, 1, 40},
+		{"a table that came and went", func(s *State, _ operator.Table) {
+			s.Table(operator.TableID{Name: "brief"}).Put(list, make([]byte, 1000))
+			s.Drop(operator.TableID{Name: "brief"})
 		}, 0, 0},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -99,7 +99,7 @@ func TestMemoryStaysWithinTheBudget(t *testing.T) {
 	const budget = 4 << 20
 	keys := numberedKeys(4000)
 	// The engine applies large state in order of hash too.
-	slices.SortFunc(keys, func(a, b plugin.Key) int { return int(a.Group()) - int(b.Group()) })
+	slices.SortFunc(keys, func(a, b operator.Key) int { return int(a.Group()) - int(b.Group()) })
 	s := New(Config{Budget: budget, Spill: newMemorySpill()})
 	for range fill(s, keys, 5000).All() {
 		var held int64
@@ -133,7 +133,7 @@ func TestKeysWithOneHashStayApart(t *testing.T) {
 
 func TestTablesAreListedByEndThenStart(t *testing.T) {
 	s := New(Config{})
-	want := []plugin.TableID{{Name: "a", Start: -5, End: -1}, {Name: "a", Start: 1, End: 3}, {Name: "a", Start: 2, End: 3}, {Name: "a", End: 9}}
+	want := []operator.TableID{{Name: "a", Start: -5, End: -1}, {Name: "a", Start: 1, End: 3}, {Name: "a", Start: 2, End: 3}, {Name: "a", End: 9}}
 	for _, id := range slices.Backward(want) {
 		s.Table(id)
 	}
@@ -144,11 +144,11 @@ func TestTablesAreListedByEndThenStart(t *testing.T) {
 }
 
 func TestAbsorbKeepsTheLatestChangeAndEmptyTables(t *testing.T) {
-	into, empty := New(Config{}), plugin.TableID{Name: "empty"}
+	into, empty := New(Config{}), operator.TableID{Name: "empty"}
 	for group, now := range []int64{20, 30, 10} {
 		part := New(Config{Groups: Groups{group, group + 1}})
 		part.SetNow(now)
-		part.Table(counts).Put(plugin.KeyIn(uint8(group), strconv.Itoa(group)), nil)
+		part.Table(counts).Put(operator.KeyIn(uint8(group), strconv.Itoa(group)), nil)
 		part.Table(empty)
 		into.Absorb(part)
 	}

@@ -5,14 +5,14 @@ import (
 	"iter"
 	"strings"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/engine/operator"
 )
 
 // table is an extendible hash table: a page that fills up splits in two by the next bit of the hash, so that growing
 // never copies more than a page, and each page can leave memory alone.
 type table struct {
 	state     *State
-	id        plugin.TableID
+	id        operator.TableID
 	depth     uint8
 	directory []*page // by the first depth bits of the hash
 	count     int
@@ -38,7 +38,7 @@ func (t *table) page(hash uint32) *page {
 func (t *table) Len() int       { return t.count }
 func (t *table) Changed() int64 { return t.changed }
 
-func (t *table) Get(key plugin.Key) ([]byte, bool) {
+func (t *table) Get(key operator.Key) ([]byte, bool) {
 	p := t.page(key.Hash)
 	if _, where := p.find(key); where != 0 {
 		return p.at(where).value(), true
@@ -46,13 +46,13 @@ func (t *table) Get(key plugin.Key) ([]byte, bool) {
 	return nil, false
 }
 
-func (t *table) Put(key plugin.Key, value []byte) {
+func (t *table) Put(key operator.Key, value []byte) {
 	p, where := t.write(key, value, false)
 	p.dirty.add(where)
 	t.tidy(p)
 }
 
-func (t *table) Append(key plugin.Key, tail []byte) {
+func (t *table) Append(key operator.Key, tail []byte) {
 	p := t.page(key.Hash)
 	if _, where := p.find(key); where != 0 {
 		t.noteLoggedLen(p, where)
@@ -63,7 +63,7 @@ func (t *table) Append(key plugin.Key, tail []byte) {
 }
 
 // write sets a value or adds to it, and returns where the entry now is. Its page must then be tidied.
-func (t *table) write(key plugin.Key, data []byte, appending bool) (*page, place) {
+func (t *table) write(key operator.Key, data []byte, appending bool) (*page, place) {
 	p := t.page(key.Hash)
 	t.touch()
 	slot, where := p.find(key)
@@ -119,7 +119,7 @@ func (t *table) touch() {
 	}
 }
 
-func (t *table) Delete(key plugin.Key) {
+func (t *table) Delete(key operator.Key) {
 	p := t.page(key.Hash)
 	slot, where := p.find(key)
 	if where == 0 {
@@ -229,11 +229,11 @@ func (t *table) entries(markedOnly bool) iter.Seq2[*page, place] {
 	}
 }
 
-func (t *table) values(markedOnly bool) iter.Seq2[plugin.Key, []byte] {
+func (t *table) values(markedOnly bool) iter.Seq2[operator.Key, []byte] {
 	if t.state.narrowed != nil {
 		return t.within(*t.state.narrowed, markedOnly)
 	}
-	return func(yield func(plugin.Key, []byte) bool) {
+	return func(yield func(operator.Key, []byte) bool) {
 		for p, where := range t.entries(markedOnly) {
 			if e := p.at(where); !yield(e.key(), e.value()) {
 				return
@@ -242,10 +242,10 @@ func (t *table) values(markedOnly bool) iter.Seq2[plugin.Key, []byte] {
 	}
 }
 
-func (t *table) All() iter.Seq2[plugin.Key, []byte]    { return t.values(false) }
-func (t *table) Marked() iter.Seq2[plugin.Key, []byte] { return t.values(true) }
+func (t *table) All() iter.Seq2[operator.Key, []byte]    { return t.values(false) }
+func (t *table) Marked() iter.Seq2[operator.Key, []byte] { return t.values(true) }
 
-func (t *table) Mark(key plugin.Key) {
+func (t *table) Mark(key operator.Key) {
 	p := t.page(key.Hash)
 	if _, where := p.find(key); where != 0 && !p.marked.has(where) {
 		if !t.pending {
@@ -258,7 +258,7 @@ func (t *table) Mark(key plugin.Key) {
 	}
 }
 
-func (t *table) IsMarked(key plugin.Key) bool {
+func (t *table) IsMarked(key operator.Key) bool {
 	if !t.hasMarks {
 		return false
 	}
@@ -282,7 +282,7 @@ func (t *table) Unmark() {
 }
 
 // Prefetch relies on the processor overlapping loads that do not depend on each other: first the slots, then the entries.
-func (t *table) Prefetch(messages []plugin.Message) {
+func (t *table) Prefetch(messages []operator.Message) {
 	var sum uint64
 	for i := range messages {
 		hash := messages[i].Key.Hash

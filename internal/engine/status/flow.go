@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // NoteFlow changes a step's flow on this node.
@@ -37,7 +37,7 @@ func (t *Tracker) BeginWriting(sink *job.Step) (end func()) {
 }
 
 // NoteDelivery counts a delivery that a sink has answered, and the rows that its destination took.
-func (t *Tracker) NoteDelivery(sink *job.Step, d *plugin.Delivery, refused int) {
+func (t *Tracker) NoteDelivery(sink *job.Step, d *spi.Delivery, refused int) {
 	t.deliveries.Add(1)
 	if len(d.Blocks) == 0 {
 		return

@@ -5,13 +5,13 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // blockingAfter is how long records must have waited for a step before its health says so.
 const blockingAfter = time.Second
 
-// stepCopy is one actor's copy of a transform or reducer. It implements [plugin.Outages]. A step is down, or blocking,
+// stepCopy is one actor's copy of a transform or reducer. It implements [spi.Outages]. A step is down, or blocking,
 // while any of its copies is.
 type stepCopy struct {
 	tracker *Tracker
@@ -22,7 +22,7 @@ type stepCopy struct {
 }
 
 // Outages returns where one copy of a step reports until ctx ends.
-func (t *Tracker) Outages(ctx context.Context, step *job.Step) plugin.Outages {
+func (t *Tracker) Outages(ctx context.Context, step *job.Step) spi.Outages {
 	c := &stepCopy{tracker: t, step: step}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -31,7 +31,7 @@ func (t *Tracker) Outages(ctx context.Context, step *job.Step) plugin.Outages {
 	return c
 }
 
-// Trouble implements [plugin.Outages].
+// Trouble implements [spi.Outages].
 func (c *stepCopy) Trouble(err error) {
 	t := c.tracker
 	t.mu.Lock()
@@ -48,7 +48,7 @@ func (c *stepCopy) Trouble(err error) {
 	t.status.Steps[c.step.Index].Outside = true
 }
 
-// Block implements [plugin.Outages].
+// Block implements [spi.Outages].
 func (c *stepCopy) Block() (unblock func()) {
 	timer := time.AfterFunc(blockingAfter, func() { c.addBlocking(1) })
 	return func() {

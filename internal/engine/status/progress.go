@@ -8,7 +8,7 @@ import (
 
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Progress is what the coordinator knows of a job.
@@ -90,7 +90,7 @@ func (t *Tracker) update(p Progress) {
 func (s *StepStatus) setCounts(counts checkpoint.Counts) {
 	s.Counts = counts
 	s.Used = counts.In - counts.Filtered - counts.Dead
-	if s.Kind == plugin.KindSink {
+	if s.Kind == spi.KindSink {
 		s.Waiting = s.Used - counts.Out
 		s.Used = counts.Out
 	}

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Rate is how a step has done over the job's last few whole batches.
@@ -81,7 +81,7 @@ func (m *rateMeter) fill(s *Status, inBatches bool) {
 		from, to := first.steps[i], last.steps[i]
 		waited := to.BusySeconds - from.BusySeconds + to.HeldSeconds - from.HeldSeconds
 		step.Rate = &Rate{Pressure: min(1, perSecond(waited))}
-		if step.Kind != plugin.KindReceiver && step.Rate.Pressure >= most && !step.isDown() {
+		if step.Kind != spi.KindReceiver && step.Rate.Pressure >= most && !step.isDown() {
 			s.Bottleneck, most = step.Step, step.Rate.Pressure
 		}
 		if s.Stale != nil {
@@ -89,7 +89,7 @@ func (m *rateMeter) fill(s *Status, inBatches bool) {
 		}
 		step.Rate.In = new(perSecond(float64(to.In - from.In)))
 		switch {
-		case step.Kind != plugin.KindSink:
+		case step.Kind != spi.KindSink:
 			step.Rate.Out = new(perSecond(float64(to.Out - from.Out)))
 		case step.isDown():
 			step.Rate.Out = new(0.0)

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/checkpoint"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // metered returns the status after a minute or more of 20 rows a second, into a sink that takes pace rows a second and
@@ -21,9 +21,9 @@ func metered(interval time.Duration, batches int, pace float64) Status {
 		busy := max(0, float64(batch-1)) * min(interval.Seconds(), perBatch/pace)
 		sent := math.Floor(busy*pace/perBatch+1e-9) * perBatch
 		steps = []StepStatus{
-			{Step: "source", Kind: plugin.KindReceiver, Counts: checkpoint.Counts{In: rows, Out: rows}},
+			{Step: "source", Kind: spi.KindReceiver, Counts: checkpoint.Counts{In: rows, Out: rows}},
 			{
-				Step: "sink", Kind: plugin.KindSink, Counts: checkpoint.Counts{In: rows}, Waiting: rows,
+				Step: "sink", Kind: spi.KindSink, Counts: checkpoint.Counts{In: rows}, Waiting: rows,
 				Flow: Flow{BusySeconds: busy, Sent: int64(sent), SentBy: sent / pace},
 			},
 		}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Deliveries counts the deliveries that sinks have answered, on any node. It grows while sinks make progress.
@@ -25,7 +25,7 @@ func (t *Tracker) StalledSinks() string {
 	var stalled []string
 	for _, step := range t.steps() {
 		switch {
-		case step.Kind == plugin.KindSink && step.isDown():
+		case step.Kind == spi.KindSink && step.isDown():
 			stalled = append(stalled, "sink "+step.Step+" ("+step.LastError+")")
 		case step.Backlog > 0:
 			stalled = append(stalled, "sink "+step.Step)

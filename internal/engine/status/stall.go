@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // StallWatch decides when a finite run has waited long enough for something that is down. It reads no clock: it is
@@ -36,12 +36,12 @@ func (w *StallWatch) Look(steps []StepStatus, now time.Time) error {
 	for _, step := range steps {
 		failing := step.isDown()
 		switch step.Kind {
-		case plugin.KindReceiver:
+		case spi.KindReceiver:
 			read += step.ReadBytes + step.In
 			failing = failing || step.Outages > w.outages[step.Step]
 			w.outages[step.Step] = step.Outages
 			sourceDown = sourceDown || failing
-		case plugin.KindSink:
+		case spi.KindSink:
 		default:
 			// Records have got through a step between two of its outages, and go through a table that is only stale.
 			read += int64(step.Outages)
@@ -73,7 +73,7 @@ func (w *StallWatch) Look(steps []StepStatus, now time.Time) error {
 
 func (w *StallWatch) writtenOfOwed(steps []StepStatus, owesMore bool) (written int64) {
 	for _, step := range steps {
-		if step.Kind != plugin.KindSink {
+		if step.Kind != spi.KindSink {
 			continue
 		}
 		if owesMore {

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func TestAStallIsMinutesWithNoProgressWhileAStepIsDown(t *testing.T) {
@@ -41,8 +41,8 @@ func TestAStallIsMinutesWithNoProgressWhileAStepIsDown(t *testing.T) {
 		watch, gaveUp := NewStallWatch(5*time.Minute), int64(0)
 		for minute := int64(1); minute <= 30 && gaveUp == 0; minute++ {
 			steps := []StepStatus{
-				{Step: "source", Kind: plugin.KindReceiver}, {Step: "lookup", Kind: plugin.KindTransform},
-				{Step: "sink", Kind: plugin.KindSink},
+				{Step: "source", Kind: spi.KindReceiver}, {Step: "lookup", Kind: spi.KindTransform},
+				{Step: "sink", Kind: spi.KindSink},
 			}
 			c.at(minute, &steps[0], &steps[1], &steps[2])
 			if watch.Look(steps, time.Unix(60*minute, 0)) != nil {

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/checkpoint"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Status is how a job is doing, as of its last commit. Counts cover the life of its state.
@@ -50,13 +50,13 @@ type RunStatus struct {
 
 // StepStatus is one step's part of a [Status].
 type StepStatus struct {
-	Step string      `json:"step"`
-	Kind plugin.Kind `json:"kind"`
+	Step string   `json:"step"`
+	Kind spi.Kind `json:"kind"`
 	// Inputs names the steps that feed it.
 	Inputs []string `json:"inputs,omitempty"`
 	// Target is a receiver's source or a sink's destination, and Promise what that holds after a crash.
-	Target  string         `json:"target,omitempty"`
-	Promise plugin.Promise `json:"promise,omitempty"`
+	Target  string      `json:"target,omitempty"`
+	Promise spi.Promise `json:"promise,omitempty"`
 	// HasResults says that the step has rows which can be looked up, and Final that they are what the job gives.
 	HasResults bool `json:"has_results,omitempty"`
 	Final      bool `json:"final,omitempty"`

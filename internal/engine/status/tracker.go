@@ -11,7 +11,7 @@ import (
 
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Tracker keeps the status of one job in one process, and logs what is news. It outlives generations, and any goroutine
@@ -71,7 +71,7 @@ func NewTracker(plan *job.Plan, log *slog.Logger) *Tracker {
 func describeSteps(plan *job.Plan) []StepStatus {
 	var steps []StepStatus
 	for _, step := range plan.Steps {
-		outside := step.Kind == plugin.KindReceiver || step.Kind == plugin.KindSink || step.HasTable
+		outside := step.Kind == spi.KindReceiver || step.Kind == spi.KindSink || step.HasTable
 		steps = append(steps, StepStatus{Step: step.Handle, Kind: step.Kind, Inputs: step.FedBy, Outside: outside})
 	}
 	for _, r := range plan.Receivers {

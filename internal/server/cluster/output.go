@@ -21,7 +21,7 @@ import (
 // keptOutput is how many of its last messages are kept of a job that runs without end.
 const keptOutput = 256
 
-// Output is the standard output of one run of a job, which any node can follow. It implements [plugin.KeptOutput].
+// Output is the standard output of one run of a job, which any node can follow. It implements [spi.KeptOutput].
 type Output struct {
 	cluster *Cluster
 	ctx     context.Context
@@ -44,10 +44,10 @@ func (c *Cluster) Output(ctx context.Context, state, run string, endless bool) *
 
 func outputPrefix(state, run string) string { return outputSubject + state + "." + run + "." }
 
-// Name implements [plugin.KeptOutput].
+// Name implements [spi.KeptOutput].
 func (o *Output) Name() string { return o.prefix }
 
-// Last implements [plugin.KeptOutput].
+// Last implements [spi.KeptOutput].
 func (o *Output) Last(instance string) (uint64, error) {
 	message, err := o.cluster.outputFromLeader(o.ctx, server.JSApiMsgGetRequest{LastFor: o.prefix + deliveryEnds(instance)})
 	if message == nil {
@@ -63,7 +63,7 @@ func (o *Output) Write(text []byte) (int, error) {
 	return len(text), nil
 }
 
-// WriteDelivery implements [plugin.KeptOutput].
+// WriteDelivery implements [spi.KeptOutput].
 func (o *Output) WriteDelivery(instance string, sequence uint64, text []byte) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -13,7 +13,8 @@ import (
 	"github.com/weir/weir/internal/engine/inspect"
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/suggest"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Service is what any node of a cluster can do for all of it, and what a job that runs alone can do for itself.
@@ -86,14 +87,14 @@ func BadRequest(format string, args ...any) error {
 
 // NoSuchJob makes an [ErrNotFound] that offers the nearest of the names that there are.
 func NoSuchJob(name string, names []string) error {
-	return described{ErrNotFound, fmt.Sprintf("there is no job %q%s", name, plugin.Suggest(name, names))}
+	return described{ErrNotFound, fmt.Sprintf("there is no job %q%s", name, suggest.Suggest(name, names))}
 }
 
 // ErrBatchReplay refuses to replay the letters of a batch job.
 var ErrBatchReplay = Conflict("a batch job keeps no state to replay its dead letters into; mend the cause and run it again")
 
 // Modes has the modes by their names in the API.
-var Modes = map[string]plugin.Mode{"follow": plugin.Follow, "drain": plugin.Drain, "once": plugin.Once}
+var Modes = map[string]spi.Mode{"follow": spi.Follow, "drain": spi.Drain, "once": spi.Once}
 
 // Submission is a job as a client sends it.
 type Submission struct {

@@ -15,9 +15,9 @@ import (
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/engine/inspect"
 	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/server/control"
-	"github.com/weir/weir/plugin"
 )
 
 // service is the [control.Service] of a job that runs alone: one node with one job.
@@ -96,7 +96,7 @@ func (s *service) Job(_ context.Context, name string) (control.JobInfo, error) {
 }
 
 func (s *service) Nodes(context.Context) ([]control.NodeInfo, error) {
-	return []control.NodeInfo{{Name: s.started.Node, Cores: s.cores, KeyGroups: plugin.KeyGroups, Jobs: []string{s.job.Plan().Name}}}, nil
+	return []control.NodeInfo{{Name: s.started.Node, Cores: s.cores, KeyGroups: operator.KeyGroups, Jobs: []string{s.job.Plan().Name}}}, nil
 }
 
 func (s *service) Stop(ctx context.Context, name string) (control.JobInfo, error) {

@@ -8,12 +8,12 @@ import (
 
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/server/cluster"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Nodes may differ in their plugins. Each lists what it has, and each job what it needs, in the same words.
 
-func abilities(registry *plugin.Registry) (have []string) {
+func abilities(registry *spi.Registry) (have []string) {
 	for _, entry := range slices.Concat(registry.Steps(true), registry.Steps(false)) {
 		have = append(have, "step "+entry.Name)
 	}
@@ -33,19 +33,19 @@ func needsOf(spec *job.Spec) []string {
 	return slices.Compact(slices.Sorted(slices.Values(stepNeeds(spec.Steps))))
 }
 
-func stepNeeds(steps plugin.Steps) (needs []string) {
+func stepNeeds(steps spi.Steps) (needs []string) {
 	for _, step := range steps {
 		needs = append(needs, "step "+step.Name)
-		for _, option := range plugin.OptionsOf(step.Options) {
+		for _, option := range spi.OptionsOf(step.Options) {
 			switch value := option.Field.Interface().(type) {
-			case plugin.Steps:
+			case spi.Steps:
 				needs = append(needs, stepNeeds(value)...)
-			case plugin.Branches:
+			case spi.Branches:
 				for _, branch := range value {
 					needs = append(needs, stepNeeds(branch.Steps)...)
 				}
 			case string:
-				if _, err := plugin.Default.Format(value); option.Name == "format" && err == nil {
+				if _, err := spi.Default.Format(value); option.Name == "format" && err == nil {
 					needs = append(needs, "format "+value)
 				}
 			}

@@ -24,7 +24,7 @@ import (
 	"github.com/weir/weir/internal/program"
 	"github.com/weir/weir/internal/server/cluster"
 	"github.com/weir/weir/internal/server/control"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Options set up a node. Those about NATS are described by [cluster.Options].
@@ -40,7 +40,7 @@ type Options struct {
 	Cores  int
 	Memory int64
 	Log    *slog.Logger
-	// Plugins is the folder that was loaded into [plugin.Default], or nil.
+	// Plugins is the folder that was loaded into [spi.Default], or nil.
 	Plugins *program.Folder
 }
 
@@ -83,8 +83,8 @@ func Start(_ context.Context, o Options) (*Node, error) {
 		return nil, err
 	}
 	o.Dir, o.Name, o.Cores = dir, cmp.Or(o.Name, lastName(dir), defaultName(dir)), cmp.Or(o.Cores, runtime.GOMAXPROCS(0))
-	if !nodeName.MatchString(o.Name) || utf8.RuneCountInString(o.Name) > 100 || o.Name == plugin.AnyNode {
-		return nil, control.BadRequest("--name is %q; a node's name is up to 100 letters, digits, - and _, and is not %q", o.Name, plugin.AnyNode)
+	if !nodeName.MatchString(o.Name) || utf8.RuneCountInString(o.Name) > 100 || o.Name == spi.AnyNode {
+		return nil, control.BadRequest("--name is %q; a node's name is up to 100 letters, digits, - and _, and is not %q", o.Name, spi.AnyNode)
 	}
 	n := &Node{
 		options: o, lock: flock.New(filepath.Join(dir, "node.lock")), woken: make(chan struct{}, 1),
@@ -149,7 +149,7 @@ func (n *Node) join() error {
 		Name: o.Name, Dir: filepath.Join(o.Dir, "nats"), Listen: o.Listen, Advertise: o.Advertise, Peers: o.Peers,
 		URL: o.NATS, Creds: o.NATSCreds, Replicas: o.Replicas, TLSCert: o.TLSCert, TLSKey: o.TLSKey, TLSCA: o.TLSCA,
 		Token: o.Token, Log: o.Log,
-	}, cluster.Member{Folder: string(id), Cores: o.Cores, Has: abilities(plugin.Default), Keys: n.keys.IDs()})
+	}, cluster.Member{Folder: string(id), Cores: o.Cores, Has: abilities(spi.Default), Keys: n.keys.IDs()})
 	if err != nil {
 		return err
 	}

@@ -11,8 +11,9 @@ import (
 
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/internal/server/cluster"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // workforce returns the incarnation of each node that takes work.
@@ -43,8 +44,8 @@ func preferredNode(view cluster.View, favourite, purpose string) string {
 }
 
 // isFree reports whether a step may run on any node.
-func isFree(step *job.Step, reach plugin.Reach) bool {
-	return step.Node == plugin.AnyNode || step.Node == "" && reach == plugin.EveryNode
+func isFree(step *job.Step, reach spi.Reach) bool {
+	return step.Node == spi.AnyNode || step.Node == "" && reach == spi.EveryNode
 }
 
 // place spreads a job over the nodes. listeners says where its receivers last were.
@@ -62,9 +63,9 @@ func place(plan *job.Plan, view cluster.View, leader, home string, listeners map
 		}
 		return node
 	}
-	put := func(step *job.Step, reach plugin.Reach, spooled bool) {
+	put := func(step *job.Step, reach spi.Reach, spooled bool) {
 		switch {
-		case reach == plugin.Console:
+		case reach == spi.Console:
 			p.Steps[step.Index] = leader
 		case !isFree(step, reach):
 			p.Steps[step.Index] = require(step)
@@ -84,7 +85,7 @@ func place(plan *job.Plan, view cluster.View, leader, home string, listeners map
 	// Every mapper and reducer loads a table, so all must be where it is.
 	workers := nodes
 	for _, step := range plan.Steps {
-		if step.ReadsTable && step.Node != plugin.AnyNode {
+		if step.ReadsTable && step.Node != spi.AnyNode {
 			workers = []string{require(step)}
 		}
 	}
@@ -94,7 +95,7 @@ func place(plan *job.Plan, view cluster.View, leader, home string, listeners map
 	for core, more := 0, true; more; core++ {
 		more = false
 		for _, node := range workers {
-			if core < view.Members[node].Cores && len(p.Slots) < plugin.KeyGroups {
+			if core < view.Members[node].Cores && len(p.Slots) < operator.KeyGroups {
 				p.Slots, more = append(p.Slots, node), true
 			}
 		}

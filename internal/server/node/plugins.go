@@ -5,10 +5,11 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/hosting/protocol"
 	"github.com/weir/weir/internal/server/cluster"
 	"github.com/weir/weir/internal/server/control"
 	"github.com/weir/weir/internal/wait"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -41,12 +42,12 @@ func (n *Node) reloadPlugins(ctx context.Context) {
 	if err != nil && ctx.Err() == nil {
 		leftOut = append(leftOut, err.Error())
 	}
-	n.cluster.Describe(func(self *cluster.Member) { self.Has, self.LeftOut = abilities(plugin.Default), leftOut })
+	n.cluster.Describe(func(self *cluster.Member) { self.Has, self.LeftOut = abilities(spi.Default), leftOut })
 }
 
 // planSubmission plans a job, which may use a program that has been added or mended since the folder was last loaded.
 func (n *Node) planSubmission(ctx context.Context, s control.Submission) (*job.Plan, error) {
-	plan, err := planOf(s, plugin.Answers{})
+	plan, err := planOf(s, protocol.Answers{})
 	if err == nil || n.options.Plugins == nil {
 		return plan, err
 	}
@@ -54,5 +55,5 @@ func (n *Node) planSubmission(ctx context.Context, s control.Submission) (*job.P
 	ctx, cancel := context.WithTimeout(ctx, pluginPatience)
 	defer cancel()
 	n.reloadPlugins(ctx)
-	return planOf(s, plugin.Answers{})
+	return planOf(s, protocol.Answers{})
 }

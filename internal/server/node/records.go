@@ -10,10 +10,11 @@ import (
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/jobfile"
 	"github.com/weir/weir/internal/engine/status"
+	"github.com/weir/weir/internal/hosting/protocol"
 	"github.com/weir/weir/internal/server/cluster"
 	"github.com/weir/weir/internal/server/control"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Each job has two records: what its users want, which any node writes for them, and what has come of it, which only
@@ -36,7 +37,7 @@ type order struct {
 	// Needs lists what a node must have to run it.
 	Needs []string `json:"needs"`
 	// Answers stand in for a plugin program that is failing when a node plans the job.
-	Answers plugin.Answers `json:"answers,omitzero"`
+	Answers protocol.Answers `json:"answers,omitzero"`
 	// Home is the node that took the job.
 	Home    string `json:"home"`
 	Stopped bool   `json:"stopped,omitempty"`
@@ -123,15 +124,15 @@ func (n *Node) planner(o order) func() (*job.Plan, error) {
 	}
 }
 
-func planOf(s control.Submission, earlier plugin.Answers) (*job.Plan, error) {
-	spec, err := jobfile.Parse(s.File, []byte(s.Source), s.Dir, plugin.Default, func(name string) (string, bool) {
+func planOf(s control.Submission, earlier protocol.Answers) (*job.Plan, error) {
+	spec, err := jobfile.Parse(s.File, []byte(s.Source), s.Dir, spi.Default, func(name string) (string, bool) {
 		value, set := s.Variables[name]
 		return value, set
 	})
 	if spec != nil {
-		spec.Answers = &plugin.Answers{Given: maps.Clone(earlier.Given)}
+		spec.Answers = &protocol.Answers{Given: maps.Clone(earlier.Given)}
 	}
-	return job.PlanLoaded(spec, err, plugin.Default, control.Modes[s.Mode] == plugin.Once)
+	return job.PlanLoaded(spec, err, spi.Default, control.Modes[s.Mode] == spi.Once)
 }
 
 func (n *Node) config(o order, plan *job.Plan, store *cluster.Store, peers actors.Peers) actors.Config {
@@ -140,7 +141,7 @@ func (n *Node) config(o order, plan *job.Plan, store *cluster.Store, peers actor
 		Cores: n.options.Cores, Memory: n.options.Memory, Log: n.options.Log.With("job", o.Name),
 	}
 	if o.Replaying {
-		config.Mode, config.ReadNothing = plugin.Follow, true
+		config.Mode, config.ReadNothing = spi.Follow, true
 	}
 	return config
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/server/control"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/internal/suggest"
 )
 
 const (
@@ -195,7 +195,7 @@ func refuseBadParameters(ctx huma.Context, next func(huma.Context)) {
 	}
 	for name := range query {
 		if !slices.Contains(known, name) {
-			writeProblem(w, newProblem(http.StatusBadRequest, fmt.Sprintf("there is no query parameter %q%s", name, plugin.Suggest(name, known))))
+			writeProblem(w, newProblem(http.StatusBadRequest, fmt.Sprintf("there is no query parameter %q%s", name, suggest.Suggest(name, known))))
 			return
 		}
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/server/control"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // jobLabel is not "job", which Prometheus keeps for the scraping job.
@@ -69,9 +69,9 @@ var jobMetrics = []metric[jobStatus]{
 	{"last_batch_timestamp_seconds", "When the last committed batch ended.", func(j jobStatus) (float64, bool) { return unixSeconds(j.LastBatch.End) }},
 }
 
-func receives(s stepStatus) bool { return s.Kind == plugin.KindReceiver }
-func reduces(s stepStatus) bool  { return s.Kind == plugin.KindReducer }
-func writes(s stepStatus) bool   { return s.Kind == plugin.KindSink }
+func receives(s stepStatus) bool { return s.Kind == spi.KindReceiver }
+func reduces(s stepStatus) bool  { return s.Kind == spi.KindReducer }
+func writes(s stepStatus) bool   { return s.Kind == spi.KindSink }
 
 func hasHealth(s stepStatus) bool {
 	return receives(s) || writes(s) || s.Outside || s.Outages > 0 || s.Blocking

@@ -13,7 +13,7 @@ import (
 
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // signInWith returns the status of signing in, and any session.
@@ -122,12 +122,12 @@ func scrape(t *testing.T) string {
 		Name: "a \"job\"\n", State: "failed", Error: "private", Paused: "private", Warnings: []string{"private"}, Batch: 7, Interval: 0.5,
 		LastBatch: status.Batch{End: at, Processing: 0.25}, Run: status.RunStatus{FirstDead: []string{"private"}},
 		Steps: []status.StepStatus{
-			{Step: "kafka", Kind: plugin.KindReceiver, Target: "private", Flow: status.Flow{Unread: 12}},
-			{Step: "time", Kind: plugin.KindStructure, Watermark: at},
-			{Step: "sum", Kind: plugin.KindReducer, Keys: 3, StateBytes: 96},
-			{Step: "mysql", Kind: plugin.KindSink, Target: "private", Counts: checkpoint.Counts{In: 10, Filtered: 1, Dead: 2}, Used: 4, Waiting: 3, Health: status.Health{DownSince: at, LastError: "private"}},
-			{Step: "lookup", Kind: plugin.KindTransform, Health: status.Health{DownSince: at, Outages: 2, Blocking: true}},
-			{Step: "set", Kind: plugin.KindTransform},
+			{Step: "kafka", Kind: spi.KindReceiver, Target: "private", Flow: status.Flow{Unread: 12}},
+			{Step: "time", Kind: spi.KindStructure, Watermark: at},
+			{Step: "sum", Kind: spi.KindReducer, Keys: 3, StateBytes: 96},
+			{Step: "mysql", Kind: spi.KindSink, Target: "private", Counts: checkpoint.Counts{In: 10, Filtered: 1, Dead: 2}, Used: 4, Waiting: 3, Health: status.Health{DownSince: at, LastError: "private"}},
+			{Step: "lookup", Kind: spi.KindTransform, Health: status.Health{DownSince: at, Outages: 2, Blocking: true}},
+			{Step: "set", Kind: spi.KindTransform},
 		},
 		Stale:   &status.Stale{Cause: "private", AsOf: at, Age: 12},
 		Storage: []status.StorageHealth{{What: status.StorageDisk, Health: status.Health{DownSince: at, Outages: 1, LastError: "private"}}},

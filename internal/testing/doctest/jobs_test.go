@@ -11,7 +11,7 @@ import (
 	_ "github.com/weir/weir/all"
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/jobfile"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 var (
@@ -45,10 +45,10 @@ func TestWholeJobsInTheManualAreValid(t *testing.T) {
 			t.Run(fmt.Sprintf("%s:%d", filepath.Base(page), above), func(t *testing.T) {
 				// Blank lines make the messages point into the page.
 				padded := append([]byte(strings.Repeat("\n", above)), source...)
-				spec, err := jobfile.Parse(filepath.Base(page), padded, t.TempDir(), plugin.Default, anyVariable)
+				spec, err := jobfile.Parse(filepath.Base(page), padded, t.TempDir(), spi.Default, anyVariable)
 				for _, once := range []bool{false, true} {
 					if err == nil {
-						_, err = job.NewPlan(spec, plugin.Default, once)
+						_, err = job.NewPlan(spec, spi.Default, once)
 					}
 				}
 				if err != nil {

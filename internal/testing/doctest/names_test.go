@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	// A name such as plugin.Table or Batch.Sequence. Fenced blocks match too, so that no name is found inside one.
+	// A name such as operator.Table or Batch.Sequence. Fenced blocks match too, so that no name is found inside one.
 	dottedName = regexp.MustCompile("(?ms)(^```.*?^```|[^\\w./-][A-Za-z]\\w*(?:\\.[A-Z]\\w*)+)")
 	bareName   = regexp.MustCompile("`([A-Z][a-z]\\w*)[`(:]")
 	linkerName = regexp.MustCompile(`-X (` + regexp.QuoteMeta(module) + `[\w/]*\.\w+)=`)

@@ -14,7 +14,7 @@ import (
 
 	"github.com/weir/weir/internal/clients/hive"
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // runLakeScript runs a script of testdata/lake on a folder, and returns what it prints.
@@ -233,14 +233,14 @@ func TestKillsLeaveAFolderWithEachRowOnceUnderOneSchema(t *testing.T) {
 		j.drain().exits(0)
 		j.wantLetters(0)
 		types := map[string]bool{}
-		reading, err := plugin.ReadOptions{Format: format}.PlanFiles(new(plugin.Planner))
+		reading, err := spi.ReadOptions{Format: format}.PlanFiles(new(spi.Planner))
 		must(t, err)
 		for round := range 6 {
 			for _, part := range j.parts(fmt.Sprint("out/round=", round)) {
 				file := io.NewSectionReader(strings.NewReader(part), 0, int64(len(part)))
-				decoder, err := reading.OpenFile(file, plugin.Projection{}, nil)
+				decoder, err := reading.OpenFile(file, spi.Projection{}, nil)
 				must(t, err)
-				types[fmt.Sprint(decoder.(plugin.TypedDecoder).Types())] = true
+				types[fmt.Sprint(decoder.(spi.TypedDecoder).Types())] = true
 			}
 		}
 		wantRows(t, slices.Collect(maps.Keys(types)), "map[n:decimal]")

@@ -11,22 +11,22 @@ import (
 	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/server/datadir"
 	"github.com/weir/weir/internal/testing/testserver/sqltest"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // runImpatiently runs the job in this process, where its patience can be short, and returns how it ended.
-func (j *job) runImpatiently(mode plugin.Mode, dsn string) error {
+func (j *job) runImpatiently(mode spi.Mode, dsn string) error {
 	j.t.Helper()
-	spec, err := jobfile.Parse(j.path("job.yaml"), []byte(j.read("job.yaml")), j.dir, plugin.Default,
+	spec, err := jobfile.Parse(j.path("job.yaml"), []byte(j.read("job.yaml")), j.dir, spi.Default,
 		func(string) (string, bool) { return dsn, true })
 	must(j.t, err)
 	config := actors.Config{
 		Dir: j.path(".weir/demo"), Mode: mode, StallPatience: 500 * time.Millisecond, StopPatience: 2 * time.Second,
 	}
-	if mode == plugin.Once {
+	if mode == spi.Once {
 		config.Dir = j.t.TempDir()
 	}
-	config.Plan, err = planning.NewPlan(spec, plugin.Default, mode == plugin.Once)
+	config.Plan, err = planning.NewPlan(spec, spi.Default, mode == spi.Once)
 	must(j.t, err)
 	running, err := datadir.Run(config)
 	must(j.t, err)
@@ -50,7 +50,7 @@ func TestFiniteRunGivesUpOnWhatIsDownAndLosesNothing(t *testing.T) {
 			j := newJob(t, "batch: 50ms\nsteps: ["+steps+"]", "DSN="+dsn)
 			j.write("in/1", "a\nb\n")
 			proxy.Down()
-			for _, mode := range []plugin.Mode{plugin.Once, plugin.Drain} {
+			for _, mode := range []spi.Mode{spi.Once, spi.Drain} {
 				err := j.runImpatiently(mode, dsn)
 				if datadir.ExitCode(status.Status{}, err) != 1 {
 					t.Fatalf("the run ends with %v", err)

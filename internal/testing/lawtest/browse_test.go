@@ -12,7 +12,7 @@ import (
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/engine/inspect"
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -38,7 +38,7 @@ func TestLiveStateReadInPartsOrByKeyIsTheSavedState(t *testing.T) {
 		j := newRandomJob(d, style{})
 		o := newOrdeal(newRig(t, j.text()), d, j.input, "10ms")
 		o.send(1)
-		o.finite(plugin.Drain, func(*run) {})
+		o.finite(spi.Drain, func(*run) {})
 		running := o.start(actors.Config{Cores: 3, ReadNothing: true})
 		running.awaitBatches(2)
 		for _, r := range running.plan.Reducers {

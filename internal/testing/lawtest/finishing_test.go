@@ -9,7 +9,7 @@ import (
 
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // filesJob is a random job whose last sink writes files. Its steps make one batch of all the input.
@@ -136,7 +136,7 @@ func (r *rig) checkFiles(want []row, folders ...string) {
 	}
 }
 
-var draining = actors.Config{Mode: plugin.Drain}
+var draining = actors.Config{Mode: spi.Drain}
 
 // What may follow a kill.
 const (
@@ -217,7 +217,7 @@ func (f filesJob) goOn(r *rig, sequel string) {
 	case aDeletion:
 		f.endWith(tableStep("instead"))
 		// Input that was not committed is for the next sink alone.
-		if !r.holdsAny(plugin.KindReceiver) {
+		if !r.holdsAny(spi.KindReceiver) {
 			want = nil
 		}
 	case aRestore:
@@ -230,7 +230,7 @@ func (f filesJob) goOn(r *rig, sequel string) {
 		r.restore(r.backup())
 	}
 	r.text = f.text()
-	mayRefuse := r.text != original && r.holdsAny(plugin.KindSink)
+	mayRefuse := r.text != original && r.holdsAny(spi.KindSink)
 	// The first try may be killed too.
 	finished, refusal := r.runPowered(f.dice, draining, pick(f.dice, forever, forever, f.IntN(10)))
 	if refusal != nil {
@@ -258,7 +258,7 @@ func (r *rig) stopWhileRenamesFail(d dice, want []row) {
 	r.t.Helper()
 	r.disk.refuseRenames(true)
 	defer r.disk.refuseRenames(false)
-	running := r.start(r.withRandomSettings(d, actors.Config{Mode: plugin.Drain, StopPatience: 10 * time.Millisecond}))
+	running := r.start(r.withRandomSettings(d, actors.Config{Mode: spi.Drain, StopPatience: 10 * time.Millisecond}))
 	running.await(func() string {
 		if !r.disk.hasRefused() {
 			return "no file is renamed"
@@ -274,7 +274,7 @@ func (r *rig) stopWhileRenamesFail(d dice, want []row) {
 }
 
 // holdsAny reports whether a kind of step has something to lose in the last commit: a position, or output.
-func (r *rig) holdsAny(kind plugin.Kind) bool {
+func (r *rig) holdsAny(kind spi.Kind) bool {
 	r.t.Helper()
 	snapshot := r.lastCommit()
 	defer snapshot.Close()

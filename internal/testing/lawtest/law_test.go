@@ -6,7 +6,7 @@ import (
 
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func TestABatchJobGivesTheModelsAnswer(t *testing.T) {
@@ -14,7 +14,7 @@ func TestABatchJobGivesTheModelsAnswer(t *testing.T) {
 		j := newRandomJob(d, style{})
 		o := newOrdeal(newRig(t, j.text()), d, j.input, "10ms", "1s")
 		o.send(1)
-		o.finite(plugin.Once, j.check)
+		o.finite(spi.Once, j.check)
 	})
 }
 
@@ -44,7 +44,7 @@ func TestAfterAFilterOnAReducersRowsIsEditedTheAnswerIsTheNewJobs(t *testing.T) 
 		}
 		o := newOrdeal(newRig(t, before.text()), d, after.input, "10ms")
 		o.send(2)
-		o.finite(plugin.Drain, before.check)
+		o.finite(spi.Drain, before.check)
 		o.note("the job so far was:\n%s", o.job)
 		o.job = after.text()
 		o.undergo(func(r *run) { r.checkTables(after.answer(r.input())) })
@@ -90,7 +90,7 @@ func (r *run) checkTables(want *model) {
 
 func (r *run) checkBalance(name string, step status.StepStatus, want tally) {
 
-	oneForOne := step.Kind != plugin.KindSink && !want.keepsRows && name != "split" && name != "explode"
+	oneForOne := step.Kind != spi.KindSink && !want.keepsRows && name != "split" && name != "explode"
 	if oneForOne && step.In != step.Out+step.Filtered+step.Dead {
 		r.t.Errorf("the records of %s do not add up: %+v", step.Step, step.Counts)
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // outline has a memory for each step and sink of the job, which says what it is and whose rows it holds.
@@ -89,7 +89,7 @@ func (l *life) change(what string, kept bool, steps chain, zone *time.Location) 
 	l.job.steps, l.job.zone = steps, zone
 	l.edited.Store(true)
 	for {
-		refusal := l.start(plugin.Follow, resets...)
+		refusal := l.start(spi.Follow, resets...)
 		if refusal == nil {
 			break
 		}
@@ -140,12 +140,12 @@ func (l *life) reset() {
 	l.halt()
 	if len(reducers) > 0 && !l.oneIn(3) {
 		id := pick(l.dice, reducers...)
-		l.must(l.start(plugin.Follow, id))
+		l.must(l.start(spi.Follow, id))
 		l.changed(outline, id)
 		return
 	}
 	l.becomeAnother(history{}, true)
-	l.must(l.start(plugin.Follow, job.ResetAll))
+	l.must(l.start(spi.Follow, job.ResetAll))
 }
 
 // resetSink empties a table and resets its sink, which must then get the current rows and no removal.
@@ -157,7 +157,7 @@ func (l *life) resetSink() {
 	l.table(sink.Destination).disown(true)
 	// A sink with no state numbers its deliveries from the clock.
 	l.moveClock(steppedBatch)
-	l.must(l.start(plugin.Follow, sink.Handle))
+	l.must(l.start(spi.Follow, sink.Handle))
 	l.changed(nil, sink.Destination)
 }
 
@@ -171,7 +171,7 @@ func (l *life) resetReceiver() {
 	l.settle()
 	l.ensureRunning()
 	l.halt()
-	l.must(l.start(plugin.Follow, id))
+	l.must(l.start(spi.Follow, id))
 	l.changed(nil)
 	receiver := l.history.of(id)
 	receiver.linesBeforeReset += receiver.linesRead

@@ -9,7 +9,7 @@ import (
 
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func TestSteppedJobsFollowTheModelInEveryBatch(t *testing.T) {
@@ -81,7 +81,7 @@ func (l *life) live(events []func()) {
 }
 
 // start starts the job with resets, and says why it was refused, if it was.
-func (l *life) start(mode plugin.Mode, resets ...string) (refusal error) {
+func (l *life) start(mode spi.Mode, resets ...string) (refusal error) {
 	l.text = l.job.text()
 	l.sinkLag.Store(pick[int64](l.dice, 0, 0, 3))
 	for name := range l.job.input {
@@ -104,7 +104,7 @@ func (l *life) start(mode plugin.Mode, resets ...string) (refusal error) {
 
 func (l *life) ensureRunning() {
 	if l.running == nil {
-		l.must(l.start(plugin.Follow))
+		l.must(l.start(spi.Follow))
 	}
 }
 
@@ -221,7 +221,7 @@ func (l *life) stop() {
 
 func (l *life) drain() {
 	l.halt()
-	l.must(l.start(plugin.Drain))
+	l.must(l.start(spi.Drain))
 	l.must(l.running.end())
 	l.running.close()
 	l.check(l.now(), true)

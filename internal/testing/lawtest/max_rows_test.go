@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/actors"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // newCrowdedJoin makes a join with a limit that a few frequent keys of one side pass.
@@ -48,7 +48,7 @@ func TestSteppedJoinsRefuseTheSameRowsPastTheirLimitAsBatchJobs(t *testing.T) {
 		for name, lines := range j.input {
 			once.feed(name).add(lines...)
 		}
-		whole := once.start(once.withRandomSettings(d, actors.Config{Mode: plugin.Once}))
+		whole := once.start(once.withRandomSettings(d, actors.Config{Mode: spi.Once}))
 		once.must(whole.end())
 
 		l := &life{dice: d, rig: newRig(t, j.text()), job: j}
@@ -64,7 +64,7 @@ func TestSteppedJoinsRefuseTheSameRowsPastTheirLimitAsBatchJobs(t *testing.T) {
 		}
 		l.send(1)
 		l.kill()
-		l.must(l.start(plugin.Drain))
+		l.must(l.start(spi.Drain))
 		l.must(l.running.end())
 
 		var want []row

@@ -6,12 +6,12 @@ import (
 
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // onANode is how a node runs a batch job: it starts the same run again, with the same resets, until it ends well.
 func onANode(resets ...string) actors.Config {
-	return actors.Config{Mode: plugin.Once, RunID: "the run", Reset: resets}
+	return actors.Config{Mode: spi.Once, RunID: "the run", Reset: resets}
 }
 
 func TestSteppedBatchJobsOnANodeGiveTheModelsAnswerThroughKills(t *testing.T) {

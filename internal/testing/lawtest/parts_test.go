@@ -7,11 +7,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func init() {
-	plugin.Register[partsOptions]("parts", "Reads two of a test's feeds as parts of one input.")
+	spi.Register[partsOptions]("parts", "Reads two of a test's feeds as parts of one input.")
 }
 
 type partsOptions struct {
@@ -23,41 +24,41 @@ var partNames = []string{"fast", "slow"}
 // toldOfCommits counts the commits that readers have been told of.
 var toldOfCommits atomic.Int64
 
-func (o *partsOptions) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
-	reading, err := plugin.ReadOptions{Format: "json"}.PlanMessages(p)
+func (o *partsOptions) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
+	reading, err := framing.PlanMessages(spi.ReadOptions{Format: "json"}, p)
 	r, _ := findRig(o.Name)
-	return plugin.ReceiverPlan{Reading: reading, Spreads: true, Open: func(_ context.Context, env *plugin.ReceiverEnv) (plugin.Reader, error) {
-		return &partsReader{rig: r, packer: reading.NewPacker(env.Projection), next: map[string]int{}, unread: map[string]int{"fast": -1, "slow": -1}}, nil
+	return spi.ReceiverPlan{Reading: reading, Spreads: true, Open: func(_ context.Context, env *spi.ReceiverEnv) (spi.Reader, error) {
+		return &partsReader{rig: r, packer: framing.NewPacker(reading, env.Projection), next: map[string]int{}, unread: map[string]int{"fast": -1, "slow": -1}}, nil
 	}}, err
 }
 
 type partsReader struct {
 	rig          *rig
-	packer       *plugin.Packer
+	packer       *framing.Packer
 	next, unread map[string]int
 }
 
-func (r *partsReader) Read(_ context.Context, chunk *plugin.Chunk) error {
+func (r *partsReader) Read(_ context.Context, chunk *spi.Chunk) error {
 	for _, name := range partNames {
 		lines, readable, _ := r.rig.feed(name).look()
 		if r.next[name] < readable && chunk.Part == "" {
 			r.packer.Add(chunk, 1, []byte(lines[r.next[name]]))
 			r.next[name]++
-			chunk.Part, chunk.Positions = name, []plugin.Position{{Split: name, Value: []byte(strconv.Itoa(r.next[name]))}}
+			chunk.Part, chunk.Positions = name, []spi.Position{{Split: name, Value: []byte(strconv.Itoa(r.next[name]))}}
 		}
 		if unread := len(lines) - r.next[name]; unread != r.unread[name] {
-			r.unread[name], chunk.Parts = unread, append(chunk.Parts, plugin.Part{Name: name, Unread: int64(unread)})
+			r.unread[name], chunk.Parts = unread, append(chunk.Parts, spi.Part{Name: name, Unread: int64(unread)})
 		}
 	}
 	if chunk.Part == "" && chunk.Parts == nil {
-		return plugin.ErrCaughtUp
+		return spi.ErrCaughtUp
 	}
 	return nil
 }
 
-func (*partsReader) Wait(context.Context)        { time.Sleep(time.Millisecond) }
-func (*partsReader) Close() error                { return nil }
-func (*partsReader) Committed([]plugin.Position) { toldOfCommits.Add(1) }
+func (*partsReader) Wait(context.Context)     { time.Sleep(time.Millisecond) }
+func (*partsReader) Close() error             { return nil }
+func (*partsReader) Committed([]spi.Position) { toldOfCommits.Add(1) }
 
 func TestWindowsWaitForAPartWithUnreadInputButNotForAnIdleOne(t *testing.T) {
 	story := newStory(t, "time: {field: at, idle: 10m}", "count: {over: 1h}")

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/actors"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // ordeal takes a job through its input in many runs, each with its own settings and its own kind of end.
@@ -43,7 +43,7 @@ func (o *ordeal) send(parts int) {
 	}
 }
 
-func (o *ordeal) begin(mode plugin.Mode) *run {
+func (o *ordeal) begin(mode spi.Mode) *run {
 	config := actors.Config{Mode: mode, Cores: pick(o.dice, 1, 2, 3, 5), Memory: pick[int64](o.dice, 0, 0, 256<<10, 16<<10)}
 	batch := pick(o.dice, o.batches...)
 	o.text = fmt.Sprintf("batch: %s\n%s", batch, o.job)
@@ -57,7 +57,7 @@ func (o *ordeal) begin(mode plugin.Mode) *run {
 }
 
 // finite runs the job to the end of its input so far, and has the result checked.
-func (o *ordeal) finite(mode plugin.Mode, check func(*run)) {
+func (o *ordeal) finite(mode spi.Mode, check func(*run)) {
 	r := o.begin(mode)
 	o.must(r.end())
 	check(r)
@@ -71,11 +71,11 @@ func (o *ordeal) finite(mode plugin.Mode, check func(*run)) {
 func (o *ordeal) dawdle() { time.Sleep(time.Duration(o.IntN(1<<o.IntN(16))) * time.Microsecond) }
 
 func (o *ordeal) interrupted() {
-	mode := pick(o.dice, plugin.Follow, plugin.Follow, plugin.Follow, plugin.Drain)
+	mode := pick(o.dice, spi.Follow, spi.Follow, spi.Follow, spi.Drain)
 	o.send(8)
 	r := o.begin(mode)
 	for range o.IntN(5) {
-		if mode == plugin.Follow {
+		if mode == spi.Follow {
 			r.awaitRead()
 			r.awaitBatches(pick[uint64](o.dice, 0, 0, 3))
 			o.send(8)
@@ -99,11 +99,11 @@ func (o *ordeal) undergo(check func(*run)) {
 	for range 1 + o.IntN(4) {
 		if o.oneIn(3) {
 			o.send(4)
-			o.finite(plugin.Drain, check)
+			o.finite(spi.Drain, check)
 		} else {
 			o.interrupted()
 		}
 	}
 	o.send(1)
-	o.finite(plugin.Drain, check)
+	o.finite(spi.Drain, check)
 }

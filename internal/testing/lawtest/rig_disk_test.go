@@ -12,13 +12,13 @@ import (
 
 	"github.com/weir/weir/internal/clients/filesystem"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // The real files sink writes to a rig's disk under the path disk://$RIG/FOLDER.
 func init() {
 	filesystem.Register(filesystem.Driver{
-		Check: func(filesystem.Location) (reach plugin.Reach, _ error) { return reach, nil },
+		Check: func(filesystem.Location) (reach spi.Reach, _ error) { return reach, nil },
 		Connect: func(_ context.Context, l filesystem.Location) (filesystem.System, error) {
 			r, _ := findRig(l.Host)
 			return diskSystem{disk: &r.disk, power: &r.power}, nil

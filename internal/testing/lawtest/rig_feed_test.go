@@ -8,25 +8,25 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
-func init() { plugin.Register[feedOptions]("feed", "Reads a test's lines from memory.") }
+func init() { spi.Register[feedOptions]("feed", "Reads a test's lines from memory.") }
 
 type feedOptions struct {
 	Name string `weir:"name,main,required" doc:"The rig and the feed."`
-	plugin.ReadOptions
+	spi.ReadOptions
 }
 
-func (o *feedOptions) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
+func (o *feedOptions) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
 	reading, err := o.Plan(p)
 	r, name := findRig(o.Name)
 	f := r.feed(name)
-	open := func(_ context.Context, env *plugin.ReceiverEnv) (plugin.Reader, error) {
+	open := func(_ context.Context, env *spi.ReceiverEnv) (spi.Reader, error) {
 		next, _ := strconv.Atoi(string(env.Positions[name]))
-		return &feedReader{feed: f, hiccup: &r.hiccup, name: name, next: next, follow: env.Mode == plugin.Follow, chunkLines: int(r.chunkLines.Load())}, nil
+		return &feedReader{feed: f, hiccup: &r.hiccup, name: name, next: next, follow: env.Mode == spi.Follow, chunkLines: int(r.chunkLines.Load())}, nil
 	}
-	return plugin.ReceiverPlan{Source: path.Base(o.Name), Reading: reading, Open: open}, err
+	return spi.ReceiverPlan{Source: path.Base(o.Name), Reading: reading, Open: open}, err
 }
 
 // feed is a log of lines that outlives runs.
@@ -68,11 +68,11 @@ type feedReader struct {
 	follow           bool
 }
 
-func (r *feedReader) Read(ctx context.Context, chunk *plugin.Chunk) error {
+func (r *feedReader) Read(ctx context.Context, chunk *spi.Chunk) error {
 	lines, readable, _ := r.feed.look()
 	switch {
 	case r.next == len(lines) && r.follow:
-		return plugin.ErrCaughtUp
+		return spi.ErrCaughtUp
 	case r.next == len(lines):
 		return io.EOF
 	case r.next >= readable:
@@ -83,7 +83,7 @@ func (r *feedReader) Read(ctx context.Context, chunk *plugin.Chunk) error {
 	for end := min(readable, r.next+r.chunkLines); r.next < end; r.next++ {
 		chunk.Data = append(append(chunk.Data, lines[r.next]...), '\n')
 	}
-	chunk.Positions = []plugin.Position{{Split: r.name, Value: []byte(strconv.Itoa(r.next))}}
+	chunk.Positions = []spi.Position{{Split: r.name, Value: []byte(strconv.Itoa(r.next))}}
 	if r.name == "labels" {
 		return nil // a lookup table that cannot be read at the start fails the job
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // The helpers here are for tests that tell one story. Their clock runs by itself too, so a story leaves far more time
@@ -52,7 +52,7 @@ func (r *rig) drain(lines ...string) status.Status {
 func (r *rig) drainWith(config actors.Config, lines ...string) status.Status {
 	r.t.Helper()
 	r.feed("in").add(lines...)
-	config.Mode = plugin.Drain
+	config.Mode = spi.Drain
 	running := r.start(config)
 	defer running.close()
 	r.must(running.end())

@@ -11,7 +11,7 @@ import (
 	"github.com/weir/weir/internal/engine/inspect"
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // step makes the rig's clock stand still at a time, and keeps its store in memory. Batches then end only when the test
@@ -32,7 +32,7 @@ func (r *rig) withRandomSettings(d dice, config actors.Config) actors.Config {
 	return config
 }
 
-var modeNames = map[plugin.Mode]string{plugin.Follow: "follow", plugin.Drain: "drain", plugin.Once: "once"}
+var modeNames = map[spi.Mode]string{spi.Follow: "follow", spi.Drain: "drain", spi.Once: "once"}
 
 // awaitTaken waits until all the input so far is in the open batch.
 func (r *run) awaitTaken() {

@@ -8,25 +8,25 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
-func init() { plugin.Register[tableOptions]("table", "Applies rows to a test's table in memory.") }
+func init() { spi.Register[tableOptions]("table", "Applies rows to a test's table in memory.") }
 
 type tableOptions struct {
 	Name string `weir:"name,main,required" doc:"The rig and the table."`
 }
 
-func (o *tableOptions) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
+func (o *tableOptions) PlanSink(p *spi.Planner) (spi.SinkPlan, error) {
 	r, name := findRig(o.Name)
 	planned := *p
-	open := func(_ context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
+	open := func(_ context.Context, env *spi.SinkEnv) (spi.Writer, error) {
 		return &tableWriter{
 			table: r.table(name), hiccup: &r.hiccup, edited: &r.edited,
 			planned: &planned, instance: env.Instance, lag: int(r.sinkLag.Load()),
 		}, nil
 	}
-	return plugin.SinkPlan{Destination: name, Promise: plugin.ExactlyOnce, Table: true, Open: open}, nil
+	return spi.SinkPlan{Destination: name, Promise: spi.ExactlyOnce, Table: true, Open: open}, nil
 }
 
 // table is a destination that applies each delivery once, and notes where the engine breaks the contract of sinks.
@@ -126,14 +126,14 @@ type tableWriter struct {
 	*table
 	hiccup   *fault
 	edited   *atomic.Bool
-	planned  *plugin.Planner
+	planned  *spi.Planner
 	instance string
 	// lag is how many deliveries the writer takes before it calls them durable, so that a kill repeats them.
 	lag, waiting int
 	durable      uint64
 }
 
-func (w *tableWriter) Write(_ context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
+func (w *tableWriter) Write(_ context.Context, d *spi.Delivery) (spi.Receipt, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.table.instance != w.instance {
@@ -152,15 +152,15 @@ func (w *tableWriter) Write(_ context.Context, d *plugin.Delivery) (plugin.Recei
 	if w.waiting++; w.waiting > w.lag || d.Flush {
 		w.durable, w.waiting = d.Sequence, 0
 	}
-	return plugin.Receipt{Durable: w.durable}, w.hiccup.strike()
+	return spi.Receipt{Durable: w.durable}, w.hiccup.strike()
 }
 
-func (w *tableWriter) read(d *plugin.Delivery) (changes []change) {
+func (w *tableWriter) read(d *spi.Delivery) (changes []change) {
 	input := w.planned.Input
 	for _, b := range d.Blocks {
 		// After an edit, a block may be of the job as it was.
 		if !w.edited.Load() {
-			timed := input.Time == plugin.EventTime || input.Time == plugin.ArrivalTime
+			timed := input.Time == spi.EventTime || input.Time == spi.ArrivalTime
 			w.breach(b.Times == nil && timed, "a block has no times")
 			w.breach(b.Starts == nil && input.Windowed, "a block of windowed rows has no starts")
 			w.breach(b.IDs != nil && !input.Identified, "rows have identities, which the plan did not announce")
@@ -182,7 +182,7 @@ func (w *tableWriter) read(d *plugin.Delivery) (changes []change) {
 	return changes
 }
 
-func (w *tableWriter) apply(d *plugin.Delivery, changes []change) {
+func (w *tableWriter) apply(d *spi.Delivery, changes []change) {
 	if w.batch.time != d.Time {
 		w.batch = batch{time: d.Time, ids: map[string]bool{}}
 	}

@@ -20,7 +20,7 @@ import (
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/jobfile"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	_ "github.com/weir/weir/reducers"
 	_ "github.com/weir/weir/sinks"
 	_ "github.com/weir/weir/transforms"
@@ -163,9 +163,9 @@ type run struct {
 // tryStart opens the store and starts the job. It fills in all of the config that the rig knows.
 func (r *rig) tryStart(config actors.Config) (*run, error) {
 	r.t.Helper()
-	spec, err := jobfile.Parse("law.yaml", []byte(r.text), r.dir, plugin.Default, func(string) (string, bool) { return r.id, true })
+	spec, err := jobfile.Parse("law.yaml", []byte(r.text), r.dir, spi.Default, func(string) (string, bool) { return r.id, true })
 	r.must(err)
-	config.Plan, err = job.NewPlan(spec, plugin.Default, config.Mode == plugin.Once)
+	config.Plan, err = job.NewPlan(spec, spi.Default, config.Mode == spi.Once)
 	r.must(err)
 	store, err := r.openStore()
 	r.must(err)

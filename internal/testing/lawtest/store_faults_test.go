@@ -8,7 +8,7 @@ import (
 
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 type faultyStore struct {
@@ -66,7 +66,7 @@ func TestTheLawHoldsWhicheverCallToTheStoreFails(t *testing.T) {
 		measureStep([]string{"count"}, window{all: true}, measure{name: "sessions", function: "count"}),
 		tableStep("lengths"),
 	}}
-	for name, modes := range map[string][]plugin.Mode{"drains": {plugin.Drain, plugin.Drain}, "once": {plugin.Once}} {
+	for name, modes := range map[string][]spi.Mode{"drains": {spi.Drain, spi.Drain}, "once": {spi.Once}} {
 		for lane := range lanes {
 			t.Run(fmt.Sprint(name, "_", lane), func(t *testing.T) {
 				t.Parallel()
@@ -79,7 +79,7 @@ func TestTheLawHoldsWhicheverCallToTheStoreFails(t *testing.T) {
 }
 
 // runWithFault shares the input among runs in these modes, and reports whether they made so many calls.
-func (j *randomJob) runWithFault(t *testing.T, modes []plugin.Mode, call int) bool {
+func (j *randomJob) runWithFault(t *testing.T, modes []spi.Mode, call int) bool {
 	r, f := newRig(t, "batch: 1h\n"+j.text()), &fault{}
 	r.wrapStore = func(store persistence.Store) persistence.Store { return faultyStore{store, f} }
 	left, lines := int64(call), j.input["in"]

@@ -75,6 +75,11 @@ var layers = []layer{
 	// Tables and expressions implement what plugin declares, so they stand above it.
 	{shared, []string{"windows", "internal/engine/state", "internal/engine/expr", "internal/pattern", "internal/timetext", "internal/typed"}},
 	{shared, []string{"plugin"}},
+	{shared, []string{"internal/hosting"}},
+	{shared, []string{"internal/engine/operator", "plugin/framing"}},
+	{shared, []string{"plugin/spi"}},
+	{shared, []string{"internal/hosting/protocol", "internal/charset"}},
+	{shared, []string{"internal/suggest"}},
 	{shared, []string{"record", "internal/wait", "internal/engine/fault"}},
 	{shared, []string{"internal/isotime"}},
 }

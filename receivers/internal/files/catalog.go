@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients/filesystem"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -70,7 +70,7 @@ type catalog struct {
 	store bool
 	// unpacks is false for a format such as Parquet, whose files may be named after the compression inside them.
 	unpacks bool
-	env     *plugin.ReceiverEnv
+	env     *spi.ReceiverEnv
 	root    string
 	rootID  filesystem.Identity
 	// now is the time of the last listing.
@@ -95,7 +95,7 @@ type catalog struct {
 	outage error
 }
 
-func newCatalog(location filesystem.Location, env *plugin.ReceiverEnv) (*catalog, error) {
+func newCatalog(location filesystem.Location, env *spi.ReceiverEnv) (*catalog, error) {
 	c := &catalog{
 		location: location, env: env, files: map[filesystem.Identity]*file{}, orphans: map[*split]struct{}{},
 		named: map[string][]*split{}, unsaved: map[*split]bool{}, lingering: map[*split]*visit{},
@@ -121,9 +121,9 @@ func newCatalog(location filesystem.Location, env *plugin.ReceiverEnv) (*catalog
 }
 
 // save moves the changed positions into chunk.
-func (c *catalog) save(chunk *plugin.Chunk) {
+func (c *catalog) save(chunk *spi.Chunk) {
 	for s, keep := range c.unsaved {
-		saved := plugin.Position{Split: strconv.FormatUint(s.number, 10)}
+		saved := spi.Position{Split: strconv.FormatUint(s.number, 10)}
 		if keep {
 			saved.Value = s.encode()
 		}
@@ -304,7 +304,7 @@ func (c *catalog) unname(s *split, name string) {
 
 // age notes since when an orphan's file is gone, and forgets it once that is for good.
 func (c *catalog) age(s *split) {
-	if c.now.Sub(s.lost) < blink && c.env.Mode == plugin.Follow || s.copies > 0 {
+	if c.now.Sub(s.lost) < blink && c.env.Mode == spi.Follow || s.copies > 0 {
 		return
 	}
 	if !s.Deleted && c.outage == nil && c.now.Sub(s.asked) >= recheck {

@@ -11,7 +11,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/weir/weir/internal/clients/filesystem"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
 	"github.com/weir/weir/receivers/internal/sniff"
 )
 
@@ -128,7 +128,7 @@ func (c *content) Read(p []byte) (n int, err error) {
 // note moves past bytes that were read.
 func (c *content) note(p []byte) {
 	if c.hole == c.offset {
-		c.hole += int64(plugin.LeadingZeros(p))
+		c.hole += int64(framing.LeadingZeros(p))
 	}
 	c.offset += int64(len(p))
 	c.head = append(c.head, p[:min(len(p), markBytes-len(c.head))]...)

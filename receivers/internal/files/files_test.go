@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients/filesystem"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func TestOldFileIsReadOnceThroughTouchAndRestart(t *testing.T) {
@@ -309,12 +309,12 @@ func (l locked) Open(path string, listed filesystem.Info) (filesystem.File, file
 }
 
 func TestUnreadableFileShowsAfterTheOthersAreRead(t *testing.T) {
-	for _, mode := range []plugin.Mode{plugin.Follow, plugin.Drain} {
+	for _, mode := range []spi.Mode{spi.Follow, spi.Drain} {
 		j := newJob(t, "")
 		j.mode, j.system = mode, locked{filesystem.Local(), "a"}
 		j.write("a", "a\n")
 		j.write("b", "b\n")
-		if got, err := j.run(); got != "b" || !errors.Is(err, fs.ErrPermission) || plugin.IsFatal(err) != (mode == plugin.Drain) {
+		if got, err := j.run(); got != "b" || !errors.Is(err, fs.ErrPermission) || spi.IsFatal(err) != (mode == spi.Drain) {
 			t.Fatalf("read %q: %v", got, err)
 		}
 		j.system = filesystem.Local()
@@ -325,24 +325,24 @@ func TestUnreadableFileShowsAfterTheOthersAreRead(t *testing.T) {
 func TestPathThatNamesNothing(t *testing.T) {
 	for _, c := range []struct {
 		path  string
-		mode  plugin.Mode
+		mode  spi.Mode
 		fatal bool
 		want  string
 	}{
-		{"none", plugin.Follow, false, "does not exist"}, {"none/*", plugin.Follow, false, "no folder"},
-		{"*.log", plugin.Follow, false, plugin.ErrCaughtUp.Error()}, {"none", plugin.Once, true, "does not exist"},
-		{"*.log", plugin.Drain, true, "matches no file"}, {"", plugin.Once, false, "EOF"}, {"[a", plugin.Once, true, "bracket"},
+		{"none", spi.Follow, false, "does not exist"}, {"none/*", spi.Follow, false, "no folder"},
+		{"*.log", spi.Follow, false, spi.ErrCaughtUp.Error()}, {"none", spi.Once, true, "does not exist"},
+		{"*.log", spi.Drain, true, "matches no file"}, {"", spi.Once, false, "EOF"}, {"[a", spi.Once, true, "bracket"},
 	} {
 		j := newJob(t, c.path)
 		j.mode = c.mode
-		if _, err := j.look(); plugin.IsFatal(err) != c.fatal || !strings.Contains(err.Error(), c.want) {
+		if _, err := j.look(); spi.IsFatal(err) != c.fatal || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%+v: %v", c, err)
 		}
 	}
 }
 
 func TestFiniteRunTakesTheLastLine(t *testing.T) {
-	for mode, settle := range map[plugin.Mode]time.Duration{plugin.Drain: 700 * time.Millisecond, plugin.Once: time.Hour} {
+	for mode, settle := range map[spi.Mode]time.Duration{spi.Drain: 700 * time.Millisecond, spi.Once: time.Hour} {
 		j := newJob(t, "")
 		j.mode, j.options.Settle = mode, &settle
 		j.write("f", "a\nb")
@@ -350,7 +350,7 @@ func TestFiniteRunTakesTheLastLine(t *testing.T) {
 		if got, err := j.run(); got != "a b" || !errors.Is(err, io.EOF) {
 			t.Fatalf("read %q: %v", got, err)
 		}
-		if said := strings.Contains(j.log.String(), "settle"); said != (mode == plugin.Drain) {
+		if said := strings.Contains(j.log.String(), "settle"); said != (mode == spi.Drain) {
 			t.Fatalf("log %q", &j.log)
 		}
 	}
@@ -358,7 +358,7 @@ func TestFiniteRunTakesTheLastLine(t *testing.T) {
 
 func TestFiniteRunReadsWhatWasThereAtItsStart(t *testing.T) {
 	j := newJob(t, "")
-	j.mode = plugin.Once
+	j.mode = spi.Once
 	j.write("a", "a\n")
 	j.write("b", "b")
 	j.write("c", "c\n")
@@ -387,7 +387,7 @@ func TestWaitEndsWhenAFileGrows(t *testing.T) {
 
 func TestUnknownPositionIsRefused(t *testing.T) {
 	for _, saved := range [][]byte{{extendedPosition + 1}, {plainPosition, 0}} {
-		if _, err := newCatalog(filesystem.Location{}, &plugin.ReceiverEnv{Positions: map[string][]byte{"0": saved}}); err == nil {
+		if _, err := newCatalog(filesystem.Location{}, &spi.ReceiverEnv{Positions: map[string][]byte{"0": saved}}); err == nil {
 			t.Errorf("%v was accepted", saved)
 		}
 	}
@@ -402,7 +402,7 @@ func BenchmarkFiles(b *testing.B) {
 		}
 		b.Run(name, func(b *testing.B) {
 			b.SetBytes(int64(shape.files * len(text)))
-			chunk := plugin.Chunk{Data: make([]byte, 0, plugin.ChunkBytes)}
+			chunk := spi.Chunk{Data: make([]byte, 0, spi.ChunkBytes)}
 			for b.Loop() {
 				j.restart()
 				j.start()

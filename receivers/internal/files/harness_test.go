@@ -29,12 +29,13 @@ import (
 
 	_ "github.com/weir/weir/formats"
 	"github.com/weir/weir/internal/clients/filesystem"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 )
 
-var lineOptions = plugin.ReadOptions{Format: "lines", MaxRecord: 1 << 20}
+var lineOptions = spi.ReadOptions{Format: "lines", MaxRecord: 1 << 20}
 
-func planner() *plugin.Planner { return &plugin.Planner{Zone: time.UTC, Registry: plugin.Default} }
+func planner() *spi.Planner { return &spi.Planner{Zone: time.UTC, Registry: spi.Default} }
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -48,19 +49,19 @@ type job struct {
 	testing.TB
 	dir, data  string
 	options    Options
-	mode       plugin.Mode
-	projection plugin.Projection
+	mode       spi.Mode
+	projection spi.Projection
 	system     filesystem.System
 	positions  map[string][]byte
 	reader     *reader
 	// ahead is added to the reader's clock.
 	ahead       time.Duration
-	refused     []plugin.Refused
+	refused     []spi.Refused
 	refusedFrom string
 	// records has what was decoded and not yet expected, as JSON.
 	records []string
 	decodes bool
-	last    plugin.Chunk
+	last    spi.Chunk
 	log     bytes.Buffer
 }
 
@@ -68,7 +69,7 @@ func newJob(t testing.TB, path string) *job {
 	j := &job{TB: t, dir: filepath.Join(t.TempDir(), "in"), system: filesystem.Local(), positions: map[string][]byte{}}
 	must(t, os.Mkdir(j.dir, 0o700))
 	j.options = Options{Path: j.at(path), Settle: new(time.Minute), ReadOptions: lineOptions}
-	j.projection = plugin.Projection{All: true}
+	j.projection = spi.Projection{All: true}
 	t.Cleanup(j.restart)
 	return j
 }
@@ -88,7 +89,7 @@ func (j *job) start() {
 	}
 	plan, err := j.options.PlanReceiver(planner())
 	must(j, err)
-	opened, err := plan.Open(context.Background(), &plugin.ReceiverEnv{
+	opened, err := plan.Open(context.Background(), &spi.ReceiverEnv{
 		Mode: j.mode, Log: slog.New(slog.NewTextHandler(&j.log, nil)), Positions: maps.Clone(j.positions),
 		Projection: j.projection, Dir: j.data,
 	})
@@ -102,7 +103,7 @@ func (j *job) start() {
 // chunk reads one chunk and returns its lines.
 func (j *job) chunk() ([]string, error) {
 	j.start()
-	var chunk plugin.Chunk
+	var chunk spi.Chunk
 	if err := j.reader.Read(context.Background(), &chunk); err != nil {
 		return nil, err
 	}
@@ -125,13 +126,13 @@ func (j *job) chunk() ([]string, error) {
 	return lines, nil
 }
 
-func (j *job) decode(chunk *plugin.Chunk) {
+func (j *job) decode(chunk *spi.Chunk) {
 	if len(chunk.Data) == 0 {
 		return
 	}
-	decoder, meta := j.reader.reading.NewDecoder(j.projection), plugin.MetaAdder{Zone: time.UTC}
+	decoder, meta := j.reader.reading.NewDecoder(j.projection), framing.MetaAdder{Zone: time.UTC}
 	reject := func(line int, raw []byte, reason error) {
-		j.refused = append(j.refused, plugin.Refused{Line: chunk.Line + int64(line), Bytes: raw, Reason: reason.Error()})
+		j.refused = append(j.refused, spi.Refused{Line: chunk.Line + int64(line), Bytes: raw, Reason: reason.Error()})
 	}
 	decoder.Start(chunk.Data, chunk.Dialect)
 	for block := decoder.Next(reject); block != nil; block = decoder.Next(reject) {
@@ -146,7 +147,7 @@ func (j *job) decode(chunk *plugin.Chunk) {
 func (j *job) expectRecords(want ...string) {
 	j.Helper()
 	j.decodes = true
-	if _, err := j.look(); !errors.Is(err, plugin.ErrCaughtUp) && !errors.Is(err, io.EOF) {
+	if _, err := j.look(); !errors.Is(err, spi.ErrCaughtUp) && !errors.Is(err, io.EOF) {
 		j.Fatal(err)
 	}
 	if !slices.Equal(j.records, want) {
@@ -174,7 +175,7 @@ func (j *job) look() (lines []string, err error) {
 func (j *job) expect(want string) {
 	j.Helper()
 	lines, err := j.look()
-	if !errors.Is(err, plugin.ErrCaughtUp) && !errors.Is(err, io.EOF) {
+	if !errors.Is(err, spi.ErrCaughtUp) && !errors.Is(err, io.EOF) {
 		j.Fatal(err)
 	}
 	if !slices.Equal(lines, strings.Fields(want)) {
@@ -191,7 +192,7 @@ func (j *job) run() (string, error) {
 	for ctx.Err() == nil {
 		more, err := j.chunk()
 		lines = append(lines, more...)
-		if errors.Is(err, plugin.ErrCaughtUp) {
+		if errors.Is(err, spi.ErrCaughtUp) {
 			j.reader.Wait(ctx)
 		} else if err != nil {
 			return strings.Join(lines, " "), err

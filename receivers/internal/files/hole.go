@@ -5,7 +5,7 @@ import (
 	"io"
 
 	"github.com/weir/weir/internal/clients/filesystem"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
 )
 
 // A log that is truncated under a writer which keeps its offset starts with a hole of zero bytes, as long as all that
@@ -50,7 +50,7 @@ func (c *catalog) compareHoles(f *file, s *split) (likeness, error) {
 	if err == nil {
 		zeros--
 	}
-	if plugin.LeadingZeros(bytes.tail) != zeros {
+	if framing.LeadingZeros(bytes.tail) != zeros {
 		return different, nil
 	}
 	return shorter, nil

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"io"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // The last record of `multiline` is whole lines that wait to see whether more follow. If their file is deleted or
@@ -36,7 +36,7 @@ func (r *reader) findStranded() {
 }
 
 // cutStranded takes one step in the first stranded split, and reports whether that filled chunk.
-func (r *reader) cutStranded(chunk *plugin.Chunk) (filled bool, err error) {
+func (r *reader) cutStranded(chunk *spi.Chunk) (filled bool, err error) {
 	s := r.stranded[0]
 	v := r.lingering[s]
 	err = io.EOF

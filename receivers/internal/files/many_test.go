@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients/filesystem"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func liveHeap() float64 {
@@ -59,7 +59,7 @@ func TestOneNewFileAmongManySavesOnePosition(t *testing.T) {
 	j.write("new", "b\n")
 	j.start()
 	must(t, j.reader.scan(time.Now()))
-	var chunk plugin.Chunk
+	var chunk spi.Chunk
 	must(t, j.reader.Read(t.Context(), &chunk))
 	if string(chunk.Data) != "b\n" || len(chunk.Positions) != 1 {
 		t.Errorf("read %q with %d positions", chunk.Data, len(chunk.Positions))

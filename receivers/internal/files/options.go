@@ -9,7 +9,7 @@ import (
 
 	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/internal/clients/filesystem"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const fileField = "_file"
@@ -21,16 +21,16 @@ type Options struct {
 	Linger *time.Duration
 	Poll   time.Duration
 	Meta   bool
-	plugin.ReadOptions
+	spi.ReadOptions
 	clients.AWS
 }
 
-// PlanReceiver implements [plugin.Receiver].
-func (f *Options) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
+// PlanReceiver implements [spi.Receiver].
+func (f *Options) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
 	location, pathErr := filesystem.LocateOption(f.Path, f.AWS)
 	reading, readingErr := f.PlanFiles(p)
 	if err := errors.Join(pathErr, readingErr); err != nil {
-		return plugin.ReceiverPlan{}, err
+		return spi.ReceiverPlan{}, err
 	}
 	var partitions []string
 	if reading.Fields != nil {
@@ -50,11 +50,11 @@ func (f *Options) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
 	if f.Linger != nil {
 		reading.Linger = *f.Linger
 	}
-	plan := plugin.ReceiverPlan{Source: location.String(), Reading: reading, Reach: location.Reach()}
-	plan.Open = func(ctx context.Context, env *plugin.ReceiverEnv) (plugin.Reader, error) {
+	plan := spi.ReceiverPlan{Source: location.String(), Reading: reading, Reach: location.Reach()}
+	plan.Open = func(ctx context.Context, env *spi.ReceiverEnv) (spi.Reader, error) {
 		known, err := newCatalog(location, env)
 		if err != nil {
-			return nil, plugin.Fatal(err)
+			return nil, spi.Fatal(err)
 		}
 		known.unpacks = reading.OpenFile == nil
 		r := &reader{

@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weir/weir/internal/clients/filesystem"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -170,7 +170,7 @@ func (r *reader) declarePartitions(v *visit) {
 }
 
 // lessPartitions returns what is wanted of a file's own bytes, so that a header is not expected to name a partition.
-func lessPartitions(wanted plugin.Projection, partitions []record.Field) plugin.Projection {
+func lessPartitions(wanted spi.Projection, partitions []record.Field) spi.Projection {
 	if len(partitions) > 0 {
 		wanted.Fields = slices.DeleteFunc(slices.Clone(wanted.Fields), func(name string) bool {
 			return !record.Object(partitions).Get(name).IsMissing()

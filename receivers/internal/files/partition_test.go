@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func TestPartitionFoldersBecomeFields(t *testing.T) {
@@ -82,7 +82,7 @@ func TestFixedFormatHasThePartitionsOfItsPlan(t *testing.T) {
 func TestHeaderNeedNotNameThePartition(t *testing.T) {
 	j := newJob(t, "")
 	j.options.Format = "csv"
-	j.projection = plugin.Projection{Fields: []string{"shop", "name"}}
+	j.projection = spi.Projection{Fields: []string{"shop", "name"}}
 	j.write("shop=Lund/a.csv", "Staff, by name\n\nname,role\nAda,cook\n")
 	j.expectRecords(`{"name":"Ada","shop":"Lund"}`)
 }

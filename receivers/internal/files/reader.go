@@ -13,14 +13,15 @@ import (
 
 	"github.com/weir/weir/internal/clients/filesystem"
 	"github.com/weir/weir/internal/wait"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // reader lists its path, reads the files that have something new one after another, and lists again. It has one
 // file open at a time, and reads it no further than it was at the listing, so a busy file holds up no other.
 type reader struct {
 	*catalog
-	reading *plugin.Reading
+	reading *spi.Reading
 	settle  time.Duration
 	meta    bool
 	// For a format with fixed fields, partitions has the keys that the plan has, and unplanned those found since.
@@ -60,14 +61,14 @@ func (r *reader) recallHeader() {
 		}
 	}
 	if oldest != nil && r.reading.Headed {
-		_, _ = r.reading.NewCutter(r.env.Projection, oldest.Offset, oldest.state) // Damage shows when the file is read.
+		_, _ = framing.NewCutter(r.reading, r.env.Projection, oldest.Offset, oldest.state) // Damage shows when the file is read.
 	}
 }
 
-func (r *reader) finite() bool { return r.env.Mode != plugin.Follow }
+func (r *reader) finite() bool { return r.env.Mode != spi.Follow }
 
-// Read implements [plugin.Reader].
-func (r *reader) Read(ctx context.Context, chunk *plugin.Chunk) error {
+// Read implements [spi.Reader].
+func (r *reader) Read(ctx context.Context, chunk *spi.Chunk) error {
 	if !r.location.Local() {
 		defer filesystem.Obey(ctx, r.system)()
 	}
@@ -78,7 +79,7 @@ func (r *reader) Read(ctx context.Context, chunk *plugin.Chunk) error {
 			return r.outage
 		case r.current != nil:
 			filled, err := r.cut(chunk)
-			if plugin.IsFatal(err) {
+			if spi.IsFatal(err) {
 				return err
 			} else if err != nil {
 				r.fail(err)
@@ -133,7 +134,7 @@ func (r *reader) openNext() {
 // judge ends a finite run for trouble that waiting does not mend.
 func (r *reader) judge(err error) error {
 	if r.finite() && !filesystem.IsOutage(err) {
-		return plugin.Fatal(err)
+		return spi.Fatal(err)
 	}
 	return err
 }
@@ -143,23 +144,23 @@ func (r *reader) judge(err error) error {
 func (r *reader) outcome() error {
 	switch {
 	case !r.finite():
-		return cmp.Or(r.failure, r.missing, plugin.ErrCaughtUp)
+		return cmp.Or(r.failure, r.missing, spi.ErrCaughtUp)
 	case r.unsettled || r.unsure:
-		return plugin.ErrCaughtUp
+		return spi.ErrCaughtUp
 	case r.failure != nil:
 		return r.judge(r.failure)
 	}
 	return io.EOF
 }
 
-// Wait implements [plugin.Reader].
+// Wait implements [spi.Reader].
 func (r *reader) Wait(ctx context.Context) {
 	for !r.stale && wait.For(ctx, r.pace.step()) && !r.glance() {
 		r.stale = r.unsure && !r.pace.remote || r.pace.due(r.system)
 	}
 }
 
-// Close implements [plugin.Reader].
+// Close implements [spi.Reader].
 func (r *reader) Close() error {
 	r.leave()
 	return r.system.Close()
@@ -249,7 +250,7 @@ func (r *reader) setGoals(l *listing) error {
 	if !l.matched && l.failure == nil {
 		err := cmp.Or(l.missing, fmt.Errorf("%s matches no file", r.location))
 		if len(r.orphans) == 0 {
-			return plugin.Fatal(err)
+			return spi.Fatal(err)
 		}
 		r.env.Log.Warn("the path names nothing now", "error", err)
 	}
@@ -292,7 +293,7 @@ func (r *reader) wants(f *file) bool {
 }
 
 func (r *reader) settled(f *file) bool {
-	return r.env.Mode == plugin.Once || r.store || r.now.Sub(f.still) >= r.patience(f)
+	return r.env.Mode == spi.Once || r.store || r.now.Sub(f.still) >= r.patience(f)
 }
 
 // patience is how long a file must be still before its end counts.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	_ "github.com/weir/weir/formats/parquet"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/internal/sniff"
 )
 
@@ -51,7 +51,7 @@ func TestPackedFileThatIsCutShortNeverPassesForWhole(t *testing.T) {
 	for ending, packed := range samples {
 		t.Run(ending, func(t *testing.T) {
 			j := newJob(t, "")
-			j.mode = plugin.Once
+			j.mode = spi.Once
 			for size := 1; size < len(packed); size += 1 + len(packed)/40 {
 				j.positions, j.refused = map[string][]byte{}, nil
 				j.write("a"+ending, packed[:size])
@@ -71,9 +71,9 @@ func TestEachMemberOfAnArchiveIsAFile(t *testing.T) {
 			"2/4.csv", "", "2/5.gz", pack(t, ".gz", "a\n"), "6.csv", "\xff\xfea\x00\n\x00z\x00"))
 		file := func(member string) string { return fmt.Sprintf(`,"_file":%q}`, j.reader.root+"/all"+ending+"/"+member) }
 		j.decodes = true
-		for err := error(nil); !errors.Is(err, plugin.ErrCaughtUp); {
+		for err := error(nil); !errors.Is(err, spi.ErrCaughtUp); {
 			j.restart()
-			if _, err = j.chunk(); err != nil && !errors.Is(err, plugin.ErrCaughtUp) {
+			if _, err = j.chunk(); err != nil && !errors.Is(err, spi.ErrCaughtUp) {
 				t.Fatal(err)
 			}
 		}
@@ -167,7 +167,7 @@ func TestRandomBytesAreABinaryFile(t *testing.T) {
 
 func TestAFewBinaryBytesCostACSVJobOnlyThatFile(t *testing.T) {
 	j := newJob(t, "")
-	j.options.Format, j.mode = "csv", plugin.Once
+	j.options.Format, j.mode = "csv", spi.Once
 	j.write("a", "\x9c\x07\xe1q\n\xf3\x88")
 	j.write("b", "\xd1\xf0Z\x91")
 	j.write("c", "n\n1\n")
@@ -196,7 +196,7 @@ func TestAHeaderUnlikeThatOfAnEarlierRunGivesAWarning(t *testing.T) {
 func TestWrongEndingIsPointedOut(t *testing.T) {
 	for text, want := range map[string]string{pack(t, ".zst", "a\n"): "compressed with zstd", "some plain lines\n": "plain text"} {
 		j := newJob(t, "")
-		j.mode = plugin.Once
+		j.mode = spi.Once
 		j.write("a.gz", text)
 		j.expect("")
 		if len(j.refused) != 1 || !strings.Contains(j.refused[0].Reason, want) {
@@ -238,7 +238,7 @@ func TestRefusedFileIsReadOnceItsNameOrTheFormatSuitsIt(t *testing.T) {
 
 func TestCompressedParquetFileCostsOnlyItself(t *testing.T) {
 	j := newJob(t, "")
-	j.options.Format, j.mode = "parquet", plugin.Once
+	j.options.Format, j.mode = "parquet", spi.Once
 	j.write("a.parquet.gz", pack(t, ".gz", "PAR1"))
 	j.expect("")
 	if len(j.refused) != 1 || !strings.Contains(j.refused[0].Reason, "gzip, not parquet; unpack it first") {

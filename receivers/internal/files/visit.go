@@ -8,7 +8,8 @@ import (
 	"slices"
 
 	"github.com/weir/weir/internal/clients/filesystem"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/internal/sniff"
 	"github.com/weir/weir/record"
 )
@@ -20,8 +21,8 @@ type visit struct {
 	// name is the file's, as users write it, followed by the member if the file is an archive.
 	name, member string
 	// It has one of the two cutters, as its format needs.
-	cutter *plugin.Cutter
-	whole  *plugin.FileCutter
+	cutter *framing.Cutter
+	whole  *framing.FileCutter
 	// meta is what each record gets, which includes the partitions.
 	meta, partitions []record.Field
 	// unchecked says that the next read has the first bytes, which may show that the file is not text.
@@ -68,7 +69,7 @@ func (r *reader) visitText(v *visit, from *split) error {
 // startCutter starts to cut where the content stands.
 func (r *reader) startCutter(v *visit, state []byte) (err error) {
 	v.finishing, v.unchecked = false, v.bytes.offset == v.bytes.start
-	v.cutter, err = r.reading.NewCutter(lessPartitions(r.env.Projection, v.partitions), v.bytes.offset, state)
+	v.cutter, err = framing.NewCutter(r.reading, lessPartitions(r.env.Projection, v.partitions), v.bytes.offset, state)
 	return err
 }
 
@@ -120,7 +121,7 @@ func (r *reader) leave() {
 }
 
 // cut takes one step in the current file, and reports whether that filled chunk.
-func (r *reader) cut(chunk *plugin.Chunk) (filled bool, err error) {
+func (r *reader) cut(chunk *spi.Chunk) (filled bool, err error) {
 	v := r.current
 	if v.whole != nil {
 		return r.cutWhole(v, chunk)
@@ -132,7 +133,7 @@ func (r *reader) cut(chunk *plugin.Chunk) (filled bool, err error) {
 	}
 	r.label(v)
 	v.file.lingers = errors.Is(err, io.EOF) && v.cutter.Lingers()
-	if v.suspect && plugin.IsFatal(err) {
+	if v.suspect && spi.IsFatal(err) {
 		err = sniff.ForeignError{Kind: sniff.UnknownBinary}
 	}
 	if foreign, ok := errors.AsType[sniff.ForeignError](err); ok {
@@ -187,7 +188,7 @@ func (r *reader) mayEnd(v *visit) bool {
 	if r.store { // An object appears whole.
 		return true
 	}
-	if !r.settled(v.file) || v.bytes.unfinished && r.env.Mode != plugin.Once {
+	if !r.settled(v.file) || v.bytes.unfinished && r.env.Mode != spi.Once {
 		return false
 	}
 	// The file may have grown since the listing.

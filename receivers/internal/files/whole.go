@@ -5,14 +5,15 @@ import (
 	"io"
 	"strings"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/internal/sniff"
 )
 
 // visitWhole starts on a file in a format such as Parquet. Its position is the cutter's state, and its mark covers all
 // the bytes, so a file that was written again with other rows is new input.
 func (r *reader) visitWhole(v *visit, from *split) (err error) {
-	v.whole = r.reading.NewFileCutter(v.bytes.file, v.bytes.limit, r.env.Projection, from.state)
+	v.whole = framing.NewFileCutter(r.reading, v.bytes.file, v.bytes.limit, r.env.Projection, from.state)
 	if err = v.bytes.seek(v.bytes.limit); errors.Is(err, io.EOF) {
 		return nil
 	}
@@ -20,7 +21,7 @@ func (r *reader) visitWhole(v *visit, from *split) (err error) {
 }
 
 // cutWhole is cut for such a file.
-func (r *reader) cutWhole(v *visit, chunk *plugin.Chunk) (filled bool, err error) {
+func (r *reader) cutWhole(v *visit, chunk *spi.Chunk) (filled bool, err error) {
 	switch {
 	case v.bytes.limit == 0: // Spark and Hive leave empty files, and a writer starts with one.
 		err = io.EOF
@@ -47,7 +48,7 @@ func (r *reader) cutWhole(v *visit, chunk *plugin.Chunk) (filled bool, err error
 	switch {
 	case errors.Is(err, io.EOF):
 		r.advance(v, true)
-	case errors.Is(err, plugin.ErrCutShort):
+	case errors.Is(err, framing.ErrCutShort):
 		if v.finishing = r.mayEnd(v); !v.finishing {
 			r.pause(v)
 		}
@@ -58,7 +59,7 @@ func (r *reader) cutWhole(v *visit, chunk *plugin.Chunk) (filled bool, err error
 }
 
 // nameForeign says what a file is, if none of it could be read and it is of another kind than the format's.
-func (r *reader) nameForeign(v *visit, chunk *plugin.Chunk) {
+func (r *reader) nameForeign(v *visit, chunk *spi.Chunk) {
 	if len(chunk.Data) > 0 || len(chunk.Refused) != 1 || chunk.Line > 1 {
 		return
 	}

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/wait"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -24,32 +24,32 @@ type Options struct {
 	Bad   float64
 }
 
-// PlanReceiver implements [plugin.Receiver].
-func (g *Options) PlanReceiver(*plugin.Planner) (plugin.ReceiverPlan, error) {
+// PlanReceiver implements [spi.Receiver].
+func (g *Options) PlanReceiver(*spi.Planner) (spi.ReceiverPlan, error) {
 	const slowest = 1e-5
 	var problems error
 	if !(g.Bad <= 1) {
-		problems = plugin.BadOption("bad", "%v is not a share from 0 to 1; one in a hundred is 0.01", g.Bad)
+		problems = spi.BadOption("bad", "%v is not a share from 0 to 1; one in a hundred is 0.01", g.Bad)
 	}
 	if rate := *g.Rate; rate != 0 && !(rate >= slowest && rate <= 1e9) {
-		problems = errors.Join(problems, plugin.BadOption("rate", "%v is not from 0.00001 to 1000000000; 0 means no limit", rate))
+		problems = errors.Join(problems, spi.BadOption("rate", "%v is not from 0.00001 to 1000000000; 0 means no limit", rate))
 	}
-	subject, reading := subjects[g.Kind], plugin.BlockReading()
+	subject, reading := subjects[g.Kind], spi.BlockReading()
 	reading.Fields = subject.fields
-	open := func(_ context.Context, env *plugin.ReceiverEnv) (plugin.Reader, error) {
-		if env.Mode != plugin.Follow && g.Count == 0 {
-			return nil, plugin.Fatal(errors.New("a finite run needs an end; add one such as `count: 10000`"))
+	open := func(_ context.Context, env *spi.ReceiverEnv) (spi.Reader, error) {
+		if env.Mode != spi.Follow && g.Count == 0 {
+			return nil, spi.Fatal(errors.New("a finite run needs an end; add one such as `count: 10000`"))
 		}
 		next, _ := binary.Varint(env.Positions[nextRecord])
 		r := &generator{Options: g, subject: subject, next: next, first: next, began: time.Now(), paced: *g.Rate > 0}
 		r.maker.Rand = rand.New(&r.source)
-		if r.paced && env.Mode != plugin.Follow {
+		if r.paced && env.Mode != spi.Follow {
 			// A finite run does not wait: its records are the ones that would have come up to now.
 			r.began = r.began.Add(-r.after(int64(g.Count)))
 		}
 		return r, nil
 	}
-	return plugin.ReceiverPlan{Source: g.Kind, Reading: reading, Reach: plugin.EveryNode, Open: open}, problems
+	return spi.ReceiverPlan{Source: g.Kind, Reading: reading, Reach: spi.EveryNode, Open: open}, problems
 }
 
 const nextRecord = "next"
@@ -76,7 +76,7 @@ func (g *generator) after(number int64) time.Duration {
 
 func (g *generator) ended() bool { return g.Count > 0 && g.next >= int64(g.Count) }
 
-func (g *generator) Read(_ context.Context, chunk *plugin.Chunk) error {
+func (g *generator) Read(_ context.Context, chunk *spi.Chunk) error {
 	if g.ended() {
 		return io.EOF
 	}
@@ -106,15 +106,15 @@ func (g *generator) Read(_ context.Context, chunk *plugin.Chunk) error {
 		one.Reset(g.subject.fields)
 		one.Append(row...)
 		text := one.Record(0).AppendJSON(nil, time.UTC)
-		chunk.Refused = []plugin.Refused{{Line: g.next, Bytes: text[:len(text)/2], Reason: "the record was broken on purpose, as `bad` asks"}}
+		chunk.Refused = []spi.Refused{{Line: g.next, Bytes: text[:len(text)/2], Reason: "the record was broken on purpose, as `bad` asks"}}
 	}
 	if g.next < chunk.Line {
-		return plugin.ErrCaughtUp
+		return spi.ErrCaughtUp
 	}
 	if g.block.Len > 0 {
 		chunk.Data = record.AppendBlock(chunk.Data, &g.block)
 	}
-	chunk.Positions = []plugin.Position{{Split: nextRecord, Value: binary.AppendVarint(nil, g.next)}}
+	chunk.Positions = []spi.Position{{Split: nextRecord, Value: binary.AppendVarint(nil, g.next)}}
 	return nil
 }
 

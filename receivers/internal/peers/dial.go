@@ -11,7 +11,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/weir/weir/internal/wait"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -36,10 +36,10 @@ func (at Endpoint) Connect(ctx context.Context) (net.Conn, error) {
 // others are done.
 func (in *Inbox) Dial(ctx context.Context, endpoints []Endpoint, protocol func(*Peer) error) error {
 	// What the others gave to a run that keeps nothing would be lost with it.
-	if in.Env.Mode == plugin.Once && len(endpoints) > 1 {
+	if in.Env.Mode == spi.Once && len(endpoints) > 1 {
 		for _, at := range endpoints {
 			if err := in.redial(ctx, at, func(error) {}, func(*Peer) error { return nil }); err != nil {
-				return plugin.Fatal(err)
+				return spi.Fatal(err)
 			}
 		}
 	}
@@ -59,14 +59,14 @@ func (in *Inbox) Dial(ctx context.Context, endpoints []Endpoint, protocol func(*
 			}
 		}
 		peers.Go(func() {
-			if failures[i] = in.redial(ctx, at, report, protocol); plugin.IsFatal(failures[i]) {
+			if failures[i] = in.redial(ctx, at, report, protocol); spi.IsFatal(failures[i]) {
 				fail(failures[i])
 			}
 		})
 	}
 	peers.Wait()
 	if err := errors.Join(failures...); err != nil && ctx.Err() == nil {
-		return plugin.Fatal(err)
+		return spi.Fatal(err)
 	}
 	return context.Cause(ctx)
 }
@@ -74,7 +74,7 @@ func (in *Inbox) Dial(ctx context.Context, endpoints []Endpoint, protocol func(*
 func (in *Inbox) redial(ctx context.Context, at Endpoint, report func(error), protocol func(*Peer) error) error {
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval, pauses.MaxInterval = retryPause, longestPause
-	finite := in.Env.Mode != plugin.Follow
+	finite := in.Env.Mode != spi.Follow
 	var downSince time.Time
 	for {
 		conn, err := at.Connect(ctx)
@@ -95,7 +95,7 @@ func (in *Inbox) redial(ctx context.Context, at Endpoint, report func(error), pr
 			})
 		}
 		switch {
-		case plugin.IsFatal(err), err == nil && finite:
+		case spi.IsFatal(err), err == nil && finite:
 			return err
 		case ctx.Err() != nil:
 			return ctx.Err()

@@ -8,7 +8,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -131,7 +132,7 @@ func (in *Inbox) keep(p *Peer, entries []byte) error {
 	in.packing.Lock()
 	defer in.packing.Unlock()
 	if in.packer == nil {
-		in.packer = in.Reading.NewPacker(in.Env.Projection)
+		in.packer = framing.NewPacker(in.Reading, in.Env.Projection)
 	}
 	chunk := &in.chunk
 	flush := func() error {
@@ -156,7 +157,7 @@ func (in *Inbox) keep(p *Peer, entries []byte) error {
 		case kind == reasonEntry:
 			reason = entry
 		case reason != nil:
-			chunk.Refused = append(chunk.Refused, plugin.Refused{Line: p.messages + 1, Bytes: bytes.Clone(entry), Reason: string(reason)})
+			chunk.Refused = append(chunk.Refused, spi.Refused{Line: p.messages + 1, Bytes: bytes.Clone(entry), Reason: string(reason)})
 			reason = nil
 		default:
 			if len(meta) > 0 {
@@ -164,7 +165,7 @@ func (in *Inbox) keep(p *Peer, entries []byte) error {
 			}
 			in.packer.Add(chunk, p.messages+1, entry, meta...)
 		}
-		if len(chunk.Data)+len(chunk.Dialect) >= plugin.ChunkBytes || len(chunk.Refused) >= lettersPerChunk {
+		if len(chunk.Data)+len(chunk.Dialect) >= spi.ChunkBytes || len(chunk.Refused) >= lettersPerChunk {
 			if err := flush(); err != nil {
 				return err
 			}

@@ -12,7 +12,8 @@ import (
 
 	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/internal/wait"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -47,9 +48,9 @@ func Addresses(endpoints []Endpoint) (addresses []string) {
 
 // Inbox is what the connections of one run of a receiver share. It must not be copied once it is used.
 type Inbox struct {
-	Env     *plugin.ReceiverEnv
-	Spool   plugin.Spool
-	Reading *plugin.Reading
+	Env     *spi.ReceiverEnv
+	Spool   spi.Spool
+	Reading *spi.Reading
 	// Limit is how many bytes one peer may hold before it keeps them.
 	Limit int
 	// Meta makes the reading's one meta value, if it has one, from a message's notes. Calls do not overlap.
@@ -61,8 +62,8 @@ type Inbox struct {
 
 	// Peers take turns at one chunk, so that those waiting for a full spool do not hold one each.
 	packing sync.Mutex
-	packer  *plugin.Packer
-	chunk   plugin.Chunk
+	packer  *framing.Packer
+	chunk   spi.Chunk
 	notes   [][]byte
 }
 
@@ -104,7 +105,7 @@ func (in *Inbox) Talk(ctx context.Context, conn net.Conn, name string, protocol 
 	defer context.AfterFunc(p.ctx, func() { _ = conn.SetReadDeadline(time.Now()) })()
 	defer p.Forget()
 	err := protocol(p)
-	if err != nil && !plugin.IsFatal(err) && p.ctx.Err() != nil {
+	if err != nil && !spi.IsFatal(err) && p.ctx.Err() != nil {
 		return context.Cause(p.ctx)
 	}
 	return err

@@ -13,7 +13,8 @@ import (
 	"time"
 
 	_ "github.com/weir/weir/formats"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const large = 8 << 20
@@ -22,24 +23,24 @@ var zeros = make([]byte, large)
 
 // countingSpool is full until room is closed.
 type countingSpool struct {
-	plugin.Spool
+	spi.Spool
 	room  chan struct{}
 	bytes atomic.Int64
 }
 
-func (s *countingSpool) Keep(_ context.Context, chunk *plugin.Chunk) error {
+func (s *countingSpool) Keep(_ context.Context, chunk *spi.Chunk) error {
 	<-s.room
 	s.bytes.Add(int64(len(chunk.Data)))
 	return nil
 }
 
 func newInbox(t *testing.T) (*Inbox, *countingSpool) {
-	reading, err := plugin.ReadOptions{}.PlanMessages(&plugin.Planner{})
+	reading, err := framing.PlanMessages(spi.ReadOptions{}, &spi.Planner{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	spool := &countingSpool{room: make(chan struct{})}
-	return &Inbox{Env: &plugin.ReceiverEnv{}, Spool: spool, Reading: reading, Limit: 2 * large}, spool
+	return &Inbox{Env: &spi.ReceiverEnv{}, Spool: spool, Reading: reading, Limit: 2 * large}, spool
 }
 
 // receive takes one message of a size from a sender that stalls after sent bytes.

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/weir/weir/internal/wait"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const retryPause = 100 * time.Millisecond
@@ -24,16 +24,16 @@ func (in *Inbox) Serve(ctx context.Context, at Endpoint, most int, protocol func
 }
 
 // Server handles up to Most connections at once. An error costs only that peer its connection, unless it is
-// [plugin.Fatal].
+// [spi.Fatal].
 type Server struct {
 	At     Endpoint
 	Most   int
 	Handle func(ctx context.Context, conn net.Conn, name string) error
 }
 
-// Run is a [plugin.ReceiverPlan.Listen]. A finite run does not listen.
-func (s Server) Run(ctx context.Context, env *plugin.ReceiverEnv, spool plugin.Spool) error {
-	if env.Mode != plugin.Follow {
+// Run is a [spi.ReceiverPlan.Listen]. A finite run does not listen.
+func (s Server) Run(ctx context.Context, env *spi.ReceiverEnv, spool spi.Spool) error {
+	if env.Mode != spi.Follow {
 		env.Log.Info("a finite run does not listen; it reads only what was received before", "address", s.At.Address)
 		return nil
 	}
@@ -78,7 +78,7 @@ func (s Server) Accept(ctx context.Context, log *slog.Logger, listener net.Liste
 			peers.Go(func() {
 				defer conn.Close()
 				err := s.Handle(ctx, conn, name)
-				if <-seats; plugin.IsFatal(err) {
+				if <-seats; spi.IsFatal(err) {
 					fail(err)
 				} else if err != nil {
 					warn("dropped a connection", "peer", name, "error", err)

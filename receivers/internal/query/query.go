@@ -12,7 +12,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Source is a query on a server.
@@ -20,22 +20,22 @@ type Source struct {
 	// Server names the server and database, without secrets.
 	Server string
 	Query  string
-	Reach  plugin.Reach
+	Reach  spi.Reach
 	// Run runs the query from its start, and gives result its columns and then each row. It returns nil only if it gave
-	// them all. After an error that is not [plugin.Fatal], what it gave is thrown away and it is called again.
+	// them all. After an error that is not [spi.Fatal], what it gave is thrown away and it is called again.
 	Run func(ctx context.Context, result *Result) error
 
-	types *plugin.InputTypes
+	types *spi.InputTypes
 }
 
 // Plan returns the plan of a receiver that reads each row of the result once.
-func (s Source) Plan() (plugin.ReceiverPlan, error) {
+func (s Source) Plan() (spi.ReceiverPlan, error) {
 	if strings.TrimSpace(s.Query) == "" {
-		return plugin.ReceiverPlan{}, plugin.BadOption("query", "give a statement that returns rows, such as SELECT * FROM users")
+		return spi.ReceiverPlan{}, spi.BadOption("query", "give a statement that returns rows, such as SELECT * FROM users")
 	}
-	reading := plugin.BlockReading()
+	reading := spi.BlockReading()
 	s.types = reading.Types
-	return plugin.ReceiverPlan{Source: s.name(), Reading: reading, Reach: s.Reach, Open: s.open}, nil
+	return spi.ReceiverPlan{Source: s.name(), Reading: reading, Reach: s.Reach, Open: s.open}, nil
 }
 
 // name holds a hash of the query, whose text may be long and may hold secrets.

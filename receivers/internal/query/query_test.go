@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -47,12 +47,12 @@ func (tb *table) run(_ context.Context, result *Result) error {
 
 type job struct {
 	table
-	env  plugin.ReceiverEnv
+	env  spi.ReceiverEnv
 	seen map[int64]int
 }
 
 func newJob(dir string, tb table) *job {
-	return &job{tb, plugin.ReceiverEnv{Dir: dir, Log: slog.New(slog.DiscardHandler), Positions: map[string][]byte{}}, map[int64]int{}}
+	return &job{tb, spi.ReceiverEnv{Dir: dir, Log: slog.New(slog.DiscardHandler), Positions: map[string][]byte{}}, map[int64]int{}}
 }
 
 // step opens a reader, commits one chunk, and closes it.
@@ -63,11 +63,11 @@ func (j *job) step() error {
 		return err
 	}
 	defer r.Close()
-	var chunk plugin.Chunk
+	var chunk spi.Chunk
 	if err := r.Read(context.Background(), &chunk); err != nil {
 		return err
 	}
-	decoder := plan.Reading.NewDecoder(plugin.Projection{All: true})
+	decoder := plan.Reading.NewDecoder(spi.Projection{All: true})
 	decoder.Start(chunk.Data, nil)
 	for block := decoder.Next(nil); block != nil; block = decoder.Next(nil) {
 		for _, v := range block.Columns[0] {
@@ -76,14 +76,14 @@ func (j *job) step() error {
 		}
 	}
 	j.env.Positions[split] = chunk.Positions[0].Value
-	r.(plugin.Acknowledger).Committed(chunk.Positions)
+	r.(spi.Acknowledger).Committed(chunk.Positions)
 	return nil
 }
 
 func (j *job) finish(t *testing.T) {
 	t.Helper()
 	for err := error(nil); !errors.Is(err, io.EOF); {
-		if err = j.step(); plugin.IsFatal(err) {
+		if err = j.step(); spi.IsFatal(err) {
 			t.Fatal(err)
 		}
 	}
@@ -112,7 +112,7 @@ func TestLostResultIsFetchedAgainAndVerified(t *testing.T) {
 				}
 				if !shuffled {
 					j.finish(t)
-				} else if err := j.step(); !plugin.IsFatal(err) || !strings.Contains(err.Error(), "--reset") {
+				} else if err := j.step(); !spi.IsFatal(err) || !strings.Contains(err.Error(), "--reset") {
 					t.Errorf("another result gave %v", err)
 				}
 			})
@@ -130,7 +130,7 @@ func TestRunWithNoFolderLeavesNoFile(t *testing.T) {
 }
 
 func TestRepeatedColumnNameIsRefused(t *testing.T) {
-	if err := newResult(io.Discard).Columns([]string{"id", "id"}); !plugin.IsFatal(err) {
+	if err := newResult(io.Discard).Columns([]string{"id", "id"}); !spi.IsFatal(err) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -168,7 +168,7 @@ func TestTheServersTypesArePassedOn(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer r.Close()
-	_ = r.Read(t.Context(), new(plugin.Chunk)) // the result has no rows
+	_ = r.Read(t.Context(), new(spi.Chunk)) // the result has no rows
 	types := plan.Reading.Types
 	if got := [3]string{types.Of("id"), types.Of("price"), types.Of("shape")}; got != [3]string{"bigint", "decimal", ""} {
 		t.Fatal(got)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -52,7 +52,7 @@ func decodePosition(data []byte) (position, error) {
 			return p, nil
 		}
 	}
-	return position{}, plugin.Fatal(errors.New("the saved position is damaged, or from a newer version of weir"))
+	return position{}, spi.Fatal(errors.New("the saved position is damaged, or from a newer version of weir"))
 }
 
 var errDamaged = errors.New("the file that keeps the query's result is damaged")
@@ -66,7 +66,7 @@ type reader struct {
 	at   position
 }
 
-func (s Source) open(ctx context.Context, env *plugin.ReceiverEnv) (plugin.Reader, error) {
+func (s Source) open(ctx context.Context, env *spi.ReceiverEnv) (spi.Reader, error) {
 	target, err := decodePosition(env.Positions[split])
 	if err != nil {
 		return nil, err
@@ -88,7 +88,7 @@ func (s Source) open(ctx context.Context, env *plugin.ReceiverEnv) (plugin.Reade
 	}
 	if err = r.fetch(ctx, s); err == nil {
 		if err = r.seek(target); errors.Is(err, errDamaged) && target.offset > 0 {
-			err = plugin.Fatal(fmt.Errorf("%d rows of the query were read from a file that is lost, and its result now starts with other rows, "+
+			err = spi.Fatal(fmt.Errorf("%d rows of the query were read from a file that is lost, and its result now starts with other rows, "+
 				"so going on would miss some and repeat others; run the job where it ran before, or start again with `--reset all`", target.rows))
 		}
 	}
@@ -103,7 +103,7 @@ func (s Source) open(ctx context.Context, env *plugin.ReceiverEnv) (plugin.Reade
 func (r *reader) fetch(ctx context.Context, s Source) (err error) {
 	if r.kept == "" {
 		if r.file, err = os.CreateTemp("", "weir-query-"); err != nil {
-			return plugin.Fatal(fmt.Errorf("cannot keep the query's result: %w; set TMPDIR to a folder that can be written", err))
+			return spi.Fatal(fmt.Errorf("cannot keep the query's result: %w; set TMPDIR to a folder that can be written", err))
 		}
 		// Where an open file can be removed, not even a kill leaves it behind.
 		_ = os.Remove(r.file.Name())
@@ -172,7 +172,7 @@ func (r *reader) next(dst []byte) ([]byte, error) {
 	return dst, nil
 }
 
-func (r *reader) Read(_ context.Context, chunk *plugin.Chunk) error {
+func (r *reader) Read(_ context.Context, chunk *spi.Chunk) error {
 	if r.at.done {
 		return io.EOF
 	}
@@ -187,12 +187,12 @@ func (r *reader) Read(_ context.Context, chunk *plugin.Chunk) error {
 		_ = r.Close()
 	}
 	chunk.Data, chunk.Source, chunk.Line, chunk.Unread = data, r.source, line, r.size-r.at.offset
-	chunk.Positions = []plugin.Position{{Split: split, Value: r.at.encode()}}
+	chunk.Positions = []spi.Position{{Split: split, Value: r.at.encode()}}
 	return nil
 }
 
 // Committed frees the disk once no restart can need the result.
-func (r *reader) Committed(positions []plugin.Position) {
+func (r *reader) Committed(positions []spi.Position) {
 	for _, p := range positions {
 		if at, _ := decodePosition(p.Value); at.done && r.kept != "" {
 			_ = os.Remove(r.kept) // if it stays, it goes with the step's folder

@@ -8,7 +8,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -20,7 +20,7 @@ const headerBytes = 24
 type Result struct {
 	file   io.Writer
 	fields []string
-	types  *plugin.InputTypes
+	types  *spi.InputTypes
 	// waiting holds the rows of the next block, encoded so that they share no memory with the driver.
 	waiting     []byte
 	waitingRows int
@@ -34,14 +34,14 @@ func newResult(file io.Writer) *Result {
 	return &Result{file: file, frame: make([]byte, headerBytes)}
 }
 
-// Columns names the columns, before any row. Its error is [plugin.Fatal].
+// Columns names the columns, before any row. Its error is [spi.Fatal].
 func (r *Result) Columns(names []string) error {
 	if len(names) == 0 {
-		return plugin.Fatal(plugin.BadOption("query", "it gives no columns; it must be a statement that returns rows, such as a SELECT"))
+		return spi.Fatal(spi.BadOption("query", "it gives no columns; it must be a statement that returns rows, such as a SELECT"))
 	}
 	for i, name := range names {
 		if slices.Contains(names[:i], name) {
-			return plugin.Fatal(plugin.BadOption("query", "two of its columns are named %q; rename one with AS", name))
+			return spi.Fatal(spi.BadOption("query", "two of its columns are named %q; rename one with AS", name))
 		}
 	}
 	r.fields = slices.Clone(names)
@@ -60,13 +60,13 @@ func (r *Result) Declare(column, serverType string) {
 // Add copies a row, which has a value for each column.
 func (r *Result) Add(row []record.Value) error {
 	if len(row) != len(r.fields) {
-		return plugin.Fatal(fmt.Errorf("a row has %d values for %d columns", len(row), len(r.fields)))
+		return spi.Fatal(fmt.Errorf("a row has %d values for %d columns", len(row), len(r.fields)))
 	}
 	for _, v := range row {
 		r.waiting = record.AppendValue(r.waiting, v)
 	}
 	r.waitingRows++
-	full := len(r.frame)+len(r.waiting) >= plugin.ChunkBytes
+	full := len(r.frame)+len(r.waiting) >= spi.ChunkBytes
 	if full || r.waitingRows == record.BlockRows {
 		r.endBlock()
 	}

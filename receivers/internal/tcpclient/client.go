@@ -10,7 +10,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/internal/peers"
 )
 
@@ -32,7 +32,7 @@ type Client struct {
 }
 
 // Run connects, and copies until the server closes the connection or ctx ends.
-func (c Client) Run(ctx context.Context, env *plugin.ReceiverEnv, spool plugin.Spool) error {
+func (c Client) Run(ctx context.Context, env *spi.ReceiverEnv, spool spi.Spool) error {
 	conn, err := c.dial(ctx, env.Mode)
 	if err == nil {
 		defer conn.Close()
@@ -42,16 +42,16 @@ func (c Client) Run(ctx context.Context, env *plugin.ReceiverEnv, spool plugin.S
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case err == nil && env.Mode == plugin.Follow:
+	case err == nil && env.Mode == spi.Follow:
 		return fmt.Errorf("%s closed the connection", c.Address)
-	case err != nil && env.Mode != plugin.Follow:
-		return plugin.Fatal(err)
+	case err != nil && env.Mode != spi.Follow:
+		return spi.Fatal(err)
 	}
 	return err
 }
 
-func (c Client) watch(conn net.Conn, mode plugin.Mode) net.Conn {
-	if mode == plugin.Follow && c.Stall == 0 {
+func (c Client) watch(conn net.Conn, mode spi.Mode) net.Conn {
+	if mode == spi.Follow && c.Stall == 0 {
 		return conn
 	}
 	return &watchedConn{Conn: conn, stall: cmp.Or(c.Stall, finiteStall)}
@@ -78,10 +78,10 @@ func (c *watchedConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (c Client) dial(ctx context.Context, mode plugin.Mode) (net.Conn, error) {
+func (c Client) dial(ctx context.Context, mode spi.Mode) (net.Conn, error) {
 	server := peers.Endpoint{Network: "tcp", Address: c.Address}
 	limit := backoff.WithMaxElapsedTime(c.Patience)
-	if mode == plugin.Follow {
+	if mode == spi.Follow {
 		limit = backoff.WithMaxTries(1)
 	}
 	conn, err := backoff.Retry(ctx, func() (net.Conn, error) { return server.Connect(ctx) },

@@ -3,14 +3,14 @@ package tcpclient
 import (
 	"testing"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func TestOnlyAFiniteRunLimitsSilenceByDefault(t *testing.T) {
-	if conn := (Client{}).watch(nil, plugin.Follow); conn != nil {
+	if conn := (Client{}).watch(nil, spi.Follow); conn != nil {
 		t.Error("a followed server may not be silent")
 	}
-	if conn, _ := (Client{}).watch(nil, plugin.Once).(*watchedConn); conn == nil || conn.stall != finiteStall {
+	if conn, _ := (Client{}).watch(nil, spi.Once).(*watchedConn); conn == nil || conn.stall != finiteStall {
 		t.Error("a batch job waits for ever")
 	}
 }

@@ -11,14 +11,14 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients/sqldb"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/internal/query"
 	"github.com/weir/weir/record"
 )
 
 func init() {
-	plugin.Register[MySQL]("mysql", "Reads the result of a query from MySQL or MariaDB, once.")
-	plugin.Register[Postgres]("postgres", "Reads the result of a query from PostgreSQL, once.")
+	spi.Register[MySQL]("mysql", "Reads the result of a query from MySQL or MariaDB, once.")
+	spi.Register[Postgres]("postgres", "Reads the result of a query from PostgreSQL, once.")
 }
 
 // Options are those of both receivers.
@@ -39,20 +39,20 @@ type parser func(text string) record.Value
 // start begins a read-only transaction, and returns what chooses the parser for a type.
 type start func(ctx context.Context, conn sqldb.Conn, zone *time.Location) (func(typeName string) parser, error)
 
-// PlanReceiver implements [plugin.Receiver].
-func (r *MySQL) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
+// PlanReceiver implements [spi.Receiver].
+func (r *MySQL) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
 	return r.plan(sqldb.MySQL, startMySQL, p.Zone)
 }
 
-// PlanReceiver implements [plugin.Receiver].
-func (r *Postgres) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
+// PlanReceiver implements [spi.Receiver].
+func (r *Postgres) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
 	return r.plan(sqldb.Postgres, startPostgres, p.Zone)
 }
 
-func (o Options) plan(system *sqldb.System, begin start, zone *time.Location) (plugin.ReceiverPlan, error) {
+func (o Options) plan(system *sqldb.System, begin start, zone *time.Location) (spi.ReceiverPlan, error) {
 	database, err := system.Plan(o.Access)
 	if err != nil {
-		return plugin.ReceiverPlan{}, err
+		return spi.ReceiverPlan{}, err
 	}
 	return query.Source{
 		Server: database.Name, Query: o.Query, Reach: database.Reach,
@@ -67,7 +67,7 @@ func (o Options) plan(system *sqldb.System, begin start, zone *time.Location) (p
 				err = conn.Query(ctx, o.Query, nil, rowsInto(result, parserOf))
 			}
 			if sqldb.IsReadOnly(err) {
-				return plugin.Fatal(fmt.Errorf("query: it must only read, because it runs again after a broken connection: %w", err))
+				return spi.Fatal(fmt.Errorf("query: it must only read, because it runs again after a broken connection: %w", err))
 			}
 			return database.Judge(err)
 		},

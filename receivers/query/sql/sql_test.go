@@ -16,7 +16,7 @@ import (
 	_ "github.com/weir/weir/formats/parquet"
 	suite "github.com/weir/weir/internal/testing/conformance/receivers"
 	"github.com/weir/weir/internal/testing/testserver/sqltest"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	_ "github.com/weir/weir/sinks"
 	_ "github.com/weir/weir/transforms"
 )
@@ -28,7 +28,7 @@ func from(db *sqltest.Database, dsn, query string) string {
 func runOnce(t *testing.T, steps ...string) ([]string, error) {
 	var out suite.Output
 	text := "timezone: Asia/Kolkata\nsteps:\n  - " + strings.Join(steps, "\n  - ") + "\n  - json_lines\n"
-	err := suite.Start(t, t.TempDir(), text, actors.Config{Mode: plugin.Once, Stdout: &out}).End()
+	err := suite.Start(t, t.TempDir(), text, actors.Config{Mode: spi.Once, Stdout: &out}).End()
 	return slices.Sorted(slices.Values(out.Rows())), err
 }
 
@@ -64,21 +64,21 @@ func TestAParquetFolderGetsTheColumnsTypes(t *testing.T) {
 		folder := t.TempDir()
 		text := fmt.Sprintf("steps:\n  - %s\n  - files: {path: %q, format: parquet}\n",
 			from(db, db.DSN(), "SELECT * FROM t"), folder)
-		if err := suite.Start(t, t.TempDir(), text, actors.Config{Mode: plugin.Once}).End(); err != nil {
+		if err := suite.Start(t, t.TempDir(), text, actors.Config{Mode: spi.Once}).End(); err != nil {
 			t.Fatal(err)
 		}
 		written, err := os.ReadFile(filepath.Join(folder, "part-0000000001.parquet"))
-		reading, planErr := plugin.ReadOptions{Format: "parquet"}.PlanFiles(&plugin.Planner{Zone: time.UTC})
+		reading, planErr := spi.ReadOptions{Format: "parquet"}.PlanFiles(&spi.Planner{Zone: time.UTC})
 		if err != nil || planErr != nil {
 			t.Fatal(err, planErr)
 		}
 		file := io.NewSectionReader(bytes.NewReader(written), 0, int64(len(written)))
-		decoder, err := reading.OpenFile(file, plugin.Projection{All: true}, nil)
+		decoder, err := reading.OpenFile(file, spi.Projection{All: true}, nil)
 		if err != nil {
 			t.Fatal(err)
 		}
 		const want = "map[a:int b:bigint c:decimal d:double e:date f:string g:timestamp h:binary]"
-		if got := fmt.Sprint(decoder.(plugin.TypedDecoder).Types()); got != want {
+		if got := fmt.Sprint(decoder.(spi.TypedDecoder).Types()); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	})

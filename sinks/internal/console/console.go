@@ -8,19 +8,19 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const standardOutput = "standard output"
 
 // console is the job's standard output, as print and stdout use it.
 type console struct {
-	env *plugin.SinkEnv
+	env *spi.SinkEnv
 	// shown is the last sequence that a kept output has. It stays 0 for any other output.
 	shown uint64
 }
 
-func openConsole(env *plugin.SinkEnv) (*console, error) {
+func openConsole(env *spi.SinkEnv) (*console, error) {
 	if env.Kept == nil {
 		return &console{env: env}, nil
 	}
@@ -29,7 +29,7 @@ func openConsole(env *plugin.SinkEnv) (*console, error) {
 }
 
 // hasShown reports whether a delivery's rows came out before a restart.
-func (c *console) hasShown(d *plugin.Delivery) bool {
+func (c *console) hasShown(d *spi.Delivery) bool {
 	return c.env.Kept != nil && len(d.Blocks) > 0 && d.Sequence <= c.shown
 }
 
@@ -51,7 +51,7 @@ func outputError(err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, io.ErrClosedPipe) || errors.Is(err, os.ErrClosed) || isBrokenPipe(err):
-		return plugin.Fatal(fmt.Errorf("standard output is closed: %w", syscall.EPIPE))
+		return spi.Fatal(fmt.Errorf("standard output is closed: %w", syscall.EPIPE))
 	default:
 		return fmt.Errorf("writing to standard output: %w", err)
 	}

@@ -10,17 +10,17 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
 )
 
 // PlanPrint returns the plan of a sink that shows at most limit rows under each heading.
-func PlanPrint(p *plugin.Planner, limit *int) (plugin.SinkPlan, error) {
-	return plugin.SinkPlan{
+func PlanPrint(p *spi.Planner, limit *int) (spi.SinkPlan, error) {
+	return spi.SinkPlan{
 		Destination: standardOutput,
-		Promise:     plugin.AtLeastOnce, IgnoresIDs: true, Reach: plugin.Console,
-		Open: func(_ context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
+		Promise:     spi.AtLeastOnce, IgnoresIDs: true, Reach: spi.Console,
+		Open: func(_ context.Context, env *spi.SinkEnv) (spi.Writer, error) {
 			out, err := openConsole(env)
 			if err != nil {
 				return nil, err
@@ -49,10 +49,10 @@ type section struct {
 	rows int
 }
 
-func (w *printer) Write(_ context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
+func (w *printer) Write(_ context.Context, d *spi.Delivery) (spi.Receipt, error) {
 	if w.out.hasShown(d) {
 		w.begun, w.durable = !d.EndsBatch, d.Sequence
-		return plugin.Receipt{Durable: w.durable}, nil
+		return spi.Receipt{Durable: w.durable}, nil
 	}
 	for _, block := range d.Blocks {
 		w.hold(block, d.Time)
@@ -63,14 +63,14 @@ func (w *printer) Write(_ context.Context, d *plugin.Delivery) (plugin.Receipt, 
 	if d.EndsBatch || d.Flush {
 		w.begun = !d.EndsBatch && (w.begun || len(w.sections) > 0)
 		if err := w.out.show(d.Sequence, w.render()); err != nil {
-			return plugin.Receipt{}, err
+			return spi.Receipt{}, err
 		}
 		clear(w.sections)
 	}
 	if len(w.sections) == 0 {
 		w.durable = d.Sequence
 	}
-	return plugin.Receipt{Durable: w.durable}, nil
+	return spi.Receipt{Durable: w.durable}, nil
 }
 
 func (w *printer) Close() error { return nil }

@@ -5,21 +5,21 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 // PlanStdout returns the plan of a sink that writes every row in a format.
-func PlanStdout(p *plugin.Planner, options plugin.WriteOptions) (plugin.SinkPlan, error) {
+func PlanStdout(p *spi.Planner, options spi.WriteOptions) (spi.SinkPlan, error) {
 	writing, err := options.Plan(p)
 	if err != nil {
-		return plugin.SinkPlan{}, err
+		return spi.SinkPlan{}, err
 	}
 	columns := fmt.Sprintf("%q %t", p.Input.Fields, p.Input.Removes)
-	return plugin.SinkPlan{
+	return spi.SinkPlan{
 		Destination: standardOutput,
-		Promise:     plugin.AtLeastOnce, IgnoresIDs: true, Reach: plugin.Console,
-		Open: func(_ context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
+		Promise:     spi.AtLeastOnce, IgnoresIDs: true, Reach: spi.Console,
+		Open: func(_ context.Context, env *spi.SinkEnv) (spi.Writer, error) {
 			out, err := openConsole(env)
 			if err != nil {
 				return nil, err
@@ -31,7 +31,7 @@ func PlanStdout(p *plugin.Planner, options plugin.WriteOptions) (plugin.SinkPlan
 
 type stdoutWriter struct {
 	out     *console
-	encoder plugin.Encoder
+	encoder spi.Encoder
 	buffer  []byte
 	// opening is nil unless the output is kept. resumed says that the encoder knows how the output began.
 	opening *opening
@@ -49,7 +49,7 @@ type opening struct {
 	Block    []byte `json:"block"`
 }
 
-func openingOf(env *plugin.SinkEnv, columns string) *opening {
+func openingOf(env *spi.SinkEnv, columns string) *opening {
 	if env.Kept == nil {
 		return nil
 	}
@@ -60,16 +60,16 @@ func openingOf(env *plugin.SinkEnv, columns string) *opening {
 	return &noted
 }
 
-func (w *stdoutWriter) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
+func (w *stdoutWriter) Write(ctx context.Context, d *spi.Delivery) (spi.Receipt, error) {
 	w.resume(d)
-	receipt := plugin.Receipt{Durable: d.Sequence}
+	receipt := spi.Receipt{Durable: d.Sequence}
 	opens := w.opening != nil && w.opening.Sequence == 0
 	w.buffer = w.buffer[:0]
 	// A delivery that has been shown is encoded again all the same, since its refusals may not be recorded yet.
 	for i, block := range d.Blocks {
 		isFirst, refusedBefore := len(w.buffer) == 0, len(receipt.Refused)
 		w.buffer = w.encoder.Append(w.buffer, block, func(row int, reason error) {
-			receipt.Refused = append(receipt.Refused, plugin.RefusedRow{Block: i, Row: row, Reason: reason})
+			receipt.Refused = append(receipt.Refused, spi.RefusedRow{Block: i, Row: row, Reason: reason})
 		})
 		if opens && isFirst && len(w.buffer) > 0 {
 			w.opening.keepRow(block, receipt.Refused[refusedBefore:])
@@ -79,20 +79,20 @@ func (w *stdoutWriter) Write(ctx context.Context, d *plugin.Delivery) (plugin.Re
 		w.opening.Sequence = d.Sequence
 		note, _ := json.Marshal(w.opening) // it has only text and numbers
 		if err := w.out.env.Commit(ctx, w.out.env.Durable, note); err != nil {
-			return plugin.Receipt{}, err
+			return spi.Receipt{}, err
 		}
 	}
 	if w.out.hasShown(d) {
 		return receipt, nil
 	}
 	if err := w.out.show(d.Sequence, w.buffer); err != nil {
-		return plugin.Receipt{}, err
+		return spi.Receipt{}, err
 	}
 	return receipt, nil
 }
 
 // resume brings a new encoder to where the output stands, unless the delivery that opened the output comes again.
-func (w *stdoutWriter) resume(d *plugin.Delivery) {
+func (w *stdoutWriter) resume(d *spi.Delivery) {
 	if w.resumed || w.opening == nil || len(d.Blocks) == 0 {
 		return
 	}
@@ -107,7 +107,7 @@ func (w *stdoutWriter) resume(d *plugin.Delivery) {
 }
 
 // keepRow keeps the first row of a block that was not refused, or failing that its last.
-func (o *opening) keepRow(block *record.Block, refused []plugin.RefusedRow) {
+func (o *opening) keepRow(block *record.Block, refused []spi.RefusedRow) {
 	row := 0
 	for row < block.Len-1 && row < len(refused) && refused[row].Row == row {
 		row++

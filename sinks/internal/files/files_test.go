@@ -16,7 +16,7 @@ import (
 	"time"
 
 	_ "github.com/weir/weir/formats"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/sinks/internal/sinktest"
 )
@@ -33,13 +33,13 @@ type engine struct {
 	instance string
 	sequence uint64
 	note     []byte
-	refused  []plugin.RefusedRow
+	refused  []spi.RefusedRow
 	// before and after run on each side of a commit, and their error is its result.
 	before, after func() error
 }
 
-func (e *engine) env() *plugin.SinkEnv {
-	return &plugin.SinkEnv{Instance: e.instance, Note: e.note, Refuse: e.refuse, Commit: func(_ context.Context, sequence uint64, note []byte) error {
+func (e *engine) env() *spi.SinkEnv {
+	return &spi.SinkEnv{Instance: e.instance, Note: e.note, Refuse: e.refuse, Commit: func(_ context.Context, sequence uint64, note []byte) error {
 		if e.before != nil {
 			if err := e.before(); err != nil {
 				return err
@@ -53,17 +53,17 @@ func (e *engine) env() *plugin.SinkEnv {
 	}}
 }
 
-func (e *engine) refuse(_ context.Context, rows []plugin.RefusedRow) error {
+func (e *engine) refuse(_ context.Context, rows []spi.RefusedRow) error {
 	e.refused = append(e.refused, rows...)
 	return nil
 }
 
 func filesIn(path, format string, roll time.Duration) *Options {
-	return &Options{Path: path, Roll: &roll, WriteOptions: plugin.WriteOptions{Format: format, Header: new(true)}}
+	return &Options{Path: path, Roll: &roll, WriteOptions: spi.WriteOptions{Format: format, Header: new(true)}}
 }
 
-func numbered(sequence uint64) plugin.Delivery {
-	return plugin.Delivery{Sequence: sequence, EndsBatch: true, Blocks: sinktest.Blocks(fmt.Sprintf(`{"n":%d}`, sequence))}
+func numbered(sequence uint64) spi.Delivery {
+	return spi.Delivery{Sequence: sequence, EndsBatch: true, Blocks: sinktest.Blocks(fmt.Sprintf(`{"n":%d}`, sequence))}
 }
 
 // contents returns the visible files under dir, and the number of hidden ones.
@@ -95,17 +95,17 @@ func TestFilesAreShownAfterRollEachWithAHeader(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "a", "b")
 	synctest.Test(t, func(t *testing.T) {
 		w := sinktest.Open(t, filesIn(dir, "csv", time.Minute), new(engine).env())
-		sinktest.Deliver(t, w, plugin.Delivery{EndsBatch: true}, 0)
+		sinktest.Deliver(t, w, spi.Delivery{EndsBatch: true}, 0)
 		time.Sleep(time.Hour)
 		sinktest.Deliver(t, w, numbered(1), 0)
 		time.Sleep(58 * time.Second)
 		sinktest.Deliver(t, w, numbered(2), 0)
 		expectFiles(t, dir, nil)
 		time.Sleep(time.Second)
-		sinktest.Deliver(t, w, plugin.Delivery{Sequence: 2, EndsBatch: true}, 2)
+		sinktest.Deliver(t, w, spi.Delivery{Sequence: 2, EndsBatch: true}, 2)
 		sinktest.Deliver(t, w, numbered(3), 2)
-		sinktest.Deliver(t, w, plugin.Delivery{Sequence: 3, Flush: true}, 3)
-		sinktest.Deliver(t, w, plugin.Delivery{Sequence: 3, Flush: true, EndsBatch: true}, 3)
+		sinktest.Deliver(t, w, spi.Delivery{Sequence: 3, Flush: true}, 3)
+		sinktest.Deliver(t, w, spi.Delivery{Sequence: 3, Flush: true, EndsBatch: true}, 3)
 	})
 	expectFiles(t, dir, map[string]string{"part-0000000001.csv": "n\n1\n2\n", "part-0000000002.csv": "n\n3\n"})
 }
@@ -124,9 +124,9 @@ func TestFilesEndWithTheBatchOrAtTheirSize(t *testing.T) {
 	dir := t.TempDir()
 	w := sinktest.Open(t, filesIn(dir, "lines", 0), new(engine).env())
 	w.(*filesWriter).rollBytes = 10
-	sinktest.Deliver(t, w, plugin.Delivery{Sequence: 1, Blocks: sinktest.Blocks(`{"w":"a"}`)}, 0)
+	sinktest.Deliver(t, w, spi.Delivery{Sequence: 1, Blocks: sinktest.Blocks(`{"w":"a"}`)}, 0)
 	sinktest.Deliver(t, w, numbered(2), 2)
-	sinktest.Deliver(t, w, plugin.Delivery{Sequence: 3, Blocks: sinktest.Blocks(`{"w":"0123456789"}`)}, 3)
+	sinktest.Deliver(t, w, spi.Delivery{Sequence: 3, Blocks: sinktest.Blocks(`{"w":"0123456789"}`)}, 3)
 	got, _ := contents(t, dir)
 	expect(t, slices.Sorted(maps.Values(got)), []string{"0123456789\n", "a\n2\n"})
 }
@@ -153,10 +153,10 @@ func TestANameTakenAtTheLastMomentIsLeftAlone(t *testing.T) {
 func TestTwoJobsShareAFolder(t *testing.T) {
 	dir := t.TempDir()
 	first := sinktest.Open(t, filesIn(dir, "csv", 0), (&engine{instance: "a"}).env())
-	sinktest.Deliver(t, first, plugin.Delivery{Sequence: 1, Blocks: sinktest.Blocks(`{"n":1}`)}, 0)
+	sinktest.Deliver(t, first, spi.Delivery{Sequence: 1, Blocks: sinktest.Blocks(`{"n":1}`)}, 0)
 	second := sinktest.Open(t, filesIn(dir, "csv", 0), (&engine{instance: "ab"}).env())
 	var both sync.WaitGroup
-	for i, w := range []plugin.Writer{first, second} {
+	for i, w := range []spi.Writer{first, second} {
 		both.Go(func() {
 			for n := range 30 {
 				if _, err := w.Write(t.Context(), new(numbered(uint64(100*i+n+2)))); err != nil {
@@ -198,7 +198,7 @@ func TestRowsAreWrittenOnceWhereverItCrashes(t *testing.T) {
 				var err error
 				for n := e.sequence + 1; n <= deliveries && err == nil; n++ {
 					blocks := sinktest.Blocks(fmt.Sprintf(`{"p":"a","q":"a","n":%d}`, n), fmt.Sprintf(`{"p":"b","q":"b","n":%d}`, n))
-					if _, err = w.Write(t.Context(), &plugin.Delivery{Sequence: n, EndsBatch: n%2 == 0, Blocks: blocks}); err == nil {
+					if _, err = w.Write(t.Context(), &spi.Delivery{Sequence: n, EndsBatch: n%2 == 0, Blocks: blocks}); err == nil {
 						err = step()
 					}
 				}
@@ -225,7 +225,7 @@ func TestRecoveryFinishesTheRenamesThatAreLeft(t *testing.T) {
 	sink := filesIn(dir, "json", 0)
 	sink.PartitionBy = []string{"p"}
 	w := sinktest.Open(t, sink, e.env())
-	if _, err := w.Write(t.Context(), &plugin.Delivery{Sequence: 1, Flush: true, Blocks: sinktest.Blocks(`{"p":1,"n":1}`, `{"p":2,"n":2}`)}); err == nil {
+	if _, err := w.Write(t.Context(), &spi.Delivery{Sequence: 1, Flush: true, Blocks: sinktest.Blocks(`{"p":1,"n":1}`, `{"p":2,"n":2}`)}); err == nil {
 		t.Fatal("the commit's error was lost")
 	}
 	crashed := w.(*filesWriter).folder
@@ -246,7 +246,7 @@ func TestRowsInAClearedFolderAreNotCommitted(t *testing.T) {
 	if err := os.RemoveAll(dir); err != nil {
 		t.Skip("an open file cannot be removed here:", err)
 	}
-	if _, err := w.Write(t.Context(), &plugin.Delivery{Sequence: 1, Flush: true}); err == nil || e.sequence != 0 {
+	if _, err := w.Write(t.Context(), &spi.Delivery{Sequence: 1, Flush: true}); err == nil || e.sequence != 0 {
 		t.Fatalf("error %v, committed up to %d", err, e.sequence)
 	}
 }
@@ -265,7 +265,7 @@ func TestPartitionValuesStayNames(t *testing.T) {
 		expect(t, len(e.refused), 1) // or a crash after this commit would lose the dead letter
 		return nil
 	}
-	sinktest.Deliver(t, sinktest.Open(t, sink, e.env()), plugin.Delivery{Sequence: 1, EndsBatch: true, Blocks: []*record.Block{block}}, 1)
+	sinktest.Deliver(t, sinktest.Open(t, sink, e.env()), spi.Delivery{Sequence: 1, EndsBatch: true, Blocks: []*record.Block{block}}, 1)
 	expect(t, e.refused[0].Row, 2)
 	expect(t, PartitionValues("p=..%2Fa%2F.%2E/q=1+1"), []string{"../a/..", "1+1"})
 	folders, _ := fs.Glob(os.DirFS(dir), "*")
@@ -281,8 +281,8 @@ func TestManyPartitionsAreWrittenSideBySide(t *testing.T) {
 		blocks = append(blocks, sinktest.Blocks(fmt.Sprintf(`{"p":%d,"n":%[1]d}`, n))...)
 	}
 	w := sinktest.Open(t, sink, new(engine).env())
-	sinktest.Deliver(t, w, plugin.Delivery{Sequence: 1, Blocks: blocks}, 0)
-	sinktest.Deliver(t, w, plugin.Delivery{Sequence: 2, Blocks: blocks, Flush: true}, 2)
+	sinktest.Deliver(t, w, spi.Delivery{Sequence: 1, Blocks: blocks}, 0)
+	sinktest.Deliver(t, w, spi.Delivery{Sequence: 2, Blocks: blocks, Flush: true}, 2)
 	got, _ := contents(t, dir)
 	expect(t, len(got), len(blocks))
 	for name, text := range got {
@@ -298,7 +298,7 @@ func TestPathsThatCannotBeWritten(t *testing.T) {
 	}
 	file := filepath.Join(t.TempDir(), "file")
 	expect(t, os.WriteFile(file, nil, 0o600), nil)
-	if _, err := sinktest.TryOpen(t, filesIn(file, "json", 0), new(engine).env()); !plugin.IsFatal(err) {
+	if _, err := sinktest.TryOpen(t, filesIn(file, "json", 0), new(engine).env()); !spi.IsFatal(err) {
 		t.Errorf("a file as the folder: got %v, want a fatal error", err)
 	}
 }
@@ -309,7 +309,7 @@ func BenchmarkFiles(b *testing.B) {
 	for n := range record.BlockRows {
 		block.Append(record.Text(fmt.Sprint("customer-", n)), record.Int(int64(n)))
 	}
-	d := plugin.Delivery{Blocks: slices.Repeat([]*record.Block{block}, 32)}
+	d := spi.Delivery{Blocks: slices.Repeat([]*record.Block{block}, 32)}
 	w := sinktest.Open(b, filesIn(b.TempDir(), "json", time.Minute), new(engine).env())
 	b.ReportAllocs()
 	for b.Loop() {
@@ -343,7 +343,7 @@ func (p *pairs) Finish(dst []byte) ([]byte, error) {
 
 func TestRowsThatAnEncoderHoldsAreNotDurableAndThoseThatDoNotFitStartAFile(t *testing.T) {
 	dir, block := t.TempDir(), &record.Block{}
-	output := Output{Roll: time.Hour, Writing: &plugin.FileWriting{Extension: "x", Whole: true, NewEncoder: func() plugin.FileEncoder { return new(pairs) }}}
+	output := Output{Roll: time.Hour, Writing: &spi.FileWriting{Extension: "x", Whole: true, NewEncoder: func() spi.FileEncoder { return new(pairs) }}}
 	output.Location.Path = filepath.ToSlash(dir)
 	w, err := output.Open(t.Context(), new(engine).env())
 	expect(t, err, nil)
@@ -352,8 +352,8 @@ func TestRowsThatAnEncoderHoldsAreNotDurableAndThoseThatDoNotFitStartAFile(t *te
 	for n := range int64(4) {
 		block.Append(record.Int(n + 2))
 	}
-	sinktest.Deliver(t, w, plugin.Delivery{Sequence: 2, Blocks: []*record.Block{block}}, 0)
+	sinktest.Deliver(t, w, spi.Delivery{Sequence: 2, Blocks: []*record.Block{block}}, 0)
 	expectFiles(t, dir, nil)
-	sinktest.Deliver(t, w, plugin.Delivery{Sequence: 2, Flush: true}, 2)
+	sinktest.Deliver(t, w, spi.Delivery{Sequence: 2, Flush: true}, 2)
 	expectFiles(t, dir, map[string]string{"part-0000000001.x": "12", "part-0000000002.x": "34", "part-0000000003.x": "5"})
 }

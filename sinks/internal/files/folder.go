@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/internal/clients/filesystem"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 const (
@@ -37,7 +37,7 @@ const (
 type folder struct {
 	system filesystem.System
 	path   string
-	env    *plugin.SinkEnv
+	env    *spi.SinkEnv
 	shown  func(ctx context.Context, subfolders []string) error
 	note   note
 	// listed has sub-folders whose part numbers are accounted for in note.Last.
@@ -73,11 +73,11 @@ type draft struct {
 	move
 }
 
-func openFolder(ctx context.Context, o Output, env *plugin.SinkEnv) (f *folder, err error) {
+func openFolder(ctx context.Context, o Output, env *spi.SinkEnv) (f *folder, err error) {
 	f = &folder{path: o.Location.Path, env: env, shown: o.Shown, note: note{Version: noteVersion}, listed: map[string]bool{"": true}}
 	if len(env.Note) > 0 {
 		if err := json.Unmarshal(env.Note, &f.note); err != nil || f.note.Version != noteVersion {
-			return nil, plugin.Fatal(fmt.Errorf("the saved state of the files in %s is damaged, or from a newer weir", o.Location))
+			return nil, spi.Fatal(fmt.Errorf("the saved state of the files in %s is damaged, or from a newer weir", o.Location))
 		}
 	}
 	if f.system, err = o.Location.Connect(ctx); err == nil {
@@ -95,7 +95,7 @@ func (f *folder) judge(err error) error {
 	if !unfit || f.note.Sequence > 0 {
 		return err
 	}
-	return plugin.Fatal(fmt.Errorf("path must be a folder that can be written to: %w", err))
+	return spi.Fatal(fmt.Errorf("path must be a folder that can be written to: %w", err))
 }
 
 // recover removes the hidden files that no commit names, and shows those that one does.

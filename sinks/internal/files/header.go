@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/weir/weir/internal/schema"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -26,12 +26,12 @@ const (
 // columnOrder keeps the columns of a folder's csv or tsv files in one order, where the rows decide them. Spark and Hive
 // read all such files by the places of the first one's columns, whatever their own headers say.
 type columnOrder struct {
-	options plugin.WriteOptions
+	options spi.WriteOptions
 	names   []string
 }
 
 // planOrder returns nil where every file has the same columns anyway, or has none.
-func planOrder(options plugin.WriteOptions, input plugin.Stream) *columnOrder {
+func planOrder(options spi.WriteOptions, input spi.Stream) *columnOrder {
 	if options.Format != "csv" && options.Format != "tsv" || len(options.Columns) > 0 || input.Fields != nil {
 		return nil
 	}

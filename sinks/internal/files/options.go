@@ -10,7 +10,7 @@ import (
 
 	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/internal/clients/filesystem"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Options has the fields of the `files` sink, which documents them and converts to this type.
@@ -19,12 +19,12 @@ type Options struct {
 	Roll        *time.Duration
 	PartitionBy []string
 	Compression string
-	plugin.WriteOptions
+	spi.WriteOptions
 	clients.AWS
 }
 
-// PlanSink implements [plugin.Sink].
-func (s *Options) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
+// PlanSink implements [spi.Sink].
+func (s *Options) PlanSink(p *spi.Planner) (spi.SinkPlan, error) {
 	location, pathErr := filesystem.LocateOption(s.Path, s.AWS)
 	options, planner, partitionErr := s.insideFiles(p)
 	options.Codec = s.Compression
@@ -35,17 +35,17 @@ func (s *Options) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 	}
 	if formatErr == nil && !writing.Whole && s.Compression != "" && s.Compression != "none" {
 		if output.compression = compressions[s.Compression]; output.compression == nil {
-			formatErr = plugin.BadOption("compression", "%s is for parquet and avro; text takes gzip or zstd", s.Compression)
+			formatErr = spi.BadOption("compression", "%s is for parquet and avro; text takes gzip or zstd", s.Compression)
 		}
 	}
 	if err := errors.Join(pathErr, partitionErr, formatErr); err != nil {
-		return plugin.SinkPlan{}, err
+		return spi.SinkPlan{}, err
 	}
-	return plugin.SinkPlan{
+	return spi.SinkPlan{
 		Destination: location.String(), Reach: location.Reach(),
-		Promise: plugin.ExactlyOnce, IgnoresIDs: true,
+		Promise: spi.ExactlyOnce, IgnoresIDs: true,
 		Required: s.PartitionBy,
-		Open: func(ctx context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
+		Open: func(ctx context.Context, env *spi.SinkEnv) (spi.Writer, error) {
 			rolled := output
 			rolled.Roll = *s.Roll
 			return rolled.Open(ctx, env)
@@ -54,21 +54,21 @@ func (s *Options) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 }
 
 // insideFiles returns the options and the plan as they are for the files, which lack the fields that their paths hold.
-func (s *Options) insideFiles(p *plugin.Planner) (plugin.WriteOptions, *plugin.Planner, error) {
+func (s *Options) insideFiles(p *spi.Planner) (spi.WriteOptions, *spi.Planner, error) {
 	inPath := func(name string) bool { return slices.Contains(s.PartitionBy, name) }
 	options, planner := s.WriteOptions, *p
 	options.Columns = slices.DeleteFunc(slices.Clone(options.Columns), inPath)
-	options.Types = slices.DeleteFunc(slices.Clone(options.Types), func(t plugin.FieldType) bool { return inPath(t.Name) })
+	options.Types = slices.DeleteFunc(slices.Clone(options.Types), func(t spi.FieldType) bool { return inPath(t.Name) })
 	planner.Input.Fields = slices.DeleteFunc(slices.Clone(p.Input.Fields), inPath)
 	for i, name := range s.PartitionBy {
 		if slices.Index(s.PartitionBy, name) < i {
-			return options, &planner, plugin.BadOption("partition_by", "%q comes twice", name)
+			return options, &planner, spi.BadOption("partition_by", "%q comes twice", name)
 		}
 	}
 	noneLeft := len(s.Columns) > 0 && len(options.Columns) == 0 ||
 		len(p.Input.Fields) > 0 && len(planner.Input.Fields) == 0
 	if noneLeft && cmp.Or(s.Format, "json") != "json" {
-		return options, &planner, plugin.BadOption("partition_by", "these fields go into the folders' names, which leaves "+
+		return options, &planner, spi.BadOption("partition_by", "these fields go into the folders' names, which leaves "+
 			"none for the files; partition by a copy that `set` makes, or write json")
 	}
 	return options, &planner, nil

@@ -6,14 +6,14 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients/filesystem"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Output writes rows exactly once to numbered files in a folder, for the files sink and for those that build on it.
 // It takes the sink's note, and calls Commit and Refuse.
 type Output struct {
 	Location filesystem.Location
-	Writing  *plugin.FileWriting
+	Writing  *spi.FileWriting
 	// Roll is how long a file takes rows, and Batch is the job's.
 	Roll, Batch time.Duration
 	// PartitionBy names the fields that name sub-folders, and Zone is for those that are times. The encoder is not
@@ -31,7 +31,7 @@ type Output struct {
 }
 
 // Open finishes what an earlier writer left, and returns a new one.
-func (o Output) Open(ctx context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
+func (o Output) Open(ctx context.Context, env *spi.SinkEnv) (spi.Writer, error) {
 	folder, err := openFolder(ctx, o, env)
 	if err != nil {
 		return nil, err

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	_ "github.com/weir/weir/formats"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/sinks/internal/sinktest"
 )
 
@@ -18,7 +18,7 @@ func TestTheHookSeesOnlyFinalNamesAndRunsAgainAfterACrash(t *testing.T) {
 	output := Output{PartitionBy: []string{"p"}, HiveNames: true}
 	output.Location.Path = filepath.ToSlash(dir)
 	var err error
-	output.Writing, err = plugin.WriteOptions{Header: new(true)}.PlanFiles(sinktest.Planner())
+	output.Writing, err = spi.WriteOptions{Header: new(true)}.PlanFiles(sinktest.Planner())
 	expect(t, err, nil)
 	calls := 0
 	output.Shown = func(_ context.Context, subfolders []string) error {
@@ -34,7 +34,7 @@ func TestTheHookSeesOnlyFinalNamesAndRunsAgainAfterACrash(t *testing.T) {
 	writer, err := output.Open(t.Context(), saved.env())
 	expect(t, err, nil)
 	blocks := sinktest.Blocks(`{"p":"a}"}`, `{"p":"b:"}`)
-	_, err = writer.Write(t.Context(), &plugin.Delivery{Sequence: 1, Flush: true, Blocks: blocks})
+	_, err = writer.Write(t.Context(), &spi.Delivery{Sequence: 1, Flush: true, Blocks: blocks})
 	expect(t, errors.Is(err, crash), true)
 	_, err = output.Open(t.Context(), saved.env())
 	expect(t, []any{err, calls}, []any{nil, 2})

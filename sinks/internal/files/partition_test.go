@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/sinks/internal/sinktest"
 )
 
@@ -16,10 +16,10 @@ func TestAPartitionsFieldsAreOnlyInItsPath(t *testing.T) {
 	} {
 		l := &lake{T: t, Options: filesIn(t.TempDir(), format, 0), engine: new(engine)}
 		l.PartitionBy = []string{"p", "o.k"}
-		l.input = plugin.Stream{Fields: []string{"o", "p", "n"}, Removes: true}
+		l.input = spi.Stream{Fields: []string{"o", "p", "n"}, Removes: true}
 		blocks := sinktest.Blocks(`{"o":{"k":"x"},"p":1.50,"n":1}`, `{"o":{"k":"x"},"p":1.5,"n":2}`)
 		blocks[1].Removed = true
-		sinktest.Deliver(t, l.open(), plugin.Delivery{Sequence: 1, Blocks: blocks, Flush: true}, 1)
+		sinktest.Deliver(t, l.open(), spi.Delivery{Sequence: 1, Blocks: blocks, Flush: true}, 1)
 		expectFiles(t, l.Path, map[string]string{"p=1.5/o.k=x/part-0000000001." + format: want})
 	}
 }

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"maps"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 // adoptSchema starts on the folder's schema, if the format has one, from the files that are there.
 func (w *filesWriter) adoptSchema() error {
-	encoder, typed := w.Writing.NewEncoder().(plugin.SchemaEncoder)
+	encoder, typed := w.Writing.NewEncoder().(spi.SchemaEncoder)
 	if !typed {
 		return nil
 	}
@@ -31,7 +31,7 @@ func (w *filesWriter) adoptSchema() error {
 	w.schema.Recall(w.folder.note.Declared)
 	warnings, err := w.schema.Begin(w.PartitionBy)
 	if err != nil {
-		return plugin.Fatal(fmt.Errorf("a folder has one schema, and %s cannot keep it: %w; write to another folder",
+		return spi.Fatal(fmt.Errorf("a folder has one schema, and %s cannot keep it: %w; write to another folder",
 			w.Location, err))
 	}
 	for _, warning := range warnings {
@@ -71,7 +71,7 @@ func (w *filesWriter) settleSchema() error {
 	return w.sample.drain(func(subfolder string, rows *record.Block) error {
 		var lost error
 		err := w.append(subfolder, rows, func(_ int, reason error) {
-			lost = plugin.Fatal(fmt.Errorf("a row does not fit the types that it decided: %w", reason))
+			lost = spi.Fatal(fmt.Errorf("a row does not fit the types that it decided: %w", reason))
 		})
 		return errors.Join(err, lost, w.settle())
 	})

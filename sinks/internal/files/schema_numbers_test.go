@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/sinks/internal/sinktest"
 )
@@ -16,7 +16,7 @@ func (l *lake) computes(values ...record.Value) int {
 	l.Helper()
 	block := &record.Block{Len: len(values), Fields: []string{"v"}, Columns: [][]record.Value{values}}
 	l.engine = new(engine)
-	sinktest.Deliver(l, l.open(), plugin.Delivery{Sequence: 1, Blocks: []*record.Block{block}, Flush: true}, 1)
+	sinktest.Deliver(l, l.open(), spi.Delivery{Sequence: 1, Blocks: []*record.Block{block}, Flush: true}, 1)
 	return len(l.engine.refused)
 }
 
@@ -76,7 +76,7 @@ func TestADoubleTakesALargeSumButNoSuchNumberThatWasRead(t *testing.T) {
 	eachLake(t, func(l *lake) {
 		l.takes(`{"v":1e-30}`)
 		l.refuses(row, "`columns: {v: decimal}`", "round such numbers, give it the type double")
-		l.input = plugin.Stream{Numbers: []string{"v"}}
+		l.input = spi.Stream{Numbers: []string{"v"}}
 		l.takes(row)
 		l.refuses(`{"v":9007199254740993}`, "does not fit the type double")
 		l.wantRows(`{"v":1e-30}`, `{"v":48213377104.902115}`)
@@ -86,7 +86,7 @@ func TestADoubleTakesALargeSumButNoSuchNumberThatWasRead(t *testing.T) {
 func TestResultsAmongFloatsAreDoublesUnlessAWholeOneWouldChange(t *testing.T) {
 	for result, want := range map[string]string{"731902644.18273645": "double", "123456789012345678901": "string"} {
 		eachLake(t, func(l *lake) {
-			l.input = plugin.Stream{Numbers: []string{"v"}}
+			l.input = spi.Stream{Numbers: []string{"v"}}
 			l.takes(`{"v":2.5e-33}`, `{"v":`+result+`}`)
 			l.wantSchemas("[v:" + want + "]")
 		})

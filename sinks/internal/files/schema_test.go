@@ -16,7 +16,7 @@ import (
 
 	_ "github.com/weir/weir/formats/avro"
 	_ "github.com/weir/weir/formats/parquet"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/sinks/internal/sinktest"
 )
@@ -25,7 +25,7 @@ import (
 type lake struct {
 	*testing.T
 	*Options
-	input  plugin.Stream
+	input  spi.Stream
 	engine *engine
 	log    bytes.Buffer
 }
@@ -40,11 +40,11 @@ func eachLake(t *testing.T, test func(l *lake)) {
 func (l *lake) typed(words ...string) {
 	l.Types = nil
 	for pair := range slices.Chunk(words, 2) {
-		l.Types = append(l.Types, plugin.FieldType{Name: pair[0], Type: pair[1]})
+		l.Types = append(l.Types, spi.FieldType{Name: pair[0], Type: pair[1]})
 	}
 }
 
-func (l *lake) tryOpen() (plugin.Writer, error) {
+func (l *lake) tryOpen() (spi.Writer, error) {
 	p := sinktest.Planner()
 	p.Input = l.input
 	plan, err := l.PlanSink(p)
@@ -56,7 +56,7 @@ func (l *lake) tryOpen() (plugin.Writer, error) {
 	return plan.Open(l.Context(), env)
 }
 
-func (l *lake) open() plugin.Writer {
+func (l *lake) open() spi.Writer {
 	l.Helper()
 	w, err := l.tryOpen()
 	expect(l, err, nil)
@@ -78,7 +78,7 @@ func (l *lake) run(rows ...string) (reasons []string) {
 		}
 	}
 	l.engine = new(engine)
-	sinktest.Deliver(l, l.open(), plugin.Delivery{Sequence: 1, Blocks: blocks, Flush: true}, 1)
+	sinktest.Deliver(l, l.open(), spi.Delivery{Sequence: 1, Blocks: blocks, Flush: true}, 1)
 	for _, row := range l.engine.refused {
 		reasons = append(reasons, row.Reason.Error())
 	}
@@ -104,14 +104,14 @@ func (l *lake) takes(rows ...string) {
 
 // read returns the distinct schemas of the folder's files, and their rows, in the order of their paths.
 func (l *lake) read() (schemas, rows []string) {
-	reading, err := plugin.ReadOptions{Format: l.Format}.PlanFiles(sinktest.Planner())
+	reading, err := spi.ReadOptions{Format: l.Format}.PlanFiles(sinktest.Planner())
 	expect(l, err, nil)
 	files, _ := contents(l, l.Path)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		file := io.NewSectionReader(strings.NewReader(files[name]), 0, int64(len(files[name])))
-		decoder, err := reading.OpenFile(file, plugin.Projection{All: true}, nil)
+		decoder, err := reading.OpenFile(file, spi.Projection{All: true}, nil)
 		expect(l, err, nil)
-		schemas = append(schemas, fmt.Sprint(decoder.(plugin.TypedDecoder).Types())[len("map"):])
+		schemas = append(schemas, fmt.Sprint(decoder.(spi.TypedDecoder).Types())[len("map"):])
 		for block, err := decoder.Next(); !errors.Is(err, io.EOF); block, err = decoder.Next() {
 			expect(l, err, nil)
 			for row := range block.Len {
@@ -176,9 +176,9 @@ func TestAllOfALargeFirstFileDecides(t *testing.T) {
 			w := l.open()
 			blocks := sinktest.Blocks(counting(`{"v":%d,"text":"`+strings.Repeat("x", 50_000)+`"}`, 100)...)
 			for sequence := range uint64(4) {
-				sinktest.Deliver(t, w, plugin.Delivery{Sequence: sequence + 1, Blocks: blocks}, 0)
+				sinktest.Deliver(t, w, spi.Delivery{Sequence: sequence + 1, Blocks: blocks}, 0)
 			}
-			sinktest.Deliver(t, w, plugin.Delivery{Sequence: 5, Blocks: sinktest.Blocks(`{"v":0.5,"late":true}`), Flush: true}, 5)
+			sinktest.Deliver(t, w, spi.Delivery{Sequence: 5, Blocks: sinktest.Blocks(`{"v":0.5,"late":true}`), Flush: true}, 5)
 		})
 		schemas, rows := l.read()
 		if _, err := os.Stat(temporary); err == nil {
@@ -277,7 +277,7 @@ func TestTheFilesThatAreThereOutrankColumns(t *testing.T) {
 
 func TestThePlanGivesTypesAndAddsItsNewFields(t *testing.T) {
 	eachLake(t, func(l *lake) {
-		l.input = plugin.Stream{
+		l.input = spi.Stream{
 			Fields: []string{"n", "sum", "avg"}, Integers: []string{"n"}, Numbers: []string{"sum", "avg"}, Floats: []string{"avg"},
 			Identified: true, Removes: true,
 		}
@@ -294,7 +294,7 @@ func TestTheInputsTypesOutlastACrashUnlessAValueBeliesThem(t *testing.T) {
 	eachLake(t, func(l *lake) {
 		l.input.TypeOf = func(string) string { return "int" }
 		l.engine = new(engine)
-		d := plugin.Delivery{Sequence: 1, Blocks: sinktest.Blocks(`{"id":1,"v":1}`, `{"id":2,"v":0.5}`)}
+		d := spi.Delivery{Sequence: 1, Blocks: sinktest.Blocks(`{"id":1,"v":1}`, `{"id":2,"v":0.5}`)}
 		sinktest.Deliver(l, l.open(), d, 0)
 		l.input.TypeOf = func(string) string { return "" }
 		d.Flush = true
@@ -341,11 +341,11 @@ func TestADamagedFileIsPassedOver(t *testing.T) {
 func TestTheSlowerOfTwoJobsOnANewFolderTakesTheOthersTypes(t *testing.T) {
 	eachLake(t, func(l *lake) {
 		slow := &lake{T: l.T, Options: l.Options, engine: &engine{instance: "slow"}}
-		w, d := slow.open(), plugin.Delivery{Sequence: 1, Blocks: sinktest.Blocks(`{"v":1}`)}
+		w, d := slow.open(), spi.Delivery{Sequence: 1, Blocks: sinktest.Blocks(`{"v":1}`)}
 		sinktest.Deliver(l, w, d, 0)
 		l.takes(counting(`{"v":%d}`, 100)...)
 		d.Flush = true
-		if _, err := w.Write(l.Context(), &d); err == nil || plugin.IsFatal(err) {
+		if _, err := w.Write(l.Context(), &d); err == nil || spi.IsFatal(err) {
 			l.Fatalf("got %v, want an error after which the rows come again", err)
 		}
 		sinktest.Deliver(l, slow.open(), d, 1)
@@ -370,7 +370,7 @@ func TestARefusalAtAnyCrashLeavesOneSchema(t *testing.T) {
 			for l.engine.sequence < 2 {
 				if w, err := l.tryOpen(); err == nil {
 					next := l.engine.sequence + 1
-					_, _ = w.Write(l.Context(), &plugin.Delivery{Sequence: next, Blocks: sinktest.Blocks(batches[next-1]...), Flush: true})
+					_, _ = w.Write(l.Context(), &spi.Delivery{Sequence: next, Blocks: sinktest.Blocks(batches[next-1]...), Flush: true})
 					_ = w.Close()
 				}
 			}
@@ -393,7 +393,7 @@ func TestALongSumIsRoundedOnlyToADoubleOrAChosenDecimal(t *testing.T) {
 		block.Reset([]string{"exact", "mixed", "cents"})
 		block.Append(sum, sum, sum)
 		block.Append(record.Int(1), record.Float(1e-40), record.Float(-0.126))
-		sinktest.Deliver(l, l.open(), plugin.Delivery{Sequence: 1, Blocks: []*record.Block{block}, Flush: true}, 1)
+		sinktest.Deliver(l, l.open(), spi.Delivery{Sequence: 1, Blocks: []*record.Block{block}, Flush: true}, 1)
 		l.wantRows(`{"exact":1234.623456789012345678,"mixed":1234.6234567890124,"cents":1234.62}`, `{"exact":1,"mixed":1e-40,"cents":-0.13}`)
 		l.refuses(`{"mixed":1234.623456789012345678}`, "does not fit the type double")
 	})

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients/filesystem"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -30,9 +30,9 @@ type filesWriter struct {
 	compressor compressor
 	packed     bytes.Buffer
 
-	newEncoder func() plugin.FileEncoder
+	newEncoder func() spi.FileEncoder
 	// schema is nil for a format that has none. foundEmpty says that the folder had no file to take one from.
-	schema     plugin.FolderSchema
+	schema     spi.FolderSchema
 	foundEmpty bool
 	sample     sample
 
@@ -51,7 +51,7 @@ type filesWriter struct {
 // part is the unfinished file of a partition.
 type part struct {
 	subfolder string
-	encoder   plugin.FileEncoder
+	encoder   spi.FileEncoder
 	pending   []byte
 	// draft is nil until there is something to write.
 	draft *draft
@@ -63,7 +63,7 @@ type part struct {
 	begun bool
 }
 
-func (w *filesWriter) Write(ctx context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
+func (w *filesWriter) Write(ctx context.Context, d *spi.Delivery) (spi.Receipt, error) {
 	defer filesystem.Obey(ctx, w.folder.system)()
 	if d.Sequence > max(w.written, w.durable) {
 		if w.empty() {
@@ -77,23 +77,23 @@ func (w *filesWriter) Write(ctx context.Context, d *plugin.Delivery) (plugin.Rec
 			err = w.keepDeclared(ctx)
 		}
 		if err != nil {
-			return plugin.Receipt{}, err
+			return spi.Receipt{}, err
 		}
 		w.written = d.Sequence
 	}
 	if d.Flush || w.empty() && w.durable < w.written || !w.empty() && w.isDue(d) {
 		if err := w.finish(ctx); err != nil {
-			return plugin.Receipt{}, fmt.Errorf("finishing a file in %s: %w", w.Location, err)
+			return spi.Receipt{}, fmt.Errorf("finishing a file in %s: %w", w.Location, err)
 		}
 	}
-	return plugin.Receipt{Durable: w.durable}, nil
+	return spi.Receipt{Durable: w.durable}, nil
 }
 
 func (w *filesWriter) empty() bool { return w.size() == 0 }
 
 func (w *filesWriter) size() int { return w.stored + w.held + w.sample.size }
 
-func (w *filesWriter) isDue(d *plugin.Delivery) bool {
+func (w *filesWriter) isDue(d *spi.Delivery) bool {
 	age := time.Since(w.began)
 	switch {
 	case w.size() >= w.rollBytes:
@@ -106,10 +106,10 @@ func (w *filesWriter) isDue(d *plugin.Delivery) bool {
 	}
 }
 
-func (w *filesWriter) encode(blocks []*record.Block) (refused []plugin.RefusedRow, err error) {
+func (w *filesWriter) encode(blocks []*record.Block) (refused []spi.RefusedRow, err error) {
 	for i, block := range blocks {
 		refuse := func(row int, reason error) {
-			refused = append(refused, plugin.RefusedRow{Block: i, Row: row, Reason: reason})
+			refused = append(refused, spi.RefusedRow{Block: i, Row: row, Reason: reason})
 		}
 		w.partitioner.split(block, refuse, func(subfolder string, rows *record.Block, refuse func(int, error)) {
 			if w.learning() {

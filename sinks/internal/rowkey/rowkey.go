@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/tables"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -38,7 +38,7 @@ type Speller struct {
 }
 
 // Turn prepares for the rows of a delivery's n'th block. Blocks are taken in order.
-func (s *Speller) Turn(d *plugin.Delivery, n int) {
+func (s *Speller) Turn(d *spi.Delivery, n int) {
 	if n == 0 {
 		s.before = 0
 	} else {

@@ -6,14 +6,14 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/tables"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 func spell(layout tables.Layout, neverEmpty bool, blocks ...*record.Block) (keys []string) {
 	s := Speller{Layout: layout, Zone: time.UTC, Instance: "one", NeverEmpty: neverEmpty}
 	for n, block := range blocks {
-		s.Turn(&plugin.Delivery{Sequence: 77, Blocks: blocks}, n)
+		s.Turn(&spi.Delivery{Sequence: 77, Blocks: blocks}, n)
 		for row := range block.Len {
 			keys = append(keys, string(s.Append(nil, row)))
 		}

@@ -4,13 +4,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 // Planner returns the planner of a job named "job", in UTC, with batches of a second.
-func Planner() *plugin.Planner {
-	return &plugin.Planner{Job: "job", Zone: time.UTC, Batch: time.Second, Registry: plugin.Default}
+func Planner() *spi.Planner {
+	return &spi.Planner{Job: "job", Zone: time.UTC, Batch: time.Second, Registry: spi.Default}
 }
 
 // Blocks makes a block of each JSON object.
@@ -32,7 +32,7 @@ func Blocks(objects ...string) []*record.Block {
 }
 
 // TryOpen plans a sink, which must succeed, and opens its writer.
-func TryOpen(t testing.TB, sink plugin.Sink, env *plugin.SinkEnv) (plugin.Writer, error) {
+func TryOpen(t testing.TB, sink spi.Sink, env *spi.SinkEnv) (spi.Writer, error) {
 	t.Helper()
 	plan, err := sink.PlanSink(Planner())
 	if err != nil {
@@ -42,7 +42,7 @@ func TryOpen(t testing.TB, sink plugin.Sink, env *plugin.SinkEnv) (plugin.Writer
 }
 
 // Open is TryOpen for a writer that must open. The writer is closed when the test ends.
-func Open(t testing.TB, sink plugin.Sink, env *plugin.SinkEnv) plugin.Writer {
+func Open(t testing.TB, sink spi.Sink, env *spi.SinkEnv) spi.Writer {
 	t.Helper()
 	w, err := TryOpen(t, sink, env)
 	if err != nil {
@@ -53,7 +53,7 @@ func Open(t testing.TB, sink plugin.Sink, env *plugin.SinkEnv) plugin.Writer {
 }
 
 // Deliver writes a delivery, and wants the receipt to say that rows are durable up to wantDurable.
-func Deliver(t testing.TB, w plugin.Writer, d plugin.Delivery, wantDurable uint64) {
+func Deliver(t testing.TB, w spi.Writer, d spi.Delivery, wantDurable uint64) {
 	t.Helper()
 	receipt, err := w.Write(t.Context(), &d)
 	if err != nil || receipt.Durable != wantDurable {

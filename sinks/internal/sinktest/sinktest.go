@@ -12,16 +12,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 // Job is one instance of a job. Its fields may be changed before its first write, and after a restart.
 type Job struct {
 	T       testing.TB
-	Sink    plugin.Sink
-	Planner plugin.Planner
-	Env     plugin.SinkEnv
+	Sink    spi.Sink
+	Planner spi.Planner
+	Env     spi.SinkEnv
 	// Next is the sequence of the next delivery, and Time the end of its batch.
 	Next uint64
 	Time time.Time
@@ -29,19 +29,19 @@ type Job struct {
 	Refused []string
 	Log     bytes.Buffer
 
-	writer plugin.Writer
+	writer spi.Writer
 }
 
 // New returns a job named "job" whose sink gets such rows.
-func New(t testing.TB, sink plugin.Sink, input plugin.Stream, instance string) *Job {
-	j := &Job{T: t, Sink: sink, Planner: plugin.Planner{Job: "job", Zone: time.UTC, Input: input}, Next: 100, Time: time.Now()}
-	j.Env = plugin.SinkEnv{
+func New(t testing.TB, sink spi.Sink, input spi.Stream, instance string) *Job {
+	j := &Job{T: t, Sink: sink, Planner: spi.Planner{Job: "job", Zone: time.UTC, Input: input}, Next: 100, Time: time.Now()}
+	j.Env = spi.SinkEnv{
 		Log: slog.New(slog.NewTextHandler(&j.Log, nil)), Instance: instance, Step: "sink",
 		Commit: func(_ context.Context, sequence uint64, note []byte) error {
 			j.Env.Durable, j.Env.Note = max(j.Env.Durable, sequence), note
 			return nil
 		},
-		Refuse: func(_ context.Context, rows []plugin.RefusedRow) error {
+		Refuse: func(_ context.Context, rows []spi.RefusedRow) error {
 			j.Refused = nil
 			j.refuse(rows)
 			return nil
@@ -52,11 +52,11 @@ func New(t testing.TB, sink plugin.Sink, input plugin.Stream, instance string) *
 }
 
 // Totals describes running totals by some fields, with a result named count.
-func Totals(by ...string) plugin.Stream {
-	return plugin.Stream{Fields: append(slices.Clone(by), "count"), Time: plugin.NoTime, Identified: true, Named: true, By: by, Removes: true}
+func Totals(by ...string) spi.Stream {
+	return spi.Stream{Fields: append(slices.Clone(by), "count"), Time: spi.NoTime, Identified: true, Named: true, By: by, Removes: true}
 }
 
-func (j *Job) refuse(rows []plugin.RefusedRow) {
+func (j *Job) refuse(rows []spi.RefusedRow) {
 	for _, row := range rows {
 		j.Refused = append(j.Refused, row.Reason.Error())
 	}
@@ -90,7 +90,7 @@ func (j *Job) Look() error { return j.LookUntil(j.T.Context()) }
 func (j *Job) LookUntil(ctx context.Context) error {
 	err := j.open()
 	if err == nil {
-		err = j.writer.(plugin.Looker).Look(ctx)
+		err = j.writer.(spi.Looker).Look(ctx)
 	}
 	if err != nil {
 		j.Restart()
@@ -104,7 +104,7 @@ func (j *Job) Try(blocks ...*record.Block) error {
 		return err
 	}
 	j.Refused = nil
-	receipt, err := j.writer.Write(j.T.Context(), &plugin.Delivery{Sequence: j.Next, Blocks: blocks, Time: j.Time.UnixNano(), EndsBatch: true})
+	receipt, err := j.writer.Write(j.T.Context(), &spi.Delivery{Sequence: j.Next, Blocks: blocks, Time: j.Time.UnixNano(), EndsBatch: true})
 	if err != nil {
 		j.Restart()
 		return err
@@ -126,7 +126,7 @@ func (j *Job) Write(blocks ...*record.Block) {
 func (j *Job) Fails(fatal bool, block *record.Block, texts ...string) {
 	j.T.Helper()
 	err := j.Try(block)
-	if err == nil || plugin.IsFatal(err) != fatal {
+	if err == nil || spi.IsFatal(err) != fatal {
 		j.T.Fatalf("got error %v, want one for which fatal is %t", err, fatal)
 	}
 	Holds(j.T, err.Error(), texts...)

@@ -19,7 +19,7 @@ import (
 
 	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/internal/clients/filesystem"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func init() { filesystem.Register(filesystem.Driver{Check: check, Connect: connect}, "hdfs") }
@@ -28,9 +28,9 @@ const defaultPort = "8020"
 
 var hostForm = regexp.MustCompile(`^([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?$`)
 
-func check(l filesystem.Location) (plugin.Reach, error) {
+func check(l filesystem.Location) (spi.Reach, error) {
 	if l.Host == "" {
-		return plugin.EveryNode, nil
+		return spi.EveryNode, nil
 	}
 	hosts := strings.Split(l.Host, ",")
 	for _, host := range hosts {
@@ -88,7 +88,7 @@ func configure(host string) (options hdfs.ClientOptions, conf hadoopconf.HadoopC
 func connect(ctx context.Context, l filesystem.Location) (filesystem.System, error) {
 	options, conf, err := configure(l.Host)
 	if err != nil {
-		return nil, plugin.Fatal(err)
+		return nil, spi.Fatal(err)
 	}
 	life, end := context.WithCancel(context.Background())
 	defer context.AfterFunc(ctx, end)()

@@ -18,7 +18,7 @@ import (
 	"github.com/weir/weir/internal/clients"
 	"github.com/weir/weir/internal/clients/aws"
 	"github.com/weir/weir/internal/clients/filesystem"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 func init() { filesystem.Register(filesystem.Driver{Check: check, Connect: connect}, "s3", "s3a") }
@@ -31,7 +31,7 @@ const (
 
 var bucketForm = regexp.MustCompile(`^\w[\w.-]*$`)
 
-func check(l filesystem.Location) (plugin.Reach, error) {
+func check(l filesystem.Location) (spi.Reach, error) {
 	if !bucketForm.MatchString(l.Host) {
 		return 0, errors.New("write s3://bucket/path; keys go in access_key and secret_key, and another server in endpoint")
 	}

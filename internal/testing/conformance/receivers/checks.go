@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/actors"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Run runs each check that applies to the target as a subtest. One of them weighs the heap, so the calling test must not
@@ -45,11 +45,11 @@ func outlastsAnOutage(r *rig) {
 		r.send(100)
 		if r.source.Stop != nil {
 			r.source.Stop()
-			r.run(plugin.Follow, false)
+			r.run(spi.Follow, false)
 			r.awaitOutage(true)
 			r.source.Start()
 		} else {
-			r.run(plugin.Follow, false)
+			r.run(spi.Follow, false)
 		}
 		r.finish(false)
 		return
@@ -64,7 +64,7 @@ func outlastsAnOutage(r *rig) {
 		r.settle(r.promise == Acknowledged)
 		r.awaitOutage(false)
 	}
-	r.run(plugin.Follow, false)
+	r.run(spi.Follow, false)
 	comeBack()
 	if r.source.Stop != nil {
 		r.source.Stop()
@@ -80,7 +80,7 @@ func keepsItsPromise(r *rig) {
 		return
 	}
 	repeats := r.promise == Acknowledged
-	r.begin(plugin.Follow, 100)
+	r.begin(spi.Follow, 100)
 	r.settle(false)
 
 	// First where it hurts most: with records that are taken in, but are not safe yet.
@@ -100,7 +100,7 @@ func keepsItsPromise(r *rig) {
 
 	// Then in full flow.
 	for range 2 {
-		r.run(plugin.Follow, false)
+		r.run(spi.Follow, false)
 		r.reach()
 		r.settle(repeats)
 		first := int(r.numbered.Load())
@@ -121,7 +121,7 @@ func keepsItsPromise(r *rig) {
 		r.Kill()
 		stop()
 	}
-	r.run(plugin.Follow, false)
+	r.run(spi.Follow, false)
 	r.reach()
 	r.send(100)
 	r.finish(repeats)
@@ -134,14 +134,14 @@ func killsAQuery(r *rig) {
 	for range 30 {
 		r.send(200)
 	}
-	r.run(plugin.Follow, true)
+	r.run(spi.Follow, true)
 	r.Await(func() string { return Unless(r.mappers.reached.Load(), "nothing is read") })
 	r.Kill()
-	r.run(plugin.Follow, false)
+	r.run(spi.Follow, false)
 	r.Await(func() string { return Unless(r.Status().Run.Read > 0, "nothing arrives after a restart") })
 	r.Kill()
 	for range 2 {
-		r.run(plugin.Drain, false)
+		r.run(spi.Drain, false)
 		must(r.t, r.End())
 		r.settle(r.promise != ExactlyOnce)
 	}
@@ -166,11 +166,11 @@ func bearsBackPressure(r *rig) {
 		idle := Start(r.t, r.t.TempDir(), "steps: [nothing, json_lines]", actors.Config{Cores: 2})
 		before = liveHeap()
 		idle.Kill()
-		r.run(plugin.Follow, true)
+		r.run(spi.Follow, true)
 		r.room.shut.Store(true)
 		done = flooded
 	} else {
-		r.begin(plugin.Follow, 10)
+		r.begin(spi.Follow, 10)
 		r.settle(false)
 		before = liveHeap()
 		r.mappers.shut.Store(true)
@@ -227,33 +227,33 @@ func drains(r *rig) {
 	}
 	switch r.Kind {
 	case Listener:
-		r.begin(plugin.Follow, 100)
+		r.begin(spi.Follow, 100)
 		r.settle(false)
 		r.spoolAndKill(100)
-		r.run(plugin.Drain, false)
+		r.run(spi.Drain, false)
 		end()
 	case Connection:
-		r.begin(plugin.Drain, 100)
+		r.begin(spi.Drain, 100)
 		r.source.End()
 		end()
 		return
 	default:
-		r.begin(plugin.Drain, 100)
+		r.begin(spi.Drain, 100)
 		end()
 	}
 	if r.Kind == Stored {
 		r.send(100)
-		r.run(plugin.Drain, false)
+		r.run(spi.Drain, false)
 		end()
 	}
-	r.run(plugin.Drain, false)
+	r.run(spi.Drain, false)
 	end()
 }
 
 // survivesBadMessages wants a dead letter for each bad message that was acknowledged, and no harm to those around it.
 func survivesBadMessages(r *rig) {
 	r.json = true
-	r.begin(plugin.Follow, 10)
+	r.begin(spi.Follow, 10)
 	ctx, cancel := context.WithTimeout(r.t.Context(), r.Target.patience)
 	defer cancel()
 	var bad []string
@@ -274,14 +274,14 @@ func survivesBadMessages(r *rig) {
 	r.finish(false)
 }
 
-func init() { plugin.Register[nothing]("nothing", "Receives nothing.") }
+func init() { spi.Register[nothing]("nothing", "Receives nothing.") }
 
 type nothing struct{}
 
-func (*nothing) PlanReceiver(*plugin.Planner) (plugin.ReceiverPlan, error) {
-	listen := func(ctx context.Context, _ *plugin.ReceiverEnv, _ plugin.Spool) error {
+func (*nothing) PlanReceiver(*spi.Planner) (spi.ReceiverPlan, error) {
+	listen := func(ctx context.Context, _ *spi.ReceiverEnv, _ spi.Spool) error {
 		<-ctx.Done()
 		return ctx.Err()
 	}
-	return plugin.ReceiverPlan{Source: "nothing", Reading: plugin.BlockReading(), Listen: listen}, nil
+	return spi.ReceiverPlan{Source: "nothing", Reading: spi.BlockReading(), Listen: listen}, nil
 }

@@ -13,17 +13,18 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/framing"
+	"github.com/weir/weir/plugin/spi"
 )
 
-func init() { plugin.Register[fake]("fake", "Reads a queue in memory, with a fault.") }
+func init() { spi.Register[fake]("fake", "Reads a queue in memory, with a fault.") }
 
 // fake reads its queue by position or, if it Pushes, spools and acknowledges it.
 type fake struct {
 	Queue  string `weir:"queue"`
 	Fault  string `weir:"fault"`
 	Pushes bool   `weir:"pushes"`
-	plugin.ReadOptions
+	spi.ReadOptions
 }
 
 type queue struct {
@@ -44,20 +45,20 @@ func (q *queue) from(at int64) [][]byte {
 	return q.messages[at:min(int(at)+50, len(q.messages))]
 }
 
-func (f *fake) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
+func (f *fake) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
 	found, _ := queues.Load(f.Queue)
-	reading, err := f.PlanMessages(p)
-	plan := plugin.ReceiverPlan{Source: "queue", Reading: reading}
-	newReader := func(env *plugin.ReceiverEnv) *fakeReader {
-		return &fakeReader{fake: f, queue: found.(*queue), env: env, packer: reading.NewPacker(env.Projection)}
+	reading, err := framing.PlanMessages(f.ReadOptions, p)
+	plan := spi.ReceiverPlan{Source: "queue", Reading: reading}
+	newReader := func(env *spi.ReceiverEnv) *fakeReader {
+		return &fakeReader{fake: f, queue: found.(*queue), env: env, packer: framing.NewPacker(reading, env.Projection)}
 	}
 	if f.Pushes {
-		plan.Listen = func(ctx context.Context, env *plugin.ReceiverEnv, spool plugin.Spool) error {
+		plan.Listen = func(ctx context.Context, env *spi.ReceiverEnv, spool spi.Spool) error {
 			return newReader(env).push(ctx, spool)
 		}
 		return plan, err
 	}
-	plan.Open = func(_ context.Context, env *plugin.ReceiverEnv) (plugin.Reader, error) {
+	plan.Open = func(_ context.Context, env *spi.ReceiverEnv) (spi.Reader, error) {
 		r := newReader(env)
 		r.at, _ = strconv.ParseInt(string(env.Positions["at"]), 10, 64)
 		switch f.Fault {
@@ -78,27 +79,27 @@ func (f *fake) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
 type fakeReader struct {
 	*fake
 	*queue
-	env    *plugin.ReceiverEnv
-	packer *plugin.Packer
+	env    *spi.ReceiverEnv
+	packer *framing.Packer
 	at     int64
 	ahead  []byte
 }
 
-func (r *fakeReader) Read(_ context.Context, chunk *plugin.Chunk) error {
+func (r *fakeReader) Read(_ context.Context, chunk *spi.Chunk) error {
 	messages := r.from(r.at)
 	switch {
 	case !r.up.Load() && r.Fault == "hides an outage":
-		return plugin.ErrCaughtUp
+		return spi.ErrCaughtUp
 	case !r.up.Load() && r.Fault == "gives up":
-		return plugin.Fatal(errDown)
+		return spi.Fatal(errDown)
 	case !r.up.Load():
 		return errDown
-	case r.env.Mode == plugin.Drain && r.at > 0 && r.Fault == "drains too little":
+	case r.env.Mode == spi.Drain && r.at > 0 && r.Fault == "drains too little":
 		return io.EOF
-	case len(messages) == 0 && r.env.Mode == plugin.Drain && r.Fault != "never drains":
+	case len(messages) == 0 && r.env.Mode == spi.Drain && r.Fault != "never drains":
 		return io.EOF
 	case len(messages) == 0:
-		return plugin.ErrCaughtUp
+		return spi.ErrCaughtUp
 	}
 	for _, message := range messages {
 		if r.at++; r.Fault != "drops long messages" || len(message) < 1<<10 {
@@ -108,16 +109,16 @@ func (r *fakeReader) Read(_ context.Context, chunk *plugin.Chunk) error {
 	if !r.Pushes {
 		r.taken.Store(r.at)
 	}
-	chunk.Positions = []plugin.Position{{Split: "at", Value: strconv.AppendInt(nil, r.at, 10)}}
+	chunk.Positions = []spi.Position{{Split: "at", Value: strconv.AppendInt(nil, r.at, 10)}}
 	return nil
 }
 
 func (*fakeReader) Wait(context.Context) { time.Sleep(time.Millisecond) }
 func (*fakeReader) Close() error         { return nil }
 
-func (r *fakeReader) push(ctx context.Context, spool plugin.Spool) error {
+func (r *fakeReader) push(ctx context.Context, spool spi.Spool) error {
 	for r.at = r.taken.Load(); ctx.Err() == nil; r.Wait(ctx) {
-		var chunk plugin.Chunk
+		var chunk spi.Chunk
 		err := r.Read(ctx, &chunk)
 		if errors.Is(err, io.EOF) {
 			return nil

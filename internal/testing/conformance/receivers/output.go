@@ -7,12 +7,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 func init() {
-	plugin.Register[jsonLines]("json_lines", "Gives each row to the test, once.")
+	spi.Register[jsonLines]("json_lines", "Gives each row to the test, once.")
 }
 
 // Output collects what the sink `json_lines` writes, over all the runs of a job. It is to be their Stdout.
@@ -40,14 +40,14 @@ func (o *Output) Rows() []string {
 	return slices.Clip(o.rows)
 }
 
-type jsonLines struct{ env *plugin.SinkEnv }
+type jsonLines struct{ env *spi.SinkEnv }
 
-func (*jsonLines) PlanSink(*plugin.Planner) (plugin.SinkPlan, error) {
-	open := func(_ context.Context, env *plugin.SinkEnv) (plugin.Writer, error) { return &jsonLines{env}, nil }
-	return plugin.SinkPlan{Destination: "the test", Promise: plugin.ExactlyOnce, Open: open}, nil
+func (*jsonLines) PlanSink(*spi.Planner) (spi.SinkPlan, error) {
+	open := func(_ context.Context, env *spi.SinkEnv) (spi.Writer, error) { return &jsonLines{env}, nil }
+	return spi.SinkPlan{Destination: "the test", Promise: spi.ExactlyOnce, Open: open}, nil
 }
 
-func (w *jsonLines) Write(_ context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
+func (w *jsonLines) Write(_ context.Context, d *spi.Delivery) (spi.Receipt, error) {
 	// Sequences start at the clock's microseconds, so they have equal lengths and compare as text.
 	out := record.Int(int64(d.Sequence)).AppendText(nil, time.UTC)
 	for _, block := range d.Blocks {
@@ -56,7 +56,7 @@ func (w *jsonLines) Write(_ context.Context, d *plugin.Delivery) (plugin.Receipt
 		}
 	}
 	_, err := w.env.Stdout.Write(out)
-	return plugin.Receipt{Durable: d.Sequence}, err
+	return spi.Receipt{Durable: d.Sequence}, err
 }
 
 func (*jsonLines) Close() error { return nil }

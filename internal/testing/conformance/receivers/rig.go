@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/actors"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // rig is what outlives the runs of one job. Its messages are numbered, and it knows what became of each.
@@ -68,7 +68,7 @@ func (s Source) job(batch, moreOptions, steps string) (string, actors.Config) {
 }
 
 // run starts the job. With stalled, its mappers take nothing from the start.
-func (r *rig) run(mode plugin.Mode, stalled bool) {
+func (r *rig) run(mode spi.Mode, stalled bool) {
 	r.t.Helper()
 	options := ""
 	if r.json {
@@ -159,7 +159,7 @@ func (r *rig) reach() {
 }
 
 // begin starts the source and the job, and sends n messages.
-func (r *rig) begin(mode plugin.Mode, n int) {
+func (r *rig) begin(mode spi.Mode, n int) {
 	r.t.Helper()
 	r.source.start()
 	if r.stores() {

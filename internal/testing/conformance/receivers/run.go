@@ -18,7 +18,7 @@ import (
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/jobfile"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // patience is how long anything may take on a very busy machine.
@@ -42,9 +42,9 @@ func Start(t testing.TB, dir, text string, config actors.Config) *Running {
 
 func start(t testing.TB, dir, text string, config actors.Config, f *faults) *Running {
 	t.Helper()
-	spec, err := jobfile.Parse("job.yaml", []byte(text), dir, plugin.Default, func(string) (string, bool) { return "", false })
+	spec, err := jobfile.Parse("job.yaml", []byte(text), dir, spi.Default, func(string) (string, bool) { return "", false })
 	must(t, err)
-	config.Plan, err = job.NewPlan(spec, plugin.Default, config.Mode == plugin.Once)
+	config.Plan, err = job.NewPlan(spec, spi.Default, config.Mode == spi.Once)
 	must(t, err)
 	if f != nil {
 		f.inject(config.Plan.Receivers[0])
@@ -147,10 +147,10 @@ type faults struct {
 func (f *faults) inject(r *job.Receiver) {
 	f.alive, f.kill = context.WithCancel(context.Background())
 	reading, newDecoder := *r.Reading, r.Reading.NewDecoder
-	reading.NewDecoder = func(p plugin.Projection) plugin.Decoder { return gatedDecoder{newDecoder(p), f} }
+	reading.NewDecoder = func(p spi.Projection) spi.Decoder { return gatedDecoder{newDecoder(p), f} }
 	r.Reading = &reading
 	if listen := r.Listen; listen != nil {
-		r.Listen = func(ctx context.Context, env *plugin.ReceiverEnv, spool plugin.Spool) error {
+		r.Listen = func(ctx context.Context, env *spi.ReceiverEnv, spool spi.Spool) error {
 			faulty := &faultySpool{Spool: spool, faults: f}
 			err := listen(ctx, env, faulty)
 			return cmp.Or(err, faulty.writeOut(ctx))
@@ -159,7 +159,7 @@ func (f *faults) inject(r *job.Receiver) {
 }
 
 type gatedDecoder struct {
-	plugin.Decoder
+	spi.Decoder
 	*faults
 }
 
@@ -173,13 +173,13 @@ func (d gatedDecoder) Start(data, dialect []byte) {
 
 // faultySpool takes nothing after a kill, since a dead process could not have tidied up.
 type faultySpool struct {
-	plugin.Spool
+	spi.Spool
 	*faults
 	mu       sync.Mutex
-	unsynced []*plugin.Chunk
+	unsynced []*spi.Chunk
 }
 
-func (s *faultySpool) Keep(ctx context.Context, chunk *plugin.Chunk) error {
+func (s *faultySpool) Keep(ctx context.Context, chunk *spi.Chunk) error {
 	if err := s.room.pass(s.alive); err != nil {
 		return err
 	}

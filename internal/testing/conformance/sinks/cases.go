@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // testJob is the steps between the feed and the sink.
@@ -19,7 +19,7 @@ type testCase struct {
 	name string
 	job  testJob
 	// only, if set, says whether the case applies.
-	only func(Target, plugin.SinkPlan) bool
+	only func(Target, spi.SinkPlan) bool
 	run  func(*rig)
 }
 
@@ -70,17 +70,17 @@ func (j testJob) needing(more Feature) testJob {
 	return j
 }
 
-func exact(_ Target, plan plugin.SinkPlan) bool      { return plan.Promise == plugin.ExactlyOnce }
-func exactTable(t Target, plan plugin.SinkPlan) bool { return plan.Table && exact(t, plan) }
-func refuses(target Target, _ plugin.SinkPlan) bool  { return target.Unfit != "" }
-func hasHooks(target Target, _ plugin.SinkPlan) bool { return target.Hooks }
+func exact(_ Target, plan spi.SinkPlan) bool      { return plan.Promise == spi.ExactlyOnce }
+func exactTable(t Target, plan spi.SinkPlan) bool { return plan.Table && exact(t, plan) }
+func refuses(target Target, _ spi.SinkPlan) bool  { return target.Unfit != "" }
+func hasHooks(target Target, _ spi.SinkPlan) bool { return target.Hooks }
 
-func tableRefuses(target Target, plan plugin.SinkPlan) bool {
+func tableRefuses(target Target, plan spi.SinkPlan) bool {
 	return plan.Table && refuses(target, plan)
 }
 
 // takesAll is for the cases that those with dead letters would repeat.
-func takesAll(target Target, plan plugin.SinkPlan) bool { return !refuses(target, plan) }
+func takesAll(target Target, plan spi.SinkPlan) bool { return !refuses(target, plan) }
 
 var cases = []testCase{
 	{"records are added once each", records, nil, insertsRecords},
@@ -228,10 +228,10 @@ func keepsText(r *rig) {
 
 func runsOnce(r *rig) {
 	r.in.add(words("a", "b", "a")...)
-	r.start(plugin.Once, how{}).end()
+	r.start(spi.Once, how{}).end()
 	r.holds("a 2", "b 1")
 	r.in.add(words("a")...)
-	r.start(plugin.Once, how{}).end()
+	r.start(spi.Once, how{}).end()
 	r.holds("a 3", "b 1")
 }
 
@@ -242,7 +242,7 @@ func runsHooks(r *rig) {
 			r.t.Fatalf("before has run %d times and after %d, want %d and %d", before, after, wantBefore, wantAfter)
 		}
 	}
-	running := r.start(plugin.Follow, how{})
+	running := r.start(spi.Follow, how{})
 	running.send(words("a")...)
 	running.stop()
 	ran(1, 0)
@@ -259,14 +259,14 @@ func keepsLastRecord(r *rig) {
 }
 
 func holdsNewestWindow(r *rig) {
-	running := r.start(plugin.Follow, how{})
+	running := r.start(spi.Follow, how{})
 	running.deliver(at(1, "a"), at(2, "b"), at(11, "b"))
 	r.holds("a 1", "b 1")
 	running.deliver(at(21, "b"))
 	r.holds("a 1", "b 2")
 	running.stop()
 
-	running = r.start(plugin.Follow, how{})
+	running = r.start(spi.Follow, how{})
 	running.deliver(at(31, "c"))
 	r.holds("b 2")
 	// Of these late records, only the second is in the newest window.
@@ -289,7 +289,7 @@ func followsRanks(r *rig) {
 }
 
 func holdsNewestRanks(r *rig) {
-	running := r.start(plugin.Follow, how{})
+	running := r.start(spi.Follow, how{})
 	running.deliver(at(1, "a"), at(2, "b"), at(3, "b"), at(4, "c"), at(11, "c"))
 	r.holds("1 b 2", "2 a 1")
 	running.deliver(at(21, "a"))

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // journal holds each row that the engine has given to the sink, once, in order.
@@ -20,7 +20,7 @@ type journal struct {
 	rows []Row
 }
 
-func (j *journal) add(instance string, d *plugin.Delivery) {
+func (j *journal) add(instance string, d *spi.Delivery) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.last == nil {
@@ -48,7 +48,7 @@ func (j *journal) add(instance string, d *plugin.Delivery) {
 
 // forgetIfLost drops the rows so far if the sink says that its destination has lost them.
 func (j *journal) forgetIfLost(err error) {
-	if plugin.LossOf(err) != plugin.NoLoss {
+	if spi.LossOf(err) != spi.NoLoss {
 		j.forget()
 	}
 }
@@ -151,7 +151,7 @@ func (r *rig) replay(log []Row) []Row {
 
 func (r *rig) differAsLogs(got, want []string) string {
 	amiss := differ(got, want)
-	if r.mayRepeat && r.sink.Promise == plugin.AtLeastOnce {
+	if r.mayRepeat && r.sink.Promise == spi.AtLeastOnce {
 		set := func(rows []string) []string { return slices.Compact(slices.Sorted(slices.Values(rows))) }
 		amiss = differ(set(got), set(want))
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // series feeds numbered records to a job that passes them on or counts their words, and knows what must come of them.
@@ -56,7 +56,7 @@ func (s *series) results() (rows []string) {
 func (s *series) run(count int, h how) bool {
 	s.t.Helper()
 	s.add(count)
-	return s.start(plugin.Drain, h).end()
+	return s.start(spi.Drain, h).end()
 }
 
 func (s *series) check() {
@@ -72,7 +72,7 @@ func survivesRepeats(r *rig) {
 	for range 2 {
 		s.add(10)
 		// A sink that commits by itself has nothing left to flush, and is not killed.
-		r.start(plugin.Drain, how{forgetful: true, at: first(afterFlush, kill)}).end()
+		r.start(spi.Drain, how{forgetful: true, at: first(afterFlush, kill)}).end()
 	}
 	s.run(10, how{})
 	s.check()
@@ -133,7 +133,7 @@ func survivesOutages(r *rig) {
 		s.check()
 	}
 	written := make(chan struct{})
-	running := r.start(plugin.Follow, how{at: first(afterWrite, func() error { close(written); return nil })})
+	running := r.start(spi.Follow, how{at: first(afterWrite, func() error { close(written); return nil })})
 	s.add(10)
 	running.await("a first write", func(status.Status, status.StepStatus) bool {
 		select {
@@ -148,7 +148,7 @@ func survivesOutages(r *rig) {
 
 	// This one begins as the sink is about to connect.
 	r.Faults.Down()
-	recovers(r.start(plugin.Follow, how{}))
+	recovers(r.start(spi.Follow, how{}))
 }
 
 var looksOften = how{lookPause: 50 * time.Millisecond}
@@ -161,7 +161,7 @@ func (r *run) awaitHealth(down bool) {
 }
 
 func showsOutagesWhileIdle(r *rig) {
-	running := r.start(plugin.Follow, looksOften)
+	running := r.start(spi.Follow, looksOften)
 	running.deliver(words("a")...)
 	r.Faults.Down()
 	running.awaitHealth(true)
@@ -182,7 +182,7 @@ func (s *series) leaveStaleWriter() *spy {
 	s.run(10, how{at: first(beforeWrite, kill)})
 	writes := 0
 	s.add(10)
-	running := s.start(plugin.Drain, how{outlives: true, at: func(now stage) error {
+	running := s.start(spi.Drain, how{outlives: true, at: func(now stage) error {
 		if now == beforeWrite {
 			writes++
 		}
@@ -221,7 +221,7 @@ func (r *rig) reset(records ...string) {
 	r.t.Helper()
 	r.in, r.clockOffset = &feed{}, r.clockOffset-time.Hour
 	r.in.add(records...)
-	r.start(plugin.Drain, how{reset: []string{job.ResetAll}}).end()
+	r.start(spi.Drain, how{reset: []string{job.ResetAll}}).end()
 }
 
 func addsAfterReset(r *rig) {
@@ -247,7 +247,7 @@ func clearsOldInstance(r *rig) {
 	for _, word := range []string{"d", "e"} {
 		r.in = &feed{}
 		r.in.add(at(1, word))
-		r.start(plugin.Once, how{}).end()
+		r.start(spi.Once, how{}).end()
 		r.holds(word + " 1")
 	}
 }

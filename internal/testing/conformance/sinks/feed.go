@@ -7,19 +7,19 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
-func init() { plugin.Register[feedStep]("sink_suite_feed", "Reads a test's records from memory.") }
+func init() { spi.Register[feedStep]("sink_suite_feed", "Reads a test's records from memory.") }
 
 // feedStep is planned without a way to open it, which the rig then adds.
 type feedStep struct {
 	Name string `weir:"name,main,required" doc:"Which of the test's feeds to read."`
 }
 
-func (s *feedStep) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
-	reading, err := plugin.ReadOptions{Format: "json", MaxRecord: 16 << 20}.Plan(p)
-	return plugin.ReceiverPlan{Source: s.Name, Reading: reading}, err
+func (s *feedStep) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
+	reading, err := spi.ReadOptions{Format: "json", MaxRecord: 16 << 20}.Plan(p)
+	return spi.ReceiverPlan{Source: s.Name, Reading: reading}, err
 }
 
 // feed is a log of JSON records that outlives runs.
@@ -49,16 +49,16 @@ type feedReader struct {
 	onRead func()
 }
 
-func (f *feed) open(env *plugin.ReceiverEnv, onRead func()) *feedReader {
+func (f *feed) open(env *spi.ReceiverEnv, onRead func()) *feedReader {
 	next, _ := strconv.Atoi(string(env.Positions[feedSplit]))
-	return &feedReader{feed: f, next: next, follow: env.Mode == plugin.Follow, onRead: onRead}
+	return &feedReader{feed: f, next: next, follow: env.Mode == spi.Follow, onRead: onRead}
 }
 
-func (r *feedReader) Read(_ context.Context, chunk *plugin.Chunk) error {
+func (r *feedReader) Read(_ context.Context, chunk *spi.Chunk) error {
 	lines := r.feed.all()
 	switch {
 	case r.next == len(lines) && r.follow:
-		return plugin.ErrCaughtUp
+		return spi.ErrCaughtUp
 	case r.next == len(lines):
 		return io.EOF
 	}
@@ -66,7 +66,7 @@ func (r *feedReader) Read(_ context.Context, chunk *plugin.Chunk) error {
 	for ; r.next < len(lines); r.next++ {
 		chunk.Data = append(append(chunk.Data, lines[r.next]...), '\n')
 	}
-	chunk.Positions = []plugin.Position{{Split: feedSplit, Value: []byte(strconv.Itoa(r.next))}}
+	chunk.Positions = []spi.Position{{Split: feedSplit, Value: []byte(strconv.Itoa(r.next))}}
 	r.onRead()
 	return nil
 }

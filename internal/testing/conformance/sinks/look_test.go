@@ -8,7 +8,7 @@ import (
 
 	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // These tests are of the engine's part in the looks of an idle sink, for which the fake will do.
@@ -16,7 +16,7 @@ import (
 func startIdle(t *testing.T) (*run, *fakeServer) {
 	t.Parallel()
 	r := newRig(t, fakeTarget(true, none), totals)
-	running := r.start(plugin.Follow, looksOften)
+	running := r.start(spi.Follow, looksOften)
 	running.deliver(words("a")...)
 	return running, serverOf(r)
 }
@@ -69,7 +69,7 @@ func TestAConnectionThatWasClosedWhileIdleIsNoOutage(t *testing.T) {
 func TestALookThatKeepsFailingIsOneOutageEvenIfItIsFatal(t *testing.T) {
 	running, server := startIdle(t)
 	// The fake still opens, and takes quiet batches.
-	server.onLook.Store(new(fault(func(context.Context) error { return plugin.Fatal(errors.New("unfit")) })))
+	server.onLook.Store(new(fault(func(context.Context) error { return spi.Fatal(errors.New("unfit")) })))
 	running.awaitHealth(true)
 	running.awaitLooks(2)
 	running.send()

@@ -6,14 +6,14 @@ import (
 
 	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
-func loses(target Target, _ plugin.SinkPlan) bool { return len(target.Losses) > 0 }
+func loses(target Target, _ spi.SinkPlan) bool { return len(target.Losses) > 0 }
 
-func tableLoses(target Target, plan plugin.SinkPlan) bool { return plan.Table && loses(target, plan) }
+func tableLoses(target Target, plan spi.SinkPlan) bool { return plan.Table && loses(target, plan) }
 
-func movesAndLoses(target Target, plan plugin.SinkPlan) bool {
+func movesAndLoses(target Target, plan spi.SinkPlan) bool {
 	return !target.Serial && loses(target, plan)
 }
 
@@ -53,7 +53,7 @@ func (r *run) awaitRefill() {
 }
 
 func refillsWhileIdle(r *rig) {
-	running := r.start(plugin.Follow, looksOften)
+	running := r.start(spi.Follow, looksOften)
 	running.deliver(words("a", "a", "b")...)
 	r.lose(r.target.Losses[0])
 	running.awaitRefill()
@@ -62,7 +62,7 @@ func refillsWhileIdle(r *rig) {
 
 // refillsWhileWriting adds a row straight after the loss, which must not make the destination pass for whole.
 func refillsWhileWriting(r *rig) {
-	running := r.start(plugin.Follow, how{})
+	running := r.start(spi.Follow, how{})
 	running.deliver(words("a", "a", "b")...)
 	r.lose(r.target.Losses[len(r.target.Losses)-1])
 	r.in.add(words("c")...)
@@ -71,18 +71,18 @@ func refillsWhileWriting(r *rig) {
 }
 
 func refillsNewestWindow(r *rig) {
-	running := r.start(plugin.Follow, how{})
+	running := r.start(spi.Follow, how{})
 	running.deliver(at(1, "a"), at(2, "b"), at(11, "b"), at(21, "b"))
 	running.stop()
 	r.lose(r.target.Losses[0])
-	r.start(plugin.Follow, how{}).awaitRefill()
+	r.start(spi.Follow, how{}).awaitRefill()
 	r.holds("a 1", "b 2")
 }
 
 // failsWith drains the job, which must end with an error that holds this text.
 func (r *rig) failsWith(text string) {
 	r.t.Helper()
-	running := r.start(plugin.Drain, how{})
+	running := r.start(spi.Drain, how{})
 	select {
 	case <-running.engine.Done():
 	case <-time.After(testserver.Patience):
@@ -100,7 +100,7 @@ func stopsForLostRecords(r *rig) {
 	// The second start shows that the first has not covered the loss up.
 	r.failsWith("--reset " + r.target.Step)
 	r.failsWith("--reset " + r.target.Step)
-	r.start(plugin.Drain, how{reset: []string{r.target.Step}}).end()
+	r.start(spi.Drain, how{reset: []string{r.target.Step}}).end()
 	r.drain(`{"n":4,"word":"d"}`)
 	r.holds("3 c", "4 d")
 }

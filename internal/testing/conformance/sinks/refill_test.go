@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // These tests are of the engine's part in a loss, for which the fake will do.
@@ -27,7 +27,7 @@ func TestAWindowThatWasEmittedEarlyIsWrittenAgain(t *testing.T) {
 	early := tumbling
 	early.steps = []string{eventTime, "count: {by: word, over: 10s, emit: changed}"}
 	r := newRig(t, fakeTarget(true, none), early)
-	running := r.start(plugin.Follow, looksOften)
+	running := r.start(spi.Follow, looksOften)
 	running.deliver(at(1, "a"), at(11, "b"))
 	r.lose("all")
 	running.awaitRefill()
@@ -39,7 +39,7 @@ func TestALossStopsTheJobOnceAWindowIsDropped(t *testing.T) {
 	brief := tumbling
 	brief.steps = []string{"time: {field: at, disorder: 0s, idle: 1h, keep: 0s}", "count: {by: word, over: 10s}"}
 	r := newRig(t, fakeTarget(true, none), brief)
-	running := r.start(plugin.Follow, how{})
+	running := r.start(spi.Follow, how{})
 	running.deliver(at(1, "a"), at(11, "a"), at(21, "a"))
 	running.deliver(at(31, "a"))
 	running.stop()
@@ -65,7 +65,7 @@ func serverOf(r *rig) *fakeServer {
 func TestAStopDoesNotWaitForAnIdleSinkWhoseServerHangs(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, fakeTarget(true, none), totals)
-	running := r.start(plugin.Follow, how{})
+	running := r.start(spi.Follow, how{})
 	running.deliver(words("a")...)
 	serverOf(r).hung.Store(true)
 	testserver.Wait(t, "a quiet batch", serverOf(r).hanging.Load)
@@ -107,7 +107,7 @@ func TestARevertedTableThatMayHoldRemovedRowsStopsTheJob(t *testing.T) {
 func TestOutputThatARefillSupersedesIsInTheBalance(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, fakeTarget(true, none), totals)
-	running := r.start(plugin.Follow, how{})
+	running := r.start(spi.Follow, how{})
 	running.deliver(words("a", "b")...)
 	r.Faults.Down()
 	running.send(words("a")...)

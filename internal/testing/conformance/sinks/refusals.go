@@ -3,7 +3,7 @@ package sinks
 import (
 	"fmt"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // fit and unfit make a record for an id that the destination takes, and one that it refuses.
@@ -18,7 +18,7 @@ func withdrawsRefusedResults(r *rig) {
 	for stages := 1; stages <= mostStages; stages++ {
 		r.in.add(r.unfit(1), fit(2, stages))
 		left := stages
-		killed := r.start(plugin.Drain, how{at: func(stage) error {
+		killed := r.start(spi.Drain, how{at: func(stage) error {
 			left--
 			if left == 0 {
 				return errKilled
@@ -37,7 +37,7 @@ func withdrawsRefusedResults(r *rig) {
 	}
 	// A batch job replaces the rows of an earlier run, so it takes them away too.
 	r.in.add(r.unfit(1), fit(2, 0))
-	r.start(plugin.Once, how{}).end()
+	r.start(spi.Once, how{}).end()
 	r.holds("2 0 w")
 }
 

@@ -23,7 +23,7 @@ import (
 	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	_ "github.com/weir/weir/reducers"   // and count
 	_ "github.com/weir/weir/transforms" // and filter
 )
@@ -43,7 +43,7 @@ type rig struct {
 	clockOffset time.Duration
 	journal     journal
 	// sink is the plan of the last run, and status how that ended.
-	sink   plugin.SinkPlan
+	sink   spi.SinkPlan
 	status status.Status
 	// mayRepeat says that there has been a fault after which a sink that writes at least once may repeat rows.
 	mayRepeat bool
@@ -102,9 +102,9 @@ func (r *rig) plan(once bool) *job.Plan {
 		text += "  - " + step + "\n"
 	}
 	text += fmt.Sprintf("  - %s: %s\n", r.target.Step, strings.ReplaceAll(string(encoded), "$", "$$"))
-	spec, err := jobfile.Parse("suite.yaml", []byte(text), r.dir, plugin.Default, func(string) (string, bool) { return "", false })
+	spec, err := jobfile.Parse("suite.yaml", []byte(text), r.dir, spi.Default, func(string) (string, bool) { return "", false })
 	r.must(err)
-	plan, err := job.NewPlan(spec, plugin.Default, once)
+	plan, err := job.NewPlan(spec, spi.Default, once)
 	r.must(err)
 	return plan
 }
@@ -136,11 +136,11 @@ type run struct {
 	looks atomic.Int64
 }
 
-func (r *rig) start(mode plugin.Mode, h how) *run {
+func (r *rig) start(mode spi.Mode, h how) *run {
 	r.t.Helper()
 	running := &run{rig: r, how: h, stale: make(chan *spy, 1)}
-	plan, store, offset := r.plan(mode == plugin.Once), r.store, r.clockOffset
-	if mode == plugin.Once {
+	plan, store, offset := r.plan(mode == spi.Once), r.store, r.clockOffset
+	if mode == spi.Once {
 		store = persistence.NewMemory()
 	}
 	r.note("a run with %d records so far", len(r.in.all()))
@@ -148,7 +148,7 @@ func (r *rig) start(mode plugin.Mode, h how) *run {
 	plan.Sinks[0].Open, running.sinkStep = running.spyOn(r.sink.Open), plan.Sinks[0].Index
 	for _, receiver := range plan.Receivers {
 		f := map[string]*feed{"in": r.in, "labels": r.labels}[receiver.Source]
-		receiver.Open = func(_ context.Context, env *plugin.ReceiverEnv) (plugin.Reader, error) {
+		receiver.Open = func(_ context.Context, env *spi.ReceiverEnv) (spi.Reader, error) {
 			return f.open(env, func() { running.hasRead.Store(true) }), nil
 		}
 	}
@@ -190,7 +190,7 @@ func (r *run) stop() {
 func (r *rig) drain(records ...string) {
 	r.t.Helper()
 	r.in.add(records...)
-	r.start(plugin.Drain, how{}).end()
+	r.start(spi.Drain, how{}).end()
 }
 
 // await waits for something to be true of a running job's status.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/persistence"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -30,7 +30,7 @@ const (
 
 var (
 	// errKilled ends a job, whether the store or the sink gives it.
-	errKilled      = plugin.Fatal(fmt.Errorf("the test has killed the job: %w", persistence.ErrFenced))
+	errKilled      = spi.Fatal(fmt.Errorf("the test has killed the job: %w", persistence.ErrFenced))
 	errLostReceipt = errors.New("the test has lost the writer's receipt")
 )
 
@@ -62,16 +62,16 @@ func (r *run) between(before, after stage, do func() error) error {
 	return r.reach(after)
 }
 
-type opener = func(context.Context, *plugin.SinkEnv) (plugin.Writer, error)
+type opener = func(context.Context, *spi.SinkEnv) (spi.Writer, error)
 
 // spyOn stands between the engine and the sink, to make faults and to keep the journal.
 func (r *run) spyOn(open opener) opener {
-	return func(ctx context.Context, engine *plugin.SinkEnv) (plugin.Writer, error) {
+	return func(ctx context.Context, engine *spi.SinkEnv) (spi.Writer, error) {
 		env := *engine
 		env.Commit = func(ctx context.Context, sequence uint64, note []byte) error {
 			return r.between(beforeNote, afterNote, func() error { return engine.Commit(ctx, sequence, note) })
 		}
-		env.Refuse = func(ctx context.Context, rows []plugin.RefusedRow) error {
+		env.Refuse = func(ctx context.Context, rows []spi.RefusedRow) error {
 			if len(rows) == 0 && r.killed.Load() {
 				return nil // this needs no commit, so it does not stop a stale writer
 			}
@@ -89,7 +89,7 @@ func (r *run) spyOn(open opener) opener {
 			return nil, errors.Join(err, writer.Close())
 		}
 		s := &spy{Writer: writer, run: r, instance: env.Instance}
-		if _, looks := writer.(plugin.Looker); looks {
+		if _, looks := writer.(spi.Looker); looks {
 			return lookingSpy{s}, nil
 		}
 		return s, nil
@@ -97,14 +97,14 @@ func (r *run) spyOn(open opener) opener {
 }
 
 type spy struct {
-	plugin.Writer
+	spi.Writer
 	run      *run
 	instance string
 	// last is a copy of the last delivery that had rows, for a writer that outlives its run.
-	last *plugin.Delivery
+	last *spi.Delivery
 }
 
-func (s *spy) Write(ctx context.Context, d *plugin.Delivery) (receipt plugin.Receipt, err error) {
+func (s *spy) Write(ctx context.Context, d *spi.Delivery) (receipt spi.Receipt, err error) {
 	write := func() (err error) {
 		receipt, err = s.Writer.Write(ctx, d)
 		return err
@@ -127,11 +127,11 @@ func (s *spy) Write(ctx context.Context, d *plugin.Delivery) (receipt plugin.Rec
 	return receipt, err
 }
 
-// lookingSpy is the spy on a [plugin.Looker].
+// lookingSpy is the spy on a [spi.Looker].
 type lookingSpy struct{ *spy }
 
 func (s lookingSpy) Look(ctx context.Context) error {
-	err := s.Writer.(plugin.Looker).Look(ctx)
+	err := s.Writer.(spi.Looker).Look(ctx)
 	s.run.journal.forgetIfLost(err)
 	s.run.looks.Add(1)
 	return err
@@ -150,12 +150,12 @@ func (s *spy) wake(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	if _, err := s.Writer.Write(ctx, s.last); err == nil {
-		_, _ = s.Writer.Write(ctx, &plugin.Delivery{Sequence: s.last.Sequence, Flush: true})
+		_, _ = s.Writer.Write(ctx, &spi.Delivery{Sequence: s.last.Sequence, Flush: true})
 	}
 	_ = s.Writer.Close()
 }
 
-func cloneDelivery(d *plugin.Delivery) *plugin.Delivery {
+func cloneDelivery(d *spi.Delivery) *spi.Delivery {
 	clone := *d
 	clone.Blocks = nil
 	for _, block := range d.Blocks {

@@ -15,11 +15,11 @@ import (
 
 	"github.com/weir/weir/internal/tables"
 	"github.com/weir/weir/internal/testing/testserver"
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
-func init() { plugin.Register[fakeStep]("fake", "Writes to memory, with one flaw or none.") }
+func init() { spi.Register[fakeStep]("fake", "Writes to memory, with one flaw or none.") }
 
 type flaw string
 
@@ -106,17 +106,17 @@ func fakeTarget(table bool, f flaw) Target {
 	}}
 }
 
-func (o *fakeStep) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
+func (o *fakeStep) PlanSink(p *spi.Planner) (spi.SinkPlan, error) {
 	found, _ := fakeServers.Load(o.Name)
 	s, layout := found.(*fakeServer), tables.Layout{}
 	if s.table {
 		layout = tables.Plan(p, o.Key, nil)
 	}
-	plan := plugin.SinkPlan{
-		Destination: o.Name, Promise: plugin.ExactlyOnce, Table: s.table, Through: layout.Through,
-		Before: func(context.Context, *plugin.SinkEnv) error { s.befores++; return nil },
-		After:  func(context.Context, *plugin.SinkEnv) error { s.afters++; return nil },
-		Open: func(ctx context.Context, env *plugin.SinkEnv) (plugin.Writer, error) {
+	plan := spi.SinkPlan{
+		Destination: o.Name, Promise: spi.ExactlyOnce, Table: s.table, Through: layout.Through,
+		Before: func(context.Context, *spi.SinkEnv) error { s.befores++; return nil },
+		After:  func(context.Context, *spi.SinkEnv) error { s.afters++; return nil },
+		Open: func(ctx context.Context, env *spi.SinkEnv) (spi.Writer, error) {
 			if err := s.onOpen.Load().happen(ctx); err != nil {
 				return nil, err
 			}
@@ -141,7 +141,7 @@ func (o *fakeStep) PlanSink(p *plugin.Planner) (plugin.SinkPlan, error) {
 type fakeWriter struct {
 	*fakeServer
 	layout   tables.Layout
-	env      *plugin.SinkEnv
+	env      *spi.SinkEnv
 	instance string
 	marker   uint64
 	durable  uint64
@@ -153,9 +153,9 @@ func (w *fakeWriter) checkMarker() error {
 	case marker >= w.durable || w.flaw == missesLosses || w.flaw == hidesOutages:
 		return nil
 	case marker == 0:
-		return plugin.Lost.Wrap(errors.New("the marker is gone"))
+		return spi.Lost.Wrap(errors.New("the marker is gone"))
 	}
-	return plugin.Reverted.Wrap(errors.New("the marker is behind"))
+	return spi.Reverted.Wrap(errors.New("the marker is behind"))
 }
 
 func (w *fakeWriter) takeOver() error {
@@ -172,7 +172,7 @@ func (w *fakeWriter) takeOver() error {
 	return nil
 }
 
-func (w *fakeWriter) Write(ctx context.Context, d *plugin.Delivery) (receipt plugin.Receipt, err error) {
+func (w *fakeWriter) Write(ctx context.Context, d *spi.Delivery) (receipt spi.Receipt, err error) {
 	receipt.Durable = d.Sequence
 	if len(d.Blocks) == 0 && w.hung.Load() {
 		w.hanging.Store(true)
@@ -195,11 +195,11 @@ func (w *fakeWriter) Write(ctx context.Context, d *plugin.Delivery) (receipt plu
 	case w.checkMarker() != nil:
 		return receipt, w.checkMarker()
 	case w.table && w.owner != w.instance && w.flaw != neverSupersedes:
-		return receipt, plugin.Fatal(errors.New("superseded"))
+		return receipt, spi.Fatal(errors.New("superseded"))
 	case len(d.Blocks) == 0 || d.Sequence <= w.marker && w.flaw != noMarker:
 		return receipt, nil
 	}
-	var refused []plugin.RefusedRow
+	var refused []spi.RefusedRow
 	var changes []func()
 	for b, block := range d.Blocks {
 		for i := range block.Len {
@@ -207,7 +207,7 @@ func (w *fakeWriter) Write(ctx context.Context, d *plugin.Delivery) (receipt plu
 				i = block.Len - 1 - i
 			}
 			if row := w.convert(block, i); row["word"] == "unfit" {
-				refused = append(refused, plugin.RefusedRow{Block: b, Row: i, Reason: errors.New("unfit")})
+				refused = append(refused, spi.RefusedRow{Block: b, Row: i, Reason: errors.New("unfit")})
 				if w.layout.Withdraws(block, i) {
 					removal := *block
 					removal.Removed = true

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 )
 
 // Target is a sink under test.
@@ -163,7 +163,7 @@ func casesFor(t *testing.T, target Target) (chosen []testCase) {
 	probe := &scope{TB: t}
 	defer probe.close()
 	plan := newRig(probe, target, totals).plan(false).Sinks[0].SinkPlan
-	if plan.Promise != plugin.ExactlyOnce && plan.Promise != plugin.AtLeastOnce || plan.Destination == "" {
+	if plan.Promise != spi.ExactlyOnce && plan.Promise != spi.AtLeastOnce || plan.Destination == "" {
 		t.Fatalf("the plan promises %q for the destination %q", plan.Promise, plan.Destination)
 	}
 	for _, c := range cases {

@@ -16,43 +16,45 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/weir/weir/internal/engine/operator"
 	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
 func init() {
-	plugin.Register[numbers]("test_numbers", "Counts from 1 up to the number in a file, in the field n.")
-	plugin.Register[remainder]("test_remainder", "Sets key to what is left of dividing n.")
-	plugin.Register[runningSum]("test_sum", "Keeps the sum of n for each key.")
-	plugin.Register[journal]("test_journal", "Writes each delivery to a file of its own.")
+	spi.Register[numbers]("test_numbers", "Counts from 1 up to the number in a file, in the field n.")
+	spi.Register[remainder]("test_remainder", "Sets key to what is left of dividing n.")
+	spi.Register[runningSum]("test_sum", "Keeps the sum of n for each key.")
+	spi.Register[journal]("test_journal", "Writes each delivery to a file of its own.")
 }
 
 type numbers struct {
 	Limit string `weir:"limit,main,required,path" doc:"A file that holds the last number, and may be replaced."`
 }
 
-func (n *numbers) PlanReceiver(p *plugin.Planner) (plugin.ReceiverPlan, error) {
-	reading, err := plugin.ReadOptions{Format: "json"}.Plan(p)
-	open := func(_ context.Context, env *plugin.ReceiverEnv) (plugin.Reader, error) {
+func (n *numbers) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
+	reading, err := spi.ReadOptions{Format: "json"}.Plan(p)
+	open := func(_ context.Context, env *spi.ReceiverEnv) (spi.Reader, error) {
 		last, _ := binary.Varint(env.Positions["last"])
 		return &numberReader{n.Limit, env.Mode, last}, nil
 	}
-	return plugin.ReceiverPlan{Source: n.Limit, Reading: reading, Open: open}, err
+	return spi.ReceiverPlan{Source: n.Limit, Reading: reading, Open: open}, err
 }
 
 type numberReader struct {
 	limit string
-	mode  plugin.Mode
+	mode  spi.Mode
 	last  int64
 }
 
-func (r *numberReader) Read(_ context.Context, chunk *plugin.Chunk) error {
+func (r *numberReader) Read(_ context.Context, chunk *spi.Chunk) error {
 	text, readErr := os.ReadFile(r.limit)
 	limit, err := strconv.ParseInt(string(text), 10, 64)
 	switch {
 	case readErr != nil || err != nil:
 		return errors.Join(readErr, err)
-	case r.last >= limit && r.mode == plugin.Follow:
+	case r.last >= limit && r.mode == spi.Follow:
 		return plugin.ErrCaughtUp
 	case r.last >= limit:
 		return io.EOF
@@ -62,7 +64,7 @@ func (r *numberReader) Read(_ context.Context, chunk *plugin.Chunk) error {
 	for limit = min(limit, r.last+64); r.last < limit; r.last++ {
 		chunk.Data = fmt.Appendf(chunk.Data, "{\"n\":%d}\n", r.last+1)
 	}
-	chunk.Positions = []plugin.Position{{Split: "last", Value: binary.AppendVarint(nil, r.last)}}
+	chunk.Positions = []spi.Position{{Split: "last", Value: binary.AppendVarint(nil, r.last)}}
 	return nil
 }
 
@@ -79,11 +81,11 @@ type remainder struct {
 	Divisor int `weir:"divisor,main,required" doc:"What n is divided by."`
 }
 
-func (r *remainder) PlanTransform(*plugin.Planner) (plugin.TransformPlan, error) {
-	return plugin.TransformPlan{New: func(context.Context, *plugin.TransformEnv) (plugin.Mapper, error) { return r, nil }}, nil
+func (r *remainder) PlanTransform(*spi.Planner) (spi.TransformPlan, error) {
+	return spi.TransformPlan{New: func(context.Context, *spi.TransformEnv) (spi.Mapper, error) { return r, nil }}, nil
 }
 
-func (r *remainder) Map(in *record.Block, out plugin.Output) error {
+func (r *remainder) Map(in *record.Block, out spi.Output) error {
 	keys := make([]record.Value, in.Len)
 	for row, value := range in.Column("n", new([]record.Value)) {
 		keys[row] = record.Int(integer(value) % int64(r.Divisor))
@@ -101,30 +103,30 @@ type runningSum struct{}
 
 var sumFields = []string{"key", "sum"}
 
-func (s *runningSum) PlanReducer(*plugin.Planner) (plugin.ReducerPlan, error) {
-	return plugin.ReducerPlan{
-		Output:   plugin.Stream{Fields: sumFields, Time: plugin.NoTime, Identified: true, By: []string{"key"}},
-		Computes: "n by key", Clock: plugin.NoTime,
-		NewRouter: func(*plugin.ReducerEnv, int) plugin.Router { return s },
-		NewOperator: func(_ *plugin.ReducerEnv, state plugin.State, out plugin.Emitter) plugin.Operator {
-			return &sumOperator{state.Table(plugin.TableID{Name: "sums"}), out}
+func (s *runningSum) PlanReducer(*spi.Planner) (operator.ReducerPlan, error) {
+	return operator.ReducerPlan{
+		Output:   spi.Stream{Fields: sumFields, Time: spi.NoTime, Identified: true, By: []string{"key"}},
+		Computes: "n by key", Clock: spi.NoTime,
+		NewRouter: func(*operator.ReducerEnv, int) operator.Router { return s },
+		NewOperator: func(_ *operator.ReducerEnv, state operator.State, out operator.Emitter) operator.Operator {
+			return &sumOperator{state.Table(operator.TableID{Name: "sums"}), out}
 		},
 	}, nil
 }
 
-func (*runningSum) Route(in *record.Block, out plugin.Shuffle) {
+func (*runningSum) Route(in *record.Block, out operator.Shuffle) {
 	for row := range in.Len {
 		whole := in.Record(row)
 		key := binary.AppendVarint(nil, integer(whole.Get("key")))
-		out.Send(plugin.NewKey(string(key)), binary.AppendVarint(nil, integer(whole.Get("n"))))
+		out.Send(operator.NewKey(string(key)), binary.AppendVarint(nil, integer(whole.Get("n"))))
 	}
 }
 
-func (*runningSum) Flush(plugin.Shuffle) {}
+func (*runningSum) Flush(operator.Shuffle) {}
 
 type sumOperator struct {
-	sums plugin.Table
-	out  plugin.Emitter
+	sums operator.Table
+	out  operator.Emitter
 }
 
 func varint(data []byte) int64 {
@@ -132,7 +134,7 @@ func varint(data []byte) int64 {
 	return n
 }
 
-func (o *sumOperator) Apply(_ int, messages []plugin.Message) {
+func (o *sumOperator) Apply(_ int, messages []operator.Message) {
 	for _, m := range messages {
 		sum, _ := o.sums.Get(m.Key)
 		o.sums.Put(m.Key, binary.AppendVarint(nil, varint(sum)+varint(m.Payload)))
@@ -140,14 +142,14 @@ func (o *sumOperator) Apply(_ int, messages []plugin.Message) {
 	}
 }
 
-func (o *sumOperator) Advance(plugin.Progress) {
+func (o *sumOperator) Advance(operator.Progress) {
 	o.sums.Marked()(o.emit)
 	o.sums.Unmark()
 }
 
 func (o *sumOperator) Rows(bool) { o.sums.All()(o.emit) }
 
-func (o *sumOperator) emit(key plugin.Key, sum []byte) bool {
+func (o *sumOperator) emit(key operator.Key, sum []byte) bool {
 	var block record.Block
 	block.Reset(sumFields)
 	block.Append(record.Int(varint([]byte(key.Text))), record.Int(varint(sum)))
@@ -162,30 +164,30 @@ type journal struct {
 	Path string `weir:"path,main,required,path" doc:"The folder."`
 }
 
-func (j *journal) PlanSink(*plugin.Planner) (plugin.SinkPlan, error) {
-	open := func(context.Context, *plugin.SinkEnv) (plugin.Writer, error) { return j, os.MkdirAll(j.Path, 0o700) }
-	return plugin.SinkPlan{Destination: j.Path, Promise: plugin.ExactlyOnce, Open: open}, nil
+func (j *journal) PlanSink(*spi.Planner) (spi.SinkPlan, error) {
+	open := func(context.Context, *spi.SinkEnv) (spi.Writer, error) { return j, os.MkdirAll(j.Path, 0o700) }
+	return spi.SinkPlan{Destination: j.Path, Promise: spi.ExactlyOnce, Open: open}, nil
 }
 
 // Write is exact only if a sequence that comes again has the same rows, so it checks that. It does not sync, since
 // tests kill the process and not the machine.
-func (j *journal) Write(_ context.Context, d *plugin.Delivery) (plugin.Receipt, error) {
+func (j *journal) Write(_ context.Context, d *spi.Delivery) (spi.Receipt, error) {
 	var rows []byte
 	for _, block := range d.Blocks {
 		for row := range block.Len {
 			rows = append(block.Record(row).AppendJSON(rows, time.UTC), '\n')
 		}
 	}
-	done, name := plugin.Receipt{Durable: d.Sequence}, filepath.Join(j.Path, fmt.Sprintf("%020d", d.Sequence))
+	done, name := spi.Receipt{Durable: d.Sequence}, filepath.Join(j.Path, fmt.Sprintf("%020d", d.Sequence))
 	if len(rows) == 0 {
 		return done, nil
 	}
 	if earlier, err := os.ReadFile(name); err == nil && !bytes.Equal(earlier, rows) {
-		return plugin.Receipt{}, plugin.Fatal(fmt.Errorf("delivery %d came again with other rows", d.Sequence))
+		return spi.Receipt{}, plugin.Fatal(fmt.Errorf("delivery %d came again with other rows", d.Sequence))
 	}
 	hidden := filepath.Join(j.Path, ".next")
 	if err := os.WriteFile(hidden, rows, 0o600); err != nil {
-		return plugin.Receipt{}, err
+		return spi.Receipt{}, err
 	}
 	return done, os.Rename(hidden, name)
 }

@@ -1,0 +1,2 @@
+// Package charset finds text encodings by their labels.
+package charset

@@ -1,0 +1,5 @@
+// Package operator has what a reducer implements, and the keyed state that the engine gives it.
+//
+// A [Reducer] plans two halves. Its [Router] runs before the shuffle, and turns rows into keyed messages. Its
+// [Operator] runs where the keys are owned, applies the messages to a [State], and emits rows.
+package operator

@@ -1,0 +1,169 @@
+package hosting
+
+import (
+	"bytes"
+	"iter"
+	"math/bits"
+
+	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/record"
+)
+
+// keyedRows keeps the rows of a keyed actor that stand, and emits their changes once in a batch.
+//
+// An entry of rows goes by the key and the row's name, and has the key's kinds and the row's fields. It is empty while
+// its removal has yet to be emitted. An entry of names lists a key's named rows, and may list some that are gone.
+type keyedRows struct {
+	*keyedPlan
+	rows, names operator.Table
+	out         operator.Emitter
+
+	puts         shaper
+	ids          []string
+	arena        []byte
+	entry, named []byte
+	kinds        []record.Kind
+	values       []record.Value
+	leading      []record.Field
+}
+
+func openKeyedRows(k *keyedPlan, state operator.State, out operator.Emitter) keyedRows {
+	return keyedRows{keyedPlan: k, rows: state.Table(operator.TableID{Name: "rows"}), names: state.Table(operator.TableID{Name: "names"}), out: out}
+}
+
+func (w *keyedRows) rowKey(key operator.Key, name string) operator.Key {
+	w.named = append(record.AppendBytes(w.named[:0], key.Text), name...)
+	return operator.KeyIn(key.Group(), record.View(w.named))
+}
+
+func (w *keyedRows) put(key operator.Key, kinds []record.Kind, name string, fields []byte) {
+	if w.Events {
+		w.write(key.Text, kinds, fields)
+		return
+	}
+	row := w.rowKey(key, name)
+	stored, _ := w.rows.Get(row)
+	if w.entry = append(appendKinds(w.entry[:0], kinds), fields...); bytes.Equal(stored, w.entry) {
+		return
+	}
+	w.rows.Put(row, w.entry)
+	w.rows.Mark(row)
+	if len(stored) == 0 && name != "" {
+		w.list(key, name)
+	}
+}
+
+// list adds a name to a key's list. Each time that has doubled, it is cleared of the rows that are gone.
+func (w *keyedRows) list(key operator.Key, name string) {
+	listed, _ := w.names.Get(key)
+	w.entry = record.AppendBytes(w.entry[:0], name)
+	if bits.Len(uint(len(listed)+len(w.entry))) > bits.Len(uint(len(listed))) {
+		standing, seen := bytes.Clone(w.entry), map[string]bool{name: true}
+		for r := record.NewReader(bytes.Clone(listed)); r.Len() > 0; {
+			name := r.Text()
+			if stored, _ := w.rows.Get(w.rowKey(key, name)); len(stored) > 0 && !seen[name] {
+				standing, seen[name] = record.AppendBytes(standing, name), true
+			}
+		}
+		if len(listed) == 0 || len(standing) <= len(listed)*3/4 {
+			w.names.Put(key, standing)
+			return
+		}
+	}
+	w.names.Append(key, w.entry)
+}
+
+func (w *keyedRows) remove(key operator.Key, name string) {
+	row := w.rowKey(key, name)
+	if _, found := w.rows.Get(row); found {
+		w.rows.Put(row, nil)
+		w.rows.Mark(row)
+	}
+}
+
+func (w *keyedRows) removeAll(key operator.Key) {
+	w.remove(key, "")
+	listed, _ := w.names.Get(key)
+	for r := record.NewReader(bytes.Clone(listed)); r.Len() > 0; {
+		w.remove(key, r.Text())
+	}
+	w.names.Delete(key)
+}
+
+func (w *keyedRows) emitChanges() {
+	if removed := w.emit(w.rows.Marked()); removed {
+		for row, stored := range w.rows.Marked() {
+			if len(stored) > 0 {
+				continue
+			}
+			if !w.once {
+				w.identify(row)
+			}
+			if w.rows.Delete(row); len(w.ids) == record.BlockRows {
+				w.flush()
+			}
+		}
+		w.flush()
+	}
+	w.rows.Unmark()
+}
+
+func (w *keyedRows) emitAll() { w.emit(w.rows.All()) }
+
+// emit emits the entries that stand, and reports whether there were others.
+func (w *keyedRows) emit(entries iter.Seq2[operator.Key, []byte]) (removed bool) {
+	for row, stored := range entries {
+		if len(stored) == 0 {
+			removed = true
+			continue
+		}
+		w.kinds = w.kinds[:0]
+		for _, kind := range stored[:len(w.by)] {
+			w.kinds = append(w.kinds, record.Kind(kind))
+		}
+		// A table's memory may be paged out before the block is full.
+		start := len(w.arena)
+		w.arena = append(append(w.arena, row.Text...), stored[len(w.by):]...)
+		r := record.NewReader(w.arena[start:])
+		key := r.Text()
+		w.write(key, w.kinds, w.arena[start+len(row.Text):])
+		w.identify(row)
+	}
+	w.flush()
+	return removed
+}
+
+func (w *keyedRows) keyFields(key string, kinds []record.Kind) []record.Field {
+	w.values, w.leading = record.KeyValues(w.values[:0], key, kinds), w.leading[:0]
+	for i, name := range w.by {
+		w.leading = append(w.leading, record.Field{Name: name, Value: w.values[i]})
+	}
+	return w.leading
+}
+
+func (w *keyedRows) write(key string, kinds []record.Kind, fields []byte) {
+	if r := record.NewReader(fields); !w.puts.read(w.keyFields(key, kinds), &r) {
+		w.flush()
+		w.arena = nil // the row in hand is still there
+	}
+	w.puts.add()
+}
+
+func (w *keyedRows) identify(row operator.Key) {
+	start := len(w.arena)
+	w.arena = append(append(w.arena, row.Group()), row.Text...)
+	w.ids = append(w.ids, record.View(w.arena[start:]))
+}
+
+// flush emits the rows in hand or, if there are only identities, their removal.
+func (w *keyedRows) flush() {
+	switch {
+	case w.puts.Len > 0:
+		w.puts.IDs = w.ids
+		w.out.Emit(&w.puts.Block)
+		w.puts.Reset(w.puts.Fields)
+	case len(w.ids) > 0:
+		w.out.Emit(&record.Block{Len: len(w.ids), IDs: w.ids, Removed: true})
+	}
+	w.ids, w.arena = w.ids[:0], w.arena[:0]
+}
