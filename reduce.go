@@ -6,11 +6,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir/weir/internal/aggregates"
 	"github.com/weir/weir/internal/typed"
+	"github.com/weir/weir/internal/udaf"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/reducers"
-	"github.com/weir/weir/reducers/aggregates"
 )
 
 // Window says what a result covers, with the options that `count` has: Over a length or [All], sliding by Every, or
@@ -66,13 +67,17 @@ func (s *reduce[V]) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
 		typeErr = fmt.Errorf("a whole record is no %T; name a field in Of, or take structs", *new(V))
 	}
 	measure := reducers.Measure{Of: s.Of, By: s.By, As: s.As, Window: s.Window}
-	plan, err := reducers.PlanCustom(p, measure, fmt.Sprintf("%s(%s)", s.name, s.Of), codec.Reads(), func(refuse reducers.Refuse) reducers.Custom {
-		return s.newAggregate(codec, p.Zone, refuse, p.Input.Identified && !p.Once)
+	plan, err := udaf.Plan(p, measure, udaf.Function{
+		Call:  fmt.Sprintf("%s(%s)", s.name, s.Of),
+		Reads: codec.Reads(),
+		New: func(refuse udaf.Refuse) udaf.Instance {
+			return s.newAggregate(codec, p.Zone, refuse, p.Input.Identified && !p.Once)
+		},
 	})
 	return plan, errors.Join(needName(s.name), ownProblems(needFunction(s.combine == nil), typeErr), err)
 }
 
-func (s *reduce[V]) newAggregate(codec *typed.Codec[V], zone *time.Location, refuse reducers.Refuse, retracts bool) (custom reducers.Custom) {
+func (s *reduce[V]) newAggregate(codec *typed.Codec[V], zone *time.Location, refuse udaf.Refuse, retracts bool) (custom udaf.Instance) {
 	r := &reduction[V]{combine: s.combine, codec: codec, scratch: typed.Scratch{Zone: zone}, refuse: refuse}
 	if retracts {
 		values, _ := aggregates.New("collect", aggregates.Options{Retracts: true, Zone: time.UTC})
@@ -90,7 +95,7 @@ type reduction[V any] struct {
 	combine func(a, b V) V
 	codec   *typed.Codec[V]
 	scratch typed.Scratch
-	refuse  reducers.Refuse
+	refuse  udaf.Refuse
 	next    V
 }
 
@@ -102,7 +107,7 @@ type partial[V any] struct {
 	some  bool
 }
 
-// reducedColumns is a [reducers.Columns].
+// reducedColumns is a [udaf.Columns].
 type reducedColumns[V any] struct {
 	given  []record.Value
 	values []V

@@ -64,15 +64,6 @@ func TestFoldMatchesALoop(t *testing.T) {
 	}
 }
 
-func TestFoldNeedsNoLettersForASum(t *testing.T) {
-	for update, want := range map[plugin.Expression]bool{"state + 1": true, "state-(a*b)": true, "state + state": false, "state * a": false} {
-		plan, err := (&Fold{Start: "0", Update: update, As: "n"}).PlanReducer(rigPlanner(rigEvents, plugin.Stream{}))
-		if err != nil || (plan.NewRouter(nil, 0).(*foldRouter).terms != nil) != want {
-			t.Errorf("%s: routers find the term: want %t, error %v", update, want, err)
-		}
-	}
-}
-
 func TestFoldGivesOneAnswerWhicheverWayASumIsWritten(t *testing.T) {
 	for _, update := range []plugin.Expression{"state + x", "x + state"} {
 		r := newRig(t, &Fold{By: []string{"k"}, Start: "0", Update: update, As: "n"}, rigPlanner(rigEvents, plugin.Stream{}))

@@ -9,8 +9,8 @@ import (
 	"github.com/weir/weir/plugin"
 )
 
-// Format 1 did not save a reducer's options. What it saved of their meaning is enough to name the rows again, which an
-// edit needs in order to remove them.
+// Format 1 did not save a reducer's options, only its Computes and Parts. This file parses those back into option structs.
+// They are enough to name the step's rows again, which an edit needs in order to retract them.
 
 var (
 	quotedText      = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
@@ -19,7 +19,7 @@ var (
 	spelledJoin     = regexp.MustCompile(`^outer \[false false\] by \[\[(.*)\] \[(.*)\]\] ` + spelledWindow)
 )
 
-// formerStep reads what the two expressions above have in common.
+// formerStep reads the window from a match of spelledGrouping or spelledJoin, which number their groups alike.
 func formerStep(computes string, found []string) (window Window, former plugin.FormerStep) {
 	over, _ := time.ParseDuration(found[3])
 	every, _ := time.ParseDuration(found[4])

@@ -1,14 +1,10 @@
 package reducers
 
 import (
-	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/weir/weir/plugin"
-	"github.com/weir/weir/record"
-	"github.com/weir/weir/windows"
+	"github.com/weir/weir/reducers/internal/join"
 )
 
 func init() {
@@ -29,157 +25,14 @@ type Join struct {
 // SecondInput implements [plugin.Joiner].
 func (s *Join) SecondInput() plugin.Steps { return s.With }
 
-// The sides of a join, which are the numbers of its inputs.
-const (
-	joinLeft = iota
-	joinRight
-)
-
-type joinPlan struct {
-	zone   *time.Location
-	by     [2][]string
-	inputs [2]plugin.Stream
-	// outer says whether a side's unmatched rows are emitted.
-	outer   [2]bool
-	maxRows int64
-	window  windowing
-	// near says that rows are paired if they are at most within apart, and not by window.
-	near   bool
-	within int64
-	output plugin.Stream
-}
-
 // PlanReducer implements [plugin.Reducer].
 func (s *Join) PlanReducer(p *plugin.Planner) (plugin.ReducerPlan, error) {
-	j := &joinPlan{
-		zone: p.Zone, inputs: [2]plugin.Stream{p.Input, p.Second}, maxRows: int64(s.MaxRows),
-		outer: [2]bool{s.Kind == "left" || s.Kind == "full", s.Kind == "right" || s.Kind == "full"},
-	}
-	for _, pair := range s.By {
-		j.by[joinLeft], j.by[joinRight] = append(j.by[joinLeft], pair.Left), append(j.by[joinRight], pair.Right)
-	}
-	problems := []error{j.planWindow(s, p)}
-	if len(s.By) == 0 {
-		problems = append(problems, plugin.BadOption("by", "it is required: the fields that must be equal on both sides"))
-	}
-	if s.MaxRows < 1 {
-		problems = append(problems, plugin.BadOption("max_rows", "it must be 1 or more"))
-	}
-	if err := errors.Join(problems...); err != nil {
-		return plugin.ReducerPlan{}, err
-	}
-	j.output = j.window.output(j.identityFields())
-	j.output.Named = j.output.By != nil
-	if j.output.Named && j.outer[joinLeft] && j.outer[joinRight] {
-		j.output.Namesake = j.isLoneRightWithNull
-	}
-	j.output.Windowed = j.output.Windowed && !j.near
-	j.output.Removes = !p.Once && (j.window.retracts || j.outer != [2]bool{})
-	j.output.Fields = j.knownFields()
-	return plugin.ReducerPlan{
-		Reads:  [2]plugin.Reads{{Required: j.by[joinLeft]}, {Required: j.by[joinRight]}},
-		Output: j.output, Clock: j.window.clock(), Keys: j.by, Ordered: true, Delay: time.Duration(j.within),
-		Computes: fmt.Sprintf("outer %t by %q %s", j.outer, j.by, j.window.computes),
-		NewRouter: func(_ *plugin.ReducerEnv, side int) plugin.Router {
-			return &joinRouter{
-				joinPlan: j, side: side, keys: plugin.NewKeyReader(j.by[side], p.Zone),
-				envelopes: rowEnvelopes{finder: paneFinder{window: j.window}},
-			}
-		},
-		NewOperator: j.open, Replaces: true, GroupOf: j.groupOfID, Regroup: j.regroup,
-		Appends: !j.output.Removes, SpanOf: j.spanOf(),
-	}, nil
-}
-
-func (j *joinPlan) planWindow(s *Join, p *plugin.Planner) (err error) {
-	left, right := p.Input, p.Second
-	option := "over"
-	if j.near = s.Within != nil; j.near {
-		option = "within"
-	}
-	switch {
-	case s.Over == 0 && !j.near:
-		return errors.New("join needs to know which records may pair: write `over: 1m`, `over: all` or `within: 1m`")
-	case j.near && (s.Over != 0 || s.Every != 0):
-		return plugin.BadOption(option, "it takes the place of a window; leave out `over` and `every`, or `within`")
-	case j.near && *s.Within > windows.Longest:
-		return plugin.BadOption(option, "it is at most 10 years; `over: all` pairs records however far apart they are")
-	case s.Over == All:
-	case left.Time == plugin.NoTime || right.Time == plugin.NoTime:
-		return plugin.BadOption(option, "running totals have no time; join them with `over: all`")
-	case left.Time != right.Time || left.Time == plugin.MixedTime:
-		return plugin.BadOption(option, "the records follow different clocks; give both sides a `time` step, or neither")
-	}
-	both := plugin.Stream{Time: left.Time, Keep: max(left.Keep, right.Keep), Identified: left.Identified || right.Identified}
-	if !j.near {
-		j.window, err = Window{Over: s.Over, Every: s.Every}.plan(p, both)
-		return err
-	}
-	// The clock and the keeping of state are those of any tumbling window.
-	j.window, err = Window{Over: Over(p.Batch)}.plan(p, both)
-	j.within = int64(*s.Within)
-	j.window.computes = fmt.Sprintf("within %s, in event time: %t", *s.Within, j.window.eventTime)
-	return err
-}
-
-// identityFields returns the fields that tell pairs apart, if both sides are tables that have a key.
-func (j *joinPlan) identityFields() []string {
-	for _, input := range j.inputs {
-		if len(input.By) == 0 || !input.Named || input.Windowed || input.Fields == nil {
-			return nil
-		}
-	}
-	fields := slices.Clone(j.by[joinLeft])
-	for _, name := range j.inputs[joinLeft].By {
-		if !slices.Contains(fields, name) {
-			fields = append(fields, name)
-		}
-	}
-	left, right := j.inputs[joinLeft].Fields, j.inputs[joinRight].Fields
-	layout := j.layout(left, right)
-	for _, name := range j.inputs[joinRight].By {
-		if slices.Contains(j.by[joinRight], name) {
-			continue
-		}
-		at := slices.Index(right, name)
-		if at < 0 || !slices.Contains(layout.sources, len(left)+at) {
-			return nil
-		}
-		fields = append(fields, layout.fields[slices.Index(layout.sources, len(left)+at)])
-	}
-	return fields
-}
-
-func (j *joinPlan) knownFields() []string {
-	left, right := j.inputs[joinLeft].Fields, j.inputs[joinRight].Fields
-	if left == nil || right == nil || j.outer[joinRight] && len(j.absentLeft(nil)) > len(left) {
-		return nil
-	}
-	return j.layout(left, right).fields
-}
-
-// Under `within`, time is cut into buckets so narrow that all rows in one are near each other, and so wide that only
-// those in the next and the last can be near them too. A pane is a run of buckets, so that tables stay few.
-
-func (j *joinPlan) bucketOf(t int64) windows.Span { return joinAligned(t, j.within+1) }
-
-func (j *joinPlan) paneOf(t int64) windows.Span {
-	const shortestPane = int64(10 * time.Second)
-	return joinAligned(t, (j.within+1)*max(1, shortestPane/(j.within+1)))
-}
-
-// spanOf is [plugin.ReducerPlan.SpanOf].
-func (j *joinPlan) spanOf() func(*record.Block, int) (start, end int64) {
-	if !j.near {
-		return j.window.spanOf()
-	}
-	return func(block *record.Block, row int) (start, end int64) {
-		pane := j.paneOf(block.Times[row])
-		return pane.Start, pane.End
-	}
-}
-
-func joinAligned(t, width int64) windows.Span {
-	start := t - (t%width+width)%width
-	return windows.Span{Start: start, End: start + width}
+	return join.Plan(p, join.Options{
+		By:      s.By,
+		Kind:    s.Kind,
+		Over:    time.Duration(s.Over),
+		Every:   s.Every,
+		Within:  s.Within,
+		MaxRows: s.MaxRows,
+	})
 }

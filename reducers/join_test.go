@@ -14,6 +14,12 @@ import (
 	"github.com/weir/weir/windows"
 )
 
+// The inputs of a join.
+const (
+	joinLeft = iota
+	joinRight
+)
+
 var joinByK = plugin.Pairs{{Left: "k", Right: "id"}}
 
 // joinModel compares every row with every other, and gives what is due at a watermark.

@@ -6,5 +6,5 @@ const (
 	EndField   = "window_end"
 )
 
-// IsField reports whether name is one of those.
+// IsField reports whether name is [StartField] or [EndField].
 func IsField(name string) bool { return name == StartField || name == EndField }

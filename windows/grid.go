@@ -1,10 +1,6 @@
-// Package windows is the arithmetic of tumbling and sliding windows in a time zone. Times are Unix nanoseconds. It
-// carries no promise to other modules.
 package windows
 
-import (
-	"time"
-)
+import "time"
 
 // The range of event times, which leaves room for windows of [Longest] on either side within an int64.
 var (
@@ -21,12 +17,6 @@ const (
 	firstMonday = int64(4 * day)
 )
 
-// Span is the times [Start, End).
-type Span struct{ Start, End int64 }
-
-// Has reports whether t is in the span.
-func (s Span) Has(t int64) bool { return s.Start <= t && t < s.End }
-
 // Grid cuts time into numbered panes, and lays windows over them. A window is known by the number of its first pane.
 //
 //	panes    |  0  |  1  |  2  |  3  |  4  |
@@ -42,7 +32,8 @@ type Grid struct {
 	zone        *time.Location // nil if panes do not follow the wall clock
 }
 
-// New returns the grid of windows that last over, and start each every. If that is longer, there are gaps between them.
+// New returns the grid of windows of length over that start every apart. If every is the longer, there are gaps
+// between the windows.
 func New(over, every time.Duration, zone *time.Location) Grid {
 	step := over
 	for rest := every; rest != 0; {

@@ -13,10 +13,10 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
+	"github.com/weir/weir/internal/aggregates"
 	"github.com/weir/weir/internal/job"
 	"github.com/weir/weir/internal/jobfile"
 	"github.com/weir/weir/plugin"
-	"github.com/weir/weir/reducers/aggregates"
 )
 
 // storedFile has the texts by which saved state finds its step, edge and rows. It says how it is laid out.

@@ -55,12 +55,18 @@ var layers = []layer{
 	{engine, []string{"persistence"}},
 	{builtIn, []string{"all"}},
 	{builtIn, []string{"receivers/...", "transforms/...", "reducers/...", "sinks/...", "formats/..."}},
+	// The workings of the reducers stand below their option structs, and above what they share.
+	{builtIn, []string{"reducers/internal/aggregate", "reducers/internal/join", "reducers/internal/top"}},
+	{builtIn, []string{"reducers/internal/fold", "reducers/internal/dedupe", "reducers/internal/upsert"}},
+	{builtIn, []string{"reducers/internal/rows", "reducers/internal/codec"}},
+	{builtIn, []string{"internal/aggregates", "internal/udaf"}},
 	{builtIn, []string{"internal/clients/..."}},
 	// The commands write backups through the interface of file systems, which brings in no client library.
 	{shared, []string{"internal/clients", "internal/clients/filesystem"}},
 	{shared, []string{"internal/program"}},
 	// Tables and expressions implement what plugin declares, so they stand above it.
 	{shared, []string{"windows", "internal/state", "internal/expr", "internal/pattern", "internal/timetext", "internal/typed"}},
+	{shared, []string{"internal/keystate"}},
 	{shared, []string{"plugin"}},
 	{shared, []string{"record", "internal/wait"}},
 	{shared, []string{"internal/isotime"}},

@@ -1,0 +1,231 @@
+package upsert
+
+import (
+	"math"
+	"time"
+
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+	"github.com/weir/weir/reducers/internal/codec"
+	"github.com/weir/weir/reducers/internal/rows"
+	"github.com/weir/weir/windows"
+)
+
+// operator picks each key's winner, and emits the winners that a batch has changed.
+type operator struct {
+	*plan
+	state      plugin.State
+	out        plugin.Emitter
+	writer     *rows.Writer
+	partitions map[plugin.TableID]*partition
+
+	shape  codec.LastShape
+	id     []byte
+	values []record.Value
+}
+
+func (u *plan) newOperator(_ *plugin.ReducerEnv, state plugin.State, out plugin.Emitter) plugin.Operator {
+	o := &operator{
+		plan:       u,
+		state:      state,
+		out:        out,
+		writer:     rows.NewWriter(out, plugin.Stream{Time: plugin.NoTime}),
+		partitions: map[plugin.TableID]*partition{},
+	}
+	for _, id := range state.Tables(winnersTable) {
+		p := o.partition(id)
+		if u.input.Windowed {
+			for _, stored := range p.winners.All() {
+				p.sawWindow(readRow(stored).end)
+			}
+		}
+	}
+	return o
+}
+
+func (o *operator) partition(id plugin.TableID) *partition {
+	p := o.partitions[id]
+	if p == nil {
+		p = openPartition(o.state, id)
+		o.partitions[id] = p
+	}
+	return p
+}
+
+func (o *operator) Apply(_ int, messages []plugin.Message) {
+	var p *partition
+	for _, m := range messages {
+		r := readRow(m.Payload)
+		if id := o.partitionID(r.section, r.end); p == nil || p.id != id {
+			p = o.partition(id)
+		}
+		winner := row{retracted: true, end: math.MinInt64}
+		if stored, found := p.winners.Get(m.Key); found {
+			winner = readRow(stored)
+		}
+		r.emitted = winner.emitted
+		r.arrived = o.state.Now()
+		switch {
+		case r.retracted && (winner.retracted || winner.id != r.id):
+			p.removeStandby(m.Key, r.id)
+			continue
+		case r.retracted: // the retraction takes the winner's place, and Advance looks for a standby
+		case o.NewestOnly && r.end < p.newest:
+			o.out.Filtered(1)
+			continue
+		case r.end < winner.end && (o.needsStandbys || !winner.retracted):
+			o.demote(p, m.Key, r)
+			continue
+		case !winner.retracted && (!o.NewestOnly || winner.end == r.end):
+			o.demote(p, m.Key, winner)
+		}
+		p.sawWindow(r.end)
+		p.setWinner(m.Key, r)
+		p.winners.Mark(m.Key)
+	}
+}
+
+// demote keeps a row that has lost as a standby, if it may be needed. A plain record is not kept: it has no ID, so nothing
+// would ever take it out of the list.
+func (o *operator) demote(p *partition, key plugin.Key, r row) {
+	if o.needsStandbys && r.id != "" {
+		p.addStandby(key, r)
+	}
+}
+
+func (o *operator) Advance(now plugin.Progress) {
+	for _, p := range o.partitions {
+		if o.NewestOnly {
+			o.deleteOlderWindows(p, now.Watermark)
+		}
+		for key, stored := range p.winners.Marked() {
+			o.emitChange(p, key, readRow(stored))
+		}
+		p.winners.Unmark()
+		o.writer.Flush()
+		if !now.MayDrop || !o.input.Windowed {
+			continue
+		}
+		if o.isFinal(p, now) {
+			o.drop(p)
+		} else if !o.NewestOnly {
+			p.prune(now, o.input.Keep)
+		}
+	}
+}
+
+// emitChange emits a key's new winner. If the winner was retracted, that is the best standby, or else a delete.
+func (o *operator) emitChange(p *partition, key plugin.Key, winner row) {
+	isStored := winner.emitted
+	if winner.retracted {
+		standby, found := p.takeBestStandby(key, winner.end)
+		if !found {
+			o.delete(p, key, winner)
+			return
+		}
+		winner = standby
+		isStored = false
+	}
+	o.write(p, key, winner)
+	if !isStored {
+		winner.emitted = true
+		p.setWinner(key, winner)
+	}
+}
+
+// deleteOlderWindows deletes the rows that a newer window has overtaken, which may be one that closed with no rows.
+func (o *operator) deleteOlderWindows(p *partition, watermark int64) {
+	if p.oldest == math.MaxInt64 {
+		return
+	}
+	if next := o.nextEnd(p.newest); !o.once && watermark >= next && o.inSection(p, next-1) {
+		p.newest = next
+	}
+	if p.oldest == p.newest {
+		return
+	}
+	p.oldest = math.MaxInt64
+	isOlder := func(r row) bool { return r.end < p.newest }
+	for key, stored := range p.winners.All() {
+		winner := readRow(stored)
+		p.dropStandbys(key, isOlder)
+		if isOlder(winner) {
+			o.delete(p, key, winner)
+		} else {
+			p.oldest = winner.end
+		}
+	}
+}
+
+// nextEnd returns a time by which the next window has ended, given the end of one. Windows longer than an hour follow the
+// wall clock, and so last longer when it is set back.
+func (o *operator) nextEnd(end int64) int64 {
+	next := end + int64(o.input.Every)
+	_, before := time.Unix(0, end).In(o.zone).Zone()
+	_, after := time.Unix(0, next).In(o.zone).Zone()
+	if o.input.Every > time.Hour && after < before {
+		next += int64(before-after) * int64(time.Second)
+	}
+	return next
+}
+
+// inSection reports whether a row at time t would go to the partition's section.
+func (o *operator) inSection(p *partition, t int64) bool {
+	return o.Section == nil || o.partitionID(o.Section(t), 0).Start == p.id.Start
+}
+
+// isFinal reports whether the step before has dropped all of a partition's windows, and no others will come to it.
+func (o *operator) isFinal(p *partition, now plugin.Progress) bool {
+	if now.Now-max(p.winners.Changed(), p.standbys.Changed()) <= int64(o.input.Keep) {
+		return false
+	}
+	return p.id.End <= now.Horizon || p.newest <= now.Horizon && !o.inSection(p, now.Horizon)
+}
+
+// drop forgets a partition. Its rows stay in the sink.
+func (o *operator) drop(p *partition) {
+	for key := range p.winners.All() {
+		o.out.Forget(record.View(o.rowID(p, key)), 0)
+	}
+	o.state.Drop(p.id)
+	o.state.Drop(p.span().Table(standbysTable))
+	delete(o.partitions, p.id)
+}
+
+// rowID returns the ID of a key's output row, which is stored. It is valid until the next call.
+func (o *operator) rowID(p *partition, key plugin.Key) []byte {
+	o.id = append(o.id[:0], key.Group())
+	o.id = append(o.id, key.Text...)
+	o.id = p.span().Append(o.id)
+	return o.id
+}
+
+// delete takes a key out of the state and, if the sink has had it, out of the sink.
+func (o *operator) delete(p *partition, key plugin.Key, winner row) {
+	if winner.emitted {
+		o.writer.Retract(o.rowID(p, key), windows.Span{})
+	}
+	p.winners.Delete(key)
+}
+
+func (o *operator) write(p *partition, key plugin.Key, r row) {
+	shape, values := codec.CutRow(r.data)
+	if o.shape.Update(shape) {
+		o.writer.SetFields(codec.ReadShape(shape))
+	}
+	o.values = o.writer.Decode(o.values[:0], values)
+	o.writer.Put(o.rowID(p, key), windows.Span{}, o.values)
+}
+
+func (o *operator) Rows(bool) {
+	for _, p := range o.partitions {
+		for key, stored := range p.winners.All() {
+			if r := readRow(stored); r.emitted && !r.retracted {
+				o.write(p, key, r)
+			}
+		}
+	}
+	o.writer.Flush()
+}
+
+func (*operator) Floor() int64 { return math.MinInt64 }

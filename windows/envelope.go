@@ -1,0 +1,48 @@
+package windows
+
+import "github.com/weir/weir/record"
+
+// Envelope starts each message from a router to a windowed operator. It is encoded as a byte of flags, followed by the
+// fields that are set.
+type Envelope struct {
+	// Span is the record's pane. For sessions, it runs from the message's first event to just after its last.
+	Span Span
+	// DeadLetter is what [plugin.Shuffle.AppendLetter] gave, if the operator may have to refuse the record.
+	DeadLetter []byte
+}
+
+const (
+	hasSpan = 1 << iota
+	hasDeadLetter
+)
+
+// Append encodes the envelope.
+func (e Envelope) Append(dst []byte) []byte {
+	flags := len(dst)
+	dst = append(dst, 0)
+	if e.Span != (Span{}) {
+		dst[flags] |= hasSpan
+		dst = e.Span.Append(dst)
+	}
+	if e.DeadLetter != nil {
+		dst[flags] |= hasDeadLetter
+		dst = record.AppendBytes(dst, e.DeadLetter)
+	}
+	return dst
+}
+
+// OpenEnvelope returns a message's envelope, and the rest of its payload.
+func OpenEnvelope(payload []byte) (Envelope, []byte) {
+	var e Envelope
+	flags, rest := payload[0], payload[1:]
+	if flags&hasSpan != 0 {
+		e.Span = readSpan(rest)
+		rest = rest[SpanBytes:]
+	}
+	if flags&hasDeadLetter != 0 {
+		r := record.NewReader(rest)
+		e.DeadLetter = r.Bytes()
+		rest = r.Rest()
+	}
+	return e, rest
+}

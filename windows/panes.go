@@ -1,0 +1,254 @@
+package windows
+
+import (
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/weir/weir/plugin"
+	"github.com/weir/weir/record"
+)
+
+// Panes is an operator's series of tables, one for each pane that has had a record. It tracks which panes have changed,
+// and drops those that have expired.
+//
+// A pane expires when every window that holds it has ended at or before the expiry watermark, and no pane of those
+// windows has changed for `keep`. In event time its span is then remembered, so that a later record for it becomes a
+// dead letter, and does not start a window that would replace the right row with a wrong one.
+//
+// Everything here but the watermark is worked out again from the state at a restart.
+type Panes struct {
+	// Reach returns the times of all the windows that need a pane. A step may replace it before the first batch.
+	Reach func(pane Span) Span
+	// OnDrop, if set, is called for each pane just before it is dropped.
+	OnDrop func(pane Span)
+
+	spec      *Spec
+	name      string
+	state     plugin.State
+	out       plugin.Emitter
+	spans     []Span            // by End, then Start
+	marked    map[Span]struct{} // the panes whose tables have marks
+	dropped   *droppedSpans
+	watermark int64
+
+	// Most messages are for the same pane as the one before.
+	last      Span
+	lastTable plugin.Table
+	// No pane can expire until the expiry watermark reaches nextExpiry, or the clock reaches nextCheck.
+	nextExpiry, nextCheck int64
+}
+
+// OpenPanes opens the series of tables that has this name, at the watermark of the last commit.
+func (s *Spec) OpenPanes(name string, watermark int64, state plugin.State, out plugin.Emitter) *Panes {
+	p := &Panes{
+		Reach:      s.reach,
+		spec:       s,
+		name:       name,
+		state:      state,
+		out:        out,
+		marked:     map[Span]struct{}{},
+		dropped:    openDroppedSpans(state),
+		watermark:  watermark,
+		nextExpiry: math.MinInt64,
+	}
+	for _, id := range state.Tables(name) {
+		pane := Span{id.Start, id.End}
+		p.spans = append(p.spans, pane)
+		for range state.Table(id).Marked() {
+			p.noteMarks(pane)
+			break
+		}
+	}
+	return p
+}
+
+// reach returns the times of all the windows that hold a pane.
+func (s *Spec) reach(pane Span) Span {
+	if s.Kind != Sliding {
+		return pane
+	}
+	number := s.grid.Pane(pane.Start)
+	first := s.grid.WindowSpan(s.grid.First(number))
+	last := s.grid.WindowSpan(s.grid.Last(number))
+	return Span{first.Start, last.End}
+}
+
+// Spans returns the panes, by End and then by Start. The caller must not change the slice.
+func (p *Panes) Spans() []Span { return p.spans }
+
+// Watermark returns the watermark at the end of the last batch.
+func (p *Panes) Watermark() int64 { return p.watermark }
+
+// Table returns a pane's table, and makes the pane if it is new.
+func (p *Panes) Table(pane Span) plugin.Table {
+	if pane == p.last && p.lastTable != nil {
+		return p.lastTable
+	}
+	table := p.find(pane)
+	if table == nil {
+		at, _ := slices.BinarySearchFunc(p.spans, pane, compareSpans)
+		p.spans = slices.Insert(p.spans, at, pane)
+		p.nextExpiry = min(p.nextExpiry, pane.End)
+		table = p.state.Table(pane.Table(p.name))
+	}
+	p.last = pane
+	p.lastTable = table
+	return table
+}
+
+// find returns a pane's table, or nil if there is no such pane.
+func (p *Panes) find(pane Span) plugin.Table { return p.state.Find(pane.Table(p.name)) }
+
+// Get returns a key's entry in a pane, or nil. Unlike Table, it does not make the pane.
+func (p *Panes) Get(pane Span, key plugin.Key) []byte {
+	table := p.lastTable
+	if table == nil || pane != p.last {
+		table = p.find(pane)
+	}
+	if table == nil {
+		return nil
+	}
+	value, _ := table.Get(key)
+	return value
+}
+
+// Admit reports whether a message may go into its pane, and makes a dead letter of one that is for a dropped window.
+// A record that has lost only some of its sliding windows is both admitted and made a dead letter.
+func (p *Panes) Admit(e Envelope, key plugin.Key) bool {
+	if e.DeadLetter == nil {
+		return true
+	}
+	reach := p.Reach(e.Span)
+	// After a rescale, a window may be there for some keys and dropped for others.
+	if table := p.find(e.Span); table != nil && reach == e.Span {
+		if _, kept := table.Get(key); kept {
+			return true
+		}
+	}
+	if p.dropped.overlaps(reach) {
+		p.out.Reject(e.DeadLetter, plugin.ErrDropped)
+	}
+	return !p.dropped.overlaps(e.Span)
+}
+
+// AnyDropped reports whether state has been dropped for any time in a span.
+func (p *Panes) AnyDropped(span Span) bool { return p.dropped.overlaps(span) }
+
+// Mark notes that a key's entry in a pane has changed. The entry must exist.
+func (p *Panes) Mark(pane Span, key plugin.Key) {
+	p.Table(pane).Mark(key)
+	p.noteMarks(pane)
+}
+
+// noteMarks notes that a pane's table has marks.
+func (p *Panes) noteMarks(pane Span) { p.marked[pane] = struct{}{} }
+
+// takeMarked returns the panes that have marks, in order, and forgets them. The caller unmarks their tables.
+func (p *Panes) takeMarked() []Span {
+	if len(p.marked) == 0 {
+		return nil
+	}
+	spans := make([]Span, 0, len(p.marked))
+	for pane := range p.marked {
+		spans = append(spans, pane)
+	}
+	p.marked = map[Span]struct{}{}
+	slices.SortFunc(spans, compareSpans)
+	return spans
+}
+
+// Change is the keys whose entries in a pane have changed.
+type Change struct {
+	Pane Span
+	Keys []plugin.Key
+}
+
+// TakeChanges returns the marked keys, pane by pane in order, and unmarks them.
+func (p *Panes) TakeChanges() (changes []Change) {
+	for _, pane := range p.takeMarked() {
+		table := p.Table(pane)
+		var keys []plugin.Key
+		var texts []byte // spares an allocation for each key
+		for key := range table.Marked() {
+			start := len(texts)
+			texts = append(texts, key.Text...)
+			keys = append(keys, plugin.Key{Text: record.View(texts[start:]), Hash: key.Hash})
+		}
+		table.Unmark()
+		changes = append(changes, Change{pane, keys})
+	}
+	return changes
+}
+
+// ending returns the panes whose ends are in (after, upTo].
+func (p *Panes) ending(after, upTo int64) []Span {
+	from := sort.Search(len(p.spans), func(i int) bool { return p.spans[i].End > after })
+	rest := p.spans[from:]
+	count := sort.Search(len(rest), func(i int) bool { return rest[i].End > upTo })
+	return rest[:count]
+}
+
+// EndBatch moves the watermark and drops the panes that have expired. An operator calls it last in Advance.
+func (p *Panes) EndBatch(now plugin.Progress) {
+	p.watermark = now.Watermark
+	mayBeDue := now.Horizon >= p.nextExpiry || now.Now >= p.nextCheck
+	if p.spec.Kind != Global && now.MayDrop && mayBeDue {
+		p.expire(now)
+	}
+}
+
+func (p *Panes) expire(now plugin.Progress) {
+	p.nextExpiry = math.MaxInt64
+	p.nextCheck = math.MaxInt64
+	var spared []Span
+	var guarded Span // the windows of the latest pane that is known to have changed within `keep`
+	seen, scanned := 0, 0
+	for ; seen < len(p.spans); seen++ {
+		pane := p.spans[seen]
+		reach := p.Reach(pane)
+		if reach.End > now.Horizon {
+			p.nextExpiry = reach.End
+			break
+		}
+		for ; p.spec.keep > 0 && scanned < len(p.spans) && p.spans[scanned].End <= reach.End; scanned++ {
+			other := p.spans[scanned]
+			if until := p.Table(other).Changed() + p.spec.keep; until > now.Now {
+				guarded = p.Reach(other)
+				p.nextCheck = min(p.nextCheck, until)
+			}
+		}
+		if guarded.Start < pane.End && pane.Start < guarded.End {
+			spared = append(spared, pane)
+		} else {
+			p.drop(pane)
+		}
+	}
+	p.spans = p.spans[seen-len(spared):]
+	copy(p.spans, spared)
+}
+
+func (p *Panes) drop(pane Span) {
+	if p.OnDrop != nil {
+		p.OnDrop(pane)
+	}
+	p.state.Drop(pane.Table(p.name))
+	p.lastTable = nil
+	if engine, remembers := p.out.(plugin.SpanForgetter); remembers {
+		engine.ForgetSpan(pane.Start, pane.End, p.spec.Kind == Sliding)
+	}
+	if p.spec.EventTime {
+		p.dropped.add(pane)
+	}
+}
+
+// Floor is [plugin.Operator.Floor] for the rows of windows over these panes.
+func (p *Panes) Floor() int64 {
+	switch {
+	case p.spec.Kind == Global:
+		return math.MinInt64
+	case len(p.spans) == 0:
+		return math.MaxInt64
+	}
+	return p.spans[0].End - 1
+}

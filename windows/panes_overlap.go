@@ -1,0 +1,88 @@
+package windows
+
+import (
+	"math"
+	"slices"
+
+	"github.com/weir/weir/plugin"
+)
+
+// This file goes between panes and the windows that lie over them, for steps that put a window together from its panes
+// themselves. Unless windows slide, a pane is its own window.
+
+// WindowsOver returns the windows that hold a pane, except for those that have lost another pane to expiry.
+func (p *Panes) WindowsOver(pane Span) []Span {
+	if p.spec.Kind != Sliding {
+		return []Span{pane}
+	}
+	grid := p.spec.grid
+	number := grid.Pane(pane.Start)
+	return p.appendWindows(nil, grid.First(number), grid.Last(number))
+}
+
+// appendWindows appends the windows from first to last, inclusive, that have lost no pane.
+func (p *Panes) appendWindows(dst []Span, first, last int64) []Span {
+	for number := first; number <= last; number += p.spec.grid.Slide() {
+		if window := p.spec.grid.WindowSpan(number); !p.dropped.overlaps(window) {
+			dst = append(dst, window)
+		}
+	}
+	return dst
+}
+
+// WindowsEnding returns the windows that hold any pane and whose ends are in (after, upTo].
+func (p *Panes) WindowsEnding(after, upTo int64) (ending []Span) {
+	if p.spec.Kind != Sliding {
+		return slices.Clone(p.ending(after, upTo))
+	}
+	grid := p.spec.grid
+	next := grid.FirstOpen(after)
+	last := grid.FirstOpen(upTo) - grid.Slide()
+	for _, pane := range p.ending(grid.WindowSpan(next).Start, upTo) {
+		number := grid.Pane(pane.Start)
+		ending = p.appendWindows(ending, max(next, grid.First(number)), min(last, grid.Last(number)))
+		next = max(next, grid.Last(number)+grid.Slide())
+	}
+	return ending
+}
+
+// AllWindows returns the windows that have not been dropped.
+func (p *Panes) AllWindows() []Span {
+	// In arrival time a closed window is dropped at once, though later windows still need some of its panes.
+	if p.spec.Kind == Sliding && !p.spec.EventTime {
+		return p.WindowsEnding(p.watermark, math.MaxInt64)
+	}
+	return p.WindowsEnding(math.MinInt64, math.MaxInt64)
+}
+
+// PanesOf returns the panes that a window is made of.
+func (p *Panes) PanesOf(window Span) []Span {
+	if p.spec.Kind != Sliding {
+		return []Span{window}
+	}
+	return p.ending(window.Start, window.End)
+}
+
+// EachKey calls visit for each key of a window, with the panes that have the key. visit must not write to those panes.
+func (p *Panes) EachKey(window Span, visit func(key plugin.Key, panes []Span)) {
+	panes := p.PanesOf(window)
+	if len(panes) == 1 {
+		for key := range p.Table(panes[0]).All() {
+			visit(key, panes)
+		}
+		return
+	}
+	var keys []plugin.Key
+	panesByKey := map[plugin.Key][]Span{}
+	for _, pane := range panes {
+		for key := range p.Table(pane).All() {
+			if panesByKey[key] == nil {
+				keys = append(keys, key)
+			}
+			panesByKey[key] = append(panesByKey[key], pane)
+		}
+	}
+	for _, key := range keys {
+		visit(key, panesByKey[key])
+	}
+}
