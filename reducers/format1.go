@@ -9,12 +9,13 @@ import (
 	"github.com/weir/weir/plugin"
 )
 
-// Format 1 did not save a reducer's options, only its Computes and Parts. This file parses those back into option structs.
-// They are enough to name the step's rows again, which an edit needs in order to retract them.
+// Format 1 did not save a reducer's options, only its Computes and Parts. This file parses those back into option
+// structs. They are enough to name the step's rows again, which an edit needs in order to retract them.
 
 var (
-	quotedText      = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
-	spelledWindow   = `(?:over all|per batch|over (\S+) every (\S+) in (\S+)(?: of event time)?|within (\S+), in event time: \w+)$`
+	quotedText    = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+	spelledWindow = `(?:over all|per batch|over (\S+) every (\S+) in (\S+)(?: of event time)?|` +
+		`within (\S+), in event time: \w+)$`
 	spelledGrouping = regexp.MustCompile(`^by \[(.*)()\] ` + spelledWindow)
 	spelledJoin     = regexp.MustCompile(`^outer \[false false\] by \[\[(.*)\] \[(.*)\]\] ` + spelledWindow)
 )

@@ -8,8 +8,8 @@ import (
 // Rekey turns a reducer's rows into those of a table whose key is not their identity. It is no step of its own: a sink
 // names it as [plugin.SinkPlan.Through], and then gets only replacements and removals by that key.
 //
-// Of the rows that share a key, the table has that of the newest window, and within a window the last to come. When that
-// row is retracted, another takes its place.
+// Of the rows that share a key, the table has that of the newest window, and within a window the last to come. When
+// that row is retracted, another takes its place.
 type Rekey struct {
 	Key []string
 	// NewestOnly also removes the rows of every window but the newest.

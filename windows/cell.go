@@ -45,7 +45,9 @@ type Aggregation struct {
 }
 
 // NewOperator returns the operator that keeps an aggregation's cells in this kind of window.
-func (s *Spec) NewOperator(a Aggregation, env *plugin.ReducerEnv, state plugin.State, out plugin.Emitter) plugin.Operator {
+func (s *Spec) NewOperator(
+	a Aggregation, env *plugin.ReducerEnv, state plugin.State, out plugin.Emitter,
+) plugin.Operator {
 	cells := newCellStore(s, a)
 	switch s.Kind {
 	case Sliding:

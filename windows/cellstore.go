@@ -17,8 +17,8 @@ const (
 // cellStore merges frames into the entries of tables, and decodes those entries.
 //
 // A small entry is always one frame. Rewriting a large one, such as a set of distinct values, for each message would
-// take quadratic time. So new frames are appended to it, and it is rewritten only once it has doubled. A large entry that
-// is emitted again and again is also kept decoded, so that only its new frames need merging. Whoever rewrites or
+// take quadratic time. So new frames are appended to it, and it is rewritten only once it has doubled. A large entry
+// that is emitted again and again is also kept decoded, so that only its new frames need merging. Whoever rewrites or
 // deletes a large entry must call uncache.
 type cellStore struct {
 	Aggregation

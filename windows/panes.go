@@ -1,6 +1,7 @@
 package windows
 
 import (
+	"iter"
 	"math"
 	"slices"
 	"sort"
@@ -164,21 +165,26 @@ type Change struct {
 	Keys []plugin.Key
 }
 
-// TakeChanges returns the marked keys, pane by pane in order, and unmarks them.
-func (p *Panes) TakeChanges() (changes []Change) {
-	for _, pane := range p.takeMarked() {
-		table := p.Table(pane)
-		var keys []plugin.Key
-		var texts []byte // spares an allocation for each key
-		for key := range table.Marked() {
-			start := len(texts)
-			texts = append(texts, key.Text...)
-			keys = append(keys, plugin.Key{Text: record.View(texts[start:]), Hash: key.Hash})
+// TakeChanges loops over the marked keys, pane by pane in order, and unmarks them. The loop must run to its end.
+func (p *Panes) TakeChanges() iter.Seq[Change] {
+	return func(yield func(Change) bool) {
+		for _, pane := range p.takeMarked() {
+			if !yield(Change{pane, takeMarkedKeys(p.Table(pane))}) {
+				return
+			}
 		}
-		table.Unmark()
-		changes = append(changes, Change{pane, keys})
 	}
-	return changes
+}
+
+func takeMarkedKeys(table plugin.Table) (keys []plugin.Key) {
+	var texts []byte // spares an allocation for each key
+	for key := range table.Marked() {
+		start := len(texts)
+		texts = append(texts, key.Text...)
+		keys = append(keys, plugin.Key{Text: record.View(texts[start:]), Hash: key.Hash})
+	}
+	table.Unmark()
+	return keys
 }
 
 // ending returns the panes whose ends are in (after, upTo].

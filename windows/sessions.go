@@ -13,8 +13,8 @@ import (
 // sessions is the operator for session windows.
 //
 // It does not store sessions. Time is cut into session buckets, so short that all of a key's events in one bucket share
-// a session, and there is a cell for each key and bucket. Sessions are worked out from a key's buckets. Growing, merging
-// and splitting are then all one thing: a difference from the sessions that were emitted.
+// a session, and there is a cell for each key and bucket. Sessions are worked out from a key's buckets. Growing,
+// merging and splitting are then all one thing: a difference from the sessions that were emitted.
 //
 //	events    x x   x        x                   x  x
 //	buckets  |     |     |     |     |     |     |     |     |
@@ -82,8 +82,8 @@ func (s *sessions) Apply(_ int, messages []plugin.Message) {
 	}
 }
 
-// mayJoinDropped reports whether an event at t may belong to a dropped session. Dropped sessions are known only by their
-// times, and not by key. But where the key still has a session of its own, the dropped one was another key's.
+// mayJoinDropped reports whether an event at t may belong to a dropped session. Dropped sessions are known only by
+// their times, and not by key. But where the key still has a session of its own, the dropped one was another key's.
 func (s *sessions) mayJoinDropped(key plugin.Key, t int64) bool {
 	reach := Span{t, t + s.spec.gap}
 	if !s.dropped.overlaps(reach) {

@@ -118,7 +118,8 @@ type keySessions struct {
 	sessions []session // in order
 	emitted  []Span    // the sessions that have rows, in order
 	closed   Span      // covers the closed list, or is zero if that is empty
-	// lostBucket is true if retractions have emptied a bucket. Sessions may then have changed with no bucket to show it.
+	// lostBucket is true if retractions have emptied a bucket. Sessions may then have changed with no bucket to show
+	// it.
 	lostBucket bool
 }
 

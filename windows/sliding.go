@@ -18,7 +18,8 @@ const noWindow = math.MaxInt64 / 2
 type sliding struct {
 	paneCells
 	grid Grid
-	// closing stands at the last window that closed. After a restart it is empty, and loads its panes when it next moves.
+	// closing stands at the last window that closed. After a restart it is empty, and loads its panes when it next
+	// moves.
 	closing *sweep
 }
 

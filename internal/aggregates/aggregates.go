@@ -1,4 +1,5 @@
-// Package aggregates holds the built-in aggregate functions, such as sum and quantile. It knows nothing of keys or windows.
+// Package aggregates holds the built-in aggregate functions, such as sum and quantile. It knows nothing of keys or
+// windows.
 //
 // A new function is a [plugin.Accumulator] in a file of its own, and a line in the table below.
 package aggregates

@@ -9,8 +9,8 @@ import (
 	"github.com/weir/weir/record"
 )
 
-// Plan plans a step like `sum` around a function that is not built in. measure is a reducers.Measure, which this package
-// cannot name. With no Of, the function takes whole records, and its result is a record too.
+// Plan plans a step like `sum` around a function that is not built in. measure is a reducers.Measure, which this
+// package cannot name. With no Of, the function takes whole records, and its result is a record too.
 //
 // Package reducers sets Plan when it is initialised, and nothing else may.
 var Plan func(p *plugin.Planner, measure any, function Function) (plugin.ReducerPlan, error)
@@ -36,11 +36,13 @@ type Instance struct {
 type Columns interface {
 	// Accept takes a block's values, which stay valid until Add has returned.
 	Accept(values []record.Value, reject func(row int, reason error))
-	// Add adds each row's value to the key that has the row's number. Numbers are below keys; a negative one skips the row.
+	// Add adds each row's value to the key that has the row's number. Numbers are below keys; a negative one skips the
+	// row.
 	Add(numbers []int32, keys int, reject func(row int, reason error))
 	// Take moves what a key holds into an accumulator, which is valid until the next call.
 	Take(number int) plugin.Accumulator
 }
 
-// Refuse is told of a state that an accumulator could not merge, and has left out. v is the partial result in the state.
+// Refuse is told of a state that an accumulator could not merge, and has left out. v is the partial result in the
+// state.
 type Refuse func(state []byte, v record.Value, reason error)

@@ -44,8 +44,9 @@ func newCell(a *aggregation, slots []int) *cell {
 	return c
 }
 
-// newScratchCell returns a cell for a hot loop. A cell's parts are tiny, and would share cache lines with those of another
-// core's cell, which makes the loop several times slower. So it returns the middle one of many that are made in a row.
+// newScratchCell returns a cell for a hot loop. A cell's parts are tiny, and would share cache lines with those of
+// another core's cell, which makes the loop several times slower. So it returns the middle one of many that are made in
+// a row.
 func newScratchCell(a *aggregation, slots []int) *cell {
 	cells := make([]*cell, 33)
 	for i := range cells {

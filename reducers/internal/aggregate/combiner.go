@@ -11,11 +11,11 @@ import (
 	"github.com/weir/weir/windows"
 )
 
-// combiner is an aggregation's router. It aggregates the records of each key and pane, which it calls a group, and sends
-// one frame for the whole group when it is flushed or full.
+// combiner is an aggregation's router. It aggregates the records of each key and pane, which it calls a group, and
+// sends one frame for the whole group when it is flushed or full.
 //
-// It works on a block one column at a time: it finds keys and panes, evaluates the arguments, numbers the groups, and then
-// adds to the accumulators. Two kinds of row are sent alone, at once:
+// It works on a block one column at a time: it finds keys and panes, evaluates the arguments, numbers the groups, and
+// then adds to the accumulators. Two kinds of row are sent alone, at once:
 //
 //   - A row whose window may have been dropped, because it needs its own dead letter.
 //   - Every row for a while, once keys have proved to hardly repeat, because combining then costs more than it saves.
@@ -33,7 +33,8 @@ type combiner struct {
 	arguments [][]record.Value // by measure; null where there is nothing to add
 	skipped   []bool           // filtered, rejected or already sent; empty if no row is
 	numbers   []int32          // the row's group, or -1 if it is skipped
-	// liveSlots is how many slots the block counts for. A retraction must leave out measures that are newer than its row.
+	// liveSlots is how many slots the block counts for. A retraction must leave out measures that are newer than its
+	// row.
 	liveSlots int
 
 	// These hold the groups, by the index's numbers.
@@ -325,8 +326,8 @@ func (c *combiner) accumulate(i int, weight int64, order plugin.Order) {
 	}
 }
 
-// prefetch loads the first byte of each numbered accumulator. These loads overlap, whereas those of the calls that follow
-// would each wait for memory in turn.
+// prefetch loads the first byte of each numbered accumulator. These loads overlap, whereas those of the calls that
+// follow would each wait for memory in turn.
 func prefetch(accumulators []plugin.Accumulator, numbers []int32) (sum int64) {
 	type iface struct{ _, value *byte }
 	for _, number := range numbers {

@@ -16,8 +16,8 @@ import (
 // keyIndex numbers the groups, or (key, pane) pairs, that a combiner has met, and counts the rows of each.
 //
 // It is a hash table with linear probing. A key of up to 15 bytes is packed into the two words of its slot, so that
-// finding it touches one cache line and compares no bytes one by one. A longer key has its hash there, and the offset of
-// its text. A block is looked up in passes (hash, prefetch, probe), so that its cache misses overlap.
+// finding it touches one cache line and compares no bytes one by one. A longer key has its hash there, and the offset
+// of its text. A block is looked up in passes (hash, prefetch, probe), so that its cache misses overlap.
 type keyIndex struct {
 	slots   []keySlot
 	entries []keyEntry // by number

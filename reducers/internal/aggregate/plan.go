@@ -1,4 +1,5 @@
-// Package aggregate runs the steps that compute aggregate functions by key and window: count, sum, aggregate and the like.
+// Package aggregate runs the steps that compute aggregate functions by key and window: count, sum, aggregate and the
+// like.
 //
 // The router is a combiner, which sends partial results. The operator comes from package windows, and works on this
 // package's cell. The functions themselves are in internal/aggregates.

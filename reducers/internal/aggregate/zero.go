@@ -8,8 +8,8 @@ import (
 // noKey is the key of a step that has no `by`.
 var noKey = plugin.NewKey("")
 
-// zeroCounter wraps the operator of a count that has no key, in arrival time. It emits 0 for a window that ends while the
-// job runs and has no record, which the operator would never see.
+// zeroCounter wraps the operator of a count that has no key, in arrival time. It emits 0 for a window that ends while
+// the job runs and has no record, which the operator would never see.
 type zeroCounter struct {
 	plugin.Operator
 	window    *windows.Spec

@@ -22,8 +22,8 @@ func CutSized(b []byte) (first, rest []byte) {
 	return b[width : width+int(size)], b[width+int(size):]
 }
 
-// SealSized makes a sized value of everything after dst[at], a byte that the caller has reserved for the length. A value
-// can so be written in place before its length is known.
+// SealSized makes a sized value of everything after dst[at], a byte that the caller has reserved for the length. A
+// value can so be written in place before its length is known.
 func SealSized(dst []byte, at int) []byte {
 	size := len(dst) - at - 1
 	if size < 0x80 {

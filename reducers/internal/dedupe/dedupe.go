@@ -53,8 +53,8 @@ func Plan(p *plugin.Planner, o Options) (plugin.ReducerPlan, error) {
 	}, nil
 }
 
-// router sends each record's time as a sized value, which is empty if it has none, and then the record as a row. A record
-// with no key goes the same way, so that it keeps its place among the others.
+// router sends each record's time as a sized value, which is empty if it has none, and then the record as a row. A
+// record with no key goes the same way, so that it keeps its place among the others.
 type router struct {
 	keys           *plugin.KeyReader
 	shape, payload []byte

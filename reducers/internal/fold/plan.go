@@ -1,4 +1,5 @@
-// Package fold runs the `fold` step, which keeps a state for each key and updates it with an expression for each record.
+// Package fold runs the `fold` step, which keeps a state for each key and updates it with an expression for each
+// record.
 package fold
 
 import (
@@ -34,9 +35,9 @@ func isStatePath(path string) bool {
 
 // plan is shared by the routers and operators of a step.
 //
-// The update runs in the operator, and may fail there, so each message usually carries a dead letter, which is a copy of
-// the record. An update of the form `state + term` or `state - term` avoids that cost. Routers evaluate the term, and an
-// ordinary number that is added to another cannot fail.
+// The update runs in the operator, and may fail there, so each message usually carries a dead letter, which is a copy
+// of the record. An update of the form `state + term` or `state - term` avoids that cost. Routers evaluate the term,
+// and an ordinary number that is added to another cannot fail.
 type plan struct {
 	by            []string
 	fields        []string // of the output
@@ -112,7 +113,8 @@ func (f *plan) splitOffTerm() {
 		return
 	}
 	for _, opening := range []string{stateField + " + ", stateField + " - "} {
-		// Expressions have no tree to look at, so cut the text, and check that the two parts compile to the same update.
+		// Expressions have no tree to look at, so cut the text, and check that the two parts compile to the same
+		// update.
 		rest := strings.TrimSuffix(strings.TrimPrefix(f.update.Canonical(), "("+opening), ")")
 		whole, wholeErr := expr.Compile(opening+"("+rest+")", f.zone)
 		term, termErr := expr.Compile(rest, f.zone)

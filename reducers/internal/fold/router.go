@@ -9,8 +9,8 @@ import (
 	"github.com/weir/weir/reducers/internal/codec"
 )
 
-// router sends a message for each record: a byte for the kind of each of the key's values, a dead letter as a sized value,
-// and then what the update reads. That is the term, the values of the inputs, or the record as a row.
+// router sends a message for each record: a byte for the kind of each of the key's values, a dead letter as a sized
+// value, and then what the update reads. That is the term, the values of the inputs, or the record as a row.
 type router struct {
 	*plan
 	keys             *plugin.KeyReader

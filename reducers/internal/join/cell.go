@@ -66,8 +66,8 @@ func (r row) current() (now row, stays bool) {
 	return now, bytes.Equal(now.spelling, r.spelling)
 }
 
-// cell is one key's rows in a pane or, in an interval join, in a bucket. Its header is stored under the key in the pane's
-// table: the counters of both sides, and then the flags unless they are 0.
+// cell is one key's rows in a pane or, in an interval join, in a bucket. Its header is stored under the key in the
+// pane's table: the counters of both sides, and then the flags unless they are 0.
 type cell struct {
 	pane  windows.Span
 	sides [2]sideList
@@ -76,9 +76,10 @@ type cell struct {
 
 // sideList is the rows of one side of a cell.
 //
-// A join emits the difference that a batch makes, so the list tells its rows apart by [age]. A new row always takes a new
-// slot, so the slots before firstAdded hold the kept rows, and the others the added ones. A kept row that is retracted
-// or replaced moves to the list of old rows. When the batch ends, the old rows go and all the others count as kept.
+// A join emits the difference that a batch makes, so the list tells its rows apart by [age]. A new row always takes a
+// new slot, so the slots before firstAdded hold the kept rows, and the others the added ones. A kept row that is
+// retracted or replaced moves to the list of old rows. When the batch ends, the old rows go and all the others count as
+// kept.
 //
 //	slots     | kept | (empty) | kept | added | added |
 //	                                  ^ firstAdded
@@ -88,8 +89,8 @@ type sideList struct {
 	firstAdded int64
 	kept, old  int64 // numbers of rows
 	serials    int64 // plain records so far
-	// An interval join keeps the extreme times of the rows. They are too wide if staleTimes is 1, because a row that had
-	// one of them has been retracted.
+	// An interval join keeps the extreme times of the rows. They are too wide if staleTimes is 1, because a row that
+	// had one of them has been retracted.
 	earliest, latest, staleTimes int64
 }
 

@@ -3,6 +3,7 @@ package join
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/plugin"
@@ -12,15 +13,15 @@ import (
 
 // intervalJoin is the operator for `within`.
 //
-// Time is cut into buckets of within+1 nanoseconds, and a key has a cell for each bucket. All rows of one bucket are near
-// each other, and outside it only the rows of its two neighbours can be near them. A pane is a run of buckets, so that
-// tables stay few. A cell's key is the join's key, followed by the start of its bucket.
+// Time is cut into buckets of within+1 nanoseconds, and a key has a cell for each bucket. All rows of one bucket are
+// near each other, and outside it only the rows of its two neighbours can be near them. A pane is a run of buckets, so
+// that tables stay few. A cell's key is the join's key, followed by the start of its bucket.
 //
 //	buckets  |  around[0]  |  around[1]  |  around[2]  |
 //	                  [----------- t -----------]          the partners of a row at t
 //
-// Pairs are emitted at the end of the batch that makes them. A row of an outer side is emitted as unmatched only when the
-// watermark says that no partner can come in time, so it has a [status], and a timer while it waits.
+// Pairs are emitted at the end of the batch that makes them. A row of an outer side is emitted as unmatched only when
+// the watermark says that no partner can come in time, so it has a [status], and a timer while it waits.
 type intervalJoin struct {
 	*store
 	timers *plugin.Timers // by the key of a row's slot
@@ -120,15 +121,11 @@ func (o *intervalJoin) Advance(now plugin.Progress) {
 	if now.Drain {
 		o.dueBefore = math.MaxInt64
 	}
-	changes := o.panes.TakeChanges()
+	changes := slices.Collect(o.panes.TakeChanges())
 	if o.window.Retracts && o.isOuter() {
 		eachChange(changes, o.refreshTimes)
 	}
-	for _, change := range changes {
-		for _, cellKey := range change.Keys {
-			o.emitChanges(cellKey)
-		}
-	}
+	eachChange(changes, o.emitChanges)
 	o.timers.Fire(now.Watermark, o.reviewWaiting)
 	if now.Drain {
 		for _, slotKey := range o.waitingSlots() {
@@ -147,7 +144,7 @@ func eachChange(changes []windows.Change, visit func(pane windows.Span, cellKey 
 }
 
 // emitChanges emits the difference that this batch's changes to one cell make.
-func (o *intervalJoin) emitChanges(cellKey plugin.Key) {
+func (o *intervalJoin) emitChanges(_ windows.Span, cellKey plugin.Key) {
 	key := o.visit(cellKey)
 	own := o.own()
 	o.retractLostPairs(key, windows.Span{}, own, o.around[:])

@@ -77,7 +77,8 @@ func (j *plan) knownFields() []string {
 	return j.newLayout(leftFields, rightFields).fields
 }
 
-// identityFields returns the output's fields that tell pairs apart, or nil unless both sides are tables that have a key.
+// identityFields returns the output's fields that tell pairs apart, or nil unless both sides are tables that have a
+// key.
 func (j *plan) identityFields() []string {
 	for _, input := range j.inputs {
 		if len(input.By) == 0 || !input.Named || input.Windowed || input.Fields == nil {

@@ -50,7 +50,8 @@ type keyReader struct {
 	class   []byte
 }
 
-// keyOf returns the values of a row's key. They share the row's memory, and are valid until the next call for that side.
+// keyOf returns the values of a row's key. They share the row's memory, and are valid until the next call for that
+// side.
 func (m *matcher) keyOf(side int, r *row) []record.Value {
 	k := &m.keyReaders[side]
 	shape, values := codec.CutRow(r.data)
@@ -136,8 +137,8 @@ func (m *matcher) cross(few, many selection, visit func(pair)) {
 	clear(held)
 }
 
-// pairWith completes a pair with each of a side's rows in turn. In an interval join, it takes only the rows that are near
-// enough, and they must be in order of time.
+// pairWith completes a pair with each of a side's rows in turn. In an interval join, it takes only the rows that are
+// near enough, and they must be in order of time.
 func (m *matcher) pairWith(p pair, side int, partners []row, visit func(pair)) {
 	if m.plan.isInterval {
 		t, within := p[1-side].time, m.plan.within
@@ -182,7 +183,8 @@ func (m *matcher) crossClasses(classes [][]row, many selection, visit func(pair)
 	})
 }
 
-// eachPartner calls visit for those of others whose keys equal that of a row of the opposite side, until it returns false.
+// eachPartner calls visit for those of others whose keys equal that of a row of the opposite side, until it returns
+// false.
 func (m *matcher) eachPartner(r row, others selection, visit func(partner row) bool) {
 	p := unmatched(1-others.side, r)
 	others.while(func(other row) bool {

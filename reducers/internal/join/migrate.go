@@ -37,8 +37,8 @@ func (j *plan) joinKeyOf(cellKey string) string {
 	return cellKey
 }
 
-// migrateCells merges the cells whose keys are spelled otherwise. It returns the merged cells, which are then mixed, and
-// the cells whose keys have nulls, which still pair their rows until setNullFlag has seen them.
+// migrateCells merges the cells whose keys are spelled otherwise. It returns the merged cells, which are then mixed,
+// and the cells whose keys have nulls, which still pair their rows until setNullFlag has seen them.
 func (s *store) migrateCells() (migrated []windows.Change) {
 	var scratch []byte
 	for _, pane := range s.panes.Spans() {

@@ -1,8 +1,8 @@
 // Package join runs the `join` step, which pairs the rows of two streams that have equal keys.
 //
 // There are two operators. A window join (window.go) pairs the rows of one window, and an interval join (interval.go)
-// pairs rows that are near in time. Both keep the two sides' rows in cells (cell.go, store.go), compare keys in the same
-// way (match.go), and emit only what a batch has changed (writer.go).
+// pairs rows that are near in time. Both keep the two sides' rows in cells (cell.go, store.go), compare keys in the
+// same way (match.go), and emit only what a batch has changed (writer.go).
 package join
 
 import (

@@ -90,8 +90,8 @@ func (r *router) Route(in *record.Block, out plugin.Shuffle) {
 
 func (*router) Flush(plugin.Shuffle) {}
 
-// message is what a router sends: an envelope, the row's ID as a sized value, its time, the flags that it gives its cell,
-// its key's spelling if that makes the cell mixed, and then the row, unless it is a retraction.
+// message is what a router sends: an envelope, the row's ID as a sized value, its time, the flags that it gives its
+// cell, its key's spelling if that makes the cell mixed, and then the row, unless it is a retraction.
 type message struct {
 	windows.Envelope
 	flags int64

@@ -143,8 +143,8 @@ func (s *store) removeRow(list *sideList, id []byte) {
 	}
 }
 
-// refuse makes a dead letter of a record past max_rows. Only plain records count, since they come in one order and stay.
-// Which of a reducer's rows were past the limit would depend on how the input was cut into batches.
+// refuse makes a dead letter of a record past max_rows. Only plain records count, since they come in one order and
+// stay. Which of a reducer's rows were past the limit would depend on how the input was cut into batches.
 func (s *store) refuse(side int, m *message) {
 	if m.DeadLetter != nil {
 		s.out.Reject(m.DeadLetter, s.errFull)
@@ -161,8 +161,8 @@ func (s *store) refuse(side int, m *message) {
 	s.out.(plugin.InputRejecter).RejectInput(side, &block, s.errFull)
 }
 
-// endBatch makes all rows of the changed cells count as kept, and drops the panes that have expired. It calls compacted,
-// if that is not nil, for each list whose rows got other slots.
+// endBatch makes all rows of the changed cells count as kept, and drops the panes that have expired. It calls
+// compacted, if that is not nil, for each list whose rows got other slots.
 func (s *store) endBatch(changes []windows.Change, now plugin.Progress, compacted func(*sideList)) {
 	s.rows.Flush()
 	var c cell
@@ -201,8 +201,8 @@ func (s *store) emitAddedPairs(key plugin.Key, window windows.Span, own, around 
 	s.cross(selection{own, right, added}, selection{around, left, kept}, put)
 }
 
-// retractLostPairs retracts the pairs that have lost a row in own. The pair of a replaced row keeps its ID, and so needs
-// no retraction, unless the cells are mixed and the row's new form no longer makes that pair.
+// retractLostPairs retracts the pairs that have lost a row in own. The pair of a replaced row keeps its ID, and so
+// needs no retraction, unless the cells are mixed and the row's new form no longer makes that pair.
 func (s *store) retractLostPairs(key plugin.Key, window windows.Span, own, around []cell) {
 	retract := func(p pair) { s.retract(key, window, p) }
 	s.cross(selection{own, left, removed}, selection{around, right, previous}, retract)

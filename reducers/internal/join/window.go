@@ -56,7 +56,7 @@ func (o *windowJoin) Advance(now plugin.Progress) {
 	if now.Drain {
 		dueUpTo = math.MaxInt64
 	}
-	changes := o.panes.TakeChanges()
+	changes := slices.Collect(o.panes.TakeChanges())
 	o.eachEmittedWindow(changes, func(key plugin.Key, window windows.Span) {
 		cells := o.gather(key, o.panes.PanesOf(window))
 		if o.output.Removes {
@@ -204,7 +204,8 @@ func (o *windowJoin) emitUnmatched(key plugin.Key, window windows.Span, sel sele
 	}
 }
 
-// emitWindow emits all that a window's rows of some ages give. A row is unmatched if no row of the ages partners matches.
+// emitWindow emits all that a window's rows of some ages give. A row is unmatched if no row of the ages partners
+// matches.
 func (o *windowJoin) emitWindow(window windows.Span, ages, partners age) {
 	o.panes.EachKey(window, func(key plugin.Key, panes []windows.Span) {
 		cells := o.gather(key, panes)
@@ -220,7 +221,8 @@ func (o *windowJoin) Rows(open bool) {
 		if open {
 			o.emitWindow(window, live, live)
 		} else if o.isEmitted(window) {
-			// Added rows are left out. The batch's end knows only of the previous rows, and could not retract their pairs.
+			// Added rows are left out. The batch's end knows only of the previous rows, and could not retract their
+			// pairs.
 			o.emitWindow(window, kept, previous)
 		}
 	}

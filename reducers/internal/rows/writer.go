@@ -1,5 +1,5 @@
-// Package rows has what operators share for whole rows: writers that gather output rows into blocks, and lists that keep
-// input rows in state.
+// Package rows has what operators share for whole rows: writers that gather output rows into blocks, and lists that
+// keep input rows in state.
 package rows
 
 import (

@@ -12,15 +12,15 @@ import (
 	"github.com/weir/weir/reducers/internal/rows"
 )
 
-// group is the state of one group in one pane. Its header is stored under its key in the pane's table: the counters, and
-// then the boundary.
+// group is the state of one group in one pane. Its header is stored under its key in the pane's table: the counters,
+// and then the boundary.
 //
-// The leaders are the rows up to the boundary, and any other row costs one comparison. They are stored in one entry, as a
-// sorted run followed by a log of additions and removals. The log is sorted in at the end of the batch, or once it is the
-// longer part.
+// The leaders are the rows up to the boundary, and any other row costs one comparison. They are stored in one entry, as
+// a sorted run followed by a log of additions and removals. The log is sorted in at the end of the batch, or once it is
+// the longer part.
 //
-// Without retractions, the leaders are all that is kept. With them, the leaders include a reserve, and the list together
-// with the [journal] has every row. The list is searched only when the reserve runs out.
+// Without retractions, the leaders are all that is kept. With them, the leaders include a reserve, and the list
+// together with the [journal] has every row. The list is searched only when the reserve runs out.
 type group struct {
 	*plan
 	rows.List
@@ -59,8 +59,8 @@ func (g *group) appendHeader(dst []byte) []byte {
 
 func (g *group) leadersKey() plugin.Key { return g.ExtraKey(0) }
 
-// wanted is how many leaders to keep. A reserve that grows as the square root of the rows balances the cost of sorting it
-// in each batch against the cost of searching when it has run out.
+// wanted is how many leaders to keep. A reserve that grows as the square root of the rows balances the cost of sorting
+// it in each batch against the cost of searching when it has run out.
 func (g *group) wanted() int {
 	const leastReserve = 16
 	if !g.window.Retracts || g.n > math.MaxInt32 {

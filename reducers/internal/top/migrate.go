@@ -9,8 +9,8 @@ import (
 	"github.com/weir/weir/reducers/internal/codec"
 )
 
-// Migrate implements [plugin.Migrator]. Format 1 ordered ISO 8601 text by its letters, so groups whose leaders have such
-// text are sorted again. The next batch emits what that changes.
+// Migrate implements [plugin.Migrator]. Format 1 ordered ISO 8601 text by its letters, so groups whose leaders have
+// such text are sorted again. The next batch emits what that changes.
 func (o *operator) Migrate() {
 	for _, pane := range o.panes.Spans() {
 		var keys []plugin.Key

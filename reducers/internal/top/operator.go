@@ -126,8 +126,9 @@ func (o *operator) removeFromList(g *group, id []byte) (found bool) {
 
 func (o *operator) Advance(now plugin.Progress) {
 	o.ttl.Expire(now.Now, o.clearGroup)
-	changes := o.panes.TakeChanges()
-	for _, change := range changes {
+	var changes []windows.Change
+	for change := range o.panes.TakeChanges() {
+		changes = append(changes, change)
 		for _, key := range change.Keys {
 			o.tidyGroup(change.Pane, key)
 		}

@@ -8,8 +8,8 @@ import (
 	"github.com/weir/weir/reducers/internal/codec"
 )
 
-// An entry is a row as it is sent and stored: its ID and its sort values, each as a sized value, and then the row. A plain
-// record has an empty ID. The entry of a retraction has only the ID.
+// An entry is a row as it is sent and stored: its ID and its sort values, each as a sized value, and then the row. A
+// plain record has an empty ID. The entry of a retraction has only the ID.
 type entry []byte
 
 func (e entry) parts() (id, sortValues, row []byte) {
@@ -39,8 +39,8 @@ func (t *plan) compareSortValues(a, b entry) int {
 	return 0
 }
 
-// compare is the full order. It breaks ties by the input's key, then by content, and only then by ID, since an ID that is
-// no key may depend on the order of arrival. It gives 0 only for the same row, or for plain records that are alike.
+// compare is the full order. It breaks ties by the input's key, then by content, and only then by ID, since an ID that
+// is no key may depend on the order of arrival. It gives 0 only for the same row, or for plain records that are alike.
 func (t *plan) compare(a, b entry) int {
 	if order := t.compareSortValues(a, b); order != 0 {
 		return order
@@ -66,7 +66,8 @@ func compareKeys(a, b []byte, fields int) int {
 	return 0
 }
 
-// cutKeyField splits off the first field of a key. An ID that is not laid out as a key, such as a join's, is all one field.
+// cutKeyField splits off the first field of a key. An ID that is not laid out as a key, such as a join's, is all one
+// field.
 func cutKeyField(id []byte, isLast bool) (field, rest []byte) {
 	r := record.NewReader(id)
 	field = r.Bytes()

@@ -16,9 +16,9 @@ import (
 
 // ranker ranks a window's rows from the best of each of its panes, and emits them.
 //
-// For each window and group it stores what it has emitted, as a list of rows: the ID as a sized value, and a fingerprint of
-// the content and the rank. A new ranking is compared with that list, and only the difference is emitted. If the list has
-// an ID twice, the later item counts.
+// For each window and group it stores what it has emitted, as a list of rows: the ID as a sized value, and a
+// fingerprint of the content and the rank. A new ranking is compared with that list, and only the difference is
+// emitted. If the list has an ID twice, the later item counts.
 type ranker struct {
 	*plan
 	panes  *rows.Panes

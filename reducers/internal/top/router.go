@@ -18,8 +18,8 @@ type router struct {
 	assigner         windows.Assigner
 	columns, scratch [][]record.Value // the sort values
 	shape, payload   []byte
-	// thresholds is a cache, by the hash of group and pane. It is nil if every row must be sent: with retractions any row
-	// may come to be among the first, and with a ttl any row keeps its group alive.
+	// thresholds is a cache, by the hash of group and pane. It is nil if every row must be sent: with retractions any
+	// row may come to be among the first, and with a ttl any row keeps its group alive.
 	thresholds []threshold
 }
 

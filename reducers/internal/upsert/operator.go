@@ -85,8 +85,8 @@ func (o *operator) Apply(_ int, messages []plugin.Message) {
 	}
 }
 
-// demote keeps a row that has lost as a standby, if it may be needed. A plain record is not kept: it has no ID, so nothing
-// would ever take it out of the list.
+// demote keeps a row that has lost as a standby, if it may be needed. A plain record is not kept: it has no ID, so
+// nothing would ever take it out of the list.
 func (o *operator) demote(p *partition, key plugin.Key, r row) {
 	if o.needsStandbys && r.id != "" {
 		p.addStandby(key, r)
@@ -157,8 +157,8 @@ func (o *operator) deleteOlderWindows(p *partition, watermark int64) {
 	}
 }
 
-// nextEnd returns a time by which the next window has ended, given the end of one. Windows longer than an hour follow the
-// wall clock, and so last longer when it is set back.
+// nextEnd returns a time by which the next window has ended, given the end of one. Windows longer than an hour follow
+// the wall clock, and so last longer when it is set back.
 func (o *operator) nextEnd(end int64) int64 {
 	next := end + int64(o.input.Every)
 	_, before := time.Unix(0, end).In(o.zone).Zone()
