@@ -38,8 +38,9 @@ var otherNames = map[string]string{
 	"approx_quantile": "quantile(x, 0.99)",
 	"std":             "stddev(x)", "stdev": "stddev(x)", "stddev_samp": "stddev(x)", "count_if": "count(condition)",
 	"count_distinct": "distinct(x)", "nunique": "distinct(x)", "approx_count_distinct": "approx_distinct(x)",
-	"arg_min": "min_by(x, order)", "arg_max": "max_by(x, order)", "collect_list": "collect(x)", "array_agg": "collect(x)",
-	"list": "collect(x)", "first_value": "first(x)", "last_value": "last(x)", "stddev_pop": "", "collect_set": "",
+	"arg_min": "min_by(x, order)", "arg_max": "max_by(x, order)", "collect_list": "collect(x)",
+	"array_agg": "collect(x)", "list": "collect(x)", "first_value": "first(x)", "last_value": "last(x)",
+	"stddev_pop": "", "collect_set": "",
 }
 
 // Function is what a planner needs to know of an aggregate function.

@@ -24,11 +24,12 @@ type Options struct {
 // Plan plans the step. It has one operator, so that records leave in the order in which they came.
 func Plan(p *plugin.Planner, o Options) (plugin.ReducerPlan, error) {
 	if p.Input.Identified {
-		return plugin.ReducerPlan{}, errors.New("it cannot follow a reducer, whose rows are replaced and come in no order; " +
-			"put it before that step, or use top with `n: 1`")
+		return plugin.ReducerPlan{}, errors.New("it cannot follow a reducer, " +
+			"whose rows are replaced and come in no order; put it before that step, or use top with `n: 1`")
 	}
 	if len(o.By) == 0 {
-		return plugin.ReducerPlan{}, plugin.BadOption("by", "it is required: the fields that are the same in duplicates")
+		return plugin.ReducerPlan{}, plugin.BadOption("by",
+			"it is required: the fields that are the same in duplicates")
 	}
 	return plugin.ReducerPlan{
 		Reads:    [2]plugin.Reads{{Required: o.By}},

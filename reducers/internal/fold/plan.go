@@ -53,8 +53,8 @@ type plan struct {
 // Plan plans the step.
 func Plan(p *plugin.Planner, o Options) (plugin.ReducerPlan, error) {
 	if p.Input.Identified {
-		return plugin.ReducerPlan{}, errors.New("it cannot follow a reducer, whose rows are replaced and come in no order; " +
-			"put it before that step, or use aggregate")
+		return plugin.ReducerPlan{}, errors.New("it cannot follow a reducer, " +
+			"whose rows are replaced and come in no order; put it before that step, or use aggregate")
 	}
 	window, err := windows.Options{Over: windows.OverAll, TTL: o.TTL}.Plan(p, p.Input)
 	f := &plan{by: o.By, fields: append(slices.Clone(o.By), o.As), zone: p.Zone, window: window}
@@ -101,7 +101,8 @@ func (f *plan) compile(o Options) error {
 		problems = append(problems, plugin.BadOption("update", "%w", err))
 	}
 	if slices.Contains(o.By, o.As) {
-		problems = append(problems, plugin.BadOption("as", "%q is also a `by` field; give the result another name", o.As))
+		problems = append(problems, plugin.BadOption("as",
+			"%q is also a `by` field; give the result another name", o.As))
 	}
 	return errors.Join(problems...)
 }

@@ -120,7 +120,9 @@ func (o *intervalJoin) isMatched(side int, r row) bool {
 	switch flags := flagsOf(o.around[:]); {
 	case flags&flagNull != 0:
 	case flags&flagMixed != 0:
-		nearest = memoize(o.nearest[side], o.classOf(side, &r), func() nearestPartners { return o.searchNearest(side, r) })
+		nearest = memoize(o.nearest[side], o.classOf(side, &r), func() nearestPartners {
+			return o.searchNearest(side, r)
+		})
 	default:
 		// All keys are equal, so the counters are enough.
 		nearest.inBucket = o.around[1].sides[1-side].Live > 0

@@ -60,7 +60,8 @@ func Plan(p *plugin.Planner, o Options) (plugin.ReducerPlan, error) {
 	}
 	problems := []error{j.planWindow(p, o)}
 	if len(o.By) == 0 {
-		problems = append(problems, plugin.BadOption("by", "it is required: the fields that must be equal on both sides"))
+		problems = append(problems, plugin.BadOption("by",
+			"it is required: the fields that must be equal on both sides"))
 	}
 	if o.MaxRows < 1 {
 		problems = append(problems, plugin.BadOption("max_rows", "it must be 1 or more"))
@@ -104,7 +105,8 @@ func (j *plan) planWindow(p *plugin.Planner, o Options) (err error) {
 	case l.Time == plugin.NoTime || r.Time == plugin.NoTime:
 		return plugin.BadOption(option, "running totals have no time; join them with `over: all`")
 	case l.Time != r.Time || l.Time == plugin.MixedTime:
-		return plugin.BadOption(option, "the records follow different clocks; give both sides a `time` step, or neither")
+		return plugin.BadOption(option,
+			"the records follow different clocks; give both sides a `time` step, or neither")
 	}
 	both := plugin.Stream{Time: l.Time, Keep: max(l.Keep, r.Keep), Identified: l.Identified || r.Identified}
 	if !j.isInterval {

@@ -34,7 +34,8 @@ func (o *operator) mayHaveTimeText(g *group) bool {
 	hasOtherRows := o.window.Retracts && len(g.boundary) > 0
 	isSuspect := func(v record.Value) bool {
 		orderedAs := v.Ordered(o.zone).Kind()
-		return v.Kind() == record.KindText && (orderedAs == record.KindTime || orderedAs == record.KindText && hasOtherRows)
+		return v.Kind() == record.KindText &&
+			(orderedAs == record.KindTime || orderedAs == record.KindText && hasOtherRows)
 	}
 	return slices.ContainsFunc(o.entries, func(e entry) bool {
 		_, sortValues, _ := e.parts()

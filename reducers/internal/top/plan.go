@@ -47,8 +47,8 @@ func Plan(p *plugin.Planner, o Options) (plugin.ReducerPlan, error) {
 		problems = append(problems, plugin.BadOption("n", "it must be 1 or more"))
 	}
 	if o.Window.Gap > 0 {
-		problems = append(problems,
-			plugin.BadOption("gap", "top makes no sessions; put `gap` on a reducer before it, whose sessions it follows"))
+		problems = append(problems, plugin.BadOption("gap",
+			"top makes no sessions; put `gap` on a reducer before it, whose sessions it follows"))
 	}
 	if err := errors.Join(problems...); err != nil {
 		return plugin.ReducerPlan{}, err
