@@ -111,7 +111,7 @@ type Time = job.Time
 func Union(steps ...any) Step { return asStep(job.Union{Steps: Steps(steps...)}) }
 
 // Fork sends the stream down each branch. It is the last step of its chain.
-func Fork(branches ...plugin.Branch) Step { return asStep(job.Fork{Branches: branches}) }
+func Fork(branches ...spi.Branch) Step { return asStep(job.Fork{Branches: branches}) }
 
 // Branch is one branch of a [Fork].
 func Branch(name string, steps ...any) spi.Branch {

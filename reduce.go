@@ -6,12 +6,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/aggregates"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/internal/typed"
+	"github.com/weir/weir/internal/udaf"
 	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/reducers"
-	"github.com/weir/weir/reducers/aggregates"
 )
 
 // Window says what a result covers, with the options that `count` has: Over a length or [All], sliding by Every, or
@@ -60,28 +61,32 @@ type reduce[V any] struct {
 	combine func(a, b V) V
 }
 
-// PlanReducer implements [operator.Reducer].
-func (s *reduce[V]) PlanReducer(p *spi.Planner) (operator.ReducerPlan, error) {
+// PlanReducer implements [keyed.Reducer].
+func (s *reduce[V]) PlanReducer(p *spi.Planner) (keyed.ReducerPlan, error) {
 	codec, typeErr := typed.ForSaving[V]()
 	if typeErr == nil && s.Of == "" && !codec.Row {
 		typeErr = fmt.Errorf("a whole record is no %T; name a field in Of, or take structs", *new(V))
 	}
 	measure := reducers.Measure{Of: s.Of, By: s.By, As: s.As, Window: s.Window}
-	plan, err := reducers.PlanCustom(p, measure, fmt.Sprintf("%s(%s)", s.name, s.Of), codec.Reads(), func(refuse reducers.Refuse) reducers.Custom {
-		return s.newAggregate(codec, p.Zone, refuse, p.Input.Identified && !p.Once)
+	plan, err := udaf.Plan(p, measure, udaf.Function{
+		Call:  fmt.Sprintf("%s(%s)", s.name, s.Of),
+		Reads: codec.Reads(),
+		New: func(refuse udaf.Refuse) udaf.Instance {
+			return s.newAggregate(codec, p.Zone, refuse, p.Input.Identified && !p.Once)
+		},
 	})
 	return plan, errors.Join(needName(s.name), ownProblems(needFunction(s.combine == nil), typeErr), err)
 }
 
-func (s *reduce[V]) newAggregate(codec *typed.Codec[V], zone *time.Location, refuse reducers.Refuse, retracts bool) (custom reducers.Custom) {
+func (s *reduce[V]) newAggregate(codec *typed.Codec[V], zone *time.Location, refuse udaf.Refuse, retracts bool) (custom udaf.Instance) {
 	r := &reduction[V]{combine: s.combine, codec: codec, scratch: typed.Scratch{Zone: zone}, refuse: refuse}
 	if retracts {
 		values, _ := aggregates.New("collect", aggregates.Options{Retracts: true, Zone: time.UTC})
 		custom.Accept = func(v record.Value) (record.Value, error) { return v, r.decode(v) }
-		custom.New = func() operator.Accumulator { return &retractable[V]{values.New(), reduced[V]{reduction: r}} }
+		custom.New = func() keyed.Accumulator { return &retractable[V]{values.New(), reduced[V]{reduction: r}} }
 		return custom
 	}
-	custom.New = func() operator.Accumulator { return &reduced[V]{reduction: r} }
+	custom.New = func() keyed.Accumulator { return &reduced[V]{reduction: r} }
 	custom.Columns = &reducedColumns[V]{taken: reduced[V]{reduction: r}}
 	return custom
 }
@@ -91,7 +96,7 @@ type reduction[V any] struct {
 	combine func(a, b V) V
 	codec   *typed.Codec[V]
 	scratch typed.Scratch
-	refuse  reducers.Refuse
+	refuse  udaf.Refuse
 	next    V
 }
 
@@ -103,7 +108,7 @@ type partial[V any] struct {
 	some  bool
 }
 
-// reducedColumns is a [reducers.Columns].
+// reducedColumns is a [udaf.Columns].
 type reducedColumns[V any] struct {
 	given  []record.Value
 	values []V
@@ -143,12 +148,12 @@ func (c *reducedColumns[V]) addRest(numbers []int32) (err error) {
 	return nil
 }
 
-func (c *reducedColumns[V]) Take(number int) operator.Accumulator {
+func (c *reducedColumns[V]) Take(number int) keyed.Accumulator {
 	c.taken.partial, c.keys[number] = c.keys[number], partial[V]{}
 	return &c.taken
 }
 
-// reduced is a [operator.Accumulator].
+// reduced is a [keyed.Accumulator].
 type reduced[V any] struct {
 	*reduction[V]
 	partial[V]
@@ -168,7 +173,7 @@ func (a *reduced[V]) take(v record.Value) (err error) {
 }
 
 // Add is given only an accepted value that a router sends alone, or saved values, so no record is to blame for a fault.
-func (a *reduced[V]) Add(v record.Value, _ int64, _ *operator.Stamp) {
+func (a *reduced[V]) Add(v record.Value, _ int64, _ *keyed.Stamp) {
 	if err := a.take(v); err != nil {
 		panic(spi.Fatal(fmt.Errorf("reduce: on its saved values: %w", err)))
 	}
@@ -204,7 +209,7 @@ func (a *reduced[V]) Reset() { a.partial = partial[V]{} }
 
 // retractable follows a reducer, whose rows are replaced. A function cannot be undone, so this keeps the values.
 type retractable[V any] struct {
-	operator.Accumulator
+	keyed.Accumulator
 	total reduced[V]
 }
 

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/internal/hosting"
 	"github.com/weir/weir/internal/typed"
 	"github.com/weir/weir/plugin"
@@ -35,12 +35,12 @@ type updateState[In, S any] struct {
 	update func(S, In) (S, error)
 }
 
-// PlanReducer implements [operator.Reducer].
-func (s *updateState[In, S]) PlanReducer(p *spi.Planner) (operator.ReducerPlan, error) {
+// PlanReducer implements [keyed.Reducer].
+func (s *updateState[In, S]) PlanReducer(p *spi.Planner) (keyed.ReducerPlan, error) {
 	in, inErr := typed.ForRecords[In](true)
 	state, stateErr := typed.For[S]()
 	if err := errors.Join(needName(s.name), ownProblems(needFunction(s.update == nil), inErr, stateErr)); err != nil {
-		return operator.ReducerPlan{}, err
+		return keyed.ReducerPlan{}, err
 	}
 	newUpdater := func() *updater[In, S] {
 		return &updater[In, S]{updateState: s, reader: in.NewReader(p.Zone), state: state}

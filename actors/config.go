@@ -24,7 +24,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin/spi"
@@ -73,7 +73,7 @@ type Config struct {
 const DefaultMemory = 512 << 20
 
 func (c Config) withDefaults() Config {
-	c.Cores = min(cmp.Or(c.Cores, runtime.GOMAXPROCS(0)), operator.KeyGroups)
+	c.Cores = min(cmp.Or(c.Cores, runtime.GOMAXPROCS(0)), keyed.KeyGroups)
 	c.Memory = cmp.Or(c.Memory, DefaultMemory)
 	c.StopPatience = cmp.Or(c.StopPatience, 10*time.Second)
 	c.StallPatience = cmp.Or(c.StallPatience, 5*time.Minute)

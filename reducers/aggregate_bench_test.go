@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
@@ -17,38 +17,38 @@ import (
 // benchStep is one router and one operator on real state, in arrival time. It is their shuffle and emitter too.
 type benchStep struct {
 	state    *state.State
-	router   operator.Router
-	operator operator.Operator
+	router   keyed.Router
+	operator keyed.Operator
 	now      int64
 	rows     int
 
 	bytes    []byte
-	messages []operator.Message
+	messages []keyed.Message
 }
 
-func newBenchStep(b *testing.B, step operator.Reducer) *benchStep {
+func newBenchStep(b *testing.B, step keyed.Reducer) *benchStep {
 	plan, err := step.PlanReducer(&spi.Planner{Zone: time.UTC, Batch: time.Millisecond, Registry: spi.Default})
 	if err != nil {
 		b.Fatal(err)
 	}
 	s := &benchStep{state: state.New(state.Config{Log: func([]byte) {}}), now: time.Date(2027, 1, 4, 0, 0, 0, 0, time.UTC).UnixNano()}
 	s.state.SetNow(s.now)
-	env := &operator.ReducerEnv{Slots: []int{0}, Memory: 32 << 20, Progress: operator.Progress{Now: s.now, Watermark: s.now, Horizon: s.now}}
+	env := &keyed.ReducerEnv{Slots: []int{0}, Memory: 32 << 20, Progress: keyed.Progress{Now: s.now, Watermark: s.now, Horizon: s.now}}
 	s.router, s.operator = plan.NewRouter(env, 0), plan.NewOperator(env, s.state, s)
 	return s
 }
 
-func (s *benchStep) Send(key operator.Key, payload []byte) {
+func (s *benchStep) Send(key keyed.Key, payload []byte) {
 	start := len(s.bytes)
 	s.bytes = append(append(s.bytes, key.Text...), payload...)
 	key.Text = record.View(s.bytes[start:][:len(key.Text)])
-	s.messages = append(s.messages, operator.Message{Key: key, Payload: s.bytes[start+len(key.Text):]})
+	s.messages = append(s.messages, keyed.Message{Key: key, Payload: s.bytes[start+len(key.Text):]})
 }
 
 func (*benchStep) Filter(int)                            {}
 func (*benchStep) Horizon() int64                        { return math.MinInt64 }
 func (*benchStep) AppendLetter(dst []byte, _ int) []byte { return dst }
-func (*benchStep) Order() operator.Order                 { return operator.Order{} }
+func (*benchStep) Order() keyed.Order                    { return keyed.Order{} }
 func (s *benchStep) Emit(block *record.Block)            { s.rows += block.Len }
 func (*benchStep) Forget(string, int64)                  {}
 func (*benchStep) Filtered(int)                          {}
@@ -88,7 +88,7 @@ func (s *benchStep) feed(blocks []*record.Block) {
 
 func (s *benchStep) tick(after time.Duration) {
 	s.now += int64(after)
-	s.operator.Advance(operator.Progress{Now: s.now, Watermark: s.now, Horizon: s.now, MayDrop: true})
+	s.operator.Advance(keyed.Progress{Now: s.now, Watermark: s.now, Horizon: s.now, MayDrop: true})
 	s.state.Commit()
 }
 
@@ -104,7 +104,7 @@ func BenchmarkSlidingWindow(b *testing.B) {
 		for _, over := range []time.Duration{time.Minute, 24 * time.Hour} {
 			b.Run(fmt.Sprintf("%s/over=%s", function, over), func(b *testing.B) {
 				measure := benchMeasure(reducers.Window{Over: reducers.Over(over), Every: every})
-				s := newBenchStep(b, map[string]operator.Reducer{"sum": &reducers.Sum{Measure: measure}, "max": &reducers.Max{Measure: measure}}[function])
+				s := newBenchStep(b, map[string]keyed.Reducer{"sum": &reducers.Sum{Measure: measure}, "max": &reducers.Max{Measure: measure}}[function])
 				blocks := benchRecords(records, keys)
 				var feeding, closing time.Duration
 				day := func() {

@@ -6,22 +6,23 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/plugin/spi"
 )
 
-// Format 1 did not save a reducer's options. What it saved of their meaning is enough to name the rows again, which an
-// edit needs in order to remove them.
+// Format 1 did not save a reducer's options, only its Computes and Parts. This file parses those back into option
+// structs. They are enough to name the step's rows again, which an edit needs in order to retract them.
 
 var (
-	quotedText      = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
-	spelledWindow   = `(?:over all|per batch|over (\S+) every (\S+) in (\S+)(?: of event time)?|within (\S+), in event time: \w+)$`
+	quotedText    = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+	spelledWindow = `(?:over all|per batch|over (\S+) every (\S+) in (\S+)(?: of event time)?|` +
+		`within (\S+), in event time: \w+)$`
 	spelledGrouping = regexp.MustCompile(`^by \[(.*)()\] ` + spelledWindow)
 	spelledJoin     = regexp.MustCompile(`^outer \[false false\] by \[\[(.*)\] \[(.*)\]\] ` + spelledWindow)
 )
 
-// formerStep reads what the two expressions above have in common.
-func formerStep(computes string, found []string) (window Window, former operator.FormerStep) {
+// formerStep reads the window from a match of spelledGrouping or spelledJoin, which number their groups alike.
+func formerStep(computes string, found []string) (window Window, former keyed.FormerStep) {
 	over, _ := time.ParseDuration(found[3])
 	every, _ := time.ParseDuration(found[4])
 	window = Window{Over: Over(over), Every: every}
@@ -43,8 +44,8 @@ func unquoteAll(list string) (texts []string) {
 	return texts
 }
 
-// Former implements [operator.Recoverable] for the aggregations. A result is named after its function.
-func (Window) Former(computes string, parts []string) (former operator.FormerStep, ok bool) {
+// Former implements [keyed.Recoverable] for the aggregations. A result is named after its function.
+func (Window) Former(computes string, parts []string) (former keyed.FormerStep, ok bool) {
 	found := spelledGrouping.FindStringSubmatch(computes)
 	if found == nil {
 		return former, false
@@ -62,8 +63,8 @@ func (Window) Former(computes string, parts []string) (former operator.FormerSte
 	return former, true
 }
 
-// Former implements [operator.Recoverable] for an inner join.
-func (*Join) Former(computes string, _ []string) (former operator.FormerStep, ok bool) {
+// Former implements [keyed.Recoverable] for an inner join.
+func (*Join) Former(computes string, _ []string) (former keyed.FormerStep, ok bool) {
 	found := spelledJoin.FindStringSubmatch(computes)
 	if found == nil {
 		return former, false

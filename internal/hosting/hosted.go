@@ -101,7 +101,9 @@ type hostedWriter struct{ blockCaller }
 func (w *hostedWriter) Write(_ context.Context, d *spi.Delivery) (spi.Receipt, error) {
 	receipt := spi.Receipt{Durable: d.Sequence}
 	for i, block := range d.Blocks {
-		refuse := func(row int, reason error) { receipt.Refused = append(receipt.Refused, spi.RefusedRow{Block: i, Row: row, Reason: reason}) }
+		refuse := func(row int, reason error) {
+			receipt.Refused = append(receipt.Refused, spi.RefusedRow{Block: i, Row: row, Reason: reason})
+		}
 		err := w.each(block.Len, func(from, to int) (int, error) {
 			if err := w.send(protocol.AskWrite, block, from, to, "X"); err != nil {
 				return to, err

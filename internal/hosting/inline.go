@@ -5,7 +5,7 @@ import (
 	"log/slog"
 	"reflect"
 
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/internal/hosting/protocol"
 	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
@@ -20,9 +20,9 @@ type Keyed struct {
 // Host returns a new step for the struct of options of a plugin that handles one record at a time, or for a [Keyed].
 // Its Name is empty if no such plugin is registered. Package weir calls it.
 func Host(options any) (spi.Step, error) {
-	keyed, isKeyed := options.(*Keyed)
+	withKey, isKeyed := options.(*Keyed)
 	if isKeyed {
-		options = keyed.Options
+		options = withKey.Options
 	}
 	given := reflect.Indirect(reflect.ValueOf(options))
 	for _, d := range definitions {
@@ -38,7 +38,7 @@ func Host(options any) (spi.Step, error) {
 			}
 		}
 		if isKeyed {
-			values = append(values, record.Field{Name: "by", Value: protocol.JSONValue(keyed.By)})
+			values = append(values, record.Field{Name: "by", Value: protocol.JSONValue(withKey.By)})
 		}
 		entry, _ := spi.Default.Step(d.Name, d.Kind == spi.KindReceiver)
 		step := spi.Step{Name: d.Name, Options: entry.New()}
@@ -56,7 +56,7 @@ var NewActorHandler func(name string, actor, logic any) Handler
 
 // PlanActor plans a keyed actor that is not registered and has no options, for package weir. actor is a nil
 // *plugin.Actor[S], and newLogic makes a value with the methods that plugin.RegisterActor lists.
-func PlanActor(p *spi.Planner, name string, by []string, actor any, newLogic func() any) (plan operator.ReducerPlan, err error) {
+func PlanActor(p *spi.Planner, name string, by []string, actor any, newLogic func() any) (plan keyed.ReducerPlan, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%v", cause)

@@ -8,7 +8,7 @@ import (
 	"sort"
 	"strings"
 
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/internal/hosting/protocol"
 	"github.com/weir/weir/record"
 )
@@ -28,11 +28,11 @@ const (
 type keyedOperator struct {
 	*keyedPlan
 	*supervisor
-	state  operator.State
-	states operator.Table
-	timers *operator.Timers
+	state  keyed.State
+	states keyed.Table
+	timers *keyed.Timers
 	rows   keyedRows
-	out    operator.Emitter
+	out    keyed.Emitter
 	// timed says that some key may have a timer.
 	timed bool
 
@@ -48,7 +48,7 @@ type keyedOperator struct {
 	keyBytes   []byte
 	entry      []byte
 	sorted     []uint64
-	upcoming   []operator.Message
+	upcoming   []keyed.Message
 	values     []record.Value
 }
 
@@ -58,23 +58,23 @@ type waitingPart struct {
 	from, to       int
 }
 
-func openKeyed(k *keyedPlan, env *operator.ReducerEnv, state operator.State, out operator.Emitter) *keyedOperator {
+func openKeyed(k *keyedPlan, env *keyed.ReducerEnv, state keyed.State, out keyed.Emitter) *keyedOperator {
 	o := &keyedOperator{
 		keyedPlan: k, supervisor: k.supervise(env.Context, env.Log, env.Outages), state: state, out: out,
-		states: state.Table(operator.TableID{Name: "states"}), timers: operator.OpenTimers(state, "timer", env.Progress.Watermark),
+		states: state.Table(keyed.TableID{Name: "states"}), timers: keyed.OpenTimers(state, "timer", env.Progress.Watermark),
 		rows: openKeyedRows(k, state, out), waiting: keySet{width: len(k.by)},
 	}
 	o.timed = o.timers.Times().Len() > 0
 	return o
 }
 
-func (o *keyedOperator) Apply(_ int, messages []operator.Message) {
+func (o *keyedOperator) Apply(_ int, messages []keyed.Message) {
 	for _, m := range messages {
 		r := record.NewReader(m.Payload)
 		part := waitingPart{letters: o.hold(r.Bytes()), block: o.hold(r.Bytes()), from: len(o.keyOf)}
 		for r.Len() > 0 {
 			hash := binary.LittleEndian.Uint32(r.Next(4))
-			o.keyOf = append(o.keyOf, o.waiting.add(operator.Key{Text: r.Text(), Hash: hash}, r.Next(len(o.by))))
+			o.keyOf = append(o.keyOf, o.waiting.add(keyed.Key{Text: r.Text(), Hash: hash}, r.Next(len(o.by))))
 		}
 		part.to = len(o.keyOf)
 		o.parts = append(o.parts, part)
@@ -90,11 +90,11 @@ func (o *keyedOperator) hold(data []byte) []byte {
 	return o.held[len(o.held)-len(data):]
 }
 
-// Settle implements [operator.Settler].
+// Settle implements [keyed.Settler].
 func (o *keyedOperator) Settle() {
 	o.run(protocol.AskReceive, o.state.Now(), func(index int, reason error) {
 		part := o.parts[o.partOf(index)]
-		o.out.(operator.BlockEmitter).RejectAmong(part.letters, index-part.from, reason)
+		o.out.(keyed.BlockEmitter).RejectAmong(part.letters, index-part.from, reason)
 	})
 }
 
@@ -190,7 +190,7 @@ func (o *keyedOperator) prefetch(index int) {
 	if index%run == 0 {
 		o.upcoming = o.upcoming[:0]
 		for _, k := range o.called[index:min(index+run, len(o.called))] {
-			o.upcoming = append(o.upcoming, operator.Message{Key: o.waiting.keys[k]})
+			o.upcoming = append(o.upcoming, keyed.Message{Key: o.waiting.keys[k]})
 		}
 		o.states.Prefetch(o.upcoming)
 	}
@@ -201,7 +201,7 @@ func (o *keyedOperator) appendKey(ask byte, k int32) {
 	stored, found := o.states.Get(key)
 	if found {
 		for i := range kinds {
-			kinds[i] = operator.MergeKind(kinds[i], record.Kind(stored[i]))
+			kinds[i] = keyed.MergeKind(kinds[i], record.Kind(stored[i]))
 		}
 		stored = stored[len(kinds):]
 	}
@@ -252,11 +252,11 @@ func (o *keyedOperator) act(ask byte, e *effect) {
 	}
 }
 
-func (o *keyedOperator) Advance(p operator.Progress) {
+func (o *keyedOperator) Advance(p keyed.Progress) {
 	o.Settle()
-	var keys []operator.Key
+	var keys []keyed.Key
 	for key := range o.states.Marked() {
-		keys = append(keys, operator.Key{Text: strings.Clone(key.Text), Hash: key.Hash})
+		keys = append(keys, keyed.Key{Text: strings.Clone(key.Text), Hash: key.Hash})
 	}
 	o.states.Unmark()
 	o.wake(protocol.AskTick, p.Watermark, keys, nil)
@@ -267,13 +267,13 @@ func (o *keyedOperator) Advance(p operator.Progress) {
 	}
 	var times []int64
 	keys = keys[:0]
-	o.timers.FireAt(p.Watermark, func(key operator.Key, at int64) { keys, times = append(keys, key), append(times, at) })
+	o.timers.FireAt(p.Watermark, func(key keyed.Key, at int64) { keys, times = append(keys, key), append(times, at) })
 	o.wake(protocol.AskTimers, p.Watermark, keys, times)
 	o.rows.emitChanges()
 }
 
 // wake calls Tick or Timer for some keys.
-func (o *keyedOperator) wake(ask byte, now int64, keys []operator.Key, times []int64) {
+func (o *keyedOperator) wake(ask byte, now int64, keys []keyed.Key, times []int64) {
 	for len(keys) > mostWaitingKeys {
 		o.wake(ask, now, keys[:mostWaitingKeys], times)
 		keys, times = keys[mostWaitingKeys:], times[min(len(times), mostWaitingKeys):]
@@ -286,7 +286,7 @@ func (o *keyedOperator) wake(ask byte, now int64, keys []operator.Key, times []i
 	o.run(ask, now, func(index int, reason error) {
 		fields := o.rows.keyFields(keys[index].Text, o.waiting.kindsOf(int32(index)))
 		what := map[byte]string{protocol.AskTick: "tick", protocol.AskTimers: "timer"}[ask]
-		o.out.(operator.BlockEmitter).RejectValue(record.Object(fields), fmt.Errorf("%s: %w", what, reason))
+		o.out.(keyed.BlockEmitter).RejectValue(record.Object(fields), fmt.Errorf("%s: %w", what, reason))
 	})
 }
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/internal/hosting/protocol"
 	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
@@ -22,19 +22,19 @@ type keyedPlan struct {
 	once, eventTime bool
 }
 
-func (h *hostedActor) PlanReducer(p *spi.Planner) (operator.ReducerPlan, error) {
+func (h *hostedActor) PlanReducer(p *spi.Planner) (keyed.ReducerPlan, error) {
 	answer, err := h.plan(p)
 	if p.Input.Identified {
 		err = errors.Join(err, errors.New("a keyed actor cannot follow a reducer, whose rows are replaced and come in no order; put it before that step"))
 	}
 	k := &keyedPlan{h.hosted, answer, p.Once, p.Input.Time == spi.EventTime}
-	plan := operator.ReducerPlan{
+	plan := keyed.ReducerPlan{
 		Reads:    [2]spi.Reads{{Only: k.Reads != nil, Required: slices.Concat(h.by, k.Reads)}},
 		Computes: fmt.Sprintf("by %q", h.by), Ordered: true, Keys: [2][]string{h.by},
-		NewRouter: func(*operator.ReducerEnv, int) operator.Router {
-			return &keyedRouter{keyedPlan: k, keys: operator.NewKeyReader(h.by, p.Zone)}
+		NewRouter: func(*keyed.ReducerEnv, int) keyed.Router {
+			return &keyedRouter{keyedPlan: k, keys: keyed.NewKeyReader(h.by, p.Zone)}
 		},
-		NewOperator: func(env *operator.ReducerEnv, state operator.State, out operator.Emitter) operator.Operator {
+		NewOperator: func(env *keyed.ReducerEnv, state keyed.State, out keyed.Emitter) keyed.Operator {
 			return openKeyed(k, env, state, out)
 		},
 	}
@@ -45,7 +45,7 @@ func (h *hostedActor) PlanReducer(p *spi.Planner) (operator.ReducerPlan, error) 
 		plan.Computes += " giving events"
 	} else {
 		plan.Output = spi.Stream{Identified: true, By: h.by, Named: true, Time: spi.NoTime, Removes: !p.Once}
-		plan.Finds = operator.InGroup
+		plan.Finds = keyed.InGroup
 	}
 	return plan, err
 }
@@ -54,24 +54,24 @@ func (h *hostedActor) PlanReducer(p *spi.Planner) (operator.ReducerPlan, error) 
 // get them, and for each row its key's hash, text and kinds.
 type keyedRouter struct {
 	*keyedPlan
-	keys   *operator.KeyReader
+	keys   *keyed.KeyReader
 	hashes []uint32
 	// owners has the owner of each key group, and shares the rows of each owner.
 	owners        []uint8
-	shares        [operator.KeyGroups][]int32
+	shares        [keyed.KeyGroups][]int32
 	needed, share record.Block
 	part, payload []byte
 }
 
-func (r *keyedRouter) Route(in *record.Block, out operator.Shuffle) {
-	shuffle := out.(operator.BlockShuffle)
-	for group := len(r.owners); group < operator.KeyGroups; group++ {
+func (r *keyedRouter) Route(in *record.Block, out keyed.Shuffle) {
+	shuffle := out.(keyed.BlockShuffle)
+	for group := len(r.owners); group < keyed.KeyGroups; group++ {
 		r.owners = append(r.owners, shuffle.Owner(uint8(group)))
 	}
 	keys := r.keys.Read(in)
 	r.hashes = r.hashes[:0]
 	for row, text := range keys {
-		key := operator.NewKey(text)
+		key := keyed.NewKey(text)
 		share := &r.shares[r.owners[key.Group()]]
 		r.hashes, *share = append(r.hashes, key.Hash), append(*share, int32(row))
 	}
@@ -88,10 +88,10 @@ func (r *keyedRouter) Route(in *record.Block, out operator.Shuffle) {
 		for _, row := range rows {
 			payload = record.AppendBytes(binary.LittleEndian.AppendUint32(payload, r.hashes[row]), keys[row])
 			for _, column := range r.keys.Columns {
-				payload = append(payload, byte(operator.KeyKind(column[row])))
+				payload = append(payload, byte(keyed.KeyKind(column[row])))
 			}
 		}
-		out.Send(operator.KeyIn(uint8(owner), ""), payload)
+		out.Send(keyed.KeyIn(uint8(owner), ""), payload)
 		r.payload, r.shares[owner] = payload, rows[:0]
 	}
 }
@@ -111,4 +111,4 @@ func (r *keyedRouter) project(in *record.Block) {
 	}
 }
 
-func (*keyedRouter) Flush(operator.Shuffle) {}
+func (*keyedRouter) Flush(keyed.Shuffle) {}

@@ -5,7 +5,7 @@ import (
 	"iter"
 	"math/bits"
 
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/record"
 )
 
@@ -15,8 +15,8 @@ import (
 // its removal has yet to be emitted. An entry of names lists a key's named rows, and may list some that are gone.
 type keyedRows struct {
 	*keyedPlan
-	rows, names operator.Table
-	out         operator.Emitter
+	rows, names keyed.Table
+	out         keyed.Emitter
 
 	puts         shaper
 	ids          []string
@@ -27,16 +27,16 @@ type keyedRows struct {
 	leading      []record.Field
 }
 
-func openKeyedRows(k *keyedPlan, state operator.State, out operator.Emitter) keyedRows {
-	return keyedRows{keyedPlan: k, rows: state.Table(operator.TableID{Name: "rows"}), names: state.Table(operator.TableID{Name: "names"}), out: out}
+func openKeyedRows(k *keyedPlan, state keyed.State, out keyed.Emitter) keyedRows {
+	return keyedRows{keyedPlan: k, rows: state.Table(keyed.TableID{Name: "rows"}), names: state.Table(keyed.TableID{Name: "names"}), out: out}
 }
 
-func (w *keyedRows) rowKey(key operator.Key, name string) operator.Key {
+func (w *keyedRows) rowKey(key keyed.Key, name string) keyed.Key {
 	w.named = append(record.AppendBytes(w.named[:0], key.Text), name...)
-	return operator.KeyIn(key.Group(), record.View(w.named))
+	return keyed.KeyIn(key.Group(), record.View(w.named))
 }
 
-func (w *keyedRows) put(key operator.Key, kinds []record.Kind, name string, fields []byte) {
+func (w *keyedRows) put(key keyed.Key, kinds []record.Kind, name string, fields []byte) {
 	if w.Events {
 		w.write(key.Text, kinds, fields)
 		return
@@ -54,7 +54,7 @@ func (w *keyedRows) put(key operator.Key, kinds []record.Kind, name string, fiel
 }
 
 // list adds a name to a key's list. Each time that has doubled, it is cleared of the rows that are gone.
-func (w *keyedRows) list(key operator.Key, name string) {
+func (w *keyedRows) list(key keyed.Key, name string) {
 	listed, _ := w.names.Get(key)
 	w.entry = record.AppendBytes(w.entry[:0], name)
 	if bits.Len(uint(len(listed)+len(w.entry))) > bits.Len(uint(len(listed))) {
@@ -73,7 +73,7 @@ func (w *keyedRows) list(key operator.Key, name string) {
 	w.names.Append(key, w.entry)
 }
 
-func (w *keyedRows) remove(key operator.Key, name string) {
+func (w *keyedRows) remove(key keyed.Key, name string) {
 	row := w.rowKey(key, name)
 	if _, found := w.rows.Get(row); found {
 		w.rows.Put(row, nil)
@@ -81,7 +81,7 @@ func (w *keyedRows) remove(key operator.Key, name string) {
 	}
 }
 
-func (w *keyedRows) removeAll(key operator.Key) {
+func (w *keyedRows) removeAll(key keyed.Key) {
 	w.remove(key, "")
 	listed, _ := w.names.Get(key)
 	for r := record.NewReader(bytes.Clone(listed)); r.Len() > 0; {
@@ -111,7 +111,7 @@ func (w *keyedRows) emitChanges() {
 func (w *keyedRows) emitAll() { w.emit(w.rows.All()) }
 
 // emit emits the entries that stand, and reports whether there were others.
-func (w *keyedRows) emit(entries iter.Seq2[operator.Key, []byte]) (removed bool) {
+func (w *keyedRows) emit(entries iter.Seq2[keyed.Key, []byte]) (removed bool) {
 	for row, stored := range entries {
 		if len(stored) == 0 {
 			removed = true
@@ -149,7 +149,7 @@ func (w *keyedRows) write(key string, kinds []record.Kind, fields []byte) {
 	w.puts.add()
 }
 
-func (w *keyedRows) identify(row operator.Key) {
+func (w *keyedRows) identify(row keyed.Key) {
 	start := len(w.arena)
 	w.arena = append(append(w.arena, row.Group()), row.Text...)
 	w.ids = append(w.ids, record.View(w.arena[start:]))

@@ -1,14 +1,14 @@
 package hosting
 
 import (
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/record"
 )
 
 // keySet numbers keys by the hashes that they come with, which a Go map would work out again.
 type keySet struct {
 	width int
-	keys  []operator.Key
+	keys  []keyed.Key
 	kinds []record.Kind
 	times []int64
 	slots []keySlot
@@ -42,7 +42,7 @@ func (s *keySet) keep(text string) string {
 }
 
 // add returns a key's number, and takes in the kinds that its values came in.
-func (s *keySet) add(key operator.Key, kinds []byte) int32 {
+func (s *keySet) add(key keyed.Key, kinds []byte) int32 {
 	if 2*len(s.keys) >= len(s.slots) {
 		old := s.slots
 		s.slots = make([]keySlot, max(64, 2*len(old)))
@@ -55,18 +55,18 @@ func (s *keySet) add(key operator.Key, kinds []byte) int32 {
 	short := shortForm(key.Text)
 	slot := s.find(key, short)
 	if slot.number == 0 {
-		s.keys = append(s.keys, operator.Key{Text: s.keep(key.Text), Hash: key.Hash})
+		s.keys = append(s.keys, keyed.Key{Text: s.keep(key.Text), Hash: key.Hash})
 		s.kinds = append(s.kinds, make([]record.Kind, s.width)...)
 		*slot = keySlot{short, key.Hash, int32(len(s.keys))}
 	}
 	known := s.kindsOf(slot.number - 1)
 	for i, kind := range kinds {
-		known[i] = operator.MergeKind(known[i], record.Kind(kind))
+		known[i] = keyed.MergeKind(known[i], record.Kind(kind))
 	}
 	return slot.number - 1
 }
 
-func (s *keySet) find(key operator.Key, short uint64) *keySlot {
+func (s *keySet) find(key keyed.Key, short uint64) *keySlot {
 	for at := key.Hash; ; at++ {
 		slot := &s.slots[int(at)&(len(s.slots)-1)]
 		if slot.number == 0 || slot.hash == key.Hash && slot.short == short && (short != 0 || s.keys[slot.number-1].Text == key.Text) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/reducers"
@@ -43,7 +43,7 @@ type Layout struct {
 	// namesake is the input's [spi.Stream.Namesake], where rows go by their identity's own fields.
 	namesake func(id string) bool
 	// Through is for [spi.SinkPlan.Through].
-	Through operator.Reducer
+	Through keyed.Reducer
 }
 
 // Names returns what is for [spi.SinkPlan.Key].

@@ -4,21 +4,21 @@ import (
 	"bytes"
 	"math"
 
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/record"
 )
 
-// keyed is a running reducer, with the log of its state.
-type keyed struct {
-	router   operator.Router
-	operator operator.Operator
+// reducer is a running reducer, with the log of its state.
+type reducer struct {
+	router   keyed.Router
+	operator keyed.Operator
 	state    *state.State
 	log      [][]byte
 }
 
-func (r *Rig) openKeyed(plan operator.ReducerPlan, env *operator.ReducerEnv) (*keyed, error) {
-	k := new(keyed)
+func (r *Rig) openKeyed(plan keyed.ReducerPlan, env *keyed.ReducerEnv) (*reducer, error) {
+	k := new(reducer)
 	k.state = state.New(state.Config{Log: func(piece []byte) { k.log = append(k.log, bytes.Clone(piece)) }})
 	if r.keyed != nil {
 		k.log = r.keyed.log
@@ -36,15 +36,15 @@ func (r *Rig) openKeyed(plan operator.ReducerPlan, env *operator.ReducerEnv) (*k
 	return k, nil
 }
 
-func (r *Rig) progress() operator.Progress {
-	return operator.Progress{Now: r.now, Watermark: r.now, Horizon: math.MinInt64}
+func (r *Rig) progress() keyed.Progress {
+	return keyed.Progress{Now: r.now, Watermark: r.now, Horizon: math.MinInt64}
 }
 
 func (r *Rig) endBatch() {
 	if k := r.keyed; k != nil {
 		k.state.SetNow(r.now)
 		k.router.Flush(input{Rig: r})
-		if settler, ok := k.operator.(operator.Settler); ok {
+		if settler, ok := k.operator.(keyed.Settler); ok {
 			settler.Settle()
 		}
 		k.operator.Advance(r.progress())
@@ -62,13 +62,13 @@ func (in input) Emit(block *record.Block, _ []int32) { in.take(block) }
 func (in input) Reject(row int, reason error) {
 	emitter{in.Rig}.RejectValue(in.block.Record(row), reason)
 }
-func (input) Filter(int)            {}
-func (input) Horizon() int64        { return math.MinInt64 }
-func (input) Order() operator.Order { return operator.Order{} }
-func (input) Owner(uint8) uint8     { return 0 }
+func (input) Filter(int)         {}
+func (input) Horizon() int64     { return math.MinInt64 }
+func (input) Order() keyed.Order { return keyed.Order{} }
+func (input) Owner(uint8) uint8  { return 0 }
 
-func (in input) Send(key operator.Key, payload []byte) {
-	in.keyed.operator.Apply(0, []operator.Message{{Key: key, Payload: payload}})
+func (in input) Send(key keyed.Key, payload []byte) {
+	in.keyed.operator.Apply(0, []keyed.Message{{Key: key, Payload: payload}})
 }
 
 func (in input) AppendLetter(dst []byte, row int) []byte {

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/jobfile"
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/internal/program"
 	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
@@ -43,7 +43,7 @@ type Rig struct {
 	reader    spi.Reader
 	decoder   spi.Decoder
 	positions map[string][]byte
-	keyed     *keyed
+	keyed     *reducer
 
 	records []string
 	table   map[string]string
@@ -129,10 +129,10 @@ func (r *Rig) start() error {
 			r.mapper, err = plan.New(ctx, &spi.TransformEnv{Log: log, Wanted: spi.Projection{All: true}})
 		}
 		return err
-	case operator.Reducer:
+	case keyed.Reducer:
 		plan, err := step.PlanReducer(p)
 		if err == nil {
-			r.keyed, err = r.openKeyed(plan, &operator.ReducerEnv{Context: ctx, Log: log, Progress: r.progress()})
+			r.keyed, err = r.openKeyed(plan, &keyed.ReducerEnv{Context: ctx, Log: log, Progress: r.progress()})
 		}
 		return err
 	case spi.Sink:

@@ -40,7 +40,7 @@ type Planner struct {
 	Once bool
 	// Input is what the step gets. It is empty for a receiver.
 	Input Stream
-	// Second is what the steps named by [operator.Joiner.SecondInput] give.
+	// Second is what the steps named by [keyed.Joiner.SecondInput] give.
 	Second Stream
 	// Registry has the formats and steps of this binary.
 	Registry *Registry

@@ -11,7 +11,7 @@ import (
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/epoch"
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/windows"
 )
@@ -97,7 +97,7 @@ func (t *timekeeper) newEpoch(number uint64, now int64) *epoch.Epoch {
 //
 // A reducer that follows another anew emits in the first epoch, with time standing still. Its rows then reach a sink in
 // the same commit as the removal of those that they replace.
-func (t *timekeeper) advance(e *endedEpoch, r *job.Reducer, followsAnew bool) *operator.Progress {
+func (t *timekeeper) advance(e *endedEpoch, r *job.Reducer, followsAnew bool) *keyed.Progress {
 	at := t.watermarks[r]
 	progress := t.progressAt(e, r)
 	if e.endsBatch {
@@ -114,8 +114,8 @@ func (t *timekeeper) advance(e *endedEpoch, r *job.Reducer, followsAnew bool) *o
 	return nil
 }
 
-func (t *timekeeper) progressAt(e *endedEpoch, r *job.Reducer) operator.Progress {
-	p := operator.Progress{Now: e.endedAt, Drain: e.ending == Drained, MayDrop: true, Watermark: t.batchAt(e.endedAt).Start}
+func (t *timekeeper) progressAt(e *endedEpoch, r *job.Reducer) keyed.Progress {
+	p := keyed.Progress{Now: e.endedAt, Drain: e.ending == Drained, MayDrop: true, Watermark: t.batchAt(e.endedAt).Start}
 	if r.Clock == spi.EventTime {
 		p.Watermark = t.eventWatermark(e, r.Clocks)
 		p.MayDrop = t.allSources(e, &r.Producer, func(r epoch.Report) bool { return r.CaughtUp && r.Reachable })

@@ -8,7 +8,7 @@ import (
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/delivery"
 	"github.com/weir/weir/internal/engine/epoch"
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin/spi"
 )
@@ -73,7 +73,7 @@ type (
 	Advance struct {
 		Epoch *epoch.Epoch
 		// Progress is set if a reducer is to emit.
-		Progress *operator.Progress
+		Progress *keyed.Progress
 	}
 	// Report hands in an actor's part of an epoch's commit.
 	Report struct {

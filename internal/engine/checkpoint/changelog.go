@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/persistence"
 )
@@ -138,7 +138,7 @@ func (c *Checkpoint) Recover(reducer int, into *state.State, scratch state.Confi
 // RecoverRegrouped is [Checkpoint.Recover] for a migration in which entries may move to another key group. It
 // therefore reads every changelog.
 func (c *Checkpoint) RecoverRegrouped(
-	reducer int, into *state.State, scratch state.Config, regroup func(operator.TableID, operator.Key) uint8,
+	reducer int, into *state.State, scratch state.Config, regroup func(keyed.TableID, keyed.Key) uint8,
 ) (*Changelog, error) {
 	log := &Changelog{prefix: changelogPrefix(reducer, scratch.Groups)}
 	for _, written := range c.Changelogs(reducer) {

@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin/spi"
 )
@@ -67,8 +67,8 @@ type Watermarks struct {
 }
 
 // At returns the watermarks as an operator is given them, at an arrival time.
-func (w Watermarks) At(now int64) operator.Progress {
-	return operator.Progress{Now: now, Watermark: w.Close, Horizon: w.Expiry}
+func (w Watermarks) At(now int64) keyed.Progress {
+	return keyed.Progress{Now: now, Watermark: w.Close, Horizon: w.Expiry}
 }
 
 // Capped lowers a saved watermark that is ahead of what the clock allows. Windows that may have expired stay closed.

@@ -4,7 +4,7 @@ import (
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/epoch"
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin/spi"
@@ -26,11 +26,11 @@ type Reducer struct {
 	// watermarks are those of the last batch.
 	watermarks checkpoint.Watermarks
 
-	operator operator.Operator
+	operator keyed.Operator
 	emitter  emitter
 	pipeline *pipeline
 	backlog  backlog
-	messages []operator.Message
+	messages []keyed.Message
 }
 
 // NewReducer returns one of a step's operators, which is not open yet.
@@ -138,10 +138,10 @@ func (r *Reducer) apply(input int, data []byte) {
 
 // EndEpoch emits what is due, sends the barriers, and writes the state's changes. progress is nil unless the reducer is
 // to emit. It returns the size of the state.
-func (r *Reducer) EndEpoch(ended *epoch.Epoch, progress *operator.Progress) checkpoint.StateSize {
+func (r *Reducer) EndEpoch(ended *epoch.Epoch, progress *keyed.Progress) checkpoint.StateSize {
 	r.begin(ended)
 	r.backlog.drain(r.apply, r.budget)
-	if settler, defersWork := r.operator.(operator.Settler); defersWork {
+	if settler, defersWork := r.operator.(keyed.Settler); defersWork {
 		settler.Settle()
 	}
 	if ended.IsFirst() {
@@ -162,7 +162,7 @@ func (r *Reducer) EndEpoch(ended *epoch.Epoch, progress *operator.Progress) chec
 	return checkpoint.StateSize{Keys: r.state.Entries(), Bytes: r.state.LiveBytes()}
 }
 
-func (r *Reducer) advance(progress operator.Progress) {
+func (r *Reducer) advance(progress keyed.Progress) {
 	r.setWatermarks(checkpoint.Watermarks{Close: progress.Watermark, Expiry: progress.Horizon})
 	r.operator.Advance(progress)
 	for _, e := range r.pipeline.edges {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/internal/suggest"
 	"github.com/weir/weir/record"
@@ -68,13 +68,13 @@ func labelOf(r *job.Reducer, chosen []*job.Reducer) string {
 // hashes returns the ranges, in order, in which a reducer's state has the rows wanted.
 func (q Query) hashes(r *job.Reducer) []state.Hashes {
 	keys, areWhole := q.wholeKeys(len(r.Output.By))
-	if !areWhole || r.Finds == operator.Anywhere {
+	if !areWhole || r.Finds == keyed.Anywhere {
 		return []state.Hashes{state.AllGroups.Hashes()}
 	}
 	var ranges []state.Hashes
 	for _, values := range keys {
-		hash := uint64(operator.NewKey(string(record.AppendKey(nil, time.UTC, values...))).Hash)
-		if r.Finds == operator.UnderKey {
+		hash := uint64(keyed.NewKey(string(record.AppendKey(nil, time.UTC, values...))).Hash)
+		if r.Finds == keyed.UnderKey {
 			ranges = append(ranges, state.Hashes{From: hash, To: hash + 1})
 		} else {
 			ranges = append(ranges, state.GroupAt(hash).Hashes())

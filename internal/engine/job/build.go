@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/internal/timetext"
 	"github.com/weir/weir/plugin/spi"
 )
@@ -117,7 +117,7 @@ func (b *builder) follow(f flow, steps spi.Steps, branch string) flow {
 			f = b.fork(f, step, options, branch)
 		case spi.Transform:
 			f = b.transform(f, step, options, branch)
-		case operator.Reducer:
+		case keyed.Reducer:
 			f = b.reducer(f, step, options, branch)
 		case spi.Sink:
 			f = b.sink(f, step, options, branch)

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/windows"
 )
@@ -83,7 +83,7 @@ func recipe(step spi.Step) string {
 }
 
 // rowsRecipe spells out how a reducer makes its rows, which is how the recipe of each of its edges starts.
-func rowsRecipe(plan *operator.ReducerPlan) string {
+func rowsRecipe(plan *keyed.ReducerPlan) string {
 	return fmt.Sprintf("%q%s;", plan.Output.Fields, plan.Shows)
 }
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/plugin/spi"
 )
 
@@ -67,7 +67,7 @@ func (m *matcher) recoveredPath(old SavedStep) *Path {
 	if !known || len(old.Follows) > 0 {
 		return nil
 	}
-	recoverable, ok := entry.New().(operator.Recoverable)
+	recoverable, ok := entry.New().(keyed.Recoverable)
 	if !ok {
 		return nil
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/plugin/spi"
 )
 
@@ -71,7 +71,7 @@ func revive[Step any](d Definition, registry *spi.Registry) (step Step, err erro
 
 // Trace is a planned [Path].
 type Trace struct {
-	operator.ReducerPlan
+	keyed.ReducerPlan
 	Slots []int
 	Steps []spi.TransformPlan
 }
@@ -88,7 +88,7 @@ func (p *Plan) Retrace(path *Path) (*Trace, error) {
 			return nil, err
 		}
 	}
-	reducer, err := revive[operator.Reducer](path.Reducer, p.registry)
+	reducer, err := revive[keyed.Reducer](path.Reducer, p.registry)
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/internal/timetext"
 	"github.com/weir/weir/plugin/spi"
 )
@@ -87,12 +87,12 @@ type Stage struct {
 type Reducer struct {
 	Producer
 	Stage
-	operator.ReducerPlan
+	keyed.ReducerPlan
 	// Clocks are the event clocks whose least watermark closes its windows.
 	Clocks []*Clock
 	// Keep is the longest that those keep a closed window.
 	Keep time.Duration
-	// Lag is how far its watermark is held behind theirs, for the [operator.ReducerPlan.Delay] of the reducers before it.
+	// Lag is how far its watermark is held behind theirs, for the [keyed.ReducerPlan.Delay] of the reducers before it.
 	Lag time.Duration
 	// Slots numbers the plan's Parts. [Plan.Match] sets it.
 	Slots []int

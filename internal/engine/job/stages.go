@@ -11,13 +11,13 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/zeebo/xxh3"
 
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/plugin/spi"
 )
 
-func (b *builder) reducer(f flow, step spi.Step, options operator.Reducer, branch string) flow {
+func (b *builder) reducer(f flow, step spi.Step, options keyed.Reducer, branch string) flow {
 	inputs, planner := []flow{f}, b.planner(f.Stream)
-	if joiner, ok := options.(operator.Joiner); ok {
+	if joiner, ok := options.(keyed.Joiner); ok {
 		inputs = append(inputs, b.open(step, joiner.SecondInput(), path.Join(branch, "with")))
 		planner.Second = inputs[1].Stream
 	}
@@ -110,7 +110,7 @@ func (b *builder) through(f flow, step spi.Step, s *Sink) flow {
 	if s.Through == nil {
 		return f
 	}
-	out := b.reducer(f, spi.Step{Name: "key", Line: step.Line, Options: s.Through}, s.Through.(operator.Reducer), s.Handle)
+	out := b.reducer(f, spi.Step{Name: "key", Line: step.Line, Options: s.Through}, s.Through.(keyed.Reducer), s.Handle)
 	if !out.broken {
 		out.ends[0].producer.Derived = true
 	}

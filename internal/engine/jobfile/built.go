@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/internal/hosting"
 	"github.com/weir/weir/internal/suggest"
 	"github.com/weir/weir/plugin/spi"
@@ -128,7 +128,7 @@ func (l *loader) fitsPlace(step spi.Step, first bool) bool {
 	_, receives := step.Options.(spi.Receiver)
 	follows := false
 	switch step.Options.(type) {
-	case spi.Transform, operator.Reducer, spi.Sink, *job.Time, *job.Union, *job.Fork:
+	case spi.Transform, keyed.Reducer, spi.Sink, *job.Time, *job.Union, *job.Fork:
 		follows = true
 	}
 	switch {

@@ -8,7 +8,7 @@ import (
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/fault"
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
@@ -32,7 +32,7 @@ func (s *store) retrace(ctx context.Context, trace *job.Trace, at checkpoint.Wat
 		next := first
 		first = func(block *record.Block) { fault.Must(mapper.Map(block, tracedOutput{in: block, next: next})) }
 	}
-	env := &operator.ReducerEnv{Slots: trace.Slots, Progress: at.At(s.state.Now()), Lowered: at.Close}
+	env := &keyed.ReducerEnv{Slots: trace.Slots, Progress: at.At(s.state.Now()), Lowered: at.Close}
 	trace.NewOperator(env, s.state, first).Rows(true)
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin/spi"
@@ -186,7 +186,7 @@ func (w *Withdrawal) withdrawGroups(ctx context.Context, edge lostEdge, groups s
 	return nil
 }
 
-func (w *Withdrawal) retractStored(edge lostEdge, restored *state.State, tables []operator.TableID) {
+func (w *Withdrawal) retractStored(edge lostEdge, restored *state.State, tables []keyed.TableID) {
 	sink := w.config.Sink
 	sameNames := w.names != nil && (!sink.ByFields || edge.saved.IsFormat1() ||
 		edge.saved.Names != nil && slices.Equal(edge.saved.Names, w.names))

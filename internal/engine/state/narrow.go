@@ -3,7 +3,7 @@ package state
 import (
 	"iter"
 
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 )
 
 // Hashes is a range of keys' hashes, [From, To).
@@ -15,7 +15,7 @@ func (g Groups) Hashes() Hashes {
 }
 
 // GroupHashes is how many hashes a key group has.
-const GroupHashes = 1 << 32 / operator.KeyGroups
+const GroupHashes = 1 << 32 / keyed.KeyGroups
 
 // GroupAt returns the one key group that holds a hash.
 func GroupAt(hash uint64) Groups {
@@ -30,8 +30,8 @@ func (s *State) Narrow(to Hashes) (widen func()) {
 }
 
 // within loops over the entries in a range, or the marked ones among them.
-func (t *table) within(hashes Hashes, markedOnly bool) iter.Seq2[operator.Key, []byte] {
-	return func(yield func(operator.Key, []byte) bool) {
+func (t *table) within(hashes Hashes, markedOnly bool) iter.Seq2[keyed.Key, []byte] {
+	return func(yield func(keyed.Key, []byte) bool) {
 		for hash := hashes.From; hash < hashes.To; {
 			p := t.directory[hash>>(32-t.depth)]
 			hash = (hash | (1<<(32-p.depth) - 1)) + 1

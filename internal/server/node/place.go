@@ -11,7 +11,7 @@ import (
 
 	"github.com/weir/weir/actors"
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/internal/server/cluster"
 	"github.com/weir/weir/plugin/spi"
 )
@@ -95,7 +95,7 @@ func place(plan *job.Plan, view cluster.View, leader, home string, listeners map
 	for core, more := 0, true; more; core++ {
 		more = false
 		for _, node := range workers {
-			if core < view.Members[node].Cores && len(p.Slots) < operator.KeyGroups {
+			if core < view.Members[node].Cores && len(p.Slots) < keyed.KeyGroups {
 				p.Slots, more = append(p.Slots, node), true
 			}
 		}

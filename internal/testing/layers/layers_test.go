@@ -37,7 +37,7 @@ type layer struct {
 
 // layers is in order: a package imports only from its own layer and those after it.
 var layers = []layer{
-	{outside, []string{"cmd/...", "bench/...", "examples/...", "internal/testing/e2e/...", "internal/testing/lawtest", "internal/testing/conformance/...", "internal/testing/testserver/...", "internal/testing/doctest", "internal/testing/layers"}},
+	{outside, []string{"cmd/...", "bench/...", "examples/...", "internal/testing/..."}},
 	{engine, []string{"cli"}},
 	{engine, []string{"internal/server/node"}},
 	{engine, []string{"internal/server/cluster"}},
@@ -66,17 +66,23 @@ var layers = []layer{
 	{engine, []string{"persistence"}},
 	{builtIn, []string{"all"}},
 	{builtIn, []string{"receivers/...", "transforms/...", "reducers/...", "sinks/...", "formats/...", "internal/tables"}},
+	// The workings of the reducers stand below their option structs, and above what they share.
+	{builtIn, []string{"reducers/internal/aggregate", "reducers/internal/join", "reducers/internal/top"}},
+	{builtIn, []string{"reducers/internal/fold", "reducers/internal/dedupe", "reducers/internal/upsert"}},
+	{builtIn, []string{"reducers/internal/rows", "reducers/internal/codec"}},
+	{builtIn, []string{"internal/aggregates", "internal/udaf"}},
 	{builtIn, []string{"internal/clients/..."}},
 	// The commands write backups through the interface of file systems, which brings in no client library.
 	{shared, []string{"internal/clients", "internal/clients/filesystem"}},
 	{shared, []string{"internal/program"}},
 	{shared, []string{"internal/parquetwriter"}},
 	{shared, []string{"internal/schema"}},
-	// Tables and expressions implement what plugin declares, so they stand above it.
+	// Tables and expressions implement what keyed and spi declare, so they stand above it.
 	{shared, []string{"windows", "internal/engine/state", "internal/engine/expr", "internal/pattern", "internal/timetext", "internal/typed"}},
+	{shared, []string{"internal/keystate"}},
 	{shared, []string{"plugin"}},
 	{shared, []string{"internal/hosting"}},
-	{shared, []string{"internal/engine/operator", "plugin/framing"}},
+	{shared, []string{"internal/engine/keyed", "plugin/framing"}},
 	{shared, []string{"plugin/spi"}},
 	{shared, []string{"internal/hosting/protocol", "internal/charset"}},
 	{shared, []string{"internal/suggest"}},

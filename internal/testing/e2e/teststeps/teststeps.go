@@ -16,7 +16,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/weir/weir/internal/engine/operator"
+	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
@@ -103,30 +103,30 @@ type runningSum struct{}
 
 var sumFields = []string{"key", "sum"}
 
-func (s *runningSum) PlanReducer(*spi.Planner) (operator.ReducerPlan, error) {
-	return operator.ReducerPlan{
+func (s *runningSum) PlanReducer(*spi.Planner) (keyed.ReducerPlan, error) {
+	return keyed.ReducerPlan{
 		Output:   spi.Stream{Fields: sumFields, Time: spi.NoTime, Identified: true, By: []string{"key"}},
 		Computes: "n by key", Clock: spi.NoTime,
-		NewRouter: func(*operator.ReducerEnv, int) operator.Router { return s },
-		NewOperator: func(_ *operator.ReducerEnv, state operator.State, out operator.Emitter) operator.Operator {
-			return &sumOperator{state.Table(operator.TableID{Name: "sums"}), out}
+		NewRouter: func(*keyed.ReducerEnv, int) keyed.Router { return s },
+		NewOperator: func(_ *keyed.ReducerEnv, state keyed.State, out keyed.Emitter) keyed.Operator {
+			return &sumOperator{state.Table(keyed.TableID{Name: "sums"}), out}
 		},
 	}, nil
 }
 
-func (*runningSum) Route(in *record.Block, out operator.Shuffle) {
+func (*runningSum) Route(in *record.Block, out keyed.Shuffle) {
 	for row := range in.Len {
 		whole := in.Record(row)
 		key := binary.AppendVarint(nil, integer(whole.Get("key")))
-		out.Send(operator.NewKey(string(key)), binary.AppendVarint(nil, integer(whole.Get("n"))))
+		out.Send(keyed.NewKey(string(key)), binary.AppendVarint(nil, integer(whole.Get("n"))))
 	}
 }
 
-func (*runningSum) Flush(operator.Shuffle) {}
+func (*runningSum) Flush(keyed.Shuffle) {}
 
 type sumOperator struct {
-	sums operator.Table
-	out  operator.Emitter
+	sums keyed.Table
+	out  keyed.Emitter
 }
 
 func varint(data []byte) int64 {
@@ -134,7 +134,7 @@ func varint(data []byte) int64 {
 	return n
 }
 
-func (o *sumOperator) Apply(_ int, messages []operator.Message) {
+func (o *sumOperator) Apply(_ int, messages []keyed.Message) {
 	for _, m := range messages {
 		sum, _ := o.sums.Get(m.Key)
 		o.sums.Put(m.Key, binary.AppendVarint(nil, varint(sum)+varint(m.Payload)))
@@ -142,14 +142,14 @@ func (o *sumOperator) Apply(_ int, messages []operator.Message) {
 	}
 }
 
-func (o *sumOperator) Advance(operator.Progress) {
+func (o *sumOperator) Advance(keyed.Progress) {
 	o.sums.Marked()(o.emit)
 	o.sums.Unmark()
 }
 
 func (o *sumOperator) Rows(bool) { o.sums.All()(o.emit) }
 
-func (o *sumOperator) emit(key operator.Key, sum []byte) bool {
+func (o *sumOperator) emit(key keyed.Key, sum []byte) bool {
 	var block record.Block
 	block.Reset(sumFields)
 	block.Append(record.Int(varint([]byte(key.Text))), record.Int(varint(sum)))
