@@ -1,5 +1,5 @@
 // Package clients holds what the connectors to other systems share, with a package below it for each system that has
-// both a receiver and a sink. It carries no promise to other modules.
+// both a receiver and a sink.
 package clients
 
 import (

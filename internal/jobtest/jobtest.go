@@ -1,5 +1,5 @@
 // Package jobtest runs the cases of a job's test file on the real engine, with a clock that the test moves and with
-// stand-ins for every receiver and sink. It carries no promise to other modules.
+// stand-ins for every receiver and sink.
 package jobtest
 
 import (

@@ -1,5 +1,4 @@
 // Package timetext reads and writes times by layout: a strftime pattern, or unix, unix_ms, unix_us or unix_ns.
-// It carries no promise to other modules.
 package timetext
 
 import (

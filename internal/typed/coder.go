@@ -1,5 +1,5 @@
 // Package typed turns records into Go values and back. It looks at a type once, and then reaches a struct's fields by
-// their offsets. It carries no promise to other modules.
+// their offsets.
 package typed
 
 import (

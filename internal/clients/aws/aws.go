@@ -1,5 +1,4 @@
-// Package aws configures the clients of Amazon's services, and of servers that speak their protocols. It carries no
-// promise to other modules.
+// Package aws configures the clients of Amazon's services, and of servers that speak their protocols.
 package aws
 
 import (

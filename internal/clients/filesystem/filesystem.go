@@ -1,5 +1,5 @@
 // Package filesystem gives one interface to the places that hold files. The local disk is built in, and each package
-// below this one registers the schemes of another. It carries no promise to other modules.
+// below this one registers the schemes of another.
 package filesystem
 
 import (

@@ -1,5 +1,4 @@
 // Package kafka holds what the kafka receiver and sink share: the way to the brokers, and reading a partition's log.
-// It carries no promise to other modules.
 package kafka
 
 import (

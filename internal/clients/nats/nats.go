@@ -1,4 +1,4 @@
-// Package nats holds what the NATS receiver and sink share. It carries no promise to other modules.
+// Package nats holds what the NATS receiver and sink share.
 package nats
 
 import (

@@ -1,5 +1,5 @@
 // Package expr compiles expressions to closures over record values. The syntax is expr-lang's and so is the parser,
-// but the rules for numbers, text and null are those of package record. It carries no promise to other modules.
+// but the rules for numbers, text and null are those of package record.
 package expr
 
 import (

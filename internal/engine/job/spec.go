@@ -1,4 +1,4 @@
-// Package job turns a job file into a checked plan of stages. It carries no promise to other modules.
+// Package job turns a job file into a checked plan of stages.
 package job
 
 import (

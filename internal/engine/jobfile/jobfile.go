@@ -1,4 +1,4 @@
-// Package jobfile reads a job file into a [job.Spec]. It carries no promise to other modules.
+// Package jobfile reads a job file into a [job.Spec].
 //
 // The text becomes a tree of nodes in which every scalar keeps its spelling, and each option's Go type then decides
 // what that spelling means. Reading goes on after a problem, so that the author sees all of them at once.

@@ -1,5 +1,5 @@
 // Package state holds an operator's keyed tables: flat in memory, paged out to stay within a budget, and written to a
-// log of changes for each commit. It does no I/O of its own, and carries no promise to other modules.
+// log of changes for each commit. It does no I/O of its own.
 package state
 
 import (

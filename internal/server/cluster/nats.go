@@ -1,5 +1,5 @@
 // Package cluster is what nodes share over NATS: who is alive, a few records that change by compare-and-set, messages
-// between actors, and each job's store. All agreement comes from JetStream. It carries no promise to other modules.
+// between actors, and each job's store. All agreement comes from JetStream.
 package cluster
 
 import (

@@ -1,5 +1,4 @@
-// Package control says what the HTTP API can ask of a process that runs jobs, be it a node or `weir run`. It carries no
-// promise to other modules.
+// Package control says what the HTTP API can ask of a process that runs jobs, be it a node or `weir run`.
 package control
 
 import (

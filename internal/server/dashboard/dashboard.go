@@ -1,4 +1,4 @@
-// Package dashboard is the web page that shows running jobs. It carries no promise to other modules.
+// Package dashboard is the web page that shows running jobs.
 //
 // The page is plain ES modules, served as they are written. It holds no data, and gets all that it shows from the API.
 // The folder page/uplot is the chart library uPlot 1.6.32, unchanged, with its licence.

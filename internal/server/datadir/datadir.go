@@ -1,5 +1,5 @@
 // Package datadir is one process's side of a job: its data folder, and the private address at which other commands
-// reach it while it runs. It carries no promise to other modules.
+// reach it while it runs.
 package datadir
 
 import (

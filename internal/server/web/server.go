@@ -1,5 +1,4 @@
 // Package web serves the HTTP API, the metrics and the dashboard, and has a client for the API.
-// It carries no promise to other modules.
 package web
 
 import (

@@ -1,2 +1,2 @@
-// Package layers holds the test that imports point one way. It carries no promise to other modules.
+// Package layers holds the test that imports point one way.
 package layers

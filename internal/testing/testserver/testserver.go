@@ -1,4 +1,4 @@
-// Package testserver helps tests reach real servers and put faults in the way. It carries no promise to other modules.
+// Package testserver helps tests reach real servers and put faults in the way.
 package testserver
 
 import (

@@ -1,5 +1,5 @@
 // Package credentials keeps passwords, keys and tokens out of the headers that `meta` adds to records, from where they
-// would reach saved state, dead letters and sinks. It carries no promise to other modules.
+// would reach saved state, dead letters and sinks.
 package credentials
 
 import (

@@ -1,5 +1,5 @@
 // Package peers carries messages from many connections into one spool, within bounded memory. A receiver brings only
-// its protocol. The package carries no promise to other modules.
+// its protocol.
 package peers
 
 import (

@@ -1,5 +1,4 @@
 // Package rowkey spells the names of rows for stores that have one key of text. Stored rows depend on these spellings.
-// It carries no promise to other modules.
 package rowkey
 
 import (

@@ -1,4 +1,4 @@
-// Package hdfs registers hdfs:// paths. Import it for that alone; it carries no promise to other modules.
+// Package hdfs registers hdfs:// paths. Import it for that alone.
 package hdfs
 
 import (

@@ -1,4 +1,4 @@
-// Package s3 registers s3:// and s3a:// paths. Import it for that alone; it carries no promise to other modules.
+// Package s3 registers s3:// and s3a:// paths. Import it for that alone.
 package s3
 
 import (

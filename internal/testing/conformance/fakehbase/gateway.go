@@ -1,6 +1,5 @@
 // Package fakehbase simulates the part of HBase's REST gateway that the hbase sink uses, for tests that have no Java and
-// for faults that a real one does not make on demand. A request that a real gateway would misread fails the test. It
-// carries no promise to other modules.
+// for faults that a real one does not make on demand. A request that a real gateway would misread fails the test.
 package fakehbase
 
 import (

@@ -1,5 +1,5 @@
 // Package flumeagent runs real Flume agents for tests, and plays one in those that have no Java or need a broken
-// sender. It shares no code with the receiver, and carries no promise to other modules.
+// sender. It shares no code with the receiver.
 package flumeagent
 
 import (

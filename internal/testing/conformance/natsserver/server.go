@@ -1,4 +1,4 @@
-// Package natsserver runs real NATS servers for a test, most inside its process. It carries no promise to other modules.
+// Package natsserver runs real NATS servers for a test, most inside its process.
 package natsserver
 
 import (

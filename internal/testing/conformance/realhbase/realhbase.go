@@ -1,5 +1,4 @@
 // Package realhbase reads and alters the tables of a real HBase with its own Java client, which .ci/servers/hbase runs.
-// It carries no promise to other modules.
 package realhbase
 
 import (

@@ -1,5 +1,5 @@
 // Package receivers holds any receiver to the promise that docs/guarantees.md makes for it, by running the engine in
-// the test's own process. It carries no promise to other modules.
+// the test's own process.
 package receivers
 
 import (

@@ -1,5 +1,5 @@
 // Package sinks is the one suite that holds a sink to the promise that its plan declares. It runs real jobs in this
-// process, with faults, and reads the destination back through a [Target]. It carries no promise to other modules.
+// process, with faults, and reads the destination back through a [Target].
 package sinks
 
 import (

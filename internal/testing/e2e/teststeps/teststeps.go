@@ -1,5 +1,5 @@
 // Package teststeps has one step of each kind, written as another module would write them: against plugin and record
-// alone. It is for tests, and carries no promise to other modules.
+// alone. It is for tests.
 package teststeps
 
 import (

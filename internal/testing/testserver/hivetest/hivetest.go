@@ -1,5 +1,4 @@
-// Package hivetest leads tests to Apache Hive, and runs their statements through Hive's own JDBC driver. It carries no
-// promise to other modules.
+// Package hivetest leads tests to Apache Hive, and runs their statements through Hive's own JDBC driver.
 package hivetest
 
 import (

@@ -1,4 +1,4 @@
-// Package kafkatest gives tests a Kafka cluster, simulated or real. It carries no promise to other modules.
+// Package kafkatest gives tests a Kafka cluster, simulated or real.
 package kafkatest
 
 import (

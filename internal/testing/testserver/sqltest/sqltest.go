@@ -1,5 +1,5 @@
 // Package sqltest gives tests a database of their own on each real server, and reads it with that server's own
-// command-line client. It carries no promise to other modules.
+// command-line client.
 package sqltest
 
 import (
