@@ -99,7 +99,7 @@ func (d description) entry(dial Dial) (spi.Entry, error) {
 		return spi.Entry{}, fmt.Errorf("a step cannot be called %q; start with a letter, and go on with letters, digits, _, . and -", d.Name)
 	}
 	taken := []string{"id", "node"}
-	for _, option := range d.newStep(dial).options()[len(d.Options):] {
+	for _, option := range d.newStep(dial).ListOptions()[len(d.Options):] {
 		taken = append(taken, option.Name)
 	}
 	for _, option := range d.Options {
@@ -152,7 +152,8 @@ func (d description) newStep(dial Dial) *hosted {
 	return h
 }
 
-func (h *hosted) options() []spi.Option {
+// ListOptions is for [spi.OptionsOf].
+func (h *hosted) ListOptions() []spi.Option {
 	options := slices.Clone(h.own)
 	if h.Kind == KindActor {
 		options = append(options, spi.Option{

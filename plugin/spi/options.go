@@ -74,10 +74,11 @@ type Branch struct {
 // Branches is a mapping of names to steps, in the order written.
 type Branches []Branch
 
-// OptionsOf lists the options of a pointer to a step's struct, in the order declared.
+// OptionsOf lists the options of a pointer to a step's struct, in the order declared. A step whose options are
+// known only at run time lists them itself, by a method `ListOptions() []Option`.
 func OptionsOf(step any) []Option {
-	if described, ok := step.(interface{ options() []Option }); ok {
-		return described.options()
+	if lister, ok := step.(interface{ ListOptions() []Option }); ok {
+		return lister.ListOptions()
 	}
 	value := reflect.ValueOf(step).Elem()
 	var options []Option
