@@ -85,15 +85,12 @@ type measure struct {
 	call string
 	// argument is nil for count(), and for a measure of whole records.
 	argument *expr.Program
+	// result is unknown for a user's function, whatever its name.
+	result aggregates.Result
 	// countsRows is true for count(), which needs no work for each record.
 	countsRows bool
 	// columns, if set, does a router's work on the measure.
 	columns udaf.Columns
-}
-
-func (m *measure) function() aggregates.Function {
-	name, _, _ := strings.Cut(m.call, "(")
-	return aggregates.Find(name)
 }
 
 // result is a field of the output.
@@ -123,6 +120,7 @@ func (a *aggregation) addResult(p *spi.Planner, option, name string, call expr.C
 
 func newMeasure(p *spi.Planner, call expr.Call) (m measure, err error) {
 	function := aggregates.Find(call.Name)
+	m.result = function.Result
 	// A batch job has no retractions, but its lists must be in the same order as any other run's.
 	options := aggregates.Options{
 		Retracts: p.Input.Identified && (!p.Once || function.Result == aggregates.List),
@@ -232,7 +230,7 @@ func (a *aggregation) output() spi.Stream {
 		output.Fields = a.fields()
 	}
 	for _, r := range a.results {
-		switch a.measures[r.measure].function().Result {
+		switch a.measures[r.measure].result {
 		case aggregates.Integer:
 			output.Integers = append(output.Integers, r.name)
 		case aggregates.Total:
@@ -260,7 +258,7 @@ func (a *aggregation) scaleOf(field string) spi.Scale {
 		return spi.Scale{}
 	}
 	scale := m.argument.Scale(input.Scale)
-	switch m.function().Result {
+	switch m.result {
 	case aggregates.Total:
 		return scale.Plus(scale)
 	case aggregates.OneOfTheValues:
