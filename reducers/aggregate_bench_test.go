@@ -33,7 +33,7 @@ func newBenchStep(b *testing.B, step keyed.Reducer) *benchStep {
 	}
 	s := &benchStep{state: state.New(state.Config{Log: func([]byte) {}}), now: time.Date(2027, 1, 4, 0, 0, 0, 0, time.UTC).UnixNano()}
 	s.state.SetNow(s.now)
-	env := &keyed.ReducerEnv{Slots: []int{0}, Memory: 32 << 20, Progress: keyed.Progress{Now: s.now, Watermark: s.now, Horizon: s.now}}
+	env := &keyed.ReducerEnv{Slots: []int{0}, Memory: 32 << 20, Progress: keyed.Progress{Now: s.now, Watermark: s.now, Expiry: s.now}}
 	s.router, s.operator = plan.NewRouter(env, 0), plan.NewOperator(env, s.state, s)
 	return s
 }
@@ -45,14 +45,14 @@ func (s *benchStep) Send(key keyed.Key, payload []byte) {
 	s.messages = append(s.messages, keyed.Message{Key: key, Payload: s.bytes[start+len(key.Text):]})
 }
 
-func (*benchStep) Filter(int)                            {}
-func (*benchStep) Horizon() int64                        { return math.MinInt64 }
-func (*benchStep) AppendLetter(dst []byte, _ int) []byte { return dst }
-func (*benchStep) Order() keyed.Order                    { return keyed.Order{} }
-func (s *benchStep) Emit(block *record.Block)            { s.rows += block.Len }
-func (*benchStep) Forget(string, int64)                  {}
-func (*benchStep) Filtered(int)                          {}
-func (*benchStep) Reject(_ []byte, reason error)         { panic(reason) }
+func (*benchStep) Filter(int)                                {}
+func (*benchStep) Expiry() int64                             { return math.MinInt64 }
+func (*benchStep) AppendProvenance(dst []byte, _ int) []byte { return dst }
+func (*benchStep) Order() keyed.Order                        { return keyed.Order{} }
+func (s *benchStep) Emit(block *record.Block)                { s.rows += block.Len }
+func (*benchStep) Forget(string, int64)                      {}
+func (*benchStep) Filtered(int)                              {}
+func (*benchStep) Reject(_ []byte, reason error)             { panic(reason) }
 
 type benchShuffle struct{ *benchStep }
 
@@ -88,7 +88,7 @@ func (s *benchStep) feed(blocks []*record.Block) {
 
 func (s *benchStep) tick(after time.Duration) {
 	s.now += int64(after)
-	s.operator.Advance(keyed.Progress{Now: s.now, Watermark: s.now, Horizon: s.now, MayDrop: true})
+	s.operator.Advance(keyed.Progress{Now: s.now, Watermark: s.now, Expiry: s.now, MayDrop: true})
 	s.state.Commit()
 }
 

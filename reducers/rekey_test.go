@@ -101,7 +101,7 @@ func TestRekeyLetsGoOfRowsThatCannotComeForward(t *testing.T) {
 	r := newRekeyRig(t, Rekey{Key: []string{"k"}}, 10*time.Second, time.UTC)
 	for end := int64(10); end <= 5000; end += 10 {
 		r.send(0, r.stream, rowEnding(end, "a", "k", 1, "v", int(end)))
-		r.advance(keyed.Progress{Now: end * rigSecond, Watermark: end * rigSecond, Horizon: (end - 60) * rigSecond, MayDrop: true})
+		r.advance(keyed.Progress{Now: end * rigSecond, Watermark: end * rigSecond, Expiry: (end - 60) * rigSecond, MayDrop: true})
 	}
 	if r.entries() > 40 {
 		t.Errorf("one key takes %d entries", r.entries())

@@ -124,7 +124,7 @@ func newRig(tb testing.TB, step keyed.Reducer, p *spi.Planner) *rig {
 		tb.Fatal(err)
 	}
 	r := &rig{tb: tb, plan: plan, table: map[string]rigOutput{}, inBatch: map[string]bool{}, floor: math.MinInt64}
-	r.progress = keyed.Progress{Watermark: math.MinInt64, Horizon: math.MinInt64}
+	r.progress = keyed.Progress{Watermark: math.MinInt64, Expiry: math.MinInt64}
 	r.restart(1)
 	return r
 }
@@ -225,14 +225,14 @@ func (r *rig) Send(key keyed.Key, payload []byte) {
 }
 
 func (r *rig) Reject(row int, reason error) {
-	rigEmitter{rig: r}.Reject(r.AppendLetter(nil, row), reason)
+	rigEmitter{rig: r}.Reject(r.AppendProvenance(nil, row), reason)
 }
 
 func (r *rig) Filter(int)         { r.filtered++ }
-func (r *rig) Horizon() int64     { return r.progress.Horizon }
+func (r *rig) Expiry() int64      { return r.progress.Expiry }
 func (r *rig) Order() keyed.Order { return r.order }
 
-func (r *rig) AppendLetter(dst []byte, row int) []byte {
+func (r *rig) AppendProvenance(dst []byte, row int) []byte {
 	return codec.AppendValues(append(dst, 0), r.block.Columns, row)
 }
 
@@ -252,12 +252,12 @@ func (r *rig) advance(p keyed.Progress) {
 
 // tick ends a batch at a watermark, and drops nothing.
 func (r *rig) tick(watermark int64, drain bool) {
-	r.advance(keyed.Progress{Now: r.progress.Now + rigSecond, Watermark: watermark, Horizon: math.MinInt64, Drain: drain})
+	r.advance(keyed.Progress{Now: r.progress.Now + rigSecond, Watermark: watermark, Expiry: math.MinInt64, Drain: drain})
 }
 
 // lapse ends a batch after which all that has closed may be dropped.
 func (r *rig) lapse(now int64) {
-	r.advance(keyed.Progress{Now: now, Watermark: now, Horizon: now, MayDrop: true})
+	r.advance(keyed.Progress{Now: now, Watermark: now, Expiry: now, MayDrop: true})
 }
 
 func (r *rig) entries() (n int64) {

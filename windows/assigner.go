@@ -21,7 +21,7 @@ type Assigner struct {
 	earliestEnd int64
 	hasGaps     bool
 
-	deadLetter []byte
+	provenance []byte
 }
 
 // Pane is a pane that an [Assigner] has met.
@@ -74,18 +74,18 @@ func (a *Assigner) InGap(row int) bool { return a.hasGaps && a.panes[a.byRow[row
 // AnyMayBeDropped reports whether [Pane.MayBeDropped] holds for any row of the last block.
 func (a *Assigner) AnyMayBeDropped(expiry int64) bool { return a.earliestEnd <= expiry }
 
-// Envelope returns the envelope for a row of the last block, valid until the next call. It has a dead letter if the
+// Envelope returns the envelope for a row of the last block, valid until the next call. It has a provenance if the
 // row's window may have been dropped, or if the caller says that the operator may refuse the row.
 func (a *Assigner) Envelope(row int, out keyed.Shuffle, mayRefuse bool) Envelope {
 	var e Envelope
 	if a.byRow != nil {
 		pane := &a.panes[a.byRow[row]]
 		e.Span = pane.Span
-		mayRefuse = mayRefuse || pane.MayBeDropped(out.Horizon())
+		mayRefuse = mayRefuse || pane.MayBeDropped(out.Expiry())
 	}
 	if mayRefuse {
-		a.deadLetter = out.AppendLetter(a.deadLetter[:0], row)
-		e.DeadLetter = a.deadLetter
+		a.provenance = out.AppendProvenance(a.provenance[:0], row)
+		e.Provenance = a.provenance
 	}
 	return e
 }

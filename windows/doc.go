@@ -10,7 +10,7 @@
 //     and sessions.go. Steps that keep whole rows, such as top and join, use Panes directly.
 //
 // A pane is the span of time whose records are stored together: a whole window if windows do not overlap, and otherwise
-// one step of the [Grid]. The watermark closes windows. The expiry watermark ([keyed.Progress.Horizon]) follows
+// one step of the [Grid]. The watermark closes windows. The expiry watermark ([keyed.Progress.Expiry]) follows
 // behind, and lets closed windows be dropped. A retraction takes back a row that was sent earlier.
 //
 // A new kind of window needs a Kind, a case in each of Options.Plan, Assigner.paneAt and Spec.NewOperator, and a file

@@ -7,13 +7,13 @@ import "github.com/weir/weir/record"
 type Envelope struct {
 	// Span is the record's pane. For sessions, it runs from the message's first event to just after its last.
 	Span Span
-	// DeadLetter is what [keyed.Shuffle.AppendLetter] gave, if the operator may have to refuse the record.
-	DeadLetter []byte
+	// Provenance is what [keyed.Shuffle.AppendProvenance] gave, if the operator may have to refuse the record.
+	Provenance []byte
 }
 
 const (
 	hasSpan = 1 << iota
-	hasDeadLetter
+	hasProvenance
 )
 
 // Append encodes the envelope.
@@ -24,9 +24,9 @@ func (e Envelope) Append(dst []byte) []byte {
 		dst[flags] |= hasSpan
 		dst = e.Span.Append(dst)
 	}
-	if e.DeadLetter != nil {
-		dst[flags] |= hasDeadLetter
-		dst = record.AppendBytes(dst, e.DeadLetter)
+	if e.Provenance != nil {
+		dst[flags] |= hasProvenance
+		dst = record.AppendBytes(dst, e.Provenance)
 	}
 	return dst
 }
@@ -39,9 +39,9 @@ func OpenEnvelope(payload []byte) (Envelope, []byte) {
 		e.Span = readSpan(rest)
 		rest = rest[SpanBytes:]
 	}
-	if flags&hasDeadLetter != 0 {
+	if flags&hasProvenance != 0 {
 		r := record.NewReader(rest)
-		e.DeadLetter = r.Bytes()
+		e.Provenance = r.Bytes()
 		rest = r.Rest()
 	}
 	return e, rest

@@ -37,7 +37,7 @@ func (p *paneCells) Apply(_ int, messages []keyed.Message) {
 		for i := range run {
 			m := &run[i]
 			e, frame := OpenEnvelope(m.Payload)
-			if e.DeadLetter != nil && !p.panes.Admit(e, m.Key) {
+			if e.Provenance != nil && !p.panes.Admit(e, m.Key) {
 				continue
 			}
 			if table == nil || e.Span != pane {

@@ -117,7 +117,7 @@ func (p *Panes) Get(pane Span, key keyed.Key) []byte {
 // Admit reports whether a message may go into its pane, and makes a dead letter of one that is for a dropped window.
 // A record that has lost only some of its sliding windows is both admitted and made a dead letter.
 func (p *Panes) Admit(e Envelope, key keyed.Key) bool {
-	if e.DeadLetter == nil {
+	if e.Provenance == nil {
 		return true
 	}
 	reach := p.Reach(e.Span)
@@ -128,7 +128,7 @@ func (p *Panes) Admit(e Envelope, key keyed.Key) bool {
 		}
 	}
 	if p.dropped.overlaps(reach) {
-		p.out.Reject(e.DeadLetter, keyed.ErrDropped)
+		p.out.Reject(e.Provenance, keyed.ErrDropped)
 	}
 	return !p.dropped.overlaps(e.Span)
 }
@@ -198,7 +198,7 @@ func (p *Panes) ending(after, upTo int64) []Span {
 // EndBatch moves the watermark and drops the panes that have expired. An operator calls it last in Advance.
 func (p *Panes) EndBatch(now keyed.Progress) {
 	p.watermark = now.Watermark
-	mayBeDue := now.Horizon >= p.nextExpiry || now.Now >= p.nextCheck
+	mayBeDue := now.Expiry >= p.nextExpiry || now.Now >= p.nextCheck
 	if p.spec.Kind != Global && now.MayDrop && mayBeDue {
 		p.expire(now)
 	}
@@ -213,7 +213,7 @@ func (p *Panes) expire(now keyed.Progress) {
 	for ; seen < len(p.spans); seen++ {
 		pane := p.spans[seen]
 		reach := p.Reach(pane)
-		if reach.End > now.Horizon {
+		if reach.End > now.Expiry {
 			p.nextExpiry = reach.End
 			break
 		}

@@ -71,8 +71,8 @@ func (s *sessions) keyOfCell(key keyed.Key, events Span) keyed.Key {
 func (s *sessions) Apply(_ int, messages []keyed.Message) {
 	for _, m := range messages {
 		e, frame := OpenEnvelope(m.Payload)
-		if e.DeadLetter != nil && s.mayJoinDropped(m.Key, e.Span.Start) {
-			s.out.Reject(e.DeadLetter, keyed.ErrDropped)
+		if e.Provenance != nil && s.mayJoinDropped(m.Key, e.Span.Start) {
+			s.out.Reject(e.Provenance, keyed.ErrDropped)
 			continue
 		}
 		s.add(s.cells, s.keyOfCell(m.Key, e.Span), frame)
@@ -180,7 +180,7 @@ func (s *sessions) emit(key keyed.Key, one session) {
 func (s *sessions) expire(key keyed.Key, now keyed.Progress) {
 	changedLately := func(bucket sessionEntry) bool { return bucket.changed+s.spec.keep > now.Now }
 	rest := s.takeClosed(key, func(one session) bool {
-		if one.span.End > now.Horizon || slices.ContainsFunc(one.buckets, changedLately) {
+		if one.span.End > now.Expiry || slices.ContainsFunc(one.buckets, changedLately) {
 			return false
 		}
 		s.drop(key, one)

@@ -54,8 +54,8 @@ type keyedOperator struct {
 
 // waitingPart is one message's records.
 type waitingPart struct {
-	letters, block []byte
-	from, to       int
+	provenance, block []byte
+	from, to          int
 }
 
 func openKeyed(k *keyedPlan, env *keyed.ReducerEnv, state keyed.State, out keyed.Emitter) *keyedOperator {
@@ -71,7 +71,7 @@ func openKeyed(k *keyedPlan, env *keyed.ReducerEnv, state keyed.State, out keyed
 func (o *keyedOperator) Apply(_ int, messages []keyed.Message) {
 	for _, m := range messages {
 		r := record.NewReader(m.Payload)
-		part := waitingPart{letters: o.hold(r.Bytes()), block: o.hold(r.Bytes()), from: len(o.keyOf)}
+		part := waitingPart{provenance: o.hold(r.Bytes()), block: o.hold(r.Bytes()), from: len(o.keyOf)}
 		for r.Len() > 0 {
 			hash := binary.LittleEndian.Uint32(r.Next(4))
 			o.keyOf = append(o.keyOf, o.waiting.add(keyed.Key{Text: r.Text(), Hash: hash}, r.Next(len(o.by))))
@@ -94,7 +94,7 @@ func (o *keyedOperator) hold(data []byte) []byte {
 func (o *keyedOperator) Settle() {
 	o.run(protocol.AskReceive, o.state.Now(), func(index int, reason error) {
 		part := o.parts[o.partOf(index)]
-		o.out.(keyed.BlockEmitter).RejectAmong(part.letters, index-part.from, reason)
+		o.out.(keyed.BlockEmitter).RejectAmong(part.provenance, index-part.from, reason)
 	})
 }
 

@@ -50,7 +50,7 @@ func (h *hostedActor) PlanReducer(p *spi.Planner) (keyed.ReducerPlan, error) {
 	return plan, err
 }
 
-// keyedRouter sends each operator its share of a block as one message: the rows' letters, the rows as the plugin will
+// keyedRouter sends each operator its share of a block as one message: the rows' provenance, the rows as the plugin will
 // get them, and for each row its key's hash, text and kinds.
 type keyedRouter struct {
 	*keyedPlan
@@ -80,7 +80,7 @@ func (r *keyedRouter) Route(in *record.Block, out keyed.Shuffle) {
 		if len(rows) == 0 {
 			continue
 		}
-		r.part = shuffle.AppendLetters(r.part[:0], rows)
+		r.part = shuffle.AppendProvenances(r.part[:0], rows)
 		payload := record.AppendBytes(r.payload[:0], r.part)
 		r.share.Take(&r.needed, rows)
 		r.part = record.AppendBlock(r.part[:0], &r.share)

@@ -49,7 +49,7 @@ type Cutter struct {
 	offset   int64 // of pending: in the split, or in the transcoder's text
 	lines    int64 // before pending
 	readSize int
-	// removed says that the tidier took bytes out of the last chunk's stretch of the split.
+	// removed says that the tidier took bytes out of the last chunk's byte range in the split.
 	removed bool
 }
 

@@ -34,7 +34,7 @@ func PlanMessages(o spi.ReadOptions, p *spi.Planner, meta ...string) (*spi.Readi
 // Packer fills chunks with messages. Each is read as a small file of its own, so none can spoil the next. It is used
 // by one goroutine at a time.
 //
-// A chunk's Dialect has a mark for each stretch of its Data: the stretch's size and kind, its number, its meta values,
+// A chunk's Dialect has a mark for each span of its Data: the span's size and kind, its number, its meta values,
 // and unless it is one line, its dialect.
 type Packer struct {
 	// FromZero says that 0 is a message's number like any other, as it is among offsets.
@@ -49,15 +49,15 @@ type Packer struct {
 	piece      spi.Chunk
 }
 
-// stretch is a kind of mark. The numbers are stored.
-type stretch uint8
+// spanKind says what a span of a chunk holds. The numbers are stored.
+type spanKind uint8
 
 const (
-	oneLine       stretch = iota // a message that needed no framer
-	partOfMessage                // framed records, which all go by the message's number
-	partOfStream                 // framed records, whose lines count on from the number
+	oneLine       spanKind = iota // a message that needed no framer
+	partOfMessage                 // framed records, which all go by the message's number
+	partOfStream                  // framed records, whose lines count on from the number
 
-	stretchBits = 2
+	spanKindBits = 2
 )
 
 // numberZero stands for the number 0, which as a line means that there is none.
@@ -116,14 +116,14 @@ func (p *Packer) needsFramer(line []byte) bool {
 		len(line) > 0 && (line[0] >= leastMarkByte || p.content.Framed != nil && p.content.Framed(line))
 }
 
-func (p *Packer) mark(chunk *spi.Chunk, kind stretch, size int, number int64) {
-	sized := uint64(size)<<stretchBits | uint64(kind)
+func (p *Packer) mark(chunk *spi.Chunk, kind spanKind, size int, number int64) {
+	sized := uint64(size)<<spanKindBits | uint64(kind)
 	chunk.Dialect = record.AppendBytes(binary.AppendVarint(binary.AppendUvarint(chunk.Dialect, sized), number), p.meta)
 }
 
 var errOnlyHeader = errors.New("the message holds only a header; if it is a record, name its fields in `columns`")
 
-func (p *Packer) addFramed(chunk *spi.Chunk, kind stretch, number int64, r io.Reader, flush func() error) error {
+func (p *Packer) addFramed(chunk *spi.Chunk, kind spanKind, number int64, r io.Reader, flush func() error) error {
 	cutter, err := NewCutter(p.content, p.projection, 0, nil)
 	if err != nil {
 		return err
@@ -163,7 +163,7 @@ func (p *Packer) addFramed(chunk *spi.Chunk, kind stretch, number int64, r io.Re
 	return nil
 }
 
-func (p *Packer) addPiece(chunk *spi.Chunk, kind stretch, number int64) (added bool) {
+func (p *Packer) addPiece(chunk *spi.Chunk, kind spanKind, number int64) (added bool) {
 	for _, refused := range p.piece.Refused {
 		if kind == partOfMessage {
 			refused.Line = number
@@ -182,7 +182,7 @@ func (p *Packer) addPiece(chunk *spi.Chunk, kind stretch, number int64) (added b
 	return true
 }
 
-// messageDecoder reads what a [Packer] wrote, a run at a time: either many lines, or one framed stretch. What it calls
+// messageDecoder reads what a [Packer] wrote, a run at a time: either many lines, or one framed span. What it calls
 // a record's line is the number of its message.
 type messageDecoder struct {
 	inner     spi.Decoder
@@ -191,7 +191,7 @@ type messageDecoder struct {
 
 	data, marks []byte
 	run         []messageMark
-	kind        stretch
+	kind        spanKind
 
 	block       record.Block
 	metaColumns [][]record.Value
@@ -220,11 +220,11 @@ func (d *messageDecoder) startRun() bool {
 	var dialect []byte
 	for d.kind = oneLine; r.Len() > 0 && d.kind == oneLine; d.marks = r.Rest() {
 		sized := r.Uvarint()
-		kind := stretch(sized & (1<<stretchBits - 1))
+		kind := spanKind(sized & (1<<spanKindBits - 1))
 		if kind != oneLine && len(d.run) > 0 {
 			break
 		}
-		size, d.run = size+int(sized>>stretchBits), append(d.run, messageMark{r.Varint(), r.Bytes()})
+		size, d.run = size+int(sized>>spanKindBits), append(d.run, messageMark{r.Varint(), r.Bytes()})
 		if d.kind = kind; kind != oneLine {
 			dialect = r.Bytes()
 		}

@@ -37,7 +37,7 @@ func (r *Rig) openKeyed(plan keyed.ReducerPlan, env *keyed.ReducerEnv) (*reducer
 }
 
 func (r *Rig) progress() keyed.Progress {
-	return keyed.Progress{Now: r.now, Watermark: r.now, Horizon: math.MinInt64}
+	return keyed.Progress{Now: r.now, Watermark: r.now, Expiry: math.MinInt64}
 }
 
 func (r *Rig) endBatch() {
@@ -63,7 +63,7 @@ func (in input) Reject(row int, reason error) {
 	emitter{in.Rig}.RejectValue(in.block.Record(row), reason)
 }
 func (input) Filter(int)         {}
-func (input) Horizon() int64     { return math.MinInt64 }
+func (input) Expiry() int64      { return math.MinInt64 }
 func (input) Order() keyed.Order { return keyed.Order{} }
 func (input) Owner(uint8) uint8  { return 0 }
 
@@ -71,13 +71,13 @@ func (in input) Send(key keyed.Key, payload []byte) {
 	in.keyed.operator.Apply(0, []keyed.Message{{Key: key, Payload: payload}})
 }
 
-func (in input) AppendLetter(dst []byte, row int) []byte {
+func (in input) AppendProvenance(dst []byte, row int) []byte {
 	return record.AppendValue(dst, in.block.Record(row))
 }
 
-func (in input) AppendLetters(dst []byte, rows []int32) []byte {
+func (in input) AppendProvenances(dst []byte, rows []int32) []byte {
 	for _, row := range rows {
-		dst = in.AppendLetter(dst, int(row))
+		dst = in.AppendProvenance(dst, int(row))
 	}
 	return dst
 }
@@ -85,13 +85,13 @@ func (in input) AppendLetters(dst []byte, rows []int32) []byte {
 // emitter is the engine as an operator sees it.
 type emitter struct{ *Rig }
 
-func (e emitter) Emit(block *record.Block)           { e.take(block) }
-func (emitter) Forget(string, int64)                 {}
-func (emitter) Filtered(int)                         {}
-func (e emitter) Reject(letter []byte, reason error) { e.RejectAmong(letter, 0, reason) }
+func (e emitter) Emit(block *record.Block)               { e.take(block) }
+func (emitter) Forget(string, int64)                     {}
+func (emitter) Filtered(int)                             {}
+func (e emitter) Reject(provenance []byte, reason error) { e.RejectAmong(provenance, 0, reason) }
 
-func (e emitter) RejectAmong(letters []byte, index int, reason error) {
-	r := record.NewReader(letters)
+func (e emitter) RejectAmong(provenance []byte, index int, reason error) {
+	r := record.NewReader(provenance)
 	for range index {
 		r.Value()
 	}

@@ -124,13 +124,13 @@ func (t *timekeeper) progressAt(e *endedEpoch, r *job.Reducer) keyed.Progress {
 	switch {
 	case t.plan.Once:
 		p.Watermark = math.MaxInt64
-		p.Horizon = math.MinInt64
+		p.Expiry = math.MinInt64
 		p.MayDrop = false
 	case r.Clock == spi.EventTime:
 		// Whatever a router has sent for a later epoch, it sent knowing of this expiry watermark or a later one.
-		p.Horizon = e.Expiry[r.Index]
+		p.Expiry = e.Expiry[r.Index]
 	default:
-		p.Horizon = p.Watermark
+		p.Expiry = p.Watermark
 	}
 	return p
 }

@@ -68,7 +68,7 @@ type Watermarks struct {
 
 // At returns the watermarks as an operator is given them, at an arrival time.
 func (w Watermarks) At(now int64) keyed.Progress {
-	return keyed.Progress{Now: now, Watermark: w.Close, Horizon: w.Expiry}
+	return keyed.Progress{Now: now, Watermark: w.Close, Expiry: w.Expiry}
 }
 
 // Capped lowers a saved watermark that is ahead of what the clock allows. Windows that may have expired stay closed.

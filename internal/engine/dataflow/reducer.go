@@ -163,7 +163,7 @@ func (r *Reducer) EndEpoch(ended *epoch.Epoch, progress *keyed.Progress) checkpo
 }
 
 func (r *Reducer) advance(progress keyed.Progress) {
-	r.setWatermarks(checkpoint.Watermarks{Close: progress.Watermark, Expiry: progress.Horizon})
+	r.setWatermarks(checkpoint.Watermarks{Close: progress.Watermark, Expiry: progress.Expiry})
 	r.operator.Advance(progress)
 	for _, e := range r.pipeline.edges {
 		if e.cache != nil {

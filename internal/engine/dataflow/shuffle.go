@@ -75,8 +75,8 @@ func (s *shuffle) Reject(row int, reason error) {
 // Filter implements [keyed.Shuffle].
 func (s *shuffle) Filter(int) { s.edge.pipeline.recorder.Count(s.edge.To()).Filtered++ }
 
-// Horizon implements [keyed.Shuffle].
-func (s *shuffle) Horizon() int64 { return s.edge.pipeline.epoch.Expiry[s.edge.Reducer.Index] }
+// Expiry implements [keyed.Shuffle].
+func (s *shuffle) Expiry() int64 { return s.edge.pipeline.epoch.Expiry[s.edge.Reducer.Index] }
 
 // Order implements [keyed.Shuffle].
 func (s *shuffle) Order() keyed.Order {
@@ -84,13 +84,13 @@ func (s *shuffle) Order() keyed.Order {
 	return keyed.Order{Major: p.env.Generation<<40 | p.epoch.Number, Minor: p.chunk.Number<<32 + s.edge.routed}
 }
 
-// AppendLetter implements [keyed.Shuffle].
-func (s *shuffle) AppendLetter(dst []byte, row int) []byte {
-	return s.AppendLetters(dst, []int32{int32(row)})
+// AppendProvenance implements [keyed.Shuffle].
+func (s *shuffle) AppendProvenance(dst []byte, row int) []byte {
+	return s.AppendProvenances(dst, []int32{int32(row)})
 }
 
-// AppendLetters implements [keyed.BlockShuffle].
-func (s *shuffle) AppendLetters(dst []byte, rows []int32) []byte {
+// AppendProvenances implements [keyed.BlockShuffle].
+func (s *shuffle) AppendProvenances(dst []byte, rows []int32) []byte {
 	return appendProvenance(dst, s.edge.pipeline, &s.edge.current, rows)
 }
 

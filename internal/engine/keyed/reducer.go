@@ -110,7 +110,7 @@ type ReducerEnv struct {
 	Named []string
 	// Memory is roughly how many bytes a router may hold back.
 	Memory int64
-	// Progress has the present arrival time, and the watermark and horizon of the last commit. It is for operators.
+	// Progress has the present arrival time, and the watermarks of the last commit. It is for operators.
 	Progress Progress
 	// SkipUnchanged asks an operator not to emit a running total, or a row of a closed window, that is what it was at the
 	// end of the last batch. After a restart it may.
@@ -144,11 +144,11 @@ type Shuffle interface {
 	Reject(row int, reason error)
 	// Filter counts a row as dropped on purpose.
 	Filter(row int)
-	// Horizon is the latest end of any window that an operator may have dropped by the time it gets the message.
-	Horizon() int64
-	// AppendLetter appends what [Emitter.Reject] needs to make a dead letter of the row later, while the job runs. It
+	// Expiry is the latest end of any window that an operator may have dropped by the time it gets the message.
+	Expiry() int64
+	// AppendProvenance appends what [Emitter.Reject] needs to make a dead letter of the row later, while the job runs. It
 	// copies the record.
-	AppendLetter(dst []byte, row int) []byte
+	AppendProvenance(dst []byte, row int) []byte
 	// Order returns the place of the block's first row in its split; row i has Minor + i.
 	Order() Order
 }
@@ -185,9 +185,9 @@ type Progress struct {
 	Now int64
 	// Watermark closes the windows that end at or before it, on the clock that the step's input follows.
 	Watermark int64
-	// Horizon allows closed windows that end at or before it to be dropped, if MayDrop, once they have gone the
+	// Expiry allows closed windows that end at or before it to be dropped, if MayDrop, once they have gone the
 	// input's Keep without a change.
-	Horizon int64
+	Expiry int64
 	// MayDrop is false while input is unread or unreachable.
 	MayDrop bool
 	// Drain says that the input has ended for this run: open windows are emitted too, and stay open.
@@ -203,8 +203,8 @@ type Emitter interface {
 	Emit(block *record.Block)
 	// Forget says that an emitted row will not be replaced or removed any more.
 	Forget(id string, time int64)
-	// Reject makes a dead letter from what [Shuffle.AppendLetter] gave.
-	Reject(letter []byte, reason error)
+	// Reject makes a dead letter from what [Shuffle.AppendProvenance] gave.
+	Reject(provenance []byte, reason error)
 	// Filtered counts records that were dropped on purpose.
 	Filtered(records int)
 }
@@ -244,8 +244,8 @@ type Settler interface {
 type BlockShuffle interface {
 	// Owner returns the lowest key group of the operator that owns a group.
 	Owner(group uint8) uint8
-	// AppendLetters is AppendLetter for several rows, in rising order. What they share is written once.
-	AppendLetters(dst []byte, rows []int32) []byte
+	// AppendProvenances is AppendProvenance for several rows, in rising order. What they share is written once.
+	AppendProvenances(dst []byte, rows []int32) []byte
 }
 
 // SpanForgetter is the part of the engine's [Emitter] that goes with [ReducerPlan.SpanOf].
@@ -270,8 +270,8 @@ type InputRejecter interface {
 
 // BlockEmitter is the part of the engine's [Emitter] that matches [BlockShuffle].
 type BlockEmitter interface {
-	// RejectAmong makes a dead letter of one of the rows that were given to AppendLetters, counted from 0.
-	RejectAmong(letters []byte, index int, reason error)
+	// RejectAmong makes a dead letter of one of the rows that were given to AppendProvenances, counted from 0.
+	RejectAmong(provenance []byte, index int, reason error)
 	// RejectValue makes a dead letter of something that did not come in as a record.
 	RejectValue(v record.Value, reason error)
 }

@@ -18,7 +18,7 @@ import (
 // It works on a block one column at a time: it finds keys and panes, evaluates the arguments, numbers the groups, and
 // then adds to the accumulators. Two kinds of row are sent alone, at once:
 //
-//   - A row whose window may have been dropped, because it needs its own dead letter.
+//   - A row whose window may have been dropped, because it needs its own provenance.
 //   - Every row for a while, once keys have proved to hardly repeat, because combining then costs more than it saves.
 type combiner struct {
 	*aggregation
@@ -51,7 +51,7 @@ type combiner struct {
 	scratch    *cell // for a row that is sent alone
 	borrower   cell  // borrows a group's accumulators in order to write its frame
 	payload    []byte
-	deadLetter []byte
+	provenance []byte
 }
 
 func newCombiner(a *aggregation, env *keyed.ReducerEnv) *combiner {
@@ -95,7 +95,7 @@ func (c *combiner) Route(in *record.Block, out keyed.Shuffle) {
 		c.filterGaps(in, out)
 	}
 	c.evaluate(in, out)
-	if c.bypass > 0 || c.assigner.AnyMayBeDropped(out.Horizon()) || len(c.skipped) > 0 {
+	if c.bypass > 0 || c.assigner.AnyMayBeDropped(out.Expiry()) || len(c.skipped) > 0 {
 		keys, panes = c.sendAlone(in, keys, panes, weight, out)
 	}
 	c.bypass = max(0, c.bypass-in.Len)
@@ -210,7 +210,7 @@ func (c *combiner) sendAlone(
 	in *record.Block, keys []string, panes []int32, weight int64, out keyed.Shuffle,
 ) ([]string, []int32) {
 	c.trackSkipped(in)
-	expiry := out.Horizon()
+	expiry := out.Expiry()
 	order := out.Order()
 	left := 0
 	for row, key := range keys {
@@ -225,11 +225,11 @@ func (c *combiner) sendAlone(
 				e.Span = windows.Instant(in.Times[row])
 			}
 			if c.window.EventTime && pane.MayBeDropped(expiry) {
-				c.deadLetter = out.AppendLetter(c.deadLetter[:0], row)
-				e.DeadLetter = c.deadLetter
+				c.provenance = out.AppendProvenance(c.provenance[:0], row)
+				e.Provenance = c.provenance
 			}
 		}
-		if e.DeadLetter == nil && c.bypass <= 0 {
+		if e.Provenance == nil && c.bypass <= 0 {
 			keys[left] = key
 			if panes != nil {
 				panes[left] = panes[row]

@@ -81,10 +81,10 @@ func (o *operator) Apply(_ int, messages []keyed.Message) {
 		o.states.Prefetch(run)
 		for _, m := range run {
 			kinds := m.Payload[:len(o.by)]
-			deadLetter, inputs := codec.CutSized(m.Payload[len(o.by):])
+			provenance, inputs := codec.CutSized(m.Payload[len(o.by):])
 			stored, found := o.states.Get(m.Key)
 			if err := o.nextEntry(stored, kinds, inputs); err != nil {
-				o.reject(m.Key, deadLetter, fmt.Errorf("update: %w", err))
+				o.reject(m.Key, provenance, fmt.Errorf("update: %w", err))
 			} else if found || len(o.entry) > 0 {
 				o.states.Put(m.Key, o.entry)
 				o.states.Mark(m.Key)
@@ -94,11 +94,11 @@ func (o *operator) Apply(_ int, messages []keyed.Message) {
 	}
 }
 
-// reject makes a dead letter. An ordinary term comes without one, and fails only on a state that is no ordinary number,
-// such as a time at the end of its range. The key and the term are then all that is left of the record.
-func (o *operator) reject(key keyed.Key, deadLetter []byte, reason error) {
-	if len(deadLetter) > 0 {
-		o.out.Reject(deadLetter, reason)
+// reject makes a dead letter. An ordinary term comes without a provenance, and fails only on a state that is no ordinary
+// number, such as a time at the end of its range. The key and the term are then all that is left of the record.
+func (o *operator) reject(key keyed.Key, provenance []byte, reason error) {
+	if len(provenance) > 0 {
+		o.out.Reject(provenance, reason)
 		return
 	}
 	var fields []record.Field

@@ -36,7 +36,7 @@ func isStatePath(path string) bool {
 
 // plan is shared by the routers and operators of a step.
 //
-// The update runs in the operator, and may fail there, so each message usually carries a dead letter, which is a copy
+// The update runs in the operator, and may fail there, so each message usually carries a provenance, which is a copy
 // of the record. An update of the form `state + term` or `state - term` avoids that cost. Routers evaluate the term,
 // and an ordinary number that is added to another cannot fail.
 type plan struct {

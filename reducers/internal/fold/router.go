@@ -9,7 +9,7 @@ import (
 	"github.com/weir/weir/reducers/internal/codec"
 )
 
-// router sends a message for each record: a byte for the kind of each of the key's values, a dead letter as a sized
+// router sends a message for each record: a byte for the kind of each of the key's values, a provenance as a sized
 // value, and then what the update reads. That is the term, the values of the inputs, or the record as a row.
 type router struct {
 	*plan
@@ -40,7 +40,7 @@ func (r *router) Route(in *record.Block, out keyed.Shuffle) {
 	}
 	for row, key := range r.keys.Read(in) {
 		r.startPayload(row)
-		r.addDeadLetter(row, out)
+		r.addProvenance(row, out)
 		if r.takesRecord {
 			r.payload = codec.AppendRow(r.payload, r.shape, in, row)
 		} else {
@@ -65,14 +65,14 @@ func (r *router) routeTerms(in *record.Block, out keyed.Shuffle) {
 		if number, ok := term.Number(); ok && isOrdinary(number) {
 			term = number
 		} else if !term.IsNull() {
-			r.addDeadLetter(row, out)
+			r.addProvenance(row, out)
 		}
 		r.payload = record.AppendValue(r.payload, term)
 		out.Send(keyed.NewKey(key), r.payload)
 	}
 }
 
-// startPayload writes the kinds of a row's key, and an empty dead letter.
+// startPayload writes the kinds of a row's key, and an empty provenance.
 func (r *router) startPayload(row int) {
 	r.payload = r.payload[:0]
 	for _, column := range r.keys.Columns {
@@ -81,9 +81,9 @@ func (r *router) startPayload(row int) {
 	r.payload = append(r.payload, 0)
 }
 
-// addDeadLetter fills in the dead letter that startPayload left empty.
-func (r *router) addDeadLetter(row int, out keyed.Shuffle) {
-	r.payload = codec.SealSized(out.AppendLetter(r.payload, row), len(r.by))
+// addProvenance fills in the provenance that startPayload left empty.
+func (r *router) addProvenance(row int, out keyed.Shuffle) {
+	r.payload = codec.SealSized(out.AppendProvenance(r.payload, row), len(r.by))
 }
 
 func (*router) Flush(keyed.Shuffle) {}

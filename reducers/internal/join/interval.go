@@ -89,8 +89,8 @@ func (o *intervalJoin) Apply(side int, messages []keyed.Message) {
 	var m message
 	for _, sent := range messages {
 		m.read(sent.Payload)
-		if m.DeadLetter != nil && o.mayHaveLostPartners(m.row.time) {
-			o.out.Reject(m.DeadLetter, keyed.ErrDropped)
+		if m.Provenance != nil && o.mayHaveLostPartners(m.row.time) {
+			o.out.Reject(m.Provenance, keyed.ErrDropped)
 			continue
 		}
 		m.Span = o.paneOf(m.row.time)

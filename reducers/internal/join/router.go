@@ -29,8 +29,8 @@ func (j *plan) newRouter(_ *keyed.ReducerEnv, side int) keyed.Router {
 	return &router{plan: j, side: side, keys: keyed.NewKeyReader(j.by[side], j.zone), assigner: j.window.NewAssigner()}
 }
 
-// isHot counts a record, and reports whether its key is so frequent that it may reach max_rows. A dead letter that says
-// where a record was read is too costly to send with every record, so only hot keys get one.
+// isHot counts a record, and reports whether its key is so frequent that it may reach max_rows. A provenance, which says
+// where a record was read, is too costly to send with every record, so only hot keys get one.
 func (r *router) isHot(key keyed.Key) bool {
 	const mostRouters = 64
 	v := &r.votes[key.Hash%uint32(len(r.votes))]
@@ -68,7 +68,7 @@ func (r *router) Route(in *record.Block, out keyed.Shuffle) {
 			id = in.IDs[i]
 		}
 		mayBeTooMany := id == "" && !hasNull && r.isHot(key)
-		mayRefuse := mayBeTooMany || r.isInterval && t <= out.Horizon()
+		mayRefuse := mayBeTooMany || r.isInterval && t <= out.Expiry()
 		payload := r.assigner.Envelope(i, out, mayRefuse).Append(r.payload[:0])
 		payload = record.AppendBytes(payload, id)
 		payload = binary.AppendVarint(payload, t)

@@ -146,8 +146,8 @@ func (s *store) removeRow(list *sideList, id []byte) {
 // refuse makes a dead letter of a record past max_rows. Only plain records count, since they come in one order and
 // stay. Which of a reducer's rows were past the limit would depend on how the input was cut into batches.
 func (s *store) refuse(side int, m *message) {
-	if m.DeadLetter != nil {
-		s.out.Reject(m.DeadLetter, s.errFull)
+	if m.Provenance != nil {
+		s.out.Reject(m.Provenance, s.errFull)
 		return
 	}
 	// The router did not see that the key was hot, so the dead letter is made from the row itself.

@@ -53,7 +53,7 @@ func (o *operator) Apply(_ int, messages []keyed.Message) {
 	loaded, changed := false, false
 	for i, m := range messages {
 		envelope, e := windows.OpenEnvelope(m.Payload)
-		if !loaded || envelope.Span != pane || m.Key != messages[i-1].Key || envelope.DeadLetter != nil {
+		if !loaded || envelope.Span != pane || m.Key != messages[i-1].Key || envelope.Provenance != nil {
 			if changed {
 				o.saveGroup(pane, &g)
 				changed = false

@@ -60,7 +60,7 @@ func (r *router) Route(in *record.Block, out keyed.Shuffle) {
 		}
 		key := keyed.NewKey(text)
 		e := r.assigner.Envelope(row, out, false)
-		if r.thresholds != nil && e.DeadLetter == nil && !r.admit(key, e.Span, row) {
+		if r.thresholds != nil && e.Provenance == nil && !r.admit(key, e.Span, row) {
 			continue
 		}
 		payload := e.Append(r.payload[:0])

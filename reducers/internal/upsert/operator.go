@@ -180,7 +180,7 @@ func (o *operator) isFinal(p *partition, now keyed.Progress) bool {
 	if now.Now-max(p.winners.Changed(), p.standbys.Changed()) <= int64(o.input.Keep) {
 		return false
 	}
-	return p.id.End <= now.Horizon || p.newest <= now.Horizon && !o.inSection(p, now.Horizon)
+	return p.id.End <= now.Expiry || p.newest <= now.Expiry && !o.inSection(p, now.Expiry)
 }
 
 // drop forgets a partition. Its rows stay in the sink.

@@ -146,7 +146,7 @@ func (p *partition) prune(now keyed.Progress, keep time.Duration) {
 		return
 	}
 	p.pruned = now.Now
-	isFinal := func(r row) bool { return r.end <= now.Horizon && now.Now-r.arrived > int64(keep) }
+	isFinal := func(r row) bool { return r.end <= now.Expiry && now.Now-r.arrived > int64(keep) }
 	for key, winner := range p.winners.All() {
 		newestFinal := int64(math.MinInt64)
 		list := p.loadStandbys(key)
