@@ -36,10 +36,12 @@ type keyedOperator struct {
 	// timed says that some key may have a timer.
 	timed bool
 
-	waiting keySet
-	keyOf   []int32 // for each waiting record
-	parts   []waitingPart
-	held    []byte
+	incoming keyList
+	dueTimes []int64
+	waiting  keySet
+	keyOf    []int32 // for each waiting record
+	parts    []waitingPart
+	held     []byte
 
 	// Of the call in hand: its keys, each waiting key's place among them from 1, and the size of their states.
 	called     []int32
@@ -74,8 +76,9 @@ func (o *keyedOperator) Apply(_ int, messages []keyed.Message) {
 		part := waitingPart{provenance: o.hold(r.Bytes()), block: o.hold(r.Bytes()), from: len(o.keyOf)}
 		for r.Len() > 0 {
 			hash := binary.LittleEndian.Uint32(r.Next(4))
-			o.keyOf = append(o.keyOf, o.waiting.add(keyed.Key{Text: r.Text(), Hash: hash}, r.Next(len(o.by))))
+			o.incoming.add(keyed.Key{Text: r.Text(), Hash: hash}, r.Next(len(o.by)))
 		}
+		o.admitIncoming()
 		part.to = len(o.keyOf)
 		o.parts = append(o.parts, part)
 		// A large state waits for as many bytes of records, so that the cost of decoding it stays in proportion.
@@ -83,6 +86,11 @@ func (o *keyedOperator) Apply(_ int, messages []keyed.Message) {
 			o.Settle()
 		}
 	}
+}
+
+func (o *keyedOperator) admitIncoming() {
+	o.keyOf = o.waiting.add(o.keyOf, &o.incoming)
+	o.incoming.reset()
 }
 
 func (o *keyedOperator) hold(data []byte) []byte {
@@ -215,7 +223,7 @@ func (o *keyedOperator) appendKey(ask byte, k int32) {
 	var at int64
 	timed := ask == protocol.AskTimers
 	if timed {
-		at = o.waiting.times[k]
+		at = o.dueTimes[k]
 	} else if found && o.timed {
 		at, timed = o.timers.Due(key)
 	}
@@ -278,11 +286,11 @@ func (o *keyedOperator) wake(ask byte, now int64, keys []keyed.Key, times []int6
 		o.wake(ask, now, keys[:mostWaitingKeys], times)
 		keys, times = keys[mostWaitingKeys:], times[min(len(times), mostWaitingKeys):]
 	}
-	unknown := make([]byte, len(o.by))
-	o.waiting.times = times
+	o.dueTimes = times
 	for _, key := range keys {
-		o.keyOf = append(o.keyOf, o.waiting.add(key, unknown))
+		o.incoming.add(key, nil)
 	}
+	o.admitIncoming()
 	o.run(ask, now, func(index int, reason error) {
 		fields := o.rows.keyFields(keys[index].Text, o.waiting.kindsOf(int32(index)))
 		what := map[byte]string{protocol.AskTick: "tick", protocol.AskTimers: "timer"}[ask]

@@ -39,7 +39,7 @@ type combiner struct {
 	liveSlots int
 
 	// These hold the groups, by the index's numbers.
-	index        keyIndex
+	index        keyed.KeyIndex
 	accumulators [][]keyed.Accumulator // by measure; nil for count()
 	kinds        []record.Kind         // as in a cell, end to end; empty while every key is all text
 	nonText      []int64               // likewise
@@ -52,6 +52,8 @@ type combiner struct {
 	borrower   cell  // borrows a group's accumulators in order to write its frame
 	payload    []byte
 	provenance []byte
+	// prefetched keeps the compiler from dropping the loads that warm the cache.
+	prefetched int64
 }
 
 func newCombiner(a *aggregation, env *keyed.ReducerEnv) *combiner {
@@ -133,8 +135,8 @@ func (c *combiner) flushIfFull(out keyed.Shuffle) {
 		mostKeyBytes = 16 << 20
 		bypassRounds = 4
 	)
-	groups := c.index.len()
-	full := groups >= c.capacity || len(c.index.texts) >= mostKeyBytes
+	groups := c.index.Len()
+	full := groups >= c.capacity || c.index.TextBytes() >= mostKeyBytes
 	// Keys that would fit in the index repeat more often than this by the time that it is an eighth full.
 	hopeless := groups >= c.capacity/8 && c.held < groups*33/32
 	// An accumulator such as a list grows with its records, and not with the groups.
@@ -272,9 +274,9 @@ func (c *combiner) combine(in *record.Block, keys []string, panes []int32, weigh
 		return
 	}
 	c.held += len(keys)
-	groupsBefore := c.index.len()
+	groupsBefore := c.index.Len()
 	c.numbers = slices.Grow(c.numbers[:0], in.Len)[:in.Len]
-	c.index.count(keys, panes, weight, c.numbers)
+	c.index.Count(keys, panes, weight, c.numbers)
 	if len(c.skipped) > 0 {
 		c.spreadNumbers(len(keys))
 	}
@@ -283,7 +285,7 @@ func (c *combiner) combine(in *record.Block, keys []string, panes []int32, weigh
 		switch m := &c.measures[i]; {
 		case m.countsRows: // the index has counted them
 		case m.columns != nil:
-			m.columns.Add(c.numbers, c.index.len(), out.Reject)
+			m.columns.Add(c.numbers, c.index.Len(), out.Reject)
 		default:
 			c.accumulate(i, weight, order)
 		}
@@ -311,11 +313,11 @@ func (c *combiner) spreadNumbers(count int) {
 // accumulate adds the block's arguments of measure i to the groups' accumulators.
 func (c *combiner) accumulate(i int, weight int64, order keyed.Order) {
 	m := &c.measures[i]
-	for len(c.accumulators[i]) < c.index.len() {
+	for len(c.accumulators[i]) < c.index.Len() {
 		c.accumulators[i] = append(c.accumulators[i], m.New())
 	}
 	accumulators, arguments := c.accumulators[i], c.arguments[i]
-	c.index.prefetched += prefetch(accumulators, c.numbers)
+	c.prefetched += prefetch(accumulators, c.numbers)
 	stamp := &c.stamp
 	for row, number := range c.numbers {
 		if number >= 0 && !arguments[row].IsNull() {
@@ -343,9 +345,9 @@ func (c *combiner) trackKinds(groupsBefore int, weight int64) {
 	for len(c.kinds) < groupsBefore*width {
 		c.kinds = append(c.kinds, record.KindText)
 	}
-	c.kinds = append(c.kinds, make([]record.Kind, c.index.len()*width-len(c.kinds))...)
+	c.kinds = append(c.kinds, make([]record.Kind, c.index.Len()*width-len(c.kinds))...)
 	counts := len(c.borrower.nonText)
-	c.nonText = append(c.nonText, make([]int64, c.index.len()*counts-len(c.nonText))...)
+	c.nonText = append(c.nonText, make([]int64, c.index.Len()*counts-len(c.nonText))...)
 	for row, number := range c.numbers {
 		if number >= 0 {
 			addKeyKinds(c.keys, row, weight, c.kinds[int(number)*width:], c.nonText[int(number)*counts:])
@@ -366,24 +368,24 @@ func (c *combiner) trackExtents(times []int64) {
 
 // Flush implements [keyed.Router].
 func (c *combiner) Flush(out keyed.Shuffle) {
-	for number := range c.index.len() {
-		group := c.index.slot(number)
+	for number := range c.index.Len() {
+		pane, rows := c.index.Group(number)
 		var e windows.Envelope
 		switch c.window.Kind {
 		case windows.Global:
 		case windows.Session:
 			e.Span = c.extents[number]
 		default:
-			e.Span = c.assigner.Pane(group.pane).Span
+			e.Span = c.assigner.Pane(pane).Span
 		}
-		c.borrow(number, group.rows)
+		c.borrow(number, rows)
 		c.payload = c.borrower.appendFrame(e.Append(c.payload[:0]))
-		out.Send(keyed.NewKey(c.index.text(number)), c.payload)
+		out.Send(keyed.NewKey(c.index.Text(number)), c.payload)
 		for _, accumulator := range c.borrower.bySlot {
 			accumulator.Reset()
 		}
 	}
-	c.index.reset()
+	c.index.Reset()
 	c.assigner.Reset()
 	c.kinds = c.kinds[:0]
 	c.nonText = c.nonText[:0]

@@ -1,4 +1,4 @@
-package aggregate
+package keyed
 
 import (
 	"encoding/binary"
@@ -10,18 +10,18 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/weir/weir/record"
-	"github.com/weir/weir/reducers/internal/codec"
 )
 
-// keyIndex numbers the groups, or (key, pane) pairs, that a combiner has met, and counts the rows of each.
+// KeyIndex numbers groups, which are (key, pane) pairs, from 0 in the order met, and counts the rows of each. The
+// zero value is empty.
 //
-// It is a hash table with linear probing. A key of up to 15 bytes is packed into the two words of its slot, so that
-// finding it touches one cache line and compares no bytes one by one. A longer key has its hash there, and the offset
-// of its text. A block is looked up in passes (hash, prefetch, probe), so that its cache misses overlap.
-type keyIndex struct {
+// The index is a hash table with linear probing. A key of up to 15 bytes is packed into the two words of its slot, so
+// that finding it touches one cache line and compares no bytes one by one. A longer key has its hash there, and the
+// offset of its text. A block is looked up in passes (hash, prefetch, probe), so that its cache misses overlap.
+type KeyIndex struct {
 	slots   []keySlot
 	entries []keyEntry // by number
-	texts   []byte     // every key, as a sized value
+	texts   []byte     // every key, after its length as a uvarint
 	probes  []keyProbe
 	// prefetched keeps the compiler from dropping the loads that warm the cache.
 	prefetched int64
@@ -86,8 +86,8 @@ func mix(low, high uint64, pane int32) uint64 {
 	return upper ^ lower + uint64(pane)*0x2545f491
 }
 
-// count adds weight to the rows of each key in its pane, and puts the group's number in numbers. panes may be nil.
-func (x *keyIndex) count(keys []string, panes []int32, weight int64, numbers []int32) {
+// Count adds weight to the rows of each key in its pane, and puts the group's number in numbers. panes may be nil.
+func (x *KeyIndex) Count(keys []string, panes []int32, weight int64, numbers []int32) {
 	x.reserve(len(x.entries) + len(keys))
 	x.probes = slices.Grow(x.probes[:0], len(keys))[:len(keys)]
 	probes, slots := x.probes[:len(keys)], x.slots
@@ -131,7 +131,7 @@ func (x *keyIndex) count(keys []string, panes []int32, weight int64, numbers []i
 	}
 }
 
-func (x *keyIndex) add(at int, probe keyProbe, pane int32, key string) {
+func (x *KeyIndex) add(at int, probe keyProbe, pane int32, key string) {
 	if probe.high == longKey {
 		probe.high += uint64(len(x.texts))
 	}
@@ -140,19 +140,32 @@ func (x *keyIndex) add(at int, probe keyProbe, pane int32, key string) {
 	x.slots[at] = keySlot{probe.low, probe.high, pane, int32(len(x.entries)), 0}
 }
 
-func (x *keyIndex) textAt(offset int) string {
-	text, _ := codec.CutSized(x.texts[offset:])
-	return record.View(text)
+func (x *KeyIndex) textAt(offset int) string {
+	b := x.texts[offset:]
+	size, width := uint64(b[0]), 1
+	if size >= 0x80 {
+		size, width = binary.Uvarint(b)
+	}
+	return record.View(b[width : width+int(size)])
 }
 
-func (x *keyIndex) len() int { return len(x.entries) }
+// Len returns the number of groups.
+func (x *KeyIndex) Len() int { return len(x.entries) }
 
-func (x *keyIndex) text(number int) string { return x.textAt(x.entries[number].text) }
+// TextBytes returns how much memory the copies of the keys take.
+func (x *KeyIndex) TextBytes() int { return len(x.texts) }
 
-func (x *keyIndex) slot(number int) *keySlot { return &x.slots[x.entries[number].slot] }
+// Text returns a group's key, which is valid until Reset.
+func (x *KeyIndex) Text(number int) string { return x.textAt(x.entries[number].text) }
+
+// Group returns a group's pane, and the sum of the weights of its rows.
+func (x *KeyIndex) Group(number int) (pane int32, rows int64) {
+	slot := &x.slots[x.entries[number].slot]
+	return slot.pane, slot.rows
+}
 
 // reserve keeps the slots at most half full. Entries move in the order met, so common keys keep their first choice.
-func (x *keyIndex) reserve(entries int) {
+func (x *KeyIndex) reserve(entries int) {
 	if 2*entries <= len(x.slots) {
 		return
 	}
@@ -171,7 +184,8 @@ func (x *keyIndex) reserve(entries int) {
 	}
 }
 
-func (x *keyIndex) reset() {
+// Reset empties the index and keeps its memory.
+func (x *KeyIndex) Reset() {
 	for _, entry := range x.entries {
 		x.slots[entry.slot].number = 0
 	}
