@@ -179,6 +179,9 @@ func Inside(path, name string) bool {
 	return inside
 }
 
+// Within reports whether a path names the field called name, or leads into it.
+func Within(path, name string) bool { return path == name || Inside(path, name) }
+
 // below returns what is left of path inside the field called name.
 func below(path, name string) (string, bool) {
 	if len(path) > len(name) && path[len(name)] == '.' && path[:len(name)] == name {

@@ -27,7 +27,7 @@ func (d *Drop) PlanTransform(p *spi.Planner) (spi.TransformPlan, error) {
 	for _, path := range d.Fields {
 		found := known == nil
 		for _, name := range known {
-			found = found || path == name || record.Inside(path, name) || record.Inside(name, path)
+			found = found || record.Within(path, name) || record.Inside(name, path)
 			if record.Inside(name, path) {
 				drops = append(drops, name)
 			}

@@ -76,7 +76,7 @@ func (m *flattenMapper) opens() bool {
 		return false
 	}
 	return len(m.Fields) == 0 || slices.ContainsFunc(m.Fields, func(listed string) bool {
-		return path == listed || record.Inside(path, listed) || record.Inside(listed, path)
+		return record.Within(path, listed) || record.Inside(listed, path)
 	})
 }
 

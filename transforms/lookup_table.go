@@ -33,7 +33,7 @@ func (s *tableSource) isKey(name string) bool { return slices.Contains(s.keys, n
 
 func (s *tableSource) checkKeys(fields []string) error {
 	for _, key := range s.keys {
-		if !slices.ContainsFunc(fields, func(name string) bool { return key == name || strings.HasPrefix(key, name+".") }) {
+		if !slices.ContainsFunc(fields, func(name string) bool { return record.Within(key, name) }) {
 			return fmt.Errorf("the table has no field %q%s", key, suggest.Suggest(key, fields))
 		}
 	}

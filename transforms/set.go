@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/weir/weir/internal/engine/expr"
 	"github.com/weir/weir/plugin/spi"
@@ -80,7 +79,7 @@ func addInputReads(all *spi.Reads, one spi.Reads, written []string) {
 	all.Only, all.Text, all.Neutral = both.Only, both.Text, both.Neutral
 	all.Zoned = both.Zoned
 	for i, path := range slices.Concat(one.Required, one.Optional) {
-		insideWritten := slices.ContainsFunc(written, func(name string) bool { return strings.HasPrefix(path, name+".") })
+		insideWritten := slices.ContainsFunc(written, func(name string) bool { return record.Inside(path, name) })
 		switch {
 		case slices.Contains(written, path):
 		case i < len(one.Required) && !insideWritten:

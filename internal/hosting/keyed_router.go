@@ -1,12 +1,10 @@
 package hosting
 
 import (
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/internal/hosting/protocol"
@@ -101,10 +99,7 @@ func (r *keyedRouter) project(in *record.Block) {
 	b := &r.needed
 	b.Len, b.Times, b.Fields, b.Columns = in.Len, in.Times, b.Fields[:0], b.Columns[:0]
 	for i, name := range in.Fields {
-		reaches := func(path string) bool {
-			rest, inside := strings.CutPrefix(path, name)
-			return inside && cmp.Or(rest, ".")[0] == '.'
-		}
+		reaches := func(path string) bool { return record.Within(path, name) }
 		if r.Reads == nil || slices.ContainsFunc(r.Reads, reaches) {
 			b.Fields, b.Columns = append(b.Fields, name), append(b.Columns, in.Columns[i])
 		}

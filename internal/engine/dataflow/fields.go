@@ -88,10 +88,7 @@ func (n *node) requireColumns(above []*job.Watch) {
 // refusesHeader makes dead letters of all the node's input, if that lacks a column which the step needs.
 func (n *node) refusesHeader() bool {
 	for _, column := range n.columns {
-		holdsColumn := func(field string) bool {
-			rest, found := strings.CutPrefix(column, field)
-			return found && (rest == "" || rest[0] == '.')
-		}
+		holdsColumn := func(field string) bool { return record.Within(column, field) }
 		if slices.ContainsFunc(n.in.Fields, holdsColumn) {
 			continue
 		}

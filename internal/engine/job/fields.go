@@ -44,7 +44,7 @@ func (f flow) hasSource(is func(*Receiver) bool) bool {
 
 // covers reports whether path is one of the fields, or lies inside one.
 func covers(fields []string, path string) bool {
-	return slices.ContainsFunc(fields, func(field string) bool { return path == field || record.Inside(path, field) })
+	return slices.ContainsFunc(fields, func(field string) bool { return record.Within(path, field) })
 }
 
 // after returns what is known of a stream once a transform has run.

@@ -30,9 +30,7 @@ type Options struct {
 // stateField is the name by which the update reads the state.
 const stateField = "state"
 
-func isStatePath(path string) bool {
-	return path == stateField || strings.HasPrefix(path, stateField+".")
-}
+func isStatePath(path string) bool { return record.Within(path, stateField) }
 
 // plan is shared by the routers and operators of a step.
 //
