@@ -27,6 +27,9 @@ type Assignments = spi.Assignments
 // Pairs is an option that pairs the names of fields, such as those by which two streams are joined.
 type Pairs = spi.Pairs
 
+// Pair is one of [Pairs].
+type Pair = spi.Pair
+
 // ErrCaughtUp is how a receiver says that it has nothing to read for now.
 var ErrCaughtUp = spi.ErrCaughtUp
 

@@ -1,12 +1,10 @@
 package hosting
 
 import (
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/internal/hosting/protocol"
@@ -50,7 +48,7 @@ func (h *hostedActor) PlanReducer(p *spi.Planner) (keyed.ReducerPlan, error) {
 	return plan, err
 }
 
-// keyedRouter sends each operator its share of a block as one message: the rows' letters, the rows as the plugin will
+// keyedRouter sends each operator its share of a block as one message: the rows' provenance, the rows as the plugin will
 // get them, and for each row its key's hash, text and kinds.
 type keyedRouter struct {
 	*keyedPlan
@@ -80,7 +78,7 @@ func (r *keyedRouter) Route(in *record.Block, out keyed.Shuffle) {
 		if len(rows) == 0 {
 			continue
 		}
-		r.part = shuffle.AppendLetters(r.part[:0], rows)
+		r.part = shuffle.AppendProvenances(r.part[:0], rows)
 		payload := record.AppendBytes(r.payload[:0], r.part)
 		r.share.Take(&r.needed, rows)
 		r.part = record.AppendBlock(r.part[:0], &r.share)
@@ -101,10 +99,7 @@ func (r *keyedRouter) project(in *record.Block) {
 	b := &r.needed
 	b.Len, b.Times, b.Fields, b.Columns = in.Len, in.Times, b.Fields[:0], b.Columns[:0]
 	for i, name := range in.Fields {
-		reaches := func(path string) bool {
-			rest, inside := strings.CutPrefix(path, name)
-			return inside && cmp.Or(rest, ".")[0] == '.'
-		}
+		reaches := func(path string) bool { return record.Within(path, name) }
 		if r.Reads == nil || slices.ContainsFunc(r.Reads, reaches) {
 			b.Fields, b.Columns = append(b.Fields, name), append(b.Columns, in.Columns[i])
 		}

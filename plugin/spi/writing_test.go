@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	_ "github.com/weir/weir/formats"
 	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )

@@ -25,7 +25,7 @@ var (
 // The pages on Go leave out the names of these packages.
 var (
 	goPages         = []string{"docs/go.md", "docs/plugins.md"}
-	impliedPackages = []string{module, module + "/plugin"}
+	impliedPackages = []string{module, module + "/plugin", module + "/plugin/spi"}
 )
 
 // variables has the type of each variable whose methods the text names.

@@ -30,13 +30,11 @@ type Options struct {
 // stateField is the name by which the update reads the state.
 const stateField = "state"
 
-func isStatePath(path string) bool {
-	return path == stateField || strings.HasPrefix(path, stateField+".")
-}
+func isStatePath(path string) bool { return record.Within(path, stateField) }
 
 // plan is shared by the routers and operators of a step.
 //
-// The update runs in the operator, and may fail there, so each message usually carries a dead letter, which is a copy
+// The update runs in the operator, and may fail there, so each message usually carries a provenance, which is a copy
 // of the record. An update of the form `state + term` or `state - term` avoids that cost. Routers evaluate the term,
 // and an ordinary number that is added to another cannot fail.
 type plan struct {
