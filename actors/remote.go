@@ -52,12 +52,18 @@ func (g *generation) disconnect() {
 	g.link.Close(g.isLocal(message.Coordinator))
 }
 
-// receive hands a message from another node to its actor or future.
+// receive hands a message from another node to its actor or future. A failure ends the generation instead.
 func (g *generation) receive(encoded []byte) {
 	<-g.spawned
 	envelope, err := message.Decode(encoded)
 	if err != nil {
 		g.end(fmt.Errorf("cannot read a message from another node, which may run another version of weir: %w", err))
+		return
+	}
+	// A node that stops drops what it was sending, and the link then reports a loss. The failure therefore waits in no
+	// mailbox, where that report could overtake it and make it pass for an outage.
+	if failure, isFailure := envelope.Message.(message.Failure); isFailure {
+		g.end(errorOf(failure))
 		return
 	}
 	system := g.host.system

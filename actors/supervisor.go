@@ -14,7 +14,7 @@ import (
 // supervisor is the parent of a generation's actors on one node. It restarts none of them: an actor that has failed has
 // lost a message, and with it part of the answer. The whole generation ends, and the next starts from the last commit.
 //
-// On the coordinator's node it takes [status.News] and [message.Failure] from the others.
+// On the coordinator's node it takes [status.News] from the others.
 type supervisor struct {
 	g        *generation
 	children []child
@@ -64,8 +64,6 @@ func (s *supervisor) Receive(c actor.Context) {
 		close(s.ready)
 	case status.News:
 		s.g.host.status.TakeNews(m)
-	case message.Failure:
-		s.g.end(errorOf(m))
 	case *actor.Stopped:
 		close(s.g.stopped)
 	}

@@ -105,8 +105,8 @@ type (
 	Looking struct{ Sink int }
 )
 
-// Failure tells the supervisor on the coordinator's node why another node's actors have stopped. While they run, that
-// supervisor gets their [status.News].
+// Failure tells the coordinator's node why another node's actors have stopped, and ends the generation as it arrives.
+// While they run, the supervisor there gets their [status.News].
 type Failure struct {
 	Cause                       string
 	Fatal, Unavailable, Misread bool
