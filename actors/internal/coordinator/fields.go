@@ -45,7 +45,7 @@ func (w *fieldWatch) take(sightings []epoch.FieldSighting) []persistence.Change 
 			field.others = slices.Compact(slices.Sorted(slices.Values(slices.Concat(field.others, s.Others))))
 		case !field.seen:
 			field.seen = true
-			changes = append(changes, checkpoint.Flag(checkpoint.SeenKey(w.plan.Watches[s.Watch])))
+			changes = append(changes, checkpoint.ByteFlag(checkpoint.SeenKey(w.plan.Watches[s.Watch])))
 		}
 	}
 	return changes

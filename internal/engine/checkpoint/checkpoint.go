@@ -66,6 +66,9 @@ func SetSegment(key, segment string, description any) persistence.Change {
 // Flag returns the change that makes [Checkpoint.Has] true for a key.
 func Flag(key string) persistence.Change { return Set(key, true) }
 
+// ByteFlag is [Flag] for [SeenKey], [Migrated] and [MarksRemovals], whose stored value is one byte and not JSON.
+func ByteFlag(key string) persistence.Change { return SetBytes(key, []byte{1}) }
+
 // Remove returns the change that deletes a key.
 func Remove(key string) persistence.Change { return persistence.Change{Key: key, Delete: true} }
 

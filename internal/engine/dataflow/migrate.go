@@ -26,7 +26,7 @@ func (r *Reducer) migrate() {
 		return
 	}
 	r.emitter.divert(r.pushMigrated, migrator.Migrate)
-	r.recorder.Change(checkpoint.Flag(checkpoint.Migrated.Key(r.plan.Number)))
+	r.recorder.Change(checkpoint.ByteFlag(checkpoint.Migrated.Key(r.plan.Number)))
 }
 
 // pushMigrated also sends removals straight to the tables whose edges have cached no rows to retract.

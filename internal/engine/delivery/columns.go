@@ -48,7 +48,7 @@ func (s *Sink) fitColumns(segment checkpoint.OutputSegment, blocks []*record.Blo
 	}
 	s.Close()
 	if wanted.marksRemovals {
-		s.config.Recorder.Change(checkpoint.Flag(checkpoint.MarksRemovals.Key(s.plan.Number)))
+		s.config.Recorder.Change(checkpoint.ByteFlag(checkpoint.MarksRemovals.Key(s.plan.Number)))
 	}
 	return s.planColumns(wanted)
 }
