@@ -39,10 +39,10 @@ type (
 	Tick struct{ Ending, Next *epoch.Epoch }
 	// Pause stops or resumes reading.
 	Pause struct{ Paused bool }
-	// PositionsCommitted is about the oldest positions that the receiver has reported. It answers with Acknowledged once
-	// it has told its source.
+	// PositionsCommitted is about the oldest positions that the receiver has reported.
 	PositionsCommitted struct{}
-	Acknowledged       struct{}
+	// Acknowledged answers it, once the receiver has told its source.
+	Acknowledged struct{}
 	// InputEnded says that the receiver has read all that it ever will.
 	InputEnded struct{ Receiver epoch.ReceiverID }
 )
