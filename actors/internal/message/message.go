@@ -39,10 +39,10 @@ type (
 	Tick struct{ Ending, Next *epoch.Epoch }
 	// Pause stops or resumes reading.
 	Pause struct{ Paused bool }
-	// PositionsCommitted is about the oldest positions that the receiver has reported. It answers with Acknowledged once
-	// it has told its source.
+	// PositionsCommitted is about the oldest positions that the receiver has reported.
 	PositionsCommitted struct{}
-	Acknowledged       struct{}
+	// Acknowledged answers it, once the receiver has told its source.
+	Acknowledged struct{}
 	// InputEnded says that the receiver has read all that it ever will.
 	InputEnded struct{ Receiver epoch.ReceiverID }
 )
@@ -105,8 +105,8 @@ type (
 	Looking struct{ Sink int }
 )
 
-// Failure tells the supervisor on the coordinator's node why another node's actors have stopped. While they run, that
-// supervisor gets their [status.News].
+// Failure tells the coordinator's node why another node's actors have stopped, and ends the generation as it arrives.
+// While they run, the supervisor there gets their [status.News].
 type Failure struct {
 	Cause                       string
 	Fatal, Unavailable, Misread bool
