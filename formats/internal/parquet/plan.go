@@ -1,8 +1,4 @@
 // Package parquet reads Parquet files, and plans their writing by [parquetwriter].
-//
-// The library, parquet-go, decodes metadata and values. Its page reader is not used, although it takes about a
-// tenth less CPU time. It trusts the sizes in a damaged file, so a few wrong bytes make it allocate over a gigabyte. It
-// also lacks Hadoop's LZ4, and refuses a footer in which a metadata key has no value.
 package parquet
 
 import (

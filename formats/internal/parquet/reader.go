@@ -16,6 +16,17 @@ import (
 const mostDepth = 250
 
 // reader reads one file. A group is a row group, and its place is its index.
+//
+// The library, parquet-go v0.32, decodes Thrift, byte arrays and deltas for the reader, but does not read the pages:
+//
+//   - The library trusts the counts in a damaged file, so a few wrong bytes make it allocate gigabytes. Checking each
+//     page's header is not enough, because runs and deltas have counts of their own inside the page.
+//   - It returns wrong numbers, and no error, for the 33-bit deltas that DuckDB writes for 32-bit integers.
+//   - It lacks Hadoop's LZ4, and refuses a footer in which a metadata key has no value.
+//
+// Column.DecodeDataPageV1 and its siblings take headers that only the library can build. Its encodings and Type.NewPage
+// do work behind our checks, but checking a run takes nearly as much code as decoding it. That design saved about 30
+// lines and took 4 to 8% more CPU time.
 type reader struct {
 	file   *io.SectionReader
 	values *groups.Values
