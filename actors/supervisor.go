@@ -60,7 +60,9 @@ func (g *generation) children() []child {
 func (s *supervisor) Receive(c actor.Context) {
 	switch m := c.Message().(type) {
 	case *actor.Started:
-		s.spawnChildren(c)
+		if err := fault.Guard(func() error { return s.spawnChildren(c) }); err != nil {
+			s.g.end(err)
+		}
 		close(s.ready)
 	case status.News:
 		s.g.host.status.TakeNews(m)
@@ -69,7 +71,7 @@ func (s *supervisor) Receive(c actor.Context) {
 	}
 }
 
-func (s *supervisor) spawnChildren(c actor.Context) {
+func (s *supervisor) spawnChildren(c actor.Context) error {
 	for _, child := range s.children {
 		if !s.g.isLocal(child.address) {
 			continue
@@ -79,9 +81,10 @@ func (s *supervisor) spawnChildren(c actor.Context) {
 			actor.WithReceiverMiddleware(s.guard),
 		)
 		if _, err := c.SpawnNamed(props, child.address.String()); err != nil {
-			s.g.end(err)
+			return err
 		}
 	}
+	return nil
 }
 
 // guard keeps the stack of a child's panic, which the library drops. It also spares a child the rest of its mailbox

@@ -172,11 +172,11 @@ func (s *script) send(d *datadriven.TestData, m any) {
 		}
 		fmt.Fprintf(&s.out, "%s: %s\n", command.To.Role, describe(command.Message))
 	}
-	switch state := s.c.State(); {
-	case state == before:
-	case state == Failed:
+	switch state := s.c.State(); state {
+	case before:
+	case Failed:
 		fmt.Fprintf(&s.out, "=> failed: %v\n", s.c.Failure())
-	case state == Finished:
+	case Finished:
 		fmt.Fprintf(&s.out, "=> finished: %s\n", [...]string{"", "handed over", "stopped", "drained"}[s.c.Ending()])
 	default:
 		fmt.Fprintf(&s.out, "=> %s\n", state)
