@@ -3,6 +3,7 @@ package groups_test
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -98,4 +99,16 @@ func TestAvroToAndFromItsJavaLibrary(t *testing.T) {
 	}, 4)...)
 	const fields = `{"suit":"HEARTS","price":-0.010,"day":"1969-12-31","at":"1970-01-01T00:00:01.5Z","any":{"f":0.1},"next":`
 	wantRows(t, readAll(t, "avro", filesAt(t, dir+"/java-*")...), slices.Repeat([]string{fields + fields + "null}}"}, 5)...)
+}
+
+// DuckDB packs the deltas of 32-bit integers in 33 bits where they need that. It wrote the file by
+//
+//	COPY (SELECT (CASE WHEN i % 2 = 0 THEN 2147483647 - i ELSE -2147483648 + i END)::INT n FROM range(3000) t(i))
+//	TO 'duckdb-deltas.parquet' (FORMAT parquet, PARQUET_VERSION V2, COMPRESSION uncompressed)
+func TestParquetDeltasThatAreWiderThanTheirType(t *testing.T) {
+	var want []string
+	for i := 0; i < 3000; i += 2 {
+		want = append(want, fmt.Sprintf(`{"n":%d}`, math.MaxInt32-i), fmt.Sprintf(`{"n":%d}`, math.MinInt32+i+1))
+	}
+	wantRows(t, readAll(t, "parquet", filesAt(t, "testdata/duckdb-deltas.parquet")[0]), want...)
 }
