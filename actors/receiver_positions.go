@@ -88,7 +88,7 @@ func (p *positions) endEpoch() []persistence.Change {
 	for split, value := range p.moved {
 		change := checkpoint.SetBytes(checkpoint.Position.Key(p.plan.Number)+split, value)
 		change.Delete = value == nil
-		change.Piece = p.saved.Get(change.Key).Piece // A split that came with a backup has a segment.
+		change.Segment = p.saved.Get(change.Key).Segment // A split that came with a backup has a segment.
 		changes = append(changes, change)
 		reported = append(reported, spi.Position{Split: split, Value: value})
 	}

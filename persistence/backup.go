@@ -49,8 +49,8 @@ func (l *Ledger) WriteBackup(w io.Writer, view *View, more ...func(*BackupWriter
 	var piece []byte
 	for key, entry := range view.Under("") {
 		piece = piece[:0]
-		if entry.Piece != "" {
-			if piece, err = l.Get(entry.Piece, piece); err != nil {
+		if entry.Segment != "" {
+			if piece, err = l.Get(entry.Segment, piece); err != nil {
 				return err
 			}
 		}
@@ -100,11 +100,11 @@ func (l *Ledger) ReadBackup(r io.Reader) ([]Change, error) {
 	for len(next(&head)) > 0 && bad == nil {
 		reader := record.NewReader(head.Bytes())
 		change := readChange(&reader)
-		if next(&piece); bad != nil || reader.Err() != nil || !pieceName.MatchString(change.Piece) {
+		if next(&piece); bad != nil || reader.Err() != nil || !pieceName.MatchString(change.Segment) {
 			return nil, ErrNotBackup
 		}
-		if change.Piece != "" {
-			if err := l.Put(change.Piece, piece.Bytes()); err != nil {
+		if change.Segment != "" {
+			if err := l.Put(change.Segment, piece.Bytes()); err != nil {
 				return nil, err
 			}
 		}

@@ -40,10 +40,10 @@ type Badger struct {
 }
 
 const (
-	largestSmallPiece = 32 << 10
-	headKey           = "head"
-	countKey          = "commits"
-	piecePrefix       = "piece/"
+	largestSmallSegment = 32 << 10
+	headKey             = "head"
+	countKey            = "commits"
+	piecePrefix         = "piece/"
 )
 
 var errClosed = errors.New("the store is closed")
@@ -89,7 +89,7 @@ func (s *Badger) open() (*Badger, error) {
 	}
 	settings := badger.DefaultOptions(s.commitsDir()).
 		WithReadOnly(s.readOnly).WithSyncWrites(true).WithLogger(nil).WithMetricsEnabled(false).WithDetectConflicts(false).
-		WithMemTableSize(2 << 20).WithNumMemtables(2).WithValueThreshold(2 * largestSmallPiece).WithValueLogFileSize(1 << 20).
+		WithMemTableSize(2 << 20).WithNumMemtables(2).WithValueThreshold(2 * largestSmallSegment).WithValueLogFileSize(1 << 20).
 		WithBaseTableSize(1 << 20).WithBaseLevelSize(4 << 20).WithNumLevelZeroTables(2).WithNumCompactors(2).
 		WithCompression(options.None).WithBlockCacheSize(0).WithChecksumVerificationMode(options.OnBlockRead)
 	db, err := badger.Open(settings)
@@ -171,7 +171,7 @@ func (s *Badger) Head() (head string, err error) {
 // Put implements [Store].
 func (s *Badger) Put(name string, data []byte) error {
 	return s.whileOpen(func() error {
-		small := len(data) <= largestSmallPiece
+		small := len(data) <= largestSmallSegment
 		if !small {
 			if err := os.WriteFile(s.file(name), data, 0o600); err != nil {
 				return errors.Join(err, os.Remove(s.file(name)))

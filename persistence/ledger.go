@@ -22,8 +22,8 @@ const formatVersion = 2
 
 // Entry is what a ledger holds under a key. A piece lives as long as the entry that names it.
 type Entry struct {
-	Piece string
-	Value []byte
+	Segment string
+	Value   []byte
 }
 
 // Change sets or deletes one entry.
@@ -116,14 +116,14 @@ func OpenLedgerAt(store Store, name string) (*Ledger, error) {
 
 func (l *Ledger) apply(change Change) {
 	if old, found := l.entries[change.Key]; found {
-		l.liveBytes -= len(change.Key) + len(old.Piece) + len(old.Value)
-		if old.Piece != "" && old.Piece != change.Piece {
-			l.unused = append(l.unused, old.Piece)
+		l.liveBytes -= len(change.Key) + len(old.Segment) + len(old.Value)
+		if old.Segment != "" && old.Segment != change.Segment {
+			l.unused = append(l.unused, old.Segment)
 		}
 		delete(l.entries, change.Key)
 	}
 	if !change.Delete {
-		l.liveBytes += len(change.Key) + len(change.Piece) + len(change.Value)
+		l.liveBytes += len(change.Key) + len(change.Segment) + len(change.Value)
 		l.entries[change.Key] = change.Entry
 	}
 }
@@ -133,12 +133,12 @@ func appendChange(dst []byte, change Change) []byte {
 	if change.Delete {
 		dst[len(dst)-1] = 1
 	}
-	return record.AppendBytes(record.AppendBytes(dst, change.Piece), change.Value)
+	return record.AppendBytes(record.AppendBytes(dst, change.Segment), change.Value)
 }
 
 func readChange(r *record.Reader) Change {
 	change := Change{Key: string(r.Bytes()), Delete: r.Byte() == 1}
-	change.Piece, change.Value = string(r.Bytes()), slices.Clone(r.Bytes())
+	change.Segment, change.Value = string(r.Bytes()), slices.Clone(r.Bytes())
 	return change
 }
 
@@ -205,7 +205,7 @@ func (l *Ledger) Collect() error {
 		named[name] = true
 	}
 	for _, entry := range l.entries {
-		named[entry.Piece] = true
+		named[entry.Segment] = true
 	}
 	if names = slices.DeleteFunc(names, func(name string) bool { return named[name] }); len(names) == 0 {
 		return nil

@@ -17,7 +17,7 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-const largePiece = 2 * largestSmallPiece
+const largePiece = 2 * largestSmallSegment
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -68,7 +68,7 @@ func content(name string, size int) []byte { return bytes.Repeat([]byte(name), s
 // piece puts a piece, and returns the change that names it.
 func (b *books) piece(key, name string, size int) Change {
 	must(b.t, b.Put(name, content(name, size)))
-	return Change{Key: key, Entry: Entry{Piece: name}}
+	return Change{Key: key, Entry: Entry{Segment: name}}
 }
 
 func (b *books) commit(changes ...Change) {
@@ -184,8 +184,8 @@ func TestViewKeepsItsEntriesAndPieces(t *testing.T) {
 	releaseOther()
 	b.commit(b.piece("a", "newer", 10), Change{Key: "b", Delete: true})
 	b.wantStored("large", "newer", "small")
-	b.wantPiece(view.Get("a").Piece, 10)
-	b.wantPiece(view.Get("b").Piece, largePiece)
+	b.wantPiece(view.Get("a").Segment, 10)
+	b.wantPiece(view.Get("b").Segment, largePiece)
 	release()
 	b.commit()
 	b.wantStored("newer")
@@ -251,7 +251,7 @@ func TestBadPiecesAreRefused(t *testing.T) {
 }
 
 func TestCommitMayBeLargerThanATransaction(t *testing.T) {
-	const size = largestSmallPiece / 2
+	const size = largestSmallSegment / 2
 	b := openBooks(t, t.TempDir())
 	var changes []Change
 	for i := range 4 * b.badger.db.MaxBatchSize() / size {
@@ -260,8 +260,8 @@ func TestCommitMayBeLargerThanATransaction(t *testing.T) {
 	b.commit(changes...)
 	b = b.reopen()
 	for i := range changes {
-		b.wantPiece(changes[i].Piece, size)
-		changes[i].Delete, changes[i].Piece = true, ""
+		b.wantPiece(changes[i].Segment, size)
+		changes[i].Delete, changes[i].Segment = true, ""
 	}
 	b.commit(changes...)
 	b.wantStored()

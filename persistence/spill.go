@@ -30,7 +30,7 @@ type spillPlace struct {
 }
 
 const (
-	firstSpillSegment   = 1 << 20
+	firstSpillFile      = 1 << 20
 	largestSpillSegment = 256 << 20
 )
 
@@ -64,7 +64,7 @@ func (s *Spill) place(size int) (spillPlace, error) {
 	}
 	n := len(s.segments)
 	if n == 0 || s.segments[n-1].used+size > len(s.segments[n-1].mapped) {
-		if err := s.addSegment(max(size, min(firstSpillSegment<<min(n, 16), largestSpillSegment))); err != nil {
+		if err := s.addSegment(max(size, min(firstSpillFile<<min(n, 16), largestSpillSegment))); err != nil {
 			return spillPlace{}, err
 		}
 	}

@@ -26,7 +26,7 @@ func TestSpillReusesFreedRoomAndLeavesNothing(t *testing.T) {
 		held[at], err = s.Hold(pages[at])
 		must(t, err)
 	}
-	if used := folderBytes(t, dir); used > firstSpillSegment {
+	if used := folderBytes(t, dir); used > firstSpillFile {
 		t.Errorf("%d pages take %d bytes", len(pages), used)
 	}
 	if must(t, s.Close()); folderBytes(t, dir) > 0 {

@@ -45,14 +45,14 @@ type Spool struct {
 }
 
 // SpoolPosition is a place in a spool.
-type SpoolPosition struct{ Segment, Offset int64 }
+type SpoolPosition struct{ File, Offset int64 }
 
 func (p SpoolPosition) reaches(other SpoolPosition) bool {
-	return p.Segment > other.Segment || p.Segment == other.Segment && p.Offset >= other.Offset
+	return p.File > other.File || p.File == other.File && p.Offset >= other.Offset
 }
 
 const (
-	segmentBytes     = 4 << 20
+	spoolFileBytes   = 4 << 20
 	frameHeaderBytes = 12
 )
 
@@ -72,9 +72,9 @@ func OpenSpool(dir string, committed SpoolPosition, limit int64) (*Spool, error)
 		return nil, err
 	}
 	s.segments = s.witness.restore(s.segments)
-	last := committed.Segment
+	last := committed.File
 	for _, segment := range s.segments {
-		s.size, last = s.size+segment.Offset, max(last, segment.Segment)
+		s.size, last = s.size+segment.Offset, max(last, segment.File)
 	}
 	if err := s.startSegment(last + 1); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -85,15 +85,15 @@ func OpenSpool(dir string, committed SpoolPosition, limit int64) (*Spool, error)
 	return s, nil
 }
 
-func segmentName(number int64) string { return fmt.Sprintf("%012d", number) }
+func spoolFileName(number int64) string { return fmt.Sprintf("%012d", number) }
 
 func (s *Spool) startSegment(number int64) error {
 	if err := s.closeSegment(); err != nil {
 		return err
 	}
-	file, err := os.OpenFile(filepath.Join(s.dir, segmentName(number)), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	file, err := os.OpenFile(filepath.Join(s.dir, spoolFileName(number)), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err == nil {
-		s.file, s.segments = file, append(s.segments, SpoolPosition{Segment: number})
+		s.file, s.segments = file, append(s.segments, SpoolPosition{File: number})
 	}
 	return err
 }
@@ -117,8 +117,8 @@ func (s *Spool) Append(ctx context.Context, frame []byte) error {
 	s.waitUntil(ctx, func() bool { return s.size < s.limit })
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if last := s.segments[len(s.segments)-1]; s.file == nil || last.Offset >= segmentBytes {
-		if err := s.startSegment(last.Segment + 1); err != nil {
+	if last := s.segments[len(s.segments)-1]; s.file == nil || last.Offset >= spoolFileBytes {
+		if err := s.startSegment(last.File + 1); err != nil {
 			return err
 		}
 	}
@@ -132,7 +132,7 @@ func (s *Spool) Append(ctx context.Context, frame []byte) error {
 	}
 	last.Offset += int64(len(frame))
 	s.size, s.appended = s.size+int64(len(frame)), *last
-	if name := segmentName(last.Segment); len(s.unsynced) == 0 || s.unsynced[len(s.unsynced)-1] != name {
+	if name := spoolFileName(last.File); len(s.unsynced) == 0 || s.unsynced[len(s.unsynced)-1] != name {
 		s.unsynced = append(s.unsynced, name)
 	}
 	s.announce()
@@ -176,10 +176,10 @@ func (s *Spool) Wait(ctx context.Context, at SpoolPosition) {
 // next returns the first unread position from at on, and the size of its segment.
 func (s *Spool) next(at SpoolPosition) (next SpoolPosition, size int64, more bool) {
 	for _, segment := range s.segments {
-		if segment.Segment > at.Segment {
-			at = SpoolPosition{Segment: segment.Segment}
+		if segment.File > at.File {
+			at = SpoolPosition{File: segment.File}
 		}
-		if segment.Segment == at.Segment && at.Offset < segment.Offset {
+		if segment.File == at.File && at.Offset < segment.Offset {
 			return at, segment.Offset, true
 		}
 	}
@@ -249,9 +249,9 @@ func (s *Spool) Trim(committed SpoolPosition) error {
 	s.trimmed = committed
 	defer s.announce()
 	next, _, _ := s.next(committed)
-	for len(s.segments) > 1 && s.segments[0].Segment < next.Segment {
-		name := segmentName(s.segments[0].Segment)
-		s.witness.forget(s.segments[0].Segment)
+	for len(s.segments) > 1 && s.segments[0].File < next.File {
+		name := spoolFileName(s.segments[0].File)
+		s.witness.forget(s.segments[0].File)
 		if err := os.Remove(filepath.Join(s.dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -279,7 +279,7 @@ func (s *Spool) Read(at SpoolPosition, buffer []byte, take func(frame []byte) bo
 	if !more {
 		return at, io.EOF
 	}
-	path := filepath.Join(s.dir, segmentName(at.Segment))
+	path := filepath.Join(s.dir, spoolFileName(at.File))
 	data := buffer[:min(int64(len(buffer)), size-at.Offset)]
 	if err := s.readOrZero(at, data); err != nil {
 		return at, err
@@ -295,7 +295,7 @@ func (s *Spool) Read(at SpoolPosition, buffer []byte, take func(frame []byte) bo
 		case !first:
 			return at, nil
 		case at.Offset+length > size: // torn by a crash, and never acknowledged
-			return s.Read(SpoolPosition{at.Segment, size}, buffer, take)
+			return s.Read(SpoolPosition{at.File, size}, buffer, take)
 		default:
 			return s.Read(at, make([]byte, length), take)
 		}
@@ -303,7 +303,7 @@ func (s *Spool) Read(at SpoolPosition, buffer []byte, take func(frame []byte) bo
 			if !first {
 				return at, nil
 			}
-			return SpoolPosition{at.Segment, size}, fmt.Errorf("%w: the last %d bytes of %s", ErrDamaged, size-at.Offset, path)
+			return SpoolPosition{at.File, size}, fmt.Errorf("%w: the last %d bytes of %s", ErrDamaged, size-at.Offset, path)
 		} else if !take(frame) {
 			return at, nil
 		}
@@ -313,9 +313,9 @@ func (s *Spool) Read(at SpoolPosition, buffer []byte, take func(frame []byte) bo
 
 // readOrZero fills data from a file. What the file has lost reads as zeros, which no checksum matches.
 func (s *Spool) readOrZero(at SpoolPosition, data []byte) (err error) {
-	file := s.held[at.Segment]
+	file := s.held[at.File]
 	if file == nil {
-		file, err = os.Open(filepath.Join(s.dir, segmentName(at.Segment)))
+		file, err = os.Open(filepath.Join(s.dir, spoolFileName(at.File)))
 		if err == nil {
 			defer file.Close()
 		}

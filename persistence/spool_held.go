@@ -24,10 +24,10 @@ func HoldSpool(dir string) (*Spool, error) {
 	s := &Spool{dir: dir, held: map[int64]*os.File{}}
 	s.segments = (&spoolWitness{synced: decodeSynced(witnessed)}).restore(found)
 	for _, segment := range found {
-		file, err := root.Open(segmentName(segment.Segment))
+		file, err := root.Open(spoolFileName(segment.File))
 		switch {
 		case err == nil:
-			s.held[segment.Segment] = file
+			s.held[segment.File] = file
 		case !errors.Is(err, fs.ErrNotExist):
 			s.Release()
 			return nil, err

@@ -61,9 +61,9 @@ func wantFrames(t *testing.T, s *Spool, at SpoolPosition, want ...string) SpoolP
 
 func TestSpoolGivesFramesInOrderWhateverTheBuffer(t *testing.T) {
 	s := openSpool(t, t.TempDir(), SpoolPosition{}, roomy)
-	want := []string{"one", "", strings.Repeat("long", segmentBytes/4), "in the next file", "last"}
+	want := []string{"one", "", strings.Repeat("long", spoolFileBytes/4), "in the next file", "last"}
 	appendFrames(t, s, want...)
-	for _, size := range []int{1, frameHeaderBytes, 12, 30, 2 * segmentBytes} {
+	for _, size := range []int{1, frameHeaderBytes, 12, 30, 2 * spoolFileBytes} {
 		if got, _ := readFrames(t, s, SpoolPosition{}, size); !slices.Equal(got, want) {
 			t.Errorf("with a buffer of %d bytes, read %.20q", size, got)
 		}
@@ -98,7 +98,7 @@ func spoiled(t *testing.T, synced bool, change func(file []byte) []byte) *Spool 
 	dir := t.TempDir()
 	s := openSpool(t, dir, SpoolPosition{}, roomy)
 	appendFrames(t, s, "first", "second", "third")
-	path := filepath.Join(dir, segmentName(1))
+	path := filepath.Join(dir, spoolFileName(1))
 	if !synced {
 		s.unsynced = nil
 	}
@@ -143,7 +143,7 @@ func TestSpoolReportsDamageAndGoesOnWithTheNextFile(t *testing.T) {
 }
 
 func TestTrimDeletesOnlyWhatWasRead(t *testing.T) {
-	dir, large := t.TempDir(), strings.Repeat("x", segmentBytes)
+	dir, large := t.TempDir(), strings.Repeat("x", spoolFileBytes)
 	s := openSpool(t, dir, SpoolPosition{}, roomy)
 	appendFrames(t, s, large, "a")
 	committed := wantFrames(t, s, SpoolPosition{}, large, "a")
@@ -157,8 +157,8 @@ func TestTrimDeletesOnlyWhatWasRead(t *testing.T) {
 
 func TestFullSpoolHoldsBackAppendsUntilItIsTrimmedOrTheJobStops(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		large := strings.Repeat("x", segmentBytes)
-		s := openSpool(t, t.TempDir(), SpoolPosition{}, 2*segmentBytes)
+		large := strings.Repeat("x", spoolFileBytes)
+		s := openSpool(t, t.TempDir(), SpoolPosition{}, 2*spoolFileBytes)
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
 		appendHeldBack := func(frame string, until func()) {

@@ -51,7 +51,7 @@ func decodeSynced(data []byte) map[int64]int64 {
 func (w *spoolWitness) restore(found []SpoolPosition) (segments []SpoolPosition) {
 	sizes := maps.Clone(w.synced)
 	for _, segment := range found {
-		sizes[segment.Segment] = max(sizes[segment.Segment], segment.Offset)
+		sizes[segment.File] = max(sizes[segment.File], segment.Offset)
 	}
 	for _, number := range slices.Sorted(maps.Keys(sizes)) {
 		segments = append(segments, SpoolPosition{number, sizes[number]})
@@ -62,10 +62,10 @@ func (w *spoolWitness) restore(found []SpoolPosition) (segments []SpoolPosition)
 // note records that the segments from the one called first have been synced, up to end.
 func (w *spoolWitness) note(segments []SpoolPosition, first string, end SpoolPosition) {
 	for _, segment := range segments {
-		if segment.Segment == end.Segment {
-			w.synced[end.Segment] = end.Offset
-		} else if segment.Segment < end.Segment && segmentName(segment.Segment) >= first {
-			w.synced[segment.Segment] = segment.Offset
+		if segment.File == end.File {
+			w.synced[end.File] = end.Offset
+		} else if segment.File < end.File && spoolFileName(segment.File) >= first {
+			w.synced[segment.File] = segment.Offset
 		}
 	}
 	w.write()

@@ -99,12 +99,12 @@ func (c *Checkpoint) replay(reducer int, written state.Groups, into *state.State
 	prefix := changelogPrefix(reducer, written)
 	for rest, entry := range c.Under(prefix) {
 		var err error
-		buffer, err = c.Segment(entry.Piece, buffer)
+		buffer, err = c.Segment(entry.Segment, buffer)
 		if err != nil {
 			return err
 		}
 		if err := into.Replay(buffer); err != nil {
-			return fmt.Errorf("%w: piece %s: %w", persistence.ErrDamaged, entry.Piece, err)
+			return fmt.Errorf("%w: piece %s: %w", persistence.ErrDamaged, entry.Segment, err)
 		}
 		log.add(prefix+rest, int64(len(buffer)))
 	}

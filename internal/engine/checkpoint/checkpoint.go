@@ -59,7 +59,7 @@ func Set(key string, value any) persistence.Change {
 // SetSegment is [Set] for an entry that describes a segment. The segment lives as long as the entry.
 func SetSegment(key, segment string, description any) persistence.Change {
 	change := Set(key, description)
-	change.Piece = segment
+	change.Segment = segment
 	return change
 }
 

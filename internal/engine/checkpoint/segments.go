@@ -35,7 +35,7 @@ func (c *Checkpoint) Output(sink int) []OutputSegment {
 	var segments []OutputSegment
 	for _, entry := range c.Under(output.Key(sink)) {
 		segment := Decode[OutputSegment](entry)
-		segment.Name = entry.Piece
+		segment.Name = entry.Segment
 		segments = append(segments, segment)
 	}
 	return segments
@@ -71,7 +71,7 @@ func (c *Checkpoint) DeadLetters() iter.Seq2[string, DeadLetterSegment] {
 	return func(yield func(string, DeadLetterSegment) bool) {
 		for rest, entry := range c.Under(DeadLetterPrefix) {
 			segment := Decode[DeadLetterSegment](entry)
-			segment.Name = entry.Piece
+			segment.Name = entry.Segment
 			if !yield(DeadLetterPrefix+rest, segment) {
 				return
 			}

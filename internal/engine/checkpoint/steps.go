@@ -24,7 +24,7 @@ func (c *Checkpoint) Steps(hasUnreadSpool func(step int) bool) job.Saved {
 		}
 		isRetracted := func(input job.LostInput) bool { return !c.Has(EdgeKey(input.Reducer, step.Number, 0)) }
 		step.Lost = slices.DeleteFunc(step.Lost, isRetracted)
-		step.Recipes = map[int]string{}
+		step.Recipes = map[job.InputID]string{}
 		for input := range step.Tagged {
 			step.Recipes[input] = c.Edge(inputKey(input, step.Number)).Recipe
 		}
@@ -35,8 +35,8 @@ func (c *Checkpoint) Steps(hasUnreadSpool func(step int) bool) job.Saved {
 	return saved
 }
 
-// inputKey returns the key of an edge that is numbered as in [job.SavedStep.Follows].
-func inputKey(input, to int) string { return EdgeKey(input/2, to, input%2) }
+// inputKey returns the key of an edge into the step that has the number to.
+func inputKey(input job.InputID, to int) string { return EdgeKey(input.Producer(), to, input.Input()) }
 
 // holdsState reports whether a step has keys, a position or undelivered output to lose.
 func (c *Checkpoint) holdsState(step int) bool {

@@ -29,7 +29,7 @@ type Replay struct {
 func Replays(saved *checkpoint.Checkpoint, keys []string, plan *job.Plan) iter.Seq[*Replay] {
 	return func(yield func(*Replay) bool) {
 		for _, key := range keys {
-			data, err := saved.Segment(saved.Get(key).Piece, nil)
+			data, err := saved.Segment(saved.Get(key).Segment, nil)
 			fault.Must(err)
 			for r := record.NewReader(data); r.Len() > 0; {
 				if !yield(newReplay(r.Value(), plan)) {

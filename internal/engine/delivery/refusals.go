@@ -48,7 +48,7 @@ func (r *refusals) key(sequence uint64) string {
 
 func (r *refusals) load(saved *checkpoint.Checkpoint) error {
 	for _, entry := range saved.Under(checkpoint.Refused.Key(r.plan.Number)) {
-		encoded, err := saved.Segment(entry.Piece, nil)
+		encoded, err := saved.Segment(entry.Segment, nil)
 		if err != nil {
 			return err
 		}

@@ -64,7 +64,7 @@ func (m *matcher) pathOfAlike(old SavedStep) *Path {
 // recoveredPath asks the kind of step that saved the state.
 func (m *matcher) recoveredPath(old SavedStep) *Path {
 	entry, known := m.plan.registry.Step(old.Name, false)
-	if !known || len(old.Follows) > 0 {
+	if !known || len(old.Upstream) > 0 {
 		return nil
 	}
 	recoverable, ok := entry.New().(keyed.Recoverable)

@@ -19,6 +19,8 @@ type LostInput struct {
 // Tag returns what [Edge.Tag] was.
 func (l LostInput) Tag() string { return tagOf(l.Reducer, l.Tagged) }
 
+func (l LostInput) id() InputID { return newInputID(l.Reducer, 0) }
+
 func tagOf(reducer int, tagged bool) string {
 	if !tagged {
 		return ""
@@ -27,11 +29,11 @@ func tagOf(reducer int, tagged bool) string {
 }
 
 // Inputs returns a map like Tagged, of every edge down which rows may have come to the step and still stand.
-func (s SavedStep) Inputs() map[int]bool {
-	inputs := map[int]bool{}
+func (s SavedStep) Inputs() map[InputID]bool {
+	inputs := map[InputID]bool{}
 	maps.Copy(inputs, s.Tagged)
 	for _, lost := range s.Lost {
-		inputs[2*lost.Reducer] = lost.Tagged
+		inputs[lost.id()] = lost.Tagged
 	}
 	return inputs
 }
@@ -40,17 +42,17 @@ func (s SavedStep) Inputs() map[int]bool {
 func (m *matcher) lostInputs(sink *Sink, old, now SavedStep) []LostInput {
 	all := slices.Clone(old.Lost)
 	for _, number := range slices.Sorted(maps.Keys(old.Tagged)) {
-		if m.before.step(number / 2).Holds {
-			all = append(all, LostInput{Reducer: number / 2, Tagged: old.Tagged[number]})
+		if m.before.step(number.Producer()).Holds {
+			all = append(all, LostInput{Reducer: number.Producer(), Tagged: old.Tagged[number]})
 		}
 	}
 	all = slices.DeleteFunc(all, func(input LostInput) bool {
-		_, stays := now.Tagged[2*input.Reducer]
+		_, stays := now.Tagged[input.id()]
 		return stays
 	})
 	for i := range all {
 		if all[i].Guess == nil && m.before.isFormat1() {
-			all[i].Guess = m.guessPath(m.before.step(all[i].Reducer), old.Recipes[2*all[i].Reducer], sink.Inputs[0].trail)
+			all[i].Guess = m.guessPath(m.before.step(all[i].Reducer), old.Recipes[all[i].id()], sink.Inputs[0].trail)
 		}
 	}
 	return all

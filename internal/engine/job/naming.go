@@ -35,7 +35,7 @@ func naming(sink *Sink) string {
 func (m *matcher) checkNaming(sink *Sink, old, now SavedStep) {
 	holds := len(old.Lost) > 0
 	for number := range old.Tagged {
-		holds = holds || m.before.step(number/2).Holds
+		holds = holds || m.before.step(number.Producer()).Holds
 	}
 	var change string
 	switch {
@@ -73,13 +73,13 @@ func fitsFormerRows(sink *Sink, old SavedStep) bool {
 // renamesFormat1 reports whether an edit changes the naming of a table of format 1, which did not save it.
 func (m *matcher) renamesFormat1(sink *Sink, old SavedStep) bool {
 	edge := sink.Inputs[0]
-	unchanged := len(sink.Inputs) == 1 && edge.Identified && old.Recipes[edge.number()] == HashRecipe(edge.Recipe)
+	unchanged := len(sink.Inputs) == 1 && edge.Identified && old.Recipes[edge.id()] == HashRecipe(edge.Recipe)
 	if unchanged || len(old.Tagged) != 1 || len(old.Recipes) != 1 {
 		return false
 	}
 	var from SavedStep
 	for number := range old.Tagged {
-		from = m.before.step(number / 2)
+		from = m.before.step(number.Producer())
 	}
 	if from.Derived || sink.Through != nil {
 		return !from.Derived || sink.Through == nil || from.Computes != edge.From.computes

@@ -30,8 +30,8 @@ type SavedStep struct {
 	Computes string   `json:"computes"`
 	// Parts are a reducer's, by slot.
 	Parts []string `json:"parts,omitempty"`
-	// Follows numbers the reducers whose rows it holds and can be asked to take back, each times 2 plus the input.
-	Follows []int `json:"follows,omitempty"`
+	// Upstream numbers the reducers whose rows it holds and can be asked to take back.
+	Upstream []InputID `json:"follows,omitempty"`
 	// Sides numbers the receivers behind each input of a join.
 	Sides [][]int `json:"sides,omitempty"`
 	// Via is a hash of the steps that lead to a reducer, which tells apart those that compute the same.
@@ -39,8 +39,8 @@ type SavedStep struct {
 	// Derived is [Step.Derived]. Such a step's state is made again from that of the step before it.
 	Derived bool `json:"derived,omitempty"`
 	// Tagged says, of each reducer whose rows it gets, whether their identities have a tag there. It goes by numbers like
-	// those of Follows.
-	Tagged map[int]bool `json:"tagged,omitempty"`
+	// those of Upstream.
+	Tagged map[InputID]bool `json:"tagged,omitempty"`
 	// Lost are the reducers whose rows a sink must still remove, and Naming is what a table knows its rows by.
 	Lost   []LostInput `json:"lost,omitempty"`
 	Naming string      `json:"naming,omitempty"`
@@ -49,9 +49,9 @@ type SavedStep struct {
 	Owner  string   `json:"owner,omitempty"`
 	Fields []string `json:"fields,omitzero"`
 	Names  []string `json:"names,omitzero"`
-	// Recipes has the hash of the recipe by which each reducer has fed a sink, by numbers like those of Follows. It is
+	// Recipes has the hash of the recipe by which each reducer has fed a sink, by numbers like those of Upstream. It is
 	// worked out, not stored.
-	Recipes map[int]string `json:"recipes,omitempty"`
+	Recipes map[InputID]string `json:"recipes,omitempty"`
 	// Zoned says that the plan makes a reducer's state depend on the job's zone.
 	Zoned bool `json:"zoned,omitempty"`
 	// Zone is the zone that its state depends on, for that reason or because a time has gone into it. It is worked out, not stored.
@@ -141,29 +141,27 @@ type matcher struct {
 // stream that takes another's place, as after a reset, replaces that one's rows.
 func (s *SavedStep) tag(inputs []*Edge) {
 	before := s.Tagged
-	s.Tagged = map[int]bool{}
+	s.Tagged = map[InputID]bool{}
 	for _, edge := range inputs {
 		if !edge.Identified {
 			continue
 		}
-		tagged, known := before[edge.number()]
+		tagged, known := before[edge.id()]
 		if !known {
 			tagged = edge.merged || slices.ContainsFunc(inputs, func(other *Edge) bool {
-				otherTagged, otherKnown := before[other.number()]
+				otherTagged, otherKnown := before[other.id()]
 				return other.Input == edge.Input && otherKnown && !otherTagged
 			})
 		}
-		s.Tagged[edge.number()], edge.Tag = tagged, tagOf(edge.From.Number, tagged)
+		s.Tagged[edge.id()], edge.Tag = tagged, tagOf(edge.From.Number, tagged)
 	}
 }
-
-func (e *Edge) number() int { return 2*e.From.Number + e.Input }
 
 // reset lets go of the named steps, and of the reducers that hold their rows.
 func (m *matcher) reset(handles []string) {
 	var numbers []int
 	m.free = slices.DeleteFunc(m.free, func(old SavedStep) bool {
-		follows := slices.ContainsFunc(old.Follows, func(input int) bool { return slices.Contains(numbers, input/2) })
+		follows := slices.ContainsFunc(old.Upstream, func(input InputID) bool { return slices.Contains(numbers, input.Producer()) })
 		if !follows && !slices.Contains(handles, old.Handle) {
 			return false
 		}
@@ -213,7 +211,7 @@ func (m *matcher) claim(step *Step, reducer *Reducer, inputs []*Edge) {
 				now.Sides = sides
 			}
 			if edge.Identified {
-				now.Follows = append(now.Follows, edge.number())
+				now.Upstream = append(now.Upstream, edge.id())
 			}
 		}
 	}
@@ -316,8 +314,8 @@ func (old SavedStep) suits(now SavedStep) bool {
 	}
 	return old.Kind == now.Kind && old.Name == now.Name && old.Computes == now.Computes && !old.swapsSides(now) &&
 		(old.Zone == "" || old.Zone == now.Zone || !old.Holds) &&
-		!slices.ContainsFunc(old.Parts, lacks(now.Parts)) && (len(old.Follows) > 0) == (len(now.Follows) > 0) &&
-		!slices.ContainsFunc(old.Follows, func(input int) bool { return !slices.Contains(now.Follows, input) })
+		!slices.ContainsFunc(old.Parts, lacks(now.Parts)) && (len(old.Upstream) > 0) == (len(now.Upstream) > 0) &&
+		!slices.ContainsFunc(old.Upstream, func(input InputID) bool { return !slices.Contains(now.Upstream, input) })
 }
 
 func (old SavedStep) describe() string {

@@ -62,7 +62,7 @@ func (h *Held) AddUnread(backup *persistence.BackupWriter, saved *checkpoint.Che
 			segments++
 			name := fmt.Sprintf("spooled-%020d-%d-%06d", began, step.Number, segments)
 			key := checkpoint.Position.Key(step.Number) + restoredSplitPrefix + name
-			return backup.Add(key, persistence.Entry{Piece: name, Value: restoredPosition(0)}, data)
+			return backup.Add(key, persistence.Entry{Segment: name, Value: restoredPosition(0)}, data)
 		})
 		if err != nil {
 			return err
@@ -120,7 +120,7 @@ func newRestoredInput(saved *checkpoint.Checkpoint, step int, positions map[stri
 		name := restoredSplitPrefix + rest
 		if position, unread := positions[name]; unread {
 			r := record.NewReader(position)
-			input.splits = append(input.splits, restoredSplit{name: name, segment: entry.Piece, offset: int(r.Uvarint())})
+			input.splits = append(input.splits, restoredSplit{name: name, segment: entry.Segment, offset: int(r.Uvarint())})
 		}
 	}
 	return input

@@ -50,10 +50,10 @@ func (f Folder) committed(saved *checkpoint.Checkpoint, step int) persistence.Sp
 }
 
 func encodePosition(at persistence.SpoolPosition) []byte {
-	return binary.AppendVarint(binary.AppendVarint(nil, at.Segment), at.Offset)
+	return binary.AppendVarint(binary.AppendVarint(nil, at.File), at.Offset)
 }
 
 func decodePosition(data []byte) persistence.SpoolPosition {
 	r := record.NewReader(data)
-	return persistence.SpoolPosition{Segment: r.Varint(), Offset: r.Varint()}
+	return persistence.SpoolPosition{File: r.Varint(), Offset: r.Varint()}
 }
