@@ -15,8 +15,8 @@ import (
 	"github.com/weir/weir/record"
 )
 
-// A backup is a zstd stream of this line, then each entry and its piece behind their lengths, then a length of 0.
-// The number in the line is the formatVersion of what follows.
+// backupMagic is the first line of a backup, and holds the backup's formatVersion. A backup is a zstd stream of that
+// line, then two length-prefixed fields for each entry (the entry and its segment), and then a length of 0.
 const backupMagic = "weir backup %d\n"
 
 // ErrNotBackup means that a file is not a whole backup that this version can read.
@@ -28,15 +28,15 @@ type BackupWriter struct {
 	frame      []byte
 }
 
-// Add writes an entry, with its piece if it names one.
-func (b *BackupWriter) Add(key string, entry Entry, piece []byte) error {
+// Add writes an entry and the data of its segment. The data is empty for an entry that names no segment.
+func (b *BackupWriter) Add(key string, entry Entry, segment []byte) error {
 	b.frame = record.AppendBytes(b.frame[:0], appendChange(nil, Change{Key: key, Entry: entry}))
-	b.frame = record.AppendBytes(b.frame, piece)
+	b.frame = record.AppendBytes(b.frame, segment)
 	_, err := b.compressed.Write(b.frame)
 	return err
 }
 
-// WriteBackup writes a view with its pieces, and then the entries that each of more adds.
+// WriteBackup writes the entries of a view with their segments. Each function in more may then add further entries.
 func (l *Ledger) WriteBackup(w io.Writer, view *View, more ...func(*BackupWriter) error) error {
 	compressed, err := zstd.NewWriter(w, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
 	if err != nil {
@@ -46,15 +46,16 @@ func (l *Ledger) WriteBackup(w io.Writer, view *View, more ...func(*BackupWriter
 		return err
 	}
 	backup := &BackupWriter{compressed: compressed}
-	var piece []byte
+	var segment []byte
 	for key, entry := range view.Under("") {
-		piece = piece[:0]
+		segment = segment[:0]
 		if entry.Segment != "" {
-			if piece, err = l.Get(entry.Segment, piece); err != nil {
+			segment, err = l.Get(entry.Segment, segment)
+			if err != nil {
 				return err
 			}
 		}
-		if err := backup.Add(key, entry, piece); err != nil {
+		if err := backup.Add(key, entry, segment); err != nil {
 			return err
 		}
 	}
@@ -67,52 +68,65 @@ func (l *Ledger) WriteBackup(w io.Writer, view *View, more ...func(*BackupWriter
 	return cmp.Or(err, compressed.Close())
 }
 
-// A piece's name becomes a file's name or a subject.
-var pieceName = regexp.MustCompile(`^[a-z0-9-]{0,200}$`)
+// segmentName matches the names that a backup may give a segment. The name must be safe as a file name and in a NATS
+// subject.
+var segmentName = regexp.MustCompile(`^[a-z0-9-]{0,200}$`)
 
-// ReadBackup puts a backup's pieces, and returns the changes that would commit it.
+// ReadBackup puts a backup's segments in the store, and returns the changes that would commit its entries.
 func (l *Ledger) ReadBackup(r io.Reader) ([]Change, error) {
-	const largest = 4 << 30
 	compressed, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1))
 	if err != nil {
 		return nil, err
 	}
 	defer compressed.Close()
 	in := bufio.NewReader(compressed)
-	var bad error
-	next := func(into *bytes.Buffer) []byte {
-		into.Reset()
-		size, err := binary.ReadUvarint(in)
-		if err == nil {
-			_, err = io.CopyN(into, in, int64(min(size, largest)))
-		}
-		bad = cmp.Or(bad, err)
-		return into.Bytes()
-	}
-	var version int
-	magic, _ := in.ReadSlice('\n')
-	_, _ = fmt.Sscanf(string(magic), backupMagic, &version)
-	if version < 1 || version > formatVersion {
+	if version := readBackupVersion(in); version < 1 || version > formatVersion {
 		return nil, ErrNotBackup
 	}
 	var changes []Change
-	var head, piece bytes.Buffer
-	for len(next(&head)) > 0 && bad == nil {
-		reader := record.NewReader(head.Bytes())
+	var entry, segment bytes.Buffer
+	for {
+		if err := readBackupField(in, &entry); err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrNotBackup, err)
+		}
+		if entry.Len() == 0 {
+			break
+		}
+		reader := record.NewReader(entry.Bytes())
 		change := readChange(&reader)
-		if next(&piece); bad != nil || reader.Err() != nil || !pieceName.MatchString(change.Segment) {
+		err := readBackupField(in, &segment)
+		if err != nil || reader.Err() != nil || !segmentName.MatchString(change.Segment) {
 			return nil, ErrNotBackup
 		}
 		if change.Segment != "" {
-			if err := l.Put(change.Segment, piece.Bytes()); err != nil {
+			if err := l.Put(change.Segment, segment.Bytes()); err != nil {
 				return nil, err
 			}
 		}
 		changes = append(changes, change)
 	}
 	// Reading to the end checks the stream's checksum.
-	if _, err := io.Copy(io.Discard, in); cmp.Or(bad, err) != nil {
-		return nil, fmt.Errorf("%w: %w", ErrNotBackup, cmp.Or(bad, err))
+	if _, err := io.Copy(io.Discard, in); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNotBackup, err)
 	}
 	return changes, nil
+}
+
+// readBackupVersion returns 0 if the first line is not that of a backup.
+func readBackupVersion(in *bufio.Reader) (version int) {
+	magic, _ := in.ReadSlice('\n')
+	_, _ = fmt.Sscanf(string(magic), backupMagic, &version)
+	return version
+}
+
+// readBackupField replaces the contents of field with the next length-prefixed field.
+func readBackupField(in *bufio.Reader, field *bytes.Buffer) error {
+	const largest = 4 << 30
+	field.Reset()
+	size, err := binary.ReadUvarint(in)
+	if err != nil {
+		return err
+	}
+	_, err = io.CopyN(field, in, int64(min(size, largest)))
+	return err
 }

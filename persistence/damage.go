@@ -14,15 +14,17 @@ import (
 	"github.com/dgraph-io/badger/v4/table"
 )
 
-// witness counts the commits.
+// witness returns the file that counts the store's commits.
 func (s *Badger) witness() Witness { return Witness(filepath.Join(s.dir, "witness")) }
 
+// checkWitness loads the count of commits, and fails if the store has fewer than were witnessed.
 func (s *Badger) checkWitness(witnessed uint64) error {
 	count, err := s.read(countKey, nil)
 	if err != nil && !errors.Is(err, badger.ErrKeyNotFound) {
 		return damaged(s.dir, err)
 	}
-	if s.commits, _ = binary.Uvarint(count); s.commits < witnessed {
+	s.commits, _ = binary.Uvarint(count)
+	if s.commits < witnessed {
 		return damaged(s.dir, fmt.Errorf("it holds %d of the %d commits that were made", s.commits, witnessed))
 	}
 	return nil
@@ -36,19 +38,21 @@ func damaged(where string, cause any) error {
 const AfterDamage = "start afresh with `--reset all`, " +
 	"or delete the job's state (on a node, with `weir remove`) and restore a backup"
 
-// showsDamage goes by the text of an error, since Badger does not wrap its causes.
+// showsDamage reports whether damage caused an error of Badger's. It matches the text, because Badger does not wrap its
+// causes.
 func showsDamage(err error) bool {
 	return slices.ContainsFunc([]string{"does not exist for table", "EOF", "mismatch"}, func(sign string) bool {
 		return strings.Contains(err.Error(), sign)
 	})
 }
 
-// checkTables reads each of Badger's tables, because Badger deletes them all if its manifest is gone, panics over a
-// damaged index where nobody can recover, and takes the keys of a damaged block to be absent.
-func checkTables(dir string, used bool) (err error) {
+// checkTables verifies Badger's manifest and tables before Badger opens them, because Badger handles damage badly. It
+// deletes every table if the manifest is gone, panics over a damaged index where no caller can recover, and treats the
+// keys of a damaged block as absent. A store that hasCommits must have a manifest.
+func checkTables(dir string, hasCommits bool) (err error) {
 	file, err := os.Open(filepath.Join(dir, badger.ManifestFilename))
 	switch {
-	case errors.Is(err, fs.ErrNotExist) && used:
+	case errors.Is(err, fs.ErrNotExist) && hasCommits:
 		return damaged(dir, "its MANIFEST is missing")
 	case err != nil:
 		return nil // the store is new, or Badger will say what is wrong
@@ -64,34 +68,24 @@ func checkTables(dir string, used bool) (err error) {
 		return damaged(dir, err)
 	}
 	for id := range manifest.Tables {
-		// A table that is gone may just have been compacted by a process that has the store open.
-		if data, err := os.ReadFile(table.NewFilename(id, dir)); err == nil {
-			opened, err := table.OpenInMemoryTable(data, id, &table.Options{})
-			if err == nil && opened.VerifyChecksum() != nil {
-				err = fmt.Errorf("table %d does not match its checksum", id)
-			}
-			if err != nil {
-				return damaged(dir, err)
-			}
+		if err := checkTable(dir, id); err != nil {
+			return damaged(dir, err)
 		}
 	}
 	return nil
 }
 
-// DeleteBadger deletes the store in dir, which must not be open. The witness goes last, so that a store which is half
-// deleted is still seen to be damaged.
-func DeleteBadger(dir string) error {
-	s := &Badger{dir: dir}
-	for _, path := range []string{s.file(""), s.commitsDir(), string(s.witness())} {
-		if err := os.RemoveAll(path); err != nil {
-			return err
-		}
+func checkTable(dir string, id uint64) error {
+	data, err := os.ReadFile(table.NewFilename(id, dir))
+	if err != nil {
+		return nil // A process that has the store open may just have compacted the table away.
+	}
+	opened, err := table.OpenInMemoryTable(data, id, &table.Options{})
+	if err != nil {
+		return err
+	}
+	if opened.VerifyChecksum() != nil {
+		return fmt.Errorf("table %d does not match its checksum", id)
 	}
 	return nil
-}
-
-// HasBadger reports whether dir holds a store.
-func HasBadger(dir string) bool {
-	_, err := os.Stat((&Badger{dir: dir}).commitsDir())
-	return err == nil
 }

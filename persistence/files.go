@@ -10,7 +10,7 @@ import (
 	"slices"
 )
 
-// syncFiles makes files in dir durable, with their names.
+// syncFiles makes the contents and the names of some files in dir durable.
 func syncFiles(dir string, names []string) error {
 	for _, name := range names {
 		if err := syncFile(dir, name); err != nil {
@@ -31,7 +31,7 @@ func syncFolder(dir string) error {
 	return syncPath(dir, os.O_RDONLY)
 }
 
-// makeFolder is [os.MkdirAll], but what it makes survives a power cut.
+// makeFolder is like [os.MkdirAll], but the new folders survive a power cut.
 func makeFolder(dir string) error {
 	parent := filepath.Dir(dir)
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
@@ -46,7 +46,7 @@ func makeFolder(dir string) error {
 	return syncFolder(parent)
 }
 
-// syncFile passes over a file that has been deleted, and so needs it no more.
+// syncFile ignores a missing file, because a file that has been deleted no longer needs to be durable.
 func syncFile(dir, name string) error {
 	if err := syncPath(filepath.Join(dir, name), os.O_WRONLY); !errors.Is(err, fs.ErrNotExist) {
 		return err

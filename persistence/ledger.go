@@ -2,26 +2,17 @@ package persistence
 
 import (
 	"crypto/rand"
-	"encoding/binary"
-	"errors"
 	"fmt"
-	"iter"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
 
-	"github.com/zeebo/xxh3"
-
 	"github.com/weir/weir/record"
 )
 
-// formatVersion ends every piece, before its checksum. Pieces of earlier versions are laid out alike, and those whose
-// meaning has changed are migrated by the steps that own them.
-const formatVersion = 2
-
-// Entry is what a ledger holds under a key. A piece lives as long as the entry that names it.
+// Entry is what a ledger holds under a key.
 type Entry struct {
+	// Segment is the name of a segment, or "". The segment is deleted once the entry no longer names it.
 	Segment string
 	Value   []byte
 }
@@ -33,33 +24,50 @@ type Change struct {
 	Delete bool
 }
 
-// Ledger is a job's committed facts, as a small map that changes one atomic commit at a time. Each commit is a piece
-// with its changes and the name of the commit before; now and then one is a snapshot, which names none.
+// Ledger holds a job's committed facts, as a small map that changes one atomic commit at a time.
 //
-// After a failed commit, the ledger must be opened again. Only one goroutine may commit.
+// Each commit is stored as a segment that holds the name of the previous commit and a list of changes. The store's head
+// names the last commit, so the commits form a chain:
+//
+//	head -> commit 9 -> commit 8 -> commit 7 (a snapshot)
+//
+// A snapshot lists every entry and names no previous commit. Opening a ledger follows the chain back to the snapshot,
+// and applies the changes oldest first. Once the chain costs much more to read than the entries would, the next commit
+// is a snapshot, and the old chain is deleted.
+//
+// Invariants:
+//   - A commit takes effect only when the head moves to it. The head moves by compare-and-set, so of two ledgers that
+//     start from the same head, only one can commit. The other gets [ErrFenced].
+//   - Every segment that a commit names is durable before the head moves.
+//   - A segment is deleted only after a commit has stopped naming it, and never while a [View] is open. A crash can
+//     therefore leave segments that nothing names, which [Ledger.Collect] deletes.
+//
+// Only one goroutine may commit. After a failed commit the head is unknown, so the ledger must be opened again.
 type Ledger struct {
 	store Store
-	// owner tells this ledger's commits from those of one that raced it.
+	// owner is a random part of each commit's name, so that two ledgers that race never write the same segment.
 	owner   string
 	commits int
-	chain   []string // from the last snapshot
-	// The chain is replaced by a snapshot when it costs much more to read.
+	// chain has the names of the commits from the last snapshot on, oldest first.
+	chain []string
+	// chainBytes is the cost of reading the chain, and liveBytes is about the size of a snapshot.
 	chainBytes, liveBytes int
 
 	entries map[string]Entry
 	*readers
 }
 
-// readers is shared by a ledger and those that are opened after it, since a reader may outlast many.
+// readers counts the open views, and holds back the deletion of segments that those views may read. A ledger shares its
+// readers with the ledgers that [Ledger.Reopen] makes from it, because a view may outlast its own ledger.
 type readers struct {
 	// mu also guards the ledgers' entries.
 	mu     sync.Mutex
 	open   int
-	unused []string // pieces to delete once no reader is open
+	unused []string // segments to delete once no view is open
 }
 
-// pieceOverhead is what each piece costs beyond its bytes, in a store and at a restart.
-const pieceOverhead = 512
+// segmentOverhead is what each segment costs beyond its bytes, in a store and at a restart.
+const segmentOverhead = 512
 
 // OpenLedger reads the last commit of a store.
 func OpenLedger(store Store) (*Ledger, error) {
@@ -70,7 +78,8 @@ func OpenLedger(store Store) (*Ledger, error) {
 	return OpenLedgerAt(store, head)
 }
 
-// Reopen reads the store's last commit into a new ledger, which keeps the pieces that this one's views still need.
+// Reopen reads the store's last commit into a new ledger. The new ledger keeps the segments that the views of the old
+// ledger still need.
 func (l *Ledger) Reopen() (*Ledger, error) {
 	next, err := OpenLedger(l.store)
 	if err == nil {
@@ -79,7 +88,7 @@ func (l *Ledger) Reopen() (*Ledger, error) {
 	return next, err
 }
 
-// Head names the ledger's last commit.
+// Head returns the name of the ledger's last commit, or "" if there is none.
 func (l *Ledger) Head() string {
 	if len(l.chain) == 0 {
 		return ""
@@ -89,14 +98,19 @@ func (l *Ledger) Head() string {
 
 // OpenLedgerAt reads the commit that [Ledger.Head] named.
 func OpenLedgerAt(store Store, name string) (*Ledger, error) {
-	l := &Ledger{store: store, owner: strings.ToLower(rand.Text()[:8]), entries: map[string]Entry{}, readers: &readers{}}
+	l := &Ledger{
+		store:   store,
+		owner:   strings.ToLower(rand.Text()[:8]),
+		entries: map[string]Entry{},
+		readers: &readers{},
+	}
 	var commits []record.Reader
 	for name != "" {
 		data, err := l.Get(name, nil)
 		if err != nil {
 			return nil, err
 		}
-		l.chain, l.chainBytes = append(l.chain, name), l.chainBytes+len(data)+pieceOverhead
+		l.addToChain(name, data)
 		r := record.NewReader(data)
 		name = string(r.Bytes())
 		commits = append(commits, r)
@@ -110,10 +124,16 @@ func OpenLedgerAt(store Store, name string) (*Ledger, error) {
 			return nil, ErrDamaged
 		}
 	}
-	l.unused = nil // Collect finds any that are left
+	l.unused = nil // Most were deleted long ago, and Collect finds the rest.
 	return l, nil
 }
 
+func (l *Ledger) addToChain(name string, commit []byte) {
+	l.chain = append(l.chain, name)
+	l.chainBytes += len(commit) + segmentOverhead
+}
+
+// apply changes the map in memory, and notes a segment that the change leaves unused.
 func (l *Ledger) apply(change Change) {
 	if old, found := l.entries[change.Key]; found {
 		l.liveBytes -= len(change.Key) + len(old.Segment) + len(old.Value)
@@ -138,32 +158,24 @@ func appendChange(dst []byte, change Change) []byte {
 
 func readChange(r *record.Reader) Change {
 	change := Change{Key: string(r.Bytes()), Delete: r.Byte() == 1}
-	change.Segment, change.Value = string(r.Bytes()), slices.Clone(r.Bytes())
+	change.Segment = string(r.Bytes())
+	change.Value = slices.Clone(r.Bytes())
 	return change
 }
 
-// Commit makes the changes, in order, and the pieces that they name durable all at once. It then deletes the pieces
-// that nothing names any more.
+// Commit applies the changes in order, and atomically makes them durable with the segments that they name. It then
+// deletes the segments that no entry names any more.
 func (l *Ledger) Commit(changes []Change) error {
+	// The slack keeps a small ledger from writing a snapshot every few commits.
 	const slack = 128 << 10
-	previous := l.Head()
-	snapshot := l.chainBytes > 2*l.liveBytes+slack
-	data := record.AppendBytes(nil, previous)
-	if snapshot {
-		data = record.AppendBytes(nil, "")
-		for key, entry := range l.entries {
-			data = appendChange(data, Change{Key: key, Entry: entry})
-		}
-	}
-	for _, change := range changes {
-		data = appendChange(data, change)
-	}
+	isSnapshot := l.chainBytes > 2*l.liveBytes+slack
+	data := l.encodeCommit(changes, isSnapshot)
 	l.commits++
 	name := fmt.Sprintf("commit-%s-%010d", l.owner, l.commits)
 	if err := l.Put(name, data); err != nil {
 		return err
 	}
-	if err := l.store.Commit(previous, name); err != nil {
+	if err := l.store.Commit(l.Head(), name); err != nil {
 		return err
 	}
 
@@ -171,21 +183,40 @@ func (l *Ledger) Commit(changes []Change) error {
 	for _, change := range changes {
 		l.apply(change)
 	}
-	if snapshot {
-		l.unused, l.chain, l.chainBytes = append(l.unused, l.chain...), nil, 0
+	if isSnapshot {
+		l.unused = append(l.unused, l.chain...)
+		l.chain = nil
+		l.chainBytes = 0
 	}
-	l.chain, l.chainBytes = append(l.chain, name), l.chainBytes+len(data)+pieceOverhead
+	l.addToChain(name, data)
 	l.mu.Unlock()
 	return l.free(nil)
 }
 
-// free deletes some pieces and all that are unused, or leaves that to a later commit while a reader is open.
+func (l *Ledger) encodeCommit(changes []Change, isSnapshot bool) []byte {
+	var data []byte
+	if isSnapshot {
+		data = record.AppendBytes(data, "")
+		for key, entry := range l.entries {
+			data = appendChange(data, Change{Key: key, Entry: entry})
+		}
+	} else {
+		data = record.AppendBytes(data, l.Head())
+	}
+	for _, change := range changes {
+		data = appendChange(data, change)
+	}
+	return data
+}
+
+// free deletes the named segments and all unused segments. While a view is open, it leaves them to a later commit.
 func (l *Ledger) free(names []string) error {
 	l.mu.Lock()
 	l.unused = append(l.unused, names...)
 	var unused []string
 	if l.open == 0 {
-		unused, l.unused = l.unused, nil
+		unused = l.unused
+		l.unused = nil
 	}
 	l.mu.Unlock()
 	if len(unused) == 0 {
@@ -194,7 +225,8 @@ func (l *Ledger) free(names []string) error {
 	return l.store.Delete(unused)
 }
 
-// Collect deletes the pieces that no commit names. It is for the start of a generation, before any new piece is put.
+// Collect deletes the segments that no commit names. Call it at the start of a generation, before any new segment is
+// put, because it would delete a segment that is still waiting for its commit.
 func (l *Ledger) Collect() error {
 	names, err := l.store.List()
 	if err != nil {
@@ -207,70 +239,14 @@ func (l *Ledger) Collect() error {
 	for _, entry := range l.entries {
 		named[entry.Segment] = true
 	}
-	if names = slices.DeleteFunc(names, func(name string) bool { return named[name] }); len(names) == 0 {
+	garbage := slices.DeleteFunc(names, func(name string) bool { return named[name] })
+	if len(garbage) == 0 {
 		return nil
 	}
-	// A commit after the listing shows that none of these belongs to a later owner.
+	// A later owner's segments would look like garbage too. If this commit succeeds, there was no later owner when the
+	// segments were listed.
 	if err := l.Commit(nil); err != nil {
 		return err
 	}
-	return l.free(names)
-}
-
-// Put writes a piece for a later commit to name. It may use the spare capacity of data.
-func (l *Ledger) Put(name string, data []byte) error {
-	data = append(data, formatVersion)
-	return l.store.Put(name, binary.LittleEndian.AppendUint64(data, xxh3.Hash(data)))
-}
-
-// Get reads and checks a piece, in the memory of buffer if that is large enough.
-func (l *Ledger) Get(name string, buffer []byte) ([]byte, error) {
-	data, err := l.store.Get(name, buffer)
-	if errors.Is(err, ErrDamaged) {
-		return nil, fmt.Errorf("%w; %s", err, AfterDamage)
-	} else if err != nil {
-		return nil, err
-	}
-	end := len(data) - 8
-	switch {
-	case end < 1 || xxh3.Hash(data[:end]) != binary.LittleEndian.Uint64(data[end:]):
-		return nil, fmt.Errorf("%w: piece %s does not match its checksum; %s", ErrDamaged, name, AfterDamage)
-	case data[end-1] < 1 || data[end-1] > formatVersion:
-		return nil, fmt.Errorf("%w: it is version %d, and the newest known is %d", ErrVersion, data[end-1], formatVersion)
-	}
-	return data[:end-1], nil
-}
-
-// View is a ledger as of one commit.
-type View struct {
-	keys    []string
-	entries map[string]Entry
-}
-
-// View returns the last commit. Its pieces are kept until release is called.
-func (l *Ledger) View() (view *View, release func()) {
-	l.mu.Lock()
-	entries := maps.Clone(l.entries)
-	l.open++
-	l.mu.Unlock()
-	return &View{slices.Sorted(maps.Keys(entries)), entries}, sync.OnceFunc(func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.open--
-	})
-}
-
-// Get returns an entry, which is empty if there is none.
-func (v *View) Get(key string) Entry { return v.entries[key] }
-
-// Under loops in order over the entries whose keys start with prefix, and gives the rest of each key.
-func (v *View) Under(prefix string) iter.Seq2[string, Entry] {
-	return func(yield func(string, Entry) bool) {
-		first, _ := slices.BinarySearch(v.keys, prefix)
-		for _, key := range v.keys[first:] {
-			if rest, under := strings.CutPrefix(key, prefix); !under || !yield(rest, v.entries[key]) {
-				return
-			}
-		}
-	}
+	return l.free(garbage)
 }

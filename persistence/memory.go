@@ -9,13 +9,13 @@ import (
 
 // Memory is a [Store] that lasts only as long as the process, for tests.
 type Memory struct {
-	mu     sync.Mutex
-	head   string
-	pieces map[string][]byte
+	mu       sync.Mutex
+	head     string
+	segments map[string][]byte
 }
 
 // NewMemory returns an empty store.
-func NewMemory() *Memory { return &Memory{pieces: map[string][]byte{}} }
+func NewMemory() *Memory { return &Memory{segments: map[string][]byte{}} }
 
 // Head implements [Store].
 func (s *Memory) Head() (string, error) {
@@ -39,7 +39,7 @@ func (s *Memory) Commit(previous, head string) error {
 func (s *Memory) Put(name string, data []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.pieces[name] = slices.Clone(data)
+	s.segments[name] = slices.Clone(data)
 	return nil
 }
 
@@ -47,7 +47,7 @@ func (s *Memory) Put(name string, data []byte) error {
 func (s *Memory) Get(name string, buffer []byte) ([]byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	data, found := s.pieces[name]
+	data, found := s.segments[name]
 	if !found {
 		return nil, fmt.Errorf("%w: there is no piece %s", ErrDamaged, name)
 	}
@@ -59,7 +59,7 @@ func (s *Memory) Delete(names []string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, name := range names {
-		delete(s.pieces, name)
+		delete(s.segments, name)
 	}
 	return nil
 }
@@ -68,7 +68,7 @@ func (s *Memory) Delete(names []string) error {
 func (s *Memory) List() ([]string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Collect(maps.Keys(s.pieces)), nil
+	return slices.Collect(maps.Keys(s.segments)), nil
 }
 
 // Close implements [Store].

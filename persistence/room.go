@@ -12,13 +12,14 @@ import (
 
 const (
 	leastFreeSpace = 64 << 20
-	// A store that opens leaves enough for a small job to run.
-	handlesToOpen, handlesToWrite = 32, 3
+	// handlesToOpen is high enough that a store which opens leaves file handles for a small job to run.
+	handlesToOpen  = 32
+	handlesToWrite = 3
 
 	makeRoom = "make room on that disk"
 )
 
-// CheckSpace fails unless the disk that holds dir has so many bytes free.
+// CheckSpace fails unless the disk that holds dir has the needed number of bytes free.
 func CheckSpace(dir string, needed uint64) error {
 	usage, err := disk.Usage(dir)
 	if err != nil || usage.Free >= needed {
@@ -28,7 +29,8 @@ func CheckSpace(dir string, needed uint64) error {
 		dir, humanize.IBytes(needed), makeRoom)
 }
 
-// IsFullDisk goes by the text of an error, which may come from another node, or from a library that wraps no causes.
+// IsFullDisk reports whether a full disk caused an error. It matches the text, because the error may come from another
+// node, or from a library that does not wrap its causes.
 func IsFullDisk(err error) bool {
 	signs := []string{makeRoom, "no space left on device", "disk quota exceeded", "not enough space on the disk"}
 	if err == nil {
@@ -37,8 +39,9 @@ func IsFullDisk(err error) bool {
 	return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(err.Error(), sign) })
 }
 
-// checkRoom looks before Badger writes. That writes through memory maps, so on a full disk it is killed rather than
-// told, and when it cannot open a file it exits the process or tries for ever.
+// checkRoom checks for free space and file handles before Badger writes, because Badger cannot report a lack of either.
+// Badger writes through memory maps, so a full disk kills the process. When Badger cannot open a file, it exits the
+// process or retries for ever.
 func checkRoom(dir string, handles int) error {
 	if err := CheckSpace(dir, leastFreeSpace); err != nil {
 		return err
@@ -49,6 +52,7 @@ func checkRoom(dir string, handles int) error {
 	return nil
 }
 
+// checkHandles fails unless n more files can be open at once.
 func checkHandles(n int) error {
 	if n == 0 {
 		return nil

@@ -9,44 +9,46 @@ import (
 	"github.com/dgraph-io/ristretto/v2/z"
 )
 
-// Spill implements state.Spill with scratch files that are mapped into memory. The system then decides what of them to
-// keep in its cache, and one key costs one of its pages, not one of a table's.
+// Spill implements state.Spill with scratch files that are mapped into memory. The operating system then decides what
+// to keep in its cache, and reading one key loads one page of the system's, not a whole page of a table.
 type Spill struct {
-	dir      string
-	segments []*spillSegment
-	free     map[int][]spillPlace // by the room there
-	held     map[*byte]spillPlace
+	dir   string
+	files []*spillFile
+	free  map[int][]spillExtent // by size
+	held  map[*byte]spillExtent // by the address that Hold returned
 }
 
-type spillSegment struct {
+type spillFile struct {
 	file   *os.File
 	mapped []byte
 	used   int
 }
 
-type spillPlace struct {
-	*spillSegment
+// spillExtent is the part of a file that holds one copy. Its size is given by [extentSize].
+type spillExtent struct {
+	*spillFile
 	offset int
 }
 
 const (
-	firstSpillFile      = 1 << 20
-	largestSpillSegment = 256 << 20
+	firstSpillFile   = 1 << 20
+	largestSpillFile = 256 << 20
 )
 
-// NewSpill returns a spill in dir, which it makes at the first write.
+// NewSpill returns a spill that keeps its files in dir. The folder is created at the first write.
 func NewSpill(dir string) *Spill {
-	return &Spill{dir: dir, free: map[int][]spillPlace{}, held: map[*byte]spillPlace{}}
+	return &Spill{dir: dir, free: map[int][]spillExtent{}, held: map[*byte]spillExtent{}}
 }
 
-// room rounds a size up to a power of two, so that freed places fit later pages. The rest of a place is a hole.
-func room(size int) int { return 1 << bits.Len(uint(max(size, 64)-1)) }
+// extentSize rounds a size up to a power of two, so that freed extents fit later pages. The unwritten rest of an extent
+// is a hole in the file.
+func extentSize(size int) int { return 1 << bits.Len(uint(max(size, 64)-1)) }
 
 // Hold returns a copy of data in a file's memory.
 func (s *Spill) Hold(data []byte) ([]byte, error) {
-	at, err := s.place(room(len(data)))
+	at, err := s.allocate(extentSize(len(data)))
 	if err == nil {
-		// A write reports a full disk, which through the mapping would kill the process.
+		// WriteAt reports a full disk as an error. A write through the mapping would kill the process.
 		_, err = at.file.WriteAt(data, int64(at.offset))
 	}
 	if err != nil {
@@ -57,23 +59,25 @@ func (s *Spill) Hold(data []byte) ([]byte, error) {
 	return held, nil
 }
 
-func (s *Spill) place(size int) (spillPlace, error) {
+func (s *Spill) allocate(size int) (spillExtent, error) {
 	if free := s.free[size]; len(free) > 0 {
 		s.free[size] = free[:len(free)-1]
 		return free[len(free)-1], nil
 	}
-	n := len(s.segments)
-	if n == 0 || s.segments[n-1].used+size > len(s.segments[n-1].mapped) {
-		if err := s.addSegment(max(size, min(firstSpillFile<<min(n, 16), largestSpillSegment))); err != nil {
-			return spillPlace{}, err
+	n := len(s.files)
+	if n == 0 || s.files[n-1].used+size > len(s.files[n-1].mapped) {
+		doubled := min(firstSpillFile<<min(n, 16), largestSpillFile)
+		if err := s.addFile(max(size, doubled)); err != nil {
+			return spillExtent{}, err
 		}
 	}
-	last := s.segments[len(s.segments)-1]
+	last := s.files[len(s.files)-1]
+	extent := spillExtent{last, last.used}
 	last.used += size
-	return spillPlace{last, last.used - size}, nil
+	return extent, nil
 }
 
-func (s *Spill) addSegment(size int) error {
+func (s *Spill) addFile(size int) error {
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
 		return err
 	}
@@ -81,29 +85,30 @@ func (s *Spill) addSegment(size int) error {
 	if err != nil {
 		return err
 	}
-	segment := &spillSegment{file: file}
-	s.segments = append(s.segments, segment)
+	scratch := &spillFile{file: file}
+	s.files = append(s.files, scratch)
 	if err := file.Truncate(int64(size)); err != nil {
 		return err
 	}
-	segment.mapped, err = z.Mmap(file, true, int64(size))
+	scratch.mapped, err = z.Mmap(file, true, int64(size))
 	return err
 }
 
-// Free takes back what Hold returned.
+// Free takes back a copy that Hold returned.
 func (s *Spill) Free(held []byte) {
-	s.free[room(len(held))] = append(s.free[room(len(held))], s.held[&held[0]])
+	size := extentSize(len(held))
+	s.free[size] = append(s.free[size], s.held[&held[0]])
 	delete(s.held, &held[0])
 }
 
 // Close deletes the files. Nothing that Hold returned may be used afterwards.
 func (s *Spill) Close() (err error) {
-	for _, segment := range s.segments {
-		if segment.mapped != nil {
-			err = errors.Join(err, z.Munmap(segment.mapped))
+	for _, scratch := range s.files {
+		if scratch.mapped != nil {
+			err = errors.Join(err, z.Munmap(scratch.mapped))
 		}
-		err = errors.Join(err, segment.file.Close(), os.Remove(segment.file.Name()))
+		err = errors.Join(err, scratch.file.Close(), os.Remove(scratch.file.Name()))
 	}
-	s.segments = nil
+	s.files = nil
 	return err
 }

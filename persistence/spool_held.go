@@ -4,30 +4,31 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"slices"
 )
 
-// HoldSpool opens the spool in dir only for [Spool.Read], with what it holds now. The files stay readable though the
-// job that owns the spool trims it meanwhile. It must be read from the position of a commit that is read after the call.
+// HoldSpool opens the spool in dir for [Spool.Read] only, with the frames that it holds now. The files are kept open,
+// so they stay readable even if the job that owns the spool trims it. Take the position to read from out of a commit
+// that is read after this call, because the files at an older position may be gone already.
 func HoldSpool(dir string) (*Spool, error) {
-	// Unlike other files, those opened through a root can be deleted on Windows too.
+	// On Windows, the owner can delete a file that is open here only if it was opened through a root.
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, err
 	}
 	defer root.Close()
 	witnessed, _ := root.ReadFile(spoolWitnessName) // a witness may be lost
-	found, err := listSegments(dir)
+	found, err := listSpoolFiles(dir)
 	if err != nil {
 		return nil, err
 	}
 	s := &Spool{dir: dir, held: map[int64]*os.File{}}
-	s.segments = (&spoolWitness{synced: decodeSynced(witnessed)}).restore(found)
-	for _, segment := range found {
-		file, err := root.Open(spoolFileName(segment.File))
+	witness := spoolWitness{synced: decodeSynced(witnessed)}
+	s.files = witness.expectedFiles(found)
+	for _, listed := range found {
+		file, err := root.Open(spoolFileName(listed.number))
 		switch {
 		case err == nil:
-			s.held[segment.File] = file
+			s.held[listed.number] = file
 		case !errors.Is(err, fs.ErrNotExist):
 			s.Release()
 			return nil, err
@@ -41,10 +42,4 @@ func (s *Spool) Release() {
 	for _, file := range s.held {
 		_ = file.Close() // nothing was written
 	}
-}
-
-// SpoolHasFrames reports whether the spool in dir, if there is one, holds anything, read or not.
-func SpoolHasFrames(dir string) bool {
-	segments, _ := listSegments(dir)
-	return slices.ContainsFunc(segments, func(segment SpoolPosition) bool { return segment.Offset > 0 })
 }

@@ -12,13 +12,13 @@ import (
 	"github.com/weir/weir/record"
 )
 
-// spoolWitness is a file that says how much of each segment has been synced. Without it, a segment that was cut short
-// or deleted would pass for one that a crash tore before anything in it was acknowledged.
+// spoolWitness is a file that records how much of each spool file has been synced. Without the witness, a file that was
+// cut short or deleted would pass for a file that a crash tore before its frames were acknowledged.
 //
-// It is not synced itself, and a failure to write it is passed over: it may lag or be lost, but it is never ahead.
+// The witness is not synced itself, and a failure to write it is ignored. So it may lag or be lost, but is never ahead.
 type spoolWitness struct {
 	file   *os.File
-	synced map[int64]int64
+	synced map[int64]int64 // bytes, by file number
 }
 
 const spoolWitnessName = "witness"
@@ -35,53 +35,59 @@ func openSpoolWitness(dir string) (*spoolWitness, error) {
 	return &spoolWitness{file, decodeSynced(data)}, nil
 }
 
+// decodeSynced returns an empty map for a witness that is empty or damaged.
 func decodeSynced(data []byte) map[int64]int64 {
 	synced := map[int64]int64{}
 	whole := record.NewReader(data)
-	if sizes := whole.Bytes(); whole.Uvarint() == uint64(checksum(sizes)) {
-		for r := record.NewReader(sizes); r.Len() > 0 && r.Err() == nil; {
-			segment := r.Varint()
-			synced[segment] = r.Varint()
-		}
+	sizes := whole.Bytes()
+	sum := whole.Uvarint()
+	if sum != uint64(checksum(sizes)) {
+		return synced
+	}
+	for r := record.NewReader(sizes); r.Len() > 0 && r.Err() == nil; {
+		number := r.Varint()
+		synced[number] = r.Varint()
 	}
 	return synced
 }
 
-// restore returns the segments that are on disk together with what they have lost.
-func (w *spoolWitness) restore(found []SpoolPosition) (segments []SpoolPosition) {
+// expectedFiles returns the files that the spool should have: the files found on disk and the files witnessed, each at
+// the larger of its two sizes. Reading the bytes that a file has lost then reports damage.
+func (w *spoolWitness) expectedFiles(found spoolFiles) (files spoolFiles) {
 	sizes := maps.Clone(w.synced)
-	for _, segment := range found {
-		sizes[segment.File] = max(sizes[segment.File], segment.Offset)
+	for _, file := range found {
+		sizes[file.number] = max(sizes[file.number], file.size)
 	}
 	for _, number := range slices.Sorted(maps.Keys(sizes)) {
-		segments = append(segments, SpoolPosition{number, sizes[number]})
+		files = append(files, spoolFile{number: number, size: sizes[number]})
 	}
-	return segments
+	return files
 }
 
-// note records that the segments from the one called first have been synced, up to end.
-func (w *spoolWitness) note(segments []SpoolPosition, first string, end SpoolPosition) {
-	for _, segment := range segments {
-		if segment.File == end.File {
-			w.synced[end.File] = end.Offset
-		} else if segment.File < end.File && spoolFileName(segment.File) >= first {
-			w.synced[segment.File] = segment.Offset
+// note records that everything from the file called first up to end has been synced.
+func (w *spoolWitness) note(files spoolFiles, first string, end SpoolPosition) {
+	for _, file := range files {
+		if file.number == end.File {
+			w.synced[file.number] = end.Offset
+		} else if file.number < end.File && spoolFileName(file.number) >= first {
+			w.synced[file.number] = file.size
 		}
 	}
 	w.write()
 }
 
-func (w *spoolWitness) forget(segment int64) {
-	if _, found := w.synced[segment]; found {
-		delete(w.synced, segment)
+// forget must come before a file is deleted, or the missing file would count as damage.
+func (w *spoolWitness) forget(number int64) {
+	if _, found := w.synced[number]; found {
+		delete(w.synced, number)
 		w.write()
 	}
 }
 
 func (w *spoolWitness) write() {
 	var sizes []byte
-	for segment, size := range w.synced {
-		sizes = binary.AppendVarint(binary.AppendVarint(sizes, segment), size)
+	for number, size := range w.synced {
+		sizes = binary.AppendVarint(binary.AppendVarint(sizes, number), size)
 	}
 	_, _ = w.file.WriteAt(binary.AppendUvarint(record.AppendBytes(nil, sizes), uint64(checksum(sizes))), 0)
 }

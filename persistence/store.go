@@ -1,23 +1,28 @@
-// Package persistence keeps what a job must not lose: immutable pieces, the commits that name them, and the spool of
-// input that cannot be read again. It carries no promise to other modules.
+// Package persistence keeps what a job must not lose. It carries no promise to other modules.
+//
+// A [Store] holds segments, which are named and immutable byte strings. A [Ledger] builds a map with atomic commits on
+// top of a store. A [Spool] logs input that cannot be read again. A [Spill] is scratch space for state that does not
+// fit in memory.
+//
+// Names on disk and error messages call a segment a "piece".
 package persistence
 
 import "errors"
 
-// Store holds immutable pieces, and one head that names the last commit. Its methods may be called at the same time.
+// Store holds immutable segments, and one head that names the last commit. It is safe for concurrent use.
 type Store interface {
-	// Head returns what the last Commit wrote, or "" in a new store.
+	// Head returns the head that the last Commit wrote, or "" in a new store.
 	Head() (string, error)
-	// Commit makes every piece put so far durable, and then replaces the head, if it is still previous, in one durable
-	// write. After any error but [ErrFenced], it is unknown whether that happened.
+	// Commit makes every segment put so far durable, and then replaces the head in one durable write. It returns
+	// [ErrFenced] if the head is no longer previous. After any other error, the head may or may not have changed.
 	Commit(previous, head string) error
-	// Put writes a piece, which can be read at once. It does not keep data.
+	// Put writes a segment, which can be read at once but may not be durable before Commit. Put does not keep data.
 	Put(name string, data []byte) error
-	// Get returns a piece, in the memory of buffer if that is large enough.
+	// Get returns a segment, in the memory of buffer if buffer is large enough.
 	Get(name string, buffer []byte) ([]byte, error)
-	// Delete frees pieces, some of which may not exist. A crash may bring them back.
+	// Delete frees segments, and ignores names that do not exist. A crash may bring deleted segments back.
 	Delete(names []string) error
-	// List names every piece.
+	// List returns the name of every segment.
 	List() ([]string, error)
 	Close() error
 }
@@ -25,7 +30,7 @@ type Store interface {
 // Errors of a store.
 var (
 	ErrFenced = errors.New("another owner has committed to this job's state")
-	// ErrUnavailable is an outage, which is waited out for as long as it lasts.
+	// ErrUnavailable reports an outage. Callers wait and retry for as long as the outage lasts.
 	ErrUnavailable = errors.New("the cluster does not answer")
 	ErrLocked      = errors.New("another process has this job's state open")
 	ErrDamaged     = errors.New("the saved state is damaged")

@@ -9,15 +9,15 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// Witness names a file with a number that says how far a store has come. Badger and JetStream both take damage to a log
-// for the end of a write that a crash cut short, and open as of some earlier moment. A store that is behind its witness
-// has done that.
+// Witness is the path of a file that records how far a store has come, as one number. Badger and JetStream both mistake
+// a damaged log for a write that a crash cut short, and silently open as of some earlier moment. A store that is behind
+// its witness has lost data in that way.
 //
-// The number is written after what it counts is durable, and is not synced. So it may lag or be lost, but is never
-// ahead.
+// The number is written only after the data that it counts is durable, and the file is not synced. So a witness may lag
+// or be lost, but is never ahead of a healthy store.
 type Witness string
 
-// Read returns 0 if the file is missing or damaged.
+// Read returns the number, or 0 if the file is missing or damaged.
 func (w Witness) Read() uint64 {
 	data, _ := os.ReadFile(string(w))
 	if len(data) != 16 || xxh3.Hash(data[:8]) != binary.LittleEndian.Uint64(data[8:]) {
