@@ -9,14 +9,18 @@ import (
 	"slices"
 
 	"github.com/weir/weir/internal/engine/keyed"
-	"github.com/weir/weir/internal/timetext"
 	"github.com/weir/weir/plugin/spi"
 )
 
-// NewPlan checks a job and plans it, as a batch job if once is set. Its error is [Problems]. A step with no Options is
-// one whose problem has been reported already; the plan is then useless, but the other steps are still checked.
+// NewPlan checks a job and plans it, as a batch job if once is set. Its error is [Problems]. A step without Options
+// stands for a step whose problem the loader has already reported. The plan is then useless, but the other steps are
+// still checked.
 func NewPlan(spec *Spec, registry *spi.Registry, once bool) (*Plan, error) {
-	b := &builder{plan: &Plan{Spec: spec, Once: once, registry: registry}, registry: registry, handles: map[string]int{}}
+	b := &builder{
+		plan:     &Plan{Spec: spec, Once: once, registry: registry},
+		registry: registry,
+		handles:  map[string]int{},
+	}
 	if len(spec.Steps) > 0 {
 		b.finish(b.chain(spec.Steps, ""), spec.Steps)
 	}
@@ -24,11 +28,11 @@ func NewPlan(spec *Spec, registry *spi.Registry, once bool) (*Plan, error) {
 		return nil, b.problems
 	}
 	b.plan.project()
-	b.plan.settleMemory()
+	b.plan.chooseRetractionCaches()
 	return b.plan, nil
 }
 
-// PlanLoaded plans what a loader returned, and reports its problems and the plan's together.
+// PlanLoaded plans the spec that a loader returned, and reports the loader's problems and the plan's together.
 func PlanLoaded(spec *Spec, loadErr error, registry *spi.Registry, once bool) (*Plan, error) {
 	if spec == nil {
 		return nil, loadErr
@@ -43,22 +47,24 @@ func PlanLoaded(spec *Spec, loadErr error, registry *spi.Registry, once bool) (*
 	return plan, nil
 }
 
+// builder makes a plan in one pass over the steps. The method for each kind of step takes the [flow] before the step,
+// and returns the flow after it. A problem does not stop the pass, so that the author sees every problem at once.
 type builder struct {
 	plan     *Plan
 	registry *spi.Registry
 	problems Problems
-	handles  map[string]int
+	handles  map[string]int // how many steps have asked for each handle
 }
 
 func (b *builder) report(step spi.Step, err error) {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		for _, one := range joined.Unwrap() {
-			b.report(step, one)
+		for _, cause := range joined.Unwrap() {
+			b.report(step, cause)
 		}
 		return
 	}
 	line := step.Line
-	if option := (*spi.OptionError)(nil); errors.As(err, &option) {
+	if option, ok := errors.AsType[*spi.OptionError](err); ok {
 		line = cmp.Or(step.OptionLines[option.Option], line)
 	}
 	b.problems = append(b.problems, Problem{b.plan.File, line, step.Name + ": " + err.Error()})
@@ -72,26 +78,50 @@ func (b *builder) planner(input spi.Stream) *spi.Planner {
 }
 
 func (b *builder) newStep(step spi.Step, kind spi.Kind, branch, computes string) *Step {
-	// A job's folder may be moved, or reached by another path, with its input and output inside.
-	if inside, err := filepath.Rel(b.plan.Dir, computes); err == nil && filepath.IsAbs(computes) && filepath.IsLocal(inside) {
-		computes = filepath.ToSlash(inside)
+	s := &Step{
+		Index:    len(b.plan.Steps),
+		Name:     step.Name,
+		Kind:     kind,
+		Handle:   b.newHandle(step, branch),
+		Line:     step.Line,
+		Node:     step.Node,
+		id:       step.ID,
+		branch:   branch,
+		computes: b.relativeToJob(computes),
 	}
-	handle := cmp.Or(step.ID, path.Join(branch, step.Name))
-	if b.handles[handle]++; b.handles[handle] > 1 {
-		if step.ID != "" {
-			b.report(step, spi.BadOption("id", "another step is called %q", step.ID))
-		}
-		handle = fmt.Sprintf("%s#%d", handle, b.handles[handle])
-	}
-	s := &Step{Index: len(b.plan.Steps), Name: step.Name, Kind: kind, Handle: handle, Line: step.Line, Node: step.Node, id: step.ID, branch: branch, computes: computes}
 	for _, option := range spi.OptionsOf(step.Options) {
-		if table, nested := option.Field.Interface().(spi.Steps); nested && kind == spi.KindTransform && len(table) > 0 {
-			s.Node, s.ReadsTable = table[0].Node, true
+		table, nested := option.Field.Interface().(spi.Steps)
+		if nested && kind == spi.KindTransform && len(table) > 0 {
+			s.Node = table[0].Node
+			s.ReadsTable = true
 			s.HasTable = true
 		}
 	}
 	b.plan.Steps = append(b.plan.Steps, s)
 	return s
+}
+
+// newHandle returns a [Step.Handle] that no earlier step has.
+func (b *builder) newHandle(step spi.Step, branch string) string {
+	handle := cmp.Or(step.ID, path.Join(branch, step.Name))
+	b.handles[handle]++
+	if b.handles[handle] == 1 {
+		return handle
+	}
+	if step.ID != "" {
+		b.report(step, spi.BadOption("id", "another step is called %q", step.ID))
+	}
+	return fmt.Sprintf("%s#%d", handle, b.handles[handle])
+}
+
+// relativeToJob makes an absolute path inside the job's folder relative, and returns any other text as it is. Saved
+// state then still matches when the folder is moved with its input and output, or is reached by another path.
+func (b *builder) relativeToJob(text string) string {
+	inside, err := filepath.Rel(b.plan.Dir, text)
+	if err == nil && filepath.IsAbs(text) && filepath.IsLocal(inside) {
+		return filepath.ToSlash(inside)
+	}
+	return text
 }
 
 // chain plans steps that start with a receiver.
@@ -102,6 +132,7 @@ func (b *builder) chain(steps spi.Steps, branch string) flow {
 	return b.follow(b.receiver(steps[0], branch), steps[1:], branch)
 }
 
+// follow plans steps that take the flow f.
 func (b *builder) follow(f flow, steps spi.Steps, branch string) flow {
 	for i, step := range steps {
 		f.finished = false
@@ -129,7 +160,7 @@ func (b *builder) follow(f flow, steps spi.Steps, branch string) flow {
 	return f
 }
 
-// open plans steps whose output goes on to another step.
+// open plans a chain that is nested in the step outer, and whose output that step takes.
 func (b *builder) open(outer spi.Step, steps spi.Steps, branch string) flow {
 	f := b.chain(steps, branch)
 	if len(f.ends) == 0 && !f.broken {
@@ -139,9 +170,11 @@ func (b *builder) open(outer spi.Step, steps spi.Steps, branch string) flow {
 	return f
 }
 
+// finish reports a list of steps that does not end in a sink or a fork.
 func (b *builder) finish(f flow, steps spi.Steps) {
 	if len(steps) > 0 && !f.finished {
-		b.report(steps[len(steps)-1], errors.New("its records go nowhere: the last step must be a sink, such as `print` or `files`"))
+		err := errors.New("its records go nowhere: the last step must be a sink, such as `print` or `files`")
+		b.report(steps[len(steps)-1], err)
 	}
 }
 
@@ -156,7 +189,11 @@ func (b *builder) receiver(step spi.Step, branch string) flow {
 		return flow{broken: true}
 	}
 	r := &Receiver{ReceiverPlan: plan}
-	r.Producer = Producer{Step: b.newStep(step, spi.KindReceiver, branch, plan.Source), Root: &Node{}, Sources: []*Receiver{r}}
+	r.Producer = Producer{
+		Step:    b.newStep(step, spi.KindReceiver, branch, plan.Source),
+		Root:    &Node{},
+		Sources: []*Receiver{r},
+	}
 	b.plan.Receivers = append(b.plan.Receivers, r)
 	f := flow{ends: []end{{producer: &r.Producer, node: r.Root}}}
 	if plan.Reading.Fields != nil {
@@ -169,9 +206,10 @@ func (b *builder) receiver(step spi.Step, branch string) flow {
 	return f
 }
 
-// planned reports what is wrong with a step. Where its input is unknown, only problems of single options can be trusted.
+// planned reports the error from planning a step, and returns whether the step's plan can be used. After a broken input
+// only errors about single options are reported, because other errors may come from the unknown input.
 func (b *builder) planned(step spi.Step, err error, inputs ...flow) bool {
-	broken := slices.ContainsFunc(inputs, func(f flow) bool { return f.broken })
+	broken := anyBroken(inputs)
 	if err != nil && (!broken || errors.As(err, new(*spi.OptionError))) {
 		b.report(step, err)
 	}
@@ -181,7 +219,8 @@ func (b *builder) planned(step spi.Step, err error, inputs ...flow) bool {
 func (b *builder) transform(f flow, step spi.Step, options spi.Transform, branch string) flow {
 	plan, err := options.PlanTransform(b.planner(f.Stream))
 	if !b.planned(step, err, f) {
-		f.Fields, f.broken = nil, true
+		f.Fields = nil
+		f.broken = true
 		return f
 	}
 	b.checkFields(step, f, plan.Reads.Required)
@@ -204,70 +243,4 @@ func (b *builder) transform(f flow, step spi.Step, options spi.Transform, branch
 		}
 	}
 	return f
-}
-
-func (b *builder) clock(f flow, step spi.Step, options *Time, branch string) flow {
-	if _, err := timetext.NewParser(options.Layout, b.plan.Zone); err != nil {
-		b.report(step, spi.BadOption("layout", "%w", err))
-	}
-	b.checkFields(step, f, []string{options.Field})
-	c := &Clock{
-		Step: b.newStep(step, spi.KindStructure, branch, ""), Field: options.Field,
-		Disorder: *options.Disorder, Idle: options.Idle, Keep: *options.Keep, Ahead: *options.Ahead,
-		NewParser: func() *timetext.Parser {
-			parser, _ := timetext.NewParser(options.Layout, b.plan.Zone)
-			return parser
-		},
-	}
-	b.plan.Clocks = append(b.plan.Clocks, c)
-	f = f.extend(Node{Step: c.Step, Clock: c}, step)
-	for i := range f.ends {
-		f.ends[i].eventTime, c.Parts = true, append(c.Parts, f.ends[i].producer)
-		f.ends[i].tracing = nil
-	}
-	f.Named = f.Named && !f.Windowed
-	f.Time, f.Keep, f.Windowed, f.clocks = spi.EventTime, c.Keep, false, []*Clock{c}
-	f.lag = 0
-	return f
-}
-
-func (b *builder) union(f, other flow) flow {
-	merged := flow{
-		Stream: spi.Stream{
-			Time: f.Time, Keep: max(f.Keep, other.Keep), Identified: f.Identified || other.Identified,
-			Windowed: f.Windowed && other.Windowed && f.Time == other.Time, Removes: f.Removes || other.Removes,
-			TypeOf:  typesOfUnion(f.TypeOf, other.TypeOf),
-			ScaleOf: func(field string) spi.Scale { return f.Scale(field).Or(other.Scale(field)) },
-		},
-		ends: slices.Concat(f.ends, other.ends), clocks: slices.Concat(f.clocks, other.clocks), broken: f.broken || other.broken,
-		lag: max(f.lag, other.lag),
-	}
-	if f.Time != other.Time {
-		merged.Time = spi.MixedTime
-	}
-	if slices.Equal(f.By, other.By) {
-		merged.By = f.By
-	}
-	if f.Every == other.Every {
-		merged.Every = f.Every
-	}
-	if f.Fields != nil && other.Fields != nil {
-		merged.Fields = fieldsAfter(f.Fields, &spi.TransformPlan{Known: true, Writes: other.Fields})
-	}
-	merged.Set = fieldsAfter(f.givenFields(), &spi.TransformPlan{Known: true, Writes: other.givenFields()})
-	for i := len(f.ends); i < len(merged.ends); i++ {
-		merged.ends[i].merged = true
-	}
-	return merged
-}
-
-func (b *builder) fork(f flow, step spi.Step, options *Fork, branch string) flow {
-	forked := f.extend(Node{Step: b.newStep(step, spi.KindStructure, branch, "")}, spi.Step{})
-	for _, e := range forked.ends {
-		e.node.Reentry = e.altered
-	}
-	for _, one := range options.Branches {
-		b.finish(b.follow(forked, one.Steps, path.Join(branch, one.Name)), one.Steps)
-	}
-	return flow{finished: true, broken: f.broken}
 }

@@ -2,51 +2,57 @@ package job
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
-	"reflect"
 	"slices"
 	"time"
 
-	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/windows"
 )
 
-// flow is a stream at one point of the job.
+// flow is what the builder knows of a stream at one point of the job.
 type flow struct {
 	spi.Stream
+	// ends has one end for each producer that feeds the stream. There are several after a union.
 	ends   []end
 	clocks []*Clock
-	// lag is how far rows may be behind the watermark of those clocks without being late.
+	// lag is how far rows may be behind the watermark of the clocks without being late.
 	lag time.Duration
-	// finished says that the last step was a sink or a fork, and broken that a step so far has a problem, so that
-	// nothing is known of the stream.
-	finished, broken bool
+	// finished is true if the last step was a sink or a fork.
+	finished bool
+	// broken is true if an earlier step has a problem, so that nothing is known of the stream.
+	broken bool
 }
 
-// end is where one producer's records stand in a flow.
+func anyBroken(flows []flow) bool {
+	return slices.ContainsFunc(flows, func(f flow) bool { return f.broken })
+}
+
+// end is the node of one producer's tree to which a flow's next step is attached. An end becomes an [Edge] when the
+// flow reaches a stage, and the fields without a comment mean what they mean there.
 type end struct {
-	producer   *Producer
-	node       *Node
+	producer *Producer
+	node     *Node
+	// altered is true if the rows have passed through a transform since the producer.
+	altered bool
+	// influences has what each earlier step has decided about the records.
+	influences []influence
+
 	eventTime  bool
 	identified bool
-	// altered says that a step has had the rows.
-	altered, merged bool
-	influences      []influence
-	// tracing is nil if the rows cannot be worked out again from the producer's state.
-	tracing *tracing
-	splits  int
-	recipe  string
-	// code and trail are those of [Edge].
-	code  string
-	trail []passedStep
+	merged     bool
+	splits     int
+	recipe     string
+	code       string
+	tracing    *tracing
+	trail      []passedStep
 }
 
-// feed notes that the step at an end gives its output to another.
+// lastStep returns the step whose output is at the end.
+func (e *end) lastStep() *Step { return cmp.Or(e.node.Step, e.producer.Step) }
+
+// feed adds the end's last step to the [Step.FedBy] of another step.
 func (e *end) feed(to *Step) {
-	if from := cmp.Or(e.node.Step, e.producer.Step).Handle; !slices.Contains(to.FedBy, from) {
+	if from := e.lastStep().Handle; !slices.Contains(to.FedBy, from) {
 		to.FedBy = append(to.FedBy, from)
 	}
 }
@@ -55,49 +61,31 @@ func (e *end) feed(to *Step) {
 func (f flow) extend(node Node, step spi.Step) flow {
 	f.ends = slices.Clone(f.ends)
 	for i := range f.ends {
-		e, next := &f.ends[i], node
+		e := &f.ends[i]
+		next := node
 		e.node.Next = append(e.node.Next, &next)
 		e.feed(node.Step)
-		e.node, e.recipe = &next, e.recipe+recipe(step)
+		e.node = &next
+		e.recipe += recipe(step)
 	}
 	return f
 }
 
-// recipe spells out a step's options, but for secrets.
-func recipe(step spi.Step) string {
-	if step.Options == nil {
-		return ""
-	}
-	text := step.Name
-	for _, option := range spi.OptionsOf(step.Options) {
-		value := reflect.Indirect(option.Field)
-		if steps, nested := option.Field.Interface().(spi.Steps); nested {
-			for _, inner := range steps {
-				text += " " + recipe(inner)
-			}
-		} else if value.IsValid() && !option.Field.IsZero() && !option.Secret {
-			text += fmt.Sprintf(" %s=%v", option.Name, value)
-		}
-	}
-	return text + ";"
-}
-
-// rowsRecipe spells out how a reducer makes its rows, which is how the recipe of each of its edges starts.
-func rowsRecipe(plan *keyed.ReducerPlan) string {
-	return fmt.Sprintf("%q%s;", plan.Output.Fields, plan.Shows)
-}
-
-// HashRecipe returns what is saved of a recipe, since options may hold what a variable gave them.
-func HashRecipe(recipe string) string {
-	sum := sha256.Sum256([]byte(recipe))
-	return hex.EncodeToString(sum[:])
-}
-
+// namesRows reports whether a field is part of the rows' identity: a key, or a bound of the window.
 func (f flow) namesRows(field string) bool {
 	return slices.Contains(f.By, field) || f.Windowed && windows.IsField(field)
 }
 
-// fixes reports whether these fields are part of the rows' identity.
-func (f flow) fixes(fields []string) bool {
+// identityIncludes reports whether all the fields are part of the rows' identity, and so cannot change in a row.
+func (f flow) identityIncludes(fields []string) bool {
 	return f.Named && !slices.ContainsFunc(fields, func(field string) bool { return !f.namesRows(field) })
+}
+
+// names returns the [Edge.Names] of an edge that leaves the flow.
+func (f flow) names() []string {
+	lacks := func(name string) bool { return f.Fields != nil && !covers(f.Fields, name) }
+	if !f.Identified || !f.Named || slices.ContainsFunc(f.By, lacks) {
+		return nil
+	}
+	return append([]string{}, f.By...)
 }

@@ -2,25 +2,25 @@ package job
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/plugin/spi"
 )
 
-// Format 1 saved no [Path]. When its state is first opened by a job that has also been edited, the path is guessed from
-// what the state says of itself and from the new plan.
-
+// isFormat1 relies on every later format storing a zone.
 func (s Saved) isFormat1() bool { return s.Zone == "" }
 
-// passedStep is a transform that rows have gone through. Its definition may be nil.
+// passedStep is a transform that rows have gone through. Its definition is nil if the step cannot be rebuilt.
 type passedStep struct {
 	definition *Definition
 	recipe     string
 }
 
-// guessPath returns nil if nothing can read an old reducer's state. The path has steps if some that the sink still has
-// before it give the hash of the old edge's recipe.
+// guessPath guesses the [Path] of an edge from the reducer old. Format 1 saved no paths, so a guess is needed when such
+// state is first opened by a job that has also been edited. The result is nil if nothing can read the reducer's state.
+//
+// hash is the hash of the old edge's recipe, and trail has the transforms that now come before the sink. If a run of
+// those transforms gives that hash, the run becomes the path's steps. Otherwise the path has no steps.
 func (m *matcher) guessPath(old SavedStep, hash string, trail []passedStep) *Path {
 	path := cmp.Or(m.pathOfAlike(old), m.recoveredPath(old))
 	if path == nil {
@@ -31,7 +31,8 @@ func (m *matcher) guessPath(old SavedStep, hash string, trail []passedStep) *Pat
 		return nil
 	}
 	for from := range trail {
-		recipe, steps := rowsRecipe(&trace.ReducerPlan), []Definition(nil)
+		recipe := rowsRecipe(&trace.ReducerPlan)
+		var steps []Definition
 		for _, step := range trail[from:] {
 			if step.definition == nil {
 				break
@@ -47,21 +48,22 @@ func (m *matcher) guessPath(old SavedStep, hash string, trail []passedStep) *Pat
 	return path
 }
 
-// pathOfAlike returns the path of one of the plan's reducers that can read the state.
+// pathOfAlike returns the path of a reducer in the new plan that can read the state of old, or nil.
 func (m *matcher) pathOfAlike(old SavedStep) *Path {
 	for _, r := range m.plan.Reducers {
 		alike := r.Name == old.Name && r.computes == old.Computes
-		if r.path == nil || !alike || slices.ContainsFunc(old.Parts, func(part string) bool { return !slices.Contains(r.Parts, part) }) {
+		if r.path == nil || !alike || !containsAll(r.Parts, old.Parts) {
 			continue
 		}
 		path := *r.path
-		path.Slots = slotsOf(r.Parts, addParts(old.Parts, r.Parts))
+		path.Slots = slotsOf(r.Parts, appendMissing(old.Parts, r.Parts))
 		return &path
 	}
 	return nil
 }
 
-// recoveredPath asks the kind of step that saved the state.
+// recoveredPath asks the kind of reducer that saved the state to rebuild its options from old. It returns nil if that
+// kind cannot do so.
 func (m *matcher) recoveredPath(old SavedStep) *Path {
 	entry, known := m.plan.registry.Step(old.Name, false)
 	if !known || len(old.Upstream) > 0 {
@@ -80,7 +82,10 @@ func (m *matcher) recoveredPath(old SavedStep) *Path {
 		return nil
 	}
 	return &Path{
-		Reducer: *definition, Clocks: [2]spi.TimeKind{former.Clock, former.Clock}, Slots: slotsOf(old.Parts, old.Parts),
-		Zone: cmp.Or(former.Zone, m.plan.Zone.String()), Batch: m.plan.Batch,
+		Reducer: *definition,
+		Clocks:  [2]spi.TimeKind{former.Clock, former.Clock},
+		Slots:   slotsOf(old.Parts, old.Parts),
+		Zone:    cmp.Or(former.Zone, m.plan.Zone.String()),
+		Batch:   m.plan.Batch,
 	}
 }

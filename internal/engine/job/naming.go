@@ -5,11 +5,10 @@ import (
 	"slices"
 )
 
-// A sink finds the row to replace or remove by its name. This file refuses the edits after which the rows that are there
-// could not be named.
-
-// naming spells out what a table knows its rows by. A key field goes by the name that its reducer gave it, since the
-// destination holds its values, and they stay the same when a step renames it.
+// naming describes how a sink that is a table identifies its rows, and is "" for any other sink. The text is stored.
+//
+// A key field appears under the name that its reducer gave it. The destination hasRows the field's values, and those
+// values stay the same when a step renames the field.
 func naming(sink *Sink) string {
 	edge := sink.Inputs[0]
 	switch {
@@ -31,31 +30,35 @@ func naming(sink *Sink) string {
 	return fmt.Sprintf("the fields %q", key)
 }
 
-// checkNaming refuses an edit after which a sink could not say which of its rows are replaced or removed.
+// checkNaming refuses an edit after which a sink could no longer identify the rows that it has already written, and so
+// could neither replace nor remove them.
 func (m *matcher) checkNaming(sink *Sink, old, now SavedStep) {
-	holds := len(old.Lost) > 0
-	for number := range old.Tagged {
-		holds = holds || m.before.step(number.Producer()).Holds
+	hasRows := len(old.Lost) > 0
+	for input := range old.Tagged {
+		hasRows = hasRows || m.before.step(input.Producer()).Holds
 	}
 	var change string
 	switch {
-	case !holds:
+	case !hasRows:
 		return
 	case old.Naming != "" && old.Naming != now.Naming:
-		change = fmt.Sprintf("has named its rows by %s, and after this edit would name them by %s", old.Naming, now.Naming)
+		change = fmt.Sprintf("has named its rows by %s, and after this edit would name them by %s",
+			old.Naming, now.Naming)
 	case sink.Table && m.before.isFormat1() && m.renamesFormat1(sink, old):
 		change = "would name its rows by " + now.Naming + " after this edit, unlike before"
 	case len(now.Lost) > 0 && !fitsFormerRows(sink, old):
-		change = fmt.Sprintf("has options that do not fit the rows which it has written, with the fields %q", old.Fields)
+		change = fmt.Sprintf("has options that do not fit the rows which it has written, with the fields %q",
+			old.Fields)
 	default:
 		return
 	}
-	m.problems = append(m.problems, Problem{File: m.plan.File, Line: sink.Line, Cause: fmt.Sprintf(
-		"step %q %s, so the old rows could not be replaced or removed; undo the edit, or write to another destination, "+
-			"or empty this one and add `--reset %s`", old.Handle, change, old.Handle)})
+	m.refuse(sink.Line,
+		"step %q %s, so the old rows could not be replaced or removed; undo the edit, "+
+			"or write to another destination, or empty this one and add `--reset %s`", old.Handle, change, old.Handle)
 }
 
-// fitsFormerRows reports whether a log can write the removal of its old rows so that a reader knows which they are.
+// fitsFormerRows reports whether a sink can still write the removal of its old rows, in a form that tells a reader
+// which rows are meant. That is in doubt only for a sink whose readers identify a row by its fields.
 func fitsFormerRows(sink *Sink, old SavedStep) bool {
 	if !sink.ByFields || old.Fields == nil {
 		return true
@@ -70,7 +73,8 @@ func fitsFormerRows(sink *Sink, old SavedStep) bool {
 	return err == nil
 }
 
-// renamesFormat1 reports whether an edit changes the naming of a table of format 1, which did not save it.
+// renamesFormat1 reports whether an edit changes the naming of a table that was saved in format 1. That format did not
+// save the naming, so the old naming is inferred from the reducer that fed the table.
 func (m *matcher) renamesFormat1(sink *Sink, old SavedStep) bool {
 	edge := sink.Inputs[0]
 	unchanged := len(sink.Inputs) == 1 && edge.Identified && old.Recipes[edge.id()] == HashRecipe(edge.Recipe)
@@ -78,8 +82,8 @@ func (m *matcher) renamesFormat1(sink *Sink, old SavedStep) bool {
 		return false
 	}
 	var from SavedStep
-	for number := range old.Tagged {
-		from = m.before.step(number.Producer())
+	for input := range old.Tagged {
+		from = m.before.step(input.Producer())
 	}
 	if from.Derived || sink.Through != nil {
 		return !from.Derived || sink.Through == nil || from.Computes != edge.From.computes
@@ -93,7 +97,7 @@ func (m *matcher) renamesFormat1(sink *Sink, old SavedStep) bool {
 		return false
 	}
 	if edge.Names == nil {
-		// Steps that had taken the key away already cannot be told from new ones, so this refuses an edit of those too.
+		// Some step takes the key away. Format 1 does not show whether that step is new, so the edit is refused.
 		return true
 	}
 	output := edge.From.Reducer.Output

@@ -10,11 +10,12 @@ import (
 )
 
 // Plan is a checked job. Records start at a producer (a receiver or a reducer), pass through a tree of stateless nodes
-// in the actor that has them, and leave by edges to reducers and sinks.
+// in the actor that holds them, and leave the tree by edges to reducers and sinks.
 type Plan struct {
 	*Spec
+	// Once is true for a batch job, which ends with its input.
 	Once bool
-	// Steps has every step in the order written. Each of the other lists is in an order that records can follow.
+	// Steps has every step in the order written. In the other lists, a step comes after the steps that feed it.
 	Steps     []*Step
 	Receivers []*Receiver
 	Reducers  []*Reducer
@@ -30,40 +31,39 @@ type Step struct {
 	Index int // in Plan.Steps
 	Name  string
 	Kind  spi.Kind
-	// Handle is how users name the step: its id, or its branch and name. No two steps share one.
+	// Handle is how users name the step: by its id, or by its branch and name. No two steps share a handle.
 	Handle string
 	Line   int
-	// FedBy has the handles of the steps that feed it.
+	// FedBy has the handles of the steps that feed this step.
 	FedBy []string
-	// Node is the [spi.Step.Node] of a receiver or sink. For a transform that reads a table, it is that of the table's
-	// receiver, and ReadsTable is set.
+	// Node is the [spi.Step.Node] of a receiver or sink. A transform that reads a table has the Node of the table's
+	// receiver, and has ReadsTable set.
 	Node       string
 	ReadsTable bool
-	// HasTable is set for any transform with a table, also one that every node can read.
+	// HasTable is true for any transform with a table, even a table that every node can read.
 	HasTable bool
-	// Derived says that the step is a sink's [spi.SinkPlan.Through], which nobody wrote.
+	// Derived is true for a reducer that the author did not write, but a sink asked for in [spi.SinkPlan.Through].
 	Derived bool
-	// Shapes are the later reducers whose state its work goes into, and is not done again after an edit.
+	// Shapes lists the later reducers whose state holds this step's work, which an edit will not redo. See [influence].
 	Shapes []*Reducer
 
-	// Number names the saved state of a receiver, reducer or sink. [Plan.Match] sets it.
+	// Number identifies the saved state of a receiver, reducer or sink. [Plan.Match] sets it.
 	Number int
 	id     string
 	branch string
-	// computes is what a reducer's state means, a receiver's source, or a sink's destination.
+	// computes is [SavedStep.Computes], and via is [SavedStep.Via].
 	computes string
-	// via is [SavedStep.Via].
-	via uint64
+	via      uint64
 }
 
-// Producer is the start of a tree of nodes.
+// Producer is a receiver or a reducer, seen as the start of a tree of nodes.
 type Producer struct {
 	*Step
 	// Root passes the producer's output on as it is.
 	Root *Node
-	// Edges are the leaves of the tree. No two go to one stage.
+	// Edges are the leaves of the tree. No two edges of a producer go to the same stage.
 	Edges []*Edge
-	// Sources are the receivers that its records come from.
+	// Sources are the receivers that the producer's records come from.
 	Sources []*Receiver
 	// Reducer is nil for a receiver.
 	Reducer *Reducer
@@ -76,10 +76,10 @@ type Receiver struct {
 	Projection spi.Projection
 }
 
-// Stage is the end of some edges: a reducer, or the outbox of a sink.
+// Stage is where edges end: a reducer, or the outbox of a sink.
 type Stage struct {
 	Inputs []*Edge
-	// InOrder says that what comes from a receiver must be applied in the order read.
+	// InOrder is true if a receiver's records must be applied in the order in which they were read.
 	InOrder bool
 }
 
@@ -88,19 +88,22 @@ type Reducer struct {
 	Producer
 	Stage
 	keyed.ReducerPlan
-	// Clocks are the event clocks whose least watermark closes its windows.
+	// Clocks are the event clocks whose lowest watermark closes the reducer's windows.
 	Clocks []*Clock
-	// Keep is the longest that those keep a closed window.
+	// Keep is the longest time for which any of those clocks keeps a closed window.
 	Keep time.Duration
-	// Lag is how far its watermark is held behind theirs, for the [keyed.ReducerPlan.Delay] of the reducers before it.
+	// Lag is how far the reducer's watermark is held behind that of the clocks, so that it waits for the
+	// [keyed.ReducerPlan.Delay] of earlier reducers.
 	Lag time.Duration
-	// Slots numbers the plan's Parts. [Plan.Match] sets it.
+	// Slots gives each of the plan's Parts its index in the saved state. [Plan.Match] sets it.
 	Slots []int
-	// MustSkipUnchanged says that an edge relies on the plan's SkipsUnchanged.
+	// MustSkipUnchanged is true if an edge keeps no copy of its rows, and so relies on the reducer to leave out the
+	// rows that have not changed.
 	MustSkipUnchanged bool
 
-	// path is where those of its edges start, and is nil if they can have none.
-	path  *Path
+	// path is the part of a [Path] that describes this reducer. It is nil if the reducer's edges can have no path.
+	path *Path
+	// zoned is true if the plan shows that the reducer's state depends on the job's time zone.
 	zoned bool
 }
 
@@ -109,25 +112,26 @@ type Sink struct {
 	*Step
 	Stage
 	spi.SinkPlan
-	// Lost are the reducers whose rows it is yet to remove. [Plan.Match] sets it.
+	// Lost lists the former inputs whose rows the sink has yet to remove. [Plan.Match] sets it.
 	Lost []LostInput
 	// Owner is [spi.SinkEnv.Owner]. [Plan.Match] sets it.
 	Owner string
-	// Given lists the fields that its rows are known to have. It is never nil.
+	// Given lists the fields that the sink's rows are known to have. The list is never nil.
 	Given []string
-	// ByFields says that it is no table, and that its readers know a row only by its fields.
+	// ByFields is true if the sink is not a table, and its readers can identify a row only by the row's fields.
 	ByFields bool
 	// Picked is [spi.EncodingSink.Picked].
 	Picked []string
-	// Replan, if set, plans it again, for its own input or for rows of these fields, and with or without a column that
-	// marks removed rows. It is for a sink whose columns are fixed when it is planned, since an edit or a failed step can
-	// remove any result.
+	// Replan is set for a sink whose columns are fixed at planning. An edit or a failed step can remove any result, so
+	// such a sink may later need other columns. Replan plans the sink again for rows with the given fields, or for its
+	// own input if fields is nil. If marks is true, the new plan has a column that marks removed rows.
 	Replan func(fields []string, marks bool) (spi.SinkPlan, error)
-	// Marks says that the plan of such a sink has that column already.
+	// Marks is true if a sink that has Replan was already planned with the column that marks removed rows.
 	Marks bool
 }
 
-// Look spells out where the sink puts rows and what it keeps of them. When it changes, the current rows are sent again.
+// Look describes where the sink puts rows and which parts of them it keeps. When an edit changes the description, the
+// current rows are sent again.
 func (s *Sink) Look() string { return fmt.Sprintf("%q %q %q", s.computes, s.Shows, s.Picked) }
 
 // Clock is a planned `time` step.
@@ -136,55 +140,60 @@ type Clock struct {
 	Field                       string
 	Disorder, Idle, Keep, Ahead time.Duration
 	NewParser                   func() *timetext.Parser
-	// Parts are the producers whose records pass through it.
+	// Parts are the producers whose records pass through the clock.
 	Parts []*Producer
 }
 
-// Node is one stateless step on the way from one producer. At most one of Transform, Clock and Edge is set.
+// Node is one stateless step in one producer's tree. At most one of Transform, Clock and Edge is set.
 type Node struct {
 	Step      *Step
 	Transform *spi.TransformPlan
 	Clock     *Clock
 	Edge      *Edge
 	Next      []*Node
-	// Wanted is what the nodes after this one look at.
+	// Wanted has the fields that later nodes read.
 	Wanted spi.Projection
-	// Watches are fields to look out for in the node's output.
+	// Watches are the required fields to look for in the node's output.
 	Watches []*Watch
-	// Reentry says that a dead letter of a later step holds the record as it left this node.
+	// Reentry is true if the dead letter of a later step holds the record as it left this node. A replay then feeds
+	// the record in after this node.
 	Reentry bool
 }
 
-// Edge leads from a producer to a stage. One of Reducer and Sink is set.
+// Edge leads from a producer to a stage. Exactly one of Reducer and Sink is set.
 type Edge struct {
 	From *Producer
-	// Last is the step that gives the edge its rows, which may be the producer.
+	// Last is the last step before the stage, which may be the producer itself.
 	Last    *Step
 	Reducer *Reducer
-	Input   int
-	Sink    *Sink
-	// Fields are those of the rows that get here, if the plan knows them.
+	// Input is 1 for the second side of a join, and otherwise 0.
+	Input int
+	Sink  *Sink
+	// Fields lists the fields of the rows that reach the stage. It is nil if the plan does not know them.
 	Fields []string
-	// EventTime says that rows get here with event times.
+	// EventTime is true if the rows have event times.
 	EventTime bool
-	// Identified says that rows get here with IDs, to which Tag is added to keep the streams of a union apart.
+	// Identified is true if the rows have IDs. Tag is added to each ID, to keep the streams of a union apart.
 	Identified bool
 	Tag        string
-	// Splits is the number of steps along the edge that may make several records of one.
+	// Splits counts the steps along the edge that may turn one record into several.
 	Splits int
-	merged bool // it has come in by a union
-	// Names are the fields that, with the window, tell the rows apart. It is nil if no fields do.
+	// Names lists the fields that, together with the window, tell the rows apart. It is nil if no fields do.
 	Names []string
-	// Remembers says that the rows last sent for each identity are kept, because they may have to be taken back.
+	// Remembers is true if the edge needs a retraction cache: a copy of the rows last sent for each ID, from which
+	// those rows can be retracted.
 	Remembers bool
-	tracing   *tracing
-	// Repeats says that a sink also gets the rows that are emitted again unchanged.
+	// Repeats is true if a sink also gets the rows that are emitted again unchanged.
 	Repeats bool
-	// Recipe spells out the steps along the edge. When it changes, the producer's current rows are sent again.
+	// Recipe describes the steps along the edge by their options. When an edit changes the recipe, the producer's
+	// current rows are sent again.
 	Recipe string
-	// Code does the same for what options do not show: the steps' [spi.TransformPlan.Code].
+	// Code is like Recipe, for what options do not show: the steps' [spi.TransformPlan.Code].
 	Code string
-	// trail has the transforms since the first reducer on the way, also those before later ones.
+
+	merged  bool     // the edge is the second stream of a union
+	tracing *tracing // nil if the edge can have no [Path]
+	// trail has every transform since the first reducer upstream, even those before a later reducer.
 	trail []passedStep
 }
 
@@ -196,7 +205,8 @@ func (e *Edge) To() *Step {
 	return e.Reducer.Step
 }
 
-// Watch is a field that a step needs and that only the input can show to exist.
+// Watch is a field that a step requires, but that the plan cannot prove to exist. The engine looks for the field in the
+// input, so that it can report a field that no record has.
 type Watch struct {
 	Index int // in Plan.Watches
 	Step  *Step

@@ -10,7 +10,7 @@ import (
 // Problem is one thing that is wrong with a job.
 type Problem struct {
 	File  string
-	Line  int // 0 if it is about the whole file
+	Line  int // 0 if the problem is about the whole file
 	Cause string
 }
 
@@ -21,7 +21,7 @@ func (p Problem) String() string {
 	return fmt.Sprintf("%s:%d: %s", p.File, p.Line, p.Cause)
 }
 
-// Problems is the error for a bad job: all that is wrong with it, one problem a line.
+// Problems is the error for a bad job: everything that is wrong with the job, one problem to a line.
 type Problems []Problem
 
 func (ps Problems) Error() string {

@@ -6,19 +6,23 @@ import (
 	"github.com/weir/weir/plugin/spi"
 )
 
-// needs is what the nodes from some point on look at.
+// needs is what the nodes from some point of a tree onward read of a record.
 type needs struct {
-	all      bool
-	fields   []string
+	// all is true if the nodes may read any field, not only those in fields.
+	all    bool
+	fields []string
+	// required has the fields that must exist, and that no node watches for yet.
 	required []Watch
-	// text has the fields that are used as text, and values those that are used in any other way.
+	// text has the fields that are used as text, and values has the fields that are used as anything else.
 	text, values []string
 }
 
 func (n *needs) merge(other needs) {
 	n.all = n.all || other.all
-	n.fields, n.required = slices.Concat(n.fields, other.fields), slices.Concat(n.required, other.required)
-	n.text, n.values = slices.Concat(n.text, other.text), slices.Concat(n.values, other.values)
+	n.fields = slices.Concat(n.fields, other.fields)
+	n.required = slices.Concat(n.required, other.required)
+	n.text = slices.Concat(n.text, other.text)
+	n.values = slices.Concat(n.values, other.values)
 }
 
 func (n *needs) projection() spi.Projection {
@@ -26,7 +30,7 @@ func (n *needs) projection() spi.Projection {
 	return spi.Projection{All: n.all, Fields: topLevel(n.fields), Text: text}
 }
 
-// usesBefore returns the fields of a transform's input that stand behind some of its output.
+// usesBefore returns the fields of a transform's input that the afterReducer fields of its output come from.
 func usesBefore(transform *spi.TransformPlan, names []string) (before []string) {
 	for _, name := range names {
 		if source, copied := transform.Copies[name]; copied {
@@ -43,26 +47,27 @@ func usesBefore(transform *spi.TransformPlan, names []string) (before []string) 
 func (n *needs) add(step *Step, reads spi.Reads) {
 	n.all = n.all || !reads.Only
 	n.fields = slices.Concat(n.fields, reads.Required, reads.Optional)
-	n.text, n.values = slices.Concat(n.text, reads.Text), slices.Concat(n.values, reads.Values())
+	n.text = slices.Concat(n.text, reads.Text)
+	n.values = slices.Concat(n.values, reads.Values())
 	for _, field := range reads.Required {
 		n.required = append(n.required, Watch{Step: step, Field: field})
 	}
 }
 
-// project works back from the edges to find which fields each decoder must give, and where to watch for fields that no
-// record has: as early as they could exist, so that a filter does not hide them.
+// project works back from the edges to find which fields each decoder must give. It also decides where to watch for
+// each required field: at the first node where the field could exist, so that a filter cannot hide it.
 func (p *Plan) project() {
-	// A reducer may pass fields on, so its input is given the spelling of every name that is used after it.
-	named := map[*Reducer]needs{}
+	// A reducer may pass fields on, so its input must also give every field that is named after the reducer.
+	afterReducer := map[*Reducer]needs{}
 	for _, r := range slices.Backward(p.Reducers) {
-		n := p.needsOf(r.Root, named)
-		named[r] = needs{fields: n.fields, text: n.text, values: n.values}
+		n := p.needsOf(r.Root, afterReducer)
+		afterReducer[r] = needs{fields: n.fields, text: n.text, values: n.values}
 		if r.Output.Fields == nil {
 			p.watch(r.Root, n.required)
 		}
 	}
 	for _, r := range p.Receivers {
-		n := p.needsOf(r.Root, named)
+		n := p.needsOf(r.Root, afterReducer)
 		r.Projection = r.Root.Wanted
 		if r.Reading.Fields == nil {
 			p.watch(r.Root, n.required)
@@ -70,48 +75,66 @@ func (p *Plan) project() {
 	}
 }
 
-func (p *Plan) needsOf(node *Node, named map[*Reducer]needs) needs {
+// needsOf returns what a node and the nodes after it need of the node's input. It sets the Wanted and Watches of those
+// nodes as it goes.
+func (p *Plan) needsOf(node *Node, afterReducer map[*Reducer]needs) needs {
 	var n needs
 	for _, next := range node.Next {
-		n.merge(p.needsOf(next, named))
+		n.merge(p.needsOf(next, afterReducer))
 	}
-	n.all = n.all || node.Reentry
+	n.all = n.all || node.Reentry // A dead letter holds the whole record.
 	node.Wanted = n.projection()
-	switch edge, transform := node.Edge, node.Transform; {
+	edge := node.Edge
+	switch {
 	case edge != nil && edge.Sink != nil:
 		n.add(node.Step, spi.Reads{Required: edge.Sink.Required})
 	case edge != nil:
-		if n.add(node.Step, edge.Reducer.Reads[edge.Input]); n.all {
-			n.merge(named[edge.Reducer])
+		n.add(node.Step, edge.Reducer.Reads[edge.Input])
+		if n.all {
+			n.merge(afterReducer[edge.Reducer])
 		}
 	case node.Clock != nil:
 		n.add(node.Step, spi.Reads{Only: true, Required: []string{node.Clock.Field}})
-	case transform != nil:
-		text, values := usesBefore(transform, n.text), usesBefore(transform, n.values)
-		switch {
-		case transform.OnlyWrites:
-			n = needs{all: node.Reentry}
-		case transform.Known:
-			n.fields = slices.DeleteFunc(n.fields, func(name string) bool { return slices.Contains(transform.Writes, name) })
-			n.required = slices.DeleteFunc(n.required, func(w Watch) bool { return covers(transform.Writes, w.Field) })
-			dropped := func(w Watch) bool { return slices.Contains(transform.Drops, w.Field) }
-			p.watch(node, slices.DeleteFunc(slices.Clone(n.required), func(w Watch) bool { return !dropped(w) }))
-			n.required = slices.DeleteFunc(n.required, dropped)
-		default:
-			p.watch(node, n.required)
-			n.required = nil
-		}
-		n.text, n.values = text, values
-		n.add(node.Step, transform.Reads)
+	case node.Transform != nil:
+		n = p.needsBeforeTransform(node, n)
 	}
 	return n
 }
 
+// needsBeforeTransform turns what is needed of a transform's output into what is needed of its input. A required field
+// that the input cannot vouch for is watched for at the transform's node.
+func (p *Plan) needsBeforeTransform(node *Node, n needs) needs {
+	transform := node.Transform
+	text := usesBefore(transform, n.text)
+	values := usesBefore(transform, n.values)
+	switch {
+	case transform.OnlyWrites:
+		n = needs{all: node.Reentry}
+	case transform.Known:
+		isWritten := func(name string) bool { return slices.Contains(transform.Writes, name) }
+		n.fields = slices.DeleteFunc(n.fields, isWritten)
+		n.required = slices.DeleteFunc(n.required, func(w Watch) bool { return covers(transform.Writes, w.Field) })
+		dropped := func(w Watch) bool { return slices.Contains(transform.Drops, w.Field) }
+		p.watch(node, slices.DeleteFunc(slices.Clone(n.required), func(w Watch) bool { return !dropped(w) }))
+		n.required = slices.DeleteFunc(n.required, dropped)
+	default:
+		p.watch(node, n.required)
+		n.required = nil
+	}
+	n.text = text
+	n.values = values
+	n.add(node.Step, transform.Reads)
+	return n
+}
+
+// watch makes a node look for the required fields. Nodes that look for the same field for the same step share a Watch.
 func (p *Plan) watch(node *Node, required []Watch) {
 	for _, w := range required {
-		at := slices.IndexFunc(p.Watches, func(known *Watch) bool { return known.Step == w.Step && known.Field == w.Field })
+		isSame := func(known *Watch) bool { return known.Step == w.Step && known.Field == w.Field }
+		at := slices.IndexFunc(p.Watches, isSame)
 		if at < 0 {
-			at, w.Index = len(p.Watches), len(p.Watches)
+			at = len(p.Watches)
+			w.Index = at
 			p.Watches = append(p.Watches, &w)
 		}
 		node.Watches = append(node.Watches, p.Watches[at])

@@ -7,15 +7,16 @@ import (
 	"github.com/weir/weir/record"
 )
 
-// SplitIDBytes is how much longer a row's ID gets at each step that may make several records of one.
+// SplitIDBytes is how much longer a row's ID gets at each step that may turn one record into several.
 const SplitIDBytes = 4
 
-// IsResult reports whether the reducer's rows are among what the job gives.
+// IsResult reports whether the author wrote the reducer, and its rows reach a sink without passing through another
+// reducer that the author wrote.
 func (r *Reducer) IsResult() bool {
 	return !r.Derived && slices.ContainsFunc(r.Edges, func(e *Edge) bool { return e.Sink != nil || e.Reducer.Derived })
 }
 
-// Operators returns among how many operators the reducer's key groups are divided, on so many cores.
+// Operators returns how many operators share the reducer's key groups in a job with the given number of cores.
 func (r *Reducer) Operators(cores int) int {
 	if r.Serial {
 		return 1
@@ -23,9 +24,14 @@ func (r *Reducer) Operators(cores int) int {
 	return cores
 }
 
-// OperatorEnv returns what an operator needs in order to list its rows. An operator that runs needs more.
+// OperatorEnv returns what an operator needs in order to list its rows. An operator that takes input needs more.
 func (r *Reducer) OperatorEnv(progress keyed.Progress) *keyed.ReducerEnv {
-	return &keyed.ReducerEnv{Slots: r.Slots, Named: r.Root.Wanted.Fields, Progress: progress, Lowered: progress.Watermark}
+	return &keyed.ReducerEnv{
+		Slots:    r.Slots,
+		Named:    r.Root.Wanted.Fields,
+		Progress: progress,
+		Lowered:  progress.Watermark,
+	}
 }
 
 // RowsTo is the [keyed.Emitter] of an operator that is only asked for [keyed.Operator.Rows].
@@ -44,5 +50,5 @@ func (RowsTo) Forget(string, int64) {}
 // Reject does nothing, since listing rows reads no record.
 func (RowsTo) Reject([]byte, error) {}
 
-// Filtered does nothing, for the same reason.
+// Filtered does nothing, since listing rows reads no record.
 func (RowsTo) Filtered(int) {}

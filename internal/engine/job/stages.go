@@ -16,14 +16,16 @@ import (
 )
 
 func (b *builder) reducer(f flow, step spi.Step, options keyed.Reducer, branch string) flow {
-	inputs, planner := []flow{f}, b.planner(f.Stream)
+	inputs := []flow{f}
+	planner := b.planner(f.Stream)
 	if joiner, ok := options.(keyed.Joiner); ok {
 		inputs = append(inputs, b.open(step, joiner.SecondInput(), path.Join(branch, "with")))
 		planner.Second = inputs[1].Stream
 	}
-	if slices.ContainsFunc(inputs, func(f flow) bool { return f.broken }) {
-		// No window is refused for following a clock that is only unknown.
-		planner.Input, planner.Second = spi.Stream{Time: spi.EventTime}, spi.Stream{Time: spi.EventTime}
+	if anyBroken(inputs) {
+		// A broken input's clock is unknown. Assuming event time keeps a window from being refused for lack of a clock.
+		planner.Input = spi.Stream{Time: spi.EventTime}
+		planner.Second = spi.Stream{Time: spi.EventTime}
 	}
 	plan, err := options.PlanReducer(planner)
 	if !b.planned(step, err, inputs...) {
@@ -32,33 +34,48 @@ func (b *builder) reducer(f flow, step spi.Step, options keyed.Reducer, branch s
 	r := &Reducer{ReducerPlan: plan, Stage: Stage{InOrder: plan.Ordered || plan.Serial}}
 	r.Producer = Producer{Step: b.newStep(step, spi.KindReducer, branch, plan.Computes), Root: &Node{}, Reducer: r}
 	b.plan.Reducers = append(b.plan.Reducers, r)
+	b.connectReducer(r, step, inputs)
+	r.zoned = r.zoned || r.usesZone(b.plan.Batch)
+	return b.reducerOutput(r, step, inputs)
+}
+
+// connectReducer leads the inputs to a reducer, and sets what the reducer inherits from them.
+func (b *builder) connectReducer(r *Reducer, step spi.Step, inputs []flow) {
+	parts := strings.Join(slices.Sorted(slices.Values(r.Parts)), ";")
 	for i, input := range inputs {
-		b.checkFields(step, input, plan.Reads[i].Required, plan.Keys[i]...)
-		b.connect(input, Edge{Reducer: r, Input: i, Recipe: strings.Join(slices.Sorted(slices.Values(plan.Parts)), ";")}, &r.Stage)
-		r.Clocks, r.Keep = append(r.Clocks, input.clocks...), max(r.Keep, input.Keep)
-		// A window of arrival takes rows that have an event time as they come.
-		if plan.Clock == input.Time {
+		b.checkFields(step, input, r.Reads[i].Required, r.Keys[i]...)
+		b.connect(input, Edge{Reducer: r, Input: i, Recipe: parts}, &r.Stage)
+		r.Clocks = append(r.Clocks, input.clocks...)
+		r.Keep = max(r.Keep, input.Keep)
+		// A window of arrival time does not wait for rows that lag in event time.
+		if r.Clock == input.Time {
 			r.Lag = max(r.Lag, input.lag)
 		}
 	}
 	for _, edge := range r.Inputs {
 		r.Sources = append(r.Sources, edge.From.Sources...)
-		// An aggregate gives its row whenever one comes in, so it passes on the repeats that were asked for.
+		// An aggregate emits its row whenever a row comes in, so it passes on the repeats that were asked for upstream.
 		r.Repeats = r.Repeats || r.SkipsUnchanged && edge.Identified && edge.From.Reducer.Repeats
 	}
-	out := flow{Stream: plan.Output, ends: []end{{
-		producer: &r.Producer, node: r.Root, identified: plan.Output.Identified, recipe: rowsRecipe(&plan),
-		eventTime: plan.Output.Time == spi.EventTime || plan.Output.Time == spi.MixedTime,
-	}}}
-	out.ends[0].tracing = b.startPath(r, step, inputs)
-	if first := f.ends[0]; first.identified {
-		out.ends[0].trail = first.trail
+}
+
+// reducerOutput returns the flow that starts at a reducer.
+func (b *builder) reducerOutput(r *Reducer, step spi.Step, inputs []flow) flow {
+	start := end{
+		producer:   &r.Producer,
+		node:       r.Root,
+		identified: r.Output.Identified,
+		eventTime:  r.Output.Time == spi.EventTime || r.Output.Time == spi.MixedTime,
+		recipe:     rowsRecipe(&r.ReducerPlan),
+		influences: r.influencesOut(inputs),
 	}
-	r.zoned = r.zoned || r.usesZone(b.plan.Batch)
-	out.ends[0].influences = r.influencesOut(inputs)
-	out.lag = r.Lag + plan.Delay
-	out.TypeOf = typesAfterReducer(inputs, plan.Output)
-	if out.ends[0].eventTime {
+	start.tracing = b.startPath(r, step, inputs)
+	if first := inputs[0].ends[0]; first.identified {
+		start.trail = first.trail
+	}
+	out := flow{Stream: r.Output, ends: []end{start}, lag: r.Lag + r.Delay}
+	out.TypeOf = typesAfterReducer(inputs, r.Output)
+	if start.eventTime {
 		out.clocks = r.Clocks
 	}
 	return out
@@ -68,23 +85,34 @@ func (b *builder) sink(f flow, step spi.Step, options spi.Sink, branch string) f
 	f.finished = true
 	f.Typed = !f.hasSource(func(r *Receiver) bool { return !r.Reading.Typed })
 	plan, err := options.PlanSink(b.planner(f.Stream))
-	if b.planned(step, err, f) {
-		b.checkFields(step, f, plan.Required)
-		for _, r := range b.plan.Receivers {
-			if r.Name == step.Name && writesInto(plan.Destination, r.Source) {
-				b.report(step, fmt.Errorf("it writes into %s, which the job reads, so the job would feed on its own output", r.Source))
-			}
-		}
-		s := &Sink{Step: b.newStep(step, spi.KindSink, branch, plan.Destination), Stage: Stage{InOrder: true}, SinkPlan: plan}
-		s.Given = f.givenFields()
-		b.planMarking(s, options, f.Stream)
-		b.plan.Sinks = append(b.plan.Sinks, s)
-		b.connect(b.through(f, step, s), Edge{Sink: s}, &s.Stage)
+	if !b.planned(step, err, f) {
+		return f
 	}
+	b.checkFields(step, f, plan.Required)
+	b.checkFeedback(step, plan.Destination)
+	s := &Sink{
+		Step:     b.newStep(step, spi.KindSink, branch, plan.Destination),
+		Stage:    Stage{InOrder: true},
+		SinkPlan: plan,
+		Given:    f.givenFields(),
+	}
+	b.planMarking(s, options, f.Stream)
+	b.plan.Sinks = append(b.plan.Sinks, s)
+	b.connect(b.through(f, step, s), Edge{Sink: s}, &s.Stage)
 	return f
 }
 
-// planMarking sets a sink's ByFields, Picked and Replan.
+// checkFeedback reports a sink that writes where a receiver of the same kind reads.
+func (b *builder) checkFeedback(sink spi.Step, destination string) {
+	for _, r := range b.plan.Receivers {
+		if r.Name == sink.Name && writesInto(destination, r.Source) {
+			b.report(sink, fmt.Errorf(
+				"it writes into %s, which the job reads, so the job would feed on its own output", r.Source))
+		}
+	}
+}
+
+// planMarking sets the fields of a sink that say how it shows removed rows: ByFields, Picked, Replan and Marks.
 func (b *builder) planMarking(s *Sink, options spi.Sink, input spi.Stream) {
 	encoding, encodes := options.(spi.EncodingSink)
 	s.ByFields = !s.Table && (encodes || s.IgnoresIDs)
@@ -105,22 +133,28 @@ func (b *builder) planMarking(s *Sink, options spi.Sink, input spi.Stream) {
 	s.Marks = input.Removes
 }
 
-// through plans the reducer that a sink has asked for, if any, and returns what comes out of it.
+// through plans the reducer that a sink has asked for, if any, and returns the flow that enters the sink.
 func (b *builder) through(f flow, step spi.Step, s *Sink) flow {
 	if s.Through == nil {
 		return f
 	}
-	out := b.reducer(f, spi.Step{Name: "key", Line: step.Line, Options: s.Through}, s.Through.(keyed.Reducer), s.Handle)
+	derived := spi.Step{Name: "key", Line: step.Line, Options: s.Through}
+	out := b.reducer(f, derived, s.Through.(keyed.Reducer), s.Handle)
 	if !out.broken {
 		out.ends[0].producer.Derived = true
 	}
 	return out
 }
 
-// writesInto reports whether files written in a folder would be read by a path or glob. Hidden folders are not.
+// writesInto reports whether source, a path or glob, would read the files that a sink writes in folder. It tries such a
+// file and then each folder above the file, up to a hidden folder, which a receiver would not enter.
 func writesInto(folder, source string) bool {
-	for at := filepath.Join(folder, "part-0"); filepath.IsAbs(source) && at != filepath.Dir(at); at = filepath.Dir(at) {
-		if matches, _ := doublestar.Match(source, filepath.ToSlash(at)); matches || filepath.ToSlash(at) == source {
+	if !filepath.IsAbs(source) {
+		return false
+	}
+	for at := filepath.Join(folder, "part-0"); at != filepath.Dir(at); at = filepath.Dir(at) {
+		matches, _ := doublestar.Match(source, filepath.ToSlash(at))
+		if matches || filepath.ToSlash(at) == source {
 			return true
 		}
 		if strings.ContainsAny(filepath.Base(at)[:1], "._") {
@@ -130,31 +164,48 @@ func writesInto(folder, source string) bool {
 	return false
 }
 
-// connect leads each end of a flow to a stage.
-func (b *builder) connect(f flow, to Edge, stage *Stage) {
+// connect makes an edge from each end of a flow to a stage. Each edge starts as a copy of template.
+func (b *builder) connect(f flow, template Edge, stage *Stage) {
 	for _, e := range f.ends {
-		edge := to
-		edge.From, edge.EventTime, edge.Identified, edge.merged = e.producer, e.eventTime, e.identified, e.merged
-		edge.Last = cmp.Or(e.node.Step, e.producer.Step)
-		// Paths count from the job's folder, which may move.
+		edge := template
+		edge.From = e.producer
+		edge.Last = e.lastStep()
+		edge.Fields = f.Fields
+		edge.Names = f.names()
+		edge.EventTime = e.eventTime
+		edge.Identified = e.identified
+		edge.Splits = e.splits
+		edge.Code = e.code
+		edge.merged = e.merged
+		edge.tracing = e.tracing
+		edge.trail = e.trail
+
+		// The job's folder may move, so it is left out of any file paths in the recipe.
 		steps := strings.ReplaceAll(e.recipe, cmp.Or(b.plan.Dir, "\x00"), "")
 		edge.Recipe += steps
 		edge.To().via += xxh3.HashString(steps)
-		if to.Reducer != nil && to.Reducer.Clock != spi.NoTime && f.lag > 0 {
-			edge.Recipe += "timed by the left;" // format 1 gave a join's rows other times, so they are sent again
+		if edge.Reducer != nil {
+			b.planReducerEdge(&edge, f, e)
 		}
-		if to.Reducer != nil && e.identified && !b.plan.Once {
-			replaces := to.Reducer.Replaces && e.node == e.producer.Root && f.fixes(to.Reducer.Keys[to.Input])
-			edge.Remembers = !replaces || e.producer.Reducer.Output.Removes
-		}
-		if to.Reducer != nil {
-			to.Reducer.shapeWith(e, to.Input)
-		}
-		edge.Names, edge.tracing = f.names(), e.tracing
-		edge.Fields, edge.Splits = f.Fields, e.splits
-		edge.Code, edge.trail = e.code, e.trail
+
 		e.feed(edge.To())
 		e.node.Next = append(e.node.Next, &Node{Step: edge.To(), Edge: &edge})
-		e.producer.Edges, stage.Inputs = append(e.producer.Edges, &edge), append(stage.Inputs, &edge)
+		e.producer.Edges = append(e.producer.Edges, &edge)
+		stage.Inputs = append(stage.Inputs, &edge)
 	}
+}
+
+// planReducerEdge settles what applies only to an edge into a reducer. The edge leaves the flow f at the end e.
+func (b *builder) planReducerEdge(edge *Edge, f flow, e end) {
+	to := edge.Reducer
+	if to.Clock != spi.NoTime && f.lag > 0 {
+		// Format 1 gave a join's rows other times. This text changes the recipe, so that those rows are sent again.
+		edge.Recipe += "timed by the left;"
+	}
+	if e.identified && !b.plan.Once {
+		// A reducer that replaces rows by ID does not need the old row, as long as the row's key cannot change.
+		replaces := to.Replaces && e.node == e.producer.Root && f.identityIncludes(to.Keys[edge.Input])
+		edge.Remembers = !replaces || e.producer.Reducer.Output.Removes
+	}
+	to.shapeWith(e, edge.Input)
 }

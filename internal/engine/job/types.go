@@ -24,7 +24,8 @@ func typesExcept(input typeOf, changed func(field string) bool) typeOf {
 	}
 }
 
-// typesAfterReducer keeps the types of the keys, and those of all fields where the results are the input's own records.
+// typesAfterReducer keeps the types of the keys. If the reducer emits its input records whole, it keeps the types of
+// all fields.
 func typesAfterReducer(inputs []flow, output spi.Stream) typeOf {
 	return typesExcept(inputs[0].TypeOf, func(field string) bool {
 		wholeRecords := len(inputs) == 1 && (output.Fields == nil || slices.Equal(output.Fields, inputs[0].Fields))
@@ -32,13 +33,15 @@ func typesAfterReducer(inputs []flow, output spi.Stream) typeOf {
 	})
 }
 
-// scaleOfType returns what a type of the input's own schema proves. A bare "decimal" may have any places.
+// scaleOfType returns the scale that a type in the input's own schema guarantees. A bare "decimal" guarantees none,
+// because it may have any number of decimal places.
 func scaleOfType(spelling string) spi.Scale {
 	if slices.Contains([]string{"tinyint", "smallint", "int", "bigint"}, spelling) {
 		return spi.Scale{Exact: true, Int64: true}
 	}
 	var digits, places int
-	if _, err := fmt.Sscanf(spelling, "decimal(%d,%d)", &digits, &places); err != nil || places > record.ExactPlaces {
+	_, err := fmt.Sscanf(spelling, "decimal(%d,%d)", &digits, &places)
+	if err != nil || places > record.ExactPlaces {
 		return spi.Scale{}
 	}
 	return spi.Scale{Exact: true, Places: places}

@@ -9,13 +9,13 @@ import (
 	"github.com/weir/weir/plugin/spi"
 )
 
-// verifyPatience is how long destinations have to answer before an edit is accepted without their word.
+// verifyPatience is how long destinations have to answer before an edit is accepted unverified.
 const verifyPatience = 5 * time.Second
 
-// VerifySinks returns [Problems] if a destination says that it cannot take the rows of a plan, which has been
-// matched to saved. It asks the sinks for which reaches is true, or all if that is nil.
+// VerifySinks returns [Problems] if a destination says that it cannot take the plan's rows. The plan must have been
+// matched to saved. Only the sinks for which reaches returns true are asked, or all sinks if reaches is nil.
 func (p *Plan) VerifySinks(ctx context.Context, saved Saved, reaches func(*Sink) bool) error {
-	// Statements that have yet to run may well make or change the tables.
+	// A sink's setup statements may create or change the tables, so nothing can be verified before they have run.
 	if slices.ContainsFunc(p.Sinks, func(s *Sink) bool { return s.Before != nil && !hasBegun(s, saved) }) {
 		return nil
 	}
@@ -50,6 +50,7 @@ func (p *Plan) verifySink(ctx context.Context, sink *Sink) Problems {
 	return Problems{{File: p.File, Line: sink.Line, Cause: sink.Handle + ": " + err.Error()}}
 }
 
+// hasBegun reports whether a sink has saved state, and is not known to have missed its destination so far.
 func hasBegun(sink *Sink, saved Saved) bool {
 	return slices.ContainsFunc(saved.Steps, func(old SavedStep) bool {
 		return old.Number == sink.Number && !old.Unreached

@@ -7,17 +7,20 @@ import (
 	"github.com/weir/weir/plugin/spi"
 )
 
-// Plain records are not read again after an edit, and nor are the rows of windows that have been dropped. So state that
-// the job's zone has gone into by way of those would mix two zones. This file finds the steps whose work goes into a state.
-// The plan knows of some that they use the zone, and the engine watches the others for times.
-
 // influence is what one step has decided about the records of a stream.
+//
+// Influences show which states depend on the job's time zone. An edit does not read plain records again, nor the rows
+// of dropped windows. If the zone went into a reducer's state through such records, a new zone would leave that state
+// with a mix of two zones. So the builder follows each step's influence down the stream, and notes in [Step.Shapes] the
+// reducers whose state it reaches. For some steps the plan shows that they use the zone. The engine watches the other
+// steps for times as they run.
 type influence struct {
 	step *Step
-	// zoned says that the step is known to use the zone.
-	zoned  bool
+	// zoned is true if the plan shows that the step uses the zone.
+	zoned bool
+	// fields lists the fields whose values the step may have decided.
 	fields []string
-	// all says that it may have decided any field, or which records there are.
+	// all is true if the step may have decided any field, or which records exist.
 	all bool
 }
 
@@ -34,14 +37,19 @@ func influencesAfter(before []influence, step *Step, plan *spi.TransformPlan) []
 	return append(after, own.through(plan))
 }
 
+// reaches reports whether a step that makes these reads sees anything that the influence has decided.
 func (i influence) reaches(reads spi.Reads) bool {
-	overlaps := func(path string) bool {
-		return covers(i.fields, path) || slices.ContainsFunc(i.fields, func(field string) bool { return covers([]string{path}, field) })
+	if i.all || !reads.Only && len(i.fields) > 0 {
+		return true
 	}
-	return i.all || !reads.Only && len(i.fields) > 0 || slices.ContainsFunc(slices.Concat(reads.Required, reads.Optional), overlaps)
+	overlaps := func(path string) bool {
+		isInPath := func(field string) bool { return covers([]string{path}, field) }
+		return covers(i.fields, path) || slices.ContainsFunc(i.fields, isInPath)
+	}
+	return slices.ContainsFunc(slices.Concat(reads.Required, reads.Optional), overlaps)
 }
 
-// through spreads an influence to what a step decides.
+// through extends an influence to everything that a transform decides.
 func (i influence) through(plan *spi.TransformPlan) influence {
 	next := i
 	next.all = i.all || !plan.KeepsAll || plan.Splits || !plan.Known && !plan.OnlyWrites
@@ -58,10 +66,10 @@ func (i influence) through(plan *spi.TransformPlan) influence {
 	return next
 }
 
-// shapeWith notes the influences that go into the reducer's state by one end.
+// shapeWith notes which influences at the end e go into the reducer's state.
 func (r *Reducer) shapeWith(e end, input int) {
 	if e.identified && e.producer.Reducer.holdsAllRows() {
-		return // they go through their steps again when the zone changes
+		return // These rows go through their steps again when the zone changes.
 	}
 	for _, i := range e.influences {
 		if i.reaches(r.Keeps(input)) {
@@ -71,10 +79,11 @@ func (r *Reducer) shapeWith(e end, input int) {
 	}
 }
 
-// holdsAllRows reports whether every row that the reducer has given, and not removed, is still in its state.
+// holdsAllRows reports whether every row that the reducer has emitted, and not removed, is still in its state.
 func (r *Reducer) holdsAllRows() bool { return r.Output.Identified && r.Output.Time == spi.NoTime }
 
-// influencesOut returns the influences on a reducer's output. Whatever has gone into its state may have decided all of it.
+// influencesOut returns the influences on a reducer's output. An influence that has gone into the reducer's state may
+// have decided the whole output.
 func (r *Reducer) influencesOut(inputs []flow) []influence {
 	after := []influence{{step: r.Step, zoned: r.zoned, all: true}}
 	for _, input := range inputs {
@@ -90,18 +99,19 @@ func (r *Reducer) influencesOut(inputs []flow) []influence {
 	return after
 }
 
-// Keeps returns what of an input's records the reducer's state is made from.
+// Keeps returns the parts of an input's records that go into the reducer's state.
 func (r *Reducer) Keeps(input int) spi.Reads {
 	reads := r.Reads[input]
 	reads.Only = reads.Only || r.passesOn()
 	return reads
 }
 
-// passesOn reports whether the reducer gives the very records that it takes, with the fields that it does not name.
+// passesOn reports whether the reducer emits its input records themselves, including the fields that it does not read.
 func (r *Reducer) passesOn() bool { return r.Serial && !r.Output.Identified }
 
-// usesZone reports whether the plan shows that a reducer uses the zone itself. A window's bounds are part of its rows'
-// names, and are written in the zone; those of single batches are gone at once.
+// usesZone reports whether the plan shows that the reducer itself uses the zone. A window's bounds are written in the
+// zone, and are part of the identity of its rows. A window of a single batch does not count, because it is gone at
+// once.
 func (r *Reducer) usesZone(batch time.Duration) bool {
 	out := r.Output
 	timed := r.Clock == spi.EventTime || out.Windowed && (out.Time == spi.EventTime || out.Every != batch)

@@ -6,20 +6,19 @@ import (
 	"github.com/weir/weir/plugin/spi"
 )
 
-// The engine must know what each of a reducer's rows last was at a sink: to leave out one that has not changed, to
-// remove one whose new version fails, and to take rows back after an edit. An edge can always remember that. This file
-// finds the edges that need not, because their rows follow from the reducer's state and differ whenever they are emitted.
-
-// tracing is what is known of a stream for as long as that holds.
+// tracing follows a reducer's rows through later steps, for as long as they meet the conditions for a [Path]. A nil
+// tracing means that they no longer do.
 type tracing struct {
+	// steps are the transforms since the reducer.
 	steps []Definition
-	// results are the fields in which two versions of a row may differ, by their present names. With unknown, the
-	// plan does not know them.
+	// results has the current names of the fields in which two versions of one row may differ.
 	results []string
+	// unknown is true if the plan does not know those fields.
 	unknown bool
 }
 
-// startPath describes a reducer for the paths that start at it, if any can.
+// startPath sets a reducer's path, and returns the tracing of its output. It returns nil if no [Path] can start at the
+// reducer.
 func (b *builder) startPath(r *Reducer, step spi.Step, inputs []flow) *tracing {
 	definition := define(step, b.registry)
 	if definition == nil || r.Output.Removes || !r.Appends && !r.SkipsUnchanged {
@@ -36,14 +35,14 @@ func (b *builder) startPath(r *Reducer, step spi.Step, inputs []flow) *tracing {
 	return &tracing{results: results, unknown: r.Output.Fields == nil}
 }
 
-// through returns what is known after a transform, or nil if that could hide a change or fail on only one version of a
-// row.
+// through returns the tracing after a transform. It returns nil if the transform could hide a change to a row, or could
+// fail on one version of a row and not on another.
 func (t *tracing) through(definition *Definition, plan *spi.TransformPlan) *tracing {
 	if t == nil || t.unknown || definition == nil || !plan.Pure || !plan.KeepsAll || plan.Splits {
 		return nil
 	}
 	next := &tracing{steps: append(slices.Clip(t.steps), *definition), results: newNames(t.results, plan)}
-	// A step that copies fields only passes them on. Any other computes with all that it reads.
+	// A step that copies fields only passes them on. Any other step computes with every field that it reads.
 	var used []string
 	if plan.Copies == nil && len(plan.Writes) > 0 {
 		used = slices.Concat(plan.Reads.Required, plan.Reads.Optional)
@@ -60,9 +59,11 @@ func (t *tracing) through(definition *Definition, plan *spi.TransformPlan) *trac
 	return next
 }
 
-// settleMemory decides which edges to sinks remember their rows, once all the sinks are known.
-func (p *Plan) settleMemory() {
-	// Rows that expire need the repeats, so the reducers then give them, and other sinks' edges leave them out.
+// chooseRetractionCaches decides which edges to sinks remember their rows. The choice for one sink depends on the other
+// sinks, so it is made once all of them are planned.
+func (p *Plan) chooseRetractionCaches() {
+	// A sink whose rows expire needs unchanged rows again. The reducers then emit such repeats, and an edge to any
+	// other sink needs its cache in order to leave them out.
 	expiring := slices.ContainsFunc(p.Sinks, func(s *Sink) bool { return s.Expires })
 	for _, sink := range p.Sinks {
 		for _, edge := range sink.Inputs {
@@ -71,28 +72,23 @@ func (p *Plan) settleMemory() {
 			}
 			from := edge.From.Reducer
 			edge.Repeats = sink.Expires || from.Repeats
-			edge.Remembers = edge.tracing == nil || expiring && !edge.Repeats && !from.Appends
-			from.MustSkipUnchanged = from.MustSkipUnchanged || !edge.Remembers && !edge.Repeats && !from.Appends
+			mustDropRepeats := !edge.Repeats && !from.Appends
+			edge.Remembers = edge.tracing == nil || expiring && mustDropRepeats
+			if mustDropRepeats && !edge.Remembers {
+				from.MustSkipUnchanged = true
+			}
 		}
 	}
 }
 
-// Path returns the path of an edge to a sink that does not remember its rows, and otherwise nil. It comes after
-// [Plan.Match].
+// Path returns the path of an edge to a sink that does not remember its rows, and nil for any other edge. Call it after
+// [Plan.Match], which sets the slots.
 func (e *Edge) Path() *Path {
 	if e.Sink == nil || e.Remembers || e.tracing == nil {
 		return nil
 	}
 	path := *e.From.Reducer.path
-	path.Slots, path.Steps = e.From.Reducer.Slots, e.tracing.steps
+	path.Slots = e.From.Reducer.Slots
+	path.Steps = e.tracing.steps
 	return &path
-}
-
-// names returns [Edge.Names].
-func (f flow) names() []string {
-	lacks := func(name string) bool { return f.Fields != nil && !covers(f.Fields, name) }
-	if !f.Identified || !f.Named || slices.ContainsFunc(f.By, lacks) {
-		return nil
-	}
-	return append([]string{}, f.By...)
 }
