@@ -2,18 +2,18 @@ package state
 
 import (
 	"encoding/binary"
-	"strings"
 
 	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/record"
 )
 
-// The log is a run of operations, each on the table that was last named. Deletions are written as they happen, and an
-// entry once per commit, as it then stands. These numbers are stored.
+// The changelog is a sequence of operations, each on the table that the last opTable named. Each segment names its own
+// first table. A deletion is written when it happens. A changed entry is written once per commit, with the value that
+// it has then. These numbers are stored.
 const (
 	opTable  = iota + 1 // name, start, end, changed
-	opDrop              //
-	opUnmark            //
+	opDrop              // no operands
+	opUnmark            // no operands
 	opDelete            // group, key
 	opPut               // group, key, value
 	opAppend            // group, key, tail
@@ -21,80 +21,91 @@ const (
 	opMarked = 0x80 // added to opPut and opAppend
 )
 
-const pieceBytes = 4 << 20
+// segmentBytes is the size from which the changelog starts a new segment.
+const segmentBytes = 4 << 20
 
+// logWriter encodes the changelog.
 type logWriter struct {
-	write   func(piece []byte)
-	piece   []byte
-	table   *table // the last one named in this piece
-	changed int64  // with this time
+	write   func(segment []byte) // nil discards the segments
+	segment []byte
+	// table and changed are what the last opTable in this segment said.
+	table   *table
+	changed int64
 }
 
 // name makes t the table of the next operation.
 func (w *logWriter) name(t *table) {
-	if len(w.piece) >= pieceBytes {
+	if len(w.segment) >= segmentBytes {
 		w.flush()
 	}
 	if w.table != t || w.changed != t.changed {
-		w.piece = record.AppendBytes(append(w.piece, opTable), t.id.Name)
+		w.segment = record.AppendBytes(append(w.segment, opTable), t.id.Name)
 		for _, n := range [...]int64{t.id.Start, t.id.End, t.changed} {
-			w.piece = binary.AppendVarint(w.piece, n)
+			w.segment = binary.AppendVarint(w.segment, n)
 		}
-		w.table, w.changed, t.logged = t, t.changed, true
+		w.table = t
+		w.changed = t.changed
+		t.logged = true
 	}
 }
 
 func (w *logWriter) flush() {
-	if len(w.piece) > 0 && w.write != nil {
-		w.write(w.piece)
+	if len(w.segment) > 0 && w.write != nil {
+		w.write(w.segment)
 	}
-	w.piece, w.table = w.piece[:0], nil
+	w.segment = w.segment[:0]
+	w.table = nil
 }
 
 func (w *logWriter) drop(t *table) {
 	w.name(t)
-	w.piece = append(w.piece, opDrop)
+	w.segment = append(w.segment, opDrop)
 }
 
 func (w *logWriter) unmark(t *table) {
 	w.name(t)
-	w.piece = append(w.piece, opUnmark)
+	w.segment = append(w.segment, opUnmark)
 }
 
 func (w *logWriter) delete(t *table, key keyed.Key) {
 	w.name(t)
-	w.piece = record.AppendBytes(append(w.piece, opDelete, key.Group()), key.Text)
+	w.segment = record.AppendBytes(append(w.segment, opDelete, key.Group()), key.Text)
 }
 
-// entry writes an entry, leaving out so many bytes of its value, which the log already holds.
-func (w *logWriter) entry(p *page, where place, held int) {
-	op, e := byte(opPut), p.at(where)
-	if held > 0 {
+// entry writes an entry. It leaves out the first logged bytes of the value, which the changelog already holds.
+func (w *logWriter) entry(p *page, ref entryRef, logged int) {
+	e := p.at(ref)
+	op := byte(opPut)
+	if logged > 0 {
 		op = opAppend
 	}
-	if p.marked.has(where) {
-		op, p.table.loggedMarks = op|opMarked, true
+	if p.marked.has(ref) {
+		op |= opMarked
+		p.table.loggedMarks = true
 	}
 	w.name(p.table)
 	key := e.key()
-	w.piece = record.AppendBytes(record.AppendBytes(append(w.piece, op, key.Group()), key.Text), e.value()[held:])
+	segment := append(w.segment, op, key.Group())
+	segment = record.AppendBytes(segment, key.Text)
+	w.segment = record.AppendBytes(segment, e.value()[logged:])
 }
 
+// page writes a page's dirty entries.
 func (w *logWriter) page(p *page) {
 	t := p.table
-	for where := range p.dirty.below(len(p.arena)) {
-		held := 0
+	for ref := range p.dirty.below(len(p.arena)) {
+		logged := 0
 		if len(t.loggedLen) > 0 {
-			text := p.at(where).text()
-			held = t.loggedLen[text]
+			text := p.at(ref).text()
+			logged = t.loggedLen[text]
 			delete(t.loggedLen, text)
 		}
-		w.entry(p, where, held)
+		w.entry(p, ref, logged)
 	}
 	p.dirty.clear()
 }
 
-// Commit logs all that changed since the last one.
+// Commit logs everything that has changed since the last Commit.
 func (s *State) Commit() {
 	for _, t := range s.pending {
 		t.pending = false
@@ -111,95 +122,13 @@ func (s *State) Commit() {
 	s.Recycle()
 }
 
-// Snapshot logs everything, so that earlier pieces are no longer needed. It must directly follow Commit or Replay.
+// Snapshot logs everything, so that earlier segments are no longer needed. It must directly follow Commit or Replay.
 func (s *State) Snapshot() {
 	for _, t := range s.tables {
 		s.log.name(t)
-		for p, where := range t.entries(false) {
-			s.log.entry(p, where, 0)
+		for p, ref := range t.entries(false) {
+			s.log.entry(p, ref, 0)
 		}
 	}
 	s.log.flush()
-}
-
-// Replay applies a piece of one operator's log, leaving out the keys of other groups. It logs nothing.
-func (s *State) Replay(piece []byte) error {
-	defer s.quietly()()
-	var t *table
-	r := record.NewReader(piece)
-	for r.Len() > 0 {
-		op := r.Byte()
-		if op == opTable {
-			id := keyed.TableID{Name: strings.Clone(r.Text()), Start: r.Varint(), End: r.Varint()}
-			s.now = r.Varint()
-			t = s.table(id)
-			t.changed = s.now
-			continue
-		}
-		if t == nil {
-			return record.ErrDamaged
-		}
-		switch op &^ opMarked {
-		case opDrop:
-			s.Drop(t.id)
-			t = nil
-		case opUnmark:
-			t.Unmark()
-		case opDelete:
-			t.Delete(keyed.KeyIn(r.Byte(), r.Text()))
-		case opPut, opAppend:
-			if key, value := keyed.KeyIn(r.Byte(), r.Text()), r.Bytes(); s.Owns(key) {
-				t.restore(key, value, op&^opMarked == opAppend, op&opMarked != 0)
-			}
-		default:
-			return record.ErrDamaged
-		}
-	}
-	return r.Err()
-}
-
-func (t *table) restore(key keyed.Key, value []byte, appending, marked bool) {
-	p, where := t.write(key, value, appending)
-	if p.marked.remove(where); marked {
-		p.marked.add(where)
-		t.hasMarks, t.loggedMarks = true, true
-	}
-	t.tidy(p)
-}
-
-// Absorb moves every table of other, whose keys are not in s, into s. It logs nothing, so a snapshot must follow.
-func (s *State) Absorb(other *State) { s.AbsorbRegrouped(other, nil) }
-
-// AbsorbRegrouped is Absorb for entries whose groups change, unless regroup is nil. It leaves out those of other groups.
-func (s *State) AbsorbRegrouped(other *State, regroup func(table keyed.TableID, key keyed.Key) uint8) {
-	defer s.quietly()()
-	for id, from := range other.tables {
-		s.now = from.changed
-		if t := s.tables[id]; t != nil {
-			s.now = max(s.now, t.changed)
-		}
-		into := s.table(id)
-		into.changed = s.now
-		for p, where := range from.entries(false) {
-			key := p.at(where).key()
-			if regroup != nil {
-				key = keyed.KeyIn(regroup(id, key), key.Text)
-			}
-			if s.Owns(key) {
-				into.restore(key, p.at(where).value(), false, p.marked.has(where))
-			}
-		}
-		other.Drop(id)
-		other.Recycle()
-	}
-}
-
-// quietly turns the log off, until the function that it returns takes all changes since as logged.
-func (s *State) quietly() (end func()) {
-	now := s.now
-	s.log.write = nil
-	return func() {
-		s.Commit()
-		s.log.write, s.now = s.config.Log, now
-	}
 }

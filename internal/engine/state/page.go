@@ -6,106 +6,81 @@ import (
 	"math/bits"
 
 	"github.com/weir/weir/internal/engine/keyed"
-	"github.com/weir/weir/record"
 )
 
-// An entry is a header (hash, key length, value length), the key, the value, and padding up to its size class, which
-// lets most values change in place.
-type entry []byte
-
-const (
-	headerBytes = 12
-	// flagDead, in the key's length, marks an entry that was deleted or has moved to the end of the arena.
-	flagDead = 1 << 31
-)
-
-func (e entry) hash() uint32   { return binary.LittleEndian.Uint32(e) }
-func (e entry) keyLen() int    { return int(binary.LittleEndian.Uint32(e[4:]) &^ flagDead) }
-func (e entry) valueLen() int  { return int(binary.LittleEndian.Uint32(e[8:])) }
-func (e entry) dead() bool     { return binary.LittleEndian.Uint32(e[4:])&flagDead != 0 }
-func (e entry) text() string   { return record.View(e[headerBytes : headerBytes+e.keyLen()]) }
-func (e entry) key() keyed.Key { return keyed.Key{Text: e.text(), Hash: e.hash()} }
-func (e entry) size() int      { return sizeClass(headerBytes + e.keyLen() + e.valueLen()) }
-
-func (e entry) value() []byte {
-	start := headerBytes + e.keyLen()
-	end := start + e.valueLen()
-	return e[start:end:end]
-}
-
-// sizeClass rounds up to 8 bytes, and larger sizes to a quarter of a power of two, so that appending is linear.
-func sizeClass(n int) int {
-	unit := 8
-	if n > 64 {
-		unit = 1 << (bits.Len(uint(n-1)) - 3)
-	}
-	return (n + unit - 1) &^ (unit - 1)
-}
-
-// A place is an entry's offset in its arena, in units of 8 bytes, plus 1.
-type place = uint32
-
-// page holds the entries of one table whose hashes share their first depth bits. It has no pointers for the garbage
-// collector to follow, so it works in a file's memory too.
+// page holds the entries of one table whose hashes share their first depth bits.
 //
-// Memory that a page lets go of is not used again before [State.Recycle], so a slice of it stays readable.
+// The entries lie end to end in the arena, and the slots are an open-addressing index into the arena. A new entry goes
+// at the end. An entry that is deleted, or that changes its size class, stays behind as a dead entry until the page is
+// compacted. Neither the arena nor the slots hold pointers, so the garbage collector does not scan them, and they can
+// move to a mapped file.
+//
+// Invariants:
+//   - Each live entry has exactly one slot. The dirty and marked sets hold only live entries.
+//   - The number of slots is a power of two. [table.tidy] adds slots when more than three quarters are in use.
+//   - While pins is above 0, the page is not split, compacted or spilled, so a loop's refs stay valid.
+//   - Memory that a page gives up is not reused before [State.Recycle], so a slice of that memory stays readable.
 type page struct {
 	table  *table
 	depth  uint8
-	count  int
-	slots  []uint64 // hash<<32 | place, by linear probing
+	count  int      // live entries
+	slots  []uint64 // hash<<32 | entryRef, or 0 if empty; probed linearly
 	recent int      // the slot last found
 	arena  []byte
-	waste  int      // bytes of dead entries
-	dirty  placeSet // entries that have changed since they were logged
-	marked placeSet
+	waste  int    // bytes of dead entries
+	dirty  refSet // entries that have changed since they were logged
+	marked refSet
 
 	used    uint64 // the state's clock at the last use
-	pins    int    // loops that are inside this page
+	pins    int    // loops and other callers that need the page to stay as it is
 	charged int64  // memory counted against the budget
-	// These are the arena and the slots, while the spill holds them.
-	heldArena, heldSlots []byte
+	// spilledArena and spilledSlots are the memory of the arena and of the slots while the spill holds it, or else nil.
+	spilledArena, spilledSlots []byte
 }
 
 const (
-	leastSlots = 8
-	mostSlots  = 1 << 14
-	mostArena  = 1 << 20
-	// Deeper than this, the bits that pick a page would overlap those that pick a slot.
-	mostDepth = 18
+	minSlots = 8
+	// A page splits rather than grow beyond maxSlots slots or maxArena bytes of live entries.
+	maxSlots = 1 << 14
+	maxArena = 1 << 20
+	// Beyond maxDepth, the bits of the hash that pick a page would overlap the bits that pick a slot.
+	maxDepth = 18
 )
 
-func (p *page) at(where place) entry { return p.arena[int(where-1)*8:] }
+func (p *page) at(ref entryRef) entry { return p.arena[int(ref-1)*8:] }
 
-// find returns the slot that holds key and its place, or else the slot where it belongs and 0.
-func (p *page) find(key keyed.Key) (int, place) {
+// find returns the slot and the ref of a key. For a missing key, it returns the slot where the key belongs and 0.
+func (p *page) find(key keyed.Key) (int, entryRef) {
 	mask := len(p.slots) - 1
-	// A key is mostly read, written and marked in a row, and the end of a probe is a branch that cannot be foreseen.
-	if slot := p.slots[p.recent&mask]; uint32(slot>>32) == key.Hash && slot != 0 && p.at(place(slot)).text() == key.Text {
-		return p.recent & mask, place(slot)
+	// A key is usually read, written and marked in a row. Trying the last slot first avoids the probe, whose end is a
+	// branch that the processor cannot predict.
+	recent := p.slots[p.recent&mask]
+	if uint32(recent>>32) == key.Hash && recent != 0 && p.at(entryRef(recent)).text() == key.Text {
+		return p.recent & mask, entryRef(recent)
 	}
 	for i := int(key.Hash) & mask; ; i = (i + 1) & mask {
 		slot := p.slots[i]
-		if slot == 0 || uint32(slot>>32) == key.Hash && p.at(place(slot)).text() == key.Text {
+		if slot == 0 || uint32(slot>>32) == key.Hash && p.at(entryRef(slot)).text() == key.Text {
 			p.recent = i
-			return i, place(slot)
+			return i, entryRef(slot)
 		}
 	}
 }
 
-// candidate returns the place of the first entry with this hash, or 0, without looking at the entry.
-func (p *page) candidate(hash uint32) place {
+// candidate returns the ref of the first entry with this hash, or 0. It reads only the slots.
+func (p *page) candidate(hash uint32) entryRef {
 	mask := len(p.slots) - 1
 	for i := int(hash) & mask; ; i = (i + 1) & mask {
 		if slot := p.slots[i]; slot == 0 || uint32(slot>>32) == hash {
-			return place(slot)
+			return entryRef(slot)
 		}
 	}
 }
 
-// add puts an entry at the end of the arena and points the slot at it. Its value is head and then tail.
-func (p *page) add(slot int, key keyed.Key, head, tail []byte) place {
-	start, size := len(p.arena), sizeClass(headerBytes+len(key.Text)+len(head)+len(tail))
+// add puts an entry at the end of the arena and points the slot at the entry. The value is head followed by tail.
+func (p *page) add(slot int, key keyed.Key, head, tail []byte) entryRef {
+	start := len(p.arena)
+	size := sizeClass(headerBytes + len(key.Text) + len(head) + len(tail))
 	if start+size > cap(p.arena) {
 		p.arena = append(make([]byte, 0, start+size+start/2), p.arena...)
 	}
@@ -114,80 +89,91 @@ func (p *page) add(slot int, key keyed.Key, head, tail []byte) place {
 	binary.LittleEndian.PutUint32(e, key.Hash)
 	binary.LittleEndian.PutUint32(e[4:], uint32(len(key.Text)))
 	binary.LittleEndian.PutUint32(e[8:], uint32(len(head)+len(tail)))
-	e = e[headerBytes+copy(e[headerBytes:], key.Text):]
-	copy(e[copy(e, head):], tail)
-	where := place(start/8 + 1)
-	p.slots[slot] = uint64(key.Hash)<<32 | uint64(where)
-	return where
+	keyLen := copy(e[headerBytes:], key.Text)
+	value := e[headerBytes+keyLen:]
+	headLen := copy(value, head)
+	copy(value[headLen:], tail)
+	ref := refAt(start)
+	p.slots[slot] = uint64(key.Hash)<<32 | uint64(ref)
+	return ref
 }
 
-func (p *page) kill(where place) {
-	e := p.at(where)
+// kill makes an entry dead. The caller must reuse or vacate the entry's slot.
+func (p *page) kill(ref entryRef) {
+	e := p.at(ref)
 	e[7] |= flagDead >> 24
 	p.waste += e.size()
-	p.dirty.remove(where)
-	p.marked.remove(where)
+	p.dirty.remove(ref)
+	p.marked.remove(ref)
 }
 
-// places loops over the live entries that the page has when it starts.
-func (p *page) places() iter.Seq[place] {
-	return func(yield func(place) bool) {
-		for offset, end := 0, len(p.arena); offset < end; {
-			e, where := entry(p.arena[offset:]), place(offset/8+1)
+// refs yields the live entries in arena order. It skips entries that are added after the loop has started.
+func (p *page) refs() iter.Seq[entryRef] {
+	return func(yield func(entryRef) bool) {
+		end := len(p.arena)
+		for offset := 0; offset < end; {
+			e := entry(p.arena[offset:])
+			ref := refAt(offset)
 			offset += e.size()
-			if !e.dead() && !yield(where) {
+			if !e.dead() && !yield(ref) {
 				return
 			}
 		}
 	}
 }
 
-// vacate empties a slot, and moves back the slots that had probed past it.
+// vacate empties a slot. It moves back the later slots whose probes had passed that slot, so no tombstone is needed.
 func (p *page) vacate(hole int) {
 	mask := len(p.slots) - 1
 	for i := (hole + 1) & mask; p.slots[i] != 0; i = (i + 1) & mask {
 		if home := int(p.slots[i]>>32) & mask; (i-home)&mask >= (i-hole)&mask {
-			p.slots[hole], hole = p.slots[i], i
+			p.slots[hole] = p.slots[i]
+			hole = i
 		}
 	}
 	p.slots[hole] = 0
 }
 
-// index makes the slots again from the arena, with room for so many entries.
+// index rebuilds the slots from the arena, with room for the given number of entries.
 func (p *page) index(room int) {
-	size := max(leastSlots, 1<<bits.Len(uint(room*4/3)))
+	size := max(minSlots, 1<<bits.Len(uint(room*4/3)))
 	slots := make([]uint64, size)
 	mask := len(slots) - 1
-	for where := range p.places() {
-		hash := p.at(where).hash()
+	for ref := range p.refs() {
+		hash := p.at(ref).hash()
 		i := int(hash) & mask
 		for slots[i] != 0 {
 			i = (i + 1) & mask
 		}
-		slots[i] = uint64(hash)<<32 | uint64(where)
+		slots[i] = uint64(hash)<<32 | uint64(ref)
 	}
 	p.slots = slots
 }
 
-// refill gives p those entries of old whose hash has the wanted value under mask, and room to grow.
+// refill replaces the page's entries with the live entries of old for which hash&mask == wanted, and leaves room to
+// grow. With a mask of 0 it compacts a page.
 func (p *page) refill(old page, mask, wanted uint32) {
 	size := 0
-	p.count, p.waste = 0, 0
-	for where := range old.places() {
-		if e := old.at(where); e.hash()&mask == wanted {
-			p.count, size = p.count+1, size+e.size()
+	p.count = 0
+	p.waste = 0
+	for ref := range old.refs() {
+		if e := old.at(ref); e.hash()&mask == wanted {
+			p.count++
+			size += e.size()
 		}
 	}
-	p.arena, p.dirty, p.marked = make([]byte, 0, size+size*3/8), placeSet{}, placeSet{}
-	for where := range old.places() {
-		if e := old.at(where); e.hash()&mask == wanted {
-			now := place(len(p.arena)/8 + 1)
+	p.arena = make([]byte, 0, size+size*3/8)
+	p.dirty = refSet{}
+	p.marked = refSet{}
+	for ref := range old.refs() {
+		if e := old.at(ref); e.hash()&mask == wanted {
+			moved := refAt(len(p.arena))
 			p.arena = append(p.arena, e[:e.size()]...)
-			if old.dirty.has(where) {
-				p.dirty.add(now)
+			if old.dirty.has(ref) {
+				p.dirty.add(moved)
 			}
-			if old.marked.has(where) {
-				p.marked.add(now)
+			if old.marked.has(ref) {
+				p.marked.add(moved)
 			}
 		}
 	}
@@ -196,49 +182,10 @@ func (p *page) refill(old page, mask, wanted uint32) {
 
 func (p *page) crowded() bool { return p.count*4 > len(p.slots)*3 }
 
+// memory returns the bytes of the page that are not in the spill.
 func (p *page) memory() int64 {
 	if cap(p.arena) == 0 {
-		return 0 // there is nothing to spill
+		return 0 // There is nothing to spill.
 	}
-	return int64(cap(p.arena) - len(p.heldArena) + 8*cap(p.slots) - len(p.heldSlots))
-}
-
-// placeSet is a bitmap, so that a loop over it goes through the arena in order, which the processor can foresee.
-type placeSet struct {
-	words []uint64
-}
-
-func (s *placeSet) has(where place) bool {
-	return int(where/64) < len(s.words) && s.words[where/64]&(1<<(where%64)) != 0
-}
-
-func (s *placeSet) add(where place) {
-	if word := int(where / 64); word >= len(s.words) {
-		s.words = append(s.words, make([]uint64, word+1-len(s.words))...)
-	}
-	s.words[where/64] |= 1 << (where % 64)
-}
-
-func (s *placeSet) remove(where place) {
-	if int(where/64) < len(s.words) {
-		s.words[where/64] &^= 1 << (where % 64)
-	}
-}
-
-func (s *placeSet) clear() { s.words = s.words[:0] }
-
-// used is false only if the set is empty.
-func (s *placeSet) used() bool { return len(s.words) > 0 }
-
-// below loops over the places that lie in the first bytes of the arena.
-func (s *placeSet) below(bytes int) iter.Seq[place] {
-	return func(yield func(place) bool) {
-		for i := 0; i < len(s.words); i++ {
-			for word := s.words[i]; word != 0; word &= word - 1 {
-				if where := i*64 + bits.TrailingZeros64(word); where > bytes/8 || !yield(place(where)) {
-					return
-				}
-			}
-		}
-	}
+	return int64(cap(p.arena) - len(p.spilledArena) + 8*cap(p.slots) - len(p.spilledSlots))
 }

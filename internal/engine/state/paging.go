@@ -7,11 +7,12 @@ import (
 	"unsafe"
 )
 
-// Spill is memory that a scratch file backs, which does not count against the budget. Tables have no way to return an
-// error, so they panic with one from here, and the job restarts from its last commit.
+// Spill is memory that is backed by a scratch file, and does not count against the budget. A table's methods cannot
+// return an error, so they panic with any error from the spill, and the job restarts from its last commit.
 type Spill interface {
 	// Hold returns a copy of data, aligned to 8 bytes, which can be read and written.
 	Hold(data []byte) ([]byte, error)
+	// Free takes back a copy that Hold returned.
 	Free(held []byte)
 }
 
@@ -22,14 +23,14 @@ func bytesOf(slots []uint64) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(slots))), 8*len(slots))
 }
 
-// charge counts a page's memory anew, and spills other pages if that breaks the budget. A spilled page is used where it
-// is, until it outgrows its arena or its slots.
+// charge recounts a page's memory, and spills other pages if the state is then over its budget. A spilled page is read
+// and written in the spill. Its arena or its slots come back to the heap only when they are reallocated.
 func (s *State) charge(p *page) {
-	if p.heldArena != nil && unsafe.SliceData(p.heldArena) != unsafe.SliceData(p.arena) {
-		s.release(&p.heldArena)
+	if p.spilledArena != nil && unsafe.SliceData(p.spilledArena) != unsafe.SliceData(p.arena) {
+		s.release(&p.spilledArena)
 	}
-	if p.heldSlots != nil && unsafe.SliceData(p.heldSlots) != unsafe.SliceData(bytesOf(p.slots)) {
-		s.release(&p.heldSlots)
+	if p.spilledSlots != nil && unsafe.SliceData(p.spilledSlots) != unsafe.SliceData(bytesOf(p.slots)) {
+		s.release(&p.spilledSlots)
 	}
 	if p.memory() == p.charged {
 		return
@@ -43,7 +44,7 @@ func (s *State) charge(p *page) {
 	}
 }
 
-// setCharge keeps the sum of the charges, and the set of the pages that have one.
+// setCharge sets the memory counted for a page, and keeps resident and inMemory in step.
 func (s *State) setCharge(p *page, bytes int64) {
 	if bytes == 0 {
 		delete(s.inMemory, p)
@@ -54,14 +55,17 @@ func (s *State) setCharge(p *page, bytes int64) {
 	p.charged = bytes
 }
 
+// release sets aside a page's spilled memory, if it has any, for [State.Recycle] to free.
 func (s *State) release(held *[]byte) {
 	if *held != nil {
-		s.released, *held = append(s.released, *held), nil
+		s.released = append(s.released, *held)
+		*held = nil
 		s.spilled--
 	}
 }
 
-// Recycle lets the spill use again what pages have left. Nothing that a table has returned may be in use.
+// Recycle lets the spill reuse the memory that pages have given up. No key or value that a table has returned may still
+// be in use.
 func (s *State) Recycle() {
 	for _, held := range s.released {
 		s.config.Spill.Free(held)
@@ -69,7 +73,8 @@ func (s *State) Recycle() {
 	s.released = nil
 }
 
-// spillColdest frees an eighth of the budget, so that its search is rare.
+// spillColdest spills the least recently used pages until an eighth of the budget is free. Freeing that much at once
+// makes the sort rare.
 func (s *State) spillColdest() {
 	pages := slices.DeleteFunc(slices.Collect(maps.Keys(s.inMemory)), func(p *page) bool { return p.pins > 0 })
 	slices.SortFunc(pages, func(a, b *page) int { return cmp.Compare(a.used, b.used) })
@@ -77,13 +82,13 @@ func (s *State) spillColdest() {
 		if s.resident <= s.config.Budget-s.config.Budget/8 {
 			return
 		}
-		if p.heldArena == nil {
-			p.heldArena = s.hold(p.arena[:cap(p.arena)])
-			p.arena = p.heldArena[:len(p.arena)]
+		if p.spilledArena == nil {
+			p.spilledArena = s.hold(p.arena[:cap(p.arena)])
+			p.arena = p.spilledArena[:len(p.arena)]
 		}
-		if p.heldSlots == nil {
-			p.heldSlots = s.hold(bytesOf(p.slots))
-			p.slots = unsafe.Slice((*uint64)(unsafe.Pointer(unsafe.SliceData(p.heldSlots))), len(p.slots))
+		if p.spilledSlots == nil {
+			p.spilledSlots = s.hold(bytesOf(p.slots))
+			p.slots = unsafe.Slice((*uint64)(unsafe.Pointer(unsafe.SliceData(p.spilledSlots))), len(p.slots))
 		}
 		s.setCharge(p, 0)
 	}

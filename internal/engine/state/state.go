@@ -1,5 +1,5 @@
-// Package state holds an operator's keyed tables: flat in memory, paged out to stay within a budget, and written to a
-// log of changes for each commit. It does no I/O of its own.
+// Package state holds an operator's keyed tables. A table is flat bytes in memory, is spilled page by page to stay
+// within a budget, and writes its changes to a changelog at each commit. The package does no I/O of its own.
 package state
 
 import (
@@ -10,26 +10,14 @@ import (
 	"github.com/weir/weir/internal/engine/keyed"
 )
 
-// Groups is a range of key groups, [From, To).
-type Groups struct{ From, To int }
-
-// AllGroups is the range of a lone operator.
-var AllGroups = Groups{0, keyed.KeyGroups}
-
-// Has reports whether a key group is in the range.
-func (g Groups) Has(group uint8) bool { return g.From <= int(group) && int(group) < g.To }
-
-// Overlaps reports whether two ranges share a group.
-func (g Groups) Overlaps(other Groups) bool { return g.From < other.To && other.From < g.To }
-
-// Config sets up a State. Its zero value is one that owns every key, stays in memory and logs nothing.
+// Config sets up a State. The zero Config gives a state that owns every key, stays in memory and logs nothing.
 type Config struct {
 	Groups Groups
-	// Budget is the memory above which pages go to Spill.
+	// Budget is the bytes of memory above which pages move to Spill.
 	Budget int64
 	Spill  Spill
-	// Log is given each piece of the log in order, and must not keep it.
-	Log func(piece []byte)
+	// Log is given each segment of the changelog in order, and must not keep the slice.
+	Log func(segment []byte)
 }
 
 // State implements [keyed.State]. It is used by one goroutine at a time.
@@ -39,17 +27,17 @@ type State struct {
 	pending []*table // changed since the last Commit
 	log     logWriter
 	now     int64
-	// narrowed is nil unless loops are to see only some hashes.
+	// narrowed is the range of hashes that loops see, or nil for all hashes. See [State.Narrow].
 	narrowed *Hashes
 
-	clock      uint64 // counts changes in the pages' memory, to tell which were used last
-	resident   int64
-	inMemory   map[*page]struct{} // those that count towards resident
-	spilled    int                // arenas and slots that the spill holds
-	released   [][]byte           // those that pages have left, which a caller may still be reading
-	live       int64
-	largest    int64
-	prefetched uint64 // keeps the compiler from dropping Prefetch's loads
+	clock      uint64             // ticks when a page's memory changes, and orders the pages by last use
+	resident   int64              // bytes counted against the budget
+	inMemory   map[*page]struct{} // the pages that count towards resident
+	spilled    int                // how many arenas and slot arrays are in the spill
+	released   [][]byte           // spilled memory that no page uses, but that a caller may still be reading
+	live       int64              // see [State.LiveBytes]
+	largest    int64              // see [State.Scattered]
+	prefetched uint64             // keeps the compiler from dropping Prefetch's loads
 }
 
 // New returns an empty state.
@@ -60,7 +48,12 @@ func New(config Config) *State {
 	if config.Spill == nil {
 		config.Budget = math.MaxInt64
 	}
-	return &State{config: config, tables: map[keyed.TableID]*table{}, inMemory: map[*page]struct{}{}, log: logWriter{write: config.Log}}
+	return &State{
+		config:   config,
+		tables:   map[keyed.TableID]*table{},
+		inMemory: map[*page]struct{}{},
+		log:      logWriter{write: config.Log},
+	}
 }
 
 // tableOverhead is about what a table takes in the log beyond its entries.
@@ -73,15 +66,16 @@ func (s *State) table(id keyed.TableID) *table {
 	t := s.tables[id]
 	if t == nil {
 		t = &table{state: s, id: id, changed: s.now}
-		t.directory = []*page{{table: t, slots: make([]uint64, leastSlots)}}
+		t.directory = []*page{{table: t, slots: make([]uint64, minSlots)}}
 		s.tables[id] = t
 		t.resize(tableOverhead)
-		s.enlist(t)
+		s.addPending(t)
 	}
 	return t
 }
 
-func (s *State) enlist(t *table) {
+// addPending puts a table on the list that the next Commit logs.
+func (s *State) addPending(t *table) {
 	t.pending = true
 	s.pending = append(s.pending, t)
 }
@@ -121,8 +115,8 @@ func (s *State) Drop(id keyed.TableID) {
 		s.log.drop(t)
 	}
 	for p := range t.pages() {
-		s.release(&p.heldArena)
-		s.release(&p.heldSlots)
+		s.release(&p.spilledArena)
+		s.release(&p.spilledSlots)
 		s.setCharge(p, 0)
 	}
 	s.live -= t.live
@@ -150,5 +144,6 @@ func (s *State) Entries() (n int64) {
 	return n
 }
 
-// Scattered is the most that any table has held in this process, in bytes: the range over which its keys scatter.
+// Scattered returns the largest size in bytes that any table has had in this process. Updates to a table scatter over
+// that much memory, so the size shows whether they fit in the processor's cache.
 func (s *State) Scattered() int64 { return s.largest }

@@ -2,28 +2,41 @@ package state
 
 import (
 	"encoding/binary"
-	"iter"
 	"strings"
 
 	"github.com/weir/weir/internal/engine/keyed"
 )
 
-// table is an extendible hash table: a page that fills up splits in two by the next bit of the hash, so that growing
-// never copies more than a page, and each page can leave memory alone.
+// table implements [keyed.Table] as an extendible hash table.
+//
+// The directory has 2^depth elements, and the first depth bits of a key's hash pick the element that points to the
+// key's [page]. A page whose own depth is lower fills a run of neighbouring elements:
+//
+//	first 2 bits:  00  01  10  11
+//	page:          A   A   B   C      A has depth 1; B and C have depth 2
+//
+// A page that fills up splits in two by the next bit of the hash. If the page was as deep as the table, the directory
+// doubles first. So growing never copies more than one page of entries, and each page can be spilled by itself.
+//
+// Invariants:
+//   - No page is deeper than the table, and pages are never merged.
+//   - The pages are in order of hash, so a range of key groups is a run of pages.
+//   - [table.tidy] follows every write to a page, and every loop over a page's entries that may write.
 type table struct {
 	state     *State
 	id        keyed.TableID
 	depth     uint8
-	directory []*page // by the first depth bits of the hash
+	directory []*page // nil once the table is dropped
 	count     int
-	live      int64 // bytes that a snapshot of it takes
-	changed   int64
-	hasMarks  bool // false only if no page has one, so that a quiet tick visits none
+	live      int64 // bytes that the table takes in a snapshot
+	changed   int64 // the arrival time of the last write
+	hasMarks  bool  // false only if no page has a mark, so that a quiet tick visits no page
 
-	pending     bool           // it is in the state's list of tables to log
-	logged      bool           // the log knows of it
-	loggedMarks bool           // the log holds marks for it
-	loggedLen   map[string]int // for entries that were only appended to, how much of the value the log holds
+	pending     bool // the table is in [State.pending]
+	logged      bool // the changelog has named the table
+	loggedMarks bool // the changelog holds marks for the table
+	// loggedLen has, for long entries that were only appended to or marked, how much of the value the changelog holds.
+	loggedLen map[string]int
 }
 
 // entryOverhead is about what an entry takes in the log beyond its key and value.
@@ -40,40 +53,40 @@ func (t *table) Changed() int64 { return t.changed }
 
 func (t *table) Get(key keyed.Key) ([]byte, bool) {
 	p := t.page(key.Hash)
-	if _, where := p.find(key); where != 0 {
-		return p.at(where).value(), true
+	if _, ref := p.find(key); ref != 0 {
+		return p.at(ref).value(), true
 	}
 	return nil, false
 }
 
 func (t *table) Put(key keyed.Key, value []byte) {
-	p, where := t.write(key, value, false)
-	p.dirty.add(where)
+	p, ref := t.write(key, value, false)
+	p.dirty.add(ref)
 	t.tidy(p)
 }
 
 func (t *table) Append(key keyed.Key, tail []byte) {
 	p := t.page(key.Hash)
-	if _, where := p.find(key); where != 0 {
-		t.noteLoggedLen(p, where)
+	if _, ref := p.find(key); ref != 0 {
+		t.noteLoggedLen(p, ref)
 	}
-	p, where := t.write(key, tail, true)
-	p.dirty.add(where)
+	p, ref := t.write(key, tail, true)
+	p.dirty.add(ref)
 	t.tidy(p)
 }
 
-// write sets a value or adds to it, and returns where the entry now is. Its page must then be tidied.
-func (t *table) write(key keyed.Key, data []byte, appending bool) (*page, place) {
+// write sets a value or appends to it, and returns the entry's page and ref. The caller must then tidy the page.
+func (t *table) write(key keyed.Key, data []byte, appending bool) (*page, entryRef) {
 	p := t.page(key.Hash)
 	t.touch()
-	slot, where := p.find(key)
-	if where == 0 {
+	slot, ref := p.find(key)
+	if ref == 0 {
 		p.count++
 		t.count++
 		t.resize(len(key.Text) + len(data) + entryOverhead)
 		return p, p.add(slot, key, nil, data)
 	}
-	e := p.at(where)
+	e := p.at(ref)
 	var head []byte
 	if appending {
 		head = e.value()
@@ -84,20 +97,22 @@ func (t *table) write(key keyed.Key, data []byte, appending bool) (*page, place)
 	if sizeClass(headerBytes+len(key.Text)+len(head)+len(data)) == e.size() {
 		binary.LittleEndian.PutUint32(e[8:], uint32(len(head)+len(data)))
 		copy(e.value()[len(head):], data)
-		return p, where
+		return p, ref
 	}
-	marked := p.marked.has(where)
-	p.kill(where)
-	if where = p.add(slot, key, head, data); marked {
-		p.marked.add(where)
+	marked := p.marked.has(ref)
+	p.kill(ref)
+	ref = p.add(slot, key, head, data)
+	if marked {
+		p.marked.add(ref)
 	}
-	return p, where
+	return p, ref
 }
 
-// noteLoggedLen spares a long entry that is about to get dirty from being logged whole.
-func (t *table) noteLoggedLen(p *page, where place) {
+// noteLoggedLen records the length of a long entry that is about to become dirty, so that the next commit logs only
+// what is appended.
+func (t *table) noteLoggedLen(p *page, ref entryRef) {
 	const worthNoting = 256
-	if e := p.at(where); !p.dirty.has(where) && e.valueLen() >= worthNoting {
+	if e := p.at(ref); !p.dirty.has(ref) && e.valueLen() >= worthNoting {
 		if t.loggedLen == nil {
 			t.loggedLen = map[string]int{}
 		}
@@ -105,34 +120,35 @@ func (t *table) noteLoggedLen(p *page, where place) {
 	}
 }
 
+// resize adds to the live bytes of the table and of the state.
 func (t *table) resize(bytes int) {
 	t.live += int64(bytes)
 	t.state.live += int64(bytes)
 	t.state.largest = max(t.state.largest, t.live)
 }
 
-// touch comes before any change to an entry.
+// touch must be called before any change to an entry.
 func (t *table) touch() {
 	t.changed = t.state.now
 	if !t.pending {
-		t.state.enlist(t)
+		t.state.addPending(t)
 	}
 }
 
 func (t *table) Delete(key keyed.Key) {
 	p := t.page(key.Hash)
-	slot, where := p.find(key)
-	if where == 0 {
+	slot, ref := p.find(key)
+	if ref == 0 {
 		return
 	}
 	t.touch()
-	e := p.at(where)
+	e := p.at(ref)
 	if t.logged {
 		t.state.log.delete(t, key)
 	}
 	delete(t.loggedLen, key.Text)
 	t.resize(-len(key.Text) - e.valueLen() - entryOverhead)
-	p.kill(where)
+	p.kill(ref)
 	p.vacate(slot)
 	p.count--
 	t.count--
@@ -141,13 +157,17 @@ func (t *table) Delete(key keyed.Key) {
 
 // tidy splits, compacts or grows a page that needs it, and keeps the state within its budget.
 func (t *table) tidy(p *page) {
-	const leastWaste, leastToSplit = 1 << 10, 64
-	full := p.crowded() && len(p.slots) >= mostSlots || len(p.arena)-p.waste > mostArena && p.count >= leastToSplit
+	const (
+		minWaste   = 1 << 10 // bytes that make a page worth compacting
+		minToSplit = 64      // entries, so that a few huge values do not split a page again and again
+	)
+	full := p.crowded() && len(p.slots) >= maxSlots || len(p.arena)-p.waste > maxArena && p.count >= minToSplit
 	switch {
 	case p.pins > 0:
-	case full && p.depth < mostDepth:
+		// The loop that has pinned the page tidies it afterwards.
+	case full && p.depth < maxDepth:
 		t.split(p)
-	case p.waste > max(leastWaste, len(p.arena)/2):
+	case p.waste > max(minWaste, len(p.arena)/2):
 		p.refill(*p, 0, 0)
 	case p.crowded():
 		p.index(p.count)
@@ -155,105 +175,43 @@ func (t *table) tidy(p *page) {
 	t.state.charge(p)
 }
 
+// split moves the entries whose next bit of the hash is 1 to a new page.
 func (t *table) split(p *page) {
 	if p.depth == t.depth {
 		doubled := make([]*page, 2*len(t.directory))
 		for i := range doubled {
 			doubled[i] = t.directory[i/2]
 		}
-		t.directory, t.depth = doubled, t.depth+1
+		t.directory = doubled
+		t.depth++
 	}
 	p.depth++
 	upper := &page{table: t, depth: p.depth, used: p.used}
+	// The new page takes the upper half of the old page's run in the directory. Any entry's hash shows where that is.
 	half := 1 << (t.depth - p.depth)
 	first := int(uint64(entry(p.arena).hash())>>(32-t.depth)) &^ (2*half - 1)
 	for i := range half {
 		t.directory[first+half+i] = upper
 	}
-	old, bit := *p, uint32(1)<<(32-p.depth)
+	old := *p
+	bit := uint32(1) << (32 - p.depth)
 	upper.refill(old, bit, bit)
 	p.refill(old, bit, 0)
+	// The pin keeps p from being spilled before the caller has charged for its new memory.
 	p.pins++
 	t.state.charge(upper)
 	p.pins--
 }
 
-// pages loops over the pages in order of hash, spilled ones too.
-func (t *table) pages() iter.Seq[*page] {
-	return func(yield func(*page) bool) {
-		for hash := uint64(0); hash < 1<<32; {
-			p := t.directory[hash>>(32-t.depth)]
-			hash += 1 << (32 - p.depth)
-			if !yield(p) {
-				return
-			}
-		}
-	}
-}
-
-// visit runs loop while the page's entries keep their places.
-func (t *table) visit(p *page, loop func() bool) bool {
-	p.used = t.state.clock
-	p.pins++
-	more := loop()
-	p.pins--
-	t.tidy(p)
-	return more
-}
-
-// entries loops over every entry, or every marked one, by its page and place.
-func (t *table) entries(markedOnly bool) iter.Seq2[*page, place] {
-	return func(yield func(*page, place) bool) {
-		if markedOnly && !t.hasMarks {
-			return
-		}
-		for p := range t.pages() {
-			if p.count == 0 || markedOnly && !p.marked.used() {
-				continue
-			}
-			if !t.visit(p, func() bool {
-				places := p.places()
-				if markedOnly {
-					places = p.marked.below(len(p.arena))
-				}
-				for where := range places {
-					if !yield(p, where) {
-						return false
-					}
-				}
-				return true
-			}) {
-				return
-			}
-		}
-	}
-}
-
-func (t *table) values(markedOnly bool) iter.Seq2[keyed.Key, []byte] {
-	if t.state.narrowed != nil {
-		return t.within(*t.state.narrowed, markedOnly)
-	}
-	return func(yield func(keyed.Key, []byte) bool) {
-		for p, where := range t.entries(markedOnly) {
-			if e := p.at(where); !yield(e.key(), e.value()) {
-				return
-			}
-		}
-	}
-}
-
-func (t *table) All() iter.Seq2[keyed.Key, []byte]    { return t.values(false) }
-func (t *table) Marked() iter.Seq2[keyed.Key, []byte] { return t.values(true) }
-
 func (t *table) Mark(key keyed.Key) {
 	p := t.page(key.Hash)
-	if _, where := p.find(key); where != 0 && !p.marked.has(where) {
+	if _, ref := p.find(key); ref != 0 && !p.marked.has(ref) {
 		if !t.pending {
-			t.state.enlist(t)
+			t.state.addPending(t)
 		}
-		t.noteLoggedLen(p, where)
-		p.marked.add(where)
-		p.dirty.add(where)
+		t.noteLoggedLen(p, ref)
+		p.marked.add(ref)
+		p.dirty.add(ref)
 		t.hasMarks = true
 	}
 }
@@ -263,8 +221,8 @@ func (t *table) IsMarked(key keyed.Key) bool {
 		return false
 	}
 	p := t.page(key.Hash)
-	_, where := p.find(key)
-	return where != 0 && p.marked.has(where)
+	_, ref := p.find(key)
+	return ref != 0 && p.marked.has(ref)
 }
 
 func (t *table) Unmark() {
@@ -281,7 +239,8 @@ func (t *table) Unmark() {
 	}
 }
 
-// Prefetch relies on the processor overlapping loads that do not depend on each other: first the slots, then the entries.
+// Prefetch loads first the slots and then the entries of the messages' keys. The loads in each pass do not depend on
+// each other, so the processor overlaps their cache misses.
 func (t *table) Prefetch(messages []keyed.Message) {
 	var sum uint64
 	for i := range messages {
@@ -292,9 +251,9 @@ func (t *table) Prefetch(messages []keyed.Message) {
 	for i := range messages {
 		hash := messages[i].Key.Hash
 		p := t.directory[uint64(hash)>>(32-t.depth)]
-		if where := p.candidate(hash); where != 0 {
+		if ref := p.candidate(hash); ref != 0 {
 			// An entry may lie across two cache lines.
-			e := p.at(where)
+			e := p.at(ref)
 			sum += uint64(e[0]) + uint64(e[min(len(e), 32)-1])
 		}
 	}
