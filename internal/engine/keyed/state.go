@@ -20,8 +20,8 @@ type Key struct {
 // NewKey returns the key with these bytes, which it shares.
 func NewKey(text string) Key { return Key{text, uint32(xxh3.HashString(text))} }
 
-// KeyIn returns a key in the given group, whatever its bytes. State that belongs to a key and is held in further
-// entries uses it, so that it moves with that key.
+// KeyIn returns a key in the given group, whatever its bytes. It is for further entries that belong to another key,
+// and must move with that key when the job is rescaled.
 func KeyIn(group uint8, text string) Key {
 	key := NewKey(text)
 	key.Hash = key.Hash&(1<<groupShift-1) | uint32(group)<<groupShift
@@ -31,17 +31,18 @@ func KeyIn(group uint8, text string) Key {
 // Group returns the key's group.
 func (k Key) Group() uint8 { return uint8(k.Hash >> groupShift) }
 
-// TableID names a table: what it is for and, for one of a series, the span of time that it covers.
+// TableID names a table: what it is for and, for a table in a series, the span of time that it covers.
 type TableID struct {
 	Name       string
 	Start, End int64
 }
 
-// State is an operator's tables. The engine commits what changes in them, pages them out to stay within its memory,
-// and shares them out by key group when the number of operators changes; each new operator then has every table
-// that any of its forerunners had, empty ones too. Names that start with "@" are the engine's.
+// State is an operator's tables. The engine commits what changes in them, and pages them out to stay within its
+// memory. When the number of operators changes, the engine redistributes the entries by key group. Each new operator
+// then has every table that any of its predecessors had, even an empty table. Names that start with "@" are reserved
+// for the engine.
 type State interface {
-	// Table returns a table, which it makes if need be. An empty table costs about 200 bytes.
+	// Table returns a table, and makes the table if need be. An empty table costs about 200 bytes.
 	Table(id TableID) Table
 	// Find returns a table, or nil if there is none.
 	Find(id TableID) Table
@@ -55,13 +56,13 @@ type State interface {
 	Now() int64
 }
 
-// Table maps keys to bytes. It copies what it is given. What it returns must not be changed, and is valid until the
-// next write to that table. A loop over a table may change or delete the entry that it is at, and use other tables
-// freely.
+// Table maps keys to bytes. A table copies the keys and values that it is given. The bytes that it returns must not be
+// changed, and are valid until the next write to that table. A loop over a table may change or delete the current
+// entry, and use other tables freely.
 type Table interface {
 	Get(key Key) (value []byte, ok bool)
 	Put(key Key, value []byte)
-	// Append adds to the end of a value. Committing that costs only what was added.
+	// Append adds to the end of a value. A commit then writes only the added bytes.
 	Append(key Key, tail []byte)
 	Delete(key Key)
 	// Len returns the number of entries.
@@ -71,7 +72,7 @@ type Table interface {
 
 	// Mark notes that an entry, which must exist, needs attention, such as being emitted. Marks are committed too.
 	Mark(key Key)
-	// IsMarked reports whether there is an entry that has a mark.
+	// IsMarked reports whether the key has an entry, and that entry is marked.
 	IsMarked(key Key) bool
 	// Marked loops over the marked entries, at a cost in proportion to their number.
 	Marked() iter.Seq2[Key, []byte]

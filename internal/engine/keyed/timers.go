@@ -10,9 +10,10 @@ import (
 
 // Timers holds at most one due time for each key, in the operator's state.
 //
-// One table has the times. Keys also wait in buckets, which are wider the further off they are; when a bucket's start
-// comes, its keys fire or move to narrower ones. So there are a few hundred buckets at most, putting a timer off is one
-// write, and a tick with nothing due looks at no key.
+// The design is a hierarchical timing wheel. One table has the due times. Each key also waits in a bucket, which is a
+// table for a span of time, and is wider the further off that span is. When the clock reaches a bucket's start, its
+// keys fire or move to narrower buckets. So there are a few hundred buckets at most, postponing a timer is one write,
+// and a tick with nothing due looks at no key.
 type Timers struct {
 	state   State
 	name    string
@@ -61,20 +62,22 @@ func (t *Timers) enqueue(key Key, at int64) {
 		id.End = id.Start + (width - 1)
 	}
 	if t.state.Find(id) == nil {
-		t.buckets, t.next = append(t.buckets, id), min(t.next, id.Start)
+		t.buckets = append(t.buckets, id)
+		t.next = min(t.next, id.Start)
 	}
 	t.state.Table(id).Put(key, nil)
 }
 
-// Fire moves the clock to now, and calls expired for each timer that is then due, having taken it away. It may set
-// timers, and those wait for the next call.
+// Fire moves the clock to now, and cancels each timer that is then due, and calls expired for its key. A timer that
+// expired sets does not fire before the next call.
 func (t *Timers) Fire(now int64, expired func(key Key)) {
 	t.FireAt(now, func(key Key, _ int64) { expired(key) })
 }
 
 // FireAt is like Fire, and also gives the time that each timer was set for.
 func (t *Timers) FireAt(now int64, expired func(key Key, at int64)) {
-	if t.now = now; now < t.next {
+	t.now = now
+	if now < t.next {
 		return
 	}
 	var fired []Key
@@ -84,8 +87,9 @@ func (t *Timers) FireAt(now int64, expired func(key Key, at int64)) {
 			continue
 		}
 		for key := range t.state.Table(id).All() {
-			switch at, waiting := t.Due(key); {
-			case !waiting:
+			at, waiting := t.Due(key)
+			switch {
+			case !waiting: // The timer was cancelled, or has fired from another bucket.
 			case at > now:
 				t.enqueue(key, at)
 			default:

@@ -30,12 +30,14 @@ func NewKeyReader(by []string, zone *time.Location) *KeyReader {
 	}
 }
 
-// Read returns each row's key, valid until the next call and as long as the block.
+// Read returns each row's key. The keys may share the block's memory, and are valid until the next call.
 func (k *KeyReader) Read(b *record.Block) []string {
 	for i, name := range k.by {
 		k.Columns[i] = b.Column(name, &k.scratch[i])
 	}
-	k.keys, k.arena, k.AllText = slices.Grow(k.keys[:0], b.Len)[:b.Len], k.arena[:0], true
+	k.keys = slices.Grow(k.keys[:0], b.Len)[:b.Len]
+	k.arena = k.arena[:0]
+	k.AllText = true
 	if len(k.by) != 1 {
 		for row := range k.keys {
 			k.keys[row] = k.build(row)
@@ -71,8 +73,8 @@ func KeyKind(v record.Value) record.Kind {
 	return v.Kind()
 }
 
-// MergeKind decides how a key is written: as the kind that it always came in, and otherwise as text. That does not
-// depend on which record came first. KindNull stands for none yet.
+// MergeKind decides how a key is written: in the kind that all its records agree on, and otherwise as text. The result
+// does not depend on which record came first. For a, KindNull means that there has been no record yet.
 func MergeKind(a, b record.Kind) record.Kind {
 	if a == record.KindNull || a == b {
 		return b
