@@ -28,33 +28,50 @@ type effect struct {
 	data []byte
 }
 
+// effectKinds lists the effects that a reply may have.
+type effectKinds string
+
+const (
+	sinkEffects  = effectKinds(protocol.EffectReject)
+	rowEffects   = sinkEffects + effectKinds(protocol.EffectEmit)
+	actorEffects = rowEffects + effectKinds(protocol.EffectRemove) + effectKinds(protocol.EffectDelete) +
+		effectKinds(protocol.EffectSave)
+)
+
 var errGarbled = &protocol.Crash{Cause: "its reply is garbled"}
 
-// readEffects checks a whole reply, so that none of a bad one is acted on. Rejections count in records, and the
-// other effects in subjects.
-func readEffects(effects []effect, r *record.Reader, kinds string, records, subjects int) ([]effect, error) {
+// readEffects checks a whole reply, so that no part of a bad reply is acted on. The index of a rejection must be
+// below records. Any other index must be below subjects, which counts a keyed actor's keys or another step's records.
+func readEffects(effects []effect, r *record.Reader, allowed effectKinds, records, subjects int) ([]effect, error) {
 	var fields []record.Field
 	for r.Len() > 0 {
-		e, limit := effect{kind: r.Byte()}, subjects
+		e := effect{kind: r.Byte()}
+		limit := subjects
 		index := r.Uvarint()
 		switch e.kind {
 		case protocol.EffectEmit:
 			e.text = r.Text()
 			rest := r.Rest()
-			if fields = readFields(fields[:0], r); !sound(record.Object(fields), 0) {
-				return nil, &protocol.Crash{Cause: "it emitted a row with text that is not UTF-8, a number that is none, or too many levels"}
+			fields = readFields(fields[:0], r)
+			if !isValid(record.Object(fields), 0) {
+				return nil, &protocol.Crash{
+					Cause: "it emitted a row with text that is not UTF-8, a number that is none, or too many levels",
+				}
 			}
 			e.data = rest[:len(rest)-r.Len()]
 		case protocol.EffectRemove:
 			e.text = r.Text()
 		case protocol.EffectReject:
-			e.text, limit = r.Text(), records
+			e.text = r.Text()
+			limit = records
 		case protocol.EffectSave:
-			if e.data, e.timed = r.Bytes(), r.Byte() != 0; e.timed {
+			e.data = r.Bytes()
+			e.timed = r.Byte() != 0
+			if e.timed {
 				e.timer = r.Varint()
 			}
 		}
-		if strings.IndexByte(kinds, e.kind) < 0 || index >= uint64(limit) {
+		if strings.IndexByte(string(allowed), e.kind) < 0 || index >= uint64(limit) {
 			return nil, errGarbled
 		}
 		e.index = int(index)
@@ -66,8 +83,9 @@ func readEffects(effects []effect, r *record.Reader, kinds string, records, subj
 	return effects, nil
 }
 
-// sound reports whether a value keeps the promises that later steps rely on.
-func sound(v record.Value, depth int) bool {
+// isValid reports whether a value is what later steps rely on: its text is UTF-8, its numbers parse, and it is not
+// nested too deeply.
+func isValid(v record.Value, depth int) bool {
 	if text, ok := v.AsText(); ok {
 		return utf8.ValidString(text)
 	}
@@ -76,9 +94,10 @@ func sound(v record.Value, depth int) bool {
 		_, ok := record.ParseNumber(record.View(v.AppendJSON(spelled[:0], nil)))
 		return ok
 	}
+	isBadItem := func(item record.Value) bool { return !isValid(item, depth+1) }
+	isBadField := func(f record.Field) bool { return !utf8.ValidString(f.Name) || !isValid(f.Value, depth+1) }
 	return depth <= record.MaxDepth &&
-		!slices.ContainsFunc(v.Items(), func(item record.Value) bool { return !sound(item, depth+1) }) &&
-		!slices.ContainsFunc(v.Fields(), func(f record.Field) bool { return !utf8.ValidString(f.Name) || !sound(f.Value, depth+1) })
+		!slices.ContainsFunc(v.Items(), isBadItem) && !slices.ContainsFunc(v.Fields(), isBadField)
 }
 
 func (e *effect) reason() error { return errors.New(strings.Clone(e.text)) }

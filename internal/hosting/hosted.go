@@ -1,10 +1,12 @@
 package hosting
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"encoding/binary"
-	"io"
+	"errors"
+	"fmt"
+	"log/slog"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -14,205 +16,98 @@ import (
 	"github.com/weir/weir/record"
 )
 
-// blockCaller sends runs of a block's rows.
-type blockCaller struct {
-	*supervisor
-	rows []int32
-	part record.Block
+// hosted is a step, with its options, that is reached through a [Conn]. own has the options that the plugin declares,
+// and by and timeout are the options that the engine adds.
+type hosted struct {
+	description
+	dial    Dial
+	own     []spi.Option
+	by      []string
+	timeout *time.Duration
 }
 
-func (c *blockCaller) send(ask byte, b *record.Block, from, to int, kinds string) error {
-	if to-from < b.Len {
-		c.rows = c.rows[:0]
-		for row := from; row < to; row++ {
-			c.rows = append(c.rows, int32(row))
+func (d description) newStep(dial Dial) *hosted {
+	h := &hosted{description: d, dial: dial}
+	for _, o := range d.Options {
+		t := cmp.Or(optionTypes[o.Type], optionTypes["text"])
+		if o.Nullable {
+			t = reflect.PointerTo(t)
 		}
-		c.part.Take(b, c.rows)
-		b = &c.part
+		h.own = append(h.own, spi.Option{
+			Name: o.Name, Doc: o.Doc, Default: o.Default, OneOf: o.OneOf, Main: o.Main, Required: o.Required,
+			Path: o.Path, Raw: o.Raw, Secret: o.Secret, Field: reflect.New(t).Elem(),
+		})
 	}
-	c.request = record.AppendBlock(append(c.request[:0], ask), b)
-	if err := c.callForEffects(kinds, b.Len, b.Len); err != nil {
-		return err
+	return h
+}
+
+// ListOptions is for [spi.OptionsOf].
+func (h *hosted) ListOptions() []spi.Option {
+	options := slices.Clone(h.own)
+	if h.Kind == KindActor {
+		options = append(options, spi.Option{
+			Name: "by", Doc: "The fields that make the key.", Field: reflect.ValueOf(&h.by).Elem(),
+			Main: !slices.ContainsFunc(h.own, func(o spi.Option) bool { return o.Main }),
+		})
 	}
-	for i := 1; i < len(c.effects); i++ {
-		last, e := &c.effects[i-1], &c.effects[i]
-		if e.index < last.index || e.index == last.index && (e.kind == protocol.EffectReject || last.kind == protocol.EffectReject) {
-			return errGarbled
-		}
+	return append(options, spi.Option{
+		Name: "call_timeout", Default: defaultTimeout.String(), Field: reflect.ValueOf(&h.timeout).Elem(),
+		Doc: "A plugin that takes longer to answer is taken to hang; 0s waits for ever.",
+	})
+}
+
+// request returns a plan or open request, which names the step and has its options.
+func (h *hosted) request(ask byte) []byte {
+	var fields []record.Field
+	for _, option := range h.own {
+		fields = append(fields, record.Field{Name: option.Name, Value: protocol.JSONValue(option.Field.Interface())})
 	}
-	return nil
+	request := record.AppendBytes([]byte{ask}, h.Kind)
+	request = record.AppendBytes(request, h.Name)
+	return record.AppendValue(request, record.Object(fields))
 }
 
-type hostedTransform struct{ *hosted }
-
-func (h *hostedTransform) PlanTransform(p *spi.Planner) (spi.TransformPlan, error) {
-	_, err := h.plan(p)
-	return spi.TransformPlan{Splits: true, New: func(ctx context.Context, env *spi.TransformEnv) (spi.Mapper, error) {
-		return &hostedMapper{blockCaller: blockCaller{supervisor: h.supervise(ctx, env.Log, env.Outages)}}, nil
-	}}, err
-}
-
-type hostedMapper struct {
-	blockCaller
-	made    shaper
-	sources []int32
-}
-
-func (m *hostedMapper) Map(in *record.Block, out spi.Output) error {
-	flush := func() {
-		if m.made.Len > 0 {
-			out.Emit(&m.made.Block, m.sources)
-			m.made.Reset(m.made.Fields)
-			m.sources = m.sources[:0]
-		}
-	}
-	return m.each(in.Len, func(from, to int) (int, error) {
-		if err := m.send(protocol.AskMap, in, from, to, "EX"); err != nil {
-			return to, err
-		}
-		for _, e := range m.effects {
-			if e.kind == protocol.EffectReject {
-				out.Reject(from+e.index, e.reason())
-				continue
-			}
-			if r := record.NewReader(e.data); !m.made.read(nil, &r) {
-				flush()
-			}
-			m.made.add()
-			m.sources = append(m.sources, int32(from+e.index))
-		}
-		flush()
-		return to, nil
-	}, out.Reject)
-}
-
-type hostedSink struct{ *hosted }
-
-func (h *hostedSink) PlanSink(p *spi.Planner) (spi.SinkPlan, error) {
-	_, err := h.plan(p)
-	return spi.SinkPlan{Destination: h.place(), Promise: spi.AtLeastOnce, Open: func(ctx context.Context, env *spi.SinkEnv) (spi.Writer, error) {
-		w := &hostedWriter{blockCaller{supervisor: h.supervise(ctx, env.Log, nil)}}
-		return w, w.start()
-	}}, err
-}
-
-type hostedWriter struct{ blockCaller }
-
-func (w *hostedWriter) Write(_ context.Context, d *spi.Delivery) (spi.Receipt, error) {
-	receipt := spi.Receipt{Durable: d.Sequence}
-	for i, block := range d.Blocks {
-		refuse := func(row int, reason error) {
-			receipt.Refused = append(receipt.Refused, spi.RefusedRow{Block: i, Row: row, Reason: reason})
-		}
-		err := w.each(block.Len, func(from, to int) (int, error) {
-			if err := w.send(protocol.AskWrite, block, from, to, "X"); err != nil {
-				return to, err
-			}
-			for _, e := range w.effects {
-				refuse(from+e.index, e.reason())
-			}
-			return to, nil
-		}, refuse)
-		if err != nil {
-			return spi.Receipt{}, err
+// address returns the source of a receiver, or the destination of a sink. The engine knows the step by its address, so
+// the address leaves out the options that may be mere tuning.
+func (h *hosted) address() string {
+	var parts []string
+	for _, option := range h.own {
+		if (option.Main || option.Required || option.Path) && !option.Secret && !option.Field.IsZero() {
+			parts = append(parts, fmt.Sprint(reflect.Indirect(option.Field)))
 		}
 	}
-	return receipt, nil
+	return cmp.Or(strings.Join(parts, " "), h.Name)
 }
 
-type hostedReceiver struct{ *hosted }
-
-// positionSplit is a plugin's one split. Its position is the number of records so far, and then the plugin's own.
-const positionSplit = "plugin"
-
-func (h *hostedReceiver) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
-	_, err := h.plan(p)
-	reading := &spi.Reading{Decoding: spi.Decoding{NewDecoder: func(spi.Projection) spi.Decoder { return new(rowDecoder) }}}
-	return spi.ReceiverPlan{Source: h.place(), Reading: reading, Open: func(ctx context.Context, env *spi.ReceiverEnv) (spi.Reader, error) {
-		saved := record.NewReader(env.Positions[positionSplit])
-		r := &hostedReader{supervisor: h.supervise(ctx, env.Log, nil), mode: env.Mode, records: saved.Varint()}
-		r.position, r.size = saved.Rest(), 1
-		return r, r.start()
-	}}, err
-}
-
-type hostedReader struct {
-	*supervisor
-	mode     spi.Mode
-	records  int64
-	position []byte
-	// pause is what the next Read returns, because it came with records.
-	pause error
-}
-
-func (h *hostedReader) Read(_ context.Context, chunk *spi.Chunk) error {
-	const mostRecords = 16 * record.BlockRows
-	if pause := h.pause; pause != nil {
-		h.pause = nil
-		return pause
+// plan starts the plugin to have it check its options.
+func (h *hosted) plan(planner *spi.Planner) (protocol.Planned, error) {
+	var answer protocol.Planned
+	err := askOnce(context.Background(), h.dial, slog.New(slog.DiscardHandler), h.request(protocol.AskPlan), &answer)
+	if planner != nil && planner.Answers != nil {
+		answer, err = noteOrRecall(planner.Answers, h.Name, answer, err)
 	}
-	h.request = record.AppendBytes(binary.AppendUvarint(append(h.request[:0], protocol.AskNext), uint64(h.size)), h.position)
-	r, err := h.call()
-	if err != nil {
-		return err
-	}
-	input, position := r.Byte(), r.Bytes()
-	if h.effects, err = readEffects(h.effects[:0], &r, "EX", 1, 1); err != nil || input > protocol.InputEnded {
-		return errGarbled
-	}
-	// A call that fails loses its records. Starting small again brings a reader right up to the one at fault.
-	h.size = min(4*h.size, mostRecords)
-	chunk.Source, chunk.Line = h.step.place(), h.records+1
-	for _, e := range h.effects {
-		if h.records++; e.kind == protocol.EffectReject {
-			chunk.Refused = append(chunk.Refused, spi.Refused{Line: h.records, Reason: strings.Clone(e.text)})
+	problems := []error{err}
+	for _, p := range answer.Problems {
+		if p.Option == "" {
+			problems = append(problems, errors.New(p.Message))
 		} else {
-			chunk.Data = append(binary.AppendVarint(chunk.Data, h.records-chunk.Line), e.data...)
+			problems = append(problems, spi.BadOption(p.Option, "%s", p.Message))
 		}
 	}
-	if len(h.effects) > 0 || !bytes.Equal(position, h.position) {
-		h.position = bytes.Clone(position)
-		chunk.Positions = append(chunk.Positions, spi.Position{Split: positionSplit, Value: slices.Concat(binary.AppendVarint(nil, h.records), position)})
-	}
-	if input == protocol.InputEnded || input == protocol.InputCaughtUp && h.mode != spi.Follow {
-		h.pause = io.EOF
-	} else if input == protocol.InputCaughtUp {
-		h.pause = spi.ErrCaughtUp
-	}
-	return nil
+	return answer, errors.Join(problems...)
 }
 
-func (*hostedReader) Wait(ctx context.Context) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(100 * time.Millisecond):
+// noteOrRecall saves a plugin's answer. If the plugin has an outage, it returns the saved answer instead.
+func noteOrRecall(
+	answers *protocol.Answers, step string, answer protocol.Planned, failure error,
+) (protocol.Planned, error) {
+	if failure == nil {
+		answers.Note(step, answer)
+		return answer, nil
 	}
-}
-
-// rowDecoder decodes a hostedReader's chunks, in which each row stands behind the number of records before it.
-type rowDecoder struct {
-	shaper
-	unread record.Reader
-	lines  []int
-}
-
-func (d *rowDecoder) Start(data, _ []byte) { d.unread = record.NewReader(data) }
-
-func (d *rowDecoder) Next(func(int, []byte, error)) *record.Block {
-	d.Reset(d.Fields)
-	for d.lines = d.lines[:0]; d.unread.Len() > 0; {
-		r := d.unread
-		line := r.Varint()
-		if !d.read(nil, &r) {
-			break
-		}
-		d.add()
-		d.unread, d.lines = r, append(d.lines, int(line))
+	earlier, known := answers.Recall(step)
+	if known && !spi.IsFatal(failure) {
+		return earlier, nil
 	}
-	if d.Len == 0 {
-		return nil
-	}
-	return &d.Block
+	return answer, failure
 }
-
-func (d *rowDecoder) Record(row int) (record.Value, int) { return d.Block.Record(row), d.lines[row] }

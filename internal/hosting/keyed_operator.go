@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
-	"slices"
 	"sort"
 	"strings"
 
@@ -13,22 +12,20 @@ import (
 	"github.com/weir/weir/record"
 )
 
-// Records wait until there are this many, so that a key's state is decoded once for all of its own.
+// Records wait until one of these limits is reached, so that a key's state is decoded once for many records.
 const (
 	mostWaitingRecords = 1 << 21
 	mostWaitingKeys    = 1 << 16
 	mostWaitingBytes   = 16 << 20
-	// mostStateBytes ends a call that has fewestKeys or more.
-	mostStateBytes = 16 << 20
-	fewestKeys     = 64
 )
 
 // keyedOperator runs a keyed actor. It gives the plugin records together with the states of their keys, and stores
-// what comes back only if the call succeeds. An entry of states is the kinds of the key's values, then its state.
+// what comes back only if the call succeeds.
 type keyedOperator struct {
 	*keyedPlan
 	*supervisor
-	state  keyed.State
+	state keyed.State
+	// states has an entry for each key: the kinds of the key's values, and then the plugin's state.
 	states keyed.Table
 	timers *keyed.Timers
 	rows   keyedRows
@@ -36,25 +33,28 @@ type keyedOperator struct {
 	// timed says that some key may have a timer.
 	timed bool
 
-	incoming keyList
-	dueTimes []int64
+	// These hold the records that wait for the plugin. A tick or a timer waits like a record that has only a key.
 	waiting  keySet
-	keyOf    []int32 // for each waiting record
+	keyOf    []int32 // by record, the number of its key in waiting
+	dueTimes []int64 // by key number, when timers are waiting
 	parts    []waitingPart
-	held     []byte
+	held     []byte // the bytes that parts refer to
 
-	// Of the call in hand: its keys, each waiting key's place among them from 1, and the size of their states.
-	called     []int32
-	places     []int32
-	stateBytes int
-	keyBytes   []byte
-	entry      []byte
-	sorted     []uint64
-	upcoming   []keyed.Message
-	values     []record.Value
+	// These describe the current call.
+	called     []int32 // the numbers of its keys, in the order sent
+	callIndex  []int32 // by key number, 1 plus the key's index in called, or 0
+	keyBytes   []byte  // the keys with their states and timers, as sent
+	stateBytes int     // the size of keyBytes in the last request
+
+	// The remaining fields are scratch space.
+	incoming keyList
+	entry    []byte
+	sorted   []uint64
+	upcoming []keyed.Message
+	values   []record.Value
 }
 
-// waitingPart is one message's records.
+// waitingPart is one message's records, which are the waiting records in [from, to).
 type waitingPart struct {
 	provenance, block []byte
 	from, to          int
@@ -62,9 +62,14 @@ type waitingPart struct {
 
 func openKeyed(k *keyedPlan, env *keyed.ReducerEnv, state keyed.State, out keyed.Emitter) *keyedOperator {
 	o := &keyedOperator{
-		keyedPlan: k, supervisor: k.supervise(env.Context, env.Log, env.Outages), state: state, out: out,
-		states: state.Table(keyed.TableID{Name: "states"}), timers: keyed.OpenTimers(state, "timer", env.Progress.Watermark),
-		rows: openKeyedRows(k, state, out), waiting: keySet{width: len(k.by)},
+		keyedPlan:  k,
+		supervisor: k.supervise(env.Context, env.Log, env.Outages),
+		state:      state,
+		states:     state.Table(keyed.TableID{Name: "states"}),
+		timers:     keyed.OpenTimers(state, "timer", env.Progress.Watermark),
+		rows:       openKeyedRows(k, state, out),
+		out:        out,
+		waiting:    keySet{width: len(k.by)},
 	}
 	o.timed = o.timers.Times().Len() > 0
 	return o
@@ -73,21 +78,31 @@ func openKeyed(k *keyedPlan, env *keyed.ReducerEnv, state keyed.State, out keyed
 func (o *keyedOperator) Apply(_ int, messages []keyed.Message) {
 	for _, m := range messages {
 		r := record.NewReader(m.Payload)
-		part := waitingPart{provenance: o.hold(r.Bytes()), block: o.hold(r.Bytes()), from: len(o.keyOf)}
+		part := waitingPart{from: len(o.keyOf)}
+		part.provenance = o.hold(r.Bytes())
+		part.block = o.hold(r.Bytes())
 		for r.Len() > 0 {
 			hash := binary.LittleEndian.Uint32(r.Next(4))
-			o.incoming.add(keyed.Key{Text: r.Text(), Hash: hash}, r.Next(len(o.by)))
+			key := keyed.Key{Text: r.Text(), Hash: hash}
+			o.incoming.add(key, r.Next(len(o.by)))
 		}
 		o.admitIncoming()
 		part.to = len(o.keyOf)
 		o.parts = append(o.parts, part)
-		// A large state waits for as many bytes of records, so that the cost of decoding it stays in proportion.
-		if len(o.keyOf) >= mostWaitingRecords || len(o.waiting.keys) >= mostWaitingKeys || len(o.held) >= max(mostWaitingBytes, o.stateBytes) {
+		if o.isFull() {
 			o.Settle()
 		}
 	}
 }
 
+// isFull reports whether enough records are waiting. Large states wait for as many bytes of records as they have
+// themselves, so that the cost of decoding the states stays in proportion.
+func (o *keyedOperator) isFull() bool {
+	return len(o.keyOf) >= mostWaitingRecords || len(o.waiting.keys) >= mostWaitingKeys ||
+		len(o.held) >= max(mostWaitingBytes, o.stateBytes)
+}
+
+// admitIncoming adds a waiting record for each key in o.incoming.
 func (o *keyedOperator) admitIncoming() {
 	o.keyOf = o.waiting.add(o.keyOf, &o.incoming)
 	o.incoming.reset()
@@ -115,10 +130,11 @@ func (o *keyedOperator) run(ask byte, now int64, reject func(index int, reason e
 	if len(o.keyOf) == 0 {
 		return
 	}
-	o.called, o.places = o.called[:0], append(o.places[:0], make([]int32, len(o.waiting.keys))...)
+	o.called = o.called[:0]
+	o.callIndex = append(o.callIndex[:0], make([]int32, len(o.waiting.keys))...)
 	err := o.each(len(o.keyOf), func(from, to int) (int, error) {
 		to = o.prepare(ask, now, from, to)
-		if err := o.callForEffects("ERDXS", to-from, len(o.called)); err != nil {
+		if err := o.callForEffects(actorEffects, to-from, len(o.called)); err != nil {
 			return to, err
 		}
 		for i := range o.effects {
@@ -135,107 +151,16 @@ func (o *keyedOperator) run(ask byte, now int64, reject func(index int, reason e
 		panic(fmt.Errorf("%s: %w", o.Name, err))
 	}
 	o.waiting.reset()
-	o.keyOf, o.parts, o.held = o.keyOf[:0], o.parts[:0], o.held[:0]
+	o.keyOf = o.keyOf[:0]
+	o.parts = o.parts[:0]
+	o.held = o.held[:0]
 }
 
-// prepare makes the request for some of what is waiting, and returns where that ends.
-func (o *keyedOperator) prepare(ask byte, now int64, from, to int) int {
-	for !o.gather(ask, from, to) {
-		to = from + (to-from)/4
-	}
-	o.stateBytes = len(o.keyBytes)
-	request := binary.AppendUvarint(binary.AppendVarint(append(o.request[:0], ask), now), uint64(len(o.called)))
-	request = append(request, o.keyBytes...)
-	for _, part := range o.parts[o.partOf(from):] {
-		if part.from >= to {
-			break
-		}
-		request = append(request, part.block...)
-		for i := part.from; i < part.to; i++ {
-			if i < from || i >= to {
-				request = append(request, 0)
-			} else {
-				request = binary.AppendUvarint(request, uint64(o.places[o.keyOf[i]]))
-			}
-		}
-	}
-	o.request = request
-	return to
-}
-
-// gather makes the call's keys those of some records, unless their states are too large together. Going by hash
-// fetches each page of a large table once. Ticks and timers keep their order, in which errors are counted.
-func (o *keyedOperator) gather(ask byte, from, to int) bool {
-	for _, k := range o.called {
-		o.places[k] = 0
-	}
-	o.called, o.keyBytes, o.sorted = o.called[:0], o.keyBytes[:0], o.sorted[:0]
-	for _, k := range o.keyOf[from:to] {
-		if o.places[k] == 0 {
-			o.places[k], o.sorted = 1, append(o.sorted, uint64(o.waiting.keys[k].Hash)<<32|uint64(k))
-		}
-	}
-	if ask == protocol.AskReceive {
-		slices.Sort(o.sorted)
-	}
-	for _, k := range o.sorted {
-		o.called = append(o.called, int32(k))
-	}
-	for i, k := range o.called {
-		if len(o.keyBytes) > mostStateBytes && len(o.called) >= fewestKeys {
-			return false
-		}
-		o.prefetch(i)
-		o.appendKey(ask, k)
-		o.places[k] = int32(i + 1)
-	}
-	return true
-}
-
-// prefetch is told of each of the call's keys in turn.
-func (o *keyedOperator) prefetch(index int) {
-	const run = 16
-	if index%run == 0 {
-		o.upcoming = o.upcoming[:0]
-		for _, k := range o.called[index:min(index+run, len(o.called))] {
-			o.upcoming = append(o.upcoming, keyed.Message{Key: o.waiting.keys[k]})
-		}
-		o.states.Prefetch(o.upcoming)
-	}
-}
-
-func (o *keyedOperator) appendKey(ask byte, k int32) {
-	key, kinds := o.waiting.keys[k], o.waiting.kindsOf(k)
-	stored, found := o.states.Get(key)
-	if found {
-		for i := range kinds {
-			kinds[i] = keyed.MergeKind(kinds[i], record.Kind(stored[i]))
-		}
-		stored = stored[len(kinds):]
-	}
-	value := record.Null()
-	if o.values = record.KeyValues(o.values[:0], key.Text, kinds); len(kinds) == 1 {
-		value = o.values[0]
-	} else if len(kinds) > 1 {
-		value = record.List(o.values)
-	}
-	o.keyBytes = record.AppendBytes(record.AppendValue(o.keyBytes, value), stored)
-	var at int64
-	timed := ask == protocol.AskTimers
-	if timed {
-		at = o.dueTimes[k]
-	} else if found && o.timed {
-		at, timed = o.timers.Due(key)
-	}
-	if timed {
-		o.keyBytes = binary.AppendVarint(append(o.keyBytes, 1), at)
-	} else {
-		o.keyBytes = append(o.keyBytes, 0)
-	}
-}
-
+// act applies an effect to its key.
 func (o *keyedOperator) act(ask byte, e *effect) {
-	key, kinds := o.waiting.keys[o.called[e.index]], o.waiting.kindsOf(o.called[e.index])
+	k := o.called[e.index]
+	key := o.waiting.keys[k]
+	kinds := o.waiting.kindsOf(k)
 	switch e.kind {
 	case protocol.EffectEmit:
 		o.rows.put(key, kinds, e.text, e.data)
@@ -248,8 +173,9 @@ func (o *keyedOperator) act(ask byte, e *effect) {
 	case protocol.EffectSave:
 		o.prefetch(e.index)
 		o.entry = append(appendKinds(o.entry[:0], kinds), e.data...)
-		if o.states.Put(key, o.entry); o.Ticks && ask == protocol.AskReceive {
-			o.states.Mark(key)
+		o.states.Put(key, o.entry)
+		if o.Ticks && ask == protocol.AskReceive {
+			o.states.Mark(key) // for a tick at the end of the batch
 		}
 		if e.timed {
 			o.timed = true
@@ -269,22 +195,26 @@ func (o *keyedOperator) Advance(p keyed.Progress) {
 	o.states.Unmark()
 	o.wake(protocol.AskTick, p.Watermark, keys, nil)
 
-	// No more events come in a batch job, so their clock runs out.
+	// No more events come once a batch job is drained, so every timer on event time is due.
 	if o.once && o.eventTime && p.Drain {
 		p.Watermark = math.MaxInt64
 	}
 	var times []int64
 	keys = keys[:0]
-	o.timers.FireAt(p.Watermark, func(key keyed.Key, at int64) { keys, times = append(keys, key), append(times, at) })
+	o.timers.FireAt(p.Watermark, func(key keyed.Key, at int64) {
+		keys = append(keys, key)
+		times = append(times, at)
+	})
 	o.wake(protocol.AskTimers, p.Watermark, keys, times)
 	o.rows.emitChanges()
 }
 
-// wake calls Tick or Timer for some keys.
+// wake calls Tick or Timer for some distinct keys. For timers, times has the due time of each key.
 func (o *keyedOperator) wake(ask byte, now int64, keys []keyed.Key, times []int64) {
 	for len(keys) > mostWaitingKeys {
 		o.wake(ask, now, keys[:mostWaitingKeys], times)
-		keys, times = keys[mostWaitingKeys:], times[min(len(times), mostWaitingKeys):]
+		keys = keys[mostWaitingKeys:]
+		times = times[min(len(times), mostWaitingKeys):]
 	}
 	o.dueTimes = times
 	for _, key := range keys {

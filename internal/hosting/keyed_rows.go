@@ -9,18 +9,23 @@ import (
 	"github.com/weir/weir/record"
 )
 
-// keyedRows keeps the rows of a keyed actor that stand, and emits their changes once in a batch.
+// keyedRows keeps the current rows of a keyed actor, and emits their changes once in a batch.
 //
-// An entry of rows goes by the key and the row's name, and has the key's kinds and the row's fields. It is empty while
-// its removal has yet to be emitted. An entry of names lists a key's named rows, and may list some that are gone.
+// The table rows has an entry for each row, under the key and the row's name. The entry holds the kinds of the key's
+// values and then the row's fields. A changed entry is marked, and an empty entry is a removal that has yet to be
+// emitted. The table names lists each key's named rows, so that deleting the key can remove them. A list may still
+// name rows that are gone.
 type keyedRows struct {
 	*keyedPlan
 	rows, names keyed.Table
 	out         keyed.Emitter
 
-	puts         shaper
-	ids          []string
-	arena        []byte
+	// puts and ids are the block that is being gathered. arena holds the bytes that they refer to.
+	puts  rowBuffer
+	ids   []string
+	arena []byte
+
+	// The remaining fields are scratch space.
 	entry, named []byte
 	kinds        []record.Kind
 	values       []record.Value
@@ -28,7 +33,12 @@ type keyedRows struct {
 }
 
 func openKeyedRows(k *keyedPlan, state keyed.State, out keyed.Emitter) keyedRows {
-	return keyedRows{keyedPlan: k, rows: state.Table(keyed.TableID{Name: "rows"}), names: state.Table(keyed.TableID{Name: "names"}), out: out}
+	return keyedRows{
+		keyedPlan: k,
+		rows:      state.Table(keyed.TableID{Name: "rows"}),
+		names:     state.Table(keyed.TableID{Name: "names"}),
+		out:       out,
+	}
 }
 
 func (w *keyedRows) rowKey(key keyed.Key, name string) keyed.Key {
@@ -43,7 +53,8 @@ func (w *keyedRows) put(key keyed.Key, kinds []record.Kind, name string, fields 
 	}
 	row := w.rowKey(key, name)
 	stored, _ := w.rows.Get(row)
-	if w.entry = append(appendKinds(w.entry[:0], kinds), fields...); bytes.Equal(stored, w.entry) {
+	w.entry = append(appendKinds(w.entry[:0], kinds), fields...)
+	if bytes.Equal(stored, w.entry) {
 		return
 	}
 	w.rows.Put(row, w.entry)
@@ -53,16 +64,18 @@ func (w *keyedRows) put(key keyed.Key, kinds []record.Kind, name string, fields 
 	}
 }
 
-// list adds a name to a key's list. Each time that has doubled, it is cleared of the rows that are gone.
+// list adds a name to a key's list. Each time the list doubles in size, the rows that are gone are pruned.
 func (w *keyedRows) list(key keyed.Key, name string) {
 	listed, _ := w.names.Get(key)
 	w.entry = record.AppendBytes(w.entry[:0], name)
 	if bits.Len(uint(len(listed)+len(w.entry))) > bits.Len(uint(len(listed))) {
-		standing, seen := bytes.Clone(w.entry), map[string]bool{name: true}
+		standing := bytes.Clone(w.entry)
+		seen := map[string]bool{name: true}
 		for r := record.NewReader(bytes.Clone(listed)); r.Len() > 0; {
 			name := r.Text()
 			if stored, _ := w.rows.Get(w.rowKey(key, name)); len(stored) > 0 && !seen[name] {
-				standing, seen[name] = record.AppendBytes(standing, name), true
+				standing = record.AppendBytes(standing, name)
+				seen[name] = true
 			}
 		}
 		if len(listed) == 0 || len(standing) <= len(listed)*3/4 {
@@ -91,26 +104,33 @@ func (w *keyedRows) removeAll(key keyed.Key) {
 }
 
 func (w *keyedRows) emitChanges() {
-	if removed := w.emit(w.rows.Marked()); removed {
-		for row, stored := range w.rows.Marked() {
-			if len(stored) > 0 {
-				continue
-			}
-			if !w.once {
-				w.identify(row)
-			}
-			if w.rows.Delete(row); len(w.ids) == record.BlockRows {
-				w.flush()
-			}
-		}
-		w.flush()
+	hasRemovals := w.emit(w.rows.Marked())
+	if hasRemovals {
+		w.emitRemovals()
 	}
 	w.rows.Unmark()
 }
 
+// emitRemovals deletes the empty entries. A batch job never removes a row, and so emits nothing here.
+func (w *keyedRows) emitRemovals() {
+	for row, stored := range w.rows.Marked() {
+		if len(stored) > 0 {
+			continue
+		}
+		if !w.once {
+			w.identify(row)
+		}
+		w.rows.Delete(row)
+		if len(w.ids) == record.BlockRows {
+			w.flush()
+		}
+	}
+	w.flush()
+}
+
 func (w *keyedRows) emitAll() { w.emit(w.rows.All()) }
 
-// emit emits the entries that stand, and reports whether there were others.
+// emit emits the entries that hold a row, and reports whether any entry was a removal.
 func (w *keyedRows) emit(entries iter.Seq2[keyed.Key, []byte]) (removed bool) {
 	for row, stored := range entries {
 		if len(stored) == 0 {
@@ -121,7 +141,7 @@ func (w *keyedRows) emit(entries iter.Seq2[keyed.Key, []byte]) (removed bool) {
 		for _, kind := range stored[:len(w.by)] {
 			w.kinds = append(w.kinds, record.Kind(kind))
 		}
-		// A table's memory may be paged out before the block is full.
+		// A table's memory may be paged out before the block is full, so the entry is copied.
 		start := len(w.arena)
 		w.arena = append(append(w.arena, row.Text...), stored[len(w.by):]...)
 		r := record.NewReader(w.arena[start:])
@@ -134,7 +154,8 @@ func (w *keyedRows) emit(entries iter.Seq2[keyed.Key, []byte]) (removed bool) {
 }
 
 func (w *keyedRows) keyFields(key string, kinds []record.Kind) []record.Field {
-	w.values, w.leading = record.KeyValues(w.values[:0], key, kinds), w.leading[:0]
+	w.values = record.KeyValues(w.values[:0], key, kinds)
+	w.leading = w.leading[:0]
 	for i, name := range w.by {
 		w.leading = append(w.leading, record.Field{Name: name, Value: w.values[i]})
 	}
@@ -142,20 +163,23 @@ func (w *keyedRows) keyFields(key string, kinds []record.Kind) []record.Field {
 }
 
 func (w *keyedRows) write(key string, kinds []record.Kind, fields []byte) {
-	if r := record.NewReader(fields); !w.puts.read(w.keyFields(key, kinds), &r) {
+	r := record.NewReader(fields)
+	w.puts.read(w.keyFields(key, kinds), &r)
+	if !w.puts.fits() {
 		w.flush()
-		w.arena = nil // the row in hand is still there
+		w.arena = nil // The row that was just read still refers to the old arena.
 	}
 	w.puts.add()
 }
 
+// identify adds a row's ID to the block.
 func (w *keyedRows) identify(row keyed.Key) {
 	start := len(w.arena)
 	w.arena = append(append(w.arena, row.Group()), row.Text...)
 	w.ids = append(w.ids, record.View(w.arena[start:]))
 }
 
-// flush emits the rows in hand or, if there are only identities, their removal.
+// flush emits the gathered rows. IDs that were gathered without rows are emitted as removals.
 func (w *keyedRows) flush() {
 	switch {
 	case w.puts.Len > 0:
@@ -165,5 +189,6 @@ func (w *keyedRows) flush() {
 	case len(w.ids) > 0:
 		w.out.Emit(&record.Block{Len: len(w.ids), IDs: w.ids, Removed: true})
 	}
-	w.ids, w.arena = w.ids[:0], w.arena[:0]
+	w.ids = w.ids[:0]
+	w.arena = w.arena[:0]
 }

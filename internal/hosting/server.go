@@ -1,79 +1,19 @@
 package hosting
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
 	"runtime"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/weir/weir/internal/hosting/protocol"
 	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
-
-// KindActor is how a keyed actor describes itself. To the engine it is a reducer.
-const KindActor spi.Kind = "actor"
-
-// Handler answers the requests that carry records.
-type Handler interface {
-	Handle(reply []byte, ask byte, r *record.Reader) ([]byte, error)
-}
-
-// definition is a step that is written in Go, one record at a time.
-type definition struct {
-	description
-	new func() (options any, h Handler)
-}
-
-var definitions []definition
-
-// Define registers a step. create returns a new struct of its options, and the handler that goes with that.
-func Define(name string, kind spi.Kind, summary string, create func() (any, Handler)) {
-	options, _ := create()
-	d := description{Name: name, Kind: kind, Summary: summary, Options: describeOptions(options)}
-	entry, err := d.entry(dialSelf)
-	if err != nil {
-		panic("plugin: " + err.Error())
-	}
-	spi.Default.Add(entry)
-	definitions = append(definitions, definition{d, create})
-}
-
-// ServeStdio answers requests on standard input with the defined steps, and exits when that ends.
-func ServeStdio() {
-	if info, err := os.Stdin.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 {
-		fmt.Fprintln(os.Stderr, "This is a plugin for weir. Put it in the plugins folder, and `weir steps` lists what it offers.")
-		os.Exit(2)
-	}
-	in, out := bufio.NewReader(os.Stdin), os.Stdout
-	os.Stdout = os.Stderr
-	ctx, cancel := context.WithCancel(context.Background())
-	requests := make(chan []byte, 1)
-	go func() {
-		for request, err := protocol.ReadFrame(in, io.Discard); err == nil; request, err = protocol.ReadFrame(in, io.Discard) {
-			requests <- request
-		}
-		cancel()
-		close(requests)
-		time.AfterFunc(time.Second, func() { os.Exit(1) }) // a call that hangs must not keep the process alive
-	}()
-	s := server{ctx: ctx, log: slog.Default()}
-	for request := range requests {
-		if protocol.WriteFrame(out, s.answer(request)) != nil {
-			break
-		}
-	}
-	s.close()
-	os.Exit(0)
-}
 
 // server is the plugin's end of a [Conn].
 type server struct {
@@ -86,7 +26,7 @@ type server struct {
 	unlisted *definition
 }
 
-// answer returns a reply that is valid until the next. Plugins may keep parts of the request.
+// answer returns a reply that is valid until the next call. Plugins may keep parts of the request.
 func (s *server) answer(request []byte) (reply []byte) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -94,8 +34,10 @@ func (s *server) answer(request []byte) (reply []byte) {
 		}
 	}()
 	r := record.NewReader(request)
-	reply, err := s.dispatch(append(s.reply[:0], protocol.ReplyDone), r.Byte(), &r)
-	switch crash, crashed := errors.AsType[*protocol.Crash](err); {
+	ask := r.Byte()
+	reply, err := s.dispatch(append(s.reply[:0], protocol.ReplyDone), ask, &r)
+	crash, crashed := errors.AsType[*protocol.Crash](err)
+	switch {
 	case crashed:
 		return append([]byte{protocol.ReplyCrash}, crash.Cause...)
 	case spi.IsFatal(err):
@@ -107,13 +49,15 @@ func (s *server) answer(request []byte) (reply []byte) {
 	return reply
 }
 
-// panicSite names the innermost of the author's own frames.
+// panicSite returns the file and line of the innermost stack frame that is the plugin author's.
 func panicSite() string {
 	callers := make([]uintptr, 32)
-	for frames, more := runtime.CallersFrames(callers[:runtime.Callers(3, callers)]), true; more; {
+	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers)])
+	for more := true; more; {
 		var f runtime.Frame
 		f, more = frames.Next()
-		isOurs := strings.Contains(f.Function, "/weir/plugin.") || strings.Contains(f.Function, "/weir/internal/hosting")
+		isOurs := strings.Contains(f.Function, "/weir/plugin.") ||
+			strings.Contains(f.Function, "/weir/internal/hosting")
 		if !isOurs && !strings.HasPrefix(f.Function, "runtime.") {
 			return fmt.Sprintf(" (%s:%d)", f.File, f.Line)
 		}
@@ -132,7 +76,13 @@ func (s *server) dispatch(reply []byte, ask byte, r *record.Reader) ([]byte, err
 	if ask != protocol.AskPlan && ask != protocol.AskOpen {
 		return s.handler.Handle(reply, ask, r)
 	}
-	kind, name := spi.Kind(r.Text()), r.Text()
+	return s.planOrOpen(reply, ask, r)
+}
+
+// planOrOpen makes the step that a request names and checks its options. For an open request, it also opens the step.
+func (s *server) planOrOpen(reply []byte, ask byte, r *record.Reader) ([]byte, error) {
+	kind := spi.Kind(r.Text())
+	name := r.Text()
 	offered := definitions
 	if s.unlisted != nil {
 		offered = []definition{*s.unlisted}
@@ -157,7 +107,8 @@ func (s *server) dispatch(reply []byte, ask byte, r *record.Reader) ([]byte, err
 		err = opener.Open(s.ctx)
 	}
 	if err == nil {
-		s.opened, s.handler = options, h
+		s.opened = options
+		s.handler = h
 	}
 	return reply, err
 }
@@ -171,62 +122,5 @@ func (s *server) close() {
 	}()
 	if closer, ok := s.opened.(io.Closer); ok {
 		err = closer.Close()
-	}
-}
-
-// selfConn leads to a compiled-in plugin.
-type selfConn struct {
-	server
-	cancel func()
-	// idle holds a token unless a call is under way.
-	idle chan struct{}
-}
-
-func dialSelf(log *slog.Logger) (Conn, error) {
-	ctx, cancel := context.WithCancel(context.Background())
-	c := &selfConn{server{ctx: ctx, log: log}, cancel, make(chan struct{}, 1)}
-	c.idle <- struct{}{}
-	return c, nil
-}
-
-func (c *selfConn) Call(ctx context.Context, request []byte) ([]byte, error) {
-	select {
-	case <-c.idle:
-	case <-c.ctx.Done():
-		return nil, c.ctx.Err()
-	}
-	request, replies := bytes.Clone(request), make(chan []byte, 1)
-	call := func() {
-		reply := append([]byte{protocol.ReplyCrash}, "it ended its goroutine"...)
-		defer func() {
-			c.idle <- struct{}{}
-			replies <- reply
-		}()
-		reply = c.answer(request)
-	}
-	if ctx.Done() == nil {
-		call()
-		return <-replies, nil
-	}
-	go call()
-	select {
-	case reply := <-replies:
-		return reply, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
-
-// Close leaves a call that hangs to itself, since a goroutine cannot be stopped.
-func (c *selfConn) Close() {
-	c.cancel()
-	select {
-	case <-c.idle:
-		c.close()
-	default:
-		go func() {
-			<-c.idle
-			c.close()
-		}()
 	}
 }

@@ -10,17 +10,18 @@ type Planned struct {
 	Ticks    bool      `json:"ticks"`
 }
 
-// Problem is a fault that a plugin finds in its options. Option is empty if no single one is to blame.
+// Problem is a fault that a plugin finds in its options. Option is empty if no single option is to blame.
 type Problem struct {
 	Option  string `json:"option"`
 	Message string `json:"message"`
 }
 
 // Answers holds what a job's plugins said of their options. A job that was accepted once is planned again on each node
-// that runs it. A program that fails just then has an outage, which is no fault of the job, and its answer from before
-// stands in.
+// that runs it. A program that fails just then has an outage, which is no fault of the job, so the program's earlier
+// answer is used.
 type Answers struct {
-	// Given has each answer by its step's place among the plugins, and its name. It is stored as JSON.
+	// Given has each answer under its step's number among the job's plugins, and the step's name. It is stored as
+	// JSON.
 	Given map[string]Planned `json:"given,omitempty"`
 
 	asked int

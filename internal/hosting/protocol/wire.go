@@ -12,7 +12,7 @@ import (
 	"github.com/weir/weir/record"
 )
 
-// Version is that of the protocol.
+// Version is the version of the protocol.
 const Version = 1
 
 // The first byte of a request.
@@ -67,16 +67,18 @@ func WriteFrame(w io.Writer, body []byte) error {
 	return err
 }
 
-// ReadFrame reads what [WriteFrame] wrote. Whatever stands before it goes to stray.
+// ReadFrame reads what [WriteFrame] wrote. Any bytes before the frame go to stray.
 func ReadFrame(r *bufio.Reader, stray io.Writer) ([]byte, error) {
 	for {
 		if _, err := r.Peek(1); err != nil {
 			return nil, err
 		}
 		text, _ := r.Peek(r.Buffered())
-		if at := slices.Index(text, frameMark); at == 0 {
+		at := slices.Index(text, frameMark)
+		if at == 0 {
 			break
-		} else if at > 0 {
+		}
+		if at > 0 {
 			text = text[:at]
 		}
 		_, _ = stray.Write(text)
@@ -127,7 +129,7 @@ type Crash struct {
 
 func (c *Crash) Error() string { return "the plugin failed: " + c.Cause }
 
-// JSONValue returns a value as encoding/json writes it, and panics on one that it cannot write.
+// JSONValue returns a value as encoding/json writes it, and panics if encoding/json cannot write the value.
 func JSONValue(value any) record.Value {
 	text, err := json.Marshal(value)
 	v, parseErr := record.ParseJSON(string(text))

@@ -11,14 +11,14 @@ import (
 	"github.com/weir/weir/record"
 )
 
-// Keyed stands in a job that is written in Go for a keyed actor: its struct of options, with the fields of its key.
+// Keyed is a keyed actor in a job that is written in Go: its struct of options, and the fields of its key.
 type Keyed struct {
 	Options any
 	By      []string
 }
 
 // Host returns a new step for the struct of options of a plugin that handles one record at a time, or for a [Keyed].
-// Its Name is empty if no such plugin is registered. Package weir calls it.
+// The step's Name is empty if no such plugin is registered. Package weir calls Host.
 func Host(options any) (spi.Step, error) {
 	withKey, isKeyed := options.(*Keyed)
 	if isKeyed {
@@ -34,7 +34,8 @@ func Host(options any) (spi.Step, error) {
 		var values []record.Field
 		for _, option := range spi.OptionsOf(own) {
 			if !option.Field.IsZero() {
-				values = append(values, record.Field{Name: option.Name, Value: protocol.JSONValue(option.Field.Addr().Interface())})
+				value := protocol.JSONValue(option.Field.Addr().Interface())
+				values = append(values, record.Field{Name: option.Name, Value: value})
 			}
 		}
 		if isKeyed {
@@ -50,13 +51,15 @@ func Host(options any) (spi.Step, error) {
 	return spi.Step{}, nil
 }
 
-// NewActorHandler returns the handler of a keyed actor, given a nil *plugin.Actor[S] and the actor's logic. It panics if
-// S cannot be stored. Package plugin sets it, which keeps it out of that package's own names.
+// NewActorHandler returns the handler of a keyed actor, given a nil *plugin.Actor[S] and the actor's logic. It panics
+// if S cannot be stored. Package plugin sets this variable, so that it need not export a function for package weir.
 var NewActorHandler func(name string, actor, logic any) Handler
 
 // PlanActor plans a keyed actor that is not registered and has no options, for package weir. actor is a nil
 // *plugin.Actor[S], and newLogic makes a value with the methods that plugin.RegisterActor lists.
-func PlanActor(p *spi.Planner, name string, by []string, actor any, newLogic func() any) (plan keyed.ReducerPlan, err error) {
+func PlanActor(
+	p *spi.Planner, name string, by []string, actor any, newLogic func() any,
+) (plan keyed.ReducerPlan, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%v", cause)
