@@ -22,20 +22,23 @@ import (
 //	Tick(*Actor[S]) error   // a batch ends in which the key had records
 //	Reads() []string        // the only fields that Receive needs, which spares decoding the others
 //
-// An error makes a dead letter of the record, or for Timer and Tick of the key, unless it is [Fatal]. It undoes
-// nothing, so check a record before changing the state. A panic or a hang undoes the call. Calls may be repeated after
-// a fault, so what they do outside the [Actor] happens at least once.
+// An error that is not [Fatal] makes a dead letter: of the record for Receive, and of the key for Timer and Tick. An
+// error undoes nothing, so check a record before changing the state. A panic or a hang undoes the call. Calls may be
+// repeated after a fault, so what they do outside the [Actor] happens at least once.
 //
-// S is stored as CBOR, by the names of its fields. RegisterActor panics if any of them is not exported, or is an
+// S is stored as CBOR, by the names of its fields. RegisterActor panics if any field is not exported, or is an
 // interface.
 func RegisterActor[T, S any, P interface {
 	*T
 	Receive(*Actor[S], Record) error
 }](name, summary string) {
 	mustBeStorable(name, reflect.TypeFor[S]())
-	for method, has := range map[string]bool{"Timer": is[timerHandler[S]](P(nil)), "Tick": is[tickHandler[S]](P(nil))} {
+	// A method with the right name and the wrong signature would silently never be called.
+	implemented := map[string]bool{"Timer": is[timerHandler[S]](P(nil)), "Tick": is[tickHandler[S]](P(nil))}
+	for method, has := range implemented {
 		if _, named := reflect.TypeFor[P]().MethodByName(method); named && !has {
-			panic(fmt.Sprintf("plugin: %s of %s must be a func(%v) error", method, name, reflect.TypeFor[*Actor[S]]()))
+			panic(fmt.Sprintf("plugin: %s of %s must be a func(%v) error",
+				method, name, reflect.TypeFor[*Actor[S]]()))
 		}
 	}
 	hosting.Define(name, hosting.KindActor, summary, func() (any, hosting.Handler) {
@@ -56,12 +59,12 @@ type (
 )
 
 // Events is embedded in the options of a keyed actor whose output is plain records, such as alerts: each
-// [Actor.Emit] adds one, which is neither kept nor ever replaced. Without it, an actor's output is a table.
+// [Actor.Emit] adds a record, which is neither kept nor ever replaced. Without Events, an actor's output is a table.
 type Events struct{}
 
 func (Events) events() {}
 
-// Actor is one key of a keyed actor. It is valid during the call that is given it.
+// Actor is one key of a keyed actor. It is valid only during the call that it is passed to.
 //
 // Its rows start with the `by` fields. A row is identified by the key and a name, and stands until it is replaced or
 // removed. Later steps get what has changed at the end of each batch.
@@ -69,13 +72,15 @@ type Actor[S any] struct {
 	// State is saved by the engine. It is the zero S for a new key.
 	State S
 
-	call       *actorCall
-	index      int32
-	live       bool
-	timed, new bool
-	timer      int64
-	key        record.Value
-	row        []byte // the last of Emit, if that replaces
+	call  *actorCall
+	index int32 // among the keys of the request
+	live  bool  // the key exists, so its state is saved even if that is zero
+	timed bool
+	new   bool
+	timer int64
+	key   record.Value
+	// row is the effect of the last Emit in a table. Each Emit replaces the row, so only the last need be sent.
+	row []byte
 }
 
 // actorCall is what the keys of one request share.
@@ -91,7 +96,7 @@ func (a *Actor[S]) Key() record.Value { return a.key }
 // IsNew reports whether this is the first call for the key, or the first since Delete.
 func (a *Actor[S]) IsNew() bool { return a.new }
 
-// Now returns the time of the record, of the timer, or in Tick that of the job's clock. The clock is event time after
+// Now returns the time of the record, of the timer, or in Tick of the job's clock. The clock is event time after
 // a `time` step, and otherwise arrival time.
 func (a *Actor[S]) Now() time.Time { return time.Unix(0, a.call.now).UTC() }
 
@@ -107,12 +112,13 @@ func (a *Actor[S]) EmitAs(name string, fields ...record.Field) {
 	}
 }
 
-// Remove withdraws one of the key's rows, if it stands.
+// Remove withdraws one of the key's rows, if the row exists.
 func (a *Actor[S]) Remove(name string) {
 	if name == "" {
 		a.row = a.row[:0]
 	}
-	a.call.reply = record.AppendBytes(protocol.AppendEffect(a.call.reply, protocol.EffectRemove, int(a.index)), name)
+	a.call.reply = protocol.AppendEffect(a.call.reply, protocol.EffectRemove, int(a.index))
+	a.call.reply = record.AppendBytes(a.call.reply, name)
 }
 
 // Delete forgets the key's state and timer, and withdraws its rows.
@@ -123,7 +129,11 @@ func (a *Actor[S]) Delete() {
 
 // SetTimer starts the key's one timer, or moves it. Timer is called at the end of the first batch that takes the
 // job's clock to that time.
-func (a *Actor[S]) SetTimer(at time.Time) { a.timed, a.timer, a.live = true, unixNanos(at), true }
+func (a *Actor[S]) SetTimer(at time.Time) {
+	a.timed = true
+	a.timer = unixNanos(at)
+	a.live = true
+}
 
 // CancelTimer stops the key's timer.
 func (a *Actor[S]) CancelTimer() { a.timed = false }

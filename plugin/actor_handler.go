@@ -31,8 +31,12 @@ type actorHandler[S any] struct {
 	call   actorCall
 }
 
+// Traits returns what the reply to a plan request says about the actor.
 func (h *actorHandler[S]) Traits() []record.Field {
-	traits := []record.Field{Field("events", is[interface{ events() }](h.logic)), Field("ticks", is[tickHandler[S]](h.logic))}
+	traits := []record.Field{
+		Field("events", is[interface{ events() }](h.logic)),
+		Field("ticks", is[tickHandler[S]](h.logic)),
+	}
 	if reader, ok := h.logic.(interface{ Reads() []string }); ok {
 		traits = append(traits, Field("reads", append([]string{}, reader.Reads()...)))
 	}
@@ -52,18 +56,27 @@ func (h *actorHandler[S]) Handle(reply []byte, ask byte, r *record.Reader) ([]by
 	if err != nil {
 		return nil, err
 	}
-	reply = h.call.reply
+	return h.appendStates(h.call.reply)
+}
+
+// appendStates ends a reply with each key's own row, state and timer.
+func (h *actorHandler[S]) appendStates(reply []byte) ([]byte, error) {
 	var state []byte
+	var err error
 	for i := range h.actors {
 		a := &h.actors[i]
-		// What a key was given after Delete is kept.
-		if reply = append(reply, a.row...); !a.live && reflect.ValueOf(&a.State).Elem().IsZero() {
+		reply = append(reply, a.row...)
+		// A state that was set after Delete is saved, although the key is no longer live.
+		if !a.live && reflect.ValueOf(&a.State).Elem().IsZero() {
 			continue
 		}
-		if state, err = appendState(state[:0], &a.State); err != nil {
+		state, err = appendState(state[:0], &a.State)
+		if err != nil {
 			return nil, &protocol.Crash{Cause: "its state cannot be saved: " + err.Error()}
 		}
-		if reply = record.AppendBytes(protocol.AppendEffect(reply, protocol.EffectSave, i), state); a.timed {
+		reply = protocol.AppendEffect(reply, protocol.EffectSave, i)
+		reply = record.AppendBytes(reply, state)
+		if a.timed {
 			reply = binary.AppendVarint(append(reply, 1), a.timer)
 		} else {
 			reply = append(reply, 0)
@@ -82,7 +95,9 @@ func (h *actorHandler[S]) readKeys(r *record.Reader) error {
 		a := &h.actors[i]
 		*a = Actor[S]{call: &h.call, index: int32(i), key: r.Value(), row: a.row[:0]}
 		state := r.Bytes()
-		if a.live, a.timed = len(state) > 0, r.Byte() != 0; a.timed {
+		a.live = len(state) > 0
+		a.timed = r.Byte() != 0
+		if a.timed {
 			a.timer = r.Varint()
 		}
 		if err := readState(state, &a.State); err != nil {
@@ -102,10 +117,13 @@ func (h *actorHandler[S]) receive(r *record.Reader) error {
 				continue
 			}
 			a := &h.actors[key-1]
-			a.new, a.live, h.call.now = !a.live, true, block.Times[row]
+			a.new = !a.live
+			a.live = true
+			h.call.now = block.Times[row]
 			if err := h.logic.Receive(a, Record{&block, row}); err != nil {
-				// A record that fails does not bring its key into being.
-				if a.live = a.live && (!a.new || a.timed); spi.IsFatal(err) {
+				// A record that fails does not bring its key into being, unless it has set a timer.
+				a.live = a.live && (!a.new || a.timed)
+				if spi.IsFatal(err) {
 					return err
 				}
 				h.call.reply = protocol.AppendReject(h.call.reply, index, err)
@@ -116,23 +134,34 @@ func (h *actorHandler[S]) receive(r *record.Reader) error {
 	return nil
 }
 
+// wake calls Timer or Tick for each key of the request.
 func (h *actorHandler[S]) wake(ask byte) error {
 	for i := range h.actors {
-		a, err := &h.actors[i], error(nil)
-		if timer, ok := h.logic.(timerHandler[S]); ask == protocol.AskTimers {
-			if h.call.now, a.timed, err = a.timer, false, errNoTimer; ok {
-				err = timer.Timer(a)
-			}
+		a := &h.actors[i]
+		var err error
+		if ask == protocol.AskTimers {
+			err = h.fireTimer(a)
 		} else if ticker, ok := h.logic.(tickHandler[S]); ok {
 			err = ticker.Tick(a)
 		}
 		if spi.IsFatal(err) {
 			return err
-		} else if err != nil {
+		}
+		if err != nil {
 			h.call.reply = protocol.AppendReject(h.call.reply, i, err)
 		}
 	}
 	return nil
+}
+
+func (h *actorHandler[S]) fireTimer(a *Actor[S]) error {
+	h.call.now = a.timer
+	a.timed = false
+	timer, ok := h.logic.(timerHandler[S])
+	if !ok {
+		return errNoTimer
+	}
+	return timer.Timer(a)
 }
 
 var errNoTimer = errors.New("a timer is due, but the actor has no Timer method")

@@ -11,32 +11,3 @@ import "github.com/weir/weir/plugin/spi"
 
 // Default is the registry that steps add themselves to when their package is imported.
 var Default = spi.Default
-
-// Option describes one field of a step's struct of options. [spi.Option] lists the tags.
-type Option = spi.Option
-
-// Size is an option that counts bytes, and is written like 16MiB.
-type Size = spi.Size
-
-// Expression is an option that holds the text of an expression.
-type Expression = spi.Expression
-
-// Assignments is an option that gives fields their expressions, in order.
-type Assignments = spi.Assignments
-
-// Pairs is an option that pairs the names of fields, such as those by which two streams are joined.
-type Pairs = spi.Pairs
-
-// ErrCaughtUp is how a receiver says that it has nothing to read for now.
-var ErrCaughtUp = spi.ErrCaughtUp
-
-// Fatal marks an error that no retry can mend. It fails the job, which keeps its state.
-func Fatal(err error) error { return spi.Fatal(err) }
-
-// IsFatal reports whether [Fatal] marked err.
-func IsFatal(err error) bool { return spi.IsFatal(err) }
-
-// BadOption is how a [Checker] reports the fault of one option, which is then shown with its line in the job file.
-func BadOption(option, format string, args ...any) error {
-	return spi.BadOption(option, format, args...)
-}

@@ -1,7 +1,6 @@
 package plugin
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -17,8 +16,8 @@ type Record struct {
 	row   int
 }
 
-// Get returns a field, or one inside it such as "user.name". A field that the record lacks is null. The value shares
-// memory with other records, which [record.Value.Clone] lets go of.
+// Get returns a field, or a nested field such as "user.name". A field that the record lacks is null. The value shares
+// memory with other records, and [record.Value.Clone] makes a copy that does not.
 func (r Record) Get(path string) record.Value {
 	for i, name := range r.block.Fields {
 		if name == path && !r.block.Columns[i][r.row].IsMissing() {
@@ -64,7 +63,7 @@ func (r Record) Int(path string) (int64, error) {
 // Fields returns the record's fields in order.
 func (r Record) Fields() []record.Field { return r.With() }
 
-// With returns the record's fields with these added, each in the place of one of the same name.
+// With returns the record's fields with more added. An added field replaces any field of the same name.
 func (r Record) With(more ...record.Field) []record.Field {
 	fields := make([]record.Field, 0, len(r.block.Fields)+len(more))
 	for i, name := range r.block.Fields {
@@ -84,8 +83,8 @@ func (r Record) Time() time.Time {
 	return time.Unix(0, r.block.Times[r.row]).UTC()
 }
 
-// ID returns, in a sink, bytes that identify a reducer's row: it replaces the last row that had them. A plain record
-// has none.
+// ID returns, in a sink, bytes that identify a reducer's row. The row replaces the last row with the same ID. A plain
+// record has no ID.
 func (r Record) ID() string {
 	if r.block.IDs == nil {
 		return ""
@@ -100,7 +99,7 @@ func (r Record) Removed() bool { return r.block.Removed }
 func (r Record) String() string { return string(record.Object(r.Fields()).AppendJSON(nil, time.UTC)) }
 
 // Field makes a field of a row. Its value is a string, boolean, number, [time.Time] or [record.Value], or anything
-// else that encoding/json can write; Field panics on what it cannot.
+// else that encoding/json can write; Field panics on any other value.
 func Field[T any](name string, value T) record.Field {
 	field := record.Field{Name: name}
 	switch v := any(value).(type) {
@@ -124,16 +123,5 @@ func Field[T any](name string, value T) record.Field {
 	return field
 }
 
-// unixNanos holds times that are out of range at its ends.
+// unixNanos is like [time.Time.UnixNano], but clamps a time that is out of range.
 func unixNanos(t time.Time) int64 { return int64(t.Sub(time.Unix(0, 0))) }
-
-type badRecordError struct{ error }
-
-func (e badRecordError) Unwrap() error { return e.error }
-
-// BadRecord marks a receiver's or a sink's error as the fault of one record, which becomes a dead letter. Their other
-// errors are taken for an outage, and the call is repeated later.
-func BadRecord(err error) error { return badRecordError{err} }
-
-// IsBadRecord reports whether [BadRecord] marked err.
-func IsBadRecord(err error) bool { return errors.As(err, new(badRecordError)) }

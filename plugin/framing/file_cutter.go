@@ -10,10 +10,11 @@ import (
 	"github.com/weir/weir/record"
 )
 
-// ErrCutShort says that a whole file stops before its end, as one does that is still being written.
+// ErrCutShort says that a whole file stops before its end, as a file does while it is being written.
 var ErrCutShort = errors.New("the file is cut short")
 
-// SkippedRows is the error by which a [spi.FileDecoder] passes over rows that it cannot read. They make one dead letter.
+// SkippedRows is the error by which a [spi.FileDecoder] passes over rows that it cannot read. The rows make one dead
+// letter together.
 type SkippedRows struct {
 	Rows   int64
 	Reason error
@@ -39,7 +40,8 @@ type FileCutter struct {
 	saved []byte
 }
 
-// watchedFile tells a failure to read, which may pass, from damage, however a decoder reports it.
+// watchedFile remembers a failed read. That tells an I/O error, which may pass, from damage to the file, whatever
+// error the decoder makes of it.
 type watchedFile struct {
 	file io.ReaderAt
 	err  error
@@ -61,8 +63,10 @@ func (w *watchedFile) ReadAt(p []byte, offset int64) (int, error) {
 // of the file. Nothing is read before the first Cut.
 func NewFileCutter(r *spi.Reading, file io.ReaderAt, size int64, projection spi.Projection, saved []byte) *FileCutter {
 	c := &FileCutter{reading: r, projection: projection, file: watchedFile{file: file}, size: size}
-	if state := record.NewReader(saved); len(saved) > 0 {
-		c.ended, c.rows = state.Byte() == 1, state.Varint()
+	if len(saved) > 0 {
+		state := record.NewReader(saved)
+		c.ended = state.Byte() == 1
+		c.rows = state.Varint()
 		if state.Len() > 0 {
 			c.saved = state.Rest()
 		}
@@ -72,8 +76,8 @@ func NewFileCutter(r *spi.Reading, file io.ReaderAt, size int64, projection spi.
 
 // Cut sets the Data, Line and Refused of an empty chunk. Damage is not an error but a part of Refused. It returns
 // [io.EOF] when nothing is left, and [ErrCutShort] when the file stops early: the caller then waits for the file to
-// grow and makes a new cutter, or calls [FileCutter.Finish]. Any other error is the file's own, and spends the cutter.
-// With an error, the chunk is to be ignored and the saved state is as it was.
+// grow and makes a new cutter, or calls [FileCutter.Finish]. Any other error is from reading the file, and the cutter
+// cannot be used again. With an error, the chunk is to be ignored and the saved state is as it was.
 func (c *FileCutter) Cut(chunk *spi.Chunk) error { return c.cut(chunk, false) }
 
 // Finish is Cut for a file that will not grow, so that being cut short is damage like any other.
@@ -90,27 +94,32 @@ func (c *FileCutter) cut(chunk *spi.Chunk, final bool) error {
 	case c.file.err != nil:
 		return c.file.err
 	case errors.Is(err, ErrCutShort) && !final:
-		if c.decoder = nil; rows == c.rows {
+		c.decoder = nil
+		if rows == c.rows {
 			return err
 		}
-	case err == io.EOF: //nolint:errorlint // a wrapped one is damage
+	case err == io.EOF: //nolint:errorlint // a wrapped EOF is damage
 		if rows == c.rows {
 			return io.EOF
 		}
 	case errors.As(err, &skipped):
 		chunk.Refused = append(chunk.Refused, spi.Refused{Line: rows + 1, Reason: err.Error()})
-		rows, saved = rows+skipped.Rows, c.decoder.Save()
+		rows += skipped.Rows
+		saved = c.decoder.Save()
 	case err != nil:
 		reason := fmt.Sprintf("the rest of the file cannot be read as %s: %v", c.reading.Options.Format, err)
-		chunk.Refused, c.ended = append(chunk.Refused, spi.Refused{Line: rows + 1, Reason: reason}), true
+		chunk.Refused = append(chunk.Refused, spi.Refused{Line: rows + 1, Reason: reason})
+		c.ended = true
 	}
-	c.rows, c.saved = rows, saved
+	c.rows = rows
+	c.saved = saved
 	return nil
 }
 
 // fill returns the row count and the decoder's state after the last block that it put into the chunk.
 func (c *FileCutter) fill(chunk *spi.Chunk) (rows int64, saved []byte, err error) {
-	rows, saved = c.rows, c.saved
+	rows = c.rows
+	saved = c.saved
 	if c.decoder == nil {
 		decoder, err := c.reading.OpenFile(io.NewSectionReader(&c.file, 0, c.size), c.projection, saved)
 		if err != nil {
@@ -130,7 +139,8 @@ func (c *FileCutter) fill(chunk *spi.Chunk) (rows int64, saved []byte, err error
 			return rows, saved, err
 		}
 		chunk.Data = record.AppendBlock(chunk.Data, block)
-		rows, saved = rows+int64(block.Len), c.decoder.Save()
+		rows += int64(block.Len)
+		saved = c.decoder.Save()
 	}
 	return rows, saved, nil
 }

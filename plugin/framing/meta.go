@@ -9,9 +9,9 @@ import (
 )
 
 // MetaAdder adds a chunk's Meta to its decoded rows. A field of Meta replaces a row's own field of that name, unless
-// the two agree: the row's value then stays, since it has its type and a folder's name has none.
+// the two agree: the row's value then stays, since that value has a type and a folder's name has none.
 type MetaAdder struct {
-	// Zone is the job's.
+	// Zone is the job's time zone.
 	Zone *time.Location
 
 	block   record.Block
@@ -38,7 +38,8 @@ func (a *MetaAdder) ToBlock(block *record.Block, meta []record.Field) *record.Bl
 				column[row] = a.choose(block.Columns[own][row], field.Value)
 			}
 		}
-		a.names, a.columns[i] = append(a.names, field.Name), column
+		a.names = append(a.names, field.Name)
+		a.columns[i] = column
 	}
 	a.block.Extend(block, a.names, a.columns)
 	return &a.block

@@ -27,20 +27,22 @@ const (
 	afterHole
 )
 
-// tidier rewrites a cutter's pending text in place, and the framer sees only what is done. It takes out holes, and
-// gives lines that end with CR an LF instead.
+// tidier rewrites a cutter's pending text in place, and the framer sees only the rewritten part. The tidier takes out
+// holes, and gives lines that end with CR an LF instead.
 //
-// A hole is a run of two or more zero bytes at the start of a line. A file has one when it was truncated under a writer
-// that kept its offset. A single zero is left, since that is how UTF-16 with no byte-order mark is recognised.
+// A hole is a run of two or more zero bytes at the start of a line. A file has a hole when it was truncated under a
+// writer that kept its offset. A single zero is left, since that is how UTF-16 with no byte-order mark is recognised.
 type tidier struct {
 	ends lineEnds
 	// keepsHoles is set for a message, whose zero bytes are its own.
 	keepsHoles bool
 
-	// done is how much of the pending text is tidy. first precedes that text, and last precedes the rest.
+	// done is how much of the pending text is tidy. first is what came before the tidy text, and last is what came
+	// before the rest.
 	done        int
 	first, last preceding
-	// taken counts the tidy bytes that were taken, and gaps says where bytes were removed from those that were not.
+	// taken counts the tidy bytes that the cutter has taken. gaps says where bytes were removed from the tidy text that
+	// is left.
 	taken int64
 	gaps  []gap
 	// searched is how much of the pending text has no LF, and firstCR is one past its first CR, while ends is unknown.
@@ -54,11 +56,13 @@ func (t *tidier) tidy(text []byte, final bool, maxRecord int) []byte {
 	if t.ends == endsUnknown {
 		t.findEnds(text, final, maxRecord)
 	}
-	switch fresh := text[t.done:]; {
+	fresh := text[t.done:]
+	switch {
 	case t.ends == endsUnknown && !final || len(fresh) == 0:
 		return text
 	case t.ends != endsWithCR && (t.keepsHoles || bytes.IndexByte(fresh, 0) < 0):
-		t.done, t.last = len(text), precededBy(text[len(text)-1])
+		t.done = len(text)
+		t.last = precededBy(text[len(text)-1])
 		return text
 	}
 	return t.rewrite(text, final)
@@ -115,7 +119,8 @@ func (t *tidier) rewrite(text []byte, final bool) []byte {
 		default:
 			t.last = precededBy(b)
 			if b == '\r' && t.ends == endsWithCR {
-				b, t.last = '\n', afterCR
+				b = '\n'
+				t.last = afterCR
 			}
 			text[t.done] = b
 			t.done++
@@ -147,7 +152,7 @@ func (t *tidier) remove(size int, last preceding) int {
 	return size
 }
 
-// take moves past the start of the pending text, and returns how many bytes were removed in and just after it.
+// take moves past the start of the pending text, and returns how many bytes were removed in and just after that start.
 func (t *tidier) take(text []byte) (removed int64) {
 	t.taken += int64(len(text))
 	for len(t.gaps) > 0 && t.gaps[0].at <= t.taken {
@@ -157,7 +162,7 @@ func (t *tidier) take(text []byte) (removed int64) {
 	switch {
 	case len(text) == t.done:
 		t.first = t.last
-	case len(text) > t.done: // It was taken before it could be tidied.
+	case len(text) > t.done: // The text was taken before it could be tidied.
 		t.first = precededBy(text[len(text)-1])
 		t.last = t.first
 	case len(text) > 0:
@@ -166,7 +171,9 @@ func (t *tidier) take(text []byte) (removed int64) {
 		t.first = afterLineEnd
 	}
 	if len(text) > 0 {
-		t.done, t.searched, t.firstCR = max(0, t.done-len(text)), 0, 0
+		t.done = max(0, t.done-len(text))
+		t.searched = 0
+		t.firstCR = 0
 	}
 	return removed
 }

@@ -17,7 +17,7 @@ var byteOrderMarks = [...]struct{ mark, encoding string }{
 	{"\xef\xbb\xbf", charset.UTF8}, {"\xff\xfe", "utf-16le"}, {"\xfe\xff", "utf-16be"},
 }
 
-// transcoder turns a split's bytes into UTF-8, and knows the way back from a place in the text to one in the split.
+// transcoder turns a split's bytes into UTF-8, and maps an offset in that text back to an offset in the split.
 type transcoder struct {
 	name    string
 	decoder transform.Transformer
@@ -27,13 +27,13 @@ type transcoder struct {
 	anchors []anchor
 }
 
-// anchor is a place between two characters from which decoding can start again.
+// anchor is a point between two characters from which decoding can start again.
 type anchor struct {
 	source, text int64
 	shift        string // bytes that put a new decoder in the state that it had here
 }
 
-// newTranscoder starts at from. The text before place 0 is dropped.
+// newTranscoder starts at from. If from.text is negative, that much text was handed out before, and is dropped.
 func newTranscoder(label string, from anchor) (*transcoder, error) {
 	found, name, err := charset.Find(label)
 	if err != nil {
@@ -55,19 +55,24 @@ func (t *transcoder) decode(dst []byte, final bool) []byte {
 	for {
 		dst = slices.Grow(dst, (len(t.raw)-used)*3/2+2*utf8.UTFMax)
 		written, read, err := t.decoder.Transform(dst[len(dst):cap(dst)], t.raw[used:], final)
-		dst, used = dst[:len(dst)+written], used+read
+		dst = dst[:len(dst)+written]
+		used += read
 		if !errors.Is(err, transform.ErrShortDst) {
 			break
 		}
 	}
 	// x/text hides bad input behind U+FFFD. A byte that is not UTF-8 makes its record a dead letter instead.
-	if replaced := []byte("\uFFFD"); !strings.HasPrefix(t.name, "utf-16") && bytes.Contains(dst[start:], replaced) {
+	replaced := []byte("\uFFFD")
+	if !strings.HasPrefix(t.name, "utf-16") && bytes.Contains(dst[start:], replaced) {
 		dst = append(dst[:start], bytes.ReplaceAll(dst[start:], replaced, []byte{0xff})...)
 	}
 	if used > 0 {
 		last := t.anchors[len(t.anchors)-1]
-		next := anchor{last.source + int64(used), last.text + int64(len(dst)-start), t.shiftAfter(last.shift, t.raw[:used])}
-		t.addAnchor(next)
+		t.addAnchor(anchor{
+			source: last.source + int64(used),
+			text:   last.text + int64(len(dst)-start),
+			shift:  t.shiftAfter(last.shift, t.raw[:used]),
+		})
 	}
 	t.raw = t.raw[:copy(t.raw, t.raw[used:])]
 	dropped := min(t.repeat, int64(len(dst)-start))
@@ -93,7 +98,8 @@ func (t *transcoder) shiftAfter(shift string, source []byte) string {
 		if bytes.HasPrefix(source[at:], []byte("\x1b$(")) {
 			size++
 		}
-		shift, source = string(source[at:min(at+size, len(source))]), source[at:]
+		shift = string(source[at:min(at+size, len(source))])
+		source = source[at:]
 	}
 	if bytes.IndexByte(source, '\n') >= 0 && !strings.HasSuffix(shift, "\n") {
 		shift += "\n"
@@ -101,7 +107,7 @@ func (t *transcoder) shiftAfter(shift string, source []byte) string {
 	return shift
 }
 
-// release forgets the anchors that are not needed to get back to this place in the text.
+// release forgets the anchors that are not needed to get back to this offset in the text.
 func (t *transcoder) release(text int64) {
 	for len(t.anchors) > 1 && t.anchors[1].text <= text {
 		t.anchors = t.anchors[1:]

@@ -13,7 +13,8 @@ const notText = "\xff\xff\xff"
 
 var utf16Orders = map[string]binary.ByteOrder{"utf-16le": binary.LittleEndian, "utf-16be": binary.BigEndian}
 
-// utf16Decoder gives [notText] for half a character. That of x/text gives U+FFFD, which the input may hold too.
+// utf16Decoder gives [notText] for half a character. The decoder of x/text gives U+FFFD, which valid input
+// may hold too.
 type utf16Decoder struct {
 	transform.NopResetter
 	order binary.ByteOrder

@@ -52,7 +52,7 @@ type Rig struct {
 
 // Letter is a dead letter.
 type Letter struct {
-	// Record is JSON. It is empty for a receiver's letter.
+	// Record is JSON. It is empty for a receiver's dead letter.
 	Record string
 	Reason string
 }
@@ -76,9 +76,11 @@ func New(t T, step string) *Rig {
 
 func (r *Rig) parse(step string) error {
 	name, _, _ := strings.Cut(step, ":")
-	registry, source := spi.Default, "name: test\nsteps:\n"
+	registry := spi.Default
+	source := "name: test\nsteps:\n"
 	if _, receives := registry.Step(name, true); !receives {
-		registry, source = withInput(name), source+"  - input\n"
+		registry = withInput(name)
+		source += "  - input\n"
 	}
 	spec, err := jobfile.Parse("step", []byte(source+"  - "+step+"\n"), ".", registry, os.LookupEnv)
 	if err != nil {
@@ -86,7 +88,8 @@ func (r *Rig) parse(step string) error {
 	}
 	r.step = spec.Steps[len(spec.Steps)-1]
 	for _, option := range spi.OptionsOf(r.step.Options) {
-		if timeout, ok := option.Field.Interface().(*time.Duration); ok && option.Name == "call_timeout" && !strings.Contains(step, option.Name) {
+		timeout, ok := option.Field.Interface().(*time.Duration)
+		if ok && option.Name == "call_timeout" && !strings.Contains(step, option.Name) {
 			*timeout = 0
 		}
 	}
@@ -104,14 +107,16 @@ func withInput(name string) *spi.Registry {
 }
 
 func (r *Rig) must(err error) {
-	if r.t.Helper(); err != nil {
+	r.t.Helper()
+	if err != nil {
 		r.t.Fatal(err)
 	}
 }
 
 func (r *Rig) start() error {
 	// A call that nothing can interrupt needs no goroutine.
-	ctx, log := context.Background(), slog.Default()
+	ctx := context.Background()
+	log := slog.Default()
 	p := &spi.Planner{Job: "test", Zone: time.UTC, Batch: time.Second, Registry: spi.Default}
 	switch step := r.step.Options.(type) {
 	case spi.Receiver:
@@ -121,7 +126,9 @@ func (r *Rig) start() error {
 		}
 		all := spi.Projection{All: true}
 		r.decoder = plan.Reading.NewDecoder(all)
-		r.reader, err = plan.Open(ctx, &spi.ReceiverEnv{Log: log, Positions: maps.Clone(r.positions), Projection: all, Trouble: func(error) {}})
+		r.reader, err = plan.Open(ctx, &spi.ReceiverEnv{
+			Log: log, Positions: maps.Clone(r.positions), Projection: all, Trouble: func(error) {},
+		})
 		return err
 	case spi.Transform:
 		plan, err := step.PlanTransform(p)
@@ -171,7 +178,8 @@ func (r *Rig) TrySend(records ...string) (err error) {
 		return err
 	}
 	for _, block := range blocks {
-		switch in := (input{r, block}); {
+		in := input{r, block}
+		switch {
 		case r.mapper != nil:
 			err = r.mapper.Map(block, in)
 		case r.keyed != nil:
@@ -189,7 +197,7 @@ func (r *Rig) TrySend(records ...string) (err error) {
 	return nil
 }
 
-// catch returns the error with which an operator asks for a restart.
+// catch turns the panic with which an operator asks for a restart into an error.
 func catch(err *error) {
 	if cause := recover(); cause != nil {
 		*err = fmt.Errorf("%v", cause)
@@ -198,7 +206,8 @@ func catch(err *error) {
 
 func (r *Rig) write(in input) error {
 	r.sequence++
-	receipt, err := r.writer.Write(context.Background(), &spi.Delivery{Sequence: r.sequence, Blocks: []*record.Block{in.block}, Time: r.now})
+	delivery := &spi.Delivery{Sequence: r.sequence, Blocks: []*record.Block{in.block}, Time: r.now}
+	receipt, err := r.writer.Write(context.Background(), delivery)
 	for _, refused := range receipt.Refused {
 		in.Reject(refused.Row, refused.Reason)
 	}
@@ -214,7 +223,8 @@ func (r *Rig) blocksOf(records []string) (blocks []*record.Block, err error) {
 		var names []string
 		var values []record.Value
 		for _, field := range v.Fields() {
-			names, values = append(names, field.Name), append(values, field.Value)
+			names = append(names, field.Name)
+			values = append(values, field.Value)
 		}
 		if len(blocks) == 0 || !slices.Equal(names, blocks[len(blocks)-1].Fields) {
 			blocks = append(blocks, new(record.Block))
@@ -240,7 +250,9 @@ func (r *Rig) Read(least int) {
 		for _, position := range chunk.Positions {
 			r.positions[position.Split] = position.Value
 		}
-		refuse := func(_ int, _ []byte, reason error) { r.letters = append(r.letters, Letter{Reason: reason.Error()}) }
+		refuse := func(_ int, _ []byte, reason error) {
+			r.letters = append(r.letters, Letter{Reason: reason.Error()})
+		}
 		for _, refused := range chunk.Refused {
 			refuse(0, nil, errors.New(refused.Reason))
 		}
@@ -268,16 +280,18 @@ func (r *Rig) Restart() {
 // Rows returns the rows of a keyed actor's table as they now stand, sorted.
 func (r *Rig) Rows() []string { return slices.Sorted(maps.Values(r.table)) }
 
-// Records returns the plain records that have come out since the last call, in order: those of a receiver, a
-// transform, or an actor with [plugin.Events].
+// Records returns the plain records that have come out since the last call, in order: the output of a receiver, a
+// transform, or an actor that embeds plugin.Events.
 func (r *Rig) Records() (records []string) {
-	records, r.records = r.records, nil
+	records = r.records
+	r.records = nil
 	return records
 }
 
 // Dead returns the dead letters since the last call.
 func (r *Rig) Dead() (letters []Letter) {
-	letters, r.letters = r.letters, nil
+	letters = r.letters
+	r.letters = nil
 	return letters
 }
 

@@ -34,7 +34,7 @@ type Option struct {
 	Main, Inline, Required, Path, Raw, Whole, Secret bool
 	// Field is the struct's field, which can be set.
 	Field reflect.Value
-	// Types is where the types of a list's names go, or nil if they take none.
+	// Types is where the types of a list's names go, or nil if the names take no types.
 	Types *Types
 }
 
@@ -62,7 +62,7 @@ type Assignments []Assignment
 // Pair is a field's name on each side of a join.
 type Pair struct{ Left, Right string }
 
-// Pairs is written as a list of names that are alike on both sides, or as a mapping of left names to right ones.
+// Pairs is written as a list of names that are alike on both sides, or as a mapping of left names to right names.
 type Pairs []Pair
 
 // Branch is a named chain of steps that has no receiver.

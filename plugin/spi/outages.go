@@ -10,7 +10,7 @@ import (
 // Outages is how a transform or a reducer reports on something outside the job that it needs, such as a database or a
 // program. Any goroutine may call its methods.
 type Outages interface {
-	// Trouble shows an outage as the step's health in the job's status, and nil ends it.
+	// Trouble shows an outage as the step's health in the job's status, and nil ends the outage.
 	Trouble(err error)
 	// Block says that records wait for the outside thing until unblock is called. A job that is stopped meanwhile does
 	// not wait long for those records, and reads them again at its next start.

@@ -18,7 +18,7 @@ const (
 	KindTransform Kind = "transform"
 	KindReducer   Kind = "reducer"
 	KindSink      Kind = "sink"
-	// KindStructure is that of `time`, `union` and `fork`, which shape the plan and are not plugins.
+	// KindStructure is the kind of `time`, `union` and `fork`, which shape the plan and are not plugins.
 	KindStructure Kind = "structure"
 )
 
@@ -33,9 +33,9 @@ type Entry struct {
 }
 
 // Registry holds steps and formats by name. A receiver may share its name with a step of another kind, since a step's
-// place says which is meant. Formats and jobs are added before any job is planned. Steps may be added at any time.
+// place says which step is meant. Formats and jobs are added before any job is planned. Steps may be added at any time.
 type Registry struct {
-	// mu guards the steps, since a node adds those of a plugin program once the program works.
+	// mu guards the steps, since a node adds the steps of a plugin program once the program works.
 	mu        sync.RWMutex
 	receivers map[string]Entry
 	others    map[string]Entry
@@ -52,7 +52,8 @@ func NewRegistry() *Registry {
 	return &Registry{receivers: map[string]Entry{}, others: map[string]Entry{}, formats: map[string]Format{}}
 }
 
-// Register adds the receiver, transform or sink whose options are the struct T to [Default]. It panics if the name is taken or *T is no step.
+// Register adds the receiver, transform or sink whose options are the struct T to [Default]. It panics if the name is
+// taken or *T is no step.
 func Register[T any](name, summary string) {
 	entry := Entry{Name: name, Summary: summary, New: func() any { return new(T) }}
 	switch entry.New().(type) {
@@ -94,7 +95,7 @@ func (r *Registry) entries(receiver bool) map[string]Entry {
 	return r.others
 }
 
-// Step finds a receiver, or a step that stands after one.
+// Step finds a receiver, or a step that stands after a receiver.
 func (r *Registry) Step(name string, receiver bool) (Entry, bool) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
@@ -116,7 +117,7 @@ func (r *Registry) Steps(receiver bool) []Entry {
 // Formats returns the names of the formats, in order.
 func (r *Registry) Formats() []string { return slices.Sorted(maps.Keys(r.formats)) }
 
-// Format finds a format. The error names the nearest one.
+// Format finds a format. The error names the format with the nearest name.
 func (r *Registry) Format(name string) (Format, error) {
 	format, ok := r.formats[name]
 	if !ok {

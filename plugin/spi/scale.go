@@ -4,10 +4,10 @@ import "slices"
 
 // Scale is what the plan proves of a field's values. The zero value proves nothing.
 type Scale struct {
-	// Exact says that each is null, or an exact number with at most Places digits after the point.
+	// Exact says that each value is null, or an exact number with at most Places digits after the point.
 	Exact  bool
 	Places int
-	// Int64 says that each such number is also a whole one of 64 bits.
+	// Int64 says that each such number is also a whole number of 64 bits.
 	Int64 bool
 }
 

@@ -9,6 +9,7 @@ import (
 
 // Transform is a step that turns each record into none, one or several, and keeps no state between records.
 type Transform interface {
+	// PlanTransform checks the step's options against its input. It has no side effects.
 	PlanTransform(p *Planner) (TransformPlan, error)
 }
 
@@ -24,13 +25,15 @@ type TransformPlan struct {
 	Uniform bool
 	// Drops names the fields that the step takes out.
 	Drops []string
-	// Copies gives, for each of Writes that is an input field unchanged, that field.
+	// Copies maps each field of Writes that is an unchanged copy of an input field to that input field.
 	Copies map[string]string
-	// Trims gives, for each of Writes that is an input field trimmed, that field. A later use counts for both.
+	// Trims maps each field of Writes that is a trimmed copy of an input field to that input field. A later use of the
+	// copy counts as a use of both fields.
 	Trims map[string]string
-	// Numbers names those of Writes that the step computes as numbers which may have fractions. See [Stream.Numbers].
+	// Numbers names the fields of Writes that the step computes as numbers which may have fractions. See
+	// [Stream.Numbers].
 	Numbers []string
-	// ScaleOf, if set, returns what is proved of one of Writes. See [Stream.Scale].
+	// ScaleOf, if set, returns what is proved of a field of Writes. See [Stream.Scale].
 	ScaleOf func(field string) Scale
 	// OnlyWrites says that the output has the fields in Writes and no others.
 	OnlyWrites bool
@@ -38,16 +41,16 @@ type TransformPlan struct {
 	KeepsAll bool
 	// Pure says that what the step gives follows from the record and the step's options alone.
 	Pure bool
-	// Code stands for whatever decides the step's output and is not among its options, such as a function. When it
-	// changes, the current rows of a reducer before the step go through it again.
+	// Code stands for whatever decides the step's output and is not among its options, such as a function. When Code
+	// changes, the current rows of a reducer before the step go through the step again.
 	Code string
-	// Splits says that one record may become several. Such a step must set it.
+	// Splits says that one record may become several. A step that can do so must set Splits.
 	Splits bool
-	// Reach is that of the table which the step reads, if it has one among its options.
+	// Reach is the reach of the table that the step reads, if its options name a table.
 	Reach Reach
 
-	// New makes a mapper. Each actor that runs the step has its own. An error fails the job if it is [Fatal], and
-	// otherwise restarts it from the last commit. ctx ends when the mapper is no longer used.
+	// New makes a mapper. Each actor that runs the step has its own mapper. An error fails the job if it is [Fatal],
+	// and otherwise restarts the job from the last commit. ctx ends when the mapper is no longer used.
 	New func(ctx context.Context, env *TransformEnv) (Mapper, error)
 }
 
@@ -60,18 +63,19 @@ type TransformEnv struct {
 	Outages Outages
 }
 
-// Mapper runs a transform. It is used by one goroutine at a time. One that is an io.Closer is closed afterwards.
+// Mapper runs a transform. It is used by one goroutine at a time. A mapper that is an io.Closer is closed afterwards.
 type Mapper interface {
 	// Map handles one block, which is never empty and holds no removals. A row that is neither emitted nor rejected is
-	// filtered out. An error is not about a record, and is treated as one from [TransformPlan.New].
+	// filtered out. An error is not about a record, and is treated like an error from [TransformPlan.New].
 	Map(in *record.Block, out Output) error
 }
 
 // Output takes what a mapper makes of a block.
 type Output interface {
 	// Emit passes a block on, and returns when later steps are done with it, so that its memory can be used again.
-	// from[i] is the input row that row i came from; these never go down, across calls too. It is nil if the block has
-	// exactly the input's rows. The engine sets the block's Times, Starts and IDs, and changes nothing else in it.
+	// from[i] is the input row that row i came from; these numbers never go down, even across calls. from is nil if the
+	// block has exactly the input's rows. The engine sets the block's Times, Starts and IDs, and changes nothing else
+	// in it.
 	Emit(block *record.Block, from []int32)
 	// Reject makes a dead letter of an input row, which must not be emitted as well.
 	Reject(row int, reason error)

@@ -11,13 +11,15 @@ import (
 
 // start passes over a hole and settles the encoding, unless the bytes so far may yet become a byte-order mark.
 func (c *Cutter) start(final bool) error {
-	if !c.passHole(final) {
+	isPastHole := c.passHole(final)
+	if !isPastHole {
 		return nil
 	}
 	encoding := c.reading.Options.Encoding
 	for _, known := range byteOrderMarks {
 		if strings.HasPrefix(record.View(c.pending), known.mark) {
-			encoding, c.marked = known.encoding, true
+			encoding = known.encoding
+			c.marked = true
 			c.skipRaw(len(known.mark))
 			break
 		}
@@ -44,33 +46,40 @@ func (c *Cutter) passHole(final bool) bool {
 	case zeros > 1 || c.tidier.last == afterHole:
 	case len(c.pending) < evidence && !final:
 		return false
-	case len(c.pending) >= evidence && c.pending[evidence-1] == 0: // UTF-16 with no mark, which the decoder reports.
+	case len(c.pending) >= evidence && c.pending[evidence-1] == 0:
+		// This is UTF-16 with no byte-order mark, which the decoder reports.
 		return true
 	}
 	if zeros > 0 {
 		c.skipRaw(zeros)
-		c.tidier.first, c.tidier.last = afterHole, afterHole
+		c.tidier.first = afterHole
+		c.tidier.last = afterHole
 	}
 	return ended || final
 }
 
 // skipRaw passes over bytes that come before any text.
-func (c *Cutter) skipRaw(n int) { c.pending, c.offset = c.pending[n:], c.offset+int64(n) }
+func (c *Cutter) skipRaw(n int) {
+	c.pending = c.pending[n:]
+	c.offset += int64(n)
+}
 
 func (c *Cutter) useEncoding(label string, from anchor) (err error) {
 	if _, name, _ := charset.Find(label); name == charset.UTF8 {
 		return nil
 	}
-	if c.transcoder, err = newTranscoder(label, from); err != nil {
+	c.transcoder, err = newTranscoder(label, from)
+	if err != nil {
 		return spi.Fatal(err)
 	}
-	c.transcoder.raw, c.offset = bytes.Clone(c.pending), 0
+	c.transcoder.raw = bytes.Clone(c.pending)
+	c.offset = 0
 	c.pending = c.transcoder.decode(nil, false)
 	return nil
 }
 
-// InHole reports whether all that was read last is zero bytes, which are being passed over. A caller that knows of
-// more such bytes may then pass over them itself, and say so with [Cutter.SkipHole].
+// InHole reports whether the cutter is skipping a run of zero bytes, and has not seen its end. A caller that knows
+// that more zero bytes follow, as in a sparse file, may then seek past them and call [Cutter.SkipHole].
 func (c *Cutter) InHole() bool {
 	return c.tidier.first == afterHole && len(c.pending) == 0 && c.transcoder == nil
 }

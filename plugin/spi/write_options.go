@@ -3,11 +3,7 @@ package spi
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"strings"
-
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/transform"
 
 	"github.com/weir/weir/internal/charset"
 	"github.com/weir/weir/record"
@@ -24,9 +20,10 @@ type WriteOptions struct {
 	Quote     Mark     `weir:"quote" doc:"The character around a cell that holds a separator or a line break, or none; a double quote by default."`
 	Escape    string   `weir:"escape" doc:"The character, such as a backslash, that makes the next one in a cell plain text."`
 	Null      string   `weir:"null" doc:"The cell that stands for null; an empty one by default."`
-	// Types has the types that `columns` gives, which need not be those of all columns.
+	// Types has the types that `columns` gives, which need not cover all columns.
 	Types Types
-	// Codec is how a format of whole files compresses what is inside them, from an option of the sink's own.
+	// Codec is how a format of whole files compresses the data inside a file. The sink sets Codec from an option of its
+	// own.
 	Codec string
 }
 
@@ -57,7 +54,8 @@ type FileWriting struct {
 
 // PlanFiles checks the options of a sink that writes whole files, which can have any format.
 func (o WriteOptions) PlanFiles(p *Planner) (*FileWriting, error) {
-	if format, err := cmp.Or(p.Registry, Default).Format(o.Format); err == nil && format.PlanFileWriting != nil {
+	format, err := cmp.Or(p.Registry, Default).Format(o.Format)
+	if err == nil && format.PlanFileWriting != nil {
 		_, _, problems := findEncoding(o.Encoding)
 		newEncoder, err := format.PlanFileWriting(p, o)
 		if err := errors.Join(problems, checkBinary(o.Format, o.Encoding), err); err != nil {
@@ -80,7 +78,7 @@ type streamFiles struct {
 	encoder    Encoder
 }
 
-// Append is only ever called from row 0, since it takes them all.
+// Append is only ever called from row 0, since it takes every row.
 func (s *streamFiles) Append(dst []byte, block *record.Block, _ int, reject func(row int, reason error)) ([]byte, int) {
 	if s.encoder == nil {
 		s.encoder = s.newEncoder()
@@ -112,7 +110,8 @@ func (o WriteOptions) Plan(p *Planner) (*Writing, error) {
 		return nil, errors.Join(problems, err)
 	}
 	if len(o.Types) > 0 {
-		problems = errors.Join(problems, BadOption("columns", "%s has no types; they are for parquet and avro", o.Format))
+		untyped := BadOption("columns", "%s has no types; they are for parquet and avro", o.Format)
+		problems = errors.Join(problems, untyped)
 	}
 	newEncoder, err := format.PlanWriting(p, o)
 	if err := errors.Join(problems, err); err != nil {
@@ -127,52 +126,4 @@ func (o WriteOptions) Plan(p *Planner) (*Writing, error) {
 	return &Writing{format.Extension, func() Encoder {
 		return &recoder{newInner: newEncoder, inner: newEncoder(), target: target.NewEncoder(), name: name}
 	}}, nil
-}
-
-// recoder turns an encoder's UTF-8 into another encoding. It goes row by row, so that one can be refused alone.
-type recoder struct {
-	newInner func() Encoder
-	inner    Encoder
-	target   *encoding.Encoder
-	name     string
-	started  bool
-	row      record.Block
-	text     []byte
-}
-
-func (r *recoder) Append(dst []byte, block *record.Block, reject func(row int, reason error)) []byte {
-	if block.Len == 0 {
-		dst, _ = r.appendText(dst, r.inner.Append(r.text[:0], block, reject))
-		return dst
-	}
-	var row int
-	rejectRow := func(_ int, reason error) { reject(row, reason) }
-	for row = range block.Len {
-		r.row.Take(block, []int32{int32(row)})
-		r.text = r.inner.Append(r.text[:0], &r.row, rejectRow)
-		var err error
-		if dst, err = r.appendText(dst, r.text); err != nil {
-			reject(row, err)
-		}
-	}
-	return dst
-}
-
-func (r *recoder) appendText(dst, text []byte) ([]byte, error) {
-	if len(text) == 0 {
-		return dst, nil
-	}
-	out := dst
-	if !r.started && strings.HasPrefix(r.name, "utf-16") {
-		out, _, _ = transform.Append(r.target, out, []byte("\uFEFF")) // readers know UTF-16 only by its mark
-	}
-	out, read, err := transform.Append(r.target, out, text)
-	if err != nil {
-		if !r.started {
-			r.inner = r.newInner() // the header went with the row, and must come again
-		}
-		return dst, fmt.Errorf("%s has no %.1q; choose another `encoding`", r.name, text[read:])
-	}
-	r.started = true
-	return out, nil
 }

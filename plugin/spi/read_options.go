@@ -11,9 +11,11 @@ import (
 )
 
 const (
-	// DefaultMaxRecord is that of [ReadOptions].
+	// DefaultMaxRecord is the default of [ReadOptions.MaxRecord].
 	DefaultMaxRecord Size = 16 << 20
 	largestMaxRecord Size = 1 << 30
+
+	defaultLinger = 5 * time.Second
 )
 
 // ReadOptions are embedded by receivers that read bytes.
@@ -36,9 +38,11 @@ type Reading struct {
 	Options ReadOptions
 	// Meta names the fields that the receiver adds to each record through [Chunk.Meta].
 	Meta []string
-	// Messages says that chunks are filled by a [framing.Packer]. Two of those join into one by their Data and their Dialect.
+	// Messages says that chunks are filled by a framing.Packer. Two such chunks can be merged by concatenating their
+	// Data and their Dialect.
 	Messages bool
-	// Linger is how long a stream must be still before the lines that its cutter lingers on are taken.
+	// Linger is how long a stream must be idle before whole lines that wait to see what follows them are taken as a
+	// record. See framing.Cutter.Lingers.
 	Linger time.Duration
 	// Types, if set, gathers the types that the input gives its fields.
 	Types *InputTypes
@@ -56,10 +60,11 @@ func (o ReadOptions) Plan(p *Planner) (*Reading, error) {
 }
 
 func onlyInFiles(format string) error {
-	return BadOption("format", "%s is a format of whole files, which only `files` can carry; here, use one such as json", format)
+	return BadOption("format",
+		"%s is a format of whole files, which only `files` can carry; here, use one such as json", format)
 }
 
-// checkBinary refuses an encoding for a format that fixes its own.
+// checkBinary refuses an encoding for a format that fixes its own encoding.
 func checkBinary(format, label string) error {
 	if _, name, err := findEncoding(label); err == nil && name != charset.UTF8 {
 		return BadOption("encoding", "text in %s is always UTF-8; leave this out", format)
@@ -68,12 +73,14 @@ func checkBinary(format, label string) error {
 }
 
 // PlanFiles checks the options of a receiver that has whole files. If the reading has OpenFile, the receiver cuts them
-// with [framing.NewFileCutter], and otherwise with [framing.NewCutter].
+// with framing.NewFileCutter, and otherwise with framing.NewCutter.
 func (o ReadOptions) PlanFiles(p *Planner) (*Reading, error) {
-	o.Format, o.MaxRecord = cmp.Or(o.Format, "lines"), cmp.Or(o.MaxRecord, DefaultMaxRecord)
+	o.Format = cmp.Or(o.Format, "lines")
+	o.MaxRecord = cmp.Or(o.MaxRecord, DefaultMaxRecord)
 	_, _, problems := findEncoding(o.Encoding)
 	if o.MaxRecord > largestMaxRecord {
-		problems = errors.Join(problems, BadOption("max_record", "%d bytes is too much; the most is 1GiB", o.MaxRecord))
+		tooLarge := BadOption("max_record", "%d bytes is too much; the most is 1GiB", o.MaxRecord)
+		problems = errors.Join(problems, tooLarge)
 	}
 	format, err := cmp.Or(p.Registry, Default).Format(o.Format)
 	if err == nil && format.PlanFileReading != nil {
@@ -98,10 +105,10 @@ func (o ReadOptions) PlanFiles(p *Planner) (*Reading, error) {
 	if err := o.checkMultiline(decoding.NewFramer); err != nil {
 		return nil, err
 	}
-	return &Reading{Decoding: decoding, Options: o, Linger: DefaultLinger}, nil
+	return &Reading{Decoding: decoding, Options: o, Linger: defaultLinger}, nil
 }
 
-// checkMultiline refuses the option for a format whose framer, if it has one, takes no notice of it.
+// checkMultiline refuses `multiline` for a format that has no framer, or whose framer does not join lines.
 func (o ReadOptions) checkMultiline(newFramer func(Projection, []byte) Framer) error {
 	if o.Multiline == "" || newFramer != nil && joinsLines(newFramer(Projection{}, nil)) {
 		return nil

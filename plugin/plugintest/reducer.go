@@ -19,12 +19,12 @@ type reducer struct {
 
 func (r *Rig) openKeyed(plan keyed.ReducerPlan, env *keyed.ReducerEnv) (*reducer, error) {
 	k := new(reducer)
-	k.state = state.New(state.Config{Log: func(piece []byte) { k.log = append(k.log, bytes.Clone(piece)) }})
+	k.state = state.New(state.Config{Log: func(segment []byte) { k.log = append(k.log, bytes.Clone(segment)) }})
 	if r.keyed != nil {
 		k.log = r.keyed.log
 	}
-	for _, piece := range k.log {
-		if err := k.state.Replay(piece); err != nil {
+	for _, segment := range k.log {
+		if err := k.state.Replay(segment); err != nil {
 			return nil, err
 		}
 	}
@@ -32,7 +32,8 @@ func (r *Rig) openKeyed(plan keyed.ReducerPlan, env *keyed.ReducerEnv) (*reducer
 	for slot := range plan.Parts {
 		env.Slots = append(env.Slots, slot)
 	}
-	k.router, k.operator = plan.NewRouter(env, 0), plan.NewOperator(env, k.state, emitter{r})
+	k.router = plan.NewRouter(env, 0)
+	k.operator = plan.NewOperator(env, k.state, emitter{r})
 	return k, nil
 }
 

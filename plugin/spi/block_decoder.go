@@ -17,15 +17,21 @@ func BlockReading() *Reading {
 }
 
 // Start implements [Decoder].
-func (d *BlockDecoder) Start(data, _ []byte) { d.rest, d.before, d.block.Len = data, 0, 0 }
+func (d *BlockDecoder) Start(data, _ []byte) {
+	d.rest = data
+	d.before = 0
+	d.block.Len = 0
+}
 
 // Next implements [Decoder].
 func (d *BlockDecoder) Next(reject func(line int, raw []byte, reason error)) *record.Block {
-	d.before, d.block.Len = d.before+d.block.Len, 0
+	d.before += d.block.Len
+	d.block.Len = 0
 	for len(d.rest) > 0 {
 		r := record.NewReader(d.rest)
 		r.Block(&d.block)
-		if d.rest = r.Rest(); r.Err() != nil {
+		d.rest = r.Rest()
+		if r.Err() != nil {
 			reject(d.before, nil, r.Err())
 		} else if d.block.Len > 0 {
 			return &d.block
