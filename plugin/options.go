@@ -16,3 +16,6 @@ type Assignments = spi.Assignments
 
 // Pairs is an option that pairs the names of fields, such as those by which two streams are joined.
 type Pairs = spi.Pairs
+
+// Pair is one element of [Pairs].
+type Pair = spi.Pair
