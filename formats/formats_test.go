@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/text/encoding/htmlindex"
 
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )
@@ -181,7 +182,7 @@ func TestCutsAndRestartsNeverChangeTheRecords(t *testing.T) {
 	}
 }
 
-const propertyRuns = 1500
+var propertyRuns = testserver.Effort(300, 1500)
 
 func TestLines(t *testing.T) {
 	runReadCases(t, "lines", []readCase{

@@ -15,6 +15,7 @@ import (
 	_ "github.com/weir/weir/examples/plugins/components"
 	_ "github.com/weir/weir/examples/plugins/kmeans"
 	"github.com/weir/weir/internal/program"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin"
 )
 
@@ -50,6 +51,9 @@ func registryFor(t *testing.T, example string) *plugin.Registry {
 			t.Fatalf("%v\n%s", err, output)
 		}
 	case "java", "python":
+		if name == "java" {
+			testserver.Long(t, "compiles Java")
+		}
 		needed := map[string]string{"java": "javac", "python": "python3"}[name]
 		if _, err := exec.LookPath(needed); err != nil || runtime.GOOS == "windows" {
 			t.Skipf("this needs %s, and a system that runs scripts", needed)

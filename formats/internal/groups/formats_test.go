@@ -14,6 +14,7 @@ import (
 
 	_ "github.com/weir/weir/formats/avro"
 	_ "github.com/weir/weir/formats/parquet"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )
@@ -301,7 +302,7 @@ func maul(t *testing.T, format string, file []byte, times int) {
 
 func TestAnyDamageIsSurvived(t *testing.T) {
 	eachFormat(t, func(t *testing.T, format string) {
-		maul(t, format, newSeries(t, plugin.WriteOptions{Format: format, Codec: "none"}, plugin.Stream{}).add(varied...).finish()[0], 1000)
+		maul(t, format, newSeries(t, plugin.WriteOptions{Format: format, Codec: "none"}, plugin.Stream{}).add(varied...).finish()[0], testserver.Effort(200, 1000))
 	})
 }
 

@@ -48,7 +48,7 @@ func TestParquetFromArrow(t *testing.T) {
 			`{"n":197,"big":18446744073709551418,"word":"wörd2","even":false,"tenth":19.7,"price":-1.97,"day":"9999-12-31","at":"1969-12-31T23:56:42.999Z","clock":"01:00:00.5","raw":"\\xff00","id":"00000000-0000-0000-0000-0000000000c5","map":{"0":[{"a":1},null],"1":[{"a":1},null]}}`,
 			`{"n":198,"big":18446744073709551417,"word":"wörd3","even":true,"tenth":19.8,"price":-1.98,"day":"9999-12-31","at":"1969-12-31T23:56:41.999Z","clock":"01:00:00.5","raw":"\\xff00","id":"00000000-0000-0000-0000-0000000000c6","map":{}}`,
 			`{"n":199,"big":null,"word":null,"even":null,"tenth":null,"price":null,"day":null,"at":null,"clock":null,"raw":null,"id":null,"map":null}`)
-		maul(t, "parquet", file, 300)
+		maul(t, "parquet", file, testserver.Effort(60, 300))
 	}
 }
 

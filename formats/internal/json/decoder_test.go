@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/formats/internal/swar"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/record"
 )
@@ -63,7 +64,7 @@ func FuzzJSONDecoder(f *testing.F) {
 func TestJSONDecoderAgreesWithParseJSONOnDamagedRecords(t *testing.T) {
 	const alphabet = "{}[]\",:\\ \t019-+.eEutn!#\x00\x1f\x7f\x80\xe4\xff"
 	random := rand.New(rand.NewPCG(3, 3))
-	for range 5000 {
+	for range testserver.Effort(1000, 5000) {
 		text := jsonSamples[random.IntN(len(jsonSamples))]
 		for range 1 + random.IntN(2) {
 			at, pick := random.IntN(len(text)), random.IntN(len(alphabet))

@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 // Each fault waits for the output to go on without the node, and again with it.
@@ -127,7 +129,16 @@ func (tr *traffic) killAll(*member) {
 	tr.awaitSpread()
 }
 
+func TestClusterKeepsTheLawWhenItsCoordinatorIsKilledOrCutOff(t *testing.T) {
+	t.Parallel()
+	tr := newFleet(t, threeBranches).startThree().startTraffic()
+	tr.killAndWipe(tr.coordinator())
+	tr.cutOffAndHeal(tr.coordinator())
+	tr.wantLaw()
+}
+
 func TestClusterKeepsTheLawThroughEveryFault(t *testing.T) {
+	testserver.Long(t, "is a long run of faults")
 	t.Parallel()
 	for _, nats := range []string{"embedded", "external"} {
 		t.Run(nats, func(t *testing.T) {
@@ -156,8 +167,7 @@ func TestClusterKeepsTheLawThroughEveryFault(t *testing.T) {
 // WEIR_TEST_SOAK_NATS=external runs it on a NATS server of its own.
 func TestClusterSoak(t *testing.T) {
 	t.Parallel()
-	length, err := time.ParseDuration(cmp.Or(os.Getenv("WEIR_TEST_SOAK"), "10s"))
-	must(t, err)
+	length := soakLength(t)
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("WEIR_TEST_SEED"), "1"), 10, 64)
 	must(t, err)
 	f := newFleet(t, threeBranches)

@@ -17,6 +17,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir/weir/internal/server/control"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 func inState(state string) func(control.JobInfo) bool {
@@ -274,7 +275,7 @@ func TestJobMovesToAClusterByBackupAndRestore(t *testing.T) {
 // TestJetStreamHoldsLittleMoreThanTheLiveState runs WEIR_TEST_BATCHES batches, each of which changes every key.
 func TestJetStreamHoldsLittleMoreThanTheLiveState(t *testing.T) {
 	t.Parallel()
-	batches, err := strconv.Atoi(cmp.Or(os.Getenv("WEIR_TEST_BATCHES"), "200"))
+	batches, err := strconv.Atoi(cmp.Or(os.Getenv("WEIR_TEST_BATCHES"), testserver.Effort("60", "200")))
 	must(t, err)
 	f := newFleet(t, "batch: 10ms\nsteps: [files: in, count: {by: line, over: all}, files: {path: out, roll: 0s}]")
 	m := f.startOne()

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 func TestWaitShowsEachRowOnceWhenTheNodeDiesInAWrite(t *testing.T) {
@@ -23,6 +25,9 @@ func TestWaitShowsEachRowOnceWhenTheNodeDiesInAWrite(t *testing.T) {
 		"print": {"print: 1000000", numbered("%d"+padding, 1, rows)},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if name != "csv" {
+				testserver.Long(t, "sends as much through a node as the case of csv")
+			}
 			t.Parallel()
 			f := newFleet(t, "steps:\n  - files: in\n  - "+test.sink)
 			f.write("in/1", asFile(numbered("%d"+padding, 1, rows)))

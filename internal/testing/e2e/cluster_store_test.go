@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/server/control"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 func TestSpoolIsReadWhenItsNodeIsBackThoughTheListenerHasMoved(t *testing.T) {
@@ -131,6 +132,7 @@ steps: [files: {path: in, node: any}, count: {by: line, over: all}, count: {over
 }
 
 func TestStateIsReadFromTheHealthyReplicaOfTwo(t *testing.T) {
+	testserver.Long(t, "replicates 20 MB of state")
 	t.Parallel()
 	f := newFleet(t, `name: demo
 steps: [files: {path: in, node: any}, count: {by: line, over: all}, count: {over: all}, stdout]`)

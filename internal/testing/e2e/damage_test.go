@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 // damages spoil a file, given its content without the zeros that pad a log.
@@ -55,6 +57,9 @@ func TestDamageToAnyFileOfTheStateGivesAClearErrorOrTheRightAnswer(t *testing.T)
 		kinds = append(kinds, kind)
 		for how, damage := range damages {
 			t.Run(filepath.Base(filepath.Dir(name))+" "+entry.Name()+" "+how, func(t *testing.T) {
+				if how != "flipped" {
+					testserver.Long(t, "is one of many kinds of damage")
+				}
 				j := newJob(t, text)
 				must(t, os.CopyFS(j.path(".weir"), state))
 				must(t, damage(j.path(".weir/"+name), content))

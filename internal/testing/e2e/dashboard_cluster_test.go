@@ -12,9 +12,11 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/weir/weir/internal/server/control"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 func TestDashboardShowsAClusterFromAnyNode(t *testing.T) {
+	testserver.Long(t, "keeps a browser busy")
 	t.Parallel()
 	needs(t, "chromium")
 	f := newFleet(t, takingsJob+"stdout")
@@ -102,6 +104,7 @@ func watchSteadyJob(f *fleet, from *member) *browser {
 }
 
 func TestDashboardSaysThatTheNodeWithTheStateIsLost(t *testing.T) {
+	testserver.Long(t, "keeps a browser busy")
 	t.Parallel()
 	needs(t, "chromium")
 	f := newFleet(t, steadyJob)
@@ -130,6 +133,7 @@ func TestDashboardSaysThatTheNodeWithTheStateIsLost(t *testing.T) {
 }
 
 func TestDashboardSaysThatTheMajorityIsLost(t *testing.T) {
+	testserver.Long(t, "keeps a browser busy")
 	t.Parallel()
 	needs(t, "chromium")
 	f := newFleet(t, steadyJob).startThree()
@@ -157,6 +161,7 @@ func TestDashboardSaysThatTheMajorityIsLost(t *testing.T) {
 }
 
 func TestDashboardShowsTheLastCommitOfAJobWhoseHomeHasLeft(t *testing.T) {
+	testserver.Long(t, "keeps a browser busy")
 	t.Parallel()
 	needs(t, "chromium")
 	f := newFleet(t, takingsJob+"stdout")

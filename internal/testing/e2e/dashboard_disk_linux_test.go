@@ -1,8 +1,13 @@
 package e2e
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/weir/weir/internal/testing/testserver"
+)
 
 func TestDashboardShowsAFullDiskUntilThereIsRoom(t *testing.T) {
+	testserver.Long(t, "keeps a browser busy")
 	t.Parallel()
 	needs(t, "chromium")
 	d, j := smallDisk(t, 96), newJob(t, takingsJob+"stdout")

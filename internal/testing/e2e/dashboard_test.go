@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/chromedp/chromedp"
+
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 const takingsJob = `
@@ -105,6 +107,7 @@ func TestDashboardFollowsAJob(t *testing.T) {
 }
 
 func TestDashboardShowsAnOutageAndNoSecret(t *testing.T) {
+	testserver.Long(t, "keeps a browser busy")
 	t.Parallel()
 	var down atomic.Bool
 	hook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -136,6 +139,7 @@ func TestDashboardShowsAnOutageAndNoSecret(t *testing.T) {
 }
 
 func TestDashboardReplaysLettersAfterARestart(t *testing.T) {
+	testserver.Long(t, "keeps a browser busy")
 	t.Parallel()
 	token := rand.Text()
 	j := newJob(t, takingsJob+"stdout", "WEIR_TOKEN="+token)
@@ -178,6 +182,7 @@ func TestDashboardReplaysLettersAfterARestart(t *testing.T) {
 }
 
 func TestDashboardOfTheDemoIsBusy(t *testing.T) {
+	testserver.Long(t, "keeps a browser busy")
 	t.Parallel()
 	_, b := watch(t, copyExample(t, "demo"))
 	b.until(`/Input [1-9][\d.]*K?\/s/.test(` + shownIn(".figures") + `)`)
@@ -206,6 +211,7 @@ func TestDashboardOfTheDemoIsBusy(t *testing.T) {
 }
 
 func TestDashboardCallsPartOfALargeStateASample(t *testing.T) {
+	testserver.Long(t, "keeps a browser busy")
 	t.Parallel()
 	_, b := watch(t, newJob(t, `
 steps:
@@ -226,6 +232,7 @@ steps:
 }
 
 func TestDashboardDrawsJoinsUnionsAndForks(t *testing.T) {
+	testserver.Long(t, "keeps a browser busy")
 	t.Parallel()
 	_, b := watch(t, newJob(t, `
 steps:

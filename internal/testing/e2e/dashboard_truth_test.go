@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/chromedp/chromedp"
+
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 // answeringService starts a service that answers each body with a status, and returns its URL.
@@ -25,6 +27,7 @@ func answeringService(t *testing.T, answer func(r *http.Request, body string) in
 }
 
 func TestDashboardGivesAReplaysOutcomeOnceTheSinkHasAnswered(t *testing.T) {
+	testserver.Long(t, "keeps a browser busy")
 	t.Parallel()
 	var status atomic.Int32
 	status.Store(http.StatusUnprocessableEntity)
@@ -61,6 +64,7 @@ func TestDashboardGivesAReplaysOutcomeOnceTheSinkHasAnswered(t *testing.T) {
 }
 
 func TestDashboardFollowsAKeyAgainAfterASlowAnswer(t *testing.T) {
+	testserver.Long(t, "keeps a browser busy")
 	t.Parallel()
 	j := newJob(t, takingsJob+"stdout")
 	_, b := watch(t, j)
@@ -90,6 +94,7 @@ func rateIn(title string) string {
 }
 
 func TestDashboardShowsASlowSinkAsTheBottleneck(t *testing.T) {
+	testserver.Long(t, "keeps a browser busy")
 	t.Parallel()
 	url := answeringService(t, func(*http.Request, string) int {
 		time.Sleep(250 * time.Millisecond)
@@ -107,6 +112,7 @@ func TestDashboardShowsASlowSinkAsTheBottleneck(t *testing.T) {
 }
 
 func TestDashboardShowsTrueRatesOfLongBatchesIntoFiles(t *testing.T) {
+	testserver.Long(t, "keeps a browser busy")
 	t.Parallel()
 	j := newJob(t, "batch: 4s\nsteps:\n  - generate: {kind: orders, rate: 70}\n  - files: out")
 	_, b := watch(t, j)
@@ -122,6 +128,7 @@ func TestDashboardShowsTrueRatesOfLongBatchesIntoFiles(t *testing.T) {
 }
 
 func TestDashboardKeepsNumbersInSightBesideLongNames(t *testing.T) {
+	testserver.Long(t, "keeps a browser busy")
 	t.Parallel()
 	long := strings.Repeat("takings_of_every_shop_", 4)
 	j := newJob(t, "name: "+long+strings.Replace(takingsJob, "as: takings", "as: "+long+", id: "+long, 1)+"stdout")
@@ -147,6 +154,7 @@ func TestDashboardKeepsNumbersInSightBesideLongNames(t *testing.T) {
 }
 
 func TestDashboardFindsAndRanksWhatItShows(t *testing.T) {
+	testserver.Long(t, "keeps a browser busy")
 	t.Parallel()
 	j := newJob(t, `
 batch: 100ms
@@ -201,6 +209,7 @@ func (b *browser) signOut() (session string) {
 }
 
 func TestDashboardEndsASessionAndKeepsABookmark(t *testing.T) {
+	testserver.Long(t, "keeps a browser busy")
 	t.Parallel()
 	j := newJob(t, takingsJob+"stdout")
 	j.write("in/1", sale("north", "1")+sale("south", "2"))
@@ -221,6 +230,7 @@ func TestDashboardEndsASessionAndKeepsABookmark(t *testing.T) {
 }
 
 func TestDashboardShowsWhyARunHasFailed(t *testing.T) {
+	testserver.Long(t, "keeps a browser busy")
 	t.Parallel()
 	j := newJob(t, takingsJob+"stdout")
 	needs(t, "chromium")
@@ -241,6 +251,7 @@ func TestDashboardShowsWhyARunHasFailed(t *testing.T) {
 }
 
 func TestDashboardShowsALookupThatIsDown(t *testing.T) {
+	testserver.Long(t, "keeps a browser busy")
 	t.Parallel()
 	j := newJob(t, `
 batch: 100ms

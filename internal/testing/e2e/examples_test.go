@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 const examplesDir = "../../../examples"
@@ -169,6 +171,7 @@ func testNetcat(t *testing.T, j *job) {
 }
 
 func testSubmit(t *testing.T, j *job) {
+	testserver.Long(t, "compiles Java")
 	needs(t, "javac")
 	j.env = append(j.env, "WEIR_TOKEN=a-token-for-the-node-of-this-test")
 	j.startNode("node")

@@ -50,6 +50,8 @@ func TestMain(m *testing.M) {
 			go holdOpen(conn)
 		}
 	}()
+	// Most tests wait for processes, and those of clusters for leases. Those of the long run keep the cores busy.
+	testserver.RunAtOnce(testserver.Effort(8, 2))
 	defer closeChromium()
 	m.Run()
 }
@@ -297,6 +299,19 @@ func sendAll(t testing.TB, conn net.Conn, text string) {
 	must(t, conn.(*net.TCPConn).CloseWrite())
 	_, err := io.Copy(io.Discard, conn)
 	must(t, err)
+}
+
+// soakLength returns WEIR_TEST_SOAK. A soak that is given no length is left to the long run.
+func soakLength(t *testing.T) time.Duration {
+	t.Helper()
+	asked := os.Getenv("WEIR_TEST_SOAK")
+	if asked == "" {
+		testserver.Long(t, "is a soak")
+		return 10 * time.Second
+	}
+	length, err := time.ParseDuration(asked)
+	must(t, err)
+	return length
 }
 
 func needs(t *testing.T, program string) {

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 // moment is where a kill landed, going by the last line about a commit that the process logged.
@@ -92,7 +94,8 @@ steps:
 // killWhileFeeding kills a job over and over while feed gives it more numbers. The job writes their sums by key to
 // the folder `totals`, and the records to `records`.
 func killWhileFeeding(t *testing.T, j *job, feed func(first, last int) error) {
-	const leastKills, leastAtEachMoment, mostKills, perFeed = 50, 5, 1000, 150
+	const mostKills, perFeed = 1000, 150
+	leastKills, leastAtEachMoment := testserver.Effort(16, 50), testserver.Effort(2, 5)
 	must(t, feed(1, perFeed))
 	fed := perFeed
 	feeding, stopFeeding := context.WithCancel(t.Context())

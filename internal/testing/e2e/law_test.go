@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 // shapes are jobs over events with the fields at, user, page and n, with the fields that identify their rows.
@@ -30,7 +32,8 @@ func TestKilledJobsOnChangingCoresAgreeWithTheBatchJob(t *testing.T) {
 	for name, shape := range shapes {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			const rounds, perRound = 6, 400
+			const perRound = 400
+			rounds := testserver.Effort(3, 6)
 			j := newJob(t, "batch: 20ms\nsteps: [files: {path: in, format: json}, "+shape.steps+", files: {path: $OUT, roll: 0s}]", "OUT=streamed")
 			random := rand.New(rand.NewPCG(3, 4))
 			for round := range rounds {

@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 const module = "github.com/weir/weir"
@@ -113,6 +115,7 @@ func children(t *testing.T, p *process) (ids []int) {
 }
 
 func TestTheManualsActorStaysExact(t *testing.T) {
+	testserver.Long(t, "builds weir in a module of its own")
 	t.Parallel()
 	m := followTheManual(t)
 	for _, form := range []string{"compiled in", "program"} {
@@ -211,6 +214,7 @@ func TestThePythonExample(t *testing.T) {
 }
 
 func TestTheJavaExample(t *testing.T) {
+	testserver.Long(t, "compiles Java")
 	t.Parallel()
 	needs(t, "javac")
 	j := copyExample(t, "plugins/java")

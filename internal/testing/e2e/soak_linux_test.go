@@ -42,8 +42,7 @@ steps:
 // show. WEIR_TEST_SEED gives the order of faults, and -v shows the figures.
 func TestSoakEndsExactAndStaysFlat(t *testing.T) {
 	t.Parallel()
-	length, err := time.ParseDuration(cmp.Or(os.Getenv("WEIR_TEST_SOAK"), "10s"))
-	must(t, err)
+	length := soakLength(t)
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("WEIR_TEST_SEED"), "1"), 10, 64)
 	must(t, err)
 	s := &soak{t: t, random: rand.New(rand.NewPCG(seed, 0)), service: newTableService(t), pace: min(length/10, 8*time.Second)}

@@ -1,20 +1,16 @@
 package lawtest
 
 import (
-	"flag"
 	"os"
-	"runtime"
 	"runtime/debug"
-	"strconv"
 	"testing"
+
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 // TestMain runs more tests at once than there are cores, since they mostly wait for batches and the disk.
 func TestMain(m *testing.M) {
-	// A value on the command line is parsed later, and wins.
-	if err := flag.Set("test.parallel", strconv.Itoa(max(8, runtime.GOMAXPROCS(0)))); err != nil {
-		panic(err)
-	}
+	testserver.RunAtOnce(8)
 	// Each start of a job leaves megabytes of garbage, and the tests start thousands.
 	debug.SetGCPercent(400)
 	debug.SetMemoryLimit(1 << 30)

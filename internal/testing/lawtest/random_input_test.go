@@ -11,6 +11,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 // firstSeed is where the seeds start: at 0, at a number that is asked for, or for "fresh" at a random one.
@@ -22,9 +24,10 @@ var firstSeed = sync.OnceValues(func() (int, error) {
 	return strconv.Atoi(asked)
 })
 
-// forSeeds runs a test for some seeds, side by side.
+// forSeeds runs a test for some seeds, side by side. The quick run takes a tenth of them.
 func forSeeds(t *testing.T, seeds int, test func(t *testing.T, d dice)) {
 	t.Parallel()
+	seeds = testserver.Effort(max(2, seeds/10), seeds)
 	first, firstErr := firstSeed()
 	seeds, seedsErr := strconv.Atoi(cmp.Or(os.Getenv("WEIR_LAW_SEEDS"), strconv.Itoa(seeds)))
 	if err := errors.Join(firstErr, seedsErr); err != nil {

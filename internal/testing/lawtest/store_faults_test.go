@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin"
 )
@@ -67,7 +68,7 @@ func TestTheLawHoldsWhicheverCallToTheStoreFails(t *testing.T) {
 		tableStep("lengths"),
 	}}
 	for name, modes := range map[string][]plugin.Mode{"drains": {plugin.Drain, plugin.Drain}, "once": {plugin.Once}} {
-		for lane := range lanes {
+		for lane := range testserver.Effort(1, lanes) {
 			t.Run(fmt.Sprint(name, "_", lane), func(t *testing.T) {
 				t.Parallel()
 				for call, struck := 1+lane, true; struck && !t.Failed(); call += lanes {

@@ -185,13 +185,22 @@ func failureOf(t *testing.T, test func(testing.TB)) string {
 	return v.failure
 }
 
+// This fault is no wait in vain, so it gets one try with full patience. What an earlier try left would be weighed too.
+func TestReceiverThatReadsAheadWithoutBoundFails(t *testing.T) {
+	target := fakeTarget("kafka", "reads ahead without bound")
+	target.promise = Documented(t, "kafka")
+	failure := failureOf(t, func(t testing.TB) { bearsBackPressure(newRig(t, target)) })
+	if want := "MiB while the job takes nothing"; !strings.Contains(failure, want) {
+		t.Errorf("the suite says %q, and should say %q", failure, want)
+	}
+}
+
 func TestFaultyReceiversFail(t *testing.T) {
 	for _, c := range []struct {
 		row, fault string
 		check      func(*rig)
 		want       string
 	}{
-		{"kafka", "reads ahead without bound", bearsBackPressure, "MiB while the job takes nothing"},
 		{"kafka", "hides an outage", outlastsAnOutage, "shows no outage"},
 		{"kafka", "gives up", outlastsAnOutage, "State:failed"},
 		{"kafka", "forgets its position", keepsItsPromise, "times"},

@@ -1,0 +1,13 @@
+package flume
+
+import (
+	"testing"
+
+	"github.com/weir/weir/internal/testing/testserver"
+)
+
+func TestMain(m *testing.M) {
+	// The tests mostly wait for an agent. In the long run the real agents, in Java, keep the cores busy.
+	testserver.RunAtOnce(testserver.Effort(8, 2))
+	m.Run()
+}
