@@ -11,7 +11,7 @@ import (
 	"github.com/cockroachdb/datadriven"
 
 	"github.com/weir/weir/actors/internal/message"
-	_ "github.com/weir/weir/all"
+	_ "github.com/weir/weir/formats"
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/delivery"
 	"github.com/weir/weir/internal/engine/epoch"
@@ -20,6 +20,10 @@ import (
 	"github.com/weir/weir/internal/engine/jobfile"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin"
+	_ "github.com/weir/weir/receivers"
+	_ "github.com/weir/weir/reducers"
+	_ "github.com/weir/weir/sinks"
+	_ "github.com/weir/weir/transforms"
 )
 
 // TestScripts runs the files in testdata. Each stands in for every other actor of a job on one core, which has one

@@ -9,10 +9,15 @@ import (
 	"testing"
 	"time"
 
-	_ "github.com/weir/weir/all"
+	_ "github.com/weir/weir/formats"
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/server/control"
 	"github.com/weir/weir/persistence"
+	_ "github.com/weir/weir/receivers"
+	_ "github.com/weir/weir/reducers"
+	_ "github.com/weir/weir/sinks"
+	_ "github.com/weir/weir/sinks/http"
+	_ "github.com/weir/weir/transforms"
 )
 
 func must[T any](value T, err error) T {

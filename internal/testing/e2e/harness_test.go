@@ -27,6 +27,8 @@ const (
 	lifelineVariable = "E2E_LIFELINE"
 	// patience is only ever used up by a test that fails.
 	patience = 90 * time.Second
+	// usualCollector belongs in the environment of a process whose memory is weighed or capped.
+	usualCollector = "GOGC=100"
 )
 
 var lifeline string
@@ -86,7 +88,9 @@ func newProcess(t testing.TB, dir string, env []string, args ...string) *process
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return strings.HasPrefix(v, "WEIR_") || strings.HasPrefix(v, "JOURNAL_STREAM=")
 	})
-	p.cmd.Env = slices.Concat(inherited, []string{lifelineVariable + "=" + lifeline, "GORACE=atexit_sleep_ms=0", "WEIR_HTTP=off"}, env)
+	// Most processes are so short-lived that their first collections of garbage are a fifth of what they cost.
+	collector := testserver.Effort("GOGC=400", usualCollector)
+	p.cmd.Env = slices.Concat(inherited, []string{lifelineVariable + "=" + lifeline, "GORACE=atexit_sleep_ms=0", "WEIR_HTTP=off", collector}, env)
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = dir, &p.stdout, &p.stderr
 	return p
 }

@@ -23,6 +23,7 @@ func (p *process) capped(mebibytes int) *process {
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		return p.start()
 	}
+	p.cmd.Env = append(p.cmd.Env, usualCollector)
 	return p.limited("-d", mebibytes<<10)
 }
 

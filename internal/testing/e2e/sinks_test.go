@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/engine/status"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 // sinkUnderTest is a sink that is given running totals with the fields n and count.
@@ -68,7 +69,7 @@ func TestEverySinkEndsAsIfThereWereNoKills(t *testing.T) {
 			}
 		}
 		// New input brings at least two commits: its own, and one for the delivery of its output.
-		for _, nth := range []int{1, 2, 1} {
+		for _, nth := range testserver.Effort([]int{2}, []int{1, 2, 1}) {
 			for _, aim := range []moment{beforeCommit, insideCommit, afterCommit} {
 				feed()
 				p, _ := j.killAround(aim, nth)
@@ -119,7 +120,7 @@ func TestBacklogBehindASlowSinkGivesOutputEarlyAndTakesNoMemory(t *testing.T) {
 	zipper := gzip.NewWriter(&member)
 	send(t, zipper, strings.Repeat(strings.Repeat("x", recordBytes-1)+"\n", perMember))
 	must(t, zipper.Close())
-	j := newJob(t, "steps: [files: in, stdout]")
+	j := newJob(t, "steps: [files: in, stdout]", usualCollector)
 	j.write("in/backlog.gz", strings.Repeat(member.String(), members))
 
 	p := j.command("run")
