@@ -79,12 +79,12 @@ func TestLineOverTheLimitIsADeadLetterAndIsNotHeld(t *testing.T) {
 	}
 	const rest = ", max_record: 1MiB}, set: {n: len(line)}, select: n, stdout]\nbatch: 50ms"
 	t.Run("file", func(t *testing.T) {
-		j := newJob(t, "steps: [files: {path: in"+rest)
+		j := newJob(t, "steps: [files: {path: in"+rest, usualCollector)
 		check(t, j, j.run(), func(text string) { j.append("in/log", text) })
 	})
 	t.Run("socket", func(t *testing.T) {
 		port := freePort(t)
-		source, j := serve(t, port), newJob(t, "steps: [socket: {connect: 127.0.0.1:"+port+rest)
+		source, j := serve(t, port), newJob(t, "steps: [socket: {connect: 127.0.0.1:"+port+rest, usualCollector)
 		p, conn := j.run(), source.accept()
 		check(t, j, p, func(text string) { send(t, conn, text) })
 	})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/actors"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin"
 )
 
@@ -18,10 +19,18 @@ func Run(t *testing.T, target Target) {
 	target.promise = Documented(t, target.Row)
 	for _, check := range checks {
 		if check.name != "BadMessages" || target.Kind != Query {
-			t.Run(check.name, func(t *testing.T) { check.run(newRig(t, target)) })
+			t.Run(check.name, func(t *testing.T) {
+				if check.name == "BackPressure" && !slices.Contains(alwaysFlooded, target.Row) {
+					testserver.Long(t, "floods the receiver")
+				}
+				check.run(newRig(t, target))
+			})
 		}
 	}
 }
+
+// alwaysFlooded are the rows whose back-pressure the quick run checks too. They read by position, connect and listen.
+var alwaysFlooded = []string{"files", "socket"}
 
 type check struct {
 	name string

@@ -137,6 +137,9 @@ var essentialCases = []string{
 	"an outage shows and loses nothing", "a stale writer adds no records", "records after a reset are added",
 }
 
+// longCases are left to the long run. Each takes dozens of starts, and "kills among totals" makes the same kills.
+var longCases = []string{"kills among records", "kills keep dead letters once"}
+
 // words makes a record of each word.
 func words(list ...string) (lines []string) {
 	for _, word := range list {

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin"
 )
 
@@ -152,7 +153,12 @@ func Run(t *testing.T, target Target) {
 		slots <- struct{}{}
 		running.Go(func() {
 			defer func() { <-slots }()
-			t.Run(c.name, func(t *testing.T) { c.run(newRig(t, target, c.job)) })
+			t.Run(c.name, func(t *testing.T) {
+				if slices.Contains(longCases, c.name) {
+					testserver.Long(t, "is a long run of kills")
+				}
+				c.run(newRig(t, target, c.job))
+			})
 		})
 	}
 	running.Wait()
