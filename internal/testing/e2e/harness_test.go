@@ -27,6 +27,8 @@ const (
 	lifelineVariable = "E2E_LIFELINE"
 	// patience is only ever used up by a test that fails.
 	patience = 90 * time.Second
+	// usualCollector belongs in the environment of a process whose memory is weighed or capped.
+	usualCollector = "GOGC=100"
 )
 
 var lifeline string
@@ -50,6 +52,8 @@ func TestMain(m *testing.M) {
 			go holdOpen(conn)
 		}
 	}()
+	// Most tests wait for processes, and those of clusters for leases. Those of the long run keep the cores busy.
+	testserver.RunAtOnce(testserver.Effort(8, 2))
 	defer closeChromium()
 	m.Run()
 }
@@ -84,7 +88,9 @@ func newProcess(t testing.TB, dir string, env []string, args ...string) *process
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return strings.HasPrefix(v, "WEIR_") || strings.HasPrefix(v, "JOURNAL_STREAM=")
 	})
-	p.cmd.Env = slices.Concat(inherited, []string{lifelineVariable + "=" + lifeline, "GORACE=atexit_sleep_ms=0", "WEIR_HTTP=off"}, env)
+	// Most processes are so short-lived that their first collections of garbage are a fifth of what they cost.
+	collector := testserver.Effort("GOGC=400", usualCollector)
+	p.cmd.Env = slices.Concat(inherited, []string{lifelineVariable + "=" + lifeline, "GORACE=atexit_sleep_ms=0", "WEIR_HTTP=off", collector}, env)
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = dir, &p.stdout, &p.stderr
 	return p
 }
@@ -297,6 +303,19 @@ func sendAll(t testing.TB, conn net.Conn, text string) {
 	must(t, conn.(*net.TCPConn).CloseWrite())
 	_, err := io.Copy(io.Discard, conn)
 	must(t, err)
+}
+
+// soakLength returns WEIR_TEST_SOAK. A soak that is given no length is left to the long run.
+func soakLength(t *testing.T) time.Duration {
+	t.Helper()
+	asked := os.Getenv("WEIR_TEST_SOAK")
+	if asked == "" {
+		testserver.Long(t, "is a soak")
+		return 10 * time.Second
+	}
+	length, err := time.ParseDuration(asked)
+	must(t, err)
+	return length
 }
 
 func needs(t *testing.T, program string) {
