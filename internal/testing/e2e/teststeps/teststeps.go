@@ -25,7 +25,7 @@ import (
 func init() {
 	spi.Register[numbers]("test_numbers", "Counts from 1 up to the number in a file, in the field n.")
 	spi.Register[remainder]("test_remainder", "Sets key to what is left of dividing n.")
-	spi.Register[runningSum]("test_sum", "Keeps the sum of n for each key.")
+	keyed.RegisterReducer[runningSum]("test_sum", "Keeps the sum of n for each key.")
 	spi.Register[journal]("test_journal", "Writes each delivery to a file of its own.")
 }
 
