@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/server/control"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 func TestNodeThatLacksAPluginSaysSoAndTakesNoneOfTheJob(t *testing.T) {
@@ -33,6 +34,7 @@ func TestNodeThatLacksAPluginSaysSoAndTakesNoneOfTheJob(t *testing.T) {
 }
 
 func TestProgramThatFailsWhenAnotherNodeTakesTheJobIsAnOutage(t *testing.T) {
+	testserver.Long(t, "is a long run of faults")
 	t.Parallel()
 	needs(t, "python3")
 	example := copyExample(t, "plugins/python")

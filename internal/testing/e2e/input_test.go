@@ -9,6 +9,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/weir/weir/internal/engine/status"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 func TestOldFileIsReadOnceThoughTouched(t *testing.T) {
@@ -62,6 +63,7 @@ func TestLineWrittenInTwoPartsIsOneRecord(t *testing.T) {
 }
 
 func TestLineOverTheLimitIsADeadLetterAndIsNotHeld(t *testing.T) {
+	testserver.Long(t, "sends lines of 256 MiB")
 	t.Parallel()
 	const mebibytes = 256
 	check := func(t *testing.T, j *job, p *process, feed func(text string)) {

@@ -78,6 +78,7 @@ steps:
 }
 
 func TestKillsLoseAndRepeatNothingInStepsFromAnotherPackage(t *testing.T) {
+	testserver.Long(t, "is a long run of kills")
 	t.Parallel()
 	j := newJob(t, fmt.Sprintf(`
 batch: 20ms

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/server/control"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 // fetch makes a request with a key, if there is one, and returns the status and the answer.
@@ -164,6 +165,7 @@ func TestRecordBalanceIsExactAcrossKills(t *testing.T) {
 var mended = strings.Replace(balancedJob, "  - sum:", "  - set:\n      n: 'n == \"ten\" ? 10 : n'\n  - sum:", 1)
 
 func TestReplayCountsEachLetterOnceThoughItIsKilled(t *testing.T) {
+	testserver.Long(t, "is a long run of kills")
 	t.Parallel()
 	const n = 2000
 	j := newJob(t, balancedJob)

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/server/control"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 const sharedWordTotals = `name: demo
@@ -75,6 +76,7 @@ func TestLoneNodeShowsAFullDiskAndGoesOnWithRoom(t *testing.T) {
 }
 
 func TestReplicaIsUnhealthyWhileItsDiskIsFullAndCountsAgainAfterwards(t *testing.T) {
+	testserver.Long(t, "is a long run of faults")
 	t.Parallel()
 	d, f := smallDisk(t, 64), newFleet(t, sharedWordTotals)
 	for range 3 {
