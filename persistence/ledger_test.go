@@ -15,6 +15,8 @@ import (
 	"testing"
 
 	"github.com/zeebo/xxh3"
+
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 const largePiece = 2 * largestSmallSegment
@@ -281,6 +283,7 @@ func folderBytes(t *testing.T, dir string) (total int64) {
 }
 
 func TestDiskUseStaysFlat(t *testing.T) {
+	testserver.Long(t, "is a soak")
 	// Each kind of piece adds up to more than twice the bound.
 	const commits, smallPieces, size, bound = 300, 8, 30 << 10, 32 << 20
 	b := openBooks(t, t.TempDir())

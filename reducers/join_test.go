@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
@@ -91,7 +92,8 @@ func TestJoinMatchesComparingAllRows(t *testing.T) {
 			inputs = append(inputs, [2]spi.Stream{rigTotals, rigTotals})
 		}
 		for i, input := range inputs {
-			for seed, kind := range []string{"inner", "left", "right", "full", "full", "full", "full", "full", "left", "right"} {
+			kinds := []string{"inner", "left", "right", "full", "full", "full", "full", "full", "left", "right"}
+			for seed, kind := range kinds[:testserver.Effort(4, len(kinds))] {
 				t.Run(fmt.Sprintf("%s inputs %d %s", name, i, kind), func(t *testing.T) {
 					step.By, step.Kind, step.MaxRows = joinByK, kind, 1000
 					joinRunRandomly(t, step, input, rand.New(rand.NewPCG(uint64(seed), uint64(i))))

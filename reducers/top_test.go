@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	"github.com/weir/weir/windows"
@@ -71,7 +72,7 @@ func TestTopMatchesSorting(t *testing.T) {
 		{rigWindowed, tumbling}, {rigWindowed, sliding}, {rigWindowed, repeating},
 	}
 	for i, c := range cases {
-		for seed := range uint64(4) {
+		for seed := range testserver.Effort[uint64](2, 4) {
 			t.Run(fmt.Sprintf("%d %+v seed %d", i, c.window, seed), func(t *testing.T) {
 				step := Top{N: 1 + int(seed%3)*2, Order: []string{"v desc"}, By: []string{"g"}, Ties: seed%2 == 1, Window: c.window}
 				topRunRandomly(t, step, c.input, rand.New(rand.NewPCG(seed, uint64(i))))
@@ -149,7 +150,7 @@ func TestTopRefillsAsItsRowsAreTakenAway(t *testing.T) {
 
 // Most rows arrive in the first batch and so wait in the journal, which the later changes come to need.
 func TestTopFollowsRowsThatAreReplacedWithoutBeingTakenBack(t *testing.T) {
-	for seed := range uint64(12) {
+	for seed := range testserver.Effort[uint64](6, 12) {
 		step := Top{N: 1 + int(seed%3), Order: []string{"v desc"}, Ties: seed%2 == 1, Window: Window{Over: All}}
 		r, random := newRig(t, &step, rigPlanner(rigTotals, spi.Stream{})), rand.New(rand.NewPCG(seed, 0))
 		const names = 400

@@ -274,8 +274,9 @@ func TestJobMovesToAClusterByBackupAndRestore(t *testing.T) {
 
 // TestJetStreamHoldsLittleMoreThanTheLiveState runs WEIR_TEST_BATCHES batches, each of which changes every key.
 func TestJetStreamHoldsLittleMoreThanTheLiveState(t *testing.T) {
+	testserver.Long(t, "is a soak")
 	t.Parallel()
-	batches, err := strconv.Atoi(cmp.Or(os.Getenv("WEIR_TEST_BATCHES"), testserver.Effort("60", "200")))
+	batches, err := strconv.Atoi(cmp.Or(os.Getenv("WEIR_TEST_BATCHES"), "200"))
 	must(t, err)
 	f := newFleet(t, "batch: 10ms\nsteps: [files: in, count: {by: line, over: all}, files: {path: out, roll: 0s}]")
 	m := f.startOne()

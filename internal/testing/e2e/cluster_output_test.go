@@ -12,6 +12,7 @@ import (
 )
 
 func TestWaitShowsEachRowOnceWhenTheNodeDiesInAWrite(t *testing.T) {
+	testserver.Long(t, "floods a node")
 	t.Parallel()
 	const rows = 6000
 	// Quotes double in size when they are written, so a delivery takes several messages.

@@ -28,12 +28,13 @@ var shapes = map[string]struct{ steps, identity string }{
 }
 
 func TestKilledJobsOnChangingCoresAgreeWithTheBatchJob(t *testing.T) {
+	testserver.Long(t, "is a long fault run")
 	t.Parallel()
 	for name, shape := range shapes {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			const perRound = 400
-			rounds := testserver.Effort(3, 6)
+			const rounds = 6
 			j := newJob(t, "batch: 20ms\nsteps: [files: {path: in, format: json}, "+shape.steps+", files: {path: $OUT, roll: 0s}]", "OUT=streamed")
 			random := rand.New(rand.NewPCG(3, 4))
 			for round := range rounds {

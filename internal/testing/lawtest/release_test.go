@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/persistence"
 )
 
 func TestKeysUsedOnceLeaveNothingBehind(t *testing.T) {
+	testserver.Long(t, "is a soak")
 	t.Parallel()
 	// A log this short is not worth compacting. The keys alone take twice as much.
 	const keys, mostBytesLeft = 10_000, 1 << 20
