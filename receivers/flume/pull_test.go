@@ -37,6 +37,7 @@ func TestAgentThatIsDownStopsNoOther(t *testing.T) {
 }
 
 func TestFiniteRunNamesAnAgentThatIsDown(t *testing.T) {
+	t.Parallel()
 	// A run that keeps nothing must take nothing if it is to fail.
 	for mode, left := range map[spi.Mode]int{spi.Drain: 0, spi.Once: 1} {
 		t.Run(fmt.Sprint(mode), func(t *testing.T) {

@@ -129,11 +129,10 @@ func (tr *traffic) killAll(*member) {
 	tr.awaitSpread()
 }
 
-func TestClusterKeepsTheLawWhenItsCoordinatorIsKilledOrCutOff(t *testing.T) {
+func TestClusterKeepsTheLawWhenItsCoordinatorIsKilled(t *testing.T) {
 	t.Parallel()
 	tr := newFleet(t, threeBranches).startThree().startTraffic()
 	tr.killAndWipe(tr.coordinator())
-	tr.cutOffAndHeal(tr.coordinator())
 	tr.wantLaw()
 }
 

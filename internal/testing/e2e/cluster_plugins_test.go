@@ -63,6 +63,7 @@ func TestProgramThatFailsWhenAnotherNodeTakesTheJobIsAnOutage(t *testing.T) {
 }
 
 func TestProgramThatIsBrokenWhenItsNodeStartsIsTriedAgain(t *testing.T) {
+	testserver.Long(t, "is a long run of faults")
 	t.Parallel()
 	needs(t, "python3")
 	example := copyExample(t, "plugins/python")

@@ -89,6 +89,7 @@ func TestSpooledInputMovesToANodeWithItsBackup(t *testing.T) {
 }
 
 func TestDamagedReplicaIsCopiedAgainFromItsPeers(t *testing.T) {
+	testserver.Long(t, "is a long run of faults")
 	t.Parallel()
 	f := newFleet(t, `name: demo
 steps: [files: {path: in, node: any}, count: {by: line, over: all}, count: {over: all}, stdout]`)

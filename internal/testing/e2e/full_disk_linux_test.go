@@ -113,8 +113,8 @@ func TestFilesSinkWaitsForRoomAndShowsEachRowOnce(t *testing.T) {
 	}
 }
 
+// This test runs alone, since a process that another test is starting shares the store's lock until its exec.
 func TestStoreClosedOnAFullDiskOpensAgainInTheSameProcess(t *testing.T) {
-	t.Parallel()
 	d := smallDisk(t, 80)
 	store, err := persistence.OpenBadger(d.path)
 	must(t, err)

@@ -129,7 +129,12 @@ func killWhileFeeding(t *testing.T, j *job, feed func(first, last int) error) {
 			shown[folder] = parts
 		}
 	}
-	for kills := 0; kills < leastKills || slices.Min(landed) < leastAtEachMoment; kills++ {
+	// A run that is killed early finishes no file, and kills of such runs alone would prove little.
+	wroteNothing := func() bool { return len(shown["totals"]) == 0 || len(shown["records"]) == 0 }
+	for kills := 0; kills < leastKills || slices.Min(landed) < leastAtEachMoment || wroteNothing(); kills++ {
+		if kills == mostKills && wroteNothing() {
+			t.Fatal("the runs that were killed wrote nothing")
+		}
 		if kills == mostKills {
 			t.Fatalf("kills before, inside and after a commit: %v; want %d of each", landed, leastAtEachMoment)
 		}
@@ -149,9 +154,6 @@ func killWhileFeeding(t *testing.T, j *job, feed func(first, last int) error) {
 	stopFeeding()
 	feeder.Wait()
 	t.Logf("%d records; kills before, inside and after a commit: %v", fed, landed)
-	if len(shown["totals"]) == 0 || len(shown["records"]) == 0 {
-		t.Fatal("the runs that were killed wrote nothing")
-	}
 	j.drain().exits(0)
 	checkShown()
 

@@ -111,6 +111,7 @@ func TestReplicaIsUnhealthyWhileItsDiskIsFullAndCountsAgainAfterwards(t *testing
 }
 
 func TestPowerCutUnderANodeIsNoDamage(t *testing.T) {
+	testserver.Long(t, "is a long run of faults")
 	t.Parallel()
 	d, f := newJournalledDisk(t), newFleet(t, sharedWordTotals)
 	m := f.add()

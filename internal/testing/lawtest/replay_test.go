@@ -11,6 +11,7 @@ import (
 	_ "github.com/weir/weir/formats/avro"
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/status"
+	"github.com/weir/weir/internal/testing/testserver"
 	_ "github.com/weir/weir/receivers"
 	_ "github.com/weir/weir/sinks"
 )
@@ -137,7 +138,8 @@ func TestAReplayLeavesARecordThatSomeOfItsWindowsHaveTaken(t *testing.T) {
 
 func TestAReplayThatIsKilledAtAnyMomentCountsEachLetterOnce(t *testing.T) {
 	story := newStory(t, "set: {v: n}", "sum: {of: v, over: all}")
-	story.drain(strings.Split(strings.Repeat(`{"n":"x"} `, 20000), " ")...)
+	letters := testserver.Effort(5000, 20000)
+	story.drain(strings.Split(strings.Repeat(`{"n":"x"} `, letters), " ")...)
 	story.edit("{v: n}", "{v: 1}")
 	for wait, left := time.Duration(0), int64(1); left > 0; wait += wait/2 + time.Millisecond {
 		running := story.start(actors.Config{Cores: 2})
@@ -149,5 +151,5 @@ func TestAReplayThatIsKilledAtAnyMomentCountsEachLetterOnce(t *testing.T) {
 		running.close()
 	}
 	story.drain()
-	story.holds("20000")
+	story.holds(fmt.Sprint(letters))
 }

@@ -59,7 +59,8 @@ func (s faultyStore) Commit(previous, head string) error {
 func TestTheLawHoldsWhicheverCallToTheStoreFails(t *testing.T) {
 	t.Parallel()
 	// Each of so many lanes takes every so-manyth call, because most of a recovery is spent waiting.
-	const lanes = 4
+	// The quick run takes one lane of eight.
+	lanes := testserver.Effort(8, 4)
 	count := measure{name: "count", function: "count"}
 	j := &randomJob{zone: time.UTC, input: map[string][]string{"in": newDice(1).records(60, calendars[0], false)}, steps: chain{
 		feedStep("in", "json"), timeStep("at", timing{idle: time.Minute, keep: time.Hour}), tableStep("records"),
