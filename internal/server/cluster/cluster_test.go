@@ -3,9 +3,11 @@ package cluster
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -158,6 +160,29 @@ func TestNodeBeatsWhileItsRecordKeepsChanging(t *testing.T) {
 		c.Describe(func(self *Member) { self.Cores++ })
 		return c.beaten.Load() > since
 	})
+}
+
+func TestLeaseIsGivenUpThoughBeatsAreStillLanding(t *testing.T) {
+	c := alone(t)
+	c.Describe(func(self *Member) { self.Stranded = []string{"spool"} })
+	for round := range 10 {
+		subject := fmt.Sprint(recordSubject, "leaving", round)
+		revision, err := c.beat(t.Context(), subject, c.Self(), 0)
+		must(t, err)
+		var late sync.WaitGroup
+		late.Go(func() {
+			for beats := 0; beats < 3 && err == nil; beats++ {
+				revision, err = c.beat(t.Context(), subject, c.Self(), revision)
+			}
+		})
+		c.giveUpLease(subject)
+		late.Wait()
+		last, err := c.readOnce(t.Context(), subject)
+		must(t, err)
+		if !memberOf(last.Value).Left {
+			t.Fatalf("the last record is %s", last.Value)
+		}
+	}
 }
 
 func TestSenderKeepsWithinAWindowOfASlowPeer(t *testing.T) {

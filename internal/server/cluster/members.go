@@ -207,11 +207,24 @@ func (c *Cluster) keepRoll() {
 		case <-c.ctx.Done():
 		}
 	}
+	c.giveUpLease(subject)
+}
+
+// giveUpLease writes this node's last record. A beat that the node's end cut short may still land between the read and
+// the write, so a write that fails is tried again. If none gets through, the lease runs out.
+func (c *Cluster) giveUpLease(subject string) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	if current, err := c.readOnce(ctx, subject); err == nil && memberOf(current.Value).Incarnation == c.incarnation {
-		_, _ = c.writeOnce(ctx, subject, c.Self().lastRecord(), current.Revision) // failing that, the lease runs out
-		_ = c.conn.Publish(nudgeSubject, nil)
+	for {
+		current, err := c.readOnce(ctx, subject)
+		if err != nil || memberOf(current.Value).Incarnation != c.incarnation {
+			return
+		}
+		if _, err := c.writeOnce(ctx, subject, c.Self().lastRecord(), current.Revision); err == nil {
+			_ = c.conn.Publish(nudgeSubject, nil) // the next heartbeat would find it too
+			return
+		}
+		wait.For(ctx, 10*time.Millisecond)
 	}
 }
 
