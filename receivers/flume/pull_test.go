@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir/internal/testing/conformance/flumeagent"
 	suite "github.com/weir/weir/internal/testing/conformance/receivers"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin/spi"
 )
 
@@ -37,6 +38,7 @@ func TestAgentThatIsDownStopsNoOther(t *testing.T) {
 }
 
 func TestFiniteRunNamesAnAgentThatIsDown(t *testing.T) {
+	testserver.Long(t, "waits out an outage")
 	t.Parallel()
 	// A run that keeps nothing must take nothing if it is to fail.
 	for mode, left := range map[spi.Mode]int{spi.Drain: 0, spi.Once: 1} {

@@ -15,6 +15,7 @@ import (
 
 	client "github.com/weir/weir/internal/clients/nats"
 	"github.com/weir/weir/internal/testing/conformance/natsserver"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 	st "github.com/weir/weir/sinks/internal/sinktest"
@@ -63,6 +64,7 @@ func TestItResumesWithinADeliveryAfterIDsHaveExpired(t *testing.T) {
 }
 
 func TestTwinWritersAmongOtherPublishersAddEachRowOnce(t *testing.T) {
+	testserver.Long(t, "waits for a cluster of three servers")
 	lone, cluster := natsserver.Run(t), natsserver.RunCluster(t)
 	for _, config := range []jetstream.StreamConfig{{}, {Replicas: 3}, {Replicas: 3, AllowAtomicPublish: true}} {
 		s := lone

@@ -14,6 +14,7 @@ import (
 )
 
 func TestASilentHostDoesNotKeepTheNextFromBeingTried(t *testing.T) {
+	testserver.Long(t, "waits out a timeout")
 	var hosts [2]net.Listener
 	for i := range hosts {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")

@@ -8,6 +8,6 @@ import (
 
 func TestMain(m *testing.M) {
 	// The tests mostly wait for JetStream and for heartbeats.
-	testserver.RunAtOnce(8)
+	testserver.RunAtOnce(testserver.Effort(32, 8))
 	m.Run()
 }

@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 const otherToken = "the-token-of-another-cluster"
@@ -100,6 +102,7 @@ func TestClusterOnExternalNATSWithCredentialsAndTLS(t *testing.T) {
 }
 
 func TestSecondNodeWithOneNameIsRefused(t *testing.T) {
+	testserver.Long(t, "waits out a lease")
 	t.Parallel()
 	f := newFleet(t, threeBranches).startThree()
 	tr := f.startTraffic()

@@ -7,6 +7,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 // flumeListener returns the node that has logged an address with this port in its current run.
@@ -25,6 +27,7 @@ func (f *fleet) flumeListener(port string) (found *member) {
 }
 
 func TestAcknowledgedFlumeEventsOutliveTheListenersNode(t *testing.T) {
+	testserver.Long(t, "is a long run of faults")
 	t.Parallel()
 	port := freePort(t)
 	f := newFleet(t, flumeTotals("node: any, listen: "+port)).startThree()

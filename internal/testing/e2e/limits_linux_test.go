@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/engine/status"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 // limited starts the process under one option of ulimit.
@@ -28,6 +29,7 @@ func (p *process) capped(mebibytes int) *process {
 }
 
 func TestPastEachLimitComesAClearRefusalInLittleMemory(t *testing.T) {
+	testserver.Long(t, "floods weir")
 	t.Parallel()
 	const records, huge = "files: {path: in, format: json}, ", 600 << 20
 	nested := func(depth int) string {

@@ -44,6 +44,7 @@ func (m *member) awaitPage(path string, want int, texts ...string) {
 }
 
 func TestLoneNodeShowsAFullDiskAndGoesOnWithRoom(t *testing.T) {
+	testserver.Long(t, "is a long run of faults")
 	t.Parallel()
 	d, f := smallDisk(t, 48), newFleet(t, sharedWordTotals)
 	m := f.add()

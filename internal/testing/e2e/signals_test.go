@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/engine/status"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 func TestSignalStopsTheJobAndFinishesItsFiles(t *testing.T) {
@@ -83,6 +84,7 @@ func TestRepeatedInterruptEndsAStopAtOnceAndLosesNothing(t *testing.T) {
 }
 
 func TestStopGivesUpOnASinkThatIsDownAndLosesNothing(t *testing.T) {
+	testserver.Long(t, "waits out the patience of a stop")
 	t.Parallel()
 	search := newSimulatedSearch(t)
 	search.down.Store(true)

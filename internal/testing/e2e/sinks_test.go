@@ -112,6 +112,7 @@ func TestClosedOutputPipeEndsTheJobAndLosesNothing(t *testing.T) {
 }
 
 func TestBacklogBehindASlowSinkGivesOutputEarlyAndTakesNoMemory(t *testing.T) {
+	testserver.Long(t, "floods weir")
 	t.Parallel()
 	// A gzip file may be many joined together. This one holds several times what a job keeps for a sink, so the job
 	// cannot get to its end while the sink is stuck.
