@@ -25,10 +25,10 @@ const (
 	controlStream = "WEIR_CONTROL"
 	dataStream    = "WEIR_DATA"
 
-	recordSubject = "weir.record." // KEY
-	headSubject   = "weir.head."   // STATE
-	pieceSubject  = "weir.piece."  // STATE.NAME.PART
-	outputSubject = "weir.output." // STATE.ID
+	recordSubject  = "weir.record." // KEY
+	headSubject    = "weir.head."   // STATE
+	segmentSubject = "weir.piece."  // STATE.NAME.PART
+	outputSubject  = "weir.output." // STATE.ID
 	// These are not stored.
 	nodeSubject  = "weir.node." // INCARNATION.METHOD
 	nudgeSubject = "weir.nudge"
@@ -49,9 +49,9 @@ type Cluster struct {
 	// incarnation tells this process from any other that has had its name.
 	incarnation string
 
-	roll    *roll
-	links   sync.Map // name to *link
-	sweeper sweeper
+	membership *membership
+	links      sync.Map // name to *link
+	sweeper    sweeper
 	// beaten is when a heartbeat last got through, and readAt when the view was last current, in Unix nanoseconds.
 	beaten, readAt atomic.Int64
 	lapses         atomic.Int64
@@ -68,10 +68,10 @@ type Cluster struct {
 func Join(options Options, self Member) (*Cluster, error) {
 	c := &Cluster{options: options, incarnation: rand.Text(), ready: make(chan struct{})}
 	self.Name, self.Incarnation = options.Name, c.incarnation
-	c.roll = newRoll(self)
+	c.membership = newMembership(self)
 	if options.URL == "" {
-		c.roll.witness = persistence.Witness(filepath.Join(options.Dir, "revisions"))
-		c.roll.witnessed = c.roll.witness.Read()
+		c.membership.witness = persistence.Witness(filepath.Join(options.Dir, "revisions"))
+		c.membership.witnessed = c.membership.witness.Read()
 	}
 	c.health.Store(&status.Health{})
 	c.ctx, c.end = context.WithCancelCause(context.Background())
@@ -86,7 +86,7 @@ func Join(options Options, self Member) (*Cluster, error) {
 	c.workers.Go(func() {
 		if c.openStreams() {
 			c.workers.Go(c.sweep)
-			c.keepRoll()
+			c.keepMembership()
 		}
 	})
 	return c, nil
@@ -112,7 +112,7 @@ func (c *Cluster) connect() (err error) {
 	if c.leaders, err = c.conn.JetStream(); err != nil {
 		return err
 	}
-	if _, err = c.conn.Subscribe(nudgeSubject, func(*nats.Msg) { c.roll.nudge() }); err != nil {
+	if _, err = c.conn.Subscribe(nudgeSubject, func(*nats.Msg) { c.membership.nudge() }); err != nil {
 		return err
 	}
 	if err = Serve(c, methodCopies, c.copies); err != nil {
@@ -132,7 +132,7 @@ func (c *Cluster) openStreams() bool {
 	for ; c.ctx.Err() == nil; wait.For(c.ctx, 200*time.Millisecond) {
 		var err error
 		if c.control, err = c.openStream(controlStream, false, recordSubject, headSubject); err == nil {
-			c.data, err = c.openStream(dataStream, true, pieceSubject, outputSubject)
+			c.data, err = c.openStream(dataStream, true, segmentSubject, outputSubject)
 		}
 		if err == nil {
 			return true
@@ -198,9 +198,9 @@ func (c *Cluster) Close() {
 // An election takes JetStream up to about ten seconds.
 const outagePatience = 20 * time.Second
 
-// insist repeats a call that may be repeated, while JetStream does not answer. The first tries are short, since a
+// retry repeats a call that may be repeated, while JetStream does not answer. The first tries are short, since a
 // request to a leader that has just gone is never answered. An error from settled ends it.
-func (c *Cluster) insist(ctx context.Context, call func(ctx context.Context) error) error {
+func (c *Cluster) retry(ctx context.Context, call func(ctx context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, outagePatience)
 	defer cancel()
 	defer context.AfterFunc(c.ctx, cancel)()

@@ -127,7 +127,7 @@ func TestOnlyOneOfTwoOwnersCommits(t *testing.T) {
 	}
 }
 
-func TestPiecesOutliveEarlierReadersButNotLaterOnes(t *testing.T) {
+func TestSegmentsOutliveEarlierReadersButNotLaterOnes(t *testing.T) {
 	c := alone(t)
 	read, unread := c.Store(t.Context(), "read", nil), c.Store(t.Context(), "unread", nil)
 	piece := bytes.Repeat([]byte("several parts"), 200_000)

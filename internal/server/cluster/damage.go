@@ -19,7 +19,7 @@ import (
 
 // JetStream drops whatever follows damage in a file, and starts with what is left. Each loss is found in its own way:
 //
-//	a piece                 it is missing when a commit names it
+//	a segment               it is missing when a commit names it
 //	a job's head            its revision is behind the witness of the node that coordinated the job
 //	a record                the sum of all records' revisions is behind the witness of a node that embeds NATS
 //	one replica's messages  the other replicas have more, and the replica is copied from them again
@@ -33,17 +33,17 @@ func sumOfRevisions(records map[string]Record) (sum uint64) {
 }
 
 // witnessRecords is called with the lock held.
-func (r *roll) witnessRecords(records map[string]Record) {
-	if sum := sumOfRevisions(records); r.witness != "" && sum > r.witnessed {
-		r.witnessed = sum
-		_ = r.witness.Write(sum) // a witness may lag
+func (m *membership) witnessRecords(records map[string]Record) {
+	if sum := sumOfRevisions(records); m.witness != "" && sum > m.witnessed {
+		m.witnessed = sum
+		_ = m.witness.Write(sum) // a witness may lag
 	}
 }
 
 // checkRecords returns once JetStream is seen to hold every record that this node has known. It comes before the node's
 // first write, so the damage is found again at every start.
 func (c *Cluster) checkRecords() error {
-	witnessed := c.roll.witness.Read()
+	witnessed := c.membership.witness.Read()
 	for tries := 0; witnessed > 0 && c.ctx.Err() == nil; wait.For(c.ctx, beatEvery) {
 		records := map[string]Record{}
 		err := c.eachRecordAfter(0, func(key string, message *jetstream.RawStreamMsg) {
@@ -69,7 +69,7 @@ func (c *Cluster) checkRecords() error {
 func (c *Cluster) recordsLost() error {
 	return fmt.Errorf("%w, in %s: JetStream has lost records of jobs; delete that folder and %s, start the node, and "+
 		"submit each job again, with --restore if there is a backup",
-		persistence.ErrDamaged, c.options.streamsDir(), c.roll.witness)
+		persistence.ErrDamaged, c.options.streamsDir(), c.membership.witness)
 }
 
 func (o Options) streamsDir() string { return filepath.Join(o.Dir, server.JetStreamStoreDir) }

@@ -66,8 +66,8 @@ type View struct {
 // KeyPart spells a name so that it can be one token of a key.
 func KeyPart(name string) string { return hex.EncodeToString([]byte(name)) }
 
-// roll follows the records.
-type roll struct {
+// membership holds this node's lease, and follows the cluster's records to keep its [View].
+type membership struct {
 	nudged chan struct{}
 
 	mu   sync.Mutex
@@ -77,7 +77,7 @@ type roll struct {
 	witness   persistence.Witness
 	witnessed uint64
 
-	// These belong to keepRoll.
+	// These belong to keepMembership.
 	sequence uint64 // read up to here
 	leases   map[string]*lease
 }
@@ -88,71 +88,71 @@ type lease struct {
 	at     time.Time // by JetStream's clock
 }
 
-func newRoll(self Member) *roll {
-	return &roll{self: self, nudged: make(chan struct{}, 1), leases: map[string]*lease{}, view: View{Outdated: make(chan struct{})}}
+func newMembership(self Member) *membership {
+	return &membership{self: self, nudged: make(chan struct{}, 1), leases: map[string]*lease{}, view: View{Outdated: make(chan struct{})}}
 }
 
-func (r *roll) nudge() {
+func (m *membership) nudge() {
 	select {
-	case r.nudged <- struct{}{}:
+	case m.nudged <- struct{}{}:
 	default:
 	}
 }
 
 // View returns what this node knows now.
 func (c *Cluster) View() View {
-	c.roll.mu.Lock()
-	defer c.roll.mu.Unlock()
-	return c.roll.view
+	c.membership.mu.Lock()
+	defer c.membership.mu.Unlock()
+	return c.membership.view
 }
 
 // CatchUp returns once the view holds every write that came before the call.
 func (c *Cluster) CatchUp(ctx context.Context) error {
 	called := time.Now().UnixNano()
-	return c.insist(ctx, func(context.Context) error {
+	return c.retry(ctx, func(context.Context) error {
 		if c.readAt.Load() > called {
 			return nil
 		}
-		c.roll.nudge()
+		c.membership.nudge()
 		return errors.New("the records cannot be read")
 	})
 }
 
 // Self returns this node's record.
 func (c *Cluster) Self() Member {
-	c.roll.mu.Lock()
-	defer c.roll.mu.Unlock()
-	return c.roll.self
+	c.membership.mu.Lock()
+	defer c.membership.mu.Unlock()
+	return c.membership.self
 }
 
 // Describe changes this node's record, which the others then soon see. edit must not change a map in place.
 func (c *Cluster) Describe(edit func(self *Member)) {
-	c.roll.mu.Lock()
-	defer c.roll.mu.Unlock()
-	edit(&c.roll.self)
-	c.roll.nudge()
+	c.membership.mu.Lock()
+	defer c.membership.mu.Unlock()
+	edit(&c.membership.self)
+	c.membership.nudge()
 }
 
 // replaceView is called with the lock held.
-func (r *roll) replaceView(members, absent map[string]Member, records map[string]Record) {
-	close(r.view.Outdated)
-	r.view = View{members, absent, records, make(chan struct{})}
+func (m *membership) replaceView(members, absent map[string]Member, records map[string]Record) {
+	close(m.view.Outdated)
+	m.view = View{members, absent, records, make(chan struct{})}
 }
 
-func (r *roll) learn(key string, record Record) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if record.Revision > r.view.Records[key].Revision {
+func (m *membership) learn(key string, record Record) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if record.Revision > m.view.Records[key].Revision {
 		records := map[string]Record{}
-		maps.Copy(records, r.view.Records)
+		maps.Copy(records, m.view.Records)
 		records[key] = record
-		r.witnessRecords(records)
-		r.replaceView(r.view.Members, r.view.Absent, records)
+		m.witnessRecords(records)
+		m.replaceView(m.view.Members, m.view.Absent, records)
 	}
 }
 
-// keepRoll beats and reads until the node's end, and then gives up its lease.
-func (c *Cluster) keepRoll() {
+// keepMembership beats and reads until the node's end, and then gives up its lease.
+func (c *Cluster) keepMembership() {
 	subject := recordSubject + memberKeys + KeyPart(c.options.Name)
 	if err := c.checkRecords(); err != nil {
 		c.end(err)
@@ -180,9 +180,9 @@ func (c *Cluster) keepRoll() {
 			}
 		}
 		cancel()
-		if err == nil && beat && revision <= c.roll.sequence {
+		if err == nil && beat && revision <= c.membership.sequence {
 			// A server that has lost only heartbeats gives their sequences out again.
-			c.roll.sequence = 0
+			c.membership.sequence = 0
 		}
 		if err == nil {
 			err = c.readChanges(beat, !joined)
@@ -203,7 +203,7 @@ func (c *Cluster) keepRoll() {
 		}
 		select {
 		case <-time.After(time.Until(due)):
-		case <-c.roll.nudged:
+		case <-c.membership.nudged:
 		case <-c.ctx.Done():
 		}
 	}
@@ -301,22 +301,22 @@ func (c *Cluster) eachRecordAfter(sequence uint64, take func(key string, message
 
 // readChanges brings the view up to date.
 func (c *Cluster) readChanges(beat, joining bool) error {
-	r := c.roll
+	m := c.membership
 	heard, began := map[string]bool{}, time.Now().UnixNano()
-	err := c.eachRecordAfter(r.sequence, func(key string, message *jetstream.RawStreamMsg) {
-		r.sequence = message.Sequence
+	err := c.eachRecordAfter(m.sequence, func(key string, message *jetstream.RawStreamMsg) {
+		m.sequence = message.Sequence
 		if strings.HasPrefix(key, memberKeys) {
-			r.leases[key], heard[key] = &lease{Member: memberOf(message.Data), at: message.Time}, true
+			m.leases[key], heard[key] = &lease{Member: memberOf(message.Data), at: message.Time}, true
 		} else {
-			r.learn(key, Record{message.Data, message.Sequence})
+			m.learn(key, Record{message.Data, message.Sequence})
 		}
 	})
 	if err != nil {
 		return err
 	}
-	members, own := map[string]Member{}, r.leases[memberKeys+KeyPart(c.options.Name)]
+	members, own := map[string]Member{}, m.leases[memberKeys+KeyPart(c.options.Name)]
 	absent := map[string]Member{}
-	for key, l := range r.leases {
+	for key, l := range m.leases {
 		switch {
 		case joining && own != nil:
 			l.missed = int(own.at.Sub(l.at) / beatEvery)
@@ -329,14 +329,14 @@ func (c *Cluster) readChanges(beat, joining bool) error {
 			absent[l.Name] = l.Member
 		}
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !reflect.DeepEqual(members, r.view.Members) || !reflect.DeepEqual(absent, r.view.Absent) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !reflect.DeepEqual(members, m.view.Members) || !reflect.DeepEqual(absent, m.view.Absent) {
 		names := slices.Sorted(maps.Keys(members))
-		if !slices.Equal(names, slices.Sorted(maps.Keys(r.view.Members))) {
+		if !slices.Equal(names, slices.Sorted(maps.Keys(m.view.Members))) {
 			c.options.Log.Info("nodes", "live", strings.Join(names, ","))
 		}
-		r.replaceView(members, absent, r.view.Records)
+		m.replaceView(members, absent, m.view.Records)
 	}
 	c.readAt.Store(began)
 	return nil

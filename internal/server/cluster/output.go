@@ -130,7 +130,7 @@ func (c *Cluster) FollowOutput(
 func (c *Cluster) outputFromLeader(ctx context.Context, wanted server.JSApiMsgGetRequest) (*server.StoredMsg, error) {
 	request, _ := json.Marshal(wanted) // it has only text and numbers
 	var message *server.StoredMsg
-	err := c.insist(ctx, func(ctx context.Context) error {
+	err := c.retry(ctx, func(ctx context.Context) error {
 		reply, err := c.conn.RequestWithContext(ctx, fmt.Sprintf(server.JSApiMsgGetT, dataStream), request)
 		if err != nil {
 			return err

@@ -30,7 +30,7 @@ func (c *Cluster) Read(ctx context.Context, key string) (Record, error) {
 }
 
 func (c *Cluster) read(ctx context.Context, subject string) (record Record, err error) {
-	err = c.insist(ctx, func(ctx context.Context) error {
+	err = c.retry(ctx, func(ctx context.Context) error {
 		record, err = c.readOnce(ctx, subject)
 		return err
 	})
@@ -60,14 +60,14 @@ func (c *Cluster) Write(ctx context.Context, key string, value any, revision uin
 	}
 	revision, err := c.write(ctx, recordSubject+key, data, revision)
 	if err == nil {
-		c.roll.learn(key, Record{data, revision})
+		c.membership.learn(key, Record{data, revision})
 		_ = c.conn.Publish(nudgeSubject, nil) // the next heartbeat would find it too
 	}
 	return revision, err
 }
 
 func (c *Cluster) write(ctx context.Context, subject string, data []byte, revision uint64) (written uint64, err error) {
-	err = c.insist(ctx, func(ctx context.Context) error {
+	err = c.retry(ctx, func(ctx context.Context) error {
 		written, err = c.writeOnce(ctx, subject, data, revision)
 		return err
 	})

@@ -19,8 +19,8 @@ import (
 	"github.com/weir/weir/persistence"
 )
 
-// Store implements [persistence.Store] in JetStream. A piece is durable when Put returns, whichever node put it, and the
-// head changes by compare-and-set. A piece is cut into parts that fit a message, each behind the number of parts.
+// Store implements [persistence.Store] in JetStream. A segment is durable when Put returns, whichever node put it, and the
+// head changes by compare-and-set. A segment is cut into parts that fit a message, each behind the number of parts.
 type Store struct {
 	cluster *Cluster
 	state   string
@@ -81,7 +81,7 @@ var errCommitsLost = fmt.Errorf("%w: JetStream has lost its last commits; %s",
 
 func (s *Store) readHead() (head Record, err error) {
 	witnessed, misses := s.witness.Read(), 0
-	err = s.cluster.insist(s.ctx, func(ctx context.Context) error {
+	err = s.cluster.retry(s.ctx, func(ctx context.Context) error {
 		head, err = s.cluster.readOnce(ctx, headSubject+s.state)
 		if err != nil || head.Revision >= witnessed {
 			return err
@@ -115,7 +115,7 @@ func (s *Store) Commit(previous, head string) error {
 	return err
 }
 
-func (s *Store) pieces() string { return pieceSubject + s.state + "." }
+func (s *Store) segments() string { return segmentSubject + s.state + "." }
 
 // Put implements [persistence.Store].
 func (s *Store) Put(name string, data []byte) error {
@@ -123,7 +123,7 @@ func (s *Store) Put(name string, data []byte) error {
 	var message []byte
 	for i, part := range parts {
 		message = append(binary.AppendUvarint(message[:0], uint64(len(parts))), part...)
-		if err := s.cluster.putData(s.ctx, s.pieces()+name+"."+strconv.Itoa(i), message); err != nil {
+		if err := s.cluster.putData(s.ctx, s.segments()+name+"."+strconv.Itoa(i), message); err != nil {
 			return err
 		}
 	}
@@ -133,7 +133,7 @@ func (s *Store) Put(name string, data []byte) error {
 func (c *Cluster) putData(ctx context.Context, subject string, data []byte, options ...jetstream.PublishOpt) error {
 	options = append(options, jetstream.WithRetryAttempts(0))
 	began := time.Now()
-	return c.insist(ctx, func(ctx context.Context) error {
+	return c.retry(ctx, func(ctx context.Context) error {
 		_, err := c.js.Publish(ctx, subject, data, options...)
 		if err == nil {
 			c.refusal.Store(nil)
@@ -148,7 +148,7 @@ func (c *Cluster) putData(ctx context.Context, subject string, data []byte, opti
 func (s *Store) Get(name string, buffer []byte) ([]byte, error) {
 	buffer = buffer[:0]
 	for i, parts := uint64(0), uint64(1); i < parts; i++ {
-		part, err := s.getPart(s.pieces() + name + "." + strconv.FormatUint(i, 10))
+		part, err := s.getPart(s.segments() + name + "." + strconv.FormatUint(i, 10))
 		if err != nil {
 			return nil, fmt.Errorf("piece %s: %w", name, err)
 		}
@@ -166,7 +166,7 @@ func (s *Store) Get(name string, buffer []byte) ([]byte, error) {
 func (s *Store) getPart(subject string) (data []byte, err error) {
 	misses, c := 0, s.cluster
 	askAny := true
-	err = c.insist(s.ctx, func(ctx context.Context) error {
+	err = c.retry(s.ctx, func(ctx context.Context) error {
 		if askAny {
 			message, err := c.data.GetLastMsgForSubject(ctx, subject)
 			if err == nil {
@@ -194,9 +194,9 @@ func (s *Store) getPart(subject string) (data []byte, err error) {
 
 // List implements [persistence.Store].
 func (s *Store) List() (names []string, err error) {
-	subjects, err := s.cluster.subjects(s.ctx, dataStream, s.pieces()+">")
+	subjects, err := s.cluster.subjects(s.ctx, dataStream, s.segments()+">")
 	for subject := range subjects {
-		name, _, _ := strings.Cut(strings.TrimPrefix(subject, s.pieces()), ".")
+		name, _, _ := strings.Cut(strings.TrimPrefix(subject, s.segments()), ".")
 		names = append(names, name)
 	}
 	slices.Sort(names)
@@ -204,7 +204,7 @@ func (s *Store) List() (names []string, err error) {
 }
 
 func (c *Cluster) subjects(ctx context.Context, streamName, filter string) (subjects map[string]uint64, err error) {
-	err = c.insist(ctx, func(ctx context.Context) error {
+	err = c.retry(ctx, func(ctx context.Context) error {
 		// A handle of its own, since asking for its state changes a handle.
 		stream, err := c.js.Stream(ctx, streamName)
 		if err != nil {
@@ -219,7 +219,7 @@ func (c *Cluster) subjects(ctx context.Context, streamName, filter string) (subj
 	return subjects, err
 }
 
-// States returns how many pieces' parts and writes of output each state has.
+// States returns how many segments' parts and writes of output each state has.
 func (c *Cluster) States(ctx context.Context) (map[string]int, error) {
 	subjects, err := c.subjects(ctx, dataStream, ">")
 	states := map[string]int{}
@@ -247,7 +247,7 @@ func (c *Cluster) Erase(ctx context.Context, state string) error {
 	if err := c.purge(ctx, &c.control, headSubject+state, 0); err != nil {
 		return err
 	}
-	return errors.Join(c.purge(ctx, &c.data, pieceSubject+state+".>", 0), c.EraseOutput(ctx, state, "*"))
+	return errors.Join(c.purge(ctx, &c.data, segmentSubject+state+".>", 0), c.EraseOutput(ctx, state, "*"))
 }
 
 // purge is given the field, which is not set until the node is ready.
@@ -256,5 +256,5 @@ func (c *Cluster) purge(ctx context.Context, stream *jetstream.Stream, subjects 
 	if keep > 0 {
 		options = append(options, jetstream.WithPurgeKeep(keep))
 	}
-	return c.insist(ctx, func(ctx context.Context) error { return (*stream).Purge(ctx, options...) })
+	return c.retry(ctx, func(ctx context.Context) error { return (*stream).Purge(ctx, options...) })
 }

@@ -12,10 +12,10 @@ import (
 	"github.com/weir/weir/internal/wait"
 )
 
-// Pin keeps every node from deleting the pieces that a state has now, until release is called.
+// Pin keeps every node from deleting the segments that a state has now, until release is called.
 //
-// It returns once the pin is in this node's record, and a sweeper reads the records after the commit that freed a piece.
-// So either the sweeper sees the pin, or the reader sees a commit that does not name the piece.
+// It returns once the pin is in this node's record, and a sweeper reads the records after the commit that freed a segment.
+// So either the sweeper sees the pin, or the reader sees a commit that does not name the segment.
 func (c *Cluster) Pin(ctx context.Context, state string) (release func(), err error) {
 	reader := rand.Text()
 	c.Describe(func(self *Member) {
@@ -31,7 +31,7 @@ func (c *Cluster) Pin(ctx context.Context, state string) (release func(), err er
 			}
 		})
 	}
-	err = c.insist(ctx, func(ctx context.Context) error {
+	err = c.retry(ctx, func(ctx context.Context) error {
 		for view := c.View(); view.Members[c.options.Name].Reading[reader] == ""; view = c.View() {
 			select {
 			case <-view.Outdated:
@@ -47,13 +47,13 @@ func (c *Cluster) Pin(ctx context.Context, state string) (release func(), err er
 	return release, err
 }
 
-// sweeper deletes pieces off the path of commits. What a node leaves undone, the job's next generation collects.
+// sweeper deletes segments off the path of commits. What a node leaves undone, the job's next generation collects.
 type sweeper struct {
 	mu    sync.Mutex
 	queue []doomed
 }
 
-// doomed is some pieces that no commit names.
+// doomed is some segments that no commit names.
 type doomed struct {
 	state string
 	names []string
@@ -62,10 +62,10 @@ type doomed struct {
 	readers []string
 }
 
-func (w *sweeper) add(pieces ...doomed) {
+func (w *sweeper) add(segments ...doomed) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.queue = append(w.queue, pieces...)
+	w.queue = append(w.queue, segments...)
 }
 
 func (w *sweeper) take() (all []doomed) {
@@ -75,7 +75,7 @@ func (w *sweeper) take() (all []doomed) {
 	return all
 }
 
-// held reports whether a reader may need the pieces. Later readers cannot, so a stream of them holds nothing for long.
+// held reports whether a reader may need the segments. Later readers cannot, so a stream of them holds nothing for long.
 func (d *doomed) held(view View) bool {
 	readers := []string{}
 	for _, member := range view.Members {
@@ -102,7 +102,7 @@ func (c *Cluster) sweep() {
 		for _, d := range queue {
 			if err == nil && !d.held(view) && time.Since(d.since) > grace {
 				for len(d.names) > 0 && err == nil {
-					if err = c.purge(c.ctx, &c.data, pieceSubject+d.state+"."+d.names[0]+".*", 0); err == nil {
+					if err = c.purge(c.ctx, &c.data, segmentSubject+d.state+"."+d.names[0]+".*", 0); err == nil {
 						d.names = d.names[1:]
 					}
 				}

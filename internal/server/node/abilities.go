@@ -55,27 +55,27 @@ func stepNeeds(steps spi.Steps) (needs []string) {
 }
 
 // lackedBy returns what keeps a node from taking any of a job's work, or "".
-func (o order) lackedBy(node cluster.Member) string {
-	return strings.Join(slices.DeleteFunc(slices.Clone(o.Needs), func(need string) bool { return slices.Contains(node.Has, need) }), ", ")
+func (j jobRecord) lackedBy(node cluster.Member) string {
+	return strings.Join(slices.DeleteFunc(slices.Clone(j.Needs), func(need string) bool { return slices.Contains(node.Has, need) }), ", ")
 }
 
 // able narrows a view to the nodes that can run the job.
-func (o order) able(view cluster.View) cluster.View {
+func (j jobRecord) able(view cluster.View) cluster.View {
 	view.Members = maps.Clone(view.Members)
-	maps.DeleteFunc(view.Members, func(_ string, node cluster.Member) bool { return o.lackedBy(node) != "" })
+	maps.DeleteFunc(view.Members, func(_ string, node cluster.Member) bool { return j.lackedBy(node) != "" })
 	return view
 }
 
 // unrunnable reports whether there are nodes, and none of them can run the job.
-func (o order) unrunnable(view cluster.View) bool {
-	return len(view.Members) > 0 && len(o.able(view).Members) == 0
+func (j jobRecord) unrunnable(view cluster.View) bool {
+	return len(view.Members) > 0 && len(j.able(view).Members) == 0
 }
 
 // shortfalls describes the nodes that cannot run the job.
-func (o order) shortfalls(view cluster.View) (warnings []string) {
+func (j jobRecord) shortfalls(view cluster.View) (warnings []string) {
 	for _, name := range slices.Sorted(maps.Keys(view.Members)) {
 		node := view.Members[name]
-		if lacked := o.lackedBy(node); lacked != "" {
+		if lacked := j.lackedBy(node); lacked != "" {
 			warning := fmt.Sprintf("node %s takes none of this job's work, because it has no %s", name, lacked)
 			warnings = append(warnings, strings.Join(append([]string{warning}, node.LeftOut...), "; "))
 		}

@@ -158,7 +158,7 @@ func TestStateThatIsRemovedWhileItIsReadIsNotCalledDamaged(t *testing.T) {
 	t.Parallel()
 	s, n := counting(t, "a\n"), startIn(t, t.TempDir(), "token")
 	must(drain(t, n, s))
-	removed := must(n.entry(t.Context(), "job")).order
+	removed := must(n.entry(t.Context(), "job")).jobRecord
 	backUp := func(snapshot *inspect.Snapshot) error { return snapshot.WriteBackup(io.Discard) }
 	during := n.readState(t.Context(), removed, func(snapshot *inspect.Snapshot) error {
 		must(0, n.Remove(t.Context(), "job"))

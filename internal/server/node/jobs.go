@@ -62,7 +62,7 @@ func (n *Node) stopJob(ctx context.Context, name string) (entry, error) {
 		}
 		if !e.Stopped {
 			e.Stopped = true
-			if _, err := n.cluster.Write(ctx, orderKey(name), e.order, e.orderRevision); err != nil && !errors.Is(err, cluster.ErrChanged) {
+			if _, err := n.cluster.Write(ctx, jobKey(name), e.jobRecord, e.jobRevision); err != nil && !errors.Is(err, cluster.ErrChanged) {
 				return e, err
 			}
 			continue
@@ -81,7 +81,7 @@ func (n *Node) Remove(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := n.cluster.Write(ctx, orderKey(name), nil, e.orderRevision); errors.Is(err, cluster.ErrChanged) {
+	if _, err := n.cluster.Write(ctx, jobKey(name), nil, e.jobRevision); errors.Is(err, cluster.ErrChanged) {
 		return control.Conflict("job %q was submitted again while it was being removed", name)
 	} else if err != nil {
 		return err

@@ -35,7 +35,7 @@ func (n *Node) followJobs() {
 			}
 		}
 		// Work may have begun since that view.
-		n.endWork(func(w *work) bool { return w.over(entryIn(n.cluster.View(), w.order.Name)) })
+		n.endWork(func(w *work) bool { return w.over(entryIn(n.cluster.View(), w.job.Name)) })
 		n.forgetRemoved()
 		select {
 		case <-view.Outdated:
@@ -61,7 +61,7 @@ func (n *Node) consider(view cluster.View, e entry) {
 	if !joined || n.leaving || e.ended() || n.leading[e.Name] != nil || !mine && (owned || preferredNode(view, e.Home, e.Name) != n.Name()) {
 		return
 	}
-	l := &leadership{peers: peers{node: n}, order: e.order, owner: e.owner, revision: e.ownerRevision}
+	l := &leadership{peers: peers{node: n}, job: e.jobRecord, owner: e.owner, revision: e.ownerRevision}
 	l.leaving, l.leave = context.WithCancel(context.Background())
 	n.leading[e.Name] = l
 	n.tasks.Go(func() {
@@ -82,7 +82,7 @@ func (n *Node) consider(view cluster.View, e entry) {
 // compare-and-set, and the record is written again between reading the head and the first commit on top of it.
 type leadership struct {
 	peers
-	order   order
+	job     jobRecord
 	running atomic.Pointer[actors.Job]
 	// replayed is set when a run that is only for a replay has done it.
 	replayed atomic.Pointer[int64]
@@ -101,7 +101,7 @@ func (l *leadership) update(edit func(o *ownership)) error {
 	next := l.owner
 	edit(&next)
 	next.Stamp = rand.Text()
-	revision, err := l.node.cluster.Write(l.node.ctx, ownerKey(l.order.Name), next, l.revision)
+	revision, err := l.node.cluster.Write(l.node.ctx, ownerKey(l.job.Name), next, l.revision)
 	if errors.Is(err, cluster.ErrChanged) {
 		return persistence.ErrFenced
 	}
@@ -118,15 +118,16 @@ func (l *leadership) record() ownership {
 }
 
 func (l *leadership) run() error {
-	// A view that is catching up may pair an old order with a newer owner's record, and an old run would redo its resets.
-	if now, err := l.node.entry(l.node.ctx, l.order.Name); err != nil || now.Run != l.order.Run {
+	// A view that is catching up may pair an old job record with a newer owner's record, and an old run would redo its
+	// resets.
+	if now, err := l.node.entry(l.node.ctx, l.job.Name); err != nil || now.Run != l.job.Run {
 		return cmp.Or(err, persistence.ErrFenced)
 	}
 	self := l.node.cluster.Self()
 	if err := l.update(func(o *ownership) { o.Node, o.Incarnation = self.Name, self.Incarnation }); err != nil {
 		return err
 	}
-	log := l.node.options.Log.With("job", l.order.Name)
+	log := l.node.options.Log.With("job", l.job.Name)
 	log.Info("coordinating")
 	status, err := l.coordinate()
 	for _, passing := range []error{actors.ErrAborted, persistence.ErrFenced, persistence.ErrUnavailable} {
@@ -134,7 +135,7 @@ func (l *leadership) run() error {
 			return err
 		}
 	}
-	if errors.Is(err, persistence.ErrDamaged) && l.node.checkStillUsed(l.node.ctx, l.order) != nil {
+	if errors.Is(err, persistence.ErrDamaged) && l.node.checkStillUsed(l.node.ctx, l.job) != nil {
 		err = actors.ErrLeft
 	}
 	var ended *ending
@@ -142,7 +143,7 @@ func (l *leadership) run() error {
 		if err != nil {
 			status.State, status.Error = "failed", err.Error()
 		}
-		ended = &ending{l.order.Run, status, datadir.ExitCode(status, err), l.replayed.Load()}
+		ended = &ending{l.job.Run, status, datadir.ExitCode(status, err), l.replayed.Load()}
 	}
 	// What a node made of a job that it had lost is no news.
 	err = l.update(func(o *ownership) { o.Node, o.Incarnation, o.Placement, o.Ended = "", "", actors.Placement{}, ended })
@@ -155,16 +156,16 @@ func (l *leadership) run() error {
 		log.Info(status.State)
 	}
 	// A run that was replaced has written on since its output was erased.
-	if entryIn(l.node.cluster.View(), l.order.Name).Run != l.order.Run {
-		return l.node.cluster.EraseOutput(l.node.ctx, l.order.State, l.order.Run)
+	if entryIn(l.node.cluster.View(), l.job.Name).Run != l.job.Run {
+		return l.node.cluster.EraseOutput(l.node.ctx, l.job.State, l.job.Run)
 	}
 	return nil
 }
 
 // start goes on from this node's part in the run, if it has one, so that its receivers keep their connections.
 func (l *leadership) start(config actors.Config) (*actors.Job, error) {
-	for _, w := range l.node.takeWork(func(w *work) bool { return w.order.Name == l.order.Name }) {
-		if w.order.Run == l.order.Run {
+	for _, w := range l.node.takeWork(func(w *work) bool { return w.job.Name == l.job.Name }) {
+		if w.job.Run == l.job.Run {
 			w.retire()
 			return w.worker.Lead(config)
 		}
@@ -175,12 +176,12 @@ func (l *leadership) start(config actors.Config) (*actors.Job, error) {
 
 // coordinate runs the job until it ends, is replaced, or is no longer this node's.
 func (l *leadership) coordinate() (status.Status, error) {
-	n, o := l.node, l.order
-	unstarted := status.Status{Name: o.Name, State: "stopped"}
-	if o.Stopped && o.lackedBy(n.cluster.Self()) != "" {
+	n, j := l.node, l.job
+	unstarted := status.Status{Name: j.Name, State: "stopped"}
+	if j.Stopped && j.lackedBy(n.cluster.Self()) != "" {
 		return unstarted, nil
 	}
-	plan, err := n.planner(o)()
+	plan, err := n.planner(j)()
 	if err == nil {
 		err = l.checkSpools(plan)
 	}
@@ -188,29 +189,29 @@ func (l *leadership) coordinate() (status.Status, error) {
 		return unstarted, err
 	}
 	confirm := func() error { return l.update(func(*ownership) {}) }
-	store := n.cluster.Store(n.ctx, o.State, confirm).WitnessedIn(n.jobDir(o))
+	store := n.cluster.Store(n.ctx, j.State, confirm).WitnessedIn(n.jobDir(j))
 	defer store.Close()
-	config := n.config(o, plan, store, l)
+	config := n.config(j, plan, store, l)
 	output, endOutput := context.WithCancel(n.ctx)
 	defer endOutput()
-	config.Stdout = n.cluster.Output(output, o.State, o.Run, o.Mode == "follow")
+	config.Stdout = n.cluster.Output(output, j.State, j.Run, j.Mode == "follow")
 	running, err := l.start(config)
 	if err != nil {
 		return unstarted, err
 	}
 	l.running.Store(running)
-	if o.Replaying {
+	if j.Replaying {
 		go l.replayAndStop(running)
 	}
 	defer context.AfterFunc(l.leaving, running.Leave)()
 	defer context.AfterFunc(n.ctx, running.Abort)()
 	for {
 		view := n.cluster.View()
-		switch e := entryIn(view, o.Name); {
-		case e.owner.Incarnation != n.cluster.Self().Incarnation || e.State != o.State:
+		switch e := entryIn(view, j.Name); {
+		case e.owner.Incarnation != n.cluster.Self().Incarnation || e.State != j.State:
 			running.Abort()
 			_ = store.Close()
-		case e.Stopped || e.Run != o.Run:
+		case e.Stopped || e.Run != j.Run:
 			running.Stop()
 		}
 		select {
@@ -226,12 +227,12 @@ func (l *leadership) coordinate() (status.Status, error) {
 
 // Place implements [actors.Leader].
 func (l *leadership) Place(ctx context.Context, plan *job.Plan) (actors.Placement, context.Context, error) {
-	view := l.order.able(l.node.cluster.View())
-	placement, obstacle := place(plan, view, l.node.Name(), l.order.Home, l.record().Listeners)
+	view := l.job.able(l.node.cluster.View())
+	placement, obstacle := place(plan, view, l.node.Name(), l.job.Home, l.record().Listeners)
 	ctx, outdate := context.WithCancel(ctx)
 	go func() {
 		defer outdate()
-		for now := view; sameWorkforce(view, now); now = l.order.able(l.node.cluster.View()) {
+		for now := view; sameWorkforce(view, now); now = l.job.able(l.node.cluster.View()) {
 			select {
 			case <-now.Outdated:
 			case <-ctx.Done():
@@ -264,8 +265,8 @@ func (l *leadership) Launch(ctx context.Context, node string, a actors.Assignmen
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	members := l.members.Load()
-	// The order is as this run found it, which may be under a token that a newer node has never had.
-	opened, _, err := l.node.decrypted(l.order)
+	// The job record is as this run found it, which may be under a token that a newer node has never had.
+	opened, _, err := l.node.decrypted(l.job)
 	if err != nil {
 		return err
 	}

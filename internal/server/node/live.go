@@ -29,7 +29,7 @@ func (n *Node) History(ctx context.Context, name string) (status.History, error)
 
 // planFor returns the job's plan, matched to its saved state.
 func (n *Node) planFor(e entry, snapshot *inspect.Snapshot) (*job.Plan, error) {
-	plan, err := n.planner(e.order)()
+	plan, err := n.planner(e.jobRecord)()
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func (n *Node) WriteRows(ctx context.Context, w io.Writer, name string, query in
 			return err
 		}
 	}
-	return n.readState(ctx, e.order, func(snapshot *inspect.Snapshot) error {
+	return n.readState(ctx, e.jobRecord, func(snapshot *inspect.Snapshot) error {
 		plan, err := n.planFor(e, snapshot)
 		if err != nil {
 			return err
@@ -75,14 +75,14 @@ func (n *Node) WriteRows(ctx context.Context, w io.Writer, name string, query in
 // RecentLetters implements [control.Service].
 func (n *Node) RecentLetters(ctx context.Context, name string, skip, limit int) ([]json.RawMessage, error) {
 	return askLetters.orCommit(ctx, n, name, letterRange{skip, limit}, func(e entry, snapshot *inspect.Snapshot) ([]json.RawMessage, error) {
-		return snapshot.RecentLetters(skip, limit, datadir.ZoneOf(n.planner(e.order)))
+		return snapshot.RecentLetters(skip, limit, datadir.ZoneOf(n.planner(e.jobRecord)))
 	})
 }
 
 // WriteLetters implements [control.Service].
 func (n *Node) WriteLetters(ctx context.Context, w io.Writer, name string) error {
 	return n.readJob(ctx, name, func(e entry, snapshot *inspect.Snapshot) error {
-		return snapshot.WriteLetters(w, datadir.ZoneOf(n.planner(e.order)))
+		return snapshot.WriteLetters(w, datadir.ZoneOf(n.planner(e.jobRecord)))
 	})
 }
 
@@ -99,7 +99,7 @@ func (n *Node) Replay(ctx context.Context, name string) (status.Replayed, error)
 		case run == "" && !e.ended():
 			return askReplay.of(ctx, n, e, struct{}{})
 		case run == "":
-			if run, err = n.orderReplay(ctx, e); err != nil || run == "" {
+			if run, err = n.startReplay(ctx, e); err != nil || run == "" {
 				return status.Replayed{}, err
 			}
 			continue
@@ -116,20 +116,20 @@ func (n *Node) Replay(ctx context.Context, name string) (status.Replayed, error)
 	}
 }
 
-// orderReplay starts a run that only replays, and returns its name, or none if there are no letters.
-func (n *Node) orderReplay(ctx context.Context, e entry) (string, error) {
+// startReplay starts a run that only replays, and returns its name, or none if there are no letters.
+func (n *Node) startReplay(ctx context.Context, e entry) (string, error) {
 	if letters, err := n.RecentLetters(ctx, e.Name, 0, 1); len(letters) == 0 {
 		return "", err
 	}
-	o := e.order
-	o.Run, o.Replaying, o.Stopped, o.Reset, o.Submitted = rand.Text(), true, false, nil, laterThan(e.Submitted)
-	if _, err := n.cluster.Write(ctx, orderKey(o.Name), o, e.orderRevision); errors.Is(err, cluster.ErrChanged) {
-		return "", control.Conflict("job %q was changed by another request at the same time", o.Name)
+	j := e.jobRecord
+	j.Run, j.Replaying, j.Stopped, j.Reset, j.Submitted = rand.Text(), true, false, nil, laterThan(e.Submitted)
+	if _, err := n.cluster.Write(ctx, jobKey(j.Name), j, e.jobRevision); errors.Is(err, cluster.ErrChanged) {
+		return "", control.Conflict("job %q was changed by another request at the same time", j.Name)
 	} else if err != nil {
 		return "", err
 	}
 	_ = n.cluster.EraseOutput(ctx, e.State, e.Run) // otherwise it goes with the job
-	return o.Run, nil
+	return j.Run, nil
 }
 
 func (l *leadership) replayAndStop(running *actors.Job) {

@@ -101,7 +101,7 @@ func Start(_ context.Context, o Options) (*Node, error) {
 	n.tasks.Go(n.watchJobs)
 	n.tasks.Go(n.retryPlugins)
 	n.tasks.Go(n.eraseOrphans)
-	n.tasks.Go(n.encryptStoredOrders)
+	n.tasks.Go(n.encryptStoredJobs)
 	return n, nil
 }
 

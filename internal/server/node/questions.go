@@ -164,7 +164,7 @@ func (q question[In, Out]) orCommit(ctx context.Context, n *Node, name string, i
 	if known, found := n.answers.get(key); found {
 		return out, json.Unmarshal(known, &out)
 	}
-	err = n.readState(ctx, e.order, func(snapshot *inspect.Snapshot) (err error) {
+	err = n.readState(ctx, e.jobRecord, func(snapshot *inspect.Snapshot) (err error) {
 		out, err = read(e, snapshot)
 		return err
 	})

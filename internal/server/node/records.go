@@ -20,12 +20,12 @@ import (
 // Each job has two records: what its users want, which any node writes for them, and what has come of it, which only
 // its owner writes. The owner is the node that has its coordinator.
 const (
-	orderKeys = "job."
+	jobKeys   = "job."
 	ownerKeys = "owner."
 )
 
-// order is a job as it was last submitted.
-type order struct {
+// jobRecord is a job as it was last submitted.
+type jobRecord struct {
 	Name string `json:"name"`
 	control.Submission
 	// Secrets holds the submission's Source and Variables, encrypted.
@@ -53,7 +53,7 @@ type ownership struct {
 	Placement   actors.Placement `json:"placement"`
 	// Listeners has the node that last had each receiver with a spool, by handle.
 	Listeners map[string]string `json:"listeners,omitempty"`
-	// Spools has the nodes on which each spool may hold input, by [order.spoolKey].
+	// Spools has the nodes on which each spool may hold input, by [jobRecord.spoolKey].
 	Spools map[string][]string `json:"spools,omitempty"`
 	Ended  *ending             `json:"ended,omitempty"`
 	// Stamp makes each write differ from any other.
@@ -75,29 +75,29 @@ func (e *ending) damaged() bool {
 
 // entry is a job's two records, with their revisions. Its Name is empty if there is no such job.
 type entry struct {
-	order
-	owner                        ownership
-	orderRevision, ownerRevision uint64
+	jobRecord
+	owner                      ownership
+	jobRevision, ownerRevision uint64
 }
 
-func orderKey(name string) string { return orderKeys + cluster.KeyPart(name) }
+func jobKey(name string) string   { return jobKeys + cluster.KeyPart(name) }
 func ownerKey(name string) string { return ownerKeys + cluster.KeyPart(name) }
 
 func newEntry(wanted, owned cluster.Record) entry {
-	e := entry{orderRevision: wanted.Revision, ownerRevision: owned.Revision}
+	e := entry{jobRevision: wanted.Revision, ownerRevision: owned.Revision}
 	// A missing or deleted record leaves the zero value.
-	_, _ = json.Unmarshal(wanted.Value, &e.order), json.Unmarshal(owned.Value, &e.owner)
+	_, _ = json.Unmarshal(wanted.Value, &e.jobRecord), json.Unmarshal(owned.Value, &e.owner)
 	return e
 }
 
 func entryIn(view cluster.View, name string) entry {
-	return newEntry(view.Records[orderKey(name)], view.Records[ownerKey(name)])
+	return newEntry(view.Records[jobKey(name)], view.Records[ownerKey(name)])
 }
 
 func entriesIn(view cluster.View) map[string]entry {
 	entries := map[string]entry{}
 	for key, record := range view.Records {
-		if part, isOrder := strings.CutPrefix(key, orderKeys); isOrder && len(record.Value) > 0 {
+		if part, isJob := strings.CutPrefix(key, jobKeys); isJob && len(record.Value) > 0 {
 			e := newEntry(record, view.Records[ownerKeys+part])
 			entries[e.Name] = e
 		}
@@ -113,14 +113,14 @@ func (e entry) liveOwner(view cluster.View) (cluster.Member, bool) {
 	return member, alive && member.Incarnation == e.owner.Incarnation
 }
 
-// planner returns a function that plans an order's job.
-func (n *Node) planner(o order) func() (*job.Plan, error) {
+// planner returns a function that plans the job.
+func (n *Node) planner(j jobRecord) func() (*job.Plan, error) {
 	return func() (*job.Plan, error) {
-		opened, _, err := n.decrypted(o)
+		opened, _, err := n.decrypted(j)
 		if err != nil {
 			return nil, err
 		}
-		return planOf(opened.Submission, o.Answers)
+		return planOf(opened.Submission, j.Answers)
 	}
 }
 
@@ -135,12 +135,12 @@ func planOf(s control.Submission, earlier protocol.Answers) (*job.Plan, error) {
 	return job.PlanLoaded(spec, err, spi.Default, control.Modes[s.Mode] == spi.Once)
 }
 
-func (n *Node) config(o order, plan *job.Plan, store *cluster.Store, peers actors.Peers) actors.Config {
+func (n *Node) config(j jobRecord, plan *job.Plan, store *cluster.Store, peers actors.Peers) actors.Config {
 	config := actors.Config{
-		Plan: plan, Store: store, Cluster: peers, Dir: n.jobDir(o), Mode: control.Modes[o.Mode], Reset: o.Reset, RunID: o.Run,
-		Cores: n.options.Cores, Memory: n.options.Memory, Log: n.options.Log.With("job", o.Name),
+		Plan: plan, Store: store, Cluster: peers, Dir: n.jobDir(j), Mode: control.Modes[j.Mode], Reset: j.Reset, RunID: j.Run,
+		Cores: n.options.Cores, Memory: n.options.Memory, Log: n.options.Log.With("job", j.Name),
 	}
-	if o.Replaying {
+	if j.Replaying {
 		config.Mode, config.ReadNothing = spi.Follow, true
 	}
 	return config

@@ -40,11 +40,11 @@ func awaitEnd(t *testing.T, n *Node) string {
 	return must(n.entry(t.Context(), "job")).owner.Ended.Status.Error
 }
 
-// orderAgain starts another run of the job as it is stored.
-func orderAgain(t *testing.T, n *Node, run string) {
+// runAgain starts another run of the job as it is stored.
+func runAgain(t *testing.T, n *Node, run string) {
 	e := must(n.entry(t.Context(), "job"))
 	e.Run = run
-	must(n.cluster.Write(t.Context(), orderKey("job"), e.order, e.orderRevision))
+	must(n.cluster.Write(t.Context(), jobKey("job"), e.jobRecord, e.jobRevision))
 }
 
 func TestPasswordsAreNotStoredAndTheTokenCanChange(t *testing.T) {
@@ -59,14 +59,14 @@ func TestPasswordsAreNotStoredAndTheTokenCanChange(t *testing.T) {
 
 	n = startIn(t, dir, "second token")
 	waitUntil(patience, func() bool {
-		_, current, _ := n.decrypted(entryIn(n.cluster.View(), "job").order)
+		_, current, _ := n.decrypted(entryIn(n.cluster.View(), "job").jobRecord)
 		return current
 	})
 	must(0, n.Close())
 	// Only the second token is needed by now.
 	must(0, os.Remove(filepath.Join(dir, keysName)))
 	n = startIn(t, dir, "second token")
-	orderAgain(t, n, "second")
+	runAgain(t, n, "second")
 	if failure := awaitEnd(t, n); failure != "" {
 		t.Fatal(failure)
 	}
@@ -74,7 +74,7 @@ func TestPasswordsAreNotStoredAndTheTokenCanChange(t *testing.T) {
 
 	must(0, os.Remove(filepath.Join(dir, keysName)))
 	n = startIn(t, dir, "third token")
-	orderAgain(t, n, "third")
+	runAgain(t, n, "third")
 	if failure := awaitEnd(t, n); !strings.Contains(failure, "submit the job again") {
 		t.Fatalf("with no key the job gave %q", failure)
 	}
@@ -88,8 +88,8 @@ func TestJobThatWasStoredInTheClearRunsAndLosesItsClearText(t *testing.T) {
 	dir, s := t.TempDir(), withPasswords(t)
 	s.Mode, s.File = "drain", "job.yaml"
 	n := startIn(t, dir, "token")
-	plain := order{Name: "job", Submission: s, State: "state", Run: "run", Home: "lone", Submitted: time.Now()}
-	must(n.cluster.Write(t.Context(), orderKey("job"), plain, 0))
+	plain := jobRecord{Name: "job", Submission: s, State: "state", Run: "run", Home: "lone", Submitted: time.Now()}
+	must(n.cluster.Write(t.Context(), jobKey("job"), plain, 0))
 	if failure := awaitEnd(t, n); failure != "" {
 		t.Fatal(failure)
 	}
@@ -97,7 +97,7 @@ func TestJobThatWasStoredInTheClearRunsAndLosesItsClearText(t *testing.T) {
 
 	n = startIn(t, dir, "token")
 	waitUntil(patience, func() bool { return filesWithPasswords(dir) == nil })
-	orderAgain(t, n, "second")
+	runAgain(t, n, "second")
 	if failure, found := awaitEnd(t, n), filesWithPasswords(dir); failure != "" || found != nil {
 		t.Errorf("the job gave %q, and there is a password in %v", failure, found)
 	}

@@ -25,7 +25,7 @@ import (
 
 // entry reads a job's records as they are now. It returns their revisions even if there is no such job.
 func (n *Node) entry(ctx context.Context, name string) (entry, error) {
-	wanted, err := n.cluster.Read(ctx, orderKey(name))
+	wanted, err := n.cluster.Read(ctx, jobKey(name))
 	if err != nil {
 		return entry{}, err
 	}
@@ -61,12 +61,12 @@ func (n *Node) Submit(ctx context.Context, s control.Submission) (control.JobInf
 	if n.repeats(s, old) {
 		return n.describe(ctx, old), nil
 	}
-	o, warnings, err := n.replace(ctx, old, s, plan)
+	j, warnings, err := n.replace(ctx, old, s, plan)
 	if err == nil {
 		for _, warning := range warnings {
-			n.options.Log.Warn(warning, "job", o.Name)
+			n.options.Log.Warn(warning, "job", j.Name)
 		}
-		return entry{order: o}.info(status.Status{Name: o.Name, State: "running", Warnings: warnings}), nil
+		return entry{jobRecord: j}.info(status.Status{Name: j.Name, State: "running", Warnings: warnings}), nil
 	}
 	// What stood in the way may be an earlier try, which has only now been recorded.
 	if isRefusal := errors.Is(err, control.ErrConflict) || errors.Is(err, control.ErrBadRequest); isRefusal {
@@ -95,75 +95,75 @@ var errNoUpload = control.BadRequest("restore: no uploaded backup has that id; a
 
 // repeats reports whether the job's last submission was an earlier try of this one.
 func (n *Node) repeats(s control.Submission, e entry) bool {
-	last, _, _ := n.decrypted(e.order) // one that cannot be read has no source
+	last, _, _ := n.decrypted(e.jobRecord) // one that cannot be read has no source
 	return s.RequestID != "" && s.RequestID == last.RequestID && s.Source == last.Source
 }
 
 // replace records a submission in place of the job's last, if it has had one. It returns the edit's warnings.
 func (n *Node) replace(ctx context.Context, old entry, s control.Submission,
-	plan *job.Plan) (order, []string, error) {
-	o := order{Name: plan.Name, Submission: s, State: cmp.Or(s.Restore, rand.Text()), Run: rand.Text(), Submitted: time.Now(), Home: n.Name()}
-	o.Needs, o.Answers = needsOf(plan.Spec), *plan.Answers
+	plan *job.Plan) (jobRecord, []string, error) {
+	j := jobRecord{Name: plan.Name, Submission: s, State: cmp.Or(s.Restore, rand.Text()), Run: rand.Text(), Submitted: time.Now(), Home: n.Name()}
+	j.Needs, j.Answers = needsOf(plan.Spec), *plan.Answers
 	if old.Name != "" {
-		if err := n.succeed(&o, old, plan); err != nil {
-			return order{}, nil, err
+		if err := n.succeed(&j, old, plan); err != nil {
+			return jobRecord{}, nil, err
 		}
 	}
-	warnings, err := n.checkEdit(ctx, o, plan)
+	warnings, err := n.checkEdit(ctx, j, plan)
 	damaged := errors.Is(err, persistence.ErrDamaged) || old.owner.Ended.damaged()
-	if damaged && o.State == old.State && slices.Contains(o.Reset, job.ResetAll) {
+	if damaged && j.State == old.State && slices.Contains(j.Reset, job.ResetAll) {
 		// A reset is a commit, which damaged state cannot take, so the job gets a new state.
-		o.State = rand.Text()
+		j.State = rand.Text()
 		if len(old.owner.Spools) > 0 {
 			warnings = []string{"the reset discards any input that still waits in the job's spools"}
 		}
-		_, err = n.checkEdit(ctx, o, plan)
+		_, err = n.checkEdit(ctx, j, plan)
 	}
 	if err != nil {
-		return order{}, nil, err
+		return jobRecord{}, nil, err
 	}
-	_, err = n.cluster.Write(ctx, orderKey(o.Name), n.encrypted(o, n.cluster.View().Members), old.orderRevision)
+	_, err = n.cluster.Write(ctx, jobKey(j.Name), n.encrypted(j, n.cluster.View().Members), old.jobRevision)
 	if errors.Is(err, cluster.ErrChanged) {
-		return order{}, nil, control.Conflict("job %q was changed by another request at the same time", o.Name)
+		return jobRecord{}, nil, control.Conflict("job %q was changed by another request at the same time", j.Name)
 	} else if err != nil {
-		return order{}, nil, err
+		return jobRecord{}, nil, err
 	}
 	if old.Name == "" {
-		return o, warnings, nil
+		return j, warnings, nil
 	}
 	err = n.cluster.EraseOutput(ctx, old.State, old.Run)
-	if old.State != o.State {
+	if old.State != j.State {
 		err = n.cluster.Erase(ctx, old.State)
 	}
 	if err != nil {
-		n.options.Log.Warn("cannot delete what is left of an earlier run", "job", o.Name, "error", err)
+		n.options.Log.Warn("cannot delete what is left of an earlier run", "job", j.Name, "error", err)
 	}
-	return o, warnings, nil
+	return j, warnings, nil
 }
 
 // succeed makes o the next run of a job that there is.
-func (n *Node) succeed(o *order, old entry, plan *job.Plan) error {
+func (n *Node) succeed(j *jobRecord, old entry, plan *job.Plan) error {
 	const another = "write a `name` in the job file"
 	wasOnce := old.Mode == "once"
-	switch sameFile := old.Dir == o.Dir && filepath.Base(old.File) == filepath.Base(o.File); {
+	switch sameFile := old.Dir == j.Dir && filepath.Base(old.File) == filepath.Base(j.File); {
 	case wasOnce && !old.ended():
-		return control.Conflict("job %q is running as a batch job; wait for it, stop it, or %s", o.Name, another)
+		return control.Conflict("job %q is running as a batch job; wait for it, stop it, or %s", j.Name, another)
 	case wasOnce:
 		// It has left nothing to keep.
 	case !sameFile && !plan.Named:
-		return control.Conflict("job %q came from another file, %s; to replace it or run both, %s", o.Name, filepath.Join(old.Dir, filepath.Base(old.File)), another)
-	case o.Mode == "once":
-		return control.Conflict("job %q has saved state, which a batch job would replace; remove it, or %s", o.Name, another)
-	case o.Restore != "":
-		return control.Conflict("%s; `weir remove %s` deletes it", checkpoint.ErrHasState, o.Name)
+		return control.Conflict("job %q came from another file, %s; to replace it or run both, %s", j.Name, filepath.Join(old.Dir, filepath.Base(old.File)), another)
+	case j.Mode == "once":
+		return control.Conflict("job %q has saved state, which a batch job would replace; remove it, or %s", j.Name, another)
+	case j.Restore != "":
+		return control.Conflict("%s; `weir remove %s` deletes it", checkpoint.ErrHasState, j.Name)
 	default:
-		o.State = old.State
+		j.State = old.State
 		// Its local paths and its spool are there.
 		if _, alive := n.cluster.View().Members[old.Home]; alive {
-			o.Home = old.Home
+			j.Home = old.Home
 		}
 	}
-	o.Submitted = laterThan(old.Submitted)
+	j.Submitted = laterThan(old.Submitted)
 	return nil
 }
 
@@ -175,24 +175,24 @@ func laterThan(earlier time.Time) time.Time {
 	return earlier.Add(time.Millisecond)
 }
 
-func (n *Node) checkEdit(ctx context.Context, o order, plan *job.Plan) (warnings []string, err error) {
-	err = n.readState(ctx, o, func(snapshot *inspect.Snapshot) (err error) {
-		if o.Restore != "" && (len(snapshot.Saved().Steps) == 0 || n.inUse(o.Restore)) {
+func (n *Node) checkEdit(ctx context.Context, j jobRecord, plan *job.Plan) (warnings []string, err error) {
+	err = n.readState(ctx, j, func(snapshot *inspect.Snapshot) (err error) {
+		if j.Restore != "" && (len(snapshot.Saved().Steps) == 0 || n.inUse(j.Restore)) {
 			return errNoUpload
 		}
-		warnings, err = n.previewEdit(ctx, o, plan, snapshot.Saved())
+		warnings, err = n.previewEdit(ctx, j, plan, snapshot.Saved())
 		if err != nil {
 			return err
 		}
 		// To another node, an address such as localhost means another server.
-		reaches := func(s *job.Sink) bool { return isFree(s.Step, s.Reach) || cmp.Or(s.Node, o.Home) == n.Name() }
+		reaches := func(s *job.Sink) bool { return isFree(s.Step, s.Reach) || cmp.Or(s.Node, j.Home) == n.Name() }
 		return plan.VerifySinks(ctx, snapshot.Saved(), reaches)
 	})
 	return warnings, err
 }
 
-func (n *Node) readState(ctx context.Context, o order, read func(snapshot *inspect.Snapshot) error) error {
-	release, err := n.cluster.Pin(ctx, o.State)
+func (n *Node) readState(ctx context.Context, j jobRecord, read func(snapshot *inspect.Snapshot) error) error {
+	release, err := n.cluster.Pin(ctx, j.State)
 	if err != nil {
 		return err
 	}
@@ -200,9 +200,9 @@ func (n *Node) readState(ctx context.Context, o order, read func(snapshot *inspe
 	// The other nodes heed the pin only while this node's lease lasts.
 	lapses := n.cluster.Lapses()
 	pinned := func() bool { return n.cluster.InTouch() && n.cluster.Lapses() == lapses }
-	store := n.cluster.Store(ctx, o.State, nil).WitnessedIn(n.jobDir(o))
+	store := n.cluster.Store(ctx, j.State, nil).WitnessedIn(n.jobDir(j))
 	defer store.Close()
-	snapshot, err := inspect.OpenSnapshot(store, n.jobDir(o), n.Name())
+	snapshot, err := inspect.OpenSnapshot(store, n.jobDir(j), n.Name())
 	if err == nil {
 		err = read(snapshot)
 	}
@@ -212,15 +212,15 @@ func (n *Node) readState(ctx context.Context, o order, read func(snapshot *inspe
 	if !pinned() {
 		err = fmt.Errorf("%w: this node was out of touch while it read the job's state", persistence.ErrUnavailable)
 	}
-	return cmp.Or(n.checkStillUsed(ctx, o), err)
+	return cmp.Or(n.checkStillUsed(ctx, j), err)
 }
 
-// checkStillUsed fails if an order's state is no longer its job's. The state is then erased, whoever is reading it, and
+// checkStillUsed fails if the job no longer has this record's state. The state is then erased, whoever is reading it, and
 // what the reader misses is no damage.
-func (n *Node) checkStillUsed(ctx context.Context, o order) error {
-	wanted, err := n.cluster.Read(ctx, orderKey(o.Name))
-	if err == nil && newEntry(wanted, cluster.Record{}).State != o.State {
-		return control.Conflict("job %q was removed or replaced by another request at the same time", o.Name)
+func (n *Node) checkStillUsed(ctx context.Context, j jobRecord) error {
+	wanted, err := n.cluster.Read(ctx, jobKey(j.Name))
+	if err == nil && newEntry(wanted, cluster.Record{}).State != j.State {
+		return control.Conflict("job %q was removed or replaced by another request at the same time", j.Name)
 	}
 	return err
 }
@@ -230,14 +230,14 @@ func (n *Node) readJob(ctx context.Context, name string, read func(e entry, snap
 	if err != nil {
 		return err
 	}
-	return n.readUsedState(ctx, e.order, func(snapshot *inspect.Snapshot) error { return read(e, snapshot) })
+	return n.readUsedState(ctx, e.jobRecord, func(snapshot *inspect.Snapshot) error { return read(e, snapshot) })
 }
 
 // readUsedState does not take a state that has just been erased for that of a job which has yet to start.
-func (n *Node) readUsedState(ctx context.Context, o order, read func(snapshot *inspect.Snapshot) error) error {
-	return n.readState(ctx, o, func(snapshot *inspect.Snapshot) error {
+func (n *Node) readUsedState(ctx context.Context, j jobRecord, read func(snapshot *inspect.Snapshot) error) error {
+	return n.readState(ctx, j, func(snapshot *inspect.Snapshot) error {
 		if len(snapshot.Saved().Steps) == 0 {
-			if err := n.checkStillUsed(ctx, o); err != nil {
+			if err := n.checkStillUsed(ctx, j); err != nil {
 				return err
 			}
 		}
@@ -250,7 +250,7 @@ func (n *Node) Saved(ctx context.Context, name string) (saved job.Saved, err err
 	err = n.readJob(ctx, name, func(e entry, snapshot *inspect.Snapshot) error {
 		saved = snapshot.Saved()
 		for i, step := range saved.Steps {
-			saved.Steps[i].Holds = step.Holds || len(n.holders(ctx, e.order, step.Number)) > 0
+			saved.Steps[i].Holds = step.Holds || len(n.holders(ctx, e.jobRecord, step.Number)) > 0
 		}
 		return nil
 	})
@@ -285,7 +285,7 @@ func (n *Node) FollowOutput(ctx context.Context, name, run string, take func(con
 	}
 	err = n.cluster.FollowOutput(ctx, e.State, e.Run, take, func() bool {
 		now := entryIn(n.cluster.View(), name)
-		return now.orderRevision >= e.orderRevision && (now.Run != e.Run || now.ended())
+		return now.jobRevision >= e.jobRevision && (now.Run != e.Run || now.ended())
 	})
 	if err != nil || e.Mode == "follow" {
 		return err

@@ -92,7 +92,7 @@ func TestOutputThatIsErasedWhileItIsReadIsNotTakenForWhole(t *testing.T) {
 
 func TestRemovalSparesARunThatIsSubmittedWhileItWaits(t *testing.T) {
 	n, s := startWithJob(t, "follow")
-	// The node seems to be leading the job already, so it takes up no order, and the stop never ends.
+	// The node seems to be leading the job already, so it takes up no job record, and the stop never ends.
 	n.mu.Lock()
 	n.leading["job"] = &leadership{}
 	n.mu.Unlock()
@@ -115,11 +115,11 @@ func TestReplacedRunIsNotTakenUpAgain(t *testing.T) {
 	n, s := startWithJob(t, "drain")
 	s.Reset = []string{job.ResetAll}
 	runToEnd(t, n, s)
-	stale := must(n.entry(t.Context(), "job")).order
+	stale := must(n.entry(t.Context(), "job")).jobRecord
 	s.Reset = nil
 	runToEnd(t, n, s)
 	now := must(n.entry(t.Context(), "job"))
-	l := &leadership{peers: peers{node: n}, order: stale, owner: now.owner, revision: now.ownerRevision, leaving: t.Context()}
+	l := &leadership{peers: peers{node: n}, job: stale, owner: now.owner, revision: now.ownerRevision, leaving: t.Context()}
 	if err := l.run(); !errors.Is(err, persistence.ErrFenced) || must(n.entry(t.Context(), "job")).ownerRevision != now.ownerRevision {
 		t.Errorf("the old run was taken up, and gave %v", err)
 	}

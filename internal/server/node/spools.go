@@ -26,10 +26,10 @@ type listener interface {
 	Listeners() []int
 }
 
-// hosted is this node's part in the run of an order.
+// hosted is this node's part in one run of a job.
 type hosted struct {
 	listener
-	order order
+	job jobRecord
 }
 
 func (n *Node) hosts() (hosts []hosted) {
@@ -37,23 +37,23 @@ func (n *Node) hosts() (hosts []hosted) {
 	defer n.mu.Unlock()
 	for _, l := range n.leading {
 		if running := l.running.Load(); running != nil {
-			hosts = append(hosts, hosted{running, l.order})
+			hosts = append(hosts, hosted{running, l.job})
 		}
 	}
 	for _, w := range n.working {
-		hosts = append(hosts, hosted{w.worker, w.order})
+		hosts = append(hosts, hosted{w.worker, w.job})
 	}
 	return hosts
 }
 
 // spoolsOf returns the numbers of a job's steps that have spooled input on this node, or are still taking some in.
-func (n *Node) spoolsOf(o order) (numbers []int) {
+func (n *Node) spoolsOf(j jobRecord) (numbers []int) {
 	for _, host := range n.hosts() {
-		if host.order.State == o.State {
+		if host.job.State == j.State {
 			numbers = append(numbers, host.Listeners()...)
 		}
 	}
-	return append(numbers, (spool.Folder{Dir: n.jobDir(o)}).Steps()...)
+	return append(numbers, (spool.Folder{Dir: n.jobDir(j)}).Steps()...)
 }
 
 // addSpools gives each listening receiver a share on every other node that has a spool of it.
@@ -69,7 +69,7 @@ func (l *leadership) addSpools(ctx context.Context, p *actors.Placement, plan *j
 	var asking sync.WaitGroup
 	for i, node := range nodes {
 		asking.Go(func() {
-			member, question := view.Members[node], order{Name: l.order.Name, State: l.order.State}
+			member, question := view.Members[node], jobRecord{Name: l.job.Name, State: l.job.State}
 			spools[i], failures[i] = cluster.Call[[]int](ctx, l.node.cluster, member, methodSpools, question)
 		})
 	}
@@ -89,7 +89,7 @@ func (l *leadership) addSpools(ctx context.Context, p *actors.Placement, plan *j
 }
 
 // spoolKey names the spool of one of the job's steps, on whichever node.
-func (o order) spoolKey(number int) string { return o.State + "/" + strconv.Itoa(number) }
+func (j jobRecord) spoolKey(number int) string { return j.State + "/" + strconv.Itoa(number) }
 
 // spoolNodes brings [ownership.Spools] up to date with a placement. A node that takes the job's work has been asked for
 // its spools, and one that takes none stays listed until it is known to have left nothing behind.
@@ -100,7 +100,7 @@ func (l *leadership) spoolNodes(before map[string][]string, plan *job.Plan, p ac
 		if r.Listen == nil {
 			continue
 		}
-		key := l.order.spoolKey(r.Number)
+		key := l.job.spoolKey(r.Number)
 		nodes := append([]string{p.Steps[r.Index]}, p.Shares[r.Index]...)
 		for _, node := range before[key] {
 			_, alive := view.Members[node]

@@ -134,7 +134,7 @@ func (n *Node) lastCommitted(ctx context.Context, e entry) sighting {
 	ctx, cancel := context.WithTimeout(ctx, askStatus.patience)
 	defer cancel()
 	// Whatever keeps the commit from being read is reported by the node that takes the job.
-	_ = n.readState(ctx, e.order, func(snapshot *inspect.Snapshot) error {
+	_ = n.readState(ctx, e.jobRecord, func(snapshot *inspect.Snapshot) error {
 		seen.commitRead = &e.ownerRevision
 		plan, err := n.planFor(e, snapshot)
 		if err != nil {

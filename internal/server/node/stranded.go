@@ -26,16 +26,16 @@ const (
 )
 
 // unreadSpools returns the numbers of a job's steps whose spools on this node hold input that is not committed.
-func (n *Node) unreadSpools(o order) []int {
-	numbers := (spool.Folder{Dir: n.jobDir(o)}).Steps()
+func (n *Node) unreadSpools(j jobRecord) []int {
+	numbers := (spool.Folder{Dir: n.jobDir(j)}).Steps()
 	if len(numbers) == 0 || !n.cluster.InTouch() {
 		return numbers
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), spoolPatience)
 	defer cancel()
-	store := n.cluster.Store(ctx, o.State, nil)
+	store := n.cluster.Store(ctx, j.State, nil)
 	defer store.Close()
-	snapshot, err := inspect.OpenSnapshot(store, n.jobDir(o), n.Name())
+	snapshot, err := inspect.OpenSnapshot(store, n.jobDir(j), n.Name())
 	if err != nil {
 		return numbers
 	}
@@ -46,7 +46,7 @@ func (n *Node) unreadSpools(o order) []int {
 func (n *Node) announceStranded() {
 	var keys []string
 	for _, e := range entriesIn(n.cluster.View()) {
-		for _, number := range n.unreadSpools(e.order) {
+		for _, number := range n.unreadSpools(e.jobRecord) {
 			keys = append(keys, e.spoolKey(number))
 			if e.ended() && n.cluster.InTouch() {
 				n.options.Log.Warn("input waits in this node's spool until the job runs again with this node", "job", e.Name)
@@ -57,23 +57,23 @@ func (n *Node) announceStranded() {
 }
 
 // holders returns the nodes on which a step's spool has unread input, or may have.
-func (n *Node) holders(ctx context.Context, o order, number int) []string {
-	view, key := n.cluster.View(), o.spoolKey(number)
-	return slices.DeleteFunc(entryIn(view, o.Name).owner.Spools[key], func(node string) bool {
+func (n *Node) holders(ctx context.Context, j jobRecord, number int) []string {
+	view, key := n.cluster.View(), j.spoolKey(number)
+	return slices.DeleteFunc(entryIn(view, j.Name).owner.Spools[key], func(node string) bool {
 		member, alive := view.Members[node]
 		if !alive {
 			return !isAwayWith(view, node, key)
 		}
 		ctx, cancel := context.WithTimeout(ctx, spoolPatience)
 		defer cancel()
-		unread, err := cluster.Call[[]int](ctx, n.cluster, member, methodUnread, order{Name: o.Name, State: o.State})
+		unread, err := cluster.Call[[]int](ctx, n.cluster, member, methodUnread, jobRecord{Name: j.Name, State: j.State})
 		return err == nil && !slices.Contains(unread, number)
 	})
 }
 
 // previewEdit is [actors.Preview] with the spools of all nodes. It returns a warning for each that a reset discards.
-func (n *Node) previewEdit(ctx context.Context, o order, plan *job.Plan, saved job.Saved) ([]string, error) {
-	edit, err := plan.Preview(saved, o.Reset)
+func (n *Node) previewEdit(ctx context.Context, j jobRecord, plan *job.Plan, saved job.Saved) ([]string, error) {
+	edit, err := plan.Preview(saved, j.Reset)
 	if err != nil {
 		return nil, err
 	}
@@ -82,27 +82,27 @@ func (n *Node) previewEdit(ctx context.Context, o order, plan *job.Plan, saved j
 		if slices.ContainsFunc(edit.Saved.Steps, func(kept job.SavedStep) bool { return kept.Number == step.Number }) {
 			continue
 		}
-		if nodes := n.holders(ctx, o, step.Number); len(nodes) > 0 {
+		if nodes := n.holders(ctx, j, step.Number); len(nodes) > 0 {
 			saved.Steps[i].Holds = true
 			warnings = append(warnings, fmt.Sprintf("the reset discards any input that still waits in the spool of "+
 				"step %s on node %s", step.Handle, strings.Join(nodes, " and on node ")))
 		}
 	}
-	_, err = plan.Preview(saved, o.Reset)
+	_, err = plan.Preview(saved, j.Reset)
 	return warnings, err
 }
 
 // checkSpools refuses a run that deletes a listener whose spool has got input since the edit was accepted.
 func (l *leadership) checkSpools(plan *job.Plan) error {
-	n, o := l.node, l.order
+	n, j := l.node, l.job
 	if len(l.record().Spools) == 0 {
 		return nil
 	}
-	err := n.readState(n.ctx, o, func(snapshot *inspect.Snapshot) error {
-		if snapshot.Run() == o.Run {
+	err := n.readState(n.ctx, j, func(snapshot *inspect.Snapshot) error {
+		if snapshot.Run() == j.Run {
 			return nil // the edit has been made
 		}
-		_, err := n.previewEdit(n.ctx, o, plan, snapshot.Saved())
+		_, err := n.previewEdit(n.ctx, j, plan, snapshot.Saved())
 		return err
 	})
 	if errors.Is(err, control.ErrConflict) {
@@ -132,7 +132,7 @@ func strandedInput(hosts []hosted) (err error) {
 	for _, host := range hosts {
 		if host.Spooling() {
 			err = errors.Join(err, fmt.Errorf("job %q has input in this node's spool that could not be committed; "+
-				"it is read when this node is started again with its data folder", host.order.Name))
+				"it is read when this node is started again with its data folder", host.job.Name))
 		}
 	}
 	return err

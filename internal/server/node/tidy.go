@@ -16,10 +16,10 @@ import (
 )
 
 // folderPrefix starts the name of the folder of each state that a job has had.
-func folderPrefix(orderKey string) string { return fmt.Sprintf("%016x-", xxh3.HashString(orderKey)) }
+func folderPrefix(jobKey string) string { return fmt.Sprintf("%016x-", xxh3.HashString(jobKey)) }
 
-func (n *Node) jobDir(o order) string {
-	return filepath.Join(n.options.Dir, "jobs", folderPrefix(orderKey(o.Name))+o.State)
+func (n *Node) jobDir(j jobRecord) string {
+	return filepath.Join(n.options.Dir, "jobs", folderPrefix(jobKey(j.Name))+j.State)
 }
 
 // forgetRemoved deletes the folders of states that their jobs no longer have, even if this node was down at the time.
@@ -49,8 +49,8 @@ func (n *Node) forgetRemoved() {
 func (n *Node) runs(state string) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return slices.ContainsFunc(slices.Collect(maps.Values(n.leading)), func(l *leadership) bool { return l.order.State == state }) ||
-		slices.ContainsFunc(slices.Collect(maps.Values(n.working)), func(w *work) bool { return w.order.State == state })
+	return slices.ContainsFunc(slices.Collect(maps.Values(n.leading)), func(l *leadership) bool { return l.job.State == state }) ||
+		slices.ContainsFunc(slices.Collect(maps.Values(n.working)), func(w *work) bool { return w.job.State == state })
 }
 
 // eraseOrphans deletes from JetStream what belongs to no job: an upload that was never submitted, the rest of a removal

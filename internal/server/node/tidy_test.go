@@ -14,7 +14,7 @@ func TestStateOfNoJobIsErasedOnceItStopsGrowing(t *testing.T) {
 	defer func() { must(0, n.Close()) }()
 	_, err = n.cluster.Write(ctx, ownerKey("job"), ownership{Ended: &ending{Run: "run"}}, 0)
 	must(0, err)
-	_, err = n.cluster.Write(ctx, orderKey("job"), order{Name: "job", State: "owned", Run: "run"}, 0)
+	_, err = n.cluster.Write(ctx, jobKey("job"), jobRecord{Name: "job", State: "owned", Run: "run"}, 0)
 	must(0, err)
 	for _, state := range []string{"owned", "abandoned", "uploading"} {
 		must(0, n.cluster.Store(ctx, state, nil).Put("first", []byte("data")))

@@ -34,7 +34,7 @@ func (p *peers) Connect(name string, nodes []string, receive func(message []byte
 const methodLaunch = "launch"
 
 type launch struct {
-	Order      order                     `json:"order"`
+	Job        jobRecord                 `json:"job"`
 	Assignment actors.Assignment         `json:"assignment"`
 	Members    map[string]cluster.Member `json:"members"`
 }
@@ -48,7 +48,7 @@ type launchRefusal struct {
 // work is this node's part in one run of a job that another coordinates.
 type work struct {
 	peers
-	order  order
+	job    jobRecord
 	store  *cluster.Store
 	worker *actors.Worker
 	// generations counts those whose actors are starting or running here.
@@ -62,11 +62,11 @@ func (w *work) busy() bool { return w.generations.Load() > 0 }
 
 // over reports whether the work can go, as its job now stands. Its actors go on until the coordinator is done with them.
 func (w *work) over(e entry) bool {
-	superseded := e.Run != w.order.Run && (e.Name == "" || e.Submitted.After(w.order.Submitted))
-	if e.Run == w.order.Run && e.Stopped || superseded {
+	superseded := e.Run != w.job.Run && (e.Name == "" || e.Submitted.After(w.job.Submitted))
+	if e.Run == w.job.Run && e.Stopped || superseded {
 		go w.worker.StopListening()
 	}
-	return !w.busy() && (superseded || e.Run == w.order.Run && e.ended())
+	return !w.busy() && (superseded || e.Run == w.job.Run && e.ended())
 }
 
 // takeWork takes the work that a test picks off the node's list.
@@ -99,7 +99,7 @@ func (w *work) retire() {
 func (w *work) close() {
 	w.retire()
 	if err := w.worker.Close(); err != nil {
-		w.node.options.Log.Warn("cannot close a spool", "job", w.order.Name, "error", err)
+		w.node.options.Log.Warn("cannot close a spool", "job", w.job.Name, "error", err)
 	}
 }
 
@@ -113,18 +113,18 @@ func (n *Node) serveLaunch(request launch) launchRefusal {
 }
 
 func (n *Node) launch(request launch) error {
-	o := request.Order
-	if entryIn(n.cluster.View(), o.Name).Run != o.Run {
+	j := request.Job
+	if entryIn(n.cluster.View(), j.Name).Run != j.Run {
 		if err := n.cluster.CatchUp(n.ctx); err != nil {
 			return err
 		}
 	}
 	// A node that was paused may still send a run that has since been replaced or removed.
-	if e := entryIn(n.cluster.View(), o.Name); e.Run != o.Run && (e.State != o.State || e.owner.Node != request.Assignment.Placement.Leader) {
+	if e := entryIn(n.cluster.View(), j.Name); e.Run != j.Run && (e.State != j.State || e.owner.Node != request.Assignment.Placement.Leader) {
 		return errNotTaking
 	}
-	n.endWork(func(w *work) bool { return w.order.Name == o.Name && w.order.Run != o.Run })
-	w, err := n.workOn(o)
+	n.endWork(func(w *work) bool { return w.job.Name == j.Name && w.job.Run != j.Run })
+	w, err := n.workOn(j)
 	if err != nil {
 		return err
 	}
@@ -150,21 +150,21 @@ func (n *Node) launch(request launch) error {
 }
 
 // workOn returns this node's work on a run, with one more generation counted.
-func (n *Node) workOn(o order) (*work, error) {
+func (n *Node) workOn(j jobRecord) (*work, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.leaving || n.leading[o.Name] != nil {
+	if n.leaving || n.leading[j.Name] != nil {
 		return nil, errNotTaking
 	}
-	w := n.working[o.Name]
+	w := n.working[j.Name]
 	if w == nil {
-		plan, err := n.planner(o)()
+		plan, err := n.planner(j)()
 		if err != nil {
 			return nil, err
 		}
-		w = &work{peers: peers{node: n}, order: o, store: n.cluster.Store(n.ctx, o.State, nil)}
-		w.worker = actors.NewWorker(n.config(o, plan, w.store, &w.peers))
-		n.working[o.Name] = w
+		w = &work{peers: peers{node: n}, job: j, store: n.cluster.Store(n.ctx, j.State, nil)}
+		w.worker = actors.NewWorker(n.config(j, plan, w.store, &w.peers))
+		n.working[j.Name] = w
 	}
 	w.generations.Add(1)
 	return w, nil
