@@ -152,6 +152,15 @@ func (s *Badger) Get(name string, buffer []byte) (data []byte, err error) {
 	return data, err
 }
 
+// ReadAt implements [Store].
+func (s *Badger) ReadAt(name string, offset int64, buffer []byte) error {
+	data, err := s.Get(name, nil)
+	if err != nil {
+		return err
+	}
+	return CopyRange(buffer, data, name, offset)
+}
+
 // Commit implements [Store].
 func (s *Badger) Commit(previous, head string) error {
 	return s.whileOpen(func() error {

@@ -54,6 +54,13 @@ func (s *Memory) Get(name string, buffer []byte) ([]byte, error) {
 	return append(buffer[:0], data...), nil
 }
 
+// ReadAt implements [Store].
+func (s *Memory) ReadAt(name string, offset int64, buffer []byte) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return CopyRange(buffer, s.segments[name], name, offset)
+}
+
 // Delete implements [Store].
 func (s *Memory) Delete(names []string) error {
 	s.mu.Lock()

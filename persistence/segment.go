@@ -37,3 +37,28 @@ func (l *Ledger) Get(name string, buffer []byte) ([]byte, error) {
 	}
 	return data[:end-1], nil
 }
+
+// ReadAt fills buffer with a range of a segment's data, and checks it against the [xxh3.Hash] that its writer kept, of
+// which checksum is the low half.
+func (l *Ledger) ReadAt(name string, offset int64, buffer []byte, checksum uint32) error {
+	err := l.store.ReadAt(name, offset, buffer)
+	if errors.Is(err, ErrDamaged) {
+		return fmt.Errorf("%w; %s", err, AfterDamage)
+	}
+	if err == nil && uint32(xxh3.Hash(buffer)) != checksum {
+		return fmt.Errorf("%w: piece %s does not match its checksum; %s", ErrDamaged, name, AfterDamage)
+	}
+	return err
+}
+
+// Discard deletes a segment that was put, and that no commit has named or will name.
+func (l *Ledger) Discard(name string) error { return l.store.Delete([]string{name}) }
+
+// CopyRange is [Store.ReadAt] for a store that has a segment's data at hand.
+func CopyRange(buffer, data []byte, name string, offset int64) error {
+	if offset+int64(len(buffer)) > int64(len(data)) {
+		return fmt.Errorf("%w: piece %s is missing or cut short", ErrDamaged, name)
+	}
+	copy(buffer, data[offset:])
+	return nil
+}

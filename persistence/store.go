@@ -20,6 +20,9 @@ type Store interface {
 	Put(name string, data []byte) error
 	// Get returns a segment, in the memory of buffer if buffer is large enough.
 	Get(name string, buffer []byte) ([]byte, error)
+	// ReadAt fills buffer with a segment's bytes from offset on. Its cost follows the length of buffer, and not that of
+	// the segment. A segment that is missing or too short gives [ErrDamaged].
+	ReadAt(name string, offset int64, buffer []byte) error
 	// Delete frees segments, and ignores names that do not exist. A crash may bring deleted segments back.
 	Delete(names []string) error
 	// List returns the name of every segment.

@@ -161,6 +161,15 @@ func (s *Store) Get(name string, buffer []byte) ([]byte, error) {
 	return buffer, nil
 }
 
+// ReadAt implements [persistence.Store].
+func (s *Store) ReadAt(name string, offset int64, buffer []byte) error {
+	data, err := s.Get(name, nil)
+	if err != nil {
+		return err
+	}
+	return persistence.CopyRange(buffer, data, name, offset)
+}
+
 // getPart asks some copy, picked by NATS, before each question to the leader, since the leader's copy may be the
 // damaged one.
 func (s *Store) getPart(subject string) (data []byte, err error) {
