@@ -3,9 +3,11 @@ package actors
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
+	"github.com/zeebo/xxh3"
 
 	"github.com/weir/weir/actors/internal/message"
 	"github.com/weir/weir/internal/engine/checkpoint"
@@ -169,12 +171,21 @@ func (g *generation) request(ctx context.Context, to message.Address, m any) (aw
 	}
 }
 
+// IsOutput reports whether a segment holds a sink's rows, and so is read once and deleted soon.
+func IsOutput(segment string) bool {
+	return strings.Contains(segment, "-"+string(message.RoleOutbox)+"-")
+}
+
 // newRecorder returns where an actor gathers its part of each commit.
 func (g *generation) newRecorder(self message.Address) *epoch.Recorder {
+	// A store that has lost its last commits gives a generation's number out again. The head has a random part, so a
+	// node's copy of an old segment never passes for a new one.
+	const unique = 1<<48 - 1
+	prefix := fmt.Sprintf("%08d-%012x-%s", g.identity.Generation, xxh3.HashString(g.Head)&unique, self)
 	return epoch.NewRecorder(epoch.RecorderConfig{
 		Plan:          g.layout.Plan,
 		Ledger:        g.ledger,
-		SegmentPrefix: fmt.Sprintf("%08d-%s-%s", g.identity.Generation, g.identity.Instance, self),
+		SegmentPrefix: prefix,
 		Now:           g.host.config.Now,
 		OnDeadLetter:  g.host.status.NoteDeadLetter,
 	})

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/zeebo/xxh3"
 )
@@ -22,34 +23,56 @@ func (l *Ledger) Put(name string, data []byte) error {
 // Get reads a segment and checks its checksum and version. It uses the memory of buffer if buffer is large enough.
 func (l *Ledger) Get(name string, buffer []byte) ([]byte, error) {
 	data, err := l.store.Get(name, buffer)
+	isWhole := err == nil && matchesChecksum(data)
+	if remote, isRemote := l.store.(Remote); isRemote && err == nil && !isWhole {
+		data, err = remote.Refetch(name, buffer)
+		isWhole = err == nil && matchesChecksum(data)
+	}
 	if errors.Is(err, ErrDamaged) {
 		return nil, fmt.Errorf("%w; %s", err, AfterDamage)
 	}
 	if err != nil {
 		return nil, err
 	}
-	end := len(data) - 8
-	if end < 1 || xxh3.Hash(data[:end]) != binary.LittleEndian.Uint64(data[end:]) {
+	if !isWhole {
 		return nil, fmt.Errorf("%w: piece %s does not match its checksum; %s", ErrDamaged, name, AfterDamage)
 	}
+	end := len(data) - 8
 	if version := data[end-1]; version < 1 || version > formatVersion {
 		return nil, fmt.Errorf("%w: it is version %d, and the newest known is %d", ErrVersion, version, formatVersion)
 	}
 	return data[:end-1], nil
 }
 
+func matchesChecksum(data []byte) bool {
+	end := len(data) - 8
+	return end >= 1 && xxh3.Hash(data[:end]) == binary.LittleEndian.Uint64(data[end:])
+}
+
 // ReadAt fills buffer with a range of a segment's data, and checks it against the [xxh3.Hash] that its writer kept, of
 // which checksum is the low half.
 func (l *Ledger) ReadAt(name string, offset int64, buffer []byte, checksum uint32) error {
 	err := l.store.ReadAt(name, offset, buffer)
+	isWhole := err == nil && uint32(xxh3.Hash(buffer)) == checksum
+	if remote, isRemote := l.store.(Remote); isRemote && err == nil && !isWhole {
+		var data []byte
+		data, err = remote.Refetch(name, nil)
+		if err == nil {
+			err = CopyRange(buffer, data, name, offset)
+		}
+		isWhole = err == nil && uint32(xxh3.Hash(buffer)) == checksum
+	}
 	if errors.Is(err, ErrDamaged) {
 		return fmt.Errorf("%w; %s", err, AfterDamage)
 	}
-	if err == nil && uint32(xxh3.Hash(buffer)) != checksum {
+	if err == nil && !isWhole {
 		return fmt.Errorf("%w: piece %s does not match its checksum; %s", ErrDamaged, name, AfterDamage)
 	}
 	return err
 }
+
+// IsCommit reports whether a segment is one of a ledger's commits.
+func IsCommit(name string) bool { return strings.HasPrefix(name, "commit-") }
 
 // Discard deletes a segment that was put, and that no commit has named or will name.
 func (l *Ledger) Discard(name string) error { return l.store.Delete([]string{name}) }

@@ -30,9 +30,10 @@ const (
 	segmentSubject = "weir.piece."  // STATE.NAME.PART
 	outputSubject  = "weir.output." // STATE.ID
 	// These are not stored.
-	nodeSubject  = "weir.node." // INCARNATION.METHOD
-	nudgeSubject = "weir.nudge"
-	nameSubject  = "weir.name." // NAME
+	nodeSubject    = "weir.node." // INCARNATION.METHOD
+	nudgeSubject   = "weir.nudge"
+	deletedSubject = "weir.deleted"
+	nameSubject    = "weir.name." // NAME
 )
 
 // Cluster is one node's connection to the others.
@@ -52,6 +53,8 @@ type Cluster struct {
 	membership *membership
 	links      sync.Map // name to *link
 	sweeper    sweeper
+	local      *localCopies
+	traffic    *traffic
 	// beaten is when a heartbeat last got through, and readAt when the view was last current, in Unix nanoseconds.
 	beaten, readAt atomic.Int64
 	lapses         atomic.Int64
@@ -69,6 +72,8 @@ func Join(options Options, self Member) (*Cluster, error) {
 	c := &Cluster{options: options, incarnation: rand.Text(), ready: make(chan struct{})}
 	self.Name, self.Incarnation = options.Name, c.incarnation
 	c.membership = newMembership(self)
+	c.local = openLocalCopies(options.StateDir, options.Log)
+	c.traffic = newTraffic()
 	if options.URL == "" {
 		c.membership.witness = persistence.Witness(filepath.Join(options.Dir, "revisions"))
 		c.membership.witnessed = c.membership.witness.Read()
@@ -80,12 +85,14 @@ func Join(options Options, self Member) (*Cluster, error) {
 		return nil, err
 	}
 	c.workers.Go(c.recordOutages)
+	c.workers.Go(c.tendLocalCopies)
 	if c.embedded != nil {
 		c.workers.Go(c.tendServer)
 	}
 	c.workers.Go(func() {
 		if c.openStreams() {
 			c.workers.Go(c.sweep)
+			c.workers.Go(c.compareLocalCopies)
 			c.keepMembership()
 		}
 	})
@@ -113,6 +120,9 @@ func (c *Cluster) connect() (err error) {
 		return err
 	}
 	if _, err = c.conn.Subscribe(nudgeSubject, func(*nats.Msg) { c.membership.nudge() }); err != nil {
+		return err
+	}
+	if _, err = c.conn.Subscribe(deletedSubject, c.hearDeletion); err != nil {
 		return err
 	}
 	if err = Serve(c, methodCopies, c.copies); err != nil {
@@ -187,6 +197,7 @@ func (c *Cluster) StepDown() {
 func (c *Cluster) Close() {
 	c.end(nil)
 	c.workers.Wait()
+	c.local.close()
 	if c.conn != nil {
 		c.conn.Close()
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
 	"sync"
@@ -40,11 +39,7 @@ func await(t *testing.T, what string, reached func() bool) {
 // alone returns a cluster of the one node "a".
 func alone(t *testing.T) *Cluster {
 	t.Parallel()
-	c, err := Join(Options{Name: "a", Dir: t.TempDir(), Token: "token", Log: slog.New(slog.DiscardHandler)}, Member{Folder: "folder"})
-	must(t, err)
-	t.Cleanup(c.Close)
-	await(t, "the node to join", func() bool { return c.Healthy() == nil })
-	return c
+	return join(t, Options{Name: "a", Dir: t.TempDir(), StateDir: t.TempDir()})
 }
 
 // lossyLink links a node to itself through a relay that drops the data frames that it is told to, counting from 1.

@@ -126,6 +126,7 @@ func (l *link) Send(node string, message []byte) {
 		}
 	}
 	p.sentBytes += uint64(len(message))
+	l.cluster.traffic.sent.count(message)
 	for ; len(message) > most; message = message[most:] {
 		l.publish(p, frameMore, message[:most])
 	}
@@ -177,6 +178,7 @@ func (c *Cluster) receive(message *nats.Msg) {
 		}
 		p.received, p.partial = p.received+1, nil
 		p.receivedBytes += uint64(len(whole))
+		c.traffic.received.count(whole)
 		l.receive(whole)
 	}
 	// A receipt that is lost is made up for at the next pulse.

@@ -26,8 +26,8 @@ import (
 // Options say how to reach NATS. With none of Listen, Peers and URL, it is embedded and has no port at all.
 type Options struct {
 	Name string
-	// Dir holds the embedded server's store.
-	Dir string
+	// Dir holds the embedded server's store, and StateDir this node's copy of the jobs' state.
+	Dir, StateDir string
 	// Listen is where the embedded server takes clients, and Advertise where others reach that, if it differs.
 	Listen, Advertise string
 	// Peers are the Listen addresses of the nodes that the embedded server replicates with.

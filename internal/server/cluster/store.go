@@ -2,28 +2,23 @@ package cluster
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
-
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/persistence"
 )
 
-// Store implements [persistence.Store] in JetStream. A segment is durable when Put returns, whichever node put it, and the
-// head changes by compare-and-set. A segment is cut into parts that fit a message, each behind the number of parts.
+// Store implements [persistence.Remote] in JetStream. A segment is durable when Put returns, whichever node put it, and
+// the head changes by compare-and-set. Segments are read from the node's [localCopy], and fetched only if that lacks them.
 type Store struct {
 	cluster *Cluster
 	state   string
+	local   *localCopy
 	// confirm, if set, is called after the head is read, and fails if this node no longer owns the job. So a node that
 	// has lost it cannot commit on top of its successor.
 	confirm func() error
@@ -42,6 +37,9 @@ type Store struct {
 func (c *Cluster) Store(ctx context.Context, state string, confirm func() error) *Store {
 	s := &Store{cluster: c, state: state, confirm: confirm, outagesBefore: c.health.Load().Outages}
 	s.ctx, s.close = context.WithCancel(ctx)
+	local, release := c.local.acquire(state)
+	s.local = local
+	context.AfterFunc(s.ctx, release)
 	return s
 }
 
@@ -115,128 +113,71 @@ func (s *Store) Commit(previous, head string) error {
 	return err
 }
 
-func (s *Store) segments() string { return segmentSubject + s.state + "." }
-
 // Put implements [persistence.Store].
 func (s *Store) Put(name string, data []byte) error {
-	parts := slices.Collect(slices.Chunk(data, s.cluster.partBytes()))
-	var message []byte
-	for i, part := range parts {
-		message = append(binary.AppendUvarint(message[:0], uint64(len(parts))), part...)
-		if err := s.cluster.putData(s.ctx, s.segments()+name+"."+strconv.Itoa(i), message); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *Cluster) putData(ctx context.Context, subject string, data []byte, options ...jetstream.PublishOpt) error {
-	options = append(options, jetstream.WithRetryAttempts(0))
-	began := time.Now()
-	return c.retry(ctx, func(ctx context.Context) error {
-		_, err := c.js.Publish(ctx, subject, data, options...)
-		if err == nil {
-			c.refusal.Store(nil)
-		} else if time.Since(began) > leaseTime {
-			c.refusal.Store(new(fmt.Errorf("JetStream does not take the jobs' data: %w", err)))
-		}
+	if err := s.cluster.putSegment(s.ctx, s.state, name, data); err != nil {
 		return err
-	})
+	}
+	s.local.keep(name, slices.Clone(data))
+	return nil
 }
 
 // Get implements [persistence.Store].
 func (s *Store) Get(name string, buffer []byte) ([]byte, error) {
-	buffer = buffer[:0]
-	for i, parts := uint64(0), uint64(1); i < parts; i++ {
-		part, err := s.getPart(s.segments() + name + "." + strconv.FormatUint(i, 10))
-		if err != nil {
-			return nil, fmt.Errorf("piece %s: %w", name, err)
-		}
-		var width int
-		if parts, width = binary.Uvarint(part); width <= 0 {
-			return nil, persistence.ErrDamaged
-		}
-		buffer = append(buffer, part[width:]...)
+	if kindOf(name) == kindOutput {
+		defer s.local.drop(name) // Its sink reads it once.
 	}
-	return buffer, nil
+	if data, found := s.local.get(name, buffer); found {
+		return data, nil
+	}
+	data, err := s.fetch(name)
+	return append(buffer[:0], data...), err
 }
 
 // ReadAt implements [persistence.Store].
 func (s *Store) ReadAt(name string, offset int64, buffer []byte) error {
-	data, err := s.Get(name, nil)
+	if s.local.readAt(name, offset, buffer) {
+		return nil
+	}
+	data, err := s.fetch(name)
 	if err != nil {
 		return err
 	}
 	return persistence.CopyRange(buffer, data, name, offset)
 }
 
-// getPart asks some copy, picked by NATS, before each question to the leader, since the leader's copy may be the
-// damaged one.
-func (s *Store) getPart(subject string) (data []byte, err error) {
-	misses, c := 0, s.cluster
-	askAny := true
-	err = c.retry(s.ctx, func(ctx context.Context) error {
-		if askAny {
-			message, err := c.data.GetLastMsgForSubject(ctx, subject)
-			if err == nil {
-				data = message.Data
-				return nil
-			}
-			if ctx.Err() != nil {
-				askAny = false // it may have gone to a node that is lost
-				return err
-			}
+// Refetch implements [persistence.Remote].
+func (s *Store) Refetch(name string, buffer []byte) ([]byte, error) {
+	s.local.drop(name)
+	s.local.fetches.Forget(name) // A fetch that is under way may have read the damaged copy.
+	return s.Get(name, buffer)
+}
+
+// fetch gets a segment from JetStream and keeps it. Callers that ask at the same time share one fetch, and its data.
+func (s *Store) fetch(name string) ([]byte, error) {
+	c := s.cluster
+	result := s.local.fetches.DoChan(name, func() (any, error) {
+		// Another fetch may have ended since the caller looked.
+		if data, found := s.local.get(name, nil); found {
+			return data, nil
 		}
-		askAny = true
-		message, err := c.leaders.GetLastMsg(dataStream, subject, nats.Context(ctx))
+		// The fetch does not end with this store, since the others that wait for it may be of another store.
+		data, err := c.getSegment(c.ctx, s.state, name)
 		if err == nil {
-			data = message.Data
-		} else if errors.Is(err, nats.ErrMsgNotFound) {
-			if misses++; misses > mostMisses {
-				return settled{fmt.Errorf("%w: it is missing", persistence.ErrDamaged)}
-			}
+			s.local.keep(name, data)
 		}
-		return err
+		return data, err
 	})
-	return data, err
+	select {
+	case fetched := <-result:
+		return fetched.Val.([]byte), fetched.Err
+	case <-s.ctx.Done():
+		return nil, fmt.Errorf("%w: %w", persistence.ErrUnavailable, s.ctx.Err())
+	}
 }
 
 // List implements [persistence.Store].
-func (s *Store) List() (names []string, err error) {
-	subjects, err := s.cluster.subjects(s.ctx, dataStream, s.segments()+">")
-	for subject := range subjects {
-		name, _, _ := strings.Cut(strings.TrimPrefix(subject, s.segments()), ".")
-		names = append(names, name)
-	}
-	slices.Sort(names)
-	return slices.Compact(names), err
-}
-
-func (c *Cluster) subjects(ctx context.Context, streamName, filter string) (subjects map[string]uint64, err error) {
-	err = c.retry(ctx, func(ctx context.Context) error {
-		// A handle of its own, since asking for its state changes a handle.
-		stream, err := c.js.Stream(ctx, streamName)
-		if err != nil {
-			return err
-		}
-		info, err := stream.Info(ctx, jetstream.WithSubjectFilter(filter))
-		if err == nil {
-			subjects = info.State.Subjects
-		}
-		return err
-	})
-	return subjects, err
-}
-
-// States returns how many segments' parts and writes of output each state has.
-func (c *Cluster) States(ctx context.Context) (map[string]int, error) {
-	subjects, err := c.subjects(ctx, dataStream, ">")
-	states := map[string]int{}
-	for subject := range subjects {
-		states[strings.Split(subject, ".")[2]]++
-	}
-	return states, err
-}
+func (s *Store) List() ([]string, error) { return s.cluster.listSegments(s.ctx, s.state) }
 
 // Delete implements [persistence.Store].
 func (s *Store) Delete(names []string) error {
@@ -248,22 +189,4 @@ func (s *Store) Delete(names []string) error {
 func (s *Store) Close() error {
 	s.close()
 	return nil
-}
-
-// Erase deletes all of a state.
-func (c *Cluster) Erase(ctx context.Context, state string) error {
-	// The head goes first, so that a state which is half erased still shows in States.
-	if err := c.purge(ctx, &c.control, headSubject+state, 0); err != nil {
-		return err
-	}
-	return errors.Join(c.purge(ctx, &c.data, segmentSubject+state+".>", 0), c.EraseOutput(ctx, state, "*"))
-}
-
-// purge is given the field, which is not set until the node is ready.
-func (c *Cluster) purge(ctx context.Context, stream *jetstream.Stream, subjects string, keep uint64) error {
-	options := []jetstream.StreamPurgeOpt{jetstream.WithPurgeSubject(subjects)}
-	if keep > 0 {
-		options = append(options, jetstream.WithPurgeKeep(keep))
-	}
-	return c.retry(ctx, func(ctx context.Context) error { return (*stream).Purge(ctx, options...) })
 }

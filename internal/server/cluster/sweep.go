@@ -99,17 +99,32 @@ func (c *Cluster) sweep() {
 		}
 		err := c.CatchUp(c.ctx)
 		view := c.View()
+		due := map[string][]string{}
 		for _, d := range queue {
 			if err == nil && !d.held(view) && time.Since(d.since) > grace {
-				for len(d.names) > 0 && err == nil {
-					if err = c.purge(c.ctx, &c.data, segmentSubject+d.state+"."+d.names[0]+".*", 0); err == nil {
-						d.names = d.names[1:]
-					}
-				}
-			}
-			if len(d.names) > 0 {
+				due[d.state] = append(due[d.state], d.names...)
+			} else {
 				c.sweeper.add(d)
 			}
 		}
+		for state, names := range due {
+			c.announceDeleted(state, names)
+		}
+		for state, names := range due {
+			if left := c.deleteSegments(state, names); len(left) > 0 {
+				// They have been due, so no reader needs them.
+				c.sweeper.add(doomed{state: state, names: left, readers: []string{}})
+			}
+		}
 	}
+}
+
+// deleteSegments returns the segments that it could not delete.
+func (c *Cluster) deleteSegments(state string, names []string) (left []string) {
+	for i, name := range names {
+		if c.purge(c.ctx, &c.data, segmentsOf(state)+name+".*", 0) != nil {
+			return names[i:]
+		}
+	}
+	return nil
 }

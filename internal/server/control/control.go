@@ -133,3 +133,17 @@ type NodeInfo struct {
 	Jobs      []string `json:"jobs" doc:"The jobs that it coordinates."`
 	Leaving   bool     `json:"leaving,omitempty"`
 }
+
+// Networked is a [Service] that is a node of a cluster.
+type Networked interface {
+	Traffic() Traffic
+}
+
+// Traffic is what a node has sent and received since its start.
+type Traffic struct {
+	// PutBytes and FetchedBytes are of the segments that went to and came from JetStream, by kind of segment.
+	PutBytes, FetchedBytes map[string]int64
+	// The rest counts the messages between this node's actors and those of other nodes.
+	SentBytes, SentMessages         int64
+	ReceivedBytes, ReceivedMessages int64
+}

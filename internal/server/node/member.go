@@ -105,6 +105,10 @@ func Start(_ context.Context, o Options) (*Node, error) {
 	return n, nil
 }
 
+// stateName is the folder of the node's copy of the jobs' state. `weir run` may share the data folder, and no job's name
+// starts with a dot.
+const stateName = ".state"
+
 // The length is checked apart: a counted repeat of these classes takes megabytes to compile, at every start.
 var nodeName = regexp.MustCompile(`^[\pL\pN_-]+$`)
 
@@ -148,7 +152,7 @@ func (n *Node) join() error {
 	n.cluster, err = cluster.Join(cluster.Options{
 		Name: o.Name, Dir: filepath.Join(o.Dir, "nats"), Listen: o.Listen, Advertise: o.Advertise, Peers: o.Peers,
 		URL: o.NATS, Creds: o.NATSCreds, Replicas: o.Replicas, TLSCert: o.TLSCert, TLSKey: o.TLSKey, TLSCA: o.TLSCA,
-		Token: o.Token, Log: o.Log,
+		Token: o.Token, Log: o.Log, StateDir: filepath.Join(o.Dir, stateName),
 	}, cluster.Member{Folder: string(id), Cores: o.Cores, Has: abilities(spi.Default), Keys: n.keys.IDs()})
 	if err != nil {
 		return err
@@ -173,6 +177,9 @@ func (n *Node) Done() <-chan struct{} { return n.cluster.Done() }
 
 // Healthy implements [control.Service].
 func (n *Node) Healthy() error { return n.cluster.Healthy() }
+
+// Traffic implements [control.Networked].
+func (n *Node) Traffic() control.Traffic { return n.cluster.Traffic() }
 
 // Close hands the node's work to the others, and leaves. It returns the reason if the node had failed, or if it
 // leaves input behind in a spool.

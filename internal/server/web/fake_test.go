@@ -82,6 +82,10 @@ func (f *fake) Saved(_ context.Context, name string) (job.Saved, error) {
 
 func (f *fake) Reported() []status.Status { return f.reported }
 
+func (*fake) Traffic() control.Traffic {
+	return control.Traffic{PutBytes: map[string]int64{"output": 4}, FetchedBytes: map[string]int64{"state": 5}, SentMessages: 6}
+}
+
 func (f *fake) History(_ context.Context, name string) (status.History, error) {
 	return status.History{}, f.note("history", name)
 }

@@ -131,6 +131,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	send("node_healthy", "1 while this process is in touch with its cluster, or runs alone.", float64(oneIf(c.service.Healthy() == nil)), nil)
+	if node, isNode := c.service.(control.Networked); isNode {
+		collectTraffic(node.Traffic(), send)
+	}
 	for _, job := range c.service.Reported() {
 		for _, state := range []string{"running", "stopped", "finished", "failed"} {
 			send("job_state", "1 for the state that the job is in.", float64(oneIf(job.State == state)), prometheus.Labels{jobLabel: job.Name, "state": state})
@@ -158,4 +161,18 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			}
 		}
 	}
+}
+
+func collectTraffic(t control.Traffic, send func(name, help string, value float64, labels prometheus.Labels)) {
+	byKind := func(name, help string, counts map[string]int64) {
+		for kind, count := range counts {
+			send(name, help, float64(count), prometheus.Labels{"kind": kind})
+		}
+	}
+	byKind("node_jetstream_put_bytes_total", "Segments that this node has put in JetStream.", t.PutBytes)
+	byKind("node_jetstream_fetched_bytes_total", "Segments that this node has fetched from JetStream.", t.FetchedBytes)
+	send("node_link_sent_bytes_total", "Bytes sent to actors on other nodes.", float64(t.SentBytes), nil)
+	send("node_link_sent_messages_total", "Messages sent to actors on other nodes.", float64(t.SentMessages), nil)
+	send("node_link_received_bytes_total", "Bytes from actors on other nodes.", float64(t.ReceivedBytes), nil)
+	send("node_link_received_messages_total", "Messages from actors on other nodes.", float64(t.ReceivedMessages), nil)
 }

@@ -152,6 +152,8 @@ weir_step_outages_total{JOB,kind="transform",step="lookup"} 2
 weir_step_blocking{JOB,kind="transform",step="lookup"} 1
 weir_job_storage_up{JOB,storage="disk"} 0
 weir_job_stale_seconds{JOB} 12
+weir_node_jetstream_fetched_bytes_total{kind="state"} 5
+weir_node_link_sent_messages_total 6
 weir_step_records_waiting{JOB,kind="sink",step="mysql"} 3
 `) {
 		if !strings.Contains(text, want) {

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -190,7 +191,8 @@ func TestRemovedJobLeavesNothingEvenOnANodeThatWasDown(t *testing.T) {
 		left, _ := stored(ctx, t, conn)
 		for _, m := range f.members {
 			folders, _ := filepath.Glob(filepath.Join(m.data, "jobs", "*"))
-			left = append(left, folders...)
+			copies, _ := filepath.Glob(filepath.Join(m.data, ".state", "*"))
+			left = slices.Concat(left, folders, copies)
 		}
 		if len(left) > 0 {
 			return fmt.Errorf("these are left: %q", left)
