@@ -132,6 +132,7 @@ func (g *generation) useOfSpool(r *job.Receiver) spool.Use {
 // stop ends this node's actors, and waits for them until patience ends.
 func (g *generation) stop(patience context.Context) {
 	g.cancel()
+	g.ledger.AbandonPuts()
 	g.disconnect()
 	if g.supervisor == nil {
 		return
@@ -186,13 +187,29 @@ func (g *generation) newRecorder(self message.Address) *epoch.Recorder {
 		Plan:          g.layout.Plan,
 		Ledger:        g.ledger,
 		SegmentPrefix: prefix,
-		Now:           g.host.config.Now,
-		OnDeadLetter:  g.host.status.NoteDeadLetter,
+		// A sink names its segments in results and requests, and has nothing to do until those are answered.
+		AwaitsPuts:   self.Role == message.RoleSink,
+		Now:          g.host.config.Now,
+		OnDeadLetter: g.host.status.NoteDeadLetter,
 	})
 }
 
+// report hands in an actor's part of an epoch once the segments that this node has put are durable. The actor goes on
+// meanwhile, so its other messages may overtake the report.
 func (g *generation) report(self message.Address, ended *epoch.Epoch, part epoch.Report) {
-	g.send(message.Coordinator, message.Report{Epoch: ended.Number, From: self, Part: part})
+	report := message.Report{Epoch: ended.Number, From: self, Part: part}
+	// A receiver puts no segments, and its reports stay in order with what else it tells the coordinator.
+	if self.Role == message.RoleReceiver {
+		g.send(message.Coordinator, report)
+		return
+	}
+	g.ledger.AfterPuts(func(err error) {
+		if err != nil {
+			g.end(err)
+			return
+		}
+		g.send(message.Coordinator, report)
+	})
 }
 
 func (g *generation) outagesOf(step *job.Step) spi.Outages {

@@ -55,6 +55,7 @@ type Ledger struct {
 
 	entries map[string]Entry
 	*readers
+	puts puts
 }
 
 // readers counts the open views, and holds back the deletion of segments that those views may read. A ledger shares its
@@ -173,6 +174,9 @@ func (l *Ledger) Commit(changes []Change) error {
 	l.commits++
 	name := fmt.Sprintf("commit-%s-%010d", l.owner, l.commits)
 	if err := l.Put(name, data); err != nil {
+		return err
+	}
+	if err := l.AwaitPuts(); err != nil {
 		return err
 	}
 	if err := l.store.Commit(l.Head(), name); err != nil {

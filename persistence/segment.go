@@ -14,10 +14,15 @@ import (
 // segment migrates it.
 const formatVersion = 2
 
-// Put writes a segment for a later commit to name. It may use the spare capacity of data.
+// Put writes a segment for a later commit to name. It may use the spare capacity of data. It does not wait for a
+// [Remote], so its error may be that of an earlier put.
 func (l *Ledger) Put(name string, data []byte) error {
 	data = append(data, formatVersion)
-	return l.store.Put(name, binary.LittleEndian.AppendUint64(data, xxh3.Hash(data)))
+	data = binary.LittleEndian.AppendUint64(data, xxh3.Hash(data))
+	if remote, isRemote := l.store.(Remote); isRemote {
+		return l.puts.start(remote, name, data)
+	}
+	return l.store.Put(name, data)
 }
 
 // Get reads a segment and checks its checksum and version. It uses the memory of buffer if buffer is large enough.
@@ -29,7 +34,7 @@ func (l *Ledger) Get(name string, buffer []byte) ([]byte, error) {
 		isWhole = err == nil && matchesChecksum(data)
 	}
 	if errors.Is(err, ErrDamaged) {
-		return nil, fmt.Errorf("%w; %s", err, AfterDamage)
+		return nil, l.explainMissing(err)
 	}
 	if err != nil {
 		return nil, err
@@ -42,6 +47,14 @@ func (l *Ledger) Get(name string, buffer []byte) ([]byte, error) {
 		return nil, fmt.Errorf("%w: it is version %d, and the newest known is %d", ErrVersion, version, formatVersion)
 	}
 	return data[:end-1], nil
+}
+
+// explainMissing returns the failure of a put if there has been one, since a segment that never arrived is no damage.
+func (l *Ledger) explainMissing(damage error) error {
+	if err := l.AwaitPuts(); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w; %s", damage, AfterDamage)
 }
 
 func matchesChecksum(data []byte) bool {
@@ -63,7 +76,7 @@ func (l *Ledger) ReadAt(name string, offset int64, buffer []byte, checksum uint3
 		isWhole = err == nil && uint32(xxh3.Hash(buffer)) == checksum
 	}
 	if errors.Is(err, ErrDamaged) {
-		return fmt.Errorf("%w; %s", err, AfterDamage)
+		return l.explainMissing(err)
 	}
 	if err == nil && !isWhole {
 		return fmt.Errorf("%w: piece %s does not match its checksum; %s", ErrDamaged, name, AfterDamage)

@@ -18,6 +18,8 @@ type RecorderConfig struct {
 	Ledger *persistence.Ledger
 	// SegmentPrefix starts the name of each segment. No other recorder, in any generation, has the same.
 	SegmentPrefix string
+	// AwaitsPuts makes [Recorder.WriteSegment] wait until a [persistence.Remote] has the segment.
+	AwaitsPuts bool
 	// Now is the wall clock.
 	Now func() time.Time
 	// OnDeadLetter is told of each new dead letter. It calls describe only if it wants the text.
@@ -61,6 +63,9 @@ func (r *Recorder) WriteSegment(data []byte) string {
 	r.segments++
 	name := fmt.Sprintf("%s-%010d", r.config.SegmentPrefix, r.segments)
 	fault.Must(r.config.Ledger.Put(name, data))
+	if r.config.AwaitsPuts {
+		fault.Must(r.config.Ledger.AwaitPuts())
+	}
 	return name
 }
 

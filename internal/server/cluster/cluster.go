@@ -54,6 +54,7 @@ type Cluster struct {
 	links      sync.Map // name to *link
 	sweeper    sweeper
 	local      *localCopies
+	publishing window
 	traffic    *traffic
 	// beaten is when a heartbeat last got through, and readAt when the view was last current, in Unix nanoseconds.
 	beaten, readAt atomic.Int64
@@ -73,6 +74,7 @@ func Join(options Options, self Member) (*Cluster, error) {
 	self.Name, self.Incarnation = options.Name, c.incarnation
 	c.membership = newMembership(self)
 	c.local = openLocalCopies(options.StateDir, options.Log)
+	c.publishing = newWindow(publishingBytes)
 	c.traffic = newTraffic()
 	if options.URL == "" {
 		c.membership.witness = persistence.Witness(filepath.Join(options.Dir, "revisions"))

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"sync"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -33,7 +34,9 @@ func kindOf(name string) segmentKind {
 //
 // A segment enters only once JetStream has it. So one that JetStream no longer lists has been deleted, and can go.
 type localCopy struct {
-	disk *persistence.Cache
+	// pending maps the name of each segment that has yet to enter to its *pendingPut.
+	pending sync.Map
+	disk    *persistence.Cache
 	// shortLived has commits and output, and overflow has the state for which the disk has no room.
 	shortLived, overflow *lru
 	fetches              singleflight.Group
@@ -60,10 +63,18 @@ func (l *localCopy) keep(name string, data []byte) {
 
 // inMemory returns nil for a segment that is on the disk, or nowhere.
 func (l *localCopy) inMemory(name string) []byte {
+	if put, isPending := l.pending.Load(name); isPending {
+		return put.(*pendingPut).data
+	}
 	if kindOf(name) != kindState {
 		return l.shortLived.get(name)
 	}
 	return l.overflow.get(name)
+}
+
+func (l *localCopy) isPending(name string) bool {
+	_, isPending := l.pending.Load(name)
+	return isPending
 }
 
 func (l *localCopy) get(name string, buffer []byte) (data []byte, found bool) {

@@ -180,3 +180,23 @@ func TestCopiesLoseWhatTheJobDeletesEvenOnANodeThatWasDown(t *testing.T) {
 		return err == nil && len(folders) == 0
 	})
 }
+
+func TestPutsGoOnUpToABoundWhileJetStreamIsBusyAndCanBeRead(t *testing.T) {
+	c := alone(t)
+	store := c.Store(t.Context(), "state", nil)
+	resume, err := c.publishing.enter(t.Context(), publishingBytes)
+	must(t, err)
+	wait := store.StartPut(t.Context(), "pending", []byte("data"))
+	if data, err := store.Get("pending", nil); string(data) != "data" {
+		t.Errorf("the pending segment is %q, %v", data, err)
+	}
+	if store.pending.room.TryAcquire(pendingBytes) || !c.isPutting(doomed{state: "state", names: []string{"pending"}}) {
+		t.Error("the pending segment holds no room, or could be swept")
+	}
+	resume()
+	must(t, wait())
+	must(t, store.Put("larger-than-the-bound-outbox-", make([]byte, pendingBytes+1)))
+	if names, err := store.List(); len(names) != 2 {
+		t.Errorf("JetStream has %q, %v", names, err)
+	}
+}

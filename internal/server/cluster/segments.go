@@ -24,8 +24,14 @@ func (c *Cluster) putSegment(ctx context.Context, state, name string, data []byt
 	parts := slices.Collect(slices.Chunk(data, c.partBytes()))
 	var message []byte
 	for i, part := range parts {
+		leave, err := c.publishing.enter(ctx, len(part))
+		if err != nil {
+			return err
+		}
 		message = append(binary.AppendUvarint(message[:0], uint64(len(parts))), part...)
-		if err := c.putData(ctx, segmentsOf(state)+name+"."+strconv.Itoa(i), message); err != nil {
+		err = c.putData(ctx, segmentsOf(state)+name+"."+strconv.Itoa(i), message)
+		leave()
+		if err != nil {
 			return err
 		}
 	}

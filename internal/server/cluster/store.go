@@ -19,6 +19,7 @@ type Store struct {
 	cluster *Cluster
 	state   string
 	local   *localCopy
+	pending window
 	// confirm, if set, is called after the head is read, and fails if this node no longer owns the job. So a node that
 	// has lost it cannot commit on top of its successor.
 	confirm func() error
@@ -39,6 +40,7 @@ func (c *Cluster) Store(ctx context.Context, state string, confirm func() error)
 	s.ctx, s.close = context.WithCancel(ctx)
 	local, release := c.local.acquire(state)
 	s.local = local
+	s.pending = newWindow(pendingBytes)
 	context.AfterFunc(s.ctx, release)
 	return s
 }
@@ -111,15 +113,6 @@ func (s *Store) Commit(previous, head string) error {
 		}
 	}
 	return err
-}
-
-// Put implements [persistence.Store].
-func (s *Store) Put(name string, data []byte) error {
-	if err := s.cluster.putSegment(s.ctx, s.state, name, data); err != nil {
-		return err
-	}
-	s.local.keep(name, slices.Clone(data))
-	return nil
 }
 
 // Get implements [persistence.Store].

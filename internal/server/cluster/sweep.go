@@ -89,6 +89,12 @@ func (d *doomed) held(view View) bool {
 	return len(readers) > 0
 }
 
+// isPutting reports whether one of the segments is still on its way, and would outlast its deletion.
+func (c *Cluster) isPutting(d doomed) bool {
+	local := c.local.find(d.state)
+	return local != nil && slices.ContainsFunc(d.names, local.isPending)
+}
+
 func (c *Cluster) sweep() {
 	// The wait lets the actors of a generation that has ended finish their reads.
 	const grace = 4 * beatEvery
@@ -101,7 +107,7 @@ func (c *Cluster) sweep() {
 		view := c.View()
 		due := map[string][]string{}
 		for _, d := range queue {
-			if err == nil && !d.held(view) && time.Since(d.since) > grace {
+			if err == nil && !d.held(view) && time.Since(d.since) > grace && !c.isPutting(d) {
 				due[d.state] = append(due[d.state], d.names...)
 			} else {
 				c.sweeper.add(d)
