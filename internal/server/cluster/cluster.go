@@ -19,17 +19,8 @@ import (
 	"github.com/weir/weir/persistence"
 )
 
-// Two streams hold everything, each with one message to a subject. Control is always read from its leader. Data is
-// never changed, so any copy of it will do.
+// These subjects are not stored.
 const (
-	controlStream = "WEIR_CONTROL"
-	dataStream    = "WEIR_DATA"
-
-	recordSubject  = "weir.record." // KEY
-	headSubject    = "weir.head."   // STATE
-	segmentSubject = "weir.piece."  // STATE.NAME.PART
-	outputSubject  = "weir.output." // STATE.ID
-	// These are not stored.
 	nodeSubject    = "weir.node." // INCARNATION.METHOD
 	nudgeSubject   = "weir.nudge"
 	deletedSubject = "weir.deleted"
@@ -44,9 +35,9 @@ type Cluster struct {
 	js       jetstream.JetStream
 	// leaders reads from a stream's leader even where the stream allows any copy to answer.
 	leaders nats.JetStreamContext
-	// control and data are set before ready is closed.
-	control, data jetstream.Stream
-	ready         chan struct{}
+	// streams maps each name to its jetstream.Stream, and is whole before ready is closed.
+	streams sync.Map
+	ready   chan struct{}
 	// incarnation tells this process from any other that has had its name.
 	incarnation string
 
@@ -94,6 +85,7 @@ func Join(options Options, self Member) (*Cluster, error) {
 	c.workers.Go(func() {
 		if c.openStreams() {
 			c.workers.Go(c.sweep)
+			c.workers.Go(c.balanceLeaders)
 			c.workers.Go(c.compareLocalCopies)
 			c.keepMembership()
 		}
@@ -136,45 +128,6 @@ func (c *Cluster) connect() (err error) {
 		return err
 	}
 	return links.SetPendingLimits(-1, -1)
-}
-
-// openStreams reports whether it has found or made the streams before the node's end.
-func (c *Cluster) openStreams() bool {
-	began, warned := time.Now(), false
-	for ; c.ctx.Err() == nil; wait.For(c.ctx, 200*time.Millisecond) {
-		var err error
-		if c.control, err = c.openStream(controlStream, false, recordSubject, headSubject); err == nil {
-			c.data, err = c.openStream(dataStream, true, segmentSubject, outputSubject)
-		}
-		if err == nil {
-			return true
-		}
-		if !warned && time.Since(began) > 10*time.Second {
-			warned = true
-			if !c.conn.IsConnected() {
-				err = errors.New("NATS cannot be reached") // the client would speak of its buffer
-			}
-			c.options.Log.Warn("still waiting for JetStream; it must be enabled, and a new cluster needs all its peers to start: three, unless --replicas says fewer", "error", err)
-		}
-	}
-	return false
-}
-
-func (c *Cluster) openStream(name string, direct bool, prefixes ...string) (jetstream.Stream, error) {
-	ctx, cancel := context.WithTimeout(c.ctx, 2*time.Second)
-	defer cancel()
-	stream, err := c.js.Stream(ctx, name)
-	if !errors.Is(err, jetstream.ErrStreamNotFound) {
-		return stream, err
-	}
-	config := jetstream.StreamConfig{Name: name, MaxMsgsPerSubject: 1, AllowDirect: direct, Replicas: c.options.Replicas}
-	for _, prefix := range prefixes {
-		config.Subjects = append(config.Subjects, prefix+">")
-	}
-	if config.Replicas == 0 && c.conn.ConnectedClusterName() != "" {
-		config.Replicas = 3
-	}
-	return c.js.CreateStream(ctx, config)
 }
 
 // Done is closed when the node cannot go on, or has left. Err then says why, or is nil.

@@ -119,7 +119,10 @@ func (k *copyCheck) damagedStream(c *Cluster) string {
 	// A purge moves no sequence, so for a moment a replica that has done it is short too.
 	const convincing = 3
 	if current := c.embedded.current.Load(); current != k.server {
-		*k = copyCheck{current, map[string]int{controlStream: 0, dataStream: 0}}
+		*k = copyCheck{current, map[string]int{}}
+		for _, stream := range streamNames() {
+			k.short[stream] = 0
+		}
 	}
 	if len(k.short) == 0 {
 		return ""

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -17,7 +18,7 @@ import (
 	"github.com/weir/weir/persistence"
 )
 
-// roomToRestart is enough for a new file of each stream, and of each stream's log.
+// roomToRestart is enough for the server to start and take some commits. Its files grow only as they are written.
 const roomToRestart = 16 << 20
 
 // embedded is the NATS server in this process. JetStream never writes again once a write has failed, so the server is
@@ -121,7 +122,7 @@ func (e *embedded) isCurrent() bool {
 		const account = server.DEFAULT_GLOBAL_ACCOUNT
 		return s.JetStreamIsStreamAssigned(account, stream) && !s.JetStreamIsStreamCurrent(account, stream)
 	}
-	if !s.JetStreamIsCurrent() || behind(controlStream) || behind(dataStream) {
+	if !s.JetStreamIsCurrent() || slices.ContainsFunc(streamNames(), behind) {
 		return false
 	}
 	e.caughtUp.Store(true)
@@ -131,7 +132,7 @@ func (e *embedded) isCurrent() bool {
 // stepDown hands on the streams that the server leads.
 func (e *embedded) stepDown() {
 	s := e.current.Load()
-	for _, stream := range []string{controlStream, dataStream} {
+	for _, stream := range streamNames() {
 		if s.JetStreamIsClustered() && s.JetStreamIsStreamLeader(server.DEFAULT_GLOBAL_ACCOUNT, stream) {
 			_ = s.JetStreamStepdownStream(server.DEFAULT_GLOBAL_ACCOUNT, stream)
 		}

@@ -286,7 +286,7 @@ func (c *Cluster) beat(ctx context.Context, subject string, self Member, revisio
 func (c *Cluster) eachRecordAfter(sequence uint64, take func(key string, message *jetstream.RawStreamMsg)) error {
 	for {
 		ctx, cancel := context.WithTimeout(c.ctx, 3*beatEvery)
-		message, err := c.control.GetMsg(ctx, sequence+1, jetstream.WithGetMsgSubject(recordSubject+">"))
+		message, err := c.stream(controlStream).GetMsg(ctx, sequence+1, jetstream.WithGetMsgSubject(recordSubject+">"))
 		cancel()
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
 			return nil

@@ -70,7 +70,7 @@ func (o *Output) WriteDelivery(instance string, sequence uint64, text []byte) er
 	c := o.cluster
 	// The oldest go first, so that a failure here leaves no write behind that its sink will repeat.
 	if o.endless && o.next.number >= o.trimAt {
-		if err := c.purge(o.ctx, &c.data, o.prefix+">", keptOutput); err != nil {
+		if err := c.purge(o.ctx, dataStream, o.prefix+">", keptOutput); err != nil {
 			return err
 		}
 		o.trimAt = o.next.number + keptOutput/4
@@ -93,7 +93,7 @@ func (o *Output) WriteDelivery(instance string, sequence uint64, text []byte) er
 
 // EraseOutput deletes the output of a run.
 func (c *Cluster) EraseOutput(ctx context.Context, state, run string) error {
-	return c.purge(ctx, &c.data, outputPrefix(state, run)+">", 0)
+	return c.purge(ctx, dataStream, outputPrefix(state, run)+">", 0)
 }
 
 // FollowOutput gives take each whole write of a run's output, until there is no more and ended has said so.

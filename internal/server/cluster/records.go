@@ -38,7 +38,7 @@ func (c *Cluster) read(ctx context.Context, subject string) (record Record, err 
 }
 
 func (c *Cluster) readOnce(ctx context.Context, subject string) (Record, error) {
-	message, err := c.control.GetLastMsgForSubject(ctx, subject)
+	message, err := c.stream(controlStream).GetLastMsgForSubject(ctx, subject)
 	switch {
 	case errors.Is(err, jetstream.ErrMsgNotFound):
 		return Record{}, nil
@@ -108,7 +108,7 @@ func (c *Cluster) ScrubRecords(ctx context.Context) error {
 			return err
 		}
 	}
-	return c.purge(ctx, &c.control, subject, 0)
+	return c.purge(ctx, controlStream, subject, 0)
 }
 
 // Serve answers other nodes' calls of a method, each in its own goroutine. Both sides are JSON.

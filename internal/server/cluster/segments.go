@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -18,8 +19,6 @@ import (
 
 // In JetStream a segment is cut into parts that fit a message, each behind the number of parts.
 
-func segmentsOf(state string) string { return segmentSubject + state + "." }
-
 func (c *Cluster) putSegment(ctx context.Context, state, name string, data []byte) error {
 	parts := slices.Collect(slices.Chunk(data, c.partBytes()))
 	var message []byte
@@ -29,7 +28,7 @@ func (c *Cluster) putSegment(ctx context.Context, state, name string, data []byt
 			return err
 		}
 		message = append(binary.AppendUvarint(message[:0], uint64(len(parts))), part...)
-		err = c.putData(ctx, segmentsOf(state)+name+"."+strconv.Itoa(i), message)
+		err = c.putData(ctx, shardOf(name).subjectsOf(state)+name+"."+strconv.Itoa(i), message)
 		leave()
 		if err != nil {
 			return err
@@ -55,7 +54,7 @@ func (c *Cluster) putData(ctx context.Context, subject string, data []byte, opti
 
 func (c *Cluster) getSegment(ctx context.Context, state, name string) (data []byte, err error) {
 	for i, parts := uint64(0), uint64(1); i < parts; i++ {
-		part, err := c.getPart(ctx, segmentsOf(state)+name+"."+strconv.FormatUint(i, 10))
+		part, err := c.getPart(ctx, []shard{shardOf(name), oldShard}, state+"."+name+"."+strconv.FormatUint(i, 10))
 		if err != nil {
 			return nil, fmt.Errorf("piece %s: %w", name, err)
 		}
@@ -70,16 +69,15 @@ func (c *Cluster) getSegment(ctx context.Context, state, name string) (data []by
 	return data, nil
 }
 
-// getPart asks some copy, picked by NATS, before each question to the leader, since the leader's copy may be the
-// damaged one.
-func (c *Cluster) getPart(ctx context.Context, subject string) (data []byte, err error) {
+// getPart looks for a message in each of some shards. It asks some copy, picked by NATS, before each question to the
+// leaders, since a leader's copy may be the damaged one.
+func (c *Cluster) getPart(ctx context.Context, places []shard, part string) (data []byte, err error) {
 	misses := 0
 	askAny := true
 	err = c.retry(ctx, func(ctx context.Context) error {
 		if askAny {
-			message, err := c.data.GetLastMsgForSubject(ctx, subject)
+			data, err = c.askAnyCopy(ctx, places, part)
 			if err == nil {
-				data = message.Data
 				return nil
 			}
 			if ctx.Err() != nil {
@@ -88,75 +86,123 @@ func (c *Cluster) getPart(ctx context.Context, subject string) (data []byte, err
 			}
 		}
 		askAny = true
-		message, err := c.leaders.GetLastMsg(dataStream, subject, nats.Context(ctx))
-		if err == nil {
-			data = message.Data
-		} else if errors.Is(err, nats.ErrMsgNotFound) {
+		data, err = c.askLeaders(ctx, places, part)
+		if errors.Is(err, nats.ErrMsgNotFound) {
 			misses++
-			if misses > mostMisses {
-				return settled{fmt.Errorf("%w: it is missing", persistence.ErrDamaged)}
-			}
+		}
+		if misses > mostMisses {
+			return settled{fmt.Errorf("%w: it is missing", persistence.ErrDamaged)}
 		}
 		return err
 	})
 	return data, err
 }
 
+func (c *Cluster) askAnyCopy(ctx context.Context, places []shard, part string) (data []byte, err error) {
+	for _, s := range places {
+		var message *jetstream.RawStreamMsg
+		message, err = c.stream(s.stream).GetLastMsgForSubject(ctx, s.prefix+part)
+		if err == nil {
+			return message.Data, nil
+		}
+	}
+	return nil, err
+}
+
+// askLeaders returns [nats.ErrMsgNotFound] only if every leader has said so.
+func (c *Cluster) askLeaders(ctx context.Context, places []shard, part string) ([]byte, error) {
+	for _, s := range places {
+		message, err := c.leaders.GetLastMsg(s.stream, s.prefix+part, nats.Context(ctx))
+		if err == nil {
+			return message.Data, nil
+		}
+		if !errors.Is(err, nats.ErrMsgNotFound) {
+			return nil, err
+		}
+	}
+	return nil, nats.ErrMsgNotFound
+}
+
 // listSegments returns the names of a state's segments, sorted.
-func (c *Cluster) listSegments(ctx context.Context, state string) (names []string, err error) {
-	subjects, err := c.subjects(ctx, dataStream, segmentsOf(state)+">")
+func (c *Cluster) listSegments(ctx context.Context, state string) (all []string, err error) {
+	var mu sync.Mutex
+	err = eachShard(allShards, func(s shard) error {
+		names, err := c.listShard(ctx, s, state)
+		mu.Lock()
+		defer mu.Unlock()
+		all = append(all, names...)
+		return err
+	})
+	slices.Sort(all)
+	return all, err
+}
+
+// listShard returns the names of a state's segments in one shard, sorted.
+func (c *Cluster) listShard(ctx context.Context, s shard, state string) (names []string, err error) {
+	subjects, err := c.subjects(ctx, s.stream, s.subjectsOf(state)+">")
 	for subject := range subjects {
-		name, _, _ := strings.Cut(strings.TrimPrefix(subject, segmentsOf(state)), ".")
+		name, _, _ := strings.Cut(strings.TrimPrefix(subject, s.subjectsOf(state)), ".")
 		names = append(names, name)
 	}
 	slices.Sort(names)
 	return slices.Compact(names), err
 }
 
-func (c *Cluster) subjects(ctx context.Context, streamName, filter string) (subjects map[string]uint64, err error) {
-	err = c.retry(ctx, func(ctx context.Context) error {
-		// A handle of its own, since asking for its state changes a handle.
-		stream, err := c.js.Stream(ctx, streamName)
-		if err != nil {
-			return err
+// deleteSegments returns the segments that it could not delete.
+func (c *Cluster) deleteSegments(state string, names []string) (left []string) {
+	old, err := c.listShard(c.ctx, oldShard, state)
+	if err != nil {
+		return names
+	}
+	byShard := map[shard][]string{}
+	for _, name := range names {
+		s := shardOf(name)
+		if _, isOld := slices.BinarySearch(old, name); isOld {
+			s = oldShard
 		}
-		info, err := stream.Info(ctx, jetstream.WithSubjectFilter(filter))
-		if err == nil {
-			subjects = info.State.Subjects
+		byShard[s] = append(byShard[s], name)
+	}
+	var mu sync.Mutex
+	_ = eachShard(allShards, func(s shard) error { // What is left says enough.
+		for i, name := range byShard[s] {
+			if err := c.purge(c.ctx, s.stream, s.subjectsOf(state)+name+".*", 0); err != nil {
+				mu.Lock()
+				defer mu.Unlock()
+				left = append(left, byShard[s][i:]...)
+				return err
+			}
 		}
-		return err
+		return nil
 	})
-	return subjects, err
+	return left
 }
 
 // States returns how many segments' parts and writes of output each state has.
 func (c *Cluster) States(ctx context.Context) (map[string]int, error) {
-	subjects, err := c.subjects(ctx, dataStream, ">")
 	states := map[string]int{}
-	for subject := range subjects {
-		states[strings.Split(subject, ".")[2]]++
+	for _, s := range allShards {
+		subjects, err := c.subjects(ctx, s.stream, ">")
+		if err != nil {
+			return nil, err
+		}
+		for subject := range subjects {
+			rest := strings.TrimPrefix(strings.TrimPrefix(subject, s.prefix), outputSubject)
+			state, _, _ := strings.Cut(rest, ".")
+			states[state]++
+		}
 	}
-	return states, err
+	return states, nil
 }
 
 // Erase deletes all of a state, from JetStream and from every node.
 func (c *Cluster) Erase(ctx context.Context, state string) error {
 	// The head goes first, so that a state which is half erased still shows in States.
-	if err := c.purge(ctx, &c.control, headSubject+state, 0); err != nil {
+	if err := c.purge(ctx, controlStream, headSubject+state, 0); err != nil {
 		return err
 	}
-	err := errors.Join(c.purge(ctx, &c.data, segmentsOf(state)+">", 0), c.EraseOutput(ctx, state, "*"))
+	err := eachShard(allShards, func(s shard) error { return c.purge(ctx, s.stream, s.subjectsOf(state)+">", 0) })
 	erased := deletion{State: state, Whole: true}
 	c.local.apply(erased)
 	c.announce(erased)
-	return err
-}
-
-// purge is given the field, which is not set until the node is ready.
-func (c *Cluster) purge(ctx context.Context, stream *jetstream.Stream, subjects string, keep uint64) error {
-	options := []jetstream.StreamPurgeOpt{jetstream.WithPurgeSubject(subjects)}
-	if keep > 0 {
-		options = append(options, jetstream.WithPurgeKeep(keep))
-	}
-	return c.retry(ctx, func(ctx context.Context) error { return (*stream).Purge(ctx, options...) })
+	return errors.Join(err, c.EraseOutput(ctx, state, "*"))
 }

@@ -124,13 +124,3 @@ func (c *Cluster) sweep() {
 		}
 	}
 }
-
-// deleteSegments returns the segments that it could not delete.
-func (c *Cluster) deleteSegments(state string, names []string) (left []string) {
-	for i, name := range names {
-		if c.purge(c.ctx, &c.data, segmentsOf(state)+name+".*", 0) != nil {
-			return names[i:]
-		}
-	}
-	return nil
-}

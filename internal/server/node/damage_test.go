@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/weir/weir/internal/engine/inspect"
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/server/control"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/persistence"
 )
 
@@ -75,8 +77,11 @@ func TestDamageToAnyFileOfJetStreamGivesAnErrorOrTheWholeState(t *testing.T) {
 
 	tried := 0
 	for ending, whole := range map[string]string{"stopped": stopped, "killed": killed} {
-		for _, name := range must(fs.Glob(os.DirFS(whole), "nats/jetstream/*/streams/*/m*")) {
-			for _, name := range filesUnder(whole, name) {
+		for _, stream := range streamsToDamage(whole) {
+			for _, name := range filesUnder(whole, stream) {
+				if len(must(os.ReadFile(filepath.Join(whole, name)))) == 0 {
+					continue
+				}
 				for how, damage := range damages {
 					if filepath.Ext(name) != ".blk" && how != "flipped" {
 						continue
@@ -97,6 +102,20 @@ func TestDamageToAnyFileOfJetStreamGivesAnErrorOrTheWholeState(t *testing.T) {
 	if tried < 4*len(damages) {
 		t.Errorf("only %d damages were tried", tried)
 	}
+}
+
+// streamsToDamage returns the folders of a node's streams. Those of segments are alike, so the quick run takes only the
+// one that has the most.
+func streamsToDamage(root string) []string {
+	streams := must(fs.Glob(os.DirFS(root), "nats/jetstream/*/streams/*"))
+	ofSegments := must(fs.Glob(os.DirFS(root), "nats/jetstream/*/streams/WEIR_SEGMENTS_*"))
+	size := func(stream string) int {
+		block, _ := os.ReadFile(filepath.Join(root, stream, "msgs/1.blk"))
+		return len(block)
+	}
+	largest := slices.MaxFunc(ofSegments, func(a, b string) int { return size(a) - size(b) })
+	isAlike := func(stream string) bool { return stream != largest && slices.Contains(ofSegments, stream) }
+	return testserver.Effort(slices.DeleteFunc(slices.Clone(streams), isAlike), streams)
 }
 
 func filesUnder(root, name string) (files []string) {

@@ -137,7 +137,7 @@ func TestSubmitWaitsForABatchJobsOutputAndExitCode(t *testing.T) {
 func stored(ctx context.Context, t testing.TB, conn *nats.Conn) (subjects []string, size uint64) {
 	js, err := jetstream.New(conn)
 	must(t, err)
-	for _, name := range []string{"WEIR_CONTROL", "WEIR_DATA"} {
+	for name := range js.StreamNames(ctx).Name() {
 		stream, err := js.Stream(ctx, name)
 		must(t, err)
 		info, err := stream.Info(ctx, jetstream.WithSubjectFilter(">"))

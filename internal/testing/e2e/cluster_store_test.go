@@ -88,13 +88,26 @@ func TestSpooledInputMovesToANodeWithItsBackup(t *testing.T) {
 	f.awaitState("demo", total("a", 2), total("b", 1))
 }
 
+// blocks returns the files of JetStream's messages in the streams that match a pattern.
+func (m *member) blocks(streams string) []string {
+	found, err := filepath.Glob(filepath.Join(m.data, "nats/jetstream/*/streams", streams, "msgs/*.blk"))
+	must(m.t, err)
+	return found
+}
+
+// longestStream names the stream of segments that has the most files.
+func (m *member) longestStream() string {
+	streams := numbered("WEIR_SEGMENTS_%d", 0, 3)
+	return slices.MaxFunc(streams, func(a, b string) int { return len(m.blocks(a)) - len(m.blocks(b)) })
+}
+
 func TestDamagedReplicaIsCopiedAgainFromItsPeers(t *testing.T) {
 	testserver.Long(t, "is a long run of faults")
 	t.Parallel()
 	f := newFleet(t, `name: demo
 steps: [files: {path: in, node: any}, count: {by: line, over: all}, count: {over: all}, stdout]`)
-	// The state fills several of JetStream's files, of which the first is damaged, and then the last.
-	const keys, mark = 1500, "a-key:"
+	// The state fills several files of one stream, of which the first is damaged, and then the last.
+	const keys, mark = 4500, "a-key:"
 	var input []string
 	for range keys {
 		input = append(input, mark+strings.Repeat(rand.Text(), 160))
@@ -103,26 +116,23 @@ steps: [files: {path: in, node: any}, count: {by: line, over: all}, count: {over
 	f.startThree()
 	damaged := f.members[0]
 	damaged.weir("submit", "job.yaml", "--drain", "--wait").exits(0)
-	blocks := func() []string {
-		found, err := filepath.Glob(filepath.Join(damaged.data, "nats/jetstream/*/streams/WEIR_DATA/msgs/*.blk"))
-		must(t, err)
-		return found
-	}
+	stream := damaged.longestStream()
 	for _, pick := range []func([]string) string{slices.Min[[]string], slices.Max[[]string]} {
 		damaged.leave()
-		if len(blocks()) < 2 {
-			t.Fatal("the stream's files are", blocks())
+		blocks := damaged.blocks(stream)
+		if len(blocks) < 2 {
+			t.Fatal("the stream's files are", blocks)
 		}
-		must(t, os.Truncate(pick(blocks()), 0))
+		must(t, os.Truncate(pick(blocks), 0))
 		damaged.start()
 		f.await(func(context.Context) error {
 			var content strings.Builder
-			for _, block := range blocks() {
+			for _, block := range damaged.blocks("WEIR_SEGMENTS_*") {
 				data, _ := os.ReadFile(block) // the node may have just deleted it
 				content.Write(data)
 			}
 			// A few keys are cut in two by the end of a message.
-			if found := strings.Count(content.String(), mark); found < keys-10 {
+			if found := strings.Count(content.String(), mark); found < keys-30 {
 				return fmt.Errorf("the replica has %d keys", found)
 			}
 			return nil
@@ -133,11 +143,11 @@ steps: [files: {path: in, node: any}, count: {by: line, over: all}, count: {over
 }
 
 func TestStateIsReadFromTheHealthyReplicaOfTwo(t *testing.T) {
-	testserver.Long(t, "replicates 20 MB of state")
+	testserver.Long(t, "replicates 40 MB of state")
 	t.Parallel()
 	f := newFleet(t, `name: demo
 steps: [files: {path: in, node: any}, count: {by: line, over: all}, count: {over: all}, stdout]`)
-	const keys = 5000
+	const keys = 9500
 	var input []string
 	for range keys {
 		input = append(input, strings.Repeat(rand.Text(), 160))
@@ -148,12 +158,14 @@ steps: [files: {path: in, node: any}, count: {by: line, over: all}, count: {over
 	f.members[2].leave()
 	f.awaitMembers()
 	// Each copy lacks another file, so the leader's is damaged whichever leads.
+	stream := f.members[0].longestStream()
 	for i, m := range f.members[:2] {
 		m.crash()
-		blocks, err := filepath.Glob(filepath.Join(m.data, "nats/jetstream/*/streams/WEIR_DATA/msgs/*.blk"))
-		if err != nil || len(blocks) < 3 {
-			t.Fatal("the stream's files are", blocks, err)
+		blocks := m.blocks(stream)
+		if len(blocks) < 3 {
+			t.Fatal("the stream's files are", blocks)
 		}
+		must(t, os.RemoveAll(filepath.Join(m.data, ".state")))
 		must(t, os.Truncate(blocks[i], 0))
 	}
 	f.members[0].start()
