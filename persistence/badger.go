@@ -1,269 +1,130 @@
 package persistence
 
 import (
-	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/dgraph-io/badger/v4"
+	"github.com/gofrs/flock"
 )
 
-// Badger is the [Store] of one machine. The head and the small segments are in a Badger database, where a commit with
-// all its small segments is one synced transaction. Each large segment is a plain file.
+// Badger is the [Store] of one machine. It keeps a segment in one of three ways:
 //
-// Badger would put large values in its value log, which has three faults that a file lacks. The log frees no space
-// until a compaction, which large values never cause. It counts against the process's memory. It ignores a failed sync.
+//   - A small segment is a value in Badger's tree. It waits in memory for the next flush, so that a commit with only
+//     small segments is one transaction and one sync.
+//   - A large segment goes to Badger's value log at once, in chunks. Its record, which lists the chunks, waits for the
+//     next flush like a small segment. See [valueLog].
+//   - A transient segment is a plain file, unless it is short. Formats 1 and 2 kept every large segment so.
 type Badger struct {
 	dir      string
 	readOnly bool
+	lock     *flock.Flock
 
-	// closing keeps calls out while the database closes, because Badger does not survive a call at that time.
-	closing sync.RWMutex
-	db      *badger.DB // nil once closed
-
-	// committing orders commits, and keeps a segment from being deleted while a commit writes it to the database.
-	committing  sync.Mutex
+	// writing orders all writes to the database, and guards the fields down to mu. It is taken before mu.
+	writing     sync.Mutex
 	commits     uint64
 	syncedNames []fs.DirEntry // the database's files when its folder was last synced
+	// failure is a write that failed in such a way that earlier writes may be lost. It fails the next commit.
+	failure error
+	// collectorWoken has room for one signal, and is closed with the store.
+	collectorWoken chan struct{}
 
-	mu       sync.Mutex
-	waiting  map[string][]byte // small segments that the next commit writes
-	deleted  []string          // small segments that the next commit deletes
-	unsynced []string          // large segments that the next commit syncs
+	// mu guards the fields below. The first four change only under writing too, so either lock suffices to read them.
+	mu     sync.RWMutex
+	closed bool
+	db     *badger.DB // nil once closed, and after the database has failed to open again
+	log    *valueLog
+	head   string
+	// pending has the keys that the next flush sets, or deletes if the value is nil. Readers find the keys in flushing
+	// while that flush lasts.
+	pending, flushing map[string][]byte
+	pendingBytes      int
+	uncommitted       map[string]bool // the segments that were put since the last commit
+	unsyncedFiles     []string        // the transient segments that the next commit syncs
 }
 
 const (
-	largestSmallSegment = 32 << 10
+	// largestSmallSegment keeps the tree small, since each open checks all of the tree.
+	largestSmallSegment = 8 << 10
+	// leastFileBytes is the size from which a file costs less than the value log.
+	leastFileBytes = 32 << 10
+	// mostPendingBytes bounds the memory of the small segments that wait for a commit.
+	mostPendingBytes = 4 << 20
 
 	// These are the keys in the database. They are stored.
-	headKey       = "head"
-	countKey      = "commits"
-	segmentPrefix = "piece/"
+	headKey      = "head"
+	countKey     = "commits"
+	smallPrefix  = "piece/"
+	recordPrefix = "large/"
+	chunkPrefix  = "chunk/"
 )
 
 var errClosed = errors.New("the store is closed")
 
-// file returns the path of a large segment, or of their folder if name is "".
+// file returns the path of a transient segment, or of their folder if name is "".
 func (s *Badger) file(name string) string { return filepath.Join(s.dir, "pieces", name) }
 
 func (s *Badger) commitsDir() string { return filepath.Join(s.dir, "commits") }
 
-// syncNames makes the names of the database's files durable if they have changed. Badger does not sync its folder when
-// it starts a new log.
-func (s *Badger) syncNames() error {
-	files, err := os.ReadDir(s.commitsDir())
-	if err != nil {
-		return err
-	}
-	if slices.EqualFunc(files, s.syncedNames, func(a, b fs.DirEntry) bool { return a.Name() == b.Name() }) {
-		return nil
-	}
-	if err := syncFolder(s.commitsDir()); err != nil {
-		return err
-	}
-	s.syncedNames = files
-	return nil
-}
-
-// whileOpen runs a call unless the store is closed.
-func (s *Badger) whileOpen(call func() error) error {
-	s.closing.RLock()
-	defer s.closing.RUnlock()
+// whileReading runs a call that changes nothing, unless the database is closed.
+func (s *Badger) whileReading(call func() error) error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
 	if s.db == nil {
 		return errClosed
 	}
 	return call()
 }
 
-func (s *Badger) read(key string, buffer []byte) (value []byte, err error) {
-	err = s.db.View(func(txn *badger.Txn) error {
+// whileWriting runs a call as the only writer, unless the store is closed or a write has failed.
+func (s *Badger) whileWriting(call func() error) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.closed {
+		return errClosed
+	}
+	if s.failure != nil {
+		return s.failure
+	}
+	return call()
+}
+
+// view passes the value of a key in the tree to use. The value is valid only during that call.
+func (s *Badger) view(key string, use func(value []byte) error) error {
+	value, found := s.pending[key]
+	if !found {
+		value, found = s.flushing[key]
+	}
+	if found && value == nil {
+		return badger.ErrKeyNotFound
+	}
+	if found {
+		return use(value)
+	}
+	return s.db.View(func(txn *badger.Txn) error {
 		item, err := txn.Get([]byte(key))
-		if err == nil {
-			value, err = item.ValueCopy(buffer)
+		if err != nil {
+			return err
 		}
-		return err
-	})
-	return value, err
-}
-
-func (s *Badger) head() (string, error) {
-	head, err := s.read(headKey, nil)
-	if errors.Is(err, badger.ErrKeyNotFound) {
-		err = nil
-	}
-	return string(head), err
-}
-
-// Head implements [Store].
-func (s *Badger) Head() (head string, err error) {
-	err = s.whileOpen(func() error {
-		head, err = s.head()
-		return err
-	})
-	return head, err
-}
-
-// Put implements [Store].
-func (s *Badger) Put(name string, data []byte) error {
-	return s.whileOpen(func() error {
-		small := len(data) <= largestSmallSegment
-		if !small {
-			if err := os.WriteFile(s.file(name), data, 0o600); err != nil {
-				return errors.Join(err, os.Remove(s.file(name)))
-			}
-		}
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if small {
-			s.waiting[name] = slices.Clone(data)
-		} else {
-			s.unsynced = append(s.unsynced, name)
-		}
-		return nil
+		return item.Value(use)
 	})
 }
 
-// Get implements [Store].
-func (s *Badger) Get(name string, buffer []byte) (data []byte, err error) {
-	err = s.whileOpen(func() error {
-		s.mu.Lock()
-		waiting, found := s.waiting[name]
-		s.mu.Unlock()
-		if found {
-			data = append(buffer[:0], waiting...)
-			return nil
-		}
-		data, err = s.read(segmentPrefix+name, buffer)
-		if errors.Is(err, badger.ErrKeyNotFound) {
-			data, err = readFile(s.file(name), buffer)
-		}
-		if errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("%w: piece %s is missing", ErrDamaged, name)
-		}
-		return err
-	})
-	return data, err
-}
-
-// ReadAt implements [Store].
-func (s *Badger) ReadAt(name string, offset int64, buffer []byte) error {
-	data, err := s.Get(name, nil)
-	if err != nil {
-		return err
-	}
-	return CopyRange(buffer, data, name, offset)
-}
-
-// Commit implements [Store].
-func (s *Badger) Commit(previous, head string) error {
-	return s.whileOpen(func() error {
-		s.committing.Lock()
-		defer s.committing.Unlock()
-		if current, err := s.head(); err != nil || current != previous {
-			return cmp.Or(err, ErrFenced)
-		}
-		if err := checkRoom(s.dir, handlesToWrite); err != nil {
-			s.dropUncommitted()
-			return err
-		}
-		s.mu.Lock()
-		waiting := maps.Clone(s.waiting) // Get must find these segments until the database has them.
-		deleted := s.deleted
-		unsynced := s.unsynced
-		s.deleted = nil
-		s.unsynced = nil
-		s.mu.Unlock()
-		if err := syncFiles(s.file(""), unsynced); err != nil {
-			return err
-		}
-		s.commits++
-		if err := s.write(waiting, deleted, head); err != nil {
-			return err
-		}
-		if err := s.syncNames(); err != nil {
-			return err
-		}
-		if err := s.witness().Write(s.commits); err != nil {
-			return err
-		}
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		for name := range waiting {
-			delete(s.waiting, name)
-		}
-		return nil
-	})
-}
-
-// dropUncommitted frees the segments that were put since the last commit. If those segments have filled the disk, there
-// would be no room for the commit that deletes them.
-func (s *Badger) dropUncommitted() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, name := range s.unsynced {
-		_ = os.Remove(s.file(name))
-	}
-	s.unsynced = nil
-	clear(s.waiting)
-}
-
-// write changes the small segments, and then the head unless head is "". A write that is too large for one transaction
-// takes several. That is safe because the head is in the last transaction, and no commit names the new segments before.
-func (s *Badger) write(segments map[string][]byte, deleted []string, head string) error {
-	txn := s.db.NewTransaction(true)
-	defer func() { txn.Discard() }()
-	var failure error
-	add := func(change func() error) {
-		if failure != nil {
-			return
-		}
-		failure = change()
-		if !errors.Is(failure, badger.ErrTxnTooBig) {
-			return
-		}
-		failure = txn.Commit()
-		if failure == nil {
-			txn = s.db.NewTransaction(true)
-			failure = change()
-		}
-	}
-	for _, name := range deleted {
-		add(func() error { return txn.Delete([]byte(segmentPrefix + name)) })
-	}
-	for name, data := range segments {
-		add(func() error { return txn.Set([]byte(segmentPrefix+name), data) })
-	}
-	if head != "" {
-		add(func() error { return txn.Set([]byte(countKey), binary.AppendUvarint(nil, s.commits)) })
-		add(func() error { return txn.Set([]byte(headKey), []byte(head)) })
-	}
-	if failure != nil {
-		return failure
-	}
-	return txn.Commit()
-}
-
-// Delete implements [Store].
-func (s *Badger) Delete(names []string) error {
-	return s.whileOpen(func() error {
-		s.committing.Lock()
-		defer s.committing.Unlock()
-		for _, name := range names {
-			err := os.Remove(s.file(name))
-			if errors.Is(err, fs.ErrNotExist) {
-				// A segment without a file is a small segment, if it exists at all.
-				s.mu.Lock()
-				delete(s.waiting, name)
-				s.deleted = append(s.deleted, name)
-				s.mu.Unlock()
-			} else if err != nil {
+// scan visits the keys in the tree that start with prefix, and cuts the prefix off each key.
+func scan(db *badger.DB, prefix string, visit func(rest []byte, item *badger.Item) error) error {
+	return db.View(func(txn *badger.Txn) error {
+		keys := txn.NewIterator(badger.IteratorOptions{Prefix: []byte(prefix)})
+		defer keys.Close()
+		for keys.Rewind(); keys.Valid(); keys.Next() {
+			if err := visit(keys.Item().Key()[len(prefix):], keys.Item()); err != nil {
 				return err
 			}
 		}
@@ -271,29 +132,91 @@ func (s *Badger) Delete(names []string) error {
 	})
 }
 
-// List implements [Store].
-func (s *Badger) List() (names []string, err error) {
-	err = s.whileOpen(func() error {
-		s.committing.Lock()
-		defer s.committing.Unlock()
-		files, err := os.ReadDir(s.file(""))
-		if err != nil {
-			return err
+// Head implements [Store].
+func (s *Badger) Head() (head string, err error) {
+	s.mu.RLock()
+	lost := s.db == nil
+	s.mu.RUnlock()
+	if lost {
+		// A recovery starts by reading the head, so this is the time to try the database again.
+		if err := s.openAgain(); err != nil {
+			return "", err
 		}
-		for _, file := range files {
-			names = append(names, file.Name())
+	}
+	err = s.whileReading(func() error {
+		head = s.head
+		return nil
+	})
+	return head, err
+}
+
+// Get implements [Store].
+func (s *Badger) Get(name string, buffer []byte) (data []byte, err error) {
+	err = s.whileReading(func() error {
+		if segment := s.log.segments[name]; segment != nil {
+			data = slices.Grow(buffer[:0], int(segment.size))[:segment.size]
+			return s.log.readAt(segment, 0, data)
 		}
-		s.mu.Lock()
-		names = slices.AppendSeq(names, maps.Keys(s.waiting))
-		s.mu.Unlock()
-		return s.db.View(func(txn *badger.Txn) error {
-			keys := txn.NewIterator(badger.IteratorOptions{Prefix: []byte(segmentPrefix)})
-			defer keys.Close()
-			for keys.Rewind(); keys.Valid(); keys.Next() {
-				names = append(names, string(keys.Item().Key()[len(segmentPrefix):]))
-			}
+		return s.view(smallPrefix+name, func(value []byte) error {
+			data = append(buffer[:0], value...)
 			return nil
 		})
 	})
-	return names, err
+	if errors.Is(err, badger.ErrKeyNotFound) {
+		data, err = readFile(s.file(name), buffer)
+	}
+	return data, explainRead(name, err)
+}
+
+// ReadAt implements [Store].
+func (s *Badger) ReadAt(name string, offset int64, buffer []byte) error {
+	err := s.whileReading(func() error {
+		if segment := s.log.segments[name]; segment != nil {
+			return s.log.readAt(segment, offset, buffer)
+		}
+		return s.view(smallPrefix+name, func(value []byte) error { return CopyRange(buffer, value, name, offset) })
+	})
+	if errors.Is(err, badger.ErrKeyNotFound) {
+		err = readFileAt(s.file(name), offset, buffer)
+	}
+	return explainRead(name, err)
+}
+
+// explainRead turns the error of a segment that is missing or too short into [ErrDamaged].
+func explainRead(name string, err error) error {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) {
+		return fmt.Errorf("%w: piece %s is missing or cut short", ErrDamaged, name)
+	}
+	return err
+}
+
+// List implements [Store].
+func (s *Badger) List() ([]string, error) {
+	listed := map[string]bool{}
+	err := s.whileReading(func() error {
+		err := scan(s.db, smallPrefix, func(name []byte, _ *badger.Item) error {
+			listed[string(name)] = true
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		for _, changes := range []map[string][]byte{s.flushing, s.pending} {
+			for key, value := range changes {
+				if name, small := strings.CutPrefix(key, smallPrefix); small {
+					listed[name] = value != nil
+				}
+			}
+		}
+		for name := range s.log.segments {
+			listed[name] = true
+		}
+		files, err := os.ReadDir(s.file(""))
+		for _, file := range files {
+			listed[file.Name()] = true
+		}
+		return err
+	})
+	maps.DeleteFunc(listed, func(_ string, exists bool) bool { return !exists })
+	return slices.Collect(maps.Keys(listed)), err
 }

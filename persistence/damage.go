@@ -17,13 +17,21 @@ import (
 // witness returns the file that counts the store's commits.
 func (s *Badger) witness() Witness { return Witness(filepath.Join(s.dir, "witness")) }
 
-// checkWitness loads the count of commits, and fails if the store has fewer than were witnessed.
-func (s *Badger) checkWitness(witnessed uint64) error {
-	count, err := s.read(countKey, nil)
+// loadHead loads the head and the count of commits, and fails if the store has fewer commits than were witnessed.
+func (s *Badger) loadHead(witnessed uint64) error {
+	err := s.view(countKey, func(count []byte) error {
+		s.commits, _ = binary.Uvarint(count)
+		return nil
+	})
+	if err == nil || errors.Is(err, badger.ErrKeyNotFound) {
+		err = s.view(headKey, func(head []byte) error {
+			s.head = string(head)
+			return nil
+		})
+	}
 	if err != nil && !errors.Is(err, badger.ErrKeyNotFound) {
 		return damaged(s.dir, err)
 	}
-	s.commits, _ = binary.Uvarint(count)
 	if s.commits < witnessed {
 		return damaged(s.dir, fmt.Errorf("it holds %d of the %d commits that were made", s.commits, witnessed))
 	}
@@ -41,9 +49,8 @@ const AfterDamage = "start afresh with `--reset all`, " +
 // showsDamage reports whether damage caused an error of Badger's. It matches the text, because Badger does not wrap its
 // causes.
 func showsDamage(err error) bool {
-	return slices.ContainsFunc([]string{"does not exist for table", "EOF", "mismatch"}, func(sign string) bool {
-		return strings.Contains(err.Error(), sign)
-	})
+	signs := []string{"does not exist for table", "EOF", "mismatch", badger.ErrInvalidDataKeyID.Error()}
+	return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(err.Error(), sign) })
 }
 
 // checkTables verifies Badger's manifest and tables before Badger opens them, because Badger handles damage badly. It
@@ -78,7 +85,7 @@ func checkTables(dir string, hasCommits bool) (err error) {
 func checkTable(dir string, id uint64) error {
 	data, err := os.ReadFile(table.NewFilename(id, dir))
 	if err != nil {
-		return nil // A process that has the store open may just have compacted the table away.
+		return nil // Badger will say what is wrong.
 	}
 	opened, err := table.OpenInMemoryTable(data, id, &table.Options{})
 	if err != nil {

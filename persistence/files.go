@@ -76,3 +76,13 @@ func readFile(path string, buffer []byte) ([]byte, error) {
 	_, err = io.ReadFull(file, data)
 	return data, err
 }
+
+func readFileAt(path string, offset int64, buffer []byte) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = file.ReadAt(buffer, offset)
+	return err
+}

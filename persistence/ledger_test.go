@@ -19,7 +19,7 @@ import (
 	"github.com/weir/weir/internal/testing/testserver"
 )
 
-const largePiece = 2 * largestSmallSegment
+const largePiece = 2 * leastFileBytes
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -233,13 +233,12 @@ func TestBadPiecesAreRefused(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			b := openBooks(t, t.TempDir())
 			spoil := func(name string) {
-				data, err := os.ReadFile(b.badger.file(name))
-				must(t, errors.Join(err, os.Remove(b.badger.file(name))))
+				data, err := b.badger.Get(name, nil)
+				must(t, errors.Join(err, b.badger.Delete([]string{name})))
 				if data = c.change(data); data != nil {
-					must(t, os.WriteFile(b.badger.file(name), data, 0o600))
+					must(t, b.badger.Put(name, data))
 				}
 			}
-			// The long value makes the commit a file too.
 			b.commit(b.piece("a", "large", largePiece), value("b", strings.Repeat("x", largePiece)))
 			b.commit(value("c", "1"))
 			spoil("large")

@@ -11,7 +11,12 @@ import (
 )
 
 const (
-	leastFreeSpace = 64 << 20
+	// A commit needs the most free space and a deletion the least, so that segments which fill the disk before their
+	// commit can still be deleted.
+	spaceToCommit = 64 << 20
+	spaceToPut    = 32 << 20
+	spaceToFree   = 16 << 20
+
 	// handlesToOpen is high enough that a store which opens leaves file handles for a small job to run.
 	handlesToOpen  = 32
 	handlesToWrite = 3
@@ -42,8 +47,8 @@ func IsFullDisk(err error) bool {
 // checkRoom checks for free space and file handles before Badger writes, because Badger cannot report a lack of either.
 // Badger writes through memory maps, so a full disk kills the process. When Badger cannot open a file, it exits the
 // process or retries for ever.
-func checkRoom(dir string, handles int) error {
-	if err := CheckSpace(dir, leastFreeSpace); err != nil {
+func checkRoom(dir string, space uint64, handles int) error {
+	if err := CheckSpace(dir, space); err != nil {
 		return err
 	}
 	if err := checkHandles(handles); err != nil {

@@ -14,9 +14,19 @@ import (
 const formatVersion = 2
 
 // Put writes a segment for a later commit to name. It may use the spare capacity of data.
-func (l *Ledger) Put(name string, data []byte) error {
+func (l *Ledger) Put(name string, data []byte) error { return l.store.Put(name, seal(data)) }
+
+// PutTransient is [Ledger.Put] for a segment that will soon be deleted, such as output on its way to a sink.
+func (l *Ledger) PutTransient(name string, data []byte) error {
+	if store, ok := l.store.(TransientStore); ok {
+		return store.PutTransient(name, seal(data))
+	}
+	return l.Put(name, data)
+}
+
+func seal(data []byte) []byte {
 	data = append(data, formatVersion)
-	return l.store.Put(name, binary.LittleEndian.AppendUint64(data, xxh3.Hash(data)))
+	return binary.LittleEndian.AppendUint64(data, xxh3.Hash(data))
 }
 
 // Get reads a segment and checks its checksum and version. It uses the memory of buffer if buffer is large enough.

@@ -30,6 +30,12 @@ type Store interface {
 	Close() error
 }
 
+// TransientStore is a [Store] with a cheaper way to keep a segment that will soon be deleted.
+type TransientStore interface {
+	// PutTransient is Put for such a segment, with the same promises.
+	PutTransient(name string, data []byte) error
+}
+
 // Errors of a store.
 var (
 	ErrFenced = errors.New("another owner has committed to this job's state")

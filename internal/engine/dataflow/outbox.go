@@ -163,7 +163,7 @@ func (w *segmentWriter) flush() {
 
 // write makes one segment, and returns its description for the caller to add to.
 func (w *segmentWriter) write(blocks []byte, rows int) *checkpoint.OutputSegment {
-	segment := checkpoint.OutputSegment{Name: w.recorder.WriteSegment(blocks), Bytes: int64(len(blocks)), Rows: int64(rows)}
+	segment := checkpoint.OutputSegment{Name: w.recorder.WriteOutput(blocks), Bytes: int64(len(blocks)), Rows: int64(rows)}
 	w.segments = append(w.segments, segment)
 	return &w.segments[len(w.segments)-1]
 }

@@ -57,10 +57,17 @@ func (r *Recorder) Change(changes ...persistence.Change) {
 
 // WriteSegment stores data, and returns its name. The names sort in the order written. A segment that no committed
 // change names is deleted at the next start.
-func (r *Recorder) WriteSegment(data []byte) string {
+func (r *Recorder) WriteSegment(data []byte) string { return r.write(r.config.Ledger.Put, data) }
+
+// WriteOutput is [Recorder.WriteSegment] for output, which is deleted as soon as a sink has made it durable.
+func (r *Recorder) WriteOutput(data []byte) string {
+	return r.write(r.config.Ledger.PutTransient, data)
+}
+
+func (r *Recorder) write(put func(name string, data []byte) error, data []byte) string {
 	r.segments++
 	name := fmt.Sprintf("%s-%010d", r.config.SegmentPrefix, r.segments)
-	fault.Must(r.config.Ledger.Put(name, data))
+	fault.Must(put(name, data))
 	return name
 }
 

@@ -75,7 +75,7 @@ func TestDamageToAnyFileOfTheStateGivesAClearErrorOrTheRightAnswer(t *testing.T)
 		}
 		return nil
 	}))
-	wantText(t, strings.Join(kinds, " "), ".sst", ".mem", "MANIFEST", "pieces/", "spool/")
+	wantText(t, strings.Join(kinds, " "), ".sst", ".mem", "MANIFEST", ".vlog", "spool/")
 }
 
 func withoutDigits(r rune) rune {

@@ -113,8 +113,30 @@ func TestFilesSinkWaitsForRoomAndShowsEachRowOnce(t *testing.T) {
 	}
 }
 
-// This test runs alone, since a process that another test is starting shares the store's lock until its exec.
+func TestSegmentsThatFillTheDiskGiveAnErrorAndAreFreedByTheFailedCommit(t *testing.T) {
+	t.Parallel()
+	d := smallDisk(t, 90)
+	store, err := persistence.OpenBadger(d.path)
+	must(t, err)
+	segment := make([]byte, 1<<20)
+	must(t, store.Put("kept", segment))
+	must(t, store.Commit("", "first"))
+	for n := 0; err == nil; n++ {
+		err = store.Put(fmt.Sprint(n), segment)
+	}
+	wantText(t, err.Error(), diskIsFull)
+	wantText(t, fmt.Sprint(store.Commit("first", "second")), diskIsFull)
+	must(t, store.Close())
+
+	store, err = persistence.OpenBadger(d.path)
+	must(t, err)
+	must(t, store.ReadAt("kept", 0, segment))
+	must(t, store.Commit("first", "second"))
+	must(t, store.Close())
+}
+
 func TestStoreClosedOnAFullDiskOpensAgainInTheSameProcess(t *testing.T) {
+	t.Parallel()
 	d := smallDisk(t, 80)
 	store, err := persistence.OpenBadger(d.path)
 	must(t, err)

@@ -31,6 +31,13 @@ func (s faultyStore) Get(name string, buffer []byte) ([]byte, error) {
 	return unlessStruck(s.fault, func() ([]byte, error) { return s.Store.Get(name, buffer) })
 }
 
+func (s faultyStore) ReadAt(name string, offset int64, buffer []byte) error {
+	if err := s.strike(); err != nil {
+		return err
+	}
+	return s.Store.ReadAt(name, offset, buffer)
+}
+
 func (s faultyStore) Put(name string, data []byte) error {
 	if err := s.strike(); err != nil {
 		return err

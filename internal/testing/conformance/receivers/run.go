@@ -40,17 +40,6 @@ func Start(t testing.TB, dir, text string, config actors.Config) *Running {
 	return start(t, dir, text, config, nil)
 }
 
-// openStore waits out a lock, as a data folder does. A process that another test is starting shares the lock of a store
-// that was just closed, until its exec.
-func openStore(dir string) (*persistence.Badger, error) {
-	for deadline := time.Now().Add(patience); ; time.Sleep(2 * time.Millisecond) {
-		store, err := persistence.OpenBadger(dir)
-		if !errors.Is(err, persistence.ErrLocked) || time.Now().After(deadline) {
-			return store, err
-		}
-	}
-}
-
 func start(t testing.TB, dir, text string, config actors.Config, f *faults) *Running {
 	t.Helper()
 	spec, err := jobfile.Parse("job.yaml", []byte(text), dir, spi.Default, func(string) (string, bool) { return "", false })
@@ -60,7 +49,7 @@ func start(t testing.TB, dir, text string, config actors.Config, f *faults) *Run
 	if f != nil {
 		f.inject(config.Plan.Receivers[0])
 	}
-	store, err := openStore(filepath.Join(dir, "store"))
+	store, err := persistence.OpenBadger(filepath.Join(dir, "store"))
 	must(t, err)
 	config.Store, config.Dir, config.StopPatience = store, dir, patience
 	started, err := actors.Start(config)
