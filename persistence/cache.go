@@ -2,7 +2,6 @@ package persistence
 
 import (
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -51,8 +50,8 @@ type Cache struct {
 const (
 	// A cache takes no more segments with less than roomToGrow free, and is deleted with less than roomToStay. The gap
 	// keeps a cache that is too large for its disk from being filled and deleted by turns.
-	roomToGrow = 4 * leastFreeSpace
-	roomToStay = 2 * leastFreeSpace
+	roomToGrow = 4 * spaceToCommit
+	roomToStay = 2 * spaceToCommit
 
 	cacheIdleTime = time.Minute
 	// cachePause follows a second fault within that time, so that a bad disk is not tried at every call.
@@ -264,17 +263,29 @@ func (c *Cache) erase() {
 	}
 }
 
-// abandon closes a store whose contents are no longer wanted. It frees their space first, because Badger cannot close
-// without room. If there is still none, it fails and may be called again.
+// abandon closes a store whose contents are no longer wanted. Badger cannot close without room, so on a full disk this
+// first frees the value log. If there is still no room, it fails and may be called again.
 func (s *Badger) abandon() error {
-	_ = withoutPanic(func() error { // The store may be broken, and its folder is deleted anyway.
-		names, err := s.List()
-		return errors.Join(err, s.Delete(names))
-	})
-	if err := checkRoom(filepath.Dir(s.dir), handlesToWrite); err != nil {
+	s.writing.Lock()
+	s.failure = errClosed // Nothing is worth writing any more.
+	s.writing.Unlock()
+	// The store may be broken, and its folder is deleted anyway, so only a lack of room counts as a failure.
+	_ = withoutPanic(s.Close)
+	finish, isLeftOpen := leftOpen.Load(s.dir)
+	if !isLeftOpen {
+		return nil
+	}
+	files, _ := os.ReadDir(s.commitsDir())
+	for _, file := range files {
+		if filepath.Ext(file.Name()) == logExtension {
+			_ = deleteOpenFile(filepath.Join(s.commitsDir(), file.Name()))
+		}
+	}
+	if err := checkRoom(filepath.Dir(s.dir), spaceToFree, handlesToWrite); err != nil {
 		return err
 	}
-	_ = withoutPanic(s.Close)
+	leftOpen.Delete(s.dir)
+	_ = withoutPanic(finish.(func() error))
 	return nil
 }
 

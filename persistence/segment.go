@@ -17,12 +17,23 @@ const formatVersion = 2
 // Put writes a segment for a later commit to name. It may use the spare capacity of data. It does not wait for a
 // [Remote], so its error may be that of an earlier put.
 func (l *Ledger) Put(name string, data []byte) error {
-	data = append(data, formatVersion)
-	data = binary.LittleEndian.AppendUint64(data, xxh3.Hash(data))
 	if remote, isRemote := l.store.(Remote); isRemote {
-		return l.puts.start(remote, name, data)
+		return l.puts.start(remote, name, seal(data))
 	}
-	return l.store.Put(name, data)
+	return l.store.Put(name, seal(data))
+}
+
+// PutTransient is [Ledger.Put] for a segment that will soon be deleted, such as output on its way to a sink.
+func (l *Ledger) PutTransient(name string, data []byte) error {
+	if store, ok := l.store.(TransientStore); ok {
+		return store.PutTransient(name, seal(data))
+	}
+	return l.Put(name, data)
+}
+
+func seal(data []byte) []byte {
+	data = append(data, formatVersion)
+	return binary.LittleEndian.AppendUint64(data, xxh3.Hash(data))
 }
 
 // Get reads a segment and checks its checksum and version. It uses the memory of buffer if buffer is large enough.
