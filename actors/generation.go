@@ -33,6 +33,8 @@ type generation struct {
 	saved    *checkpoint.Checkpoint
 	identity checkpoint.Identity
 	dataflow *dataflow.Env
+	// barriers is nil if no other node takes part.
+	barriers *barrierMerger
 
 	// pids has every actor of the job, on whichever node.
 	pids map[message.Address]*actor.PID
@@ -154,7 +156,14 @@ func (g *generation) end(reason error) {
 
 func (g *generation) isLocal(a message.Address) bool { return g.Placement.nodeOf(a) == g.host.node }
 
-func (g *generation) send(to message.Address, m any) { g.host.system.Root.Send(g.pids[to], m) }
+func (g *generation) send(to message.Address, m any) {
+	if g.barriers != nil {
+		m = g.barriers.merge(to, m)
+	}
+	if m != nil {
+		g.host.system.Root.Send(g.pids[to], m)
+	}
+}
 
 // request sends a message at once. await returns the answer, or the error of ctx, which must end with the generation.
 func (g *generation) request(ctx context.Context, to message.Address, m any) (await func() (any, error)) {

@@ -36,6 +36,7 @@ func (g *generation) connect() {
 	if len(nodes) == 0 {
 		return
 	}
+	g.barriers = newBarrierMerger(g.layout, g.host.node, g.Placement.nodeOf)
 	g.link = g.host.config.Cluster.Connect(g.name, nodes, g.receive, g.end)
 	for _, node := range nodes {
 		g.host.remotes.Store(g.addressOf(node), &remoteNode{g: g, node: node})
@@ -64,6 +65,10 @@ func (g *generation) receive(encoded []byte) {
 	// mailbox, where that report could overtake it and make it pass for an outage.
 	if failure, isFailure := envelope.Message.(message.Failure); isFailure {
 		g.end(errorOf(failure))
+		return
+	}
+	if merged, isMerged := envelope.Message.(message.Barriers); isMerged {
+		g.barriers.spread(merged, g.send)
 		return
 	}
 	system := g.host.system

@@ -31,6 +31,15 @@ type Address struct {
 
 func (a Address) String() string { return fmt.Sprintf("%s-%d-%d", a.Role, a.Step, a.Index) }
 
+// Stage names all the actors of one role and step.
+type Stage struct {
+	Role Role
+	Step int
+}
+
+// Stage returns the stage that an actor is part of.
+func (a Address) Stage() Stage { return Stage{Role: a.Role, Step: a.Step} }
+
 // The actors that a job has one of. Each node has a supervisor, and the address is that on the coordinator's node.
 var (
 	Supervisor  = Address{Role: RoleSupervisor}

@@ -1,7 +1,10 @@
 // Package message has what a job's actors say to each other, and their addresses.
 //
-// Messages from one sender to one address arrive in order, or else the generation ends. Sending never waits for the
-// receiver: mailboxes have no bound, and credit keeps them short.
+// Messages from one sender to one address arrive in order, or else the generation ends. There are two exceptions. A
+// [Barrier] for another node waits for those of the sender's neighbours, and a [Report] for its segments to be durable,
+// so later messages of other kinds may overtake them.
+//
+// Sending never waits for the receiver: mailboxes have no bound, and credit keeps them short.
 package message
 
 import (
@@ -104,6 +107,16 @@ type (
 	// Looking is answered with Done if other work comes to wait for the look, and otherwise never.
 	Looking struct{ Sink int }
 )
+
+// Barriers is how a [Barrier] or an [Advance] crosses nodes. It stands for one from each of so many senders, to each of
+// a stage's actors on the node that gets it.
+type Barriers struct {
+	Stage     Stage
+	Senders   int
+	Epoch     *epoch.Epoch
+	IsAdvance bool
+	Progress  *keyed.Progress
+}
 
 // Failure tells the coordinator's node why another node's actors have stopped, and ends the generation as it arrives.
 // While they run, the supervisor there gets their [status.News].
