@@ -288,8 +288,11 @@ func TestJetStreamHoldsLittleMoreThanTheLiveState(t *testing.T) {
 	input, api := asFile(numbered("a-rather-long-name-for-key-%d", 1, keys)), m.api()
 	report := func(when string) {
 		subjects, size := stored(t.Context(), t, conn)
-		_, disk := filesUnder(m.data)
+		_, disk := filesUnder(filepath.Join(m.data, "nats"))
 		t.Logf("%s: %d messages, %d kB in streams, %d kB on disk", when, len(subjects), size>>10, disk>>10)
+		if _, copied := filesUnder(filepath.Join(m.data, ".state")); copied > 128<<20 {
+			t.Errorf("%s the node's copy has %d bytes", when, copied)
+		}
 	}
 	for batch := range batches {
 		f.append("in/log", input)
@@ -306,7 +309,9 @@ func TestJetStreamHoldsLittleMoreThanTheLiveState(t *testing.T) {
 	}
 	f.await(func(ctx context.Context) error {
 		subjects, size := stored(ctx, t, conn)
-		if _, disk := filesUnder(m.data); len(subjects) > 400 || size > 2<<20 || disk > 16<<20 {
+		// Each of six streams may have a last file of 4 MiB that it has yet to compact.
+		_, disk := filesUnder(filepath.Join(m.data, "nats"))
+		if len(subjects) > 400 || size > 2<<20 || disk > 32<<20 {
 			return fmt.Errorf("%d messages of %d bytes are stored, in %d bytes of files", len(subjects), size, disk)
 		}
 		return nil
