@@ -115,7 +115,7 @@ func TestFilesSinkWaitsForRoomAndShowsEachRowOnce(t *testing.T) {
 
 func TestSegmentsThatFillTheDiskGiveAnErrorAndAreFreedByTheFailedCommit(t *testing.T) {
 	t.Parallel()
-	d := smallDisk(t, 90)
+	d := smallDisk(t, 120)
 	store, err := persistence.OpenBadger(d.path)
 	must(t, err)
 	segment := make([]byte, 1<<20)
