@@ -54,7 +54,7 @@ type Badger struct {
 const (
 	// largestSmallSegment keeps the tree small, since each open checks all of the tree.
 	largestSmallSegment = 8 << 10
-	// leastFileBytes is the size from which a file costs less than the value log.
+	// leastFileBytes is the size from which a transient segment is worth a file, with its own sync.
 	leastFileBytes = 32 << 10
 	// mostPendingBytes bounds the memory of the small segments that wait for a commit.
 	mostPendingBytes = 4 << 20

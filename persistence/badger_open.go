@@ -166,9 +166,9 @@ func (s *Badger) reopen() error {
 	return s.failure
 }
 
-// recover makes the store usable after a failed write, by going back to what Badger's files hold. Later writes go to
+// rollBack makes the store usable after a failed write, by going back to what Badger's files hold. Later writes go to
 // new logs, since Badger reads a log only as far as its first gap.
-func (s *Badger) recover() error {
+func (s *Badger) rollBack() error {
 	if s.readOnly {
 		return s.failure
 	}
@@ -189,7 +189,7 @@ func (s *Badger) openAgain() error {
 	if s.closed || s.db != nil {
 		return nil
 	}
-	return s.recover()
+	return s.rollBack()
 }
 
 func (s *Badger) closeDatabase(db *badger.DB) error {

@@ -52,8 +52,8 @@ func (s *Badger) putSmall(name string, data []byte) error {
 	return s.whileWriting(func() error { return s.flushWithRoom(spaceToPut) })
 }
 
-// PutTransient implements [TransientStore]. A file takes a third of the CPU time that the value log does, and frees its
-// space without moving its neighbours.
+// PutTransient implements [TransientStore]. In the value log, such segments would leave gaps between the others, which
+// would then have to be moved. Files can also be written by many goroutines at once.
 func (s *Badger) PutTransient(name string, data []byte) error {
 	if len(data) < leastFileBytes {
 		return s.Put(name, data)
@@ -143,7 +143,7 @@ func (s *Badger) Commit(previous, head string) error {
 		s.dropUncommitted()
 	}
 	if s.failure != nil {
-		_ = s.recover() // If that fails too, the next call tries again and reports it.
+		_ = s.rollBack() // If that fails too, the next call tries again and reports it.
 	}
 	return err
 }

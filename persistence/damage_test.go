@@ -69,3 +69,18 @@ func TestDamageToAnyBlockOfATableIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestDamageToASegmentsOwnFileIsRefused(t *testing.T) {
+	b := openBooks(t, t.TempDir())
+	must(t, b.PutTransient("output", content("output", largePiece)))
+	b.commit(Change{Key: "a", Entry: Entry{Segment: "output"}})
+	b.wantPiece("output", largePiece)
+	path := b.badger.file("output")
+	must(t, os.Truncate(path, largePiece/2))
+	_, err := b.Get("output", nil)
+	wantError(t, err, ErrDamaged)
+	wantError(t, b.badger.ReadAt("output", largePiece/2, make([]byte, 1)), ErrDamaged)
+	must(t, os.Remove(path))
+	_, err = b.Get("output", nil)
+	wantError(t, err, ErrDamaged)
+}

@@ -14,34 +14,39 @@ const badgerSyncsWrites = false
 
 // syncMapped makes durable what Badger has written to one of its logs.
 func syncMapped(path string) error {
-	return withDescriptor("sync", path, unix.Fdatasync)
-}
-
-// allocate gives a range of a sparse file its blocks, if the file system can.
-func allocate(path string, offset, length int64) error {
-	err := withDescriptor("allocate", path, func(fd int) error {
-		return unix.Fallocate(fd, unix.FALLOC_FL_KEEP_SIZE, offset, length)
-	})
-	if errors.Is(err, errors.ErrUnsupported) {
-		return nil
-	}
-	return err
-}
-
-func withDescriptor(operation, path string, call func(fd int) error) error {
 	file, err := os.OpenFile(path, os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	err = call(int(file.Fd()))
+	err = unix.Fdatasync(int(file.Fd()))
 	for errors.Is(err, unix.EINTR) {
-		err = call(int(file.Fd()))
+		err = unix.Fdatasync(int(file.Fd()))
 	}
 	if err != nil {
-		return &os.PathError{Op: operation, Path: path, Err: err}
+		return &os.PathError{Op: "sync", Path: path, Err: err}
 	}
 	return nil
+}
+
+var zeros [1 << 20]byte
+
+// prepareRange writes zeros where Badger is about to write through its map of a sparse file. A full disk then gives an
+// error here, and not a signal there. It also keeps the kernel from reading ahead into the hole, in large pages that
+// each sync would write whole: a commit of 12 KB would write 400 KB.
+func prepareRange(path string, offset, length int64) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	if offset == logHeaderBytes {
+		// Writing the header began a read-ahead, which would go on from any page that it has left.
+		_ = unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED)
+	}
+	for done := int64(0); done < length && err == nil; done += int64(len(zeros)) {
+		_, err = file.WriteAt(zeros[:min(length-done, int64(len(zeros)))], offset+done)
+	}
+	return errors.Join(err, file.Close())
 }
 
 // evictUpTo takes a shared map of a file out of the process's memory, from the file's start to the end of value. The

@@ -10,8 +10,8 @@ const badgerSyncsWrites = true
 // syncMapped syncs the value log again, because Badger only logs a sync of it that fails.
 func syncMapped(path string) error { return syncPath(path, os.O_WRONLY) }
 
-// allocate leaves it to the check for free space to keep the disk from filling up.
-func allocate(string, int64, int64) error { return nil }
+// prepareRange leaves it to the check for free space to keep the disk from filling up.
+func prepareRange(string, int64, int64) error { return nil }
 
 // evictUpTo leaves it to the system to take back the pages of a map.
 func evictUpTo([]byte, int64) {}

@@ -82,8 +82,9 @@ const (
 	mostChunks = 512
 
 	logExtension = ".vlog"
-	// checksumBytes is the length of the checksum that follows each value in the log.
-	checksumBytes = 4
+	// A header starts each file, and a checksum follows each value.
+	logHeaderBytes = 20
+	checksumBytes  = 4
 )
 
 func chunkKey(id uint64) []byte { return binary.BigEndian.AppendUint64([]byte(chunkPrefix), id) }
@@ -112,7 +113,7 @@ func loadValueLog(db *badger.DB) (*valueLog, error) {
 		return nil, err
 	}
 	if l.active != nil && !db.Opts().ReadOnly {
-		l.active.size = 0 // Badger has just made the file, and given it a size in advance.
+		l.active.size = logHeaderBytes // Badger has just made the file, and given it a size in advance.
 	}
 	unlisted := map[uint64]pointer{}
 	err := scan(db, chunkPrefix, func(key []byte, item *badger.Item) (err error) {
@@ -208,8 +209,8 @@ func (l *valueLog) path(number uint32) string {
 
 // reserve claims the disk's blocks for an append, so that the disk cannot fill up under Badger's map of the file.
 func (l *valueLog) reserve(values [][]byte) error {
-	const overhead = 128 // more than the headers of a file and of an entry, a key and a checksum
-	return allocate(l.path(l.active.number), l.active.size, int64(len(values)*(len(values[0])+overhead)))
+	const overhead = 128 // more than an entry's header, key and checksum
+	return prepareRange(l.path(l.active.number), l.active.size, int64(len(values)*(len(values[0])+overhead)))
 }
 
 // append writes values as new chunks, in one transaction and without a sync.
@@ -244,7 +245,7 @@ func (l *valueLog) append(db *badger.DB, values [][]byte) (chunks []chunk, err e
 		l.unsynced = append(l.unsynced, l.active.number)
 	}
 	if l.active.size > logFileBytes {
-		l.active = &logFile{number: l.active.number + 1}
+		l.active = &logFile{number: l.active.number + 1, size: logHeaderBytes}
 		l.files[l.active.number] = l.active
 		_, err = os.Stat(l.path(l.active.number)) // Badger must have moved on before the last file may be retired.
 	}

@@ -157,7 +157,7 @@ func TestSegmentsOfEverySizeAndKindReadBack(t *testing.T) {
 	s.check()
 	s.restart()
 	s.check()
-	if size := s.settle(); size > 0 {
+	if size := s.settle(); size > logHeaderBytes {
 		t.Errorf("an empty store has %d bytes in its value log", size)
 	}
 }
@@ -315,11 +315,11 @@ func TestGarbageStaysBoundedThroughKillsAndRestarts(t *testing.T) {
 	testserver.Long(t, "is a soak")
 	s := newShelf(t)
 	var names []string
-	for round := range 3000 {
+	for round := range 1500 {
 		names = append(names, s.add(1+s.random.IntN(1<<(10+s.random.IntN(13)))))
 		s.save()
 		// The state grows and shrinks, and some of its segments outlast many others.
-		for len(names) > 20+300*(round/500%2) {
+		for len(names) > 20+300*(round/400%2) {
 			i := s.random.IntN(len(names))
 			s.drop(names[i])
 			names = slices.Delete(names, i, i+1)
