@@ -54,8 +54,12 @@ type Assignment struct {
 type Placement struct {
 	// Leader has the coordinator and the committer.
 	Leader string `json:"leader"`
-	// Slots has a node for each core that the job uses. Each runs one mapper, and one reducer of each step.
+	// Slots has a node for each core that the job uses, sorted. Each runs one mapper, and one reducer of each step.
 	Slots []string `json:"slots"`
+	// Owners has the key groups of each slot. Homes has them by the name of the slot to which they return, which may be
+	// on a node that is away. See [Placement.AssignGroups].
+	Owners []state.Groups          `json:"owners,omitempty"`
+	Homes  map[string]state.Groups `json:"homes,omitempty"`
 	// Steps has the node of each receiver and sink, by index.
 	Steps map[int]string `json:"steps"`
 	// Shares has, in place of that, a node for each share of a receiver that is spread. A receiver that listens
@@ -92,16 +96,4 @@ func (p Placement) others(self string) []string {
 	}
 	slices.Sort(nodes)
 	return slices.DeleteFunc(slices.Compact(nodes), func(node string) bool { return node == self })
-}
-
-// KeyGroups returns how many of a step's key groups a node owns.
-func (p Placement) KeyGroups(node string) int {
-	owned := 0
-	for i, owner := range p.Slots {
-		if owner == node {
-			groups := state.GroupsOf(i, len(p.Slots))
-			owned += groups.To - groups.From
-		}
-	}
-	return owned
 }

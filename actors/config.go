@@ -8,7 +8,7 @@
 //	committer    writes the commits
 //	receiver     reads chunks of input while it has credit
 //	mapper       decodes chunks, and runs the stateless steps
-//	reducer      keeps the state of a range of key groups
+//	reducer      keeps the state of some key groups
 //	outbox       stores a sink's rows for the next commit
 //	sink         writes committed rows to their destination
 //
@@ -34,7 +34,7 @@ import (
 type Config struct {
 	Plan  *job.Plan
 	Store persistence.Store
-	// Dir holds the spools and paged-out state.
+	// Dir holds the spools.
 	Dir  string
 	Mode spi.Mode
 	// Reset names steps that start empty, or is [job.ResetAll] or [job.ResetDeadLetters].

@@ -53,7 +53,7 @@ type generation struct {
 // newGeneration returns a generation that starts from a ledger's last commit, and has no actors yet.
 func (h *host) newGeneration(ledger *persistence.Ledger, a Assignment) *generation {
 	saved, release := checkpoint.Last(ledger)
-	release() // Only this generation's commits delete segments, and its actors have read theirs by then.
+	release() // Only this generation's commits delete segments, and only those that its actors have let go of.
 	identity := saved.Identity()
 	g := &generation{
 		Assignment: a,
@@ -83,7 +83,7 @@ func (h *host) newGeneration(ledger *persistence.Ledger, a Assignment) *generati
 		Cores:      g.layout.Cores,
 		LocalCores: h.config.Cores,
 		Memory:     h.config.Memory,
-		SpillDir:   h.spillDir(),
+		Owners:     a.Placement.owners(),
 		Log:        h.config.Log,
 		Outages:    g.outagesOf,
 	}
@@ -93,6 +93,7 @@ func (h *host) newGeneration(ledger *persistence.Ledger, a Assignment) *generati
 // spawn opens this node's spools and starts its actors. The generation must be stopped even if that fails.
 func (g *generation) spawn() error {
 	defer close(g.spawned)
+	g.host.states.retain(g.id(), func(operator operatorID) bool { return g.Placement.hasSlot(operator.slot) })
 	children := g.children()
 	g.pids[message.Supervisor] = g.pidOf(message.Supervisor, g.name)
 	for _, child := range children {
@@ -147,6 +148,10 @@ func (g *generation) end(reason error) {
 	case g.ended <- reason:
 	default:
 	}
+}
+
+func (g *generation) id() generationID {
+	return generationID{g.identity.Instance, g.identity.Generation}
 }
 
 func (g *generation) isLocal(a message.Address) bool { return g.Placement.nodeOf(a) == g.host.node }

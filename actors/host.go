@@ -29,6 +29,7 @@ type host struct {
 	stdout *lockedWriter
 	// arrival outlives generations, so that a restart does not set it back.
 	arrival *arrivalClock
+	states  keptStates
 }
 
 func newHost(config Config) *host {
@@ -47,15 +48,14 @@ func newHost(config Config) *host {
 	}
 	h.system.ProcessRegistry.RegisterAddressResolver(h.resolve)
 	h.spools = spool.NewSet(spool.Config{Folder: h.spoolFolder(), WaitsForRoom: h.waitsForRoom(), Env: h.receiverEnv})
-	if err := os.RemoveAll(h.spillDir()); err != nil {
+	// Format 1 paged state out to this folder, and a kill leaves it behind.
+	if err := os.RemoveAll(filepath.Join(config.Dir, "spill")); err != nil {
 		config.Log.Warn("cannot delete paged-out state", "error", err)
 	}
 	return h
 }
 
 func (h *host) spoolFolder() spool.Folder { return spool.Folder{Dir: h.config.Dir, Node: h.node} }
-
-func (h *host) spillDir() string { return filepath.Join(h.config.Dir, "spill") }
 
 // waitsForRoom reports whether a full disk is an outage. A finite run outside a node fails instead.
 func (h *host) waitsForRoom() bool {
@@ -89,6 +89,7 @@ func (h *host) Spooling() bool { return h.spools.HasUncommitted() }
 
 func (h *host) close() error {
 	defer h.system.Shutdown()
+	h.states.retain(generationID{}, nil) // A job that has ended may still be asked for its status.
 	return h.spools.Close()
 }
 

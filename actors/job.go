@@ -75,11 +75,7 @@ func (j *Job) adopt() error {
 	if err != nil {
 		return err
 	}
-	changes, err := saved.Adopt(adoption)
-	if err != nil {
-		return err
-	}
-	if err := ledger.Commit(changes); err != nil {
+	if err := ledger.Commit(saved.Adopt(adoption)); err != nil {
 		return err
 	}
 	j.ledger.Store(ledger)

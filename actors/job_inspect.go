@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/actors/internal/message"
@@ -78,8 +79,8 @@ func (j *Job) askReducers(caller context.Context) inspect.Asker {
 		detach := context.AfterFunc(caller, cancel)
 		defer detach()
 
-		group := uint8(state.GroupAt(q.Hashes.From).From)
-		owner := message.ReducerAt(r, state.OwnerOf(group, r.Operators(g.layout.Cores)))
+		first := state.Group(state.GroupAt(q.Hashes.From))
+		owner := message.ReducerAt(r, slices.IndexFunc(g.dataflow.GroupsOf(r), first.Overlaps))
 		result, err := g.request(ctx, owner, q)()
 		switch {
 		case err == nil:

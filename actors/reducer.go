@@ -57,7 +57,8 @@ func newReducer(g *generation, plan *job.Reducer, self message.Address) *reducer
 func (a *reducer) Receive(c actor.Context) {
 	switch m := c.Message().(type) {
 	case *actor.Started:
-		fault.Must(a.work.Open())
+		previous := a.g.host.states.take(a.g.id(), a.operatorID())
+		fault.Must(a.work.Open(previous))
 	case *dataflow.ShuffleBatch:
 		a.accept(m.Epoch, m)
 	case message.Barrier:
@@ -71,7 +72,14 @@ func (a *reducer) Receive(c actor.Context) {
 		}
 	case *actor.Stopped:
 		a.work.Close()
+		if kept, _ := a.work.State(); kept != nil {
+			a.g.host.states.keep(a.g.id(), a.operatorID(), kept)
+		}
 	}
+}
+
+func (a *reducer) operatorID() operatorID {
+	return operatorID{reducer: a.plan.Number, slot: a.g.Placement.slotName(a.self.Index)}
 }
 
 func (a *reducer) accept(e *epoch.Epoch, m any) {
@@ -107,7 +115,7 @@ func (a *reducer) endEpoch(ended *epoch.Epoch) {
 
 func (a *reducer) answerQueries() {
 	shard := inspect.Shard{Plan: a.plan, Zone: a.g.layout.Plan.Zone}
-	shard.State, shard.Groups, shard.Watermarks = a.work.State()
+	shard.State, shard.Watermarks = a.work.State()
 	for _, q := range a.queries {
 		a.g.host.system.Root.Send(q.sender, shard.Answer(q.request))
 	}

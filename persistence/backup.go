@@ -16,7 +16,8 @@ import (
 )
 
 // backupMagic is the first line of a backup, and holds the backup's formatVersion. A backup is a zstd stream of that
-// line, then two length-prefixed fields for each entry (the entry and its segment), and then a length of 0.
+// line, then two length-prefixed fields for each entry (the entry and its segment), and then a length of 0. A
+// segment that several entries name comes only with the first.
 const backupMagic = "weir backup %d\n"
 
 // ErrNotBackup means that a file is not a whole backup that this version can read.
@@ -47,9 +48,11 @@ func (l *Ledger) WriteBackup(w io.Writer, view *View, more ...func(*BackupWriter
 	}
 	backup := &BackupWriter{compressed: compressed}
 	var segment []byte
+	written := map[string]bool{"": true}
 	for key, entry := range view.Under("") {
 		segment = segment[:0]
-		if entry.Segment != "" {
+		if !written[entry.Segment] {
+			written[entry.Segment] = true
 			segment, err = l.Get(entry.Segment, segment)
 			if err != nil {
 				return err
@@ -85,6 +88,7 @@ func (l *Ledger) ReadBackup(r io.Reader) ([]Change, error) {
 	}
 	var changes []Change
 	var entry, segment bytes.Buffer
+	stored := map[string]bool{"": true}
 	for {
 		if err := readBackupField(in, &entry); err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrNotBackup, err)
@@ -98,7 +102,8 @@ func (l *Ledger) ReadBackup(r io.Reader) ([]Change, error) {
 		if err != nil || reader.Err() != nil || !segmentName.MatchString(change.Segment) {
 			return nil, ErrNotBackup
 		}
-		if change.Segment != "" {
+		if !stored[change.Segment] {
+			stored[change.Segment] = true
 			if err := l.Put(change.Segment, segment.Bytes()); err != nil {
 				return nil, err
 			}

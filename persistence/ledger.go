@@ -12,7 +12,7 @@ import (
 
 // Entry is what a ledger holds under a key.
 type Entry struct {
-	// Segment is the name of a segment, or "". The segment is deleted once the entry no longer names it.
+	// Segment is the name of a segment, or "". The segment is deleted once no entry names it.
 	Segment string
 	Value   []byte
 }
@@ -54,6 +54,8 @@ type Ledger struct {
 	chainBytes, liveBytes int
 
 	entries map[string]Entry
+	// names counts the entries that name each segment.
+	names map[string]int
 	*readers
 }
 
@@ -102,6 +104,7 @@ func OpenLedgerAt(store Store, name string) (*Ledger, error) {
 		store:   store,
 		owner:   strings.ToLower(rand.Text()[:8]),
 		entries: map[string]Entry{},
+		names:   map[string]int{},
 		readers: &readers{},
 	}
 	var commits []record.Reader
@@ -117,12 +120,14 @@ func OpenLedgerAt(store Store, name string) (*Ledger, error) {
 	}
 	slices.Reverse(l.chain)
 	for _, r := range slices.Backward(commits) {
+		var changes []Change
 		for r.Len() > 0 {
-			l.apply(readChange(&r))
+			changes = append(changes, readChange(&r))
 		}
 		if r.Err() != nil {
 			return nil, ErrDamaged
 		}
+		l.apply(changes)
 	}
 	l.unused = nil // Most were deleted long ago, and Collect finds the rest.
 	return l, nil
@@ -133,18 +138,28 @@ func (l *Ledger) addToChain(name string, commit []byte) {
 	l.chainBytes += len(commit) + segmentOverhead
 }
 
-// apply changes the map in memory, and notes a segment that the change leaves unused.
-func (l *Ledger) apply(change Change) {
-	if old, found := l.entries[change.Key]; found {
-		l.liveBytes -= len(change.Key) + len(old.Segment) + len(old.Value)
-		if old.Segment != "" && old.Segment != change.Segment {
-			l.unused = append(l.unused, old.Segment)
+// apply changes the map in memory, and notes the segments that a commit leaves unused. A segment may pass from one
+// entry to another within the commit.
+func (l *Ledger) apply(changes []Change) {
+	var released []string
+	for _, change := range changes {
+		if old, found := l.entries[change.Key]; found {
+			l.liveBytes -= len(change.Key) + len(old.Segment) + len(old.Value)
+			l.names[old.Segment]--
+			released = append(released, old.Segment)
+			delete(l.entries, change.Key)
 		}
-		delete(l.entries, change.Key)
+		if !change.Delete {
+			l.liveBytes += len(change.Key) + len(change.Segment) + len(change.Value)
+			l.names[change.Segment]++
+			l.entries[change.Key] = change.Entry
+		}
 	}
-	if !change.Delete {
-		l.liveBytes += len(change.Key) + len(change.Segment) + len(change.Value)
-		l.entries[change.Key] = change.Entry
+	for _, segment := range released {
+		if count, isKnown := l.names[segment]; isKnown && count == 0 && segment != "" {
+			delete(l.names, segment)
+			l.unused = append(l.unused, segment)
+		}
 	}
 }
 
@@ -180,9 +195,7 @@ func (l *Ledger) Commit(changes []Change) error {
 	}
 
 	l.mu.Lock()
-	for _, change := range changes {
-		l.apply(change)
-	}
+	l.apply(changes)
 	if isSnapshot {
 		l.unused = append(l.unused, l.chain...)
 		l.chain = nil
@@ -232,14 +245,11 @@ func (l *Ledger) Collect() error {
 	if err != nil {
 		return err
 	}
-	named := map[string]bool{}
+	chain := map[string]bool{}
 	for _, name := range l.chain {
-		named[name] = true
+		chain[name] = true
 	}
-	for _, entry := range l.entries {
-		named[entry.Segment] = true
-	}
-	garbage := slices.DeleteFunc(names, func(name string) bool { return named[name] })
+	garbage := slices.DeleteFunc(names, func(name string) bool { return chain[name] || l.names[name] > 0 })
 	if len(garbage) == 0 {
 		return nil
 	}

@@ -11,7 +11,7 @@ import (
 // formatVersion is a byte that follows the data of every segment, and is itself followed by an 8-byte checksum.
 // Segments of earlier versions have the same layout. Where the meaning of the data has changed, the step that owns the
 // segment migrates it.
-const formatVersion = 2
+const formatVersion = 3
 
 // Put writes a segment for a later commit to name. It may use the spare capacity of data.
 func (l *Ledger) Put(name string, data []byte) error {

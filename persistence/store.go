@@ -1,8 +1,7 @@
 // Package persistence keeps what a job must not lose. It carries no promise to other modules.
 //
 // A [Store] holds segments, which are named and immutable byte strings. A [Ledger] builds a map with atomic commits on
-// top of a store. A [Spool] logs input that cannot be read again. A [Spill] is scratch space for state that does not
-// fit in memory.
+// top of a store. A [Spool] logs input that cannot be read again.
 //
 // Names on disk and error messages call a segment a "piece".
 package persistence

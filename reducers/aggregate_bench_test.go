@@ -31,7 +31,7 @@ func newBenchStep(b *testing.B, step keyed.Reducer) *benchStep {
 	if err != nil {
 		b.Fatal(err)
 	}
-	s := &benchStep{state: state.New(state.Config{Log: func([]byte) {}}), now: time.Date(2027, 1, 4, 0, 0, 0, 0, time.UTC).UnixNano()}
+	s := &benchStep{state: state.New(state.Config{Writer: state.NewMemoryStorage()}), now: time.Date(2027, 1, 4, 0, 0, 0, 0, time.UTC).UnixNano()}
 	s.state.SetNow(s.now)
 	env := &keyed.ReducerEnv{Slots: []int{0}, Memory: 32 << 20, Progress: keyed.Progress{Now: s.now, Watermark: s.now, Expiry: s.now}}
 	s.router, s.operator = plan.NewRouter(env, 0), plan.NewOperator(env, s.state, s)

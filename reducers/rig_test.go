@@ -1,7 +1,6 @@
 package reducers
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -29,7 +28,8 @@ type rig struct {
 	routers   [2]keyed.Router
 	states    []*state.State
 	operators []keyed.Operator
-	logs      [][][]byte // each operator's segments
+	storage   *state.MemoryStorage
+	restarts  int
 	progress  keyed.Progress
 
 	block  *record.Block
@@ -129,7 +129,7 @@ func newRig(tb testing.TB, step keyed.Reducer, p *spi.Planner) *rig {
 	return r
 }
 
-// restart commits, and starts again from the log alone with another number of operators.
+// restart commits, and starts again from the storage alone with another number of operators.
 func (r *rig) restart(operators int) {
 	for _, s := range r.states {
 		s.Commit()
@@ -137,25 +137,22 @@ func (r *rig) restart(operators int) {
 	if r.plan.Serial {
 		operators = 1
 	}
-	logs, env := r.logs, &keyed.ReducerEnv{Progress: r.progress}
-	r.states, r.operators, r.logs, r.queues = nil, nil, make([][][]byte, operators), make([][]keyed.Message, operators)
-	for i := range operators {
-		groups := state.Groups{From: i * keyed.KeyGroups / operators, To: (i + 1) * keyed.KeyGroups / operators}
-		s := state.New(state.Config{Groups: groups, Log: func(piece []byte) {
-			if !r.counting {
-				r.logs[i] = append(r.logs[i], bytes.Clone(piece))
-			}
-		}})
-		for _, log := range logs {
-			part := state.New(state.Config{Groups: groups})
-			for _, piece := range log {
-				if err := part.Replay(piece); err != nil {
-					r.tb.Fatal(err)
-				}
-			}
-			s.Absorb(part)
+	if r.storage == nil {
+		r.storage = state.NewMemoryStorage()
+	}
+	r.storage.Collect()
+	env := &keyed.ReducerEnv{Progress: r.progress}
+	r.states, r.operators, r.queues = nil, nil, make([][]keyed.Message, operators)
+	r.restarts++
+	for _, groups := range state.EvenRanges(operators) {
+		config := state.Config{Groups: groups, Reader: r.storage, Writer: r.storage}
+		if r.restarts%2 == 0 {
+			config.Budget = 2 << 10 // So little that operators work on evicted state.
 		}
-		s.Snapshot()
+		s, err := state.Open(config)
+		if err != nil {
+			r.tb.Fatal(err)
+		}
 		s.SetNow(r.progress.Now)
 		r.states, r.operators = append(r.states, s), append(r.operators, r.plan.NewOperator(env, s, rigEmitter{r, s}))
 	}

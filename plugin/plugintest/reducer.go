@@ -1,7 +1,6 @@
 package plugintest
 
 import (
-	"bytes"
 	"math"
 
 	"github.com/weir/weir/internal/engine/keyed"
@@ -9,24 +8,23 @@ import (
 	"github.com/weir/weir/record"
 )
 
-// reducer is a running reducer, with the log of its state.
+// reducer is a running reducer, with what it has stored.
 type reducer struct {
 	router   keyed.Router
 	operator keyed.Operator
 	state    *state.State
-	log      [][]byte
+	storage  *state.MemoryStorage
 }
 
 func (r *Rig) openKeyed(plan keyed.ReducerPlan, env *keyed.ReducerEnv) (*reducer, error) {
-	k := new(reducer)
-	k.state = state.New(state.Config{Log: func(segment []byte) { k.log = append(k.log, bytes.Clone(segment)) }})
+	k := &reducer{storage: state.NewMemoryStorage()}
 	if r.keyed != nil {
-		k.log = r.keyed.log
+		k.storage = r.keyed.storage
 	}
-	for _, segment := range k.log {
-		if err := k.state.Replay(segment); err != nil {
-			return nil, err
-		}
+	var err error
+	k.state, err = state.Open(state.Config{Reader: k.storage, Writer: k.storage})
+	if err != nil {
+		return nil, err
 	}
 	k.state.SetNow(r.now)
 	for slot := range plan.Parts {

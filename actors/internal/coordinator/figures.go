@@ -5,6 +5,7 @@ import (
 
 	"github.com/weir/weir/actors/internal/message"
 	"github.com/weir/weir/internal/engine/checkpoint"
+	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/internal/engine/status"
 )
 
@@ -13,7 +14,7 @@ type figures struct {
 	// epochs counts those that are committed, and productive says that records have got through in one of them.
 	epochs     uint64
 	productive bool
-	stateSizes map[message.Address]checkpoint.StateSize
+	stateSizes map[message.Address]state.Size
 	// ended has the batches since the last [Coordinator.TakeProgress].
 	ended      []status.EndedBatch
 	lastEnd    int64
@@ -21,7 +22,7 @@ type figures struct {
 }
 
 func newFigures(totals checkpoint.Totals, now int64) figures {
-	return figures{stateSizes: map[message.Address]checkpoint.StateSize{}, lastEnd: now, lastTotals: totals}
+	return figures{stateSizes: map[message.Address]state.Size{}, lastEnd: now, lastTotals: totals}
 }
 
 // HasBegun reports whether the first epoch is committed, and with it any edit or replay.
@@ -73,14 +74,14 @@ func (c *Coordinator) TakeProgress() status.Progress {
 		Paused:      c.receivers.overLimit,
 		Delivering:  c.state == Delivering || c.state == Finished,
 		Warnings:    c.fields.warnings(),
-		State:       map[int]checkpoint.StateSize{},
+		State:       map[int]state.Size{},
 		Watermarks:  map[int]int64{},
 		Sinks:       map[int]status.SinkProgress{},
 	}
 	c.figures.ended = nil
 	for operator, size := range c.figures.stateSizes {
 		total := p.State[operator.Step]
-		p.State[operator.Step] = checkpoint.StateSize{Keys: total.Keys + size.Keys, Bytes: total.Bytes + size.Bytes}
+		p.State[operator.Step] = state.Size{Keys: total.Keys + size.Keys, Bytes: total.Bytes + size.Bytes}
 	}
 	for plan, clock := range c.time.clocks {
 		p.Watermarks[plan.Index] = clock.Watermark()

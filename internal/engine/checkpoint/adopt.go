@@ -26,7 +26,7 @@ func (c *Checkpoint) HasBegun(runID string) bool { return runID != "" && c.Ident
 
 // Adopt returns the changes that make a plan the owner of the state: they carry out its resets, and delete what no
 // step of the plan owns.
-func (c *Checkpoint) Adopt(a Adoption) ([]persistence.Change, error) {
+func (c *Checkpoint) Adopt(a Adoption) []persistence.Change {
 	identity := c.Identity()
 	if !c.HasBegun(a.RunID) {
 		identity.Run = a.RunID
@@ -48,11 +48,7 @@ func (c *Checkpoint) Adopt(a Adoption) ([]persistence.Change, error) {
 		}
 	}
 	if !resetsAll {
-		kept, err := c.keepOutputAfterLoss(a.Before, a.After)
-		if err != nil {
-			return nil, err
-		}
-		changes = append(changes, kept...)
+		changes = append(changes, c.keepOutputAfterLoss(a.Before, a.After)...)
 	}
 	changes = append(changes, flagsOfPlan(a.Plan, a.Before)...)
 	changes = append(changes, c.noteMoves(a)...)
@@ -61,7 +57,7 @@ func (c *Checkpoint) Adopt(a Adoption) ([]persistence.Change, error) {
 	identity.Instance = cmp.Or(identity.Instance, strings.ToLower(rand.Text()[:12]))
 	identity.Steps = a.After
 	identity.Restored = false
-	return append(changes, identity.Change()), nil
+	return append(changes, identity.Change())
 }
 
 // discard returns the changes that delete the state of every step that is not among the kept, unless a sink has yet to

@@ -3,152 +3,194 @@ package checkpoint
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/persistence"
+	"github.com/weir/weir/record"
 )
 
-// Changelog lists the segments from which one operator's state can be made again. The first is a snapshot, or starts
-// from nothing, and each of the others holds changes.
-type Changelog struct {
-	prefix string
-	keys   []string
-	bytes  int64
-	// foreign says that the segments were written for other ranges of key groups, so a snapshot must replace them.
-	foreign bool
+// changelog is the state of one operator in format 1 or 2: segments of operations, which start from nothing.
+type changelog struct {
+	groups         state.Groups
+	keys, segments []string
+	size           state.Size
 }
 
-type changelogSegment struct {
-	Bytes int64 `json:"bytes"`
-	// Keys is the number of entries that the state had when the segment was written.
-	Keys int64 `json:"keys"`
-}
+// Each operation is on the table that the last opTable in its segment has named.
+const (
+	opTable  = iota + 1 // name, start, end, changed
+	opDrop              // no operands
+	opUnmark            // no operands
+	opDelete            // group, key
+	opPut               // group, key, value
+	opAppend            // group, key, tail
+	opMarked = 0x80     // added to opPut and opAppend
+)
 
-func changelogPrefix(reducer int, groups state.Groups) string {
-	return fmt.Sprintf("%s%03d-%03d/", changelog.Key(reducer), groups.From, groups.To)
-}
+// Regroup returns the key group to which an entry of format 1 belongs now.
+type Regroup func(keyed.TableID, keyed.Key) uint8
 
-// groupsIn reads the range of key groups from what follows [changelog] in a key.
-func groupsIn(rest string) state.Groups {
-	var groups state.Groups
-	if _, err := fmt.Sscanf(rest, "%d-%d/", &groups.From, &groups.To); err != nil {
-		panic(fmt.Errorf("%w: %w", persistence.ErrDamaged, err))
+func (c *Checkpoint) changelogs(reducer int) (logs []changelog) {
+	prefix := changelogs.Key(reducer)
+	for rest, entry := range c.Under(prefix) {
+		var from, to int
+		if _, err := fmt.Sscanf(rest, "%d-%d/", &from, &to); err != nil {
+			panic(fmt.Errorf("%w: %w", persistence.ErrDamaged, err))
+		}
+		if groups := state.GroupRange(from, to); len(logs) == 0 || logs[len(logs)-1].groups != groups {
+			logs = append(logs, changelog{groups: groups})
+		}
+		log := &logs[len(logs)-1]
+		log.keys = append(log.keys, prefix+rest)
+		log.segments = append(log.segments, entry.Segment)
+		// Keys is what the state had when the segment was written, and Bytes is the segment's own size.
+		described := Decode[state.Size](entry)
+		log.size = state.Size{Keys: described.Keys, Bytes: log.size.Bytes + described.Bytes}
 	}
-	return groups
+	return logs
 }
 
-// Append returns the change that adds a segment, after which the state has so many entries.
-func (l *Changelog) Append(segment string, bytes, entries int64) persistence.Change {
-	key := l.prefix + segment
-	l.add(key, bytes)
-	return SetSegment(key, segment, changelogSegment{Bytes: bytes, Keys: entries})
-}
-
-// add counts a segment for more than its bytes, so that many small ones are compacted too.
-func (l *Changelog) add(key string, bytes int64) {
-	const overhead = 1 << 10
-	l.keys = append(l.keys, key)
-	l.bytes += bytes + overhead
-}
-
-// Outgrows reports whether a snapshot should replace the changelog. That keeps disk use and restart time in proportion
-// to the live state, and adds at most half to what is written.
-func (l *Changelog) Outgrows(liveBytes int64) bool { return l.foreign || l.bytes > 3*liveBytes+256<<10 }
-
-// Truncate returns the changes that delete every segment. The same commit must add a snapshot.
-func (l *Changelog) Truncate() []persistence.Change {
-	changes := make([]persistence.Change, len(l.keys))
-	for i, key := range l.keys {
-		changes[i] = Remove(key)
+// Superseded returns the changes that delete the changelogs of some key groups.
+func (s *SavedState) Superseded(groups state.Groups) (changes []persistence.Change) {
+	for _, log := range s.changelogs {
+		if log.groups.Overlaps(groups) {
+			for _, key := range log.keys {
+				changes = append(changes, Remove(key))
+			}
+		}
 	}
-	*l = Changelog{prefix: l.prefix}
 	return changes
 }
 
-// Changelogs returns the ranges of key groups for which a reducer has a changelog each.
-func (c *Checkpoint) Changelogs(reducer int) []state.Groups {
-	var ranges []state.Groups
-	for rest := range c.Under(changelog.Key(reducer)) {
-		ranges = append(ranges, groupsIn(rest))
+// replayChangelogs fills a state. What one changelog drops or unmarks is only its own share of a table, so a first pass
+// finds which of its operations still count.
+func (s *SavedState) replayChangelogs(into *state.State, regroup Regroup) error {
+	logs := slices.DeleteFunc(slices.Clone(s.changelogs), func(log changelog) bool {
+		return regroup == nil && !log.groups.Overlaps(into.Groups())
+	})
+	fates := make([]map[keyed.TableID]*tableFate, len(logs))
+	changed := map[keyed.TableID]int64{}
+	for i, log := range logs {
+		fates[i] = map[keyed.TableID]*tableFate{}
+		if err := s.eachOperation(log, func(o *operation) { o.noteIn(fates[i]) }); err != nil {
+			return err
+		}
+		for id, fate := range fates[i] {
+			if latest, exists := changed[id]; !exists || fate.changed > latest {
+				changed[id] = fate.changed
+			}
+		}
 	}
-	return slices.Compact(ranges)
-}
-
-// StateSize is how much state there is.
-type StateSize struct{ Keys, Bytes int64 }
-
-// StateSize returns the entries in the state of one of a reducer's changelogs, and the bytes of that changelog.
-func (c *Checkpoint) StateSize(reducer int, groups state.Groups) StateSize {
-	var size StateSize
-	for _, entry := range c.Under(changelogPrefix(reducer, groups)) {
-		segment := Decode[changelogSegment](entry)
-		size.Keys = segment.Keys
-		size.Bytes += segment.Bytes
-	}
-	return size
-}
-
-// Replay applies one of a reducer's changelogs to a state, which takes the key groups that it owns.
-func (c *Checkpoint) Replay(reducer int, written state.Groups, into *state.State) error {
-	return c.replay(reducer, written, into, new(Changelog))
-}
-
-func (c *Checkpoint) replay(reducer int, written state.Groups, into *state.State, log *Changelog) error {
-	var buffer []byte
-	prefix := changelogPrefix(reducer, written)
-	for rest, entry := range c.Under(prefix) {
-		var err error
-		buffer, err = c.Segment(entry.Segment, buffer)
+	for i, log := range logs {
+		var fate *tableFate
+		var table keyed.Table
+		err := s.eachOperation(log, func(o *operation) {
+			if o.kind == opTable {
+				fate = fates[i][o.table]
+				table = nil
+			}
+			if fate == nil || o.number < fate.madeAt {
+				return
+			}
+			if table == nil {
+				into.SetNow(changed[o.table])
+				table = into.Table(o.table)
+			}
+			if regroup != nil && o.kind >= opDelete {
+				o.key = keyed.KeyIn(regroup(o.table, o.key), o.key.Text)
+			}
+			if into.Owns(o.key) {
+				o.applyTo(table, o.number > fate.unmarkedAt)
+			}
+		})
 		if err != nil {
 			return err
 		}
-		if err := into.Replay(buffer); err != nil {
-			return fmt.Errorf("%w: piece %s: %w", persistence.ErrDamaged, entry.Segment, err)
-		}
-		log.add(prefix+rest, int64(len(buffer)))
 	}
 	return nil
 }
 
-// Recover fills the state of an operator that owns the key groups of scratch, and returns the changelog to go on with.
-// After a rescale, each overlapping changelog is first replayed into a state of its own, made from scratch, since the
-// tables that it drops are only its own.
-func (c *Checkpoint) Recover(reducer int, into *state.State, scratch state.Config) (*Changelog, error) {
-	log := &Changelog{prefix: changelogPrefix(reducer, scratch.Groups)}
-	for _, written := range c.Changelogs(reducer) {
-		if !written.Overlaps(scratch.Groups) {
-			continue
-		}
-		target := into
-		if written != scratch.Groups {
-			target = state.New(scratch)
-			log.foreign = true
-		}
-		if err := c.replay(reducer, written, target, log); err != nil {
-			return nil, err
-		}
-		if target != into {
-			into.Absorb(target)
-		}
-	}
-	return log, nil
+// tableFate is how a table stands at the end of a changelog. It goes by the numbers of the operations.
+type tableFate struct {
+	madeAt, unmarkedAt int
+	changed            int64
 }
 
-// RecoverRegrouped is [Checkpoint.Recover] for a migration in which entries may move to another key group. It
-// therefore reads every changelog.
-func (c *Checkpoint) RecoverRegrouped(
-	reducer int, into *state.State, scratch state.Config, regroup func(keyed.TableID, keyed.Key) uint8,
-) (*Changelog, error) {
-	log := &Changelog{prefix: changelogPrefix(reducer, scratch.Groups)}
-	for _, written := range c.Changelogs(reducer) {
-		scratch.Groups = written
-		old := state.New(scratch)
-		if err := c.replay(reducer, written, old, log); err != nil {
-			return nil, err
+type operation struct {
+	number  int
+	kind    byte
+	marked  bool
+	table   keyed.TableID
+	changed int64
+	key     keyed.Key
+	value   []byte
+}
+
+func (o *operation) noteIn(fates map[keyed.TableID]*tableFate) {
+	switch o.kind {
+	case opTable:
+		if fates[o.table] == nil {
+			fates[o.table] = &tableFate{madeAt: o.number}
 		}
-		into.AbsorbRegrouped(old, regroup)
-		log.foreign = true
+		fates[o.table].changed = o.changed
+	case opUnmark:
+		fates[o.table].unmarkedAt = o.number
+	case opDrop:
+		delete(fates, o.table)
 	}
-	return log, nil
+}
+
+func (o *operation) applyTo(table keyed.Table, marksCount bool) {
+	switch o.kind {
+	case opDelete:
+		table.Delete(o.key)
+	case opPut:
+		table.Put(o.key, o.value)
+	case opAppend:
+		table.Append(o.key, o.value)
+	}
+	if o.marked && marksCount {
+		table.Mark(o.key)
+	}
+}
+
+func (s *SavedState) eachOperation(log changelog, take func(*operation)) error {
+	var data []byte
+	var o operation
+	for _, name := range log.segments {
+		var err error
+		data, err = s.Get(name, data)
+		if err != nil {
+			return err
+		}
+		hasTable := false
+		for r := record.NewReader(data); r.Len() > 0; {
+			o.read(&r)
+			if r.Err() != nil || o.kind < opTable || o.kind > opAppend || !hasTable && o.kind != opTable {
+				return fmt.Errorf("%w: piece %s: %w", persistence.ErrDamaged, name, record.ErrDamaged)
+			}
+			hasTable = o.kind != opDrop
+			take(&o)
+		}
+	}
+	return nil
+}
+
+func (o *operation) read(r *record.Reader) {
+	op := r.Byte()
+	o.number++
+	o.kind = op &^ opMarked
+	o.marked = op&opMarked != 0
+	switch o.kind {
+	case opTable:
+		o.table = keyed.TableID{Name: strings.Clone(r.Text()), Start: r.Varint(), End: r.Varint()}
+		o.changed = r.Varint()
+	case opDelete:
+		o.key = keyed.KeyIn(r.Byte(), r.Text())
+	case opPut, opAppend:
+		o.key = keyed.KeyIn(r.Byte(), r.Text())
+		o.value = r.Bytes()
+	}
 }

@@ -30,8 +30,10 @@ const (
 
 // The entries of a reducer.
 const (
-	// changelog is followed by FROM-TO/SEGMENT, for one segment of the changelog of a range of key groups.
-	changelog Kind = "log/"
+	// manifests is followed by a [manifestName], and holds the data of a [state.Manifest].
+	manifests Kind = "state/"
+	// changelogs is followed by FROM-TO/SEGMENT, for one segment of a [changelog].
+	changelogs Kind = "log/"
 	// edge is followed by an [EdgeName], and holds an [Edge].
 	edge Kind = "edge/"
 	// Zone is the job's time zone, once a time has gone into the reducer's state.

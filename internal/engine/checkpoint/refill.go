@@ -1,10 +1,8 @@
 package checkpoint
 
 import (
-	"crypto/rand"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/persistence"
@@ -103,7 +101,7 @@ func (c *Checkpoint) noteMoves(a Adoption) []persistence.Change {
 
 // keepOutputAfterLoss returns the changes that hand a reset sink's undelivered output to its successor, if a loss has
 // stopped the job. That reset is meant to give up the rows that were lost, and not those that were never written.
-func (c *Checkpoint) keepOutputAfterLoss(before, after job.Saved) ([]persistence.Change, error) {
+func (c *Checkpoint) keepOutputAfterLoss(before, after job.Saved) []persistence.Change {
 	var changes []persistence.Change
 	for _, old := range before.Steps {
 		stoppedAt := c.Get(lost.Key(old.Number))
@@ -118,44 +116,28 @@ func (c *Checkpoint) keepOutputAfterLoss(before, after job.Saved) ([]persistence
 		if successor < 0 {
 			continue
 		}
-		copied, err := c.copyOutput(old.Number, after.Steps[successor].Number)
-		if err != nil {
-			return nil, err
-		}
-		changes = append(changes, copied...)
+		changes = append(changes, c.copyOutput(old.Number, after.Steps[successor].Number)...)
 	}
-	return changes, nil
+	return changes
 }
 
-// copyOutput returns the changes that give one sink the undelivered output of another. The segments are copied, since
-// the ledger deletes a segment with the key that names it.
-func (c *Checkpoint) copyOutput(from, to int) ([]persistence.Change, error) {
+// copyOutput returns the changes that give one sink the undelivered output of another.
+func (c *Checkpoint) copyOutput(from, to int) []persistence.Change {
 	var changes []persistence.Change
-	var data []byte
 	for _, segment := range c.Output(from) {
-		if segment.Sequence <= c.DurableSequence(from) {
-			continue
+		if segment.Sequence > c.DurableSequence(from) {
+			changes = append(changes, SetSegment(OutputKey(to, segment.Sequence), segment.Name, segment))
 		}
-		var err error
-		data, err = c.Segment(segment.Name, data)
-		if err != nil {
-			return nil, err
-		}
-		name := "kept-" + strings.ToLower(rand.Text())
-		if err := c.ledger.Put(name, data); err != nil {
-			return nil, err
-		}
-		changes = append(changes, SetSegment(OutputKey(to, segment.Sequence), name, segment))
 	}
 	if len(changes) == 0 {
-		return nil, nil
+		return nil
 	}
 	for _, kind := range outboxKinds {
 		if entry := c.Get(kind.Key(from)); entry.Value != nil {
 			changes = append(changes, SetBytes(kind.Key(to), entry.Value))
 		}
 	}
-	return changes, nil
+	return changes
 }
 
 // flagsOfPlan returns the flags that follow from a plan alone. Format 1 kept no flags, so the worst is assumed of its

@@ -40,10 +40,8 @@ func inputKey(input job.InputID, to int) string { return EdgeKey(input.Producer(
 
 // holdsState reports whether a step has keys, a position or undelivered output to lose.
 func (c *Checkpoint) holdsState(step int) bool {
-	for _, entry := range c.Under(changelog.Key(step)) {
-		if Decode[changelogSegment](entry).Keys > 0 {
-			return true
-		}
+	if c.State(step).Size().Keys > 0 {
+		return true
 	}
 	for split := range c.Under(Position.Key(step)) {
 		if !strings.HasPrefix(split, spoolSplitPrefix) {

@@ -18,6 +18,7 @@ import (
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/epoch"
 	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/plugin/spi"
 )
 
@@ -41,8 +42,8 @@ type Env struct {
 	// Cores counts those of all nodes, and LocalCores those that share this node's Memory.
 	Cores, LocalCores int
 	Memory            int64
-	// SpillDir takes the state that does not fit in memory.
-	SpillDir string
+	// Owners has the key groups of each core. See [Env.GroupsOf].
+	Owners []state.Groups
 
 	Log *slog.Logger
 	// Outages returns where one copy of a step reports that it waits for something outside the job.

@@ -60,12 +60,11 @@ func NewOutbox(env *Env, recorder *epoch.Recorder, plan *job.Sink) *Outbox {
 		puts:         segmentWriter{recorder: recorder},
 		hasRetracted: env.Saved.Has(checkpoint.Retracted.Key(plan.Number)),
 		withdrawal: retraction.NewWithdrawal(retraction.WithdrawalConfig{
-			Plan:     env.Plan,
-			Sink:     plan,
-			Saved:    env.Saved,
-			Log:      env.log(plan.Step),
-			Memory:   env.Memory / 4,
-			SpillDir: env.SpillDir,
+			Plan:   env.Plan,
+			Sink:   plan,
+			Saved:  env.Saved,
+			Log:    env.log(plan.Step),
+			Memory: env.Memory / 4,
 		}),
 	}
 }

@@ -6,12 +6,11 @@ import (
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/internal/engine/state"
-	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
-// Reducer owns a range of one step's key groups. It runs their operator and the stateless steps after it, and writes
+// Reducer owns some of one step's key groups. It runs their operator and the stateless steps after it, and writes
 // the changes to their state at the end of each epoch.
 type Reducer struct {
 	env      *Env
@@ -20,9 +19,7 @@ type Reducer struct {
 	groups   state.Groups
 	budget   int64
 
-	state     *state.State
-	spill     *persistence.Spill
-	changelog *checkpoint.Changelog
+	state *state.State
 	// watermarks are those of the last batch.
 	watermarks checkpoint.Watermarks
 
@@ -40,9 +37,8 @@ func NewReducer(env *Env, recorder *epoch.Recorder, plan *job.Reducer, index int
 		env:      env,
 		recorder: recorder,
 		plan:     plan,
-		groups:   state.GroupsOf(index, operators),
+		groups:   env.GroupsOf(plan)[index],
 		budget:   env.Memory * 3 / 4 / int64(len(env.Plan.Reducers)*min(operators, env.LocalCores)),
-		spill:    persistence.NewSpill(env.SpillDir),
 	}
 	source := func(block *record.Block, row int) (record.Value, string) { return block.Record(row), plan.Handle }
 	r.pipeline = newPipeline(env, recorder, &plan.Producer, traversal{source: source})
@@ -50,9 +46,10 @@ func NewReducer(env *Env, recorder *epoch.Recorder, plan *job.Reducer, index int
 	return r
 }
 
-// Open recovers the state and starts the steps. The reducer must be closed even if that fails.
-func (r *Reducer) Open() error {
-	if err := r.recoverState(); err != nil {
+// Open opens the state and starts the steps. previous, if set, is what the operator on the same core had in the
+// generation before. The reducer must be closed even if that fails.
+func (r *Reducer) Open(previous *state.State) error {
+	if err := r.openState(previous); err != nil {
 		return err
 	}
 	if err := r.pipeline.open(); err != nil {
@@ -66,6 +63,7 @@ func (r *Reducer) Open() error {
 	}
 	env := r.plan.OperatorEnv(r.watermarks.At(r.env.Start))
 	env.SkipUnchanged = r.plan.MustSkipUnchanged
+	env.Memory = r.budget / 4
 	env.Lowered = saved.Close
 	env.Context = r.env.Context
 	env.Log = r.env.log(r.plan.Step)
@@ -75,29 +73,13 @@ func (r *Reducer) Open() error {
 	return nil
 }
 
-func (r *Reducer) recoverState() (err error) {
-	scratch := state.Config{Groups: r.groups, Budget: r.budget, Spill: r.spill}
-	logged := scratch
-	logged.Log = r.writeChangelog
-	r.state = state.New(logged)
-	if r.plan.Regroup != nil && !r.isMigrated() {
-		r.changelog, err = r.env.Saved.RecoverRegrouped(r.plan.Number, r.state, scratch, r.regroup)
-	} else {
-		r.changelog, err = r.env.Saved.Recover(r.plan.Number, r.state, scratch)
-	}
-	r.state.SetNow(r.env.Start)
-	return err
-}
-
 func (r *Reducer) setWatermarks(w checkpoint.Watermarks) {
 	r.watermarks = w
 	r.pipeline.watermark = w.Close
 }
 
-// State returns what the reducer holds, to be read before its next call.
-func (r *Reducer) State() (*state.State, state.Groups, checkpoint.Watermarks) {
-	return r.state, r.groups, r.watermarks
-}
+// State returns what the reducer holds, to be read before its next call. It is nil unless the reducer has been opened.
+func (r *Reducer) State() (*state.State, checkpoint.Watermarks) { return r.state, r.watermarks }
 
 func (r *Reducer) begin(e *epoch.Epoch) {
 	r.pipeline.begin(e)
@@ -110,14 +92,14 @@ func (r *Reducer) Apply(batch *ShuffleBatch) {
 	// Beyond this size, a state no longer fits in the processor's cache.
 	const cacheBytes = 4 << 20
 	r.begin(batch.Epoch)
-	isSmall := r.state.Scattered() < cacheBytes && !r.state.Paging()
+	isSmall := r.state.Scattered() < cacheBytes && !r.state.Evicts()
 	if r.backlog.bytes == 0 && (r.plan.Serial || isSmall) {
 		r.apply(batch.Input, batch.Data)
 		return
 	}
 	r.backlog.add(batch.Input, batch.Data)
 	limit := r.budget / 4
-	if !r.state.Paging() {
+	if !r.state.Evicts() {
 		limit = min(limit, r.state.Scattered()/4)
 	}
 	if r.backlog.bytes > limit {
@@ -132,13 +114,12 @@ func (r *Reducer) apply(input int, data []byte) {
 			r.messages = append(r.messages, readMessage(&reader))
 		}
 		r.operator.Apply(input, r.messages)
-		r.state.Recycle()
 	}
 }
 
 // EndEpoch emits what is due, sends the barriers, and writes the state's changes. progress is nil unless the reducer is
 // to emit. It returns the size of the state.
-func (r *Reducer) EndEpoch(ended *epoch.Epoch, progress *keyed.Progress) checkpoint.StateSize {
+func (r *Reducer) EndEpoch(ended *epoch.Epoch, progress *keyed.Progress) state.Size {
 	r.begin(ended)
 	r.backlog.drain(r.apply, r.budget)
 	if settler, defersWork := r.operator.(keyed.Settler); defersWork {
@@ -155,11 +136,7 @@ func (r *Reducer) EndEpoch(ended *epoch.Epoch, progress *keyed.Progress) checkpo
 	r.pipeline.endEpoch(ended)
 
 	r.state.Commit()
-	if r.changelog.Outgrows(r.state.LiveBytes()) {
-		r.recorder.Change(r.changelog.Truncate()...)
-		r.state.Snapshot()
-	}
-	return checkpoint.StateSize{Keys: r.state.Entries(), Bytes: r.state.LiveBytes()}
+	return state.Size{Keys: r.state.Entries(), Bytes: r.state.LiveBytes()}
 }
 
 func (r *Reducer) advance(progress keyed.Progress) {
@@ -180,20 +157,10 @@ func (r *Reducer) floor() int64 {
 	return r.operator.Floor()
 }
 
-func (r *Reducer) writeChangelog(data []byte) {
-	segment := r.recorder.WriteSegment(data)
-	r.recorder.Change(r.changelog.Append(segment, int64(len(data)), r.state.Entries()))
-}
-
 // listRows gives take the operator's current rows, with or without those of open windows.
 func (r *Reducer) listRows(open bool, take func(block *record.Block)) {
 	r.emitter.divert(take, func() { r.operator.Rows(open) })
 }
 
-// Close stops the steps, and deletes the state that was paged out.
-func (r *Reducer) Close() {
-	r.pipeline.close()
-	if err := r.spill.Close(); err != nil {
-		r.env.log(r.plan.Step).Warn("cannot delete paged-out state", "error", err)
-	}
-}
+// Close stops the steps.
+func (r *Reducer) Close() { r.pipeline.close() }

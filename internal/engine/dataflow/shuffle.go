@@ -16,6 +16,9 @@ type shuffle struct {
 	zone   zoneWatch
 	// slots is how many the reducer has or, for removals, had when it got the rows.
 	slots int
+	// operatorOf has the operator of each key group, and groups the groups of each operator.
+	operatorOf [keyed.KeyGroups]uint8
+	groups     []state.Groups
 }
 
 func newShuffle(e *edge) *shuffle {
@@ -26,6 +29,12 @@ func newShuffle(e *edge) *shuffle {
 		router: r.NewRouter(&keyed.ReducerEnv{Slots: r.Slots, Memory: memory}, e.Input),
 		zone:   newZoneWatch(e.node, r.Keeps(e.Input), r.Keys[e.Input]),
 		slots:  len(r.Slots),
+		groups: env.GroupsOf(r),
+	}
+	for operator, groups := range s.groups {
+		for group := range groups.All() {
+			s.operatorOf[group] = uint8(operator)
+		}
 	}
 	// A reducer's rows come again when the zone changes, and replace those that the state has.
 	s.zone.wholeRecords = s.zone.wholeRecords && !e.Identified
@@ -48,7 +57,7 @@ func (s *shuffle) withSlots(slots int) (restore func()) {
 // Send implements [keyed.Shuffle].
 func (s *shuffle) Send(key keyed.Key, payload []byte) {
 	e := s.edge
-	owner := state.OwnerOf(key.Group(), e.operators)
+	owner := int(s.operatorOf[key.Group()])
 	batch := e.batch(owner)
 	data := binary.LittleEndian.AppendUint32(batch.Data, key.Hash)
 	data = record.AppendBytes(data, key.Text)
@@ -95,10 +104,7 @@ func (s *shuffle) AppendProvenances(dst []byte, rows []int32) []byte {
 }
 
 // Owner implements [keyed.BlockShuffle].
-func (s *shuffle) Owner(group uint8) uint8 {
-	operators := s.edge.operators
-	return uint8(state.GroupsOf(state.OwnerOf(group, operators), operators).From)
-}
+func (s *shuffle) Owner(group uint8) uint8 { return s.groups[s.operatorOf[group]].First() }
 
 // EventTimes implements [keyed.EventTimer].
 func (s *shuffle) EventTimes() []int64 { return s.edge.eventTimes }

@@ -3,6 +3,7 @@ package epoch
 
 import (
 	"github.com/weir/weir/internal/engine/checkpoint"
+	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/persistence"
 )
 
@@ -44,7 +45,7 @@ type Report struct {
 	// Output is what an outbox has to add, in order.
 	Output []checkpoint.OutputSegment
 	// State is how much a reducer holds.
-	State checkpoint.StateSize
+	State state.Size
 
 	// CaughtUp says that a receiver had nothing unread at some time in the epoch, and Reachable that its source is up.
 	CaughtUp, Reachable bool

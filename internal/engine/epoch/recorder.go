@@ -64,6 +64,9 @@ func (r *Recorder) WriteSegment(data []byte) string {
 	return name
 }
 
+// Discard deletes a segment that was written, and that no change has named.
+func (r *Recorder) Discard(segment string) { fault.Must(r.config.Ledger.Discard(segment)) }
+
 // Count returns a step's counts, to add to until the report is taken.
 func (r *Recorder) Count(step *job.Step) *checkpoint.Counts {
 	if r.next.Counts == nil {

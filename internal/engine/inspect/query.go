@@ -69,7 +69,7 @@ func labelOf(r *job.Reducer, chosen []*job.Reducer) string {
 func (q Query) hashes(r *job.Reducer) []state.Hashes {
 	keys, areWhole := q.wholeKeys(len(r.Output.By))
 	if !areWhole || r.Finds == keyed.Anywhere {
-		return []state.Hashes{state.AllGroups.Hashes()}
+		return []state.Hashes{state.AllHashes}
 	}
 	var ranges []state.Hashes
 	for _, values := range keys {
@@ -77,7 +77,7 @@ func (q Query) hashes(r *job.Reducer) []state.Hashes {
 		if r.Finds == keyed.UnderKey {
 			ranges = append(ranges, state.Hashes{From: hash, To: hash + 1})
 		} else {
-			ranges = append(ranges, state.GroupAt(hash).Hashes())
+			ranges = append(ranges, state.HashesOf(state.GroupAt(hash)))
 		}
 	}
 	slices.SortFunc(ranges, func(a, b state.Hashes) int { return cmp.Compare(a.From, b.From) })

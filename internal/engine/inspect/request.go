@@ -50,9 +50,9 @@ func leading(rows []RankedRow, limit int) []RankedRow {
 // Answer returns the rows for a request whose first hash the shard owns.
 func (s Shard) Answer(q Request) Result {
 	began := time.Now()
-	owned := s.Groups.Hashes()
-	width := max(1, (owned.To-owned.From)*uint64(q.Entries)/uint64(s.State.Entries()+1))
-	result := Result{Upto: min(q.Hashes.To, owned.To, q.Hashes.From+width), Order: q.Order}
+	owned := s.State.Groups()
+	width := max(1, uint64(owned.Len())*state.GroupHashes*uint64(q.Entries)/uint64(s.State.Entries()+1))
+	result := Result{Upto: min(q.Hashes.To, owned.From(q.Hashes.From).To, q.Hashes.From+width), Order: q.Order}
 	widen := s.State.Narrow(state.Hashes{From: q.Hashes.From, To: result.Upto})
 	defer widen()
 

@@ -16,7 +16,6 @@ type Shard struct {
 	Plan       *job.Reducer
 	Zone       *time.Location
 	State      *state.State
-	Groups     state.Groups
 	Watermarks checkpoint.Watermarks
 }
 

@@ -4,18 +4,17 @@ import (
 	"bufio"
 	"cmp"
 	"io"
-	"os"
 	"slices"
 	"time"
 
+	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/fault"
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/state"
-	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/record"
 )
 
-// shardMemory is the budget of a state that is read back from a commit. What exceeds it is paged out.
+// shardMemory is the budget of a state that is read back from a commit.
 const shardMemory = 256 << 20
 
 // WriteRows writes current results as JSON lines. The plan must have been matched to the saved state.
@@ -36,23 +35,24 @@ func (s *Snapshot) WriteRows(w io.Writer, plan *job.Plan, query Query) error {
 }
 
 func (s *Snapshot) eachRow(plan *job.Plan, r *job.Reducer, query Query, take func(*record.Block, int)) error {
-	wanted := query.hashes(r)
-	for _, written := range s.saved.Changelogs(r.Number) {
-		owned := written.Hashes()
-		overlaps := func(h state.Hashes) bool { return h.To > owned.From && h.From < owned.To }
-		if !slices.ContainsFunc(wanted, overlaps) {
-			continue
-		}
-		needed := written
-		if len(wanted) == 1 && wanted[0].To-wanted[0].From <= state.GroupHashes {
-			needed = state.GroupAt(wanted[0].From)
-		}
-		err := s.withShard(plan, r, written, needed, func(shard Shard) { shard.eachRow(query.Keys, take) })
-		if err != nil {
-			return err
-		}
+	var wanted state.Groups
+	for _, hashes := range query.hashes(r) {
+		wanted = wanted.Union(hashes.Groups())
 	}
-	return nil
+	return fault.Guard(func() error {
+		saved := s.saved.State(r.Number)
+		for _, groups := range saved.Shards(shardMemory) {
+			if !groups.Overlaps(wanted) {
+				continue
+			}
+			shard, err := s.openShard(plan, r, saved, groups.Intersect(wanted))
+			if err != nil {
+				return err
+			}
+			shard.eachRow(query.Keys, take)
+		}
+		return nil
+	})
 }
 
 // Browse is [Asker.Browse] on the commit.
@@ -61,43 +61,42 @@ func (s *Snapshot) Browse(plan *job.Plan, b Browsing) (Results, error) {
 	return ask.Browse(plan, b)
 }
 
-// answer reads back one key group, or all the rest of a changelog if that is small or needed anyway.
-func (s *Snapshot) answer(plan *job.Plan, r *job.Reducer, q Request) (Result, error) {
-	const smallState = 1 << 17
+// answer reads back one key group, or all the rest of a shard if the state is small or that is needed anyway.
+func (s *Snapshot) answer(plan *job.Plan, r *job.Reducer, q Request) (result Result, err error) {
+	const smallState = 1 << 18
 	began := time.Now()
-	needed := state.GroupAt(q.Hashes.From)
-	result := Result{Upto: needed.Hashes().To}
-	changelogs := s.saved.Changelogs(r.Number)
-	at := slices.IndexFunc(changelogs, needed.Overlaps)
-	if at < 0 {
-		return result, nil
-	}
-	written := changelogs[at]
-	readsRest := s.saved.StateSize(r.Number, written).Keys <= smallState || len(q.Keys) > 0 && q.Hashes.To > result.Upto
-	if readsRest {
-		needed.To = written.To
-	}
-	q.Entries = 1 << 30
-	err := s.withShard(plan, r, written, needed, func(shard Shard) { result = shard.Answer(q) })
-	result.Took = time.Since(began)
-	if readsRest {
-		result.Took = 0 // A small state is always shown whole, so it does not count against the time allowed.
-	}
+	err = fault.Guard(func() error {
+		saved := s.saved.State(r.Number)
+		first := state.GroupAt(q.Hashes.From)
+		needed := state.Group(first)
+		readsRest := saved.Size().Keys <= smallState || len(q.Keys) > 0 && q.Hashes.To > state.HashesOf(first).To
+		if readsRest {
+			shards := saved.Shards(shardMemory)
+			needed = shards[slices.IndexFunc(shards, needed.Overlaps)].Intersect(q.Hashes.Groups())
+		}
+		shard, err := s.openShard(plan, r, saved, needed)
+		if err != nil {
+			return err
+		}
+		q.Entries = 1 << 30
+		result = shard.Answer(q)
+		result.Took = time.Since(began)
+		if readsRest {
+			result.Took = 0 // A small state is always shown whole, so it does not count against the time allowed.
+		}
+		return nil
+	})
 	return result, err
 }
 
-// withShard calls use with the needed groups of one changelog.
-func (s *Snapshot) withShard(plan *job.Plan, r *job.Reducer, written, needed state.Groups, use func(Shard)) error {
-	return fault.Guard(func() error {
-		spill := persistence.NewSpill(os.TempDir())
-		defer spill.Close()
-		restored := state.New(state.Config{Groups: needed, Budget: shardMemory, Spill: spill})
-		if err := s.saved.Replay(r.Number, written, restored); err != nil {
-			return err
-		}
-		progress := s.saved.Progress()
-		restored.SetNow(progress.Now)
-		use(Shard{Plan: r, Zone: plan.Zone, State: restored, Groups: needed, Watermarks: progress.WatermarksOf(r.Number)})
-		return nil
-	})
+func (s *Snapshot) openShard(
+	plan *job.Plan, r *job.Reducer, saved *checkpoint.SavedState, groups state.Groups,
+) (Shard, error) {
+	opened, err := saved.Open(state.Config{Groups: groups, Budget: shardMemory}, nil)
+	if err != nil {
+		return Shard{}, err
+	}
+	progress := s.saved.Progress()
+	opened.SetNow(progress.Now)
+	return Shard{Plan: r, Zone: plan.Zone, State: opened, Watermarks: progress.WatermarksOf(r.Number)}, nil
 }

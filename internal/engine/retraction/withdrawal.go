@@ -24,9 +24,8 @@ type WithdrawalConfig struct {
 	Sink  *job.Sink
 	Saved *checkpoint.Checkpoint
 	Log   *slog.Logger
-	// Memory is the budget for the state that is read back. What exceeds it is paged out to SpillDir.
-	Memory   int64
-	SpillDir string
+	// Memory is the budget for the state that is read back.
+	Memory int64
 }
 
 // Withdrawal removes from a sink the rows of the reducers that no longer feed it, because they were reset or an edit
@@ -158,21 +157,20 @@ func (w *Withdrawal) withdraw(ctx context.Context, input job.LostInput) error {
 			return err
 		}
 	}
-	for _, groups := range saved.Changelogs(input.Reducer) {
-		if err := w.withdrawGroups(ctx, edge, groups); err != nil {
+	stored := saved.State(input.Reducer)
+	for _, groups := range stored.Shards(w.config.Memory) {
+		restored, err := stored.Open(state.Config{Groups: groups, Budget: w.config.Memory}, nil)
+		if err != nil {
+			return err
+		}
+		if err := w.withdrawShard(ctx, edge, restored); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (w *Withdrawal) withdrawGroups(ctx context.Context, edge lostEdge, groups state.Groups) error {
-	spill := persistence.NewSpill(w.config.SpillDir)
-	defer spill.Close()
-	restored := state.New(state.Config{Groups: groups, Budget: w.config.Memory, Spill: spill})
-	if err := w.config.Saved.Replay(edge.Reducer, groups, restored); err != nil {
-		return err
-	}
+func (w *Withdrawal) withdrawShard(ctx context.Context, edge lostEdge, restored *state.State) error {
 	progress := w.config.Saved.Progress()
 	restored.SetNow(progress.Now)
 	name := checkpoint.EdgeName(w.config.Sink.Number, 0)
@@ -193,17 +191,10 @@ func (w *Withdrawal) retractStored(edge lostEdge, restored *state.State, tables 
 	removals := gatherer{take: func(block *record.Block) {
 		w.retract(Removals{Block: block, Former: isFormer(sink, block.Fields, sameNames)})
 	}}
-	// The removals share a copy of the entries, since a table's memory may be paged out before they are sent.
-	var copied []byte
 	var one record.Block
 	for _, table := range tables {
 		for _, entry := range restored.Table(table).All() {
-			if len(copied) >= checkpoint.SegmentBytes {
-				removals.flush()
-				copied = copied[:0]
-			}
-			copied = append(copied, entry...)
-			rows, _ := readEntry(copied[len(copied)-len(entry):])
+			rows, _ := readEntry(entry)
 			for rows.Len() > 0 {
 				rows.Block(&one)
 				one.IDs[0] += edge.Tag()

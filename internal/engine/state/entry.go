@@ -17,15 +17,21 @@ const (
 	headerBytes = 12
 	// flagDead, in the key's length, marks an entry that was deleted or has moved to the end of the arena.
 	flagDead = 1 << 31
+	// flagTombstone, also there, marks an entry with no value that stands for the deletion of a key which the store has.
+	flagTombstone = 1 << 30
 )
 
-func (e entry) hash() uint32   { return binary.LittleEndian.Uint32(e) }
-func (e entry) keyLen() int    { return int(binary.LittleEndian.Uint32(e[4:]) &^ flagDead) }
+func (e entry) hash() uint32 { return binary.LittleEndian.Uint32(e) }
+func (e entry) keyLen() int {
+	return int(binary.LittleEndian.Uint32(e[4:]) &^ (flagDead | flagTombstone))
+}
 func (e entry) valueLen() int  { return int(binary.LittleEndian.Uint32(e[8:])) }
 func (e entry) dead() bool     { return binary.LittleEndian.Uint32(e[4:])&flagDead != 0 }
 func (e entry) text() string   { return record.View(e[headerBytes : headerBytes+e.keyLen()]) }
 func (e entry) key() keyed.Key { return keyed.Key{Text: e.text(), Hash: e.hash()} }
 func (e entry) size() int      { return sizeClass(headerBytes + e.keyLen() + e.valueLen()) }
+
+func (e entry) isTombstone() bool { return e[7]&(flagTombstone>>24) != 0 }
 
 func (e entry) value() []byte {
 	start := headerBytes + e.keyLen()

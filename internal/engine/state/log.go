@@ -1,134 +1,126 @@
 package state
 
-import (
-	"encoding/binary"
+import "github.com/weir/weir/record"
 
-	"github.com/weir/weir/internal/engine/keyed"
-	"github.com/weir/weir/record"
-)
+// A log is changes in no order. It is cheap to write, and has to be replayed whole.
 
-// The changelog is a sequence of operations, each on the table that the last opTable named. Each segment names its own
-// first table. A deletion is written when it happens. A changed entry is written once per commit, with the value that
-// it has then. These numbers are stored.
-const (
-	opTable  = iota + 1 // name, start, end, changed
-	opDrop              // no operands
-	opUnmark            // no operands
-	opDelete            // group, key
-	opPut               // group, key, value
-	opAppend            // group, key, tail
-
-	opMarked = 0x80 // added to opPut and opAppend
-)
-
-// segmentBytes is the size from which the changelog starts a new segment.
-const segmentBytes = 4 << 20
-
-// logWriter encodes the changelog.
+// logWriter gathers the changes of the parts that one page holds.
 type logWriter struct {
-	write   func(segment []byte) // nil discards the segments
-	segment []byte
-	// table and changed are what the last opTable in this segment said.
-	table   *table
-	changed int64
+	// drafts goes by part, from the page's first.
+	drafts []logDraft
 }
 
-// name makes t the table of the next operation.
-func (w *logWriter) name(t *table) {
-	if len(w.segment) >= segmentBytes {
-		w.flush()
-	}
-	if w.table != t || w.changed != t.changed {
-		w.segment = record.AppendBytes(append(w.segment, opTable), t.id.Name)
-		for _, n := range [...]int64{t.id.Start, t.id.End, t.changed} {
-			w.segment = binary.AppendVarint(w.segment, n)
+type logDraft struct {
+	changes  []byte
+	hasMarks bool
+}
+
+// writeLogs stores a table's dirty entries.
+func (t *table) writeLogs() {
+	w := &t.state.logs
+	for p := range t.pages(AllHashes) {
+		hashes := p.hashes()
+		from, to := t.partsIn(hashes)
+		if missing := to - from - len(w.drafts); missing > 0 {
+			w.drafts = append(w.drafts, make([]logDraft, missing)...)
 		}
-		w.table = t
-		w.changed = t.changed
-		t.logged = true
+		if p.dirty.used() {
+			t.draftChanges(p, w.drafts, from)
+		}
+		if hashes.To < t.hashesOf(from).To {
+			continue // The next page goes on with the same part.
+		}
+		for index := from; index < to; index++ {
+			t.endLog(index, &w.drafts[index-from])
+		}
 	}
+	t.storedLen = nil
 }
 
-func (w *logWriter) flush() {
-	if len(w.segment) > 0 && w.write != nil {
-		w.write(w.segment)
-	}
-	w.segment = w.segment[:0]
-	w.table = nil
-}
-
-func (w *logWriter) drop(t *table) {
-	w.name(t)
-	w.segment = append(w.segment, opDrop)
-}
-
-func (w *logWriter) unmark(t *table) {
-	w.name(t)
-	w.segment = append(w.segment, opUnmark)
-}
-
-func (w *logWriter) delete(t *table, key keyed.Key) {
-	w.name(t)
-	w.segment = record.AppendBytes(append(w.segment, opDelete, key.Group()), key.Text)
-}
-
-// entry writes an entry. It leaves out the first logged bytes of the value, which the changelog already holds.
-func (w *logWriter) entry(p *page, ref entryRef, logged int) {
-	e := p.at(ref)
-	op := byte(opPut)
-	if logged > 0 {
-		op = opAppend
-	}
-	if p.marked.has(ref) {
-		op |= opMarked
-		p.table.loggedMarks = true
-	}
-	w.name(p.table)
-	key := e.key()
-	segment := append(w.segment, op, key.Group())
-	segment = record.AppendBytes(segment, key.Text)
-	w.segment = record.AppendBytes(segment, e.value()[logged:])
-}
-
-// page writes a page's dirty entries.
-func (w *logWriter) page(p *page) {
-	t := p.table
+// draftChanges leaves a page clean. It removes the tombstones of whole parts, which only waited for this.
+func (t *table) draftChanges(p *page, drafts []logDraft, firstPart int) {
+	var c change
 	for ref := range p.dirty.below(len(p.arena)) {
-		logged := 0
-		if len(t.loggedLen) > 0 {
-			text := p.at(ref).text()
-			logged = t.loggedLen[text]
-			delete(t.loggedLen, text)
+		c.set(p.at(ref), p.marked.has(ref))
+		if len(t.storedLen) > 0 && t.storedLen[c.key] > 0 {
+			c.op = opAppend
+			c.value = c.value[t.storedLen[c.key]:]
 		}
-		w.entry(p, ref, logged)
+		index := t.partAt(c.key.Hash)
+		draft := &drafts[index-firstPart]
+		draft.changes = c.appendTo(draft.changes)
+		draft.hasMarks = draft.hasMarks || c.marked
+		if len(draft.changes) >= sliceBytes {
+			t.endLog(index, draft)
+		}
+		if c.op == opDelete && t.parts[index].residence == whole {
+			slot, _ := p.find(c.key)
+			p.remove(slot)
+		}
 	}
 	p.dirty.clear()
+	t.tidy(p)
 }
 
-// Commit logs everything that has changed since the last Commit.
-func (s *State) Commit() {
-	for _, t := range s.pending {
-		t.pending = false
-		if t.directory != nil {
-			s.log.name(t)
-			for p := range t.pages() {
-				s.log.page(p)
+func (t *table) endLog(index int, draft *logDraft) {
+	if len(draft.changes) == 0 {
+		return
+	}
+	p := &t.parts[index]
+	log := t.state.segments.write(draft.changes, 0)
+	if draft.hasMarks {
+		log.marks = t.markEra()
+		p.loggedMarks = log.marks
+		t.storedMarks = true
+	}
+	p.logs = append(p.logs, log)
+	*draft = logDraft{changes: reuse(draft.changes)}
+}
+
+// replayLogs brings a part's logs into memory, if that has not been done.
+func (t *table) replayLogs(index int) {
+	p := &t.parts[index]
+	if p.residence != unread {
+		return
+	}
+	s := t.state
+	s.unfinished++
+	groups := t.hashesOf(index).Groups()
+	var c change
+	for i := range p.logs {
+		log := &p.logs[i]
+		wanted := groups.Intersect(log.segment.groups)
+		for r := record.NewReader(s.segments.read(log)); r.Len() > 0; {
+			c.read(&r, log.marks == t.markEra())
+			if wanted.Has(c.key.Group()) {
+				c.rehash()
+				t.replay(p, &c)
 			}
 		}
 	}
-	clear(s.pending)
-	s.pending = s.pending[:0]
-	s.log.flush()
-	s.Recycle()
+	if len(p.runs) > 0 {
+		t.setResidence(p, overlaid)
+	} else {
+		t.setResidence(p, whole)
+	}
+	s.unfinished--
 }
 
-// Snapshot logs everything, so that earlier segments are no longer needed. It must directly follow Commit or Replay.
-func (s *State) Snapshot() {
-	for _, t := range s.tables {
-		s.log.name(t)
-		for p, ref := range t.entries(false) {
-			s.log.entry(p, ref, 0)
+func (t *table) replay(holder *part, c *change) {
+	if c.op == opAppend && !t.isInMemory(c.key) {
+		if base := t.search(holder, c.key); base.op == opPut {
+			t.restore(&base)
 		}
 	}
-	s.log.flush()
+	if c.op != opDelete {
+		t.restore(c)
+		return
+	}
+	p := t.page(c.key.Hash)
+	if len(holder.runs) > 0 {
+		p.bury(c.key)
+	} else if slot, ref := p.find(c.key); ref != 0 {
+		p.remove(slot)
+	}
+	t.tidy(p)
 }

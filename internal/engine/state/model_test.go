@@ -1,7 +1,7 @@
 package state
 
 import (
-	"bytes"
+	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -11,50 +11,6 @@ import (
 
 	"github.com/weir/weir/internal/engine/keyed"
 )
-
-// memorySpill spoils what is freed, so that any later use of it shows.
-type memorySpill struct{ pages map[*byte]bool }
-
-func newMemorySpill() *memorySpill { return &memorySpill{pages: map[*byte]bool{}} }
-
-func (s *memorySpill) Hold(data []byte) ([]byte, error) {
-	held := bytesOf(make([]uint64, len(data)/8+1))[:len(data):len(data)]
-	copy(held, data)
-	s.pages[&held[0]] = true
-	return held, nil
-}
-
-func (s *memorySpill) Free(held []byte) {
-	extent := &held[0]
-	if !s.pages[extent] {
-		panic("a page was freed twice")
-	}
-	copy(held, bytes.Repeat([]byte{0xff}, len(held)))
-	delete(s.pages, extent)
-}
-
-// journal keeps the pieces of a log.
-type journal struct{ pieces [][]byte }
-
-func (j *journal) write(piece []byte) { j.pieces = append(j.pieces, bytes.Clone(piece)) }
-
-func (j *journal) size() (n int) {
-	for _, piece := range j.pieces {
-		n += len(piece)
-	}
-	return n
-}
-
-func (j *journal) replay(tb testing.TB, config Config) *State {
-	tb.Helper()
-	s := New(config)
-	for _, piece := range j.pieces {
-		if err := s.Replay(piece); err != nil {
-			tb.Fatal(err)
-		}
-	}
-	return s
-}
 
 type modelEntry struct {
 	value  string
@@ -68,13 +24,19 @@ type modelTable struct {
 
 type model map[keyed.TableID]*modelTable
 
-func (m model) within(groups Groups) model {
-	part := model{}
-	for id, table := range m {
-		part[id] = &modelTable{maps.Clone(table.entries), table.changed}
-		maps.DeleteFunc(part[id].entries, func(key keyed.Key, _ modelEntry) bool { return !groups.Has(key.Group()) })
+// absorb adds what another operator's model has of some groups.
+func (m model) absorb(other model, groups Groups) {
+	for id, from := range other {
+		if m[id] == nil {
+			m[id] = &modelTable{map[keyed.Key]modelEntry{}, from.changed}
+		}
+		m[id].changed = max(m[id].changed, from.changed)
+		for key, e := range from.entries {
+			if groups.Has(key.Group()) {
+				m[id].entries[key] = e
+			}
+		}
 	}
-	return part
 }
 
 func (m model) check(t *testing.T, s *State) {
@@ -98,7 +60,7 @@ func (m model) check(t *testing.T, s *State) {
 		seen := 0
 		for key, value := range table.All() {
 			e, found := want.entries[key]
-			if got, _ := table.Get(key); !found || e.value != string(value) || e.value != string(got) || e.marked != marked[key] {
+			if got, _ := table.Get(key); !found || e.value != string(value) || e.value != string(got) || e.marked != marked[key] || e.marked != table.IsMarked(key) {
 				t.Fatalf("%v: %q has %d bytes and mark %t, want %d and %t (in the model: %t)", id, key.Text, len(value), marked[key], len(e.value), e.marked, found)
 			}
 			delete(marked, key)
@@ -107,7 +69,7 @@ func (m model) check(t *testing.T, s *State) {
 		if seen != len(want.entries) || len(marked) > 0 {
 			t.Fatalf("%v: the loop gave %d of %d entries, and %d marks have no entry", id, seen, len(want.entries), len(marked))
 		}
-		entries, live = entries+int64(seen), live+tableOverhead
+		entries, live = entries+int64(seen), live+tableOverhead+int64(len(id.Name))
 	}
 	if s.Entries() != entries || s.LiveBytes() != live {
 		t.Fatalf("the state counts %d entries in %d bytes, want %d in %d", s.Entries(), s.LiveBytes(), entries, live)
@@ -123,40 +85,51 @@ type workload struct {
 	oneGroup, splits bool
 }
 
-// trial does the same to a state and to its model.
-type trial struct {
-	workload
-	t      *testing.T
-	random *rand.Rand
-	noise  []byte
-	state  *State
-	log    *journal
-	model  model
-	now    int64
-
-	sawSplit, sawPaging bool
+// operator is a state and its model.
+type operator struct {
+	state *State
+	model model
 }
 
-func (r *trial) config(groups Groups, log *journal) Config {
-	config := Config{Groups: groups}
-	if log != nil {
-		config.Log = log.write
+// trial does the same to some operators' states and to their models.
+type trial struct {
+	workload
+	t       *testing.T
+	random  *rand.Rand
+	noise   []byte
+	storage *meter
+	all     []operator
+	// operator is the one of all that is being changed.
+	operator
+	now int64
+
+	sawSplit, sawEviction bool
+}
+
+func (r *trial) open(groups Groups, writer Writer) *State {
+	// Each life has another budget, so that what one has evicted is whole in the next.
+	budget := r.budget << (4 * r.random.IntN(2) * r.random.IntN(3))
+	s, err := Open(Config{Groups: groups, Budget: budget, Reader: r.storage, Writer: writer})
+	if err != nil {
+		r.t.Fatal(err)
 	}
-	if r.budget > 0 {
-		config.Budget, config.Spill = r.budget, newMemorySpill()
-	}
-	return config
+	return s
 }
 
 func (r *trial) key() keyed.Key {
-	text := ""
-	if n := r.random.IntN(r.keys); n > 0 {
-		text = strconv.Itoa(n)
+	for {
+		text := ""
+		if n := r.random.IntN(r.keys); n > 0 {
+			text = strconv.Itoa(n)
+		}
+		key := keyed.NewKey(text)
+		if r.oneGroup || r.random.IntN(50) == 0 {
+			key = keyed.KeyIn(r.state.Groups().First(), text)
+		}
+		if r.state.Owns(key) {
+			return key
+		}
 	}
-	if r.oneGroup {
-		return keyed.KeyIn(77, text)
-	}
-	return keyed.NewKey(text)
 }
 
 func (r *trial) table() keyed.TableID {
@@ -171,8 +144,10 @@ func (r *trial) table() keyed.TableID {
 func (r *trial) change(id keyed.TableID, key keyed.Key) {
 	table, want := r.state.Table(id), r.model[id]
 	e, found := want.entries[key]
-	if got, ok := table.Get(key); ok != found || string(got) != e.value {
-		r.t.Fatalf("Get(%q) gave %d bytes and %t, want %d and %t", key.Text, len(got), ok, len(e.value), found)
+	if r.random.IntN(2) == 0 {
+		if got, ok := table.Get(key); ok != found || string(got) != e.value {
+			r.t.Fatalf("Get(%q) gave %d bytes and %t, want %d and %t", key.Text, len(got), ok, len(e.value), found)
+		}
 	}
 	data := r.noise[r.random.IntN(256):][:r.random.IntN(r.random.IntN(r.longest)+1)]
 	switch op := r.random.IntN(10); {
@@ -220,42 +195,98 @@ func (r *trial) loop(id keyed.TableID, markedOnly bool) {
 	}
 }
 
-// rescale replays the log into three ranges, and absorbs those into one state again.
-func (r *trial) rescale() {
-	cuts := []int{0, 1 + r.random.IntN(60), 61 + r.random.IntN(60), keyed.KeyGroups}
-	log := &journal{}
-	merged := New(r.config(AllGroups, log))
-	for i := range 3 {
-		groups := Groups{cuts[i], cuts[i+1]}
-		part := r.log.replay(r.t, r.config(groups, nil))
-		r.model.within(groups).check(r.t, part)
-		merged.Absorb(part)
-		model{}.check(r.t, part)
+// assign deals the key groups to one to three operators, in ranges or scattered.
+func (r *trial) assign() []Groups {
+	n := 1 + r.random.IntN(3)
+	if r.random.IntN(2) == 0 {
+		return EvenRanges(n)
 	}
-	merged.Snapshot()
-	r.state, r.log = merged, log
+	sets := make([]Groups, n)
+	for i, group := range r.random.Perm(keyed.KeyGroups) {
+		sets[i%n] = sets[i%n].Union(Group(uint8(group)))
+	}
+	return sets
+}
+
+// restart opens the operators anew. Some inherit the memory of the one that had their place.
+func (r *trial) restart(sets []Groups) {
+	var next []operator
+	for i, groups := range sets {
+		opened := operator{r.open(groups, r.storage), model{}}
+		for _, old := range r.all {
+			if old.state.Groups().Overlaps(groups) {
+				opened.model.absorb(old.model, groups)
+			}
+		}
+		if i < len(r.all) && r.random.IntN(2) == 0 {
+			opened.state.Inherit(r.all[i].state)
+		}
+		next = append(next, opened)
+	}
+	r.all = next
+}
+
+// checkReadOnly reads some groups of each operator as a query of the last commit does.
+func (r *trial) checkReadOnly() {
+	for _, o := range r.all {
+		groups := o.state.Groups()
+		if some := groups.Intersect(GroupRange(0, r.random.IntN(2*keyed.KeyGroups))); !some.IsEmpty() {
+			groups = some
+		}
+		want := model{}
+		want.absorb(o.model, groups)
+		want.check(r.t, r.open(groups, nil))
+	}
 }
 
 func (r *trial) commit() {
-	r.state.Commit()
-	r.sawPaging = r.sawPaging || r.state.Paging()
-	for _, table := range r.state.tables {
-		r.sawSplit = r.sawSplit || table.depth > 0
+	var sets []Groups
+	for _, o := range r.all {
+		o.state.Commit()
+		sets = append(sets, o.state.Groups())
+		r.sawEviction = r.sawEviction || o.state.Evicts()
+		for _, table := range o.state.tables {
+			r.sawSplit = r.sawSplit || table.depth > 0
+		}
 	}
-	switch r.random.IntN(6) {
+	r.checkStorage()
+	switch r.random.IntN(8) {
 	case 0:
-		r.log.pieces = nil
-		r.state.Snapshot()
+		r.restart(sets)
 	case 1:
-		r.state = r.log.replay(r.t, r.config(AllGroups, r.log))
+		r.restart(r.assign())
 	case 2:
-		r.rescale()
-	default:
-		r.model.check(r.t, r.log.replay(r.t, Config{}))
+		r.checkReadOnly()
+	case 3:
+		// A check loads much of the state, so most commits have none.
+		r.model.check(r.t, r.state)
 	}
-	r.model.check(r.t, r.state)
 	r.now += 10
-	r.state.SetNow(r.now)
+	for _, o := range r.all {
+		o.state.SetNow(r.now)
+	}
+	r.operator = r.all[r.random.IntN(len(r.all))]
+}
+
+// checkStorage holds the sizes in the manifests to the models, and the storage to its bound.
+func (r *trial) checkStorage() {
+	var keys, live int64
+	for _, o := range r.all {
+		live += o.state.LiveBytes()
+		for _, table := range o.model {
+			keys += int64(len(table.entries))
+		}
+	}
+	if got := SizeOf(r.storage.Manifests()); got != (Size{keys, live}) {
+		r.t.Fatalf("the manifests say %+v, want %d keys in %d bytes", got, keys, live)
+	}
+	r.storage.Collect()
+	stored := r.storage.stored()
+	// What evictions have wasted in this epoch is compacted in the next.
+	if stored > 4*live+4<<20+int64(r.storage.written) {
+		r.t.Fatalf("%d live bytes take %d", live, stored)
+	}
+	r.storage.written = 0
 }
 
 func (r *trial) step() {
@@ -272,6 +303,8 @@ func (r *trial) step() {
 		r.loop(id, op == 3)
 	case op < 7:
 		r.commit()
+	case op < 12:
+		r.operator = r.all[r.random.IntN(len(r.all))]
 	default:
 		key := r.key()
 		r.state.Table(id).Prefetch([]keyed.Message{{Key: key}})
@@ -282,33 +315,51 @@ func (r *trial) step() {
 func TestTablesAgreeWithMaps(t *testing.T) {
 	for _, w := range []workload{
 		{name: "few keys", seeds: 8, steps: 2000, batch: 30, tables: 3, keys: 12, longest: 600},
-		{name: "paged", seeds: 4, steps: 2000, batch: 60, tables: 6, keys: 60, longest: 600, budget: 4 << 10},
-		{name: "split by count", seeds: 1, steps: 24_000, batch: 12_000, tables: 1, keys: 100_000, longest: 12, splits: true},
-		{name: "split by size and paged", seeds: 1, steps: 700, batch: 200, tables: 2, keys: 300, longest: 30_000, budget: 1 << 20, splits: true},
-		{name: "split in one group", seeds: 1, steps: 500, batch: 150, tables: 1, keys: 300, longest: 30_000, oneGroup: true, splits: true},
+		{name: "evicted", seeds: 6, steps: 2000, batch: 60, tables: 6, keys: 60, longest: 600, budget: 4 << 10},
+		{name: "compacted", seeds: 4, steps: 4000, batch: 20, tables: 4, keys: 20, longest: 9000, budget: 64 << 10},
+		{name: "divided and evicted", seeds: 3, steps: 5000, batch: 150, tables: 2, keys: 1000, longest: 3000, budget: 32 << 10},
+		{name: "split by count", seeds: 1, steps: 60_000, batch: 30_000, tables: 1, keys: 200_000, longest: 12, splits: true},
+		{name: "split by size", seeds: 2, steps: 1500, batch: 200, tables: 2, keys: 500, longest: 30_000, budget: 2 << 20, splits: true},
+		{name: "one group", seeds: 2, steps: 1200, batch: 150, tables: 1, keys: 300, longest: 30_000, budget: 2 << 20, oneGroup: true, splits: true},
 	} {
-		for seed := range w.seeds {
+		for seed := range w.seeds * *moreSeeds {
 			t.Run(fmt.Sprintf("%s/seed %d", w.name, seed), func(t *testing.T) {
-				r := &trial{workload: w, t: t, random: rand.New(rand.NewPCG(uint64(seed), 1)), log: &journal{}, model: model{}}
-				for range w.longest + 256 {
-					r.noise = append(r.noise, byte(r.random.Uint32()))
-				}
-				r.state = New(r.config(AllGroups, r.log))
-				for range w.steps {
-					r.step()
-				}
-				r.commit()
-				if w.splits && !r.sawSplit || w.budget > 0 && !r.sawPaging {
-					t.Errorf("the workload is too small: a page split: %t, a page spilled: %t", r.sawSplit, r.sawPaging)
-				}
-				for _, id := range r.state.AllTables() {
-					r.state.Drop(id)
-				}
-				r.state.Recycle()
-				if spill, paged := r.state.config.Spill.(*memorySpill); r.state.resident != 0 || len(r.state.inMemory) > 0 || r.state.Paging() || paged && len(spill.pages) > 0 {
-					t.Errorf("with no table left, %d bytes are resident, or pages are still spilled", r.state.resident)
+				t.Parallel()
+				r := &trial{workload: w, t: t, random: rand.New(rand.NewPCG(uint64(seed), 1)), storage: newMeter()}
+				r.run()
+				if seed == 0 && (w.splits && !r.sawSplit || w.budget > 0 && !r.sawEviction) {
+					t.Errorf("the workload is too small: a page split: %t, a part was evicted: %t", r.sawSplit, r.sawEviction)
 				}
 			})
+		}
+	}
+}
+
+var moreSeeds = flag.Int("seeds", 1, "how many times the usual number of seeds to run")
+
+func (r *trial) run() {
+	for range r.longest + 256 {
+		r.noise = append(r.noise, byte(r.random.Uint32()))
+	}
+	r.restart([]Groups{AllGroups})
+	r.operator = r.all[0]
+	for range r.steps {
+		r.step()
+	}
+	r.commit()
+	for _, o := range r.all {
+		o.model.check(r.t, o.state)
+		for _, id := range o.state.AllTables() {
+			o.state.Drop(id)
+		}
+		o.state.Commit()
+		if held := o.state.memory.held; held != 0 || len(o.state.memory.pages) > 0 {
+			r.t.Errorf("with no table left, %d bytes are held", held)
+		}
+		for _, segment := range o.state.segments.committed {
+			if segment.users != 0 {
+				r.t.Errorf("with no table left, a segment has %d users", segment.users)
+			}
 		}
 	}
 }

@@ -12,30 +12,30 @@ import (
 //
 // The entries lie end to end in the arena, and the slots are an open-addressing index into the arena. A new entry goes
 // at the end. An entry that is deleted, or that changes its size class, stays behind as a dead entry until the page is
-// compacted. Neither the arena nor the slots hold pointers, so the garbage collector does not scan them, and they can
-// move to a mapped file.
+// compacted. Neither the arena nor the slots hold pointers, so the garbage collector does not scan them.
 //
 // Invariants:
-//   - Each live entry has exactly one slot. The dirty and marked sets hold only live entries.
+//   - Each live entry, which may be a tombstone, has exactly one slot. The dirty set holds only live entries, and the
+//     marked set no tombstones.
 //   - The number of slots is a power of two. [table.tidy] adds slots when more than three quarters are in use.
-//   - While pins is above 0, the page is not split, compacted or spilled, so a loop's refs stay valid.
-//   - Memory that a page gives up is not reused before [State.Recycle], so a slice of that memory stays readable.
+//   - While pins is above 0, the page is not split, compacted or evicted, so a loop's refs stay valid. Only a page whose
+//     parts are whole is pinned, so nothing is loaded into it either.
+//   - An arena that a page gives up is not reused, so a slice of it stays readable.
 type page struct {
 	table  *table
+	first  uint32 // the lowest hash
 	depth  uint8
 	count  int      // live entries
 	slots  []uint64 // hash<<32 | entryRef, or 0 if empty; probed linearly
 	recent int      // the slot last found
 	arena  []byte
 	waste  int    // bytes of dead entries
-	dirty  refSet // entries that have changed since they were logged
+	dirty  refSet // entries that have changed since they were stored
 	marked refSet
 
-	used    uint64 // the state's clock at the last use
-	pins    int    // loops and other callers that need the page to stay as it is
+	used    uint64 // the memory's clock at the last use
+	pins    int    // loops that need the page to stay as it is
 	charged int64  // memory counted against the budget
-	// spilledArena and spilledSlots are the memory of the arena and of the slots while the spill holds it, or else nil.
-	spilledArena, spilledSlots []byte
 }
 
 const (
@@ -48,6 +48,10 @@ const (
 )
 
 func (p *page) at(ref entryRef) entry { return p.arena[int(ref-1)*8:] }
+
+func (p *page) hashes() Hashes {
+	return Hashes{From: uint64(p.first), To: uint64(p.first) + 1<<(32-p.depth)}
+}
 
 // find returns the slot and the ref of a key. For a missing key, it returns the slot where the key belongs and 0.
 func (p *page) find(key keyed.Key) (int, entryRef) {
@@ -75,6 +79,52 @@ func (p *page) candidate(hash uint32) entryRef {
 			return entryRef(slot)
 		}
 	}
+}
+
+// write sets a value or appends to it. It returns the entry, and how many entries and bytes of a log that has added.
+func (p *page) write(key keyed.Key, data []byte, appending bool) (ref entryRef, added int, grown int64) {
+	slot, ref := p.find(key)
+	if ref == 0 {
+		p.count++
+		return p.add(slot, key, nil, data), 1, entryBytes(key, data)
+	}
+	e := p.at(ref)
+	var head []byte
+	if appending {
+		head = e.value()
+	}
+	grown = int64(len(head) + len(data) - e.valueLen())
+	if e.isTombstone() {
+		e[7] &^= flagTombstone >> 24
+		added, grown = 1, entryBytes(key, data)
+	}
+	if sizeClass(headerBytes+len(key.Text)+len(head)+len(data)) == e.size() {
+		binary.LittleEndian.PutUint32(e[8:], uint32(len(head)+len(data)))
+		copy(e.value()[len(head):], data)
+		return ref, added, grown
+	}
+	marked := p.marked.has(ref)
+	p.kill(ref)
+	ref = p.add(slot, key, head, data)
+	if marked {
+		p.marked.add(ref)
+	}
+	return ref, added, grown
+}
+
+// bury makes a key's entry a tombstone.
+func (p *page) bury(key keyed.Key) entryRef {
+	ref, _, _ := p.write(key, nil, false)
+	p.at(ref)[7] |= flagTombstone >> 24
+	p.marked.remove(ref)
+	return ref
+}
+
+// remove deletes the entry in a slot, and leaves no tombstone.
+func (p *page) remove(slot int) {
+	p.kill(entryRef(p.slots[slot]))
+	p.vacate(slot)
+	p.count--
 }
 
 // add puts an entry at the end of the arena and points the slot at the entry. The value is head followed by tail.
@@ -122,7 +172,7 @@ func (p *page) refs() iter.Seq[entryRef] {
 	}
 }
 
-// vacate empties a slot. It moves back the later slots whose probes had passed that slot, so no tombstone is needed.
+// vacate empties a slot. It moves back the later slots whose probes had passed that slot, so no probe ends early.
 func (p *page) vacate(hole int) {
 	mask := len(p.slots) - 1
 	for i := (hole + 1) & mask; p.slots[i] != 0; i = (i + 1) & mask {
@@ -150,14 +200,35 @@ func (p *page) index(room int) {
 	p.slots = slots
 }
 
-// refill replaces the page's entries with the live entries of old for which hash&mask == wanted, and leaves room to
-// grow. With a mask of 0 it compacts a page.
-func (p *page) refill(old page, mask, wanted uint32) {
+// within yields the live entries whose hashes are in a range, or only the marked ones.
+func (p *page) within(hashes Hashes, markedOnly bool) iter.Seq[entryRef] {
+	return func(yield func(entryRef) bool) {
+		take := func(ref entryRef) bool { return !hashes.has(p.at(ref).hash()) || yield(ref) }
+		switch {
+		case markedOnly:
+			p.marked.below(len(p.arena))(take)
+		case hashes.To == hashes.From+1:
+			// A probe passes every entry with the hash.
+			mask := len(p.slots) - 1
+			for i := int(hashes.From) & mask; p.slots[i] != 0 && take(entryRef(p.slots[i])); {
+				i = (i + 1) & mask
+			}
+		default:
+			p.refs()(take)
+		}
+	}
+}
+
+// refill replaces the page's entries with the live entries of old that belong in it and are in none of the lost key
+// groups, and leaves room to grow.
+func (p *page) refill(old page, lost Groups) {
+	hashes := p.hashes()
+	stays := func(e entry) bool { return hashes.has(e.hash()) && !lost.Has(GroupAt(uint64(e.hash()))) }
 	size := 0
 	p.count = 0
 	p.waste = 0
 	for ref := range old.refs() {
-		if e := old.at(ref); e.hash()&mask == wanted {
+		if e := old.at(ref); stays(e) {
 			p.count++
 			size += e.size()
 		}
@@ -166,7 +237,7 @@ func (p *page) refill(old page, mask, wanted uint32) {
 	p.dirty = refSet{}
 	p.marked = refSet{}
 	for ref := range old.refs() {
-		if e := old.at(ref); e.hash()&mask == wanted {
+		if e := old.at(ref); stays(e) {
 			moved := refAt(len(p.arena))
 			p.arena = append(p.arena, e[:e.size()]...)
 			if old.dirty.has(ref) {
@@ -182,10 +253,10 @@ func (p *page) refill(old page, mask, wanted uint32) {
 
 func (p *page) crowded() bool { return p.count*4 > len(p.slots)*3 }
 
-// memory returns the bytes of the page that are not in the spill.
+// memory returns the bytes that evicting the page would free.
 func (p *page) memory() int64 {
 	if cap(p.arena) == 0 {
-		return 0 // There is nothing to spill.
+		return 0
 	}
-	return int64(cap(p.arena) - len(p.spilledArena) + 8*cap(p.slots) - len(p.spilledSlots))
+	return int64(cap(p.arena) + 8*cap(p.slots))
 }

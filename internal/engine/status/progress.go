@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/internal/engine/state"
 	"github.com/weir/weir/plugin/spi"
 )
 
@@ -27,7 +28,7 @@ type Progress struct {
 	Delivering bool
 	Warnings   []string
 	// These go by step. State is empty until the generation's reducers have reported.
-	State      map[int]checkpoint.StateSize
+	State      map[int]state.Size
 	Watermarks map[int]int64
 	Sinks      map[int]SinkProgress
 }
@@ -118,18 +119,12 @@ func progressOf(saved *checkpoint.Checkpoint, plan *job.Plan) Progress {
 		Batches:     stored.Batches,
 		Balance:     stored.Balance,
 		DeadLetters: saved.CountDeadLetters(),
-		State:       map[int]checkpoint.StateSize{},
+		State:       map[int]state.Size{},
 		Watermarks:  map[int]int64{},
 		Sinks:       map[int]SinkProgress{},
 	}
 	for _, r := range plan.Reducers {
-		var total checkpoint.StateSize
-		for _, groups := range saved.Changelogs(r.Number) {
-			size := saved.StateSize(r.Number, groups)
-			total.Keys += size.Keys
-			total.Bytes += size.Bytes
-		}
-		p.State[r.Index] = total
+		p.State[r.Index] = saved.State(r.Number).Size()
 	}
 	for _, clock := range plan.Clocks {
 		if c := stored.Clocks[clock.Handle]; c.Field == clock.Field && len(c.Latest) > 0 {

@@ -241,6 +241,7 @@ func (l *leadership) Place(ctx context.Context, plan *job.Plan) (actors.Placemen
 		}
 	}()
 	if obstacle == nil {
+		placement.AssignGroups(l.record().Assigned)
 		l.addSpools(ctx, &placement, plan, view)
 	}
 	l.setMembers(view.Members)
@@ -248,6 +249,7 @@ func (l *leadership) Place(ctx context.Context, plan *job.Plan) (actors.Placemen
 	_ = l.update(func(o *ownership) {
 		o.Placement = placement
 		if obstacle == nil {
+			o.Assigned = actors.Placement{Slots: placement.Slots, Owners: placement.Owners, Homes: placement.Homes}
 			o.Spools = l.spoolNodes(o.Spools, plan, placement, workforce(view))
 			o.Listeners = map[string]string{}
 			for _, r := range plan.Receivers {

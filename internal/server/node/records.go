@@ -51,6 +51,9 @@ type ownership struct {
 	Node        string           `json:"node,omitempty"`
 	Incarnation string           `json:"incarnation,omitempty"`
 	Placement   actors.Placement `json:"placement"`
+	// Assigned is the last placement that had slots, with only those and their key groups. It outlasts a run, since the
+	// nodes keep their copies of the state.
+	Assigned actors.Placement `json:"assigned,omitzero"`
 	// Listeners has the node that last had each receiver with a spool, by handle.
 	Listeners map[string]string `json:"listeners,omitempty"`
 	// Spools has the nodes on which each spool may hold input, by [jobRecord.spoolKey].
