@@ -12,7 +12,7 @@ import (
 // formatVersion is a byte that follows the data of every segment, and is itself followed by an 8-byte checksum.
 // Segments of earlier versions have the same layout. Where the meaning of the data has changed, the step that owns the
 // segment migrates it.
-const formatVersion = 2
+const formatVersion = 3
 
 // Put writes a segment for a later commit to name. It may use the spare capacity of data. It does not wait for a
 // [Remote], so its error may be that of an earlier put.
