@@ -16,9 +16,9 @@ import (
 	"github.com/weir/weir/persistence"
 )
 
-// A node's local copies are cleaned in two ways. Whoever deletes segments from JetStream tells every node over plain NATS,
-// which is quick but may be missed. So each node also compares its copies with what JetStream lists: at its start, after
-// it has been out of touch, and now and then.
+// A node's local copies are cleaned in two ways. Whoever deletes segments tells every node over plain NATS, which is
+// quick but may be missed. So each node also compares its copies with what JetStream lists: at its start, after it has
+// been out of touch, and now and then.
 
 // localCopies has this node's copy of each state, in a folder of that name.
 type localCopies struct {

@@ -174,6 +174,10 @@ func (s *Store) List() ([]string, error) { return s.cluster.listSegments(s.ctx, 
 
 // Delete implements [persistence.Store].
 func (s *Store) Delete(names []string) error {
+	// The nodes' disks need not wait for the sweeper. A late reader fetches a segment again, and the sweeper's own
+	// announcement then deletes that copy.
+	onDisk := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return kindOf(name) != kindState })
+	s.cluster.announceDeleted(s.state, onDisk)
 	s.cluster.sweeper.add(doomed{state: s.state, names: slices.Clone(names), since: time.Now()})
 	return nil
 }
