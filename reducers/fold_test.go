@@ -1,7 +1,9 @@
 package reducers
 
 import (
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -105,5 +107,52 @@ func BenchmarkFold(b *testing.B) {
 			r := newRig(b, &Fold{By: []string{"k"}, Start: "0", Update: update, As: "n"}, rigPlanner(rigEvents, spi.Stream{}))
 			rigBenchmark(b, r, func() { r.tick(0, false) }, rigManyRecords(100_000, 10_000))
 		})
+	}
+}
+
+// The second update of each pair reads the state in another way too, and so always runs on the whole list.
+func TestFoldAppendsToALongListAsToAShortOne(t *testing.T) {
+	updates := []spi.Expression{
+		"append(state, v, [k])",
+		"v == 0 ? null : v == 1 ? [[null]] : append(state ?? [], 600 / (v - 2))",
+		"v == 0 ? repeated : append(state, {v: v})",
+	}
+	for _, update := range updates {
+		random := rand.New(rand.NewPCG(5, 6))
+		var rigs []*rig
+		for _, spelled := range []spi.Expression{update, "state == 0 ? 0 : (" + update + ")"} {
+			rigs = append(rigs, newRig(t, &Fold{By: []string{"k"}, Update: spelled, As: "all"}, rigPlanner(rigEvents, spi.Stream{})))
+		}
+		for batch := range 12 {
+			var rows []rigRow
+			for i := range 100 {
+				var key any = 7
+				if batch > 6 && i == 50 {
+					key = "7"
+				}
+				rows = append(rows, rigRow{fields: rigFields("k", key, "v", random.IntN(300), "repeated", strings.Repeat("x", 300))})
+			}
+			for _, r := range rigs {
+				r.send(0, rigEvents, rows...)
+				r.shake(random)
+				r.tick(0, false)
+			}
+			if !maps.Equal(rigs[0].table, rigs[1].table) || !slices.Equal(rigs[0].letters, rigs[1].letters) {
+				t.Fatalf("%s: got %v and %q, want %v and %q", update, rigs[0].table, rigs[0].letters, rigs[1].table, rigs[1].letters)
+			}
+		}
+	}
+}
+
+func TestFoldRefusesToAppendPastItsLimit(t *testing.T) {
+	r := newRig(t, &Fold{Update: "append(state, v)", As: "all"}, rigPlanner(rigEvents, spi.Stream{}))
+	r.counting = true
+	w := r.meter()
+	row := rigRow{fields: rigFields("v", strings.Repeat("x", 1<<20))}
+	for range 17 {
+		r.send(0, rigEvents, row)
+	}
+	if len(r.letters) != 2 || !strings.HasSuffix(r.letters[0], "use collect to gather values") || w.written > 48<<20 {
+		t.Errorf("got %d dead letters, and wrote %d bytes", len(r.letters), w.written)
 	}
 }

@@ -138,6 +138,9 @@ func (r *rig) restart(operators int) {
 		operators = 1
 	}
 	logs, env := r.logs, &keyed.ReducerEnv{Progress: r.progress}
+	for slot := range r.plan.Parts {
+		env.Slots = append(env.Slots, slot)
+	}
 	r.states, r.operators, r.logs, r.queues = nil, nil, make([][][]byte, operators), make([][]keyed.Message, operators)
 	for i := range operators {
 		groups := state.Groups{From: i * keyed.KeyGroups / operators, To: (i + 1) * keyed.KeyGroups / operators}

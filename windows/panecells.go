@@ -18,7 +18,7 @@ type paneCells struct {
 }
 
 func openPaneCells(cells *cellStore, env *keyed.ReducerEnv, state keyed.State, out keyed.Emitter) paneCells {
-	panes := cells.spec.OpenPanes(cellsTable, env.Progress.Watermark, state, out)
+	panes := cells.spec.OpenPanes(cellsTable, env, state, out)
 	panes.OnDrop = func(Span) { cells.uncacheAll() }
 	return paneCells{cellStore: cells, panes: panes, previous: openPreviousCells(cells, env, state)}
 }

@@ -4,7 +4,6 @@ import (
 	"iter"
 	"math"
 	"slices"
-	"sort"
 
 	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/record"
@@ -25,38 +24,32 @@ type Panes struct {
 	OnDrop func(pane Span)
 
 	spec      *Spec
-	name      string
-	state     keyed.State
+	series    *keyed.Series
 	out       keyed.Emitter
-	spans     []Span            // by End, then Start
 	marked    map[Span]struct{} // the panes whose tables have marks
 	dropped   *droppedSpans
+	expiry    expiry
 	watermark int64
 
 	// Most messages are for the same pane as the one before.
 	last      Span
 	lastTable keyed.Table
-	// No pane can expire until the expiry watermark reaches nextExpiry, or the clock reaches nextCheck.
-	nextExpiry, nextCheck int64
 }
 
 // OpenPanes opens the series of tables that has this name, at the watermark of the last commit.
-func (s *Spec) OpenPanes(name string, watermark int64, state keyed.State, out keyed.Emitter) *Panes {
+func (s *Spec) OpenPanes(name string, env *keyed.ReducerEnv, state keyed.State, out keyed.Emitter) *Panes {
 	p := &Panes{
-		Reach:      s.reach,
-		spec:       s,
-		name:       name,
-		state:      state,
-		out:        out,
-		marked:     map[Span]struct{}{},
-		dropped:    openDroppedSpans(state),
-		watermark:  watermark,
-		nextExpiry: math.MinInt64,
+		Reach:     s.reach,
+		spec:      s,
+		series:    keyed.OpenSeries(state, name),
+		out:       out,
+		marked:    map[Span]struct{}{},
+		dropped:   openDroppedSpans(state),
+		watermark: env.Progress.Watermark,
 	}
-	for _, id := range state.Tables(name) {
-		pane := Span{id.Start, id.End}
-		p.spans = append(p.spans, pane)
-		for range state.Table(id).Marked() {
+	p.openExpiry()
+	for pane := range p.ending(math.MinInt64, math.MaxInt64) {
+		for range p.find(pane).Marked() {
 			p.noteMarks(pane)
 			break
 		}
@@ -75,31 +68,36 @@ func (s *Spec) reach(pane Span) Span {
 	return Span{first.Start, last.End}
 }
 
-// Spans returns the panes, by End and then by Start. The caller must not change the slice.
-func (p *Panes) Spans() []Span { return p.spans }
+// Spans lists the panes, by End and then by Start.
+func (p *Panes) Spans() []Span { return slices.Collect(p.ending(math.MinInt64, math.MaxInt64)) }
+
+// First returns the pane that ends first.
+func (p *Panes) First() (pane Span, found bool) {
+	pane.Start, pane.End, found = p.series.Spans().First()
+	return pane, found
+}
 
 // Watermark returns the watermark at the end of the last batch.
 func (p *Panes) Watermark() int64 { return p.watermark }
 
-// Table returns a pane's table, and makes the pane if it is new.
+// Table returns a pane's table, and makes the pane if it is new. The caller may write to the table until the batch ends.
 func (p *Panes) Table(pane Span) keyed.Table {
 	if pane == p.last && p.lastTable != nil {
 		return p.lastTable
 	}
 	table := p.find(pane)
 	if table == nil {
-		at, _ := slices.BinarySearchFunc(p.spans, pane, compareSpans)
-		p.spans = slices.Insert(p.spans, at, pane)
-		p.nextExpiry = min(p.nextExpiry, pane.End)
-		table = p.state.Table(pane.Table(p.name))
+		table = p.series.Table(pane.Start, pane.End)
+		p.noteNew(pane)
 	}
+	p.noteUsed(pane)
 	p.last = pane
 	p.lastTable = table
 	return table
 }
 
 // find returns a pane's table, or nil if there is no such pane.
-func (p *Panes) find(pane Span) keyed.Table { return p.state.Find(pane.Table(p.name)) }
+func (p *Panes) find(pane Span) keyed.Table { return p.series.Find(pane.Start, pane.End) }
 
 // Get returns a key's entry in a pane, or nil. Unlike Table, it does not make the pane.
 func (p *Panes) Get(pane Span, key keyed.Key) []byte {
@@ -187,74 +185,33 @@ func takeMarkedKeys(table keyed.Table) (keys []keyed.Key) {
 	return keys
 }
 
-// ending returns the panes whose ends are in (after, upTo].
-func (p *Panes) ending(after, upTo int64) []Span {
-	from := sort.Search(len(p.spans), func(i int) bool { return p.spans[i].End > after })
-	rest := p.spans[from:]
-	count := sort.Search(len(rest), func(i int) bool { return rest[i].End > upTo })
-	return rest[:count]
+// ending loops over the panes whose ends are in (after, upTo]. The loop must not make or drop a pane.
+func (p *Panes) ending(after, upTo int64) iter.Seq[Span] {
+	return func(yield func(Span) bool) {
+		for start, end := range p.series.Spans().Ending(after, upTo) {
+			if !yield(Span{start, end}) {
+				return
+			}
+		}
+	}
 }
 
 // EndBatch moves the watermark and drops the panes that have expired. An operator calls it last in Advance.
 func (p *Panes) EndBatch(now keyed.Progress) {
 	p.watermark = now.Watermark
-	mayBeDue := now.Expiry >= p.nextExpiry || now.Now >= p.nextCheck
-	if p.spec.Kind != Global && now.MayDrop && mayBeDue {
+	if p.spec.Kind != Global && now.MayDrop {
 		p.expire(now)
-	}
-}
-
-func (p *Panes) expire(now keyed.Progress) {
-	p.nextExpiry = math.MaxInt64
-	p.nextCheck = math.MaxInt64
-	var spared []Span
-	var guarded Span // the windows of the latest pane that is known to have changed within `keep`
-	seen, scanned := 0, 0
-	for ; seen < len(p.spans); seen++ {
-		pane := p.spans[seen]
-		reach := p.Reach(pane)
-		if reach.End > now.Expiry {
-			p.nextExpiry = reach.End
-			break
-		}
-		for ; p.spec.keep > 0 && scanned < len(p.spans) && p.spans[scanned].End <= reach.End; scanned++ {
-			other := p.spans[scanned]
-			if until := p.Table(other).Changed() + p.spec.keep; until > now.Now {
-				guarded = p.Reach(other)
-				p.nextCheck = min(p.nextCheck, until)
-			}
-		}
-		if guarded.Start < pane.End && pane.Start < guarded.End {
-			spared = append(spared, pane)
-		} else {
-			p.drop(pane)
-		}
-	}
-	p.spans = p.spans[seen-len(spared):]
-	copy(p.spans, spared)
-}
-
-func (p *Panes) drop(pane Span) {
-	if p.OnDrop != nil {
-		p.OnDrop(pane)
-	}
-	p.state.Drop(pane.Table(p.name))
-	p.lastTable = nil
-	if engine, remembers := p.out.(keyed.SpanForgetter); remembers {
-		engine.ForgetSpan(pane.Start, pane.End, p.spec.Kind == Sliding)
-	}
-	if p.spec.EventTime {
-		p.dropped.add(pane)
 	}
 }
 
 // Floor is [keyed.Operator.Floor] for the rows of windows over these panes.
 func (p *Panes) Floor() int64 {
+	first, found := p.First()
 	switch {
 	case p.spec.Kind == Global:
 		return math.MinInt64
-	case len(p.spans) == 0:
+	case !found:
 		return math.MaxInt64
 	}
-	return p.spans[0].End - 1
+	return first.End - 1
 }

@@ -33,12 +33,15 @@ func (p *Panes) appendWindows(dst []Span, first, last int64) []Span {
 // WindowsEnding returns the windows that hold any pane and whose ends are in (after, upTo].
 func (p *Panes) WindowsEnding(after, upTo int64) (ending []Span) {
 	if p.spec.Kind != Sliding {
-		return slices.Clone(p.ending(after, upTo))
+		return slices.Collect(p.ending(after, upTo))
 	}
 	grid := p.spec.grid
 	next := grid.FirstOpen(after)
 	last := grid.FirstOpen(upTo) - grid.Slide()
-	for _, pane := range p.ending(grid.WindowSpan(next).Start, upTo) {
+	if next > last {
+		return nil
+	}
+	for pane := range p.ending(grid.WindowSpan(next).Start, upTo) {
 		number := grid.Pane(pane.Start)
 		ending = p.appendWindows(ending, max(next, grid.First(number)), min(last, grid.Last(number)))
 		next = max(next, grid.Last(number)+grid.Slide())
@@ -60,7 +63,7 @@ func (p *Panes) PanesOf(window Span) []Span {
 	if p.spec.Kind != Sliding {
 		return []Span{window}
 	}
-	return p.ending(window.Start, window.End)
+	return slices.Collect(p.ending(window.Start, window.End))
 }
 
 // EachKey calls visit for each key of a window, with the panes that have the key. visit must not write to those panes.

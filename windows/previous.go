@@ -34,7 +34,6 @@ func openPreviousCells(cells *cellStore, env *keyed.ReducerEnv, state keyed.Stat
 		enabled: env.SkipUnchanged && !cells.AlwaysChanges,
 		cells:   cells,
 		state:   state,
-		tables:  map[Span]keyed.Table{},
 	}
 }
 
@@ -52,6 +51,9 @@ func (p *previousCells) save(pane Span, table keyed.Table, key keyed.Key) {
 	saved := p.tables[pane]
 	if saved == nil {
 		saved = p.state.Table(pane.Table(previousTable))
+		if p.tables == nil {
+			p.tables = map[Span]keyed.Table{}
+		}
 		p.tables[pane] = saved
 	}
 	saved.Put(key, value)
@@ -83,5 +85,5 @@ func (p *previousCells) clear() {
 	for pane := range p.tables {
 		p.state.Drop(pane.Table(previousTable))
 	}
-	clear(p.tables)
+	p.tables = nil // Clearing a map costs its greatest size.
 }

@@ -25,7 +25,7 @@ import (
 //   - The active list has the buckets of open or changed sessions, the spans of those that have rows, and one span that
 //     covers the closed list. A record only appends to it, so it may name a bucket many times until the batch ends.
 //   - The closed list has the buckets of closed sessions, all of which have been emitted. It is read again only for a
-//     late record, or to drop them, so a key's past costs nothing in each batch.
+//     record among them, or to drop them, so a key's past costs nothing in each batch.
 //
 // A key whose closed list is not empty has an active list too, and an expiry timer.
 type sessions struct {
@@ -101,11 +101,13 @@ func (s *sessions) mayJoinDropped(key keyed.Key, t int64) bool {
 // Advance implements [keyed.Operator].
 func (s *sessions) Advance(now keyed.Progress) {
 	s.closeTimers.Fire(now.Watermark, s.active.Mark)
-	due := s.active.Marked()
 	if now.Drain || s.spec.Emit == EmitAll {
-		due = s.active.All()
+		// The keys that have an open session are those with a timer, and those that are marked already.
+		for key := range s.closeTimers.Times().All() {
+			s.active.Mark(key)
+		}
 	}
-	for key, list := range due {
+	for key, list := range s.active.Marked() {
 		s.update(key, s.readActive(key, list), now)
 	}
 	s.active.Unmark()

@@ -3,7 +3,6 @@ package windows
 import (
 	"cmp"
 	"encoding/binary"
-	"math"
 	"slices"
 
 	"github.com/weir/weir/internal/engine/keyed"
@@ -137,7 +136,6 @@ func (s *sessions) readActive(key keyed.Key, list []byte) *keySessions {
 	*k = keySessions{sessions: k.sessions, emitted: k.emitted[:0]}
 	s.entries = readEntries(s.entries[:0], list)
 	buckets := s.entries[:0]
-	earliest := int64(math.MaxInt64)
 	for _, entry := range s.entries {
 		switch entry.kind {
 		case emittedSession:
@@ -146,12 +144,11 @@ func (s *sessions) readActive(key keyed.Key, list []byte) *keySessions {
 			k.closed = entry.span
 		default:
 			buckets = append(buckets, entry)
-			earliest = min(earliest, entry.span.Start)
 		}
 	}
-	if k.closed != (Span{}) && earliest < k.closed.End {
+	if late := s.reachInto(k.closed, buckets); late != (Span{}) {
 		k.closed = s.takeClosed(key, func(one session) bool {
-			if one.span.End <= earliest {
+			if !one.span.overlaps(late) {
 				return false
 			}
 			buckets = append(buckets, one.buckets...)
@@ -168,6 +165,20 @@ func (s *sessions) readActive(key keyed.Key, list []byte) *keySessions {
 	slices.SortFunc(k.emitted, compareSpans)
 	k.emitted = slices.Compact(k.emitted)
 	return k
+}
+
+// reachInto returns a span that covers every session which the buckets alone would make and which overlaps closed. It
+// returns the zero Span if there is no such session.
+func (s *sessions) reachInto(closed Span, buckets []sessionEntry) (cover Span) {
+	if closed == (Span{}) {
+		return cover
+	}
+	for _, bucket := range buckets {
+		if reach := (Span{bucket.span.Start, bucket.span.End - 1 + s.spec.gap}); reach.overlaps(closed) {
+			cover = widen(cover, reach)
+		}
+	}
+	return cover
 }
 
 // deleteIfEmpty deletes a bucket's cell if all its events have been retracted, and reports whether they have.

@@ -53,20 +53,25 @@ func (s *sliding) newSweep(only *keyed.Key) *sweep {
 func (s *sweep) run(from, to int64) {
 	for window := from; window < to; window += s.grid.Slide() {
 		if len(s.sliders) == 0 {
-			ahead := s.panes.spans
-			if window != -noWindow {
-				ahead = s.panes.ending(max(s.window.End, s.grid.WindowSpan(window).Start), math.MaxInt64)
-			}
-			if len(ahead) == 0 {
-				return
-			}
-			window = max(window, s.grid.First(s.grid.Pane(ahead[0].Start)))
+			window = s.skipEmpty(window)
 			if window >= to {
 				return
 			}
 		}
 		s.moveTo(s.grid.WindowSpan(window))
 	}
+}
+
+// skipEmpty returns the first window from this one on that has a pane which the sweep has not taken in, or noWindow.
+func (s *sweep) skipEmpty(window int64) int64 {
+	after := int64(math.MinInt64)
+	if window != -noWindow {
+		after = max(s.window.End, s.grid.WindowSpan(window).Start)
+	}
+	for pane := range s.panes.ending(after, math.MaxInt64) {
+		return max(window, s.grid.First(s.grid.Pane(pane.Start)))
+	}
+	return noWindow
 }
 
 // runOver emits those of the windows [from, to) that hold any of some panes, whose numbers are in order.
@@ -85,8 +90,8 @@ func (s *sweep) moveTo(window Span) {
 		s.sliders = nil
 		s.byKey = nil
 	}
-	for _, pane := range s.panes.ending(max(s.window.End, window.Start), window.End) {
-		table := s.panes.Table(pane)
+	for pane := range s.panes.ending(max(s.window.End, window.Start), window.End) {
+		table := s.panes.find(pane)
 		if s.only != nil {
 			s.push(*s.only, pane, table)
 			continue
@@ -161,7 +166,7 @@ func (s *sweep) reload(change keyChange) {
 	}
 	queue := s.slider(change.key)
 	*queue = slider{key: queue.key}
-	for _, pane := range s.panes.ending(s.window.Start, s.window.End) {
-		s.push(change.key, pane, s.panes.Table(pane))
+	for pane := range s.panes.ending(s.window.Start, s.window.End) {
+		s.push(change.key, pane, s.panes.find(pane))
 	}
 }

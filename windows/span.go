@@ -25,6 +25,8 @@ func Aligned(t, width int64) Span {
 // Has reports whether t is in the span.
 func (s Span) Has(t int64) bool { return s.Start <= t && t < s.End }
 
+func (s Span) overlaps(other Span) bool { return s.Start < other.End && other.Start < s.End }
+
 // Cover returns the shortest span that holds both spans.
 func (s Span) Cover(other Span) Span { return Span{min(s.Start, other.Start), max(s.End, other.End)} }
 

@@ -45,13 +45,13 @@ func (t *tumbling) Advance(now keyed.Progress) {
 func (t *tumbling) dueWhole(now keyed.Progress) []Span {
 	switch {
 	case t.spec.Kind == Global && t.spec.Emit == EmitAll:
-		return t.panes.spans
+		return t.panes.Spans()
 	case !t.spec.OnGrid() && t.spec.Emit == EmitChanged:
 		return nil
 	case now.Drain || t.spec.Emit == EmitAll:
-		return t.panes.ending(t.panes.watermark, math.MaxInt64)
+		return t.panes.WindowsEnding(t.panes.watermark, math.MaxInt64)
 	}
-	return t.panes.ending(t.panes.watermark, now.Watermark)
+	return t.panes.WindowsEnding(t.panes.watermark, now.Watermark)
 }
 
 // emit emits some entries of a window, and deletes those whose rows have all been retracted.
@@ -72,7 +72,7 @@ func (t *tumbling) emit(window Span, entries iter.Seq2[keyed.Key, []byte]) {
 
 // Rows implements [keyed.Operator].
 func (t *tumbling) Rows(open bool) {
-	for _, window := range t.panes.spans {
+	for _, window := range t.panes.Spans() {
 		if !open && !t.emitsChanges(window) {
 			continue
 		}

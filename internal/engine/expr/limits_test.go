@@ -56,3 +56,23 @@ func TestListsThatAreDoneWithDoNotCount(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAppendsTo(t *testing.T) {
+	for source, want := range map[string]bool{
+		"append(state, x, y)":                         true,
+		"x ? null : y ? append(state ?? [], x) : [x]": true,
+		"x":                                        false,
+		"append(x, state)":                         false,
+		"append(state, len(state))":                false,
+		"append(state, state.n)":                   false,
+		`append(state, $env["state"])`:             false,
+		"append(state, x)[-10:]":                   false,
+		"len(state) > 9 ? null : append(state, x)": false,
+		"let state = [x]; append(state, x)":        false,
+		"append(state, map(x, # in state))":        false,
+	} {
+		if got := OnlyAppendsTo(source, "state"); got != want {
+			t.Errorf("%s: got %t, want %t", source, got, want)
+		}
+	}
+}

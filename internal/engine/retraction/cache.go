@@ -96,12 +96,12 @@ func (c *Cache) floor() int64 {
 
 // concerns reports whether any of a block's rows may have an entry, or is to get one.
 func (c *Cache) concerns(block *record.Block) bool {
-	if c.keepsAll || len(c.store.coarse) > 0 {
+	if c.keepsAll || c.store.hasCoarse() {
 		return true
 	}
 	earliest := c.floor()
-	if len(c.store.tables) > 0 {
-		earliest = min(earliest, c.store.tables[0].End-1)
+	if _, end, found := c.store.tables.Spans().First(); found {
+		earliest = min(earliest, end-1)
 	}
 	return slices.Max(block.Times) >= earliest
 }
@@ -119,7 +119,7 @@ func (c *Cache) Begin(block *record.Block) {
 	}
 	for row, id := range block.IDs {
 		table := c.store.tableOf(block, row)
-		if len(c.store.coarse) > 0 {
+		if c.store.hasCoarse() {
 			c.store.refine(table, id, block.Times[row])
 		}
 		old := append(c.old[row][:0], c.store.get(table, id)...)

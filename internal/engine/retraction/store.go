@@ -8,11 +8,8 @@
 package retraction
 
 import (
-	"cmp"
 	"encoding/binary"
 	"math"
-	"slices"
-	"sort"
 	"strings"
 
 	"github.com/weir/weir/internal/engine/keyed"
@@ -31,13 +28,13 @@ import (
 // Entries are kept in tables by time, so that those which can no longer change are dropped at once. Where the reducer
 // drops a window or a pane as a whole, the table has that very span, so no entry outlives its row.
 type store struct {
-	state *state.State
-	plan  *keyed.ReducerPlan
-	name  string
-	// tables is sorted by End, and then by Start.
-	tables []keyed.TableID
-	// coarse has the tables in which format 1 kept such entries. They hold several windows each.
-	coarse []keyed.TableID
+	state  *state.State
+	plan   *keyed.ReducerPlan
+	name   string
+	tables *keyed.Series
+	// coarse has the tables in which format 1 kept such entries. They hold several windows each. It is nil for
+	// a reducer whose rows have no spans.
+	coarse *keyed.Series
 }
 
 // A sink may not have a doubtful row just as it is stored, and so gets the row's next version even if that is the same.
@@ -58,10 +55,10 @@ func OwnsTable(table keyed.TableID) bool { return strings.HasPrefix(table.Name, 
 func openStore(s *state.State, plan *keyed.ReducerPlan, edgeName string) store {
 	opened := store{state: s, plan: plan, name: tablePrefix + edgeName}
 	if plan.SpanOf != nil {
-		opened.coarse = s.Tables(opened.name)
+		opened.coarse = keyed.OpenSeries(s, opened.name)
 		opened.name = spanTablePrefix + edgeName
 	}
-	opened.tables = s.Tables(opened.name)
+	opened.tables = keyed.OpenSeries(s, opened.name)
 	return opened
 }
 
@@ -89,27 +86,32 @@ func (s *store) bucketOf(time int64) keyed.TableID {
 // refine moves a row's entry from a coarse table to its own. Format 1 may have given the row a time that is later by as
 // much as the reducer's delay.
 func (s *store) refine(own keyed.TableID, id string, time int64) {
-	first := sort.Search(len(s.coarse), func(i int) bool { return s.coarse[i].End > time })
-	for _, table := range s.coarse[first:] {
-		if table.Start > time+int64(s.plan.Delay) {
+	for start, end := range s.coarse.Spans().Ending(time, math.MaxInt64) {
+		if start > time+int64(s.plan.Delay) {
 			return
 		}
-		if entry := s.get(table, id); entry != nil {
+		table := s.coarse.Find(start, end)
+		if entry, found := table.Get(s.key(id)); found {
 			s.put(own, id, entry)
-			s.state.Table(table).Delete(s.key(id))
+			table.Delete(s.key(id))
 			return
 		}
 	}
 }
 
+// hasCoarse reports whether any table of format 1 is left.
+func (s *store) hasCoarse() bool { return s.coarse != nil && s.coarse.Spans().Len() > 0 }
+
+// allSeries returns the series that hold entries.
+func (s *store) allSeries() []*keyed.Series {
+	if s.coarse == nil {
+		return []*keyed.Series{s.tables}
+	}
+	return []*keyed.Series{s.coarse, s.tables}
+}
+
 // key puts a row's entry in the key group of the state that the row comes from, so that a rescale keeps them together.
 func (s *store) key(id string) keyed.Key { return keyed.KeyIn(s.plan.RowGroup(id), id) }
-
-func (s *store) search(table keyed.TableID) (at int, found bool) {
-	return slices.BinarySearchFunc(s.tables, table, func(a, b keyed.TableID) int {
-		return cmp.Or(cmp.Compare(a.End, b.End), cmp.Compare(a.Start, b.Start))
-	})
-}
 
 func (s *store) get(table keyed.TableID, id string) (entry []byte) {
 	if found := s.state.Find(table); found != nil {
@@ -119,10 +121,7 @@ func (s *store) get(table keyed.TableID, id string) (entry []byte) {
 }
 
 func (s *store) put(table keyed.TableID, id string, entry []byte) {
-	if at, found := s.search(table); !found {
-		s.tables = slices.Insert(s.tables, at, table)
-	}
-	s.state.Table(table).Put(s.key(id), entry)
+	s.tables.Table(table.Start, table.End).Put(s.key(id), entry)
 }
 
 // putRow stores one of a block's rows as all that the reducer's row of the same ID has become.
@@ -140,50 +139,53 @@ func (s *store) delete(table keyed.TableID, id string) {
 	}
 	found.Delete(s.key(id))
 	if found.Len() == 0 {
-		at, _ := s.search(table)
-		s.tables = slices.Delete(s.tables, at, at+1)
-		s.state.Drop(table)
+		s.tables.Drop(table.Start, table.End)
 	}
 }
 
 // dropBefore drops the tables whose rows are all earlier than a time.
 func (s *store) dropBefore(time int64) {
-	for _, tables := range []*[]keyed.TableID{&s.tables, &s.coarse} {
-		for len(*tables) > 0 && (*tables)[0].End <= time {
-			s.state.Drop((*tables)[0])
-			*tables = (*tables)[1:]
+	for _, series := range s.allSeries() {
+		for {
+			start, end, found := series.Spans().First()
+			if !found || end > time {
+				break
+			}
+			series.Drop(start, end)
 		}
 	}
 }
 
 // dropSpan drops the table of a span, or all the tables that overlap it.
 func (s *store) dropSpan(start, end int64, overlapping bool) {
-	from, found := s.search(keyed.TableID{Start: start, End: end})
-	to := from
-	if overlapping {
-		from = sort.Search(len(s.tables), func(i int) bool { return s.tables[i].End > start })
-		to = from + sort.Search(len(s.tables)-from, func(i int) bool { return s.tables[from+i].Start >= end })
-	} else if found {
-		to++
+	if !overlapping {
+		s.tables.Drop(start, end)
+		return
 	}
-	for _, table := range s.tables[from:to] {
-		s.state.Drop(table)
+	var doomed []keyed.TableID
+	for tableStart, tableEnd := range s.tables.Spans().Ending(start, math.MaxInt64) {
+		if tableStart >= end {
+			break
+		}
+		doomed = append(doomed, keyed.TableID{Start: tableStart, End: tableEnd})
 	}
-	// The oldest tables go first, so it is cheaper to move those before the gap than those after it.
-	copy(s.tables[to-from:], s.tables[:from])
-	s.tables = s.tables[to-from:]
+	for _, table := range doomed {
+		s.tables.Drop(table.Start, table.End)
+	}
 }
 
 // doubt marks some entries of an edge to a sink as [doubtful].
 func (s *store) doubt(isDoubtful func(entry []byte) bool) {
 	var marked []byte
-	for _, id := range slices.Concat(s.coarse, s.tables) {
-		table := s.state.Table(id)
-		for key, entry := range table.All() {
-			if isDoubtful(entry) {
-				marked = append(marked[:0], doubtful)
-				marked = append(marked, entry[1:]...)
-				table.Put(key, marked)
+	for _, series := range s.allSeries() {
+		for start, end := range series.Spans().Ending(math.MinInt64, math.MaxInt64) {
+			table := series.Find(start, end)
+			for key, entry := range table.All() {
+				if isDoubtful(entry) {
+					marked = append(marked[:0], doubtful)
+					marked = append(marked, entry[1:]...)
+					table.Put(key, marked)
+				}
 			}
 		}
 	}

@@ -22,8 +22,8 @@ var (
 	errTooDeep  = fmt.Errorf("the state would be more than %d levels deep", record.MaxDepth)
 )
 
-// operator keeps an entry for each key: a byte for the kind of each of the key's values, and then its state. An empty
-// entry is a key whose row has yet to be retracted.
+// operator keeps an entry for each key: a byte for the kind of each of the key's values, and then its state. Any
+// values after a list are further items of it. An empty entry is a key whose row has yet to be retracted.
 type operator struct {
 	*plan
 	states          keyed.Table
@@ -31,6 +31,8 @@ type operator struct {
 	out             keyed.Emitter
 	writer          *rows.KeyWriter
 	starts, updates *expr.Evaluator
+	// safeSizes has, for the few entries of many megabytes, the size up to which each cannot have too many values.
+	safeSizes map[string]int
 
 	// block is the one row on which the expressions run. Its columns share values: the state, and then the inputs.
 	block  record.Block
@@ -46,14 +48,15 @@ type operator struct {
 func (f *plan) newOperator(_ *keyed.ReducerEnv, state keyed.State, out keyed.Emitter) keyed.Operator {
 	states := state.Table(keyed.TableID{Name: "states"})
 	o := &operator{
-		plan:    f,
-		states:  states,
-		ttl:     keystate.OpenTTL(state, states, f.window.TTL),
-		out:     out,
-		writer:  rows.NewKeyWriter(out, f.fields, f.window),
-		starts:  f.start.NewEvaluator(),
-		updates: f.update.NewEvaluator(),
-		kinds:   make([]record.Kind, len(f.by)),
+		plan:      f,
+		states:    states,
+		ttl:       keystate.OpenTTL(state, states, f.window.TTL),
+		out:       out,
+		writer:    rows.NewKeyWriter(out, f.fields, f.window),
+		starts:    f.start.NewEvaluator(),
+		updates:   f.update.NewEvaluator(),
+		safeSizes: map[string]int{},
+		kinds:     make([]record.Kind, len(f.by)),
 	}
 	o.fail = func(_ int, err error) { o.err = err }
 	if f.takesRecord {
@@ -82,16 +85,30 @@ func (o *operator) Apply(_ int, messages []keyed.Message) {
 		for _, m := range run {
 			kinds := m.Payload[:len(o.by)]
 			provenance, inputs := codec.CutSized(m.Payload[len(o.by):])
-			stored, found := o.states.Get(m.Key)
-			if err := o.nextEntry(stored, kinds, inputs); err != nil {
+			o.readInputs(inputs)
+			if written, err := o.applyUpdate(m.Key, kinds); err != nil {
 				o.reject(m.Key, provenance, fmt.Errorf("update: %w", err))
-			} else if found || len(o.entry) > 0 {
-				o.states.Put(m.Key, o.entry)
+			} else if written {
 				o.states.Mark(m.Key)
 				o.ttl.Touch(m.Key)
 			}
 		}
 	}
+}
+
+// applyUpdate applies the inputs in o.values to a key's entry, and reports whether it has written the entry.
+func (o *operator) applyUpdate(key keyed.Key, kinds []byte) (written bool, err error) {
+	stored, found := o.states.Get(key)
+	if done, err := o.appendItems(key, stored, kinds); done {
+		return err == nil, err
+	}
+	next, err := o.nextEntry(stored, kinds)
+	if err != nil || !found && len(o.entry) == 0 {
+		return false, err
+	}
+	o.countValues(key, next)
+	o.states.Put(key, o.entry)
+	return true, nil
 }
 
 // reject makes a dead letter. An ordinary term comes without a provenance, and fails only on a state that is no ordinary
@@ -109,8 +126,8 @@ func (o *operator) reject(key keyed.Key, provenance []byte, reason error) {
 	o.out.(keyed.BlockEmitter).RejectValue(record.Object(record.Unique(fields)), reason)
 }
 
-// nextEntry runs the update on a stored entry and a message's inputs, and leaves the result in o.entry.
-func (o *operator) nextEntry(stored, kinds, inputs []byte) error {
+// readInputs puts a message's inputs in o.values.
+func (o *operator) readInputs(inputs []byte) {
 	if o.takesRecord {
 		var shape []byte
 		shape, inputs = codec.CutRow(inputs)
@@ -120,12 +137,16 @@ func (o *operator) nextEntry(stored, kinds, inputs []byte) error {
 	}
 	// The values are read in place, where the block's columns see them.
 	codec.ReadValues(o.values[:1], inputs)
+}
+
+// nextEntry runs the update on a stored entry and the inputs. It returns the new state, and leaves its entry in o.entry.
+func (o *operator) nextEntry(stored, kinds []byte) (record.Value, error) {
 	o.entry = append(o.entry[:0], kinds...)
 	o.err = nil
 	if len(stored) == 0 {
 		o.values[0] = o.starts.Column(&o.block, o.fail)[0]
 	} else {
-		codec.ReadValues(o.values[:0], stored[len(kinds):])
+		o.values[0] = readState(stored[len(kinds):])
 		for i, kind := range kinds {
 			o.entry[i] = byte(keyed.MergeKind(record.Kind(stored[i]), record.Kind(kind)))
 		}
@@ -133,16 +154,16 @@ func (o *operator) nextEntry(stored, kinds, inputs []byte) error {
 	next := o.updates.Column(&o.block, o.fail)[0]
 	if next.IsNull() {
 		o.entry = o.entry[:0]
-		return o.err
+		return next, o.err
 	}
 	o.entry = record.AppendValue(o.entry, next)
 	switch {
 	case len(o.entry) > mostStateBytes:
-		return errTooLarge
+		return next, errTooLarge
 	case len(o.entry) > record.MaxDepth && isDeeperThan(next, record.MaxDepth): // each level takes at least a byte
-		return errTooDeep
+		return next, errTooDeep
 	}
-	return o.err
+	return next, o.err
 }
 
 func isDeeperThan(v record.Value, levels int) bool {
@@ -172,8 +193,8 @@ func (o *operator) emit(entries iter.Seq2[keyed.Key, []byte]) (sawEmpty bool) {
 		for i := range o.kinds {
 			o.kinds[i] = record.Kind(stored[i])
 		}
-		results := codec.ReadValues(o.values[:0], stored[len(o.kinds):])
-		o.writer.Put(key, o.kinds, windows.Span{}, results)
+		o.values[0] = readState(stored[len(o.kinds):])
+		o.writer.Put(key, o.kinds, windows.Span{}, o.values[:1])
 	}
 	o.writer.Flush()
 	return sawEmpty

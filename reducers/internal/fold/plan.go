@@ -44,6 +44,8 @@ type plan struct {
 	window        *windows.Spec
 	start, update *expr.Program
 	term          *expr.Program // nil if the update has another form
+	// onlyAppends is true if the update does nothing with the state but append to it.
+	onlyAppends bool
 	// inputs has the paths that the update reads in the record. It is not used if the update takes the whole record.
 	inputs      []string
 	takesRecord bool
@@ -68,6 +70,7 @@ func Plan(p *spi.Planner, o Options) (keyed.ReducerPlan, error) {
 	// This is stored, and has the update as it is before the term is split off.
 	computes := fmt.Sprintf("by %q start %s update %s", o.By, f.start.Canonical(), f.update.Canonical())
 	f.splitOffTerm()
+	f.onlyAppends = expr.OnlyAppendsTo(string(o.Update), stateField)
 
 	output := window.Output(o.By)
 	output.Fields = f.fields

@@ -206,9 +206,9 @@ func (o *intervalJoin) Rows(open bool) {
 }
 
 func (o *intervalJoin) Floor() int64 {
-	panes := o.panes.Spans()
-	if len(panes) == 0 {
+	first, found := o.panes.First()
+	if !found {
 		return math.MaxInt64
 	}
-	return panes[0].Start
+	return first.Start
 }

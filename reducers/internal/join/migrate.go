@@ -143,8 +143,8 @@ func (s *store) setNullFlag(pane windows.Span, key keyed.Key) {
 // Migrate implements [keyed.Migrator].
 func (o *windowJoin) Migrate() {
 	migrated := o.migrateCells()
-	o.eachEmittedWindow(migrated, func(key keyed.Key, window windows.Span) {
-		cells := o.gather(key, o.panes.PanesOf(window))
+	o.eachEmittedWindow(migrated, func(key keyed.Key, window windows.Span, panes []windows.Span) {
+		cells := o.gather(key, panes)
 		if flagsOf(cells)&flagMixed == 0 {
 			o.unpairNulls(key, window, cells)
 		} else {

@@ -28,7 +28,7 @@ func openStore(j *plan, env *keyed.ReducerEnv, state keyed.State, out keyed.Emit
 		writer:  newWriter(j, env.Named, out),
 		matcher: &matcher{plan: j},
 		plan:    j,
-		panes:   rows.OpenPanes(j.window, env.Progress.Watermark, state, out),
+		panes:   rows.OpenPanes(j.window, env, state, out),
 		out:     out,
 		errFull: fmt.Errorf("its side of the join already holds %d records of its key; "+
 			"filter that key out, or raise `max_rows`", j.maxRows),

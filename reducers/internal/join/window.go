@@ -57,8 +57,8 @@ func (o *windowJoin) Advance(now keyed.Progress) {
 		dueUpTo = math.MaxInt64
 	}
 	changes := slices.Collect(o.panes.TakeChanges())
-	o.eachEmittedWindow(changes, func(key keyed.Key, window windows.Span) {
-		cells := o.gather(key, o.panes.PanesOf(window))
+	o.eachEmittedWindow(changes, func(key keyed.Key, window windows.Span, panes []windows.Span) {
+		cells := o.gather(key, panes)
 		if o.output.Removes {
 			o.retractChanges(key, window, cells)
 		}
@@ -79,7 +79,9 @@ func (o *windowJoin) Advance(now keyed.Progress) {
 }
 
 // eachEmittedWindow calls visit once for each changed key in each window that holds its change and has been emitted.
-func (o *windowJoin) eachEmittedWindow(changes []windows.Change, visit func(key keyed.Key, window windows.Span)) {
+func (o *windowJoin) eachEmittedWindow(
+	changes []windows.Change, visit func(key keyed.Key, window windows.Span, panes []windows.Span),
+) {
 	type keyWindow struct {
 		key    string
 		window windows.Span
@@ -90,6 +92,7 @@ func (o *windowJoin) eachEmittedWindow(changes []windows.Change, visit func(key 
 			if !o.isEmitted(window) {
 				continue
 			}
+			panes := o.panes.PanesOf(window)
 			for _, key := range change.Keys {
 				if o.window.Kind == windows.Sliding {
 					if visited[keyWindow{key.Text, window}] {
@@ -97,7 +100,7 @@ func (o *windowJoin) eachEmittedWindow(changes []windows.Change, visit func(key 
 					}
 					visited[keyWindow{key.Text, window}] = true
 				}
-				visit(key, window)
+				visit(key, window, panes)
 			}
 		}
 	}

@@ -25,8 +25,8 @@ type Panes struct {
 }
 
 // OpenPanes opens a step's panes, at the watermark of the last commit.
-func OpenPanes(window *windows.Spec, watermark int64, state keyed.State, out keyed.Emitter) *Panes {
-	p := &Panes{Panes: window.OpenPanes(KeysTable, watermark, state, out), state: state}
+func OpenPanes(window *windows.Spec, env *keyed.ReducerEnv, state keyed.State, out keyed.Emitter) *Panes {
+	p := &Panes{Panes: window.OpenPanes(KeysTable, env, state, out), state: state}
 	p.OnDrop = p.dropTables
 	return p
 }

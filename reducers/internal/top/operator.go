@@ -23,7 +23,7 @@ type operator struct {
 }
 
 func (t *plan) newOperator(env *keyed.ReducerEnv, state keyed.State, out keyed.Emitter) keyed.Operator {
-	panes := rows.OpenPanes(t.window, env.Progress.Watermark, state, out)
+	panes := rows.OpenPanes(t.window, env, state, out)
 	o := &operator{plan: t, panes: panes, ranker: ranker{plan: t, panes: panes, writer: rows.NewWriter(out, t.output)}}
 	if t.window.Kind == windows.Global {
 		o.ttl = keystate.OpenTTL(state, panes.Table(windows.Span{}), t.window.TTL)
@@ -142,8 +142,9 @@ func (o *operator) Advance(now keyed.Progress) {
 			if !o.emitsChanges(window) {
 				continue
 			}
+			panes := o.panes.PanesOf(window)
 			for _, key := range change.Keys {
-				o.ranker.emitGroup(window, key, o.panes.PanesOf(window), false)
+				o.ranker.emitGroup(window, key, panes, false)
 			}
 		}
 	}

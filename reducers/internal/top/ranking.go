@@ -57,8 +57,9 @@ func (r *ranker) emitWindow(window windows.Span) {
 	r.panes.EachKey(window, func(key keyed.Key, panes []windows.Span) {
 		r.emitGroup(window, key, panes, r.window.Emit == windows.EmitAll)
 	})
+	panes := r.panes.PanesOf(window)
 	for _, key := range drained {
-		r.emitGroup(window, key, r.panes.PanesOf(window), false)
+		r.emitGroup(window, key, panes, false)
 	}
 }
 

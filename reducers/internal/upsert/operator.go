@@ -19,6 +19,14 @@ type operator struct {
 	out        keyed.Emitter
 	writer     *rows.Writer
 	partitions map[keyed.TableID]*partition
+	isResumed  bool
+
+	// A batch looks only at the partitions that have changed, and at those that an agenda names.
+	changed []*partition
+	// awaitingClose goes by the watermark, and has the partitions whose rows the close of a newer window will delete.
+	awaitingClose keyed.Agenda
+	// Each partition of windows is on one of these two. They go by arrival time, and by the expiry watermark.
+	awaitingQuiet, awaitingExpiry keyed.Agenda
 
 	shape  codec.LastShape
 	id     []byte
@@ -32,16 +40,54 @@ func (u *plan) newOperator(_ *keyed.ReducerEnv, state keyed.State, out keyed.Emi
 		out:        out,
 		writer:     rows.NewWriter(out, spi.Stream{Time: spi.NoTime}),
 		partitions: map[keyed.TableID]*partition{},
+
+		awaitingClose:  keyed.NewAgenda(),
+		awaitingQuiet:  keyed.NewAgenda(),
+		awaitingExpiry: keyed.NewAgenda(),
 	}
 	for _, id := range state.Tables(winnersTable) {
-		p := o.partition(id)
-		if u.input.Windowed {
+		o.partition(id)
+	}
+	return o
+}
+
+// resume finds out which windows the saved partitions have. That may write to the state, so it is left until the first
+// call of Apply or Advance.
+func (o *operator) resume() {
+	if o.isResumed {
+		return
+	}
+	o.isResumed = true
+	for _, id := range o.state.Tables(newestTable) {
+		// A rescale may leave several for one partition. They come in order, so each replaces the one before.
+		o.partition(o.partitionID(id.Start, id.End)).sawWindow(o.state, id.End)
+	}
+	for _, p := range o.partitions {
+		o.noteChanged(p)
+		switch {
+		case o.NewestOnly:
+			o.sampleWinners(p)
+		case o.input.Windowed && o.Section != nil && p.newestRow == math.MinInt64:
+			// Earlier formats did not save the newest window.
 			for _, stored := range p.winners.All() {
-				p.sawWindow(readRow(stored).end)
+				p.sawWindow(o.state, readRow(stored).end)
 			}
 		}
 	}
-	return o
+}
+
+// sampleWinners finds the windows of a partition's winners under NewestOnly. A batch leaves only winners of one window,
+// so one of those stands for all that are not marked.
+func (o *operator) sampleWinners(p *partition) {
+	for _, stored := range p.winners.Marked() {
+		p.sawWinner(o.state, readRow(stored).end)
+	}
+	for key, stored := range p.winners.All() {
+		if !p.winners.IsMarked(key) {
+			p.sawWinner(o.state, readRow(stored).end)
+			return
+		}
+	}
 }
 
 func (o *operator) partition(id keyed.TableID) *partition {
@@ -49,16 +95,28 @@ func (o *operator) partition(id keyed.TableID) *partition {
 	if p == nil {
 		p = openPartition(o.state, id)
 		o.partitions[id] = p
+		if o.input.Windowed {
+			o.awaitingQuiet.Add(math.MinInt64, id.Start, id.End)
+		}
 	}
 	return p
 }
 
+func (o *operator) noteChanged(p *partition) {
+	if !p.isChanged {
+		p.isChanged = true
+		o.changed = append(o.changed, p)
+	}
+}
+
 func (o *operator) Apply(_ int, messages []keyed.Message) {
+	o.resume()
 	var p *partition
 	for _, m := range messages {
 		r := readRow(m.Payload)
-		if id := o.partitionID(r.section, r.end); p == nil || p.id != id {
+		if id := o.partitionID(hashOfSection(r.section), r.end); p == nil || p.id != id {
 			p = o.partition(id)
+			o.noteChanged(p)
 		}
 		winner := row{retracted: true, end: math.MinInt64}
 		if stored, found := p.winners.Get(m.Key); found {
@@ -80,7 +138,7 @@ func (o *operator) Apply(_ int, messages []keyed.Message) {
 		case !winner.retracted && (!o.NewestOnly || winner.end == r.end):
 			o.demote(p, m.Key, winner)
 		}
-		p.sawWindow(r.end)
+		p.sawWinner(o.state, r.end)
 		p.setWinner(m.Key, r)
 		p.winners.Mark(m.Key)
 	}
@@ -95,7 +153,13 @@ func (o *operator) demote(p *partition, key keyed.Key, r row) {
 }
 
 func (o *operator) Advance(now keyed.Progress) {
-	for _, p := range o.partitions {
+	o.resume()
+	for start, end := range o.awaitingClose.TakeDue(now.Watermark) {
+		if p := o.partitions[winnersID(start, end)]; p != nil {
+			o.noteChanged(p)
+		}
+	}
+	for _, p := range o.changed {
 		if o.NewestOnly {
 			o.deleteOlderWindows(p, now.Watermark)
 		}
@@ -103,15 +167,12 @@ func (o *operator) Advance(now keyed.Progress) {
 			o.emitChange(p, key, readRow(stored))
 		}
 		p.winners.Unmark()
-		o.writer.Flush()
-		if !now.MayDrop || !o.input.Windowed {
-			continue
-		}
-		if o.isFinal(p, now) {
-			o.drop(p)
-		} else if !o.NewestOnly {
-			p.prune(now, o.input.Keep)
-		}
+		p.isChanged = false
+	}
+	o.changed = nil
+	o.writer.Flush()
+	if now.MayDrop && o.input.Windowed {
+		o.expire(now)
 	}
 }
 
@@ -139,8 +200,13 @@ func (o *operator) deleteOlderWindows(p *partition, watermark int64) {
 	if p.oldest == math.MaxInt64 {
 		return
 	}
-	if next := o.nextEnd(p.newest); !o.once && watermark >= next && o.inSection(p, next-1) {
+	next := o.nextEnd(p.newest)
+	switch {
+	case o.once || !o.inSection(p, next-1):
+	case watermark >= next:
 		p.newest = next
+	default:
+		o.awaitingClose.Add(next, p.id.Start, p.id.End)
 	}
 	if p.oldest == p.newest {
 		return
@@ -172,25 +238,7 @@ func (o *operator) nextEnd(end int64) int64 {
 
 // inSection reports whether a row at time t would go to the partition's section.
 func (o *operator) inSection(p *partition, t int64) bool {
-	return o.Section == nil || o.partitionID(o.Section(t), 0).Start == p.id.Start
-}
-
-// isFinal reports whether the step before has dropped all of a partition's windows, and no others will come to it.
-func (o *operator) isFinal(p *partition, now keyed.Progress) bool {
-	if now.Now-max(p.winners.Changed(), p.standbys.Changed()) <= int64(o.input.Keep) {
-		return false
-	}
-	return p.id.End <= now.Expiry || p.newest <= now.Expiry && !o.inSection(p, now.Expiry)
-}
-
-// drop forgets a partition. Its rows stay in the sink.
-func (o *operator) drop(p *partition) {
-	for key := range p.winners.All() {
-		o.out.Forget(record.View(o.rowID(p, key)), 0)
-	}
-	o.state.Drop(p.id)
-	o.state.Drop(p.span().Table(standbysTable))
-	delete(o.partitions, p.id)
+	return o.Section == nil || hashOfSection(o.Section(t)) == p.id.Start
 }
 
 // rowID returns the ID of a key's output row, which is stored. It is valid until the next call.

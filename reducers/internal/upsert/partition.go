@@ -17,6 +17,8 @@ import (
 const (
 	winnersTable  = "rows"
 	standbysTable = "behind"
+	// newestTable is an empty table whose ID holds the hash of the section, and the partition's newestRow.
+	newestTable = "newest"
 )
 
 // partition is the part of the state that is dropped together: one section or, if the key holds the window, one hour of
@@ -27,17 +29,25 @@ type partition struct {
 	winners keyed.Table
 	// standbys has a list for each key. No standby is of a newer window than its winner.
 	standbys keyed.Table
-	// newest is the end of the newest window that has had a row. oldest is the end of the oldest window whose rows may
-	// still be there, which matters only under NewestOnly.
+	// newest is the end of the newest window that has had a row, or that has closed after it. oldest is the end of the
+	// oldest window whose rows may still be there, which matters only under NewestOnly.
 	newest, oldest int64
-	// pruned is the arrival time at which the standbys were last looked through.
-	pruned int64
+	// newestRow is what newest was before the watermark moved it.
+	newestRow int64
+	// isChanged is true while the partition is in the operator's list of changed partitions.
+	isChanged bool
 
 	keyBuffer, buffer []byte
 }
 
-func (u *plan) partitionID(section string, windowEnd int64) keyed.TableID {
-	id := keyed.TableID{Name: winnersTable, Start: int64(xxh3.HashString(section)), End: math.MaxInt64}
+func winnersID(start, end int64) keyed.TableID {
+	return keyed.TableID{Name: winnersTable, Start: start, End: end}
+}
+
+func hashOfSection(section string) int64 { return int64(xxh3.HashString(section)) }
+
+func (u *plan) partitionID(sectionHash, windowEnd int64) keyed.TableID {
+	id := winnersID(sectionHash, math.MaxInt64)
 	if u.keyHasWindow {
 		const hour = int64(time.Hour)
 		id.End = windowEnd - windowEnd%hour + hour
@@ -46,7 +56,7 @@ func (u *plan) partitionID(section string, windowEnd int64) keyed.TableID {
 }
 
 func openPartition(state keyed.State, id keyed.TableID) *partition {
-	p := &partition{id: id, newest: math.MinInt64, oldest: math.MaxInt64}
+	p := &partition{id: id, newest: math.MinInt64, newestRow: math.MinInt64, oldest: math.MaxInt64}
 	p.winners = state.Table(id)
 	p.standbys = state.Table(p.span().Table(standbysTable))
 	return p
@@ -55,8 +65,23 @@ func openPartition(state keyed.State, id keyed.TableID) *partition {
 // span returns the two numbers of the partition's ID, which are also part of its rows' IDs.
 func (p *partition) span() windows.Span { return windows.Span{Start: p.id.Start, End: p.id.End} }
 
-func (p *partition) sawWindow(end int64) {
+func (p *partition) newestID() keyed.TableID {
+	return keyed.TableID{Name: newestTable, Start: p.id.Start, End: p.newestRow}
+}
+
+// sawWindow notes that a window has had a row, and saves that if the window is the newest.
+func (p *partition) sawWindow(state keyed.State, end int64) {
 	p.newest = max(p.newest, end)
+	if end > p.newestRow {
+		state.Drop(p.newestID())
+		p.newestRow = end
+		state.Table(p.newestID())
+	}
+}
+
+// sawWinner is sawWindow for a row that is among the winners.
+func (p *partition) sawWinner(state keyed.State, end int64) {
+	p.sawWindow(state, end)
 	p.oldest = min(p.oldest, end)
 }
 
@@ -139,13 +164,12 @@ func (p *partition) dropStandbys(key keyed.Key, unwanted func(row) bool) {
 	}
 }
 
-// prune now and then drops the standbys that can never win, because a better row is final: the step before has dropped
+// prune drops the standbys that can never win, because a better row is final: the step before has dropped
 // that row's window, and so will never retract it.
 func (p *partition) prune(now keyed.Progress, keep time.Duration) {
-	if p.standbys.Len() == 0 || now.Now-p.pruned < int64(max(keep, time.Minute)) {
+	if p.standbys.Len() == 0 {
 		return
 	}
-	p.pruned = now.Now
 	isFinal := func(r row) bool { return r.end <= now.Expiry && now.Now-r.arrived > int64(keep) }
 	for key, winner := range p.winners.All() {
 		newestFinal := int64(math.MinInt64)
