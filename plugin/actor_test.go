@@ -51,6 +51,7 @@ func (*firsts) Receive(a *plugin.Actor[struct{}], r plugin.Record) error {
 
 func init() {
 	plugin.RegisterActor[obedient, int]("obedient", "")
+	plugin.RegisterActor[Visits, int]("forgetful", "Forgets a key that goes quiet.")
 	plugin.RegisterActor[firsts, struct{}]("firsts", "")
 }
 
@@ -145,4 +146,19 @@ func TestStateThatWouldBeLostIsRefused(t *testing.T) {
 	wantRefused[struct{ _, total int }](t, "the field total")
 	wantRefused[map[string]any](t, "come back as another type")
 	wantRefused[*stamped](t, "give that field a name")
+}
+
+func TestEveryTimerFiresWhenMoreAreDueThanOneCallTakes(t *testing.T) {
+	const keys = 70_000
+	rig := plugintest.New(t, "forgetful: key")
+	records := make([]string, keys)
+	for i := range records {
+		records[i] = fmt.Sprintf(`{"key":%d}`, i)
+	}
+	rig.Send(records...)
+	before := len(rig.Rows())
+	rig.Advance(2 * time.Hour)
+	if after := len(rig.Rows()); before != keys || after != 0 {
+		t.Errorf("got %d rows before the timers, and %d after", before, after)
+	}
 }

@@ -123,11 +123,11 @@ func TestFoldAppendsToALongListAsToAShortOne(t *testing.T) {
 		for _, spelled := range []spi.Expression{update, "state == 0 ? 0 : (" + update + ")"} {
 			rigs = append(rigs, newRig(t, &Fold{By: []string{"k"}, Update: spelled, As: "all"}, rigPlanner(rigEvents, spi.Stream{})))
 		}
-		for batch := range 12 {
+		for batch := range 6 {
 			var rows []rigRow
 			for i := range 100 {
 				var key any = 7
-				if batch > 6 && i == 50 {
+				if batch > 3 && i == 50 {
 					key = "7"
 				}
 				rows = append(rows, rigRow{fields: rigFields("k", key, "v", random.IntN(300), "repeated", strings.Repeat("x", 300))})

@@ -31,6 +31,7 @@ type rig struct {
 	operators []keyed.Operator
 	logs      [][][]byte // each operator's segments
 	progress  keyed.Progress
+	memory    int64 // for the operators of the next restart
 
 	block  *record.Block
 	arena  []byte
@@ -137,7 +138,7 @@ func (r *rig) restart(operators int) {
 	if r.plan.Serial {
 		operators = 1
 	}
-	logs, env := r.logs, &keyed.ReducerEnv{Progress: r.progress}
+	logs, env := r.logs, &keyed.ReducerEnv{Progress: r.progress, Memory: r.memory}
 	for slot := range r.plan.Parts {
 		env.Slots = append(env.Slots, slot)
 	}
@@ -167,9 +168,10 @@ func (r *rig) restart(operators int) {
 	}
 }
 
-// shake sometimes restarts.
+// shake sometimes restarts, and may leave the operators no memory outside their state.
 func (r *rig) shake(random *rand.Rand) {
 	if random.IntN(6) == 0 {
+		r.memory = 1 - r.memory
 		r.restart(1 + random.IntN(3))
 	}
 }

@@ -1,6 +1,7 @@
 package windows
 
 import (
+	"cmp"
 	"iter"
 	"math"
 	"slices"
@@ -8,6 +9,9 @@ import (
 	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/record"
 )
+
+// defaultMemory stands in for a [keyed.ReducerEnv.Memory] of 0.
+const defaultMemory = 64 << 20
 
 // Panes is an operator's series of tables, one for each pane that has had a record. It tracks which panes have changed,
 // and drops those that have expired.
@@ -24,7 +28,9 @@ type Panes struct {
 	OnDrop func(pane Span)
 
 	spec      *Spec
+	state     keyed.State
 	series    *keyed.Series
+	memory    int64 // bytes that a window's working copy may take outside the state
 	out       keyed.Emitter
 	marked    map[Span]struct{} // the panes whose tables have marks
 	dropped   *droppedSpans
@@ -41,6 +47,8 @@ func (s *Spec) OpenPanes(name string, env *keyed.ReducerEnv, state keyed.State, 
 	p := &Panes{
 		Reach:     s.reach,
 		spec:      s,
+		state:     state,
+		memory:    cmp.Or(env.Memory, defaultMemory),
 		series:    keyed.OpenSeries(state, name),
 		out:       out,
 		marked:    map[Span]struct{}{},

@@ -1,10 +1,12 @@
 package windows
 
 import (
+	"encoding/binary"
 	"math"
 	"slices"
 
 	"github.com/weir/weir/internal/engine/keyed"
+	"github.com/weir/weir/record"
 )
 
 // This file goes between panes and the windows that lie over them, for steps that put a window together from its panes
@@ -75,17 +77,54 @@ func (p *Panes) EachKey(window Span, visit func(key keyed.Key, panes []Span)) {
 		}
 		return
 	}
+	if !p.eachKeyInMemory(panes, visit) {
+		p.eachKeyInTable(panes, visit)
+	}
+}
+
+// eachKeyInMemory visits no key, and returns false, if the index of the panes' keys would take too much memory.
+func (p *Panes) eachKeyInMemory(panes []Span, visit func(key keyed.Key, panes []Span)) bool {
+	const keyOverhead = 128
 	var keys []keyed.Key
 	panesByKey := map[keyed.Key][]Span{}
+	bytes := int64(0)
 	for _, pane := range panes {
-		for key := range p.Table(pane).All() {
-			if panesByKey[key] == nil {
+		for key := range p.find(pane).All() {
+			known := panesByKey[key]
+			if known == nil {
 				keys = append(keys, key)
+				bytes += int64(keyOverhead + len(key.Text))
 			}
-			panesByKey[key] = append(panesByKey[key], pane)
+			panesByKey[key] = append(known, pane)
+			bytes += 2 * SpanBytes
+			if bytes > p.memory {
+				return false
+			}
 		}
 	}
 	for _, key := range keys {
 		visit(key, panesByKey[key])
 	}
+	return true
+}
+
+// eachKeyInTable keeps that index in a table, which has for each key the positions of its panes.
+func (p *Panes) eachKeyInTable(panes []Span, visit func(key keyed.Key, panes []Span)) {
+	id := keyed.TableID{Name: "window keys"}
+	index := p.state.Table(id)
+	for i, pane := range panes {
+		position := binary.AppendUvarint(nil, uint64(i))
+		for key := range p.find(pane).All() {
+			index.Append(key, position)
+		}
+	}
+	var found []Span
+	for key, positions := range index.All() {
+		found = found[:0]
+		for r := record.NewReader(positions); r.Len() > 0; {
+			found = append(found, panes[r.Uvarint()])
+		}
+		visit(key, found)
+	}
+	p.state.Drop(id)
 }

@@ -1,10 +1,11 @@
 package windows
 
 import (
+	"iter"
 	"math"
+	"slices"
 
 	"github.com/weir/weir/internal/engine/keyed"
-	"github.com/weir/weir/internal/keystate"
 )
 
 // noWindow is a number past every window's, with room to add a window's size.
@@ -26,6 +27,11 @@ type sliding struct {
 func openSliding(cells *cellStore, env *keyed.ReducerEnv, state keyed.State, out keyed.Emitter) *sliding {
 	s := &sliding{paneCells: openPaneCells(cells, env, state, out), grid: cells.spec.grid}
 	s.closing = s.newSweep(nil)
+	s.closing.id = closingCopy
+	// An operator with no context is only asked for its rows, and must leave the running operator's tables alone.
+	if env.Context != nil {
+		closingCopy.dropTables(state)
+	}
 	return s
 }
 
@@ -45,7 +51,7 @@ func (s *sliding) Advance(now keyed.Progress) {
 	wasOpen := s.firstOpen(s.panes.watermark)
 	open := s.firstOpen(now.Watermark)
 	emitsAllOpen := now.Drain || s.spec.Emit == EmitAll
-	for _, change := range s.takeChanges() {
+	for change := range s.takeChanges() {
 		s.correct(change, wasOpen)
 		s.closing.reload(change)
 		if s.spec.Emit == EmitChanged && !emitsAllOpen {
@@ -54,40 +60,79 @@ func (s *sliding) Advance(now keyed.Progress) {
 	}
 	s.closing.run(wasOpen, open)
 	if emitsAllOpen {
-		s.newSweep(nil).run(open, noWindow)
+		s.newSweep(nil).runOnce(open, noWindow)
 	}
 	s.endBatch(now)
 }
 
-// keyChange is a key, with the numbers of the panes in which it has changed, in order.
+// keyChange is a key, with the numbers of some panes in which it has changed, in order. No window holds both one of
+// those panes and another pane in which the key has changed.
 type keyChange struct {
 	key   keyed.Key
 	panes []int64
 }
 
-// takeChanges returns the marked keys, and unmarks them.
-func (s *sliding) takeChanges() []keyChange {
-	marked := s.panes.takeMarked()
-	if len(marked) == 0 {
-		return nil
-	}
-	var changes []keyChange
-	indexes := map[string]int{}
-	for _, pane := range marked {
-		table := s.panes.Table(pane)
-		number := s.grid.Pane(pane.Start)
-		for key := range table.Marked() {
-			at, known := indexes[key.Text]
-			if !known {
-				at = len(changes)
-				changes = append(changes, keyChange{key: keystate.CloneKey(key)})
-				indexes[changes[at].key.Text] = at
-			}
-			changes[at].panes = append(changes[at].panes, number)
+// markedPane is a pane whose table has marks.
+type markedPane struct {
+	number int64
+	table  keyed.Table
+}
+
+// takeChanges loops over the marked keys, and unmarks them. A change is valid until the next, and the loop must run to
+// its end. It gathers no keys, since a batch may change more than fit in memory.
+func (s *sliding) takeChanges() iter.Seq[keyChange] {
+	return func(yield func(keyChange) bool) {
+		var marked []markedPane
+		for _, pane := range s.panes.takeMarked() {
+			marked = append(marked, markedPane{s.grid.Pane(pane.Start), s.panes.find(pane)})
 		}
-		table.Unmark()
+		var numbers []int64
+		for i, pane := range marked {
+			for key := range pane.table.Marked() {
+				if s.followsChange(key, pane.number, marked[:i]) {
+					continue
+				}
+				numbers = s.appendChanged(append(numbers[:0], pane.number), key, marked[i+1:])
+				if !yield(keyChange{key, numbers}) {
+					return
+				}
+			}
+		}
+		for _, pane := range marked {
+			pane.table.Unmark()
+		}
 	}
-	return changes
+}
+
+// shareWindow reports whether any window holds both of two panes.
+func (s *sliding) shareWindow(earlier, later int64) bool {
+	return s.grid.First(later) <= s.grid.Last(earlier)
+}
+
+// followsChange reports whether a key is marked in any of the earlier panes that share a window with a pane.
+func (s *sliding) followsChange(key keyed.Key, pane int64, earlier []markedPane) bool {
+	for _, other := range slices.Backward(earlier) {
+		if !s.shareWindow(other.number, pane) {
+			break
+		}
+		if other.table.IsMarked(key) {
+			return true
+		}
+	}
+	return false
+}
+
+// appendChanged appends each later pane in which a key is marked, as long as it shares a window with the last number.
+func (s *sliding) appendChanged(numbers []int64, key keyed.Key, later []markedPane) []int64 {
+	for _, pane := range later {
+		if !s.shareWindow(numbers[len(numbers)-1], pane.number) {
+			break
+		}
+		if pane.table.IsMarked(key) {
+			numbers = append(numbers, pane.number)
+		}
+	}
+	return numbers
 }
 
 // correct emits a key's row in each closed window in which it has changed. open is the first window that is not closed.
@@ -135,6 +180,6 @@ func (s *sliding) Rows(open bool) {
 	if open || s.spec.Emit != EmitClosed {
 		to = noWindow
 	}
-	s.newSweep(nil).run(from, to)
+	s.newSweep(nil).runOnce(from, to)
 	s.Output.Flush()
 }

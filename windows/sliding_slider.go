@@ -24,11 +24,19 @@ type frameStack struct {
 	items []frameItem
 }
 
+func (s *frameStack) push(pane paneNumber, frames []byte) {
+	from := len(s.bytes)
+	s.bytes = append(s.bytes, frames...)
+	s.items = append(s.items, frameItem{pane, uint32(from), uint32(len(s.bytes))})
+}
+
 type frameItem struct {
 	pane paneNumber
 	// The item stands for bytes[from:to]. In the front, those bytes may be shared with the item before.
 	from, to uint32
 }
+
+const frameItemBytes = 12
 
 // paneNumber is the low bits of a pane's number, which are enough to order the panes of one window and the next.
 type paneNumber uint32
@@ -36,9 +44,7 @@ type paneNumber uint32
 func (n paneNumber) before(other paneNumber) bool { return int32(n-other) < 0 }
 
 func (s *slider) push(scratch Cell, pane paneNumber, frames []byte) {
-	from := len(s.back.bytes)
-	s.back.bytes = append(s.back.bytes, frames...)
-	s.back.items = append(s.back.items, frameItem{pane, uint32(from), uint32(len(s.back.bytes))})
+	s.back.push(pane, frames)
 	if len(s.backMerged) > 0 && worthCombining(s.backMerged, frames) {
 		s.backMerged = scratch.Combine(s.backMerged[:0], s.backMerged, frames)
 	} else {
@@ -82,6 +88,12 @@ func (s *slider) flip(scratch Cell) {
 	s.inFront = len(front.items)
 	s.back = frameStack{s.back.bytes[:0], s.back.items[:0]}
 	s.backMerged = s.backMerged[:0]
+}
+
+// heldBytes returns the size of the slider's buffers.
+func (s *slider) heldBytes() int {
+	items := cap(s.front.items) + cap(s.back.items)
+	return items*frameItemBytes + cap(s.front.bytes) + cap(s.back.bytes) + cap(s.backMerged)
 }
 
 // load makes a cell the merge of the whole queue.

@@ -5,11 +5,12 @@ import (
 	"slices"
 
 	"github.com/weir/weir/internal/engine/keyed"
-	"github.com/weir/weir/internal/keystate"
 )
 
 // sweep moves a sliding window forward over the panes, and emits the rows of each position. It has a [slider] for each
 // key in the window, so a move costs the panes that enter and leave, and not the window's length. It never moves back.
+//
+// The sliders start in memory. If they outgrow the sweep's share of it, they are made again in tables.
 type sweep struct {
 	grid     Grid
 	panes    *Panes
@@ -22,9 +23,10 @@ type sweep struct {
 	usesPrevious bool
 
 	window  Span // the panes within it are in the sliders
-	sliders []*slider
-	byKey   map[string]*slider
-	spare   []*slider // emptied by the last move, for the keys that the next move brings
+	sliders workingCopy
+	id      copyID
+	// keysThatFit is how many keys were in memory when the sliders last outgrew it, or 0 while they are in memory.
+	keysThatFit int
 }
 
 // cellEmitter is the part of [Output] that a sweep needs.
@@ -46,13 +48,15 @@ func (s *sliding) newSweep(only *keyed.Key) *sweep {
 		output:   s.Output,
 		only:     only,
 		window:   Span{math.MinInt64, math.MinInt64},
+		sliders:  &memoryCopy{scratch: s.Scratch},
+		id:       passingCopy,
 	}
 }
 
 // run emits the windows [from, to), and jumps over those that have no pane.
 func (s *sweep) run(from, to int64) {
 	for window := from; window < to; window += s.grid.Slide() {
-		if len(s.sliders) == 0 {
+		if s.sliders.keys() == 0 {
 			window = s.skipEmpty(window)
 			if window >= to {
 				return
@@ -74,6 +78,12 @@ func (s *sweep) skipEmpty(window int64) int64 {
 	return noWindow
 }
 
+// runOnce is run for a sweep that is not used again.
+func (s *sweep) runOnce(from, to int64) {
+	s.run(from, to)
+	s.sliders.discard()
+}
+
 // runOver emits those of the windows [from, to) that hold any of some panes, whose numbers are in order.
 func (s *sweep) runOver(panes []int64, from, to int64) {
 	for _, pane := range panes {
@@ -87,10 +97,28 @@ func (s *sweep) runOver(panes []int64, from, to int64) {
 func (s *sweep) moveTo(window Span) {
 	if window.Start >= s.window.End && window.Start-s.window.End > window.End-window.Start {
 		// The move is so long that pane numbers may have wrapped.
-		s.sliders = nil
-		s.byKey = nil
+		s.restartInMemory()
 	}
-	for pane := range s.panes.ending(max(s.window.End, window.Start), window.End) {
+	entering := Span{max(s.window.End, window.Start), window.End}
+	if s.sliders.keys() < s.keysThatFit/4 {
+		s.restartInMemory()
+		entering = window
+	}
+	if !s.takeIn(entering) {
+		s.restartInTables(window)
+	}
+	s.window = window
+
+	var emit func(key keyed.Key)
+	if !s.panes.dropped.overlaps(window) {
+		emit = func(key keyed.Key) { s.output.Emit(key, window, s.scratch) }
+	}
+	s.sliders.advance(s.number(window.Start), emit)
+}
+
+// takeIn pushes the panes within a span. It gives up, and returns false, once the sliders take too much memory.
+func (s *sweep) takeIn(span Span) bool {
+	for pane := range s.panes.ending(span.Start, span.End) {
 		table := s.panes.find(pane)
 		if s.only != nil {
 			s.push(*s.only, pane, table)
@@ -98,27 +126,29 @@ func (s *sweep) moveTo(window Span) {
 		}
 		number := s.number(pane.Start)
 		for key, frames := range table.All() {
-			s.slider(key).push(s.scratch, number, frames)
+			s.sliders.push(key, number, frames)
+			if s.isTooLarge() {
+				return false
+			}
 		}
 	}
-	s.window = window
-	clear(s.spare)
-	s.spare = s.spare[:0]
+	return true
+}
 
-	hasAllPanes := !s.panes.dropped.overlaps(window)
-	first := s.number(window.Start)
-	s.sliders = slices.DeleteFunc(s.sliders, func(queue *slider) bool {
-		if !queue.evict(s.scratch, first) {
-			delete(s.byKey, queue.key.Text)
-			s.spare = append(s.spare, queue)
-			return true
-		}
-		if hasAllPanes {
-			queue.load(s.scratch)
-			s.output.Emit(queue.key, window, s.scratch)
-		}
-		return false
-	})
+// isTooLarge reports whether the sliders have outgrown their memory. Two sweeps of all keys may run at one time.
+func (s *sweep) isTooLarge() bool { return s.sliders.heldBytes() > s.panes.memory/2 }
+
+func (s *sweep) restartInMemory() {
+	s.sliders.discard()
+	s.sliders = &memoryCopy{scratch: s.scratch}
+	s.keysThatFit = 0
+}
+
+// restartInTables gives up the sliders in memory, and makes those of a window in tables.
+func (s *sweep) restartInTables(window Span) {
+	s.keysThatFit = s.sliders.keys()
+	s.sliders = newTableCopy(s.panes.state, s.id, s.scratch)
+	s.takeIn(window)
 }
 
 func (s *sweep) number(t int64) paneNumber { return paneNumber(s.grid.Pane(t)) }
@@ -132,30 +162,8 @@ func (s *sweep) push(key keyed.Key, pane Span, table keyed.Table) {
 		}
 	}
 	if len(frames) > 0 {
-		s.slider(key).push(s.scratch, s.number(pane.Start), frames)
+		s.sliders.push(key, s.number(pane.Start), frames)
 	}
-}
-
-// slider returns a key's slider, and makes one if the key has none.
-func (s *sweep) slider(key keyed.Key) *slider {
-	queue := s.byKey[key.Text]
-	if queue != nil {
-		return queue
-	}
-	if last := len(s.spare) - 1; last >= 0 {
-		queue = s.spare[last]
-		s.spare[last] = nil
-		s.spare = s.spare[:last]
-	} else {
-		queue = &slider{}
-	}
-	queue.key = keystate.CloneKey(key)
-	if s.byKey == nil {
-		s.byKey = map[string]*slider{}
-	}
-	s.byKey[queue.key.Text] = queue
-	s.sliders = append(s.sliders, queue)
-	return queue
 }
 
 // reload reads a key's panes again, if a late record has changed one that the sweep holds.
@@ -164,9 +172,17 @@ func (s *sweep) reload(change keyChange) {
 	if !slices.ContainsFunc(change.panes, isHeld) {
 		return
 	}
-	queue := s.slider(change.key)
-	*queue = slider{key: queue.key}
+	s.sliders.remove(change.key)
 	for pane := range s.panes.ending(s.window.Start, s.window.End) {
 		s.push(change.key, pane, s.panes.find(pane))
 	}
+	if s.isTooLarge() {
+		s.forget()
+	}
+}
+
+// forget empties the sweep, which then loads all of a window's panes when it next moves.
+func (s *sweep) forget() {
+	s.restartInMemory()
+	s.window = Span{math.MinInt64, math.MinInt64}
 }

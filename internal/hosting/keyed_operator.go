@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"sort"
-	"strings"
 
 	"github.com/weir/weir/internal/engine/keyed"
 	"github.com/weir/weir/internal/hosting/protocol"
@@ -188,44 +187,43 @@ func (o *keyedOperator) act(ask byte, e *effect) {
 
 func (o *keyedOperator) Advance(p keyed.Progress) {
 	o.Settle()
-	var keys []keyed.Key
+	ticked := keyed.NewKeyList(o.state, "ticked")
 	for key := range o.states.Marked() {
-		keys = append(keys, keyed.Key{Text: strings.Clone(key.Text), Hash: key.Hash})
+		ticked.Add(key, 0)
 	}
 	o.states.Unmark()
-	o.wake(protocol.AskTick, p.Watermark, keys, nil)
+	for key := range ticked.Take() {
+		o.addDue(protocol.AskTick, p.Watermark, key, 0)
+	}
+	o.wake(protocol.AskTick, p.Watermark)
 
 	// No more events come once a batch job is drained, so every timer on event time is due.
 	if o.once && o.eventTime && p.Drain {
 		p.Watermark = math.MaxInt64
 	}
-	var times []int64
-	keys = keys[:0]
-	o.timers.FireAt(p.Watermark, func(key keyed.Key, at int64) {
-		keys = append(keys, key)
-		times = append(times, at)
-	})
-	o.wake(protocol.AskTimers, p.Watermark, keys, times)
+	o.timers.FireAt(p.Watermark, func(key keyed.Key, at int64) { o.addDue(protocol.AskTimers, p.Watermark, key, at) })
+	o.wake(protocol.AskTimers, p.Watermark)
 	o.rows.emitChanges()
 }
 
-// wake calls Tick or Timer for some distinct keys. For timers, times has the due time of each key.
-func (o *keyedOperator) wake(ask byte, now int64, keys []keyed.Key, times []int64) {
-	for len(keys) > mostWaitingKeys {
-		o.wake(ask, now, keys[:mostWaitingKeys], times)
-		keys = keys[mostWaitingKeys:]
-		times = times[min(len(times), mostWaitingKeys):]
-	}
-	o.dueTimes = times
-	for _, key := range keys {
-		o.incoming.add(key, nil)
-	}
+// addDue makes a key wait for its Tick or Timer, and wakes the waiting keys if there are enough.
+func (o *keyedOperator) addDue(ask byte, now int64, key keyed.Key, at int64) {
+	o.incoming.add(key, nil)
 	o.admitIncoming()
+	o.dueTimes = append(o.dueTimes, at)
+	if o.isFull() || o.waiting.index.TextBytes() >= mostWaitingBytes {
+		o.wake(ask, now)
+	}
+}
+
+// wake calls Tick or Timer for the waiting keys, which are distinct.
+func (o *keyedOperator) wake(ask byte, now int64) {
 	o.run(ask, now, func(index int, reason error) {
-		fields := o.rows.keyFields(keys[index].Text, o.waiting.kindsOf(int32(index)))
+		fields := o.rows.keyFields(o.waiting.keys[index].Text, o.waiting.kindsOf(int32(index)))
 		what := map[byte]string{protocol.AskTick: "tick", protocol.AskTimers: "timer"}[ask]
 		o.out.(keyed.BlockEmitter).RejectValue(record.Object(fields), fmt.Errorf("%s: %w", what, reason))
 	})
+	o.dueTimes = o.dueTimes[:0]
 }
 
 func (o *keyedOperator) Rows(bool)  { o.rows.emitAll() }

@@ -3,5 +3,5 @@
 // A [Reducer] plans two halves. Its [Router] runs before the shuffle, and turns rows into keyed messages. Its
 // [Operator] runs where the keys are owned, applies the messages to a [State], and emits rows.
 //
-// [KeyReader], [KeyIndex] and [Timers] are tools that several reducers share.
+// [KeyReader], [KeyIndex], [KeyList], [Timers], [Series] and [Agenda] are tools that several reducers share.
 package keyed

@@ -16,7 +16,8 @@ type Operator interface {
 	// With nothing due, its cost must not grow with the size of the state.
 	Advance(p Progress)
 	// Rows emits every current row, and changes nothing. The current rows are all that the operator has emitted and
-	// not dropped and, if open is set, the rows of open windows too.
+	// not dropped and, if open is set, the rows of open windows too. Past [ReducerEnv.Memory], Rows may work in
+	// tables of its own, which it drops before it returns.
 	//
 	// To read a large state in parts, the engine shows each loop over a table only one range of hashes. Each row must
 	// therefore come from looping over the entries of one hash, and fetch any other entries with [Table.Get].

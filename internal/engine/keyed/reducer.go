@@ -115,7 +115,8 @@ const (
 type ReducerEnv struct {
 	// Slots has a number for each of the plan's Parts, from 0 and without gaps. A part keeps its number across edits.
 	Slots []int
-	// Memory is roughly how many bytes a router may hold back.
+	// Memory is roughly how many bytes a router may hold back, or an operator may keep outside its state. For an
+	// operator, 0 stands for 64 MiB.
 	Memory int64
 
 	// The remaining fields are for operators.

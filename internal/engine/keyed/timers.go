@@ -5,7 +5,6 @@ import (
 	"math"
 	"math/bits"
 	"slices"
-	"strings"
 )
 
 // Timers holds at most one due time for each key, in the operator's state.
@@ -69,7 +68,7 @@ func (t *Timers) enqueue(key Key, at int64) {
 }
 
 // Fire moves the clock to now, and cancels each timer that is then due, and calls expired for its key. A timer that
-// expired sets does not fire before the next call.
+// expired sets does not fire before the next call. The key is valid until expired returns.
 func (t *Timers) Fire(now int64, expired func(key Key)) {
 	t.FireAt(now, func(key Key, _ int64) { expired(key) })
 }
@@ -80,8 +79,7 @@ func (t *Timers) FireAt(now int64, expired func(key Key, at int64)) {
 	if now < t.next {
 		return
 	}
-	var fired []Key
-	var times []int64
+	fired := NewKeyList(t.state, t.name+" due")
 	for _, id := range slices.Clone(t.buckets) {
 		if id.Start > now {
 			continue
@@ -94,8 +92,7 @@ func (t *Timers) FireAt(now int64, expired func(key Key, at int64)) {
 				t.enqueue(key, at)
 			default:
 				t.Cancel(key)
-				fired = append(fired, Key{Text: strings.Clone(key.Text), Hash: key.Hash})
-				times = append(times, at)
+				fired.Add(key, at)
 			}
 		}
 		t.state.Drop(id)
@@ -105,7 +102,7 @@ func (t *Timers) FireAt(now int64, expired func(key Key, at int64)) {
 	for _, id := range t.buckets {
 		t.next = min(t.next, id.Start)
 	}
-	for i, key := range fired {
-		expired(key, times[i])
+	for key, at := range fired.Take() {
+		expired(key, at)
 	}
 }

@@ -128,7 +128,8 @@ func (o *intervalJoin) Advance(now keyed.Progress) {
 	eachChange(changes, o.emitChanges)
 	o.timers.Fire(now.Watermark, o.reviewWaiting)
 	if now.Drain {
-		for _, slotKey := range o.waitingSlots() {
+		// Every row is due, so no review sets a timer.
+		for slotKey := range o.timers.Times().All() {
 			o.reviewWaiting(slotKey)
 		}
 	}

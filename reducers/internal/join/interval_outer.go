@@ -88,14 +88,6 @@ func (o *intervalJoin) setTimer(list *sideList, slot, t int64) {
 	o.timers.Set(list.SlotKey(slot), t+o.within+1)
 }
 
-// waitingSlots returns the keys of the slots that have timers.
-func (o *intervalJoin) waitingSlots() (keys []keyed.Key) {
-	for key := range o.timers.Times().All() {
-		keys = append(keys, keystate.CloneKey(key))
-	}
-	return keys
-}
-
 // renewTimers sets the timers of waiting rows that have moved to other slots.
 func (o *intervalJoin) renewTimers(list *sideList) {
 	for slot, stored := range list.Between(0, list.Slots) {
