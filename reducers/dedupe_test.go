@@ -11,9 +11,10 @@ import (
 )
 
 func TestDedupePassesFirstRecordsInOrder(t *testing.T) {
-	for _, ttl := range []time.Duration{0, 3 * time.Second} {
+	for i, ttl := range []time.Duration{0, 3 * time.Second, 0, 3 * time.Second} {
 		random := rand.New(rand.NewPCG(3, 4))
 		r := newRig(t, &Dedupe{By: []string{"k"}, TTL: ttl}, rigPlanner(rigEvents, spi.Stream{}))
+		r.serial = i < 2
 		var want []rigOutput
 		seen, sent := map[int]int64{}, 0
 		for range 100 {
@@ -31,6 +32,9 @@ func TestDedupePassesFirstRecordsInOrder(t *testing.T) {
 			r.send(0, rigEvents, rows...)
 			r.shake(random)
 			r.tick(0, false)
+		}
+		if !r.serial {
+			slices.SortFunc(r.passed, func(a, b rigOutput) int { return int(a.time - b.time) })
 		}
 		if !slices.Equal(r.passed, want) || r.filtered != sent-len(want) {
 			t.Errorf("ttl %s: filtered %d of %d, and passed\n%v\nwant\n%v", ttl, r.filtered, sent, r.passed, want)

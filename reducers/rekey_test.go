@@ -39,11 +39,11 @@ func withdrawn(row rigRow) rigRow {
 	return row
 }
 
-// batch sends rows, ends the batch with the watermark at a second, and restarts.
+// batch sends rows, ends the batch with the watermark at a second, and restarts with another number of operators.
 func (r rekeyRig) batch(watermark int64, rows ...rigRow) {
 	r.send(0, r.stream, rows...)
 	r.tick(watermark*rigSecond, false)
-	r.restart(1)
+	r.restart(len(r.states)%5 + 1)
 }
 
 func TestRekeyHoldsOnlyTheNewestWindow(t *testing.T) {
@@ -123,6 +123,28 @@ func TestRekeyLetsGoOfWindowsThatItsKeyNames(t *testing.T) {
 	}
 }
 
+// The step before keeps a window for as long as any of its keys changes, and can retract any of its rows until then.
+func TestRekeyKeepsAWindowWhileAnotherOperatorsKeyChanges(t *testing.T) {
+	r := newRekeyRig(t, Rekey{Key: []string{"k", windows.EndField}}, 10*time.Second, time.UTC)
+	r.restart(4)
+	var rows []rigRow
+	for k := range 20 {
+		rows = append(rows, rowEnding(10, fmt.Sprint("n", k), "k", k, windows.EndField, 10))
+	}
+	r.send(0, r.stream, rows...)
+	for range 5 {
+		r.send(0, r.stream, withdrawn(rows[0]), rows[0])
+		now := r.progress.Now + 25*rigSecond
+		r.advance(keyed.Progress{Now: now, Watermark: costHour, Expiry: costHour, MayDrop: true})
+		r.restart(4)
+	}
+	for _, row := range rows {
+		r.send(0, r.stream, withdrawn(row))
+	}
+	r.tick(costHour, false)
+	r.expect()
+}
+
 // Rows share keys, change them, come late and are removed. Each key must show one of its live rows of the newest window.
 func TestRekeyShowsALiveRowOfEachKey(t *testing.T) {
 	for seed := range uint64(60) {
@@ -142,15 +164,11 @@ func TestRekeyShowsALiveRowOfEachKey(t *testing.T) {
 				newest = max(newest, row.time)
 			}
 			r.send(0, stream, rows...)
-			if !step.NewestOnly {
-				r.shake(random)
-			}
+			r.shake(random)
 			r.tick(0, false)
 			live := slices.DeleteFunc(slices.Clone(source.live), func(row rigRow) bool { return step.NewestOnly && row.time < newest })
 			r.expect(standingRows(r, live, stream.Windowed)...)
-			if len(live) > 0 {
-				r.shake(random)
-			}
+			r.shake(random)
 		}
 	}
 }

@@ -31,6 +31,7 @@ type rig struct {
 	operators []keyed.Operator
 	logs      [][][]byte // each operator's segments
 	progress  keyed.Progress
+	serial    bool  // there is one operator, whatever restart is asked for
 	memory    int64 // for the operators of the next restart
 
 	block  *record.Block
@@ -135,7 +136,7 @@ func (r *rig) restart(operators int) {
 	for _, s := range r.states {
 		s.Commit()
 	}
-	if r.plan.Serial {
+	if r.serial {
 		operators = 1
 	}
 	logs, env := r.logs, &keyed.ReducerEnv{Progress: r.progress, Memory: r.memory}
@@ -223,7 +224,7 @@ func (r *rig) route(input int, blocks []*record.Block) {
 func (r *rig) Send(key keyed.Key, payload []byte) {
 	r.arena = append(append(r.arena, key.Text...), payload...)
 	own := r.arena[len(r.arena)-len(key.Text)-len(payload):]
-	i := slices.IndexFunc(r.states, func(s *state.State) bool { return s.Owns(key) })
+	i := r.ownerOf(key)
 	r.queues[i] = append(r.queues[i], keyed.Message{
 		Key: keyed.Key{Text: record.View(own[:len(key.Text)]), Hash: key.Hash}, Payload: own[len(key.Text):],
 	})
@@ -236,6 +237,23 @@ func (r *rig) Reject(row int, reason error) {
 func (r *rig) Filter(int)         { r.filtered++ }
 func (r *rig) Expiry() int64      { return r.progress.Expiry }
 func (r *rig) Order() keyed.Order { return r.order }
+
+func (r *rig) Owner(group uint8) uint8 {
+	owner := r.states[r.ownerOf(keyed.KeyIn(group, ""))]
+	for first := uint8(0); ; first++ {
+		if owner.Owns(keyed.KeyIn(first, "")) {
+			return first
+		}
+	}
+}
+
+func (r *rig) ownerOf(key keyed.Key) int {
+	return slices.IndexFunc(r.states, func(s *state.State) bool { return s.Owns(key) })
+}
+
+func (r *rig) AppendProvenances([]byte, []int32) []byte {
+	panic("no built-in step sends several rows at once")
+}
 
 func (r *rig) AppendProvenance(dst []byte, row int) []byte {
 	return codec.AppendValues(append(dst, 0), r.block.Columns, row)

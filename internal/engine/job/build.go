@@ -29,6 +29,7 @@ func NewPlan(spec *Spec, registry *spi.Registry, once bool) (*Plan, error) {
 	}
 	b.plan.project()
 	b.plan.chooseRetractionCaches()
+	b.plan.chooseSerial()
 	return b.plan, nil
 }
 

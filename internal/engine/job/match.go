@@ -162,6 +162,11 @@ func (m *matcher) claimReducer(r *Reducer) {
 	}
 	claimed := m.claim(r.Step, now, r.Inputs)
 	r.Slots = slotsOf(r.Parts, claimed.Parts)
+	if r.OldStateIsSerial {
+		old := m.before.step(r.Number)
+		claimed.Spread = old.Number == 0 || old.Spread
+		r.Serial = !claimed.Spread
+	}
 }
 
 // slotsOf returns the index of each part in bySlot.

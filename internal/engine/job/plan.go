@@ -97,6 +97,9 @@ type Reducer struct {
 	Lag time.Duration
 	// Slots gives each of the plan's Parts its index in the saved state. [Plan.Match] sets it.
 	Slots []int
+	// Serial is true if a single operator owns all key groups, and applies the messages in the order in which they come.
+	// [Plan.Match] may change it.
+	Serial bool
 	// MustSkipUnchanged is true if an edge keeps no copy of its rows, and so relies on the reducer to leave out the
 	// rows that have not changed.
 	MustSkipUnchanged bool

@@ -176,3 +176,47 @@ func TestEdgesRememberRowsOnlyWhereTheyMayBeTakenBack(t *testing.T) {
 		}
 	}
 }
+
+func TestDedupeIsSpreadUnlessALaterStepCanTellTheOrder(t *testing.T) {
+	const table = "mysql: {dsn: 'mysql://u@localhost/db', table: t"
+	for after, operators := range map[string]int{
+		"count: {by: k} | stdout":                  4,
+		"time: t | sum: {of: v, over: 1m} | print": 4,
+		"top: {order: v} | stdout":                 4,
+		table + "}":                                4,
+		table + ", key: k}":                        1,
+		"stdout":                                   1,
+		"filter: v > 1 | first: v | stdout":        1,
+		"fold: {update: v} | stdout":               1,
+		"dedupe: k | count | stdout":               1,
+		table + "} | stdout":                       1,
+	} {
+		plan := planSteps(t, "files: {path: in, format: json} | dedupe: id | "+after, false)
+		if got := plan.Reducers[0].Operators(4); got != operators {
+			t.Errorf("%s: got %d operators, want %d", after, got, operators)
+		}
+	}
+}
+
+func TestATableOfTheNewestWindowIsSpreadUnlessAnEarlierVersionSavedIt(t *testing.T) {
+	const steps = "files: in | count: {by: line, over: 1m} | mysql: {dsn: 'mysql://u@localhost/db', table: t, key: line}"
+	match := func(saved job.Saved, resets ...string) (job.Saved, int) {
+		plan := planSteps(t, steps, false)
+		edit, err := plan.Match(saved, resets)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return edit.Saved, plan.Reducers[1].Operators(4)
+	}
+	saved, fresh := match(job.Saved{})
+	saved, restarted := match(saved)
+	for i := range saved.Steps {
+		saved.Steps[i].Spread = false
+	}
+	saved, upgraded := match(saved)
+	saved, upgradedAndRestarted := match(saved)
+	_, reset := match(saved, "count")
+	if got := []int{fresh, restarted, upgraded, upgradedAndRestarted, reset}; !slices.Equal(got, []int{4, 4, 1, 1, 4}) {
+		t.Errorf("got %v operators", got)
+	}
+}

@@ -52,6 +52,8 @@ type SavedStep struct {
 	Recipes map[InputID]string `json:"recipes,omitempty"`
 	// Zoned is true if the plan shows that a reducer's state depends on the job's time zone.
 	Zoned bool `json:"zoned,omitempty"`
+	// Spread is true if a reducer that has [keyed.ReducerPlan.OldStateIsSerial] has no such old state.
+	Spread bool `json:"spread,omitempty"`
 
 	// The fields below are also worked out from the checkpoint, not stored.
 

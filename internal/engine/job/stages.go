@@ -31,7 +31,7 @@ func (b *builder) reducer(f flow, step spi.Step, options keyed.Reducer, branch s
 	if !b.planned(step, err, inputs...) {
 		return flow{broken: true}
 	}
-	r := &Reducer{ReducerPlan: plan, Stage: Stage{InOrder: plan.Ordered || plan.Serial}}
+	r := &Reducer{ReducerPlan: plan, Stage: Stage{InOrder: plan.Ordered}}
 	r.Producer = Producer{Step: b.newStep(step, spi.KindReducer, branch, plan.Computes), Root: &Node{}, Reducer: r}
 	b.plan.Reducers = append(b.plan.Reducers, r)
 	b.connectReducer(r, step, inputs)

@@ -90,7 +90,7 @@ func (r *Reducer) influencesOut(inputs []flow) []influence {
 		for _, e := range input.ends {
 			for _, i := range e.influences {
 				i.all = slices.Contains(i.step.Shapes, r)
-				if i.all || r.passesOn() {
+				if i.all || r.PassesOn {
 					after = append(after, i)
 				}
 			}
@@ -102,12 +102,9 @@ func (r *Reducer) influencesOut(inputs []flow) []influence {
 // Keeps returns the parts of an input's records that go into the reducer's state.
 func (r *Reducer) Keeps(input int) spi.Reads {
 	reads := r.Reads[input]
-	reads.Only = reads.Only || r.passesOn()
+	reads.Only = reads.Only || r.PassesOn
 	return reads
 }
-
-// passesOn reports whether the reducer emits its input records themselves, including the fields that it does not read.
-func (r *Reducer) passesOn() bool { return r.Serial && !r.Output.Identified }
 
 // usesZone reports whether the plan shows that the reducer itself uses the zone. A window's bounds are written in the
 // zone, and are part of the identity of its rows. A window of a single batch does not count, because it is gone at

@@ -59,9 +59,13 @@ type ReducerPlan struct {
 	Delay time.Duration
 	// Ordered asks that the messages to a key be applied in the order of their split. Routers then hold nothing back.
 	Ordered bool
-	// Serial asks for a single operator, which applies all messages in the order of their split. It is for steps that
-	// pass records on.
-	Serial bool
+	// Stamps says that the routers use [Shuffle.Order], so that the result depends on the order of the records.
+	Stamps bool
+	// PassesOn says that the step emits its input records themselves. Where a later step can tell their order, the step
+	// gets a single operator, which applies all messages in the order of their split. It requires Ordered.
+	PassesOn bool
+	// OldStateIsSerial says that state which a version without this field saved can go on only in a single operator.
+	OldStateIsSerial bool
 	// Replaces says that an input row replaces the row with the same ID under the same key, and that retracting a row
 	// which was never sent does no harm. Where a row's key cannot change, the engine then need not retract the old row
 	// before it sends the new row.

@@ -172,6 +172,7 @@ func (a *aggregation) plan(p *spi.Planner, window windows.Options, problem error
 		Output:         a.output(),
 		Computes:       fmt.Sprintf("by %q %s", a.by, spec.Computes),
 		Clock:          a.clock(),
+		Stamps:         a.isOrdered(),
 		SkipsUnchanged: true,
 		Repeats:        spec.Emit == windows.EmitAll,
 		Finds:          keyed.UnderKey,
@@ -214,10 +215,14 @@ func (a *aggregation) reads() spi.Reads {
 	return reads
 }
 
+// isOrdered reports whether any result depends on the order of the records.
+func (a *aggregation) isOrdered() bool {
+	return slices.ContainsFunc(a.measures, func(m measure) bool { return m.Ordered })
+}
+
 // clock is the window's, except that first and last go by event time even in the global window.
 func (a *aggregation) clock() spi.TimeKind {
-	ordered := slices.ContainsFunc(a.measures, func(m measure) bool { return m.Ordered })
-	if ordered && a.window.Kind == windows.Global && a.window.Input.Time == spi.EventTime {
+	if a.isOrdered() && a.window.Kind == windows.Global && a.window.Input.Time == spi.EventTime {
 		return spi.EventTime
 	}
 	return a.window.Clock()

@@ -22,7 +22,7 @@ type Options struct {
 	TTL time.Duration
 }
 
-// Plan plans the step. It has one operator, so that records leave in the order in which they came.
+// Plan plans the step.
 func Plan(p *spi.Planner, o Options) (keyed.ReducerPlan, error) {
 	if p.Input.Identified {
 		return keyed.ReducerPlan{}, errors.New("it cannot follow a reducer, " +
@@ -39,7 +39,7 @@ func Plan(p *spi.Planner, o Options) (keyed.ReducerPlan, error) {
 		Computes: fmt.Sprintf("by %q", o.By),
 		Clock:    spi.MixedTime,
 		Ordered:  true,
-		Serial:   true,
+		PassesOn: true,
 		NewRouter: func(*keyed.ReducerEnv, int) keyed.Router {
 			return &router{keys: keyed.NewKeyReader(o.By, p.Zone)}
 		},

@@ -118,6 +118,10 @@ func (o *operator) Apply(_ int, messages []keyed.Message) {
 			p = o.partition(id)
 			o.noteChanged(p)
 		}
+		if r.isNotice {
+			o.takeNotice(p, m.Key, r)
+			continue
+		}
 		winner := row{retracted: true, end: math.MinInt64}
 		if stored, found := p.winners.Get(m.Key); found {
 			winner = readRow(stored)

@@ -21,7 +21,7 @@ type Options struct {
 	Section    func(time int64) string
 }
 
-// plan is shared by the routers and the operator.
+// plan is shared by the routers and the operators.
 type plan struct {
 	Options
 	input        spi.Stream
@@ -30,9 +30,11 @@ type plan struct {
 	keyHasWindow bool
 	// needsStandbys is true if a row may be retracted or change its key.
 	needsStandbys bool
+	// needsNotices is true if the rows of one key can delete those of another, or keep them in the state.
+	needsNotices bool
 }
 
-// Plan plans the step. It has one operator, because the newest window is that of all keys.
+// Plan plans the step.
 func Plan(p *spi.Planner, o Options) (keyed.ReducerPlan, error) {
 	in := p.Input
 	mayChange := func(field string) bool {
@@ -46,6 +48,7 @@ func Plan(p *spi.Planner, o Options) (keyed.ReducerPlan, error) {
 		keyHasWindow:  in.Windowed && slices.ContainsFunc(o.Key, windows.IsField),
 		needsStandbys: !p.Once && (in.Removes || slices.ContainsFunc(o.Key, mayChange)),
 	}
+	u.needsNotices = in.Windowed && (o.NewestOnly || u.keyHasWindow || o.Section != nil)
 	output := spi.Stream{
 		Fields:     in.Fields,
 		Integers:   in.Integers,
@@ -62,13 +65,15 @@ func Plan(p *spi.Planner, o Options) (keyed.ReducerPlan, error) {
 		output.Fields = u.withSection(in.Fields)
 	}
 	return keyed.ReducerPlan{
-		Reads:       [2]spi.Reads{{Required: o.Key}},
-		Output:      output,
-		Computes:    fmt.Sprintf("by %q, newest only: %t", o.Key, o.NewestOnly),
-		Clock:       in.Time,
-		Serial:      true,
-		NewRouter:   u.newRouter,
-		NewOperator: u.newOperator,
+		Reads:    [2]spi.Reads{{Required: o.Key}},
+		Output:   output,
+		Computes: fmt.Sprintf("by %q, newest only: %t", o.Key, o.NewestOnly),
+		Clock:    in.Time,
+		Ordered:  true,
+		// Earlier versions kept the newest window only in the winners, of which an operator may get none.
+		OldStateIsSerial: o.NewestOnly,
+		NewRouter:        u.newRouter,
+		NewOperator:      u.newOperator,
 	}, nil
 }
 

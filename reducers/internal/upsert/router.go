@@ -14,6 +14,8 @@ type row struct {
 	retracted bool
 	// emitted is true if the sink has had a row of this key.
 	emitted bool
+	// isNotice is true for a message that is no row. See notice.go.
+	isNotice bool
 	// end is that of the row's window, and arrived the arrival time at which the operator got the row.
 	end, arrived int64
 	id           string
@@ -25,6 +27,7 @@ type row struct {
 const (
 	flagRetracted = 1 << iota
 	flagEmitted
+	flagNotice
 )
 
 func (r *row) append(dst []byte) []byte {
@@ -34,6 +37,9 @@ func (r *row) append(dst []byte) []byte {
 	}
 	if r.emitted {
 		flags |= flagEmitted
+	}
+	if r.isNotice {
+		flags |= flagNotice
 	}
 	dst = record.AppendBytes(dst, r.id) // a list of standbys needs the ID first
 	dst = append(dst, flags)
@@ -51,6 +57,7 @@ func readRow(encoded []byte) row {
 		id:        id,
 		retracted: flags&flagRetracted != 0,
 		emitted:   flags&flagEmitted != 0,
+		isNotice:  flags&flagNotice != 0,
 		end:       in.Varint(),
 		arrived:   in.Varint(),
 		section:   in.Text(),
@@ -62,6 +69,7 @@ func readRow(encoded []byte) row {
 type router struct {
 	*plan
 	keys           *keyed.KeyReader
+	notices        notices
 	shape, payload []byte
 }
 
@@ -90,7 +98,8 @@ func (r *router) Route(in *record.Block, out keyed.Shuffle) {
 			}
 		}
 		out.Send(keyed.NewKey(key), r.payload)
+		if r.needsNotices {
+			r.note(&header)
+		}
 	}
 }
-
-func (*router) Flush(keyed.Shuffle) {}
