@@ -146,6 +146,8 @@ func TestABatchCostsTheSameHoweverManyWindowsAreKept(t *testing.T) {
 		cost := func(kept int) work {
 			r := c.newRig(t)
 			w := r.meter()
+			r.progress.Now += 2 * costHour // The job has run for longer than `keep`.
+			c.batch(r, 0)
 			var rows []rigRow
 			for hour := range kept {
 				rows = append(rows, c.row(hour, fmt.Sprint(hour)))
@@ -221,6 +223,29 @@ func TestFoldWritesOnlyWhatItAppends(t *testing.T) {
 		r.send(0, rigEvents, slices.Repeat([]rigRow{{fields: rigFields("v", 7)}}, records)...)
 		if w.written > 20*records {
 			t.Errorf("%s: %d records wrote %d bytes", update, records, w.written)
+		}
+	}
+}
+
+// Late records keep some windows past their neighbours, and a sliding window keeps all of its panes.
+func TestAWindowIsKeptUntilItHasGoneKeepWithoutAChange(t *testing.T) {
+	for name, panes := range map[string]int64{"tumbling": 1, "sliding": 2} {
+		c := costCases()[name]
+		r := c.newRig(t)
+		neighbour := c.row(1, "b")
+		neighbour.time += int64(2 * time.Minute)
+		c.batch(r, 9, c.row(0, "a"), c.row(1, "a"), neighbour, c.row(2, "a"))
+		for range 3 {
+			r.progress.Now += costHour * 2 / 3
+			c.batch(r, 9)
+			c.batch(r, 9, c.row(1, "a"))
+		}
+		if r.entries() != panes || len(r.letters) > 0 {
+			t.Errorf("%s: got %d entries, want %d; dead letters: %q", name, r.entries(), panes, r.letters)
+		}
+		r.progress.Now += costHour
+		if c.batch(r, 9); r.entries() > 0 {
+			t.Errorf("%s: %d entries outlive `keep`", name, r.entries())
 		}
 	}
 }

@@ -55,13 +55,16 @@ func (s *Spec) OpenPanes(name string, env *keyed.ReducerEnv, state keyed.State, 
 		dropped:   openDroppedSpans(state),
 		watermark: env.Progress.Watermark,
 	}
-	p.openExpiry()
+	earliestChange := state.Now()
 	for pane := range p.ending(math.MinInt64, math.MaxInt64) {
-		for range p.find(pane).Marked() {
+		table := p.find(pane)
+		earliestChange = min(earliestChange, table.Changed())
+		for range table.Marked() {
 			p.noteMarks(pane)
 			break
 		}
 	}
+	p.openExpiry(earliestChange)
 	return p
 }
 

@@ -16,6 +16,8 @@ type expiry struct {
 	// frontier is the end of the last pane that has been looked at. Every pane up to the frontier is on the agenda.
 	frontier int64
 	agenda   keyed.Agenda
+	// notBefore is an arrival time until which every pane is within `keep`. A run that ends sooner looks at no pane.
+	notBefore int64
 
 	// A pane is in recent until it is seen to have gone `keep` without a change, and then in quiet until it is next
 	// written to. Both are empty if `keep` is 0.
@@ -23,10 +25,17 @@ type expiry struct {
 	quiet  map[Span]struct{}
 }
 
-func (p *Panes) openExpiry() {
-	p.expiry = expiry{frontier: math.MinInt64, agenda: keyed.NewAgenda(), recent: keyed.NewSpanSet()}
+// openExpiry is given an arrival time before which no pane was last changed.
+func (p *Panes) openExpiry(earliestChange int64) {
+	p.expiry = expiry{
+		frontier:  math.MinInt64,
+		agenda:    keyed.NewAgenda(),
+		notBefore: math.MinInt64,
+		recent:    keyed.NewSpanSet(),
+	}
 	if p.spec.keep > 0 {
 		p.expiry.recent = p.series.Spans().Clone()
+		p.expiry.notBefore = earliestChange + p.spec.keep
 	}
 }
 
@@ -50,6 +59,9 @@ func (p *Panes) noteUsed(pane Span) {
 
 // expire drops the panes that have expired, in order.
 func (p *Panes) expire(now keyed.Progress) {
+	if now.Now < p.expiry.notBefore {
+		return
+	}
 	var due []Span
 	for start, end := range p.expiry.agenda.TakeDue(now.Now) {
 		due = append(due, Span{start, end})
