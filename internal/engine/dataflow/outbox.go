@@ -60,12 +60,11 @@ func NewOutbox(env *Env, recorder *epoch.Recorder, plan *job.Sink) *Outbox {
 		puts:         segmentWriter{recorder: recorder},
 		hasRetracted: env.Saved.Has(checkpoint.Retracted.Key(plan.Number)),
 		withdrawal: retraction.NewWithdrawal(retraction.WithdrawalConfig{
-			Plan:     env.Plan,
-			Sink:     plan,
-			Saved:    env.Saved,
-			Log:      env.log(plan.Step),
-			Memory:   env.Memory / 4,
-			SpillDir: env.SpillDir,
+			Plan:   env.Plan,
+			Sink:   plan,
+			Saved:  env.Saved,
+			Log:    env.log(plan.Step),
+			Memory: env.Memory / 4,
 		}),
 	}
 }
@@ -163,7 +162,7 @@ func (w *segmentWriter) flush() {
 
 // write makes one segment, and returns its description for the caller to add to.
 func (w *segmentWriter) write(blocks []byte, rows int) *checkpoint.OutputSegment {
-	segment := checkpoint.OutputSegment{Name: w.recorder.WriteSegment(blocks), Bytes: int64(len(blocks)), Rows: int64(rows)}
+	segment := checkpoint.OutputSegment{Name: w.recorder.WriteOutput(blocks), Bytes: int64(len(blocks)), Rows: int64(rows)}
 	w.segments = append(w.segments, segment)
 	return &w.segments[len(w.segments)-1]
 }
