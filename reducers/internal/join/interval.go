@@ -128,7 +128,8 @@ func (o *intervalJoin) Advance(now keyed.Progress) {
 	eachChange(changes, o.emitChanges)
 	o.timers.Fire(now.Watermark, o.reviewWaiting)
 	if now.Drain {
-		for _, slotKey := range o.waitingSlots() {
+		// Every row is due, so no review sets a timer.
+		for slotKey := range o.timers.Times().All() {
 			o.reviewWaiting(slotKey)
 		}
 	}
@@ -206,9 +207,9 @@ func (o *intervalJoin) Rows(open bool) {
 }
 
 func (o *intervalJoin) Floor() int64 {
-	panes := o.panes.Spans()
-	if len(panes) == 0 {
+	first, found := o.panes.First()
+	if !found {
 		return math.MaxInt64
 	}
-	return panes[0].Start
+	return first.Start
 }
