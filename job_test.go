@@ -5,7 +5,9 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -13,6 +15,7 @@ import (
 	"github.com/weir/weir/examples/plugins/alert"
 	"github.com/weir/weir/plugin"
 	"github.com/weir/weir/receivers"
+	"github.com/weir/weir/record"
 	"github.com/weir/weir/reducers"
 	"github.com/weir/weir/sinks"
 	"github.com/weir/weir/transforms"
@@ -175,5 +178,30 @@ func TestABatchJobThatIsStoppedSaysSoAndLeavesNothing(t *testing.T) {
 	_, err := weir.Job{Steps: weir.Steps(endless, sinks.Stdout{})}.Run(ctx, weir.Options{Mode: weir.Once, Data: data})
 	if left, _ := os.ReadDir(data); !errors.Is(err, weir.ErrInterrupted) || len(left) > 0 {
 		t.Errorf("got %v, and %v is left", err, left)
+	}
+}
+
+func TestAReducerWaitsForASlowStepAfterIt(t *testing.T) {
+	const words, rowBytes = 8000, 4 << 10
+	var input []WordCount
+	for i := range words {
+		input = append(input, WordCount{strconv.Itoa(i), 1})
+	}
+	var sent, applied, ahead atomic.Int64
+	widen := weir.Map(func(in WordCount) (Line, error) {
+		ahead.Store(max(ahead.Load(), sent.Add(1)-applied.Load()))
+		return Line{strings.Repeat("x", rowBytes) + in.Word}, nil
+	})
+	slow := weir.UpdateState("slow", nil, func(state WordCount, _ Line) (WordCount, error) {
+		if applied.Add(1) == 1 {
+			time.Sleep(200 * time.Millisecond)
+		}
+		return WordCount{Count: state.Count + 1}, nil
+	})
+	options := weir.Options{Mode: weir.Once, Cores: 1, Memory: 16 << 20}
+	rows, _ := finish(t, options, weir.Values(input...), reducers.Dedupe{By: totals.By}, widen, slow)
+	// One block of rows is in hand, and about one more is on credit.
+	if len(rows) != 1 || applied.Load() != words || ahead.Load() > 2*record.BlockRows+300 {
+		t.Errorf("got %v from %d rows, of which up to %d were on their way", rows, applied.Load(), ahead.Load())
 	}
 }

@@ -94,6 +94,10 @@ func (s *sequencer) use(batch *dataflow.ShuffleBatch) {
 	if creditor := batch.Chunk.Receiver; creditor != epoch.NoReceiver {
 		s.g.send(message.ReceiverAt(creditor), message.Credit{Bytes: batch.Cost()})
 	}
+	if lender := batch.Lender; lender != nil {
+		operator := message.Address{Role: message.RoleReducer, Step: lender.Step, Index: lender.Index}
+		s.g.send(operator, message.Credit{Bytes: batch.Cost()})
+	}
 	batch.Recycle()
 }
 

@@ -3,6 +3,7 @@ package actors
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -35,6 +36,9 @@ type generation struct {
 	dataflow *dataflow.Env
 	// barriers is nil if no other node takes part.
 	barriers *barrierMerger
+
+	// creditLines has one for each of this node's reducers.
+	creditLines map[message.Address]*creditLine
 
 	// pids has every actor of the job, on whichever node.
 	pids map[message.Address]*actor.PID
@@ -90,8 +94,19 @@ func (h *host) newGeneration(ledger *persistence.Ledger, a Assignment) *generati
 		Owners:     a.Placement.owners(),
 		Log:        h.config.Log,
 		Outages:    g.outagesOf,
+		Partials:   g.newPartials(),
 	}
+	g.creditLines = newCreditLines(g)
 	return g
+}
+
+func (g *generation) newPartials() *dataflow.Partials {
+	mappers := len(slices.DeleteFunc(g.layout.Mappers(), func(a message.Address) bool { return !g.isLocal(a) }))
+	if mappers < 2 || mappers == g.layout.Cores {
+		return nil
+	}
+	isRemote := func(r *job.Reducer, operator int) bool { return !g.isLocal(message.ReducerAt(r, operator)) }
+	return &dataflow.Partials{Mappers: mappers, IsRemote: isRemote}
 }
 
 // spawn opens this node's spools and starts its actors. The generation must be stopped even if that fails.

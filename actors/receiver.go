@@ -18,8 +18,8 @@ import (
 )
 
 // receiver reads chunks while it has credit, and deals them to the mappers. Credit is in bytes. A chunk takes some, the
-// shuffle batches that are made from it take that over, and it comes back when they have been applied. That is all the
-// back-pressure that a job has.
+// shuffle batches that are made from it take that over, and it comes back when they have been applied. Reducers
+// have a [creditLine] each for what they send on.
 //
 // It takes [message.Tick], [message.Pause], [message.Mapped], [message.Credit] and [message.PositionsCommitted], and
 // its own [readResult] and [senderWaits].

@@ -28,6 +28,7 @@ type reducer struct {
 	work      *dataflow.Reducer
 	aligner   aligner
 	sequencer *sequencer
+	credit    *creditLine
 
 	// progress is what the coordinator has said of the present epoch, and busy is the time spent on that epoch.
 	progress *keyed.Progress
@@ -44,9 +45,11 @@ type query struct {
 	sender  *actor.PID
 }
 
-func newReducer(g *generation, plan *job.Reducer, self message.Address) *reducer {
-	a := &reducer{g: g, plan: plan, self: self, recorder: g.newRecorder(self)}
-	a.work = dataflow.NewReducer(g.dataflow, a.recorder, plan, self.Index)
+func newReducer(g *generation, plan *job.Reducer, self message.Address, credit *creditLine) *reducer {
+	a := &reducer{g: g, plan: plan, self: self, recorder: g.newRecorder(self), credit: credit}
+	env := *g.dataflow
+	env.Exchange = credit
+	a.work = dataflow.NewReducer(&env, a.recorder, plan, self.Index)
 	a.aligner = aligner{barriers: len(g.layout.Upstream(&plan.Stage)) + 1, take: a.take, end: a.endEpoch}
 	a.sequencer = newSequencer(g, plan.InOrder, a.work.Apply)
 	a.takesRetractions = slices.ContainsFunc(plan.Inputs, func(e *job.Edge) bool { return e.Identified })
@@ -85,7 +88,7 @@ func (a *reducer) operatorID() operatorID {
 func (a *reducer) accept(e *epoch.Epoch, m any) {
 	began := time.Now()
 	a.aligner.accept(e, m)
-	a.busy += time.Since(began)
+	a.busy += time.Since(began) - a.credit.takeWaited()
 }
 
 func (a *reducer) take(m any) {

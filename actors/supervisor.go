@@ -44,7 +44,7 @@ func (g *generation) children() []child {
 	}
 	for _, r := range plan.Reducers {
 		for _, self := range g.layout.Operators(r) {
-			all = append(all, child{self, func() actor.Actor { return newReducer(g, r, self) }})
+			all = append(all, child{self, func() actor.Actor { return newReducer(g, r, self, g.creditLines[self]) }})
 		}
 	}
 	for _, s := range plan.Sinks {
@@ -76,7 +76,12 @@ func (s *supervisor) spawnChildren(c actor.Context) error {
 		if !s.g.isLocal(child.address) {
 			continue
 		}
+		var watchers []actor.MailboxMiddleware
+		if credit := s.g.creditLines[child.address]; credit != nil {
+			watchers = append(watchers, credit)
+		}
 		props := actor.PropsFromProducer(child.produce,
+			actor.WithMailbox(actor.Unbounded(watchers...)),
 			actor.WithDispatcher(newDispatcher(s.g.stopped)),
 			actor.WithReceiverMiddleware(s.guard),
 		)

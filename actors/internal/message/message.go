@@ -4,7 +4,7 @@
 // [Barrier] for another node waits for those of the sender's neighbours, and a [Report] for its segments to be durable,
 // so later messages of other kinds may overtake them.
 //
-// Sending never waits for the receiver: mailboxes have no bound, and credit keeps them short.
+// Sending never waits: mailboxes have no bound, and credit keeps them short.
 package message
 
 import (
@@ -62,7 +62,7 @@ type (
 	}
 	// Barrier says that the sender has nothing more for an epoch.
 	Barrier struct{ Epoch *epoch.Epoch }
-	// Credit gives bytes back to a receiver once a shuffle batch has been applied.
+	// Credit gives bytes back to a receiver or a reducer once a shuffle batch has been applied.
 	Credit struct{ Bytes int }
 	// Mapped gives back a chunk's credit, less what its shuffle batches now hold. That may be below zero.
 	Mapped struct{ Mapper, Credit int }

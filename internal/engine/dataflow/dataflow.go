@@ -44,6 +44,8 @@ type Env struct {
 	Memory            int64
 	// Owners has the key groups of each core. See [Env.GroupsOf].
 	Owners []state.Groups
+	// Partials is nil unless the job has other nodes, and this one has several mappers.
+	Partials *Partials
 
 	Log *slog.Logger
 	// Outages returns where one copy of a step reports that it waits for something outside the job.
@@ -53,7 +55,7 @@ type Env struct {
 func (env *Env) log(step *job.Step) *slog.Logger { return env.Log.With("step", step.Handle) }
 
 // Exchange carries what leaves an edge to the operators at its end. A sink has one operator, its outbox. What one
-// caller sends to one operator arrives in order, and no call waits for the operator.
+// caller sends to one operator arrives in order. Only a reducer's Send may wait, for credit.
 type Exchange interface {
 	// Send hands over a batch, which the caller no longer uses.
 	Send(edge *job.Edge, operator int, batch *ShuffleBatch)
@@ -69,6 +71,8 @@ type ShuffleBatch struct {
 	// Chunk names the chunk that the batch was made from, if it was made from one. The batch then holds credit of that
 	// chunk's receiver until it has been applied.
 	Chunk epoch.ChunkID
+	// Lender is set if the batch holds credit of the operator that has sent it.
+	Lender *epoch.OperatorID
 	// Input is the reducer's input or, for an outbox, the kind of rows.
 	Input int
 	Data  []byte

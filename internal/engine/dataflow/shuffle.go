@@ -19,6 +19,9 @@ type shuffle struct {
 	// operatorOf has the operator of each key group, and groups the groups of each operator.
 	operatorOf [keyed.KeyGroups]uint8
 	groups     []state.Groups
+	// merger is nil unless the edge takes part in the node's [Partials]. pooling says that it is gathering for those.
+	merger  *partialMerger
+	pooling bool
 }
 
 func newShuffle(e *edge) *shuffle {
@@ -30,6 +33,9 @@ func newShuffle(e *edge) *shuffle {
 		zone:   newZoneWatch(e.node, r.Keeps(e.Input), r.Keys[e.Input]),
 		slots:  len(r.Slots),
 		groups: env.GroupsOf(r),
+	}
+	if env.Partials != nil && r.NewMerger != nil && e.From.Reducer == nil {
+		s.merger = &partialMerger{merger: r.NewMerger(&keyed.ReducerEnv{Slots: r.Slots})}
 	}
 	for operator, groups := range s.groups {
 		for group := range groups.All() {
@@ -47,7 +53,27 @@ func (s *shuffle) route(block *record.Block) {
 }
 
 // flush sends what the router has combined.
-func (s *shuffle) flush() { s.router.Flush(s) }
+func (s *shuffle) flush() {
+	s.pooling = s.merger != nil
+	s.router.Flush(s)
+	s.pooling = false
+	if s.merger == nil {
+		return
+	}
+	e := s.edge
+	partials := e.pipeline.env.Partials
+	for operator := range e.operators {
+		if !partials.IsRemote(e.Reducer, operator) {
+			continue
+		}
+		pool := partials.add(poolID{edge: e.Edge, operator: operator, epoch: e.pipeline.epoch.Number}, e.batch(operator))
+		e.batches[operator] = nil
+		s.merger.merge(pool, s.Send)
+		for _, batch := range pool {
+			batch.Recycle()
+		}
+	}
+}
 
 func (s *shuffle) withSlots(slots int) (restore func()) {
 	s.slots = slots
@@ -59,15 +85,18 @@ func (s *shuffle) Send(key keyed.Key, payload []byte) {
 	e := s.edge
 	owner := int(s.operatorOf[key.Group()])
 	batch := e.batch(owner)
-	data := binary.LittleEndian.AppendUint32(batch.Data, key.Hash)
-	data = record.AppendBytes(data, key.Text)
-	batch.Data = record.AppendBytes(data, payload)
-	if len(batch.Data) >= batchBytes && !e.ordered {
+	batch.Data = appendMessage(batch.Data, key, payload)
+	if len(batch.Data) >= batchBytes && !e.ordered && !s.pooling {
 		e.post(owner, e.pipeline.chunk.Receiver)
 	}
 }
 
-// readMessage reads what [shuffle.Send] wrote.
+func appendMessage(dst []byte, key keyed.Key, payload []byte) []byte {
+	dst = binary.LittleEndian.AppendUint32(dst, key.Hash)
+	dst = record.AppendBytes(dst, key.Text)
+	return record.AppendBytes(dst, payload)
+}
+
 func readMessage(r *record.Reader) keyed.Message {
 	hash := binary.LittleEndian.Uint32(r.Next(4))
 	return keyed.Message{Key: keyed.Key{Text: r.Text(), Hash: hash}, Payload: r.Bytes()}

@@ -24,6 +24,9 @@ func (e *Epoch) IsFirst() bool { return e.Number == 0 }
 // ReceiverID names one actor of a receiver, by its step and its share of the splits.
 type ReceiverID struct{ Step, Share int }
 
+// OperatorID names one of a reducer's operators.
+type OperatorID struct{ Step, Index int }
+
 // NoReceiver stands where rows come from no chunk of input.
 var NoReceiver = ReceiverID{Step: -1}
 

@@ -90,6 +90,9 @@ type ReducerPlan struct {
 
 	// NewRouter makes a router for input 0 or 1. Each actor that feeds the step has its own router.
 	NewRouter func(env *ReducerEnv, input int) Router
+	// NewMerger, if set, lets a node merge its routers' messages before they cross the network. Such a step must not be
+	// Ordered.
+	NewMerger func(env *ReducerEnv) Merger
 	// NewOperator makes an operator over saved state, and may read that state at once.
 	NewOperator func(env *ReducerEnv, state State, out Emitter) Operator
 }

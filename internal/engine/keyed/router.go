@@ -13,6 +13,14 @@ type Router interface {
 	Flush(out Shuffle)
 }
 
+// Merger merges messages that several routers have made for one key, in any order. It is used by one goroutine at a time.
+type Merger interface {
+	// Kind returns what payloads must have in common in order to be merged, unless this one must stay as it is.
+	Kind(payload []byte) (kind []byte, merges bool)
+	// Merge appends a payload of the same kind, which has the effect of two.
+	Merge(dst, a, b []byte) []byte
+}
+
 // Shuffle takes a router's messages. The methods that name a row are for use during [Router.Route] only.
 //
 // The engine's Shuffle is also a [BlockShuffle], a [PartialRemoval] and an [EventTimer].

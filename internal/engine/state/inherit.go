@@ -34,6 +34,7 @@ func (t *table) inherit(from *table) {
 	for p := range t.pages(AllHashes) {
 		p.table = t
 		p.charged = 0
+		p.pins = 0 // A generation may have ended inside a loop.
 	}
 	t.forget(AllHashes, AllGroups.Without(kept))
 	for index := range t.parts {

@@ -30,6 +30,8 @@ func PlanCustom(p *spi.Planner, g Grouping, function udaf.Function, of, as strin
 		plan.Reads[0] = function.Reads
 		plan.Reads[0].Required = slices.Concat(g.By, function.Reads.Required)
 	}
+	// The user's function may fail on two partial results, and only an operator can make a dead letter of one.
+	plan.NewMerger = nil
 	plan.NewRouter = func(env *keyed.ReducerEnv, _ int) keyed.Router {
 		return newCombiner(shared.with(function.New(nil)), env)
 	}

@@ -178,6 +178,7 @@ func (a *aggregation) plan(p *spi.Planner, window windows.Options, problem error
 		Finds:          keyed.UnderKey,
 		SpanOf:         spec.SpanOf(),
 		NewRouter:      func(env *keyed.ReducerEnv, _ int) keyed.Router { return newCombiner(a, env) },
+		NewMerger:      func(env *keyed.ReducerEnv) keyed.Merger { return merger{newScratchCell(a, env.Slots)} },
 		NewOperator:    a.newOperator,
 	}
 	for _, m := range a.measures {
