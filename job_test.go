@@ -192,16 +192,17 @@ func TestAReducerWaitsForASlowStepAfterIt(t *testing.T) {
 		ahead.Store(max(ahead.Load(), sent.Add(1)-applied.Load()))
 		return Line{strings.Repeat("x", rowBytes) + in.Word}, nil
 	})
-	slow := weir.UpdateState("slow", nil, func(state WordCount, _ Line) (WordCount, error) {
+	slow := weir.Map(func(Line) (WordCount, error) {
 		if applied.Add(1) == 1 {
 			time.Sleep(200 * time.Millisecond)
 		}
-		return WordCount{Count: state.Count + 1}, nil
+		return WordCount{}, nil
 	})
 	options := weir.Options{Mode: weir.Once, Cores: 1, Memory: 16 << 20}
-	rows, _ := finish(t, options, weir.Values(input...), reducers.Dedupe{By: totals.By}, widen, slow)
-	// One block of rows is in hand, and about one more is on credit.
-	if len(rows) != 1 || applied.Load() != words || ahead.Load() > 2*record.BlockRows+300 {
-		t.Errorf("got %v from %d rows, of which up to %d were on their way", rows, applied.Load(), ahead.Load())
+	rows, _ := finish(t, options, weir.Values(input...),
+		reducers.Dedupe{By: totals.By}, widen, reducers.Dedupe{By: []string{"line"}}, slow)
+	// Each reducer has up to a block of rows in hand, and less than that is on credit.
+	if len(rows) != words || ahead.Load() > 3*record.BlockRows {
+		t.Errorf("got %d rows, of which up to %d were on their way", len(rows), ahead.Load())
 	}
 }
