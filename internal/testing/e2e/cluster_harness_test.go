@@ -139,6 +139,12 @@ func (f *fleet) startOne() *member {
 
 // launch starts the node's process, with flags that override its usual ones.
 func (m *member) launch(flags ...string) *process {
+	m.process = m.command(flags...).start()
+	m.runs = append(m.runs, m.process)
+	return m.process
+}
+
+func (m *member) command(flags ...string) *process {
 	f := m.fleet
 	usual := []string{"node", "--data", m.data, "--http", m.http, "--cores", "1"}
 	if m.name != "" {
@@ -147,9 +153,7 @@ func (m *member) launch(flags ...string) *process {
 	if a := f.authority; a != nil {
 		usual = append(usual, "--tls-cert", a.cert, "--tls-key", a.key, "--tls-ca", a.ca)
 	}
-	m.process = newProcess(f.t, filepath.Dir(f.dir), f.env, slices.Concat(usual, m.flags, flags)...).start()
-	m.runs = append(m.runs, m.process)
-	return m.process
+	return newProcess(f.t, filepath.Dir(f.dir), f.env, slices.Concat(usual, m.flags, flags)...)
 }
 
 func (m *member) start() *member {

@@ -17,7 +17,8 @@ steps:
   - sum: {of: v, by: k, over: all, as: '${RESULT}'}
   - stdout
 `, func(t *testing.T, j *job) {
-	node := startStoredNode(j)
+	node := addStoredNode(j)
+	node.start().fleet.awaitMembers()
 	submit := func(name string) {
 		// A command would send the path of the test's folder.
 		_, err := node.api().Submit(t.Context(), control.Submission{
@@ -37,20 +38,22 @@ steps:
 
 func totalOf(key string, total int) string { return fmt.Sprintf(`{"k":%q,"total":%d}`, key, total) }
 
-// startStoredNode starts a lone node whose data folder is in the job's.
-func startStoredNode(j *job) *member {
+// addStoredNode prepares a lone node whose data folder is in the job's.
+func addStoredNode(j *job) *member {
 	const token = "the-token-of-every-stored-node"
 	j.env = append(j.env, "WEIR_TOKEN="+token)
 	node := (&fleet{job: j, token: token}).add()
 	node.data = j.path(".weir")
-	node.start().fleet.awaitMembers()
 	return node
 }
 
 func TestNodeOfAReleaseGoesOnWithItsJobs(t *testing.T) {
 	eachFixture(t, nodeFixture, func(t *testing.T, archive string) {
 		j := unpacked(t, archive)
-		node := startStoredNode(j)
+		node := addStoredNode(j)
+		// A job's first commit is the one that migrates.
+		node.command("--log-level=debug").killOnLog(logCommitting, 1).wait()
+		node.start().fleet.awaitMembers()
 		// The second start finds what the first has migrated.
 		for run := range 2 {
 			if run > 0 {

@@ -54,9 +54,18 @@ func TestWhatEveryReleaseStoredOpensWhole(t *testing.T) {
 		}
 		want := finish(fresh)
 
-		resumed, restored := afterFirstHalf(), afterFirstHalf()
+		resumed, restored, killed := afterFirstHalf(), afterFirstHalf(), afterFirstHalf()
 		unpack(t, filepath.Join(fixture, "stored.zip"), resumed.dir)
-		for how, got := range map[string][]string{"data folder": finish(resumed), "backup": finish(restored, "--restore", resumed.path("backup"))} {
+		unpack(t, filepath.Join(fixture, "stored.zip"), killed.dir)
+		// The first commit of a start is the one that migrates.
+		for _, moment := range []moment{beforeCommit, insideCommit, afterCommit} {
+			killed.killAround(moment, 1)
+		}
+		for how, got := range map[string][]string{
+			"data folder":        finish(resumed),
+			"killed data folder": finish(killed, "--cores", "3"),
+			"backup":             finish(restored, "--restore", resumed.path("backup")),
+		} {
 			for i := range want {
 				if got[i] != want[i] {
 					t.Errorf("from the %s of %s comes %s\nand not %s", how, fixture, got[i], want[i])
