@@ -293,6 +293,7 @@ func TestDiskUseStaysFlat(t *testing.T) {
 		}
 		b.commit(changes...)
 	}
+	must(t, b.badger.Close()) // An open store has files that are mostly holes.
 	if used := folderBytes(t, b.dir); used > bound {
 		t.Errorf("the store takes %d MiB for half a MiB of live pieces", used>>20)
 	}

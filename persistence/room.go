@@ -25,9 +25,12 @@ const (
 )
 
 // CheckSpace fails unless the disk that holds dir has the needed number of bytes free.
-func CheckSpace(dir string, needed uint64) error {
+func CheckSpace(dir string, needed uint64) error { return checkSpace(dir, needed, needed) }
+
+// checkSpace fails below least, but its error asks for all the space that is needed to go on.
+func checkSpace(dir string, least, needed uint64) error {
 	usage, err := disk.Usage(dir)
-	if err != nil || usage.Free >= needed {
+	if err != nil || usage.Free >= least {
 		return err
 	}
 	return fmt.Errorf("the disk that holds %s is full, and a commit needs %s free; %s",
@@ -48,7 +51,7 @@ func IsFullDisk(err error) bool {
 // Badger writes through memory maps, so a full disk kills the process. When Badger cannot open a file, it exits the
 // process or retries for ever.
 func checkRoom(dir string, space uint64, handles int) error {
-	if err := CheckSpace(dir, space); err != nil {
+	if err := checkSpace(dir, space, spaceToCommit); err != nil {
 		return err
 	}
 	if err := checkHandles(handles); err != nil {

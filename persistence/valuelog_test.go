@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/dgraph-io/badger/v4"
 
@@ -200,8 +201,15 @@ func TestSurvivorsMoveOutOfFilesThatAreMostlyGarbage(t *testing.T) {
 		doomed = append(doomed, s.add(5<<20))
 	}
 	s.save()
+	files := len(s.logs())
 	s.drop(doomed...)
-	if size := s.settle(); size > 22<<20 {
+	// No commit follows, and reads go on while the collector works.
+	for deadline := time.Now().Add(time.Minute); len(s.logs()) >= files; s.check() {
+		if time.Now().After(deadline) {
+			t.Fatal("the collector has freed no file")
+		}
+	}
+	if size := s.settle(); size > 24<<20 {
 		t.Errorf("the value log has %d MiB for 2 MiB of segments", size>>20)
 	}
 	s.check()

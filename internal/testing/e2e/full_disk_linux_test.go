@@ -58,7 +58,7 @@ func TestStateThatFillsTheDiskGivesAnErrorAndNoWrongNumber(t *testing.T) {
 	p.awaitLog(logRunning, logCommitted)
 	d.leave(1 << 20)
 	j.write("in/keys", asFile(numbered("%d"+strings.Repeat("x", width), 1, count)))
-	p.awaitLog("waiting for room", "cannot move state out of memory", noSpaceLeft)
+	p.awaitLog("waiting for room", diskIsFull)
 	p.kill()
 	d.makeRoom()
 	wantRows(t, lines(j.drain("--memory=16MiB").output()), slices.Repeat([]string{`{"count":1}`}, count)...)
