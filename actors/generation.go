@@ -3,9 +3,11 @@ package actors
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
+	"github.com/zeebo/xxh3"
 
 	"github.com/weir/weir/actors/internal/message"
 	"github.com/weir/weir/internal/engine/checkpoint"
@@ -31,6 +33,8 @@ type generation struct {
 	saved    *checkpoint.Checkpoint
 	identity checkpoint.Identity
 	dataflow *dataflow.Env
+	// barriers is nil if no other node takes part.
+	barriers *barrierMerger
 
 	// pids has every actor of the job, on whichever node.
 	pids map[message.Address]*actor.PID
@@ -131,6 +135,7 @@ func (g *generation) useOfSpool(r *job.Receiver) spool.Use {
 // stop ends this node's actors, and waits for them until patience ends.
 func (g *generation) stop(patience context.Context) {
 	g.cancel()
+	g.ledger.AbandonPuts()
 	g.disconnect()
 	if g.supervisor == nil {
 		return
@@ -156,7 +161,14 @@ func (g *generation) id() generationID {
 
 func (g *generation) isLocal(a message.Address) bool { return g.Placement.nodeOf(a) == g.host.node }
 
-func (g *generation) send(to message.Address, m any) { g.host.system.Root.Send(g.pids[to], m) }
+func (g *generation) send(to message.Address, m any) {
+	if g.barriers != nil {
+		m = g.barriers.merge(to, m)
+	}
+	if m != nil {
+		g.host.system.Root.Send(g.pids[to], m)
+	}
+}
 
 // request sends a message at once. await returns the answer, or the error of ctx, which must end with the generation.
 func (g *generation) request(ctx context.Context, to message.Address, m any) (await func() (any, error)) {
@@ -174,19 +186,44 @@ func (g *generation) request(ctx context.Context, to message.Address, m any) (aw
 	}
 }
 
+// IsOutput reports whether a segment holds a sink's rows, and so is read once and deleted soon.
+func IsOutput(segment string) bool {
+	return strings.Contains(segment, "-"+string(message.RoleOutbox)+"-")
+}
+
 // newRecorder returns where an actor gathers its part of each commit.
 func (g *generation) newRecorder(self message.Address) *epoch.Recorder {
+	// A store that has lost its last commits gives a generation's number out again. The head has a random part, so a
+	// node's copy of an old segment never passes for a new one.
+	const unique = 1<<48 - 1
+	prefix := fmt.Sprintf("%08d-%012x-%s", g.identity.Generation, xxh3.HashString(g.Head)&unique, self)
 	return epoch.NewRecorder(epoch.RecorderConfig{
 		Plan:          g.layout.Plan,
 		Ledger:        g.ledger,
-		SegmentPrefix: fmt.Sprintf("%08d-%s-%s", g.identity.Generation, g.identity.Instance, self),
-		Now:           g.host.config.Now,
-		OnDeadLetter:  g.host.status.NoteDeadLetter,
+		SegmentPrefix: prefix,
+		// A sink names its segments in results and requests, and has nothing to do until those are answered.
+		AwaitsPuts:   self.Role == message.RoleSink,
+		Now:          g.host.config.Now,
+		OnDeadLetter: g.host.status.NoteDeadLetter,
 	})
 }
 
+// report hands in an actor's part of an epoch once the segments that this node has put are durable. The actor goes on
+// meanwhile, so its other messages may overtake the report.
 func (g *generation) report(self message.Address, ended *epoch.Epoch, part epoch.Report) {
-	g.send(message.Coordinator, message.Report{Epoch: ended.Number, From: self, Part: part})
+	report := message.Report{Epoch: ended.Number, From: self, Part: part}
+	// A receiver puts no segments, and its reports stay in order with what else it tells the coordinator.
+	if self.Role == message.RoleReceiver {
+		g.send(message.Coordinator, report)
+		return
+	}
+	g.ledger.AfterPuts(func(err error) {
+		if err != nil {
+			g.end(err)
+			return
+		}
+		g.send(message.Coordinator, report)
+	})
 }
 
 func (g *generation) outagesOf(step *job.Step) spi.Outages {
