@@ -53,6 +53,10 @@ type Ledger struct {
 	// chainBytes is the cost of reading the chain, and liveBytes is about the size of a snapshot.
 	chainBytes, liveBytes int
 
+	// moving is held while the head moves, and guards moveFailure.
+	moving      sync.Mutex
+	moveFailure error
+
 	entries map[string]Entry
 	// names counts the entries that name each segment.
 	names map[string]int
@@ -194,7 +198,7 @@ func (l *Ledger) Commit(changes []Change) error {
 	if err := l.AwaitPuts(); err != nil {
 		return err
 	}
-	if err := l.store.Commit(l.Head(), name); err != nil {
+	if err := l.moveHead(name); err != nil {
 		return err
 	}
 
@@ -208,6 +212,13 @@ func (l *Ledger) Commit(changes []Change) error {
 	l.addToChain(name, data)
 	l.mu.Unlock()
 	return l.free(nil)
+}
+
+func (l *Ledger) moveHead(name string) error {
+	l.moving.Lock()
+	defer l.moving.Unlock()
+	l.moveFailure = l.store.Commit(l.Head(), name)
+	return l.moveFailure
 }
 
 func (l *Ledger) encodeCommit(changes []Change, isSnapshot bool) []byte {

@@ -298,3 +298,41 @@ func TestDiskUseStaysFlat(t *testing.T) {
 		t.Errorf("the store takes %d MiB for half a MiB of live pieces", used>>20)
 	}
 }
+
+// droppingStore fails every commit, and drops what was put for it.
+type droppingStore struct{ *Memory }
+
+var errNoRoom = errors.New("no room")
+
+func (s droppingStore) Commit(string, string) error {
+	names, _ := s.List()
+	return errors.Join(errNoRoom, s.Delete(names))
+}
+
+func TestSegmentThatWentWithAFailedCommitIsNoDamage(t *testing.T) {
+	ledger, err := OpenLedger(droppingStore{NewMemory()})
+	if err != nil || ledger.Put("state", []byte("data")) != nil || ledger.Commit(nil) == nil {
+		t.Fatal("want a put, and a commit that fails", err)
+	}
+	if err := ledger.ReadAt("state", 0, make([]byte, 4), 0); !errors.Is(err, errNoRoom) || errors.Is(err, ErrDamaged) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestSegmentLastsWhileAnyEntryNamesIt(t *testing.T) {
+	store := NewMemory()
+	ledger, err := OpenLedger(store)
+	if err != nil || ledger.Put("shared", []byte("data")) != nil {
+		t.Fatal(err)
+	}
+	name := func(key string) Change { return Change{Key: key, Entry: Entry{Segment: "shared"}} }
+	remove := func(key string) Change { return Change{Key: key, Delete: true} }
+	for i, changes := range [][]Change{{name("a")}, {remove("a"), name("b"), remove("a"), name("c")}, {remove("b")}, {remove("c")}} {
+		if err := ledger.Commit(changes); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := ledger.Get("shared", nil); (err == nil) != (i < 3) {
+			t.Errorf("after commit %d, reading the segment gives %v", i, err)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package persistence
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -60,9 +61,13 @@ func (l *Ledger) Get(name string, buffer []byte) ([]byte, error) {
 	return data[:end-1], nil
 }
 
-// explainMissing returns the failure of a put if there has been one, since a segment that never arrived is no damage.
+// explainMissing returns the failure of a put or a commit if there has been one. A segment that never arrived is no
+// damage, and neither is one that a store has dropped with the commit that was to make it durable.
 func (l *Ledger) explainMissing(damage error) error {
-	if err := l.AwaitPuts(); err != nil {
+	l.moving.Lock()
+	moveFailure := l.moveFailure
+	l.moving.Unlock()
+	if err := cmp.Or(l.AwaitPuts(), moveFailure); err != nil {
 		return err
 	}
 	return fmt.Errorf("%w; %s", damage, AfterDamage)
