@@ -32,14 +32,39 @@ func (c *change) appendTo(dst []byte) []byte {
 	return record.AppendBytes(dst, c.value)
 }
 
-// read leaves out all of the key's hash but its group, since a search only compares texts. See [change.rehash].
-func (c *change) read(r *record.Reader, marksCount bool) {
-	op := r.Byte()
-	c.op = op &^ opMarked
-	c.marked = marksCount && op&opMarked != 0
-	c.key.Hash = uint32(r.Byte()) * GroupHashes
-	c.key.Text = r.Text()
-	c.value = r.Bytes()
+// read takes the first of some changes, which have passed their checksum, and returns the rest. It leaves out all of the
+// key's hash but its group. See [change.rehash].
+func (c *change) read(changes []byte, marksCount bool) (rest []byte) {
+	c.op = changes[0] &^ opMarked
+	c.marked = marksCount && changes[0]&opMarked != 0
+	c.key.Hash = uint32(changes[1]) * GroupHashes
+	text, rest := cutSized(changes[2:])
+	c.key.Text = record.View(text)
+	c.value, rest = cutSized(rest)
+	return rest
+}
+
+// findChange returns changes from that of a key on, or nil.
+func findChange(changes []byte, key keyed.Key) []byte {
+	for len(changes) > 0 {
+		text, rest := cutSized(changes[2:])
+		if string(text) == key.Text && changes[1] == key.Group() {
+			return changes
+		}
+		_, changes = cutSized(rest)
+	}
+	return nil
+}
+
+// cutSized reads what [record.AppendBytes] wrote. It is small enough to be inlined, unlike a [record.Reader].
+func cutSized(data []byte) (sized, rest []byte) {
+	size, start := 0, 0
+	for more := true; more; start++ {
+		size |= int(data[start]&0x7f) << (7 * start)
+		more = data[start] >= 0x80
+	}
+	end := start + size
+	return data[start:end:end], data[end:]
 }
 
 func (c *change) rehash() { c.key = keyed.KeyIn(c.key.Group(), c.key.Text) }

@@ -1,7 +1,5 @@
 package state
 
-import "github.com/weir/weir/record"
-
 // A log is changes in no order. It is cheap to write, and has to be replayed whole.
 
 // logWriter gathers the changes of the parts that one page holds.
@@ -90,8 +88,8 @@ func (t *table) replayLogs(index int) {
 	for i := range p.logs {
 		log := &p.logs[i]
 		wanted := groups.Intersect(log.segment.groups)
-		for r := record.NewReader(s.segments.read(log)); r.Len() > 0; {
-			c.read(&r, log.marks == t.markEra())
+		for changes := s.segments.read(log); len(changes) > 0; {
+			changes = c.read(changes, log.marks == t.markEra())
 			if wanted.Has(c.key.Group()) {
 				c.rehash()
 				t.replay(p, &c)

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"iter"
 	"slices"
-
-	"github.com/weir/weir/record"
 )
 
 // cursor goes through changes in the order of a run.
@@ -70,13 +68,13 @@ type runCursor struct {
 	pieces  []*piece
 	piece   *piece
 	blocks  []block
-	changes record.Reader
+	changes []byte
 	current change
 }
 
 func (c *runCursor) next() *change {
-	for c.changes.Len() > 0 || c.nextBlock() {
-		c.current.read(&c.changes, c.marksCount)
+	for len(c.changes) > 0 || c.nextBlock() {
+		c.changes = c.current.read(c.changes, c.marksCount)
 		c.current.rehash()
 		hash := uint64(c.current.key.Hash)
 		if hash >= c.hashes.To {
@@ -99,9 +97,8 @@ func (c *runCursor) nextBlock() bool {
 		c.blocks = c.state.blocksOf(c.piece)
 		c.blocks = c.blocks[blockAt(c.blocks, uint32(c.hashes.From)):]
 	}
-	changes, _ := splitBlock(c.state.readBlock(c.piece, &c.blocks[0]))
+	c.changes, _ = splitBlock(c.state.readBlock(c.piece, &c.blocks[0]))
 	c.blocks = c.blocks[1:]
-	c.changes = record.NewReader(changes)
 	return true
 }
 

@@ -5,7 +5,6 @@ import (
 	"sort"
 
 	"github.com/weir/weir/internal/engine/keyed"
-	"github.com/weir/weir/record"
 )
 
 // run is changes in order of hash and then of key, with at most one for each key. One key can be found in it by reading
@@ -124,12 +123,10 @@ func (t *table) search(p *part, key keyed.Key) (c change) {
 			b.data = data
 			s.memory.blocks.add(b)
 		}
-		for changes := record.NewReader(changesAround(data, key.Hash)); changes.Len() > 0; {
-			c.read(&changes, r.marks == t.markEra())
-			if c.key.Text == key.Text && c.key.Group() == key.Group() {
-				c.key = key
-				return c
-			}
+		if found := findChange(changesAround(data, key.Hash), key); found != nil {
+			c.read(found, r.marks == t.markEra())
+			c.key = key
+			return c
 		}
 	}
 	return change{}
