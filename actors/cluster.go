@@ -44,8 +44,6 @@ type Assignment struct {
 	Head      string    `json:"head"`
 	Now       int64     `json:"now"`
 	Placement Placement `json:"placement"`
-	// Rereads lets a mapper read from the source what a receiver on another node has read, if every node can.
-	Rereads bool `json:"rereads"`
 	// Replay has the keys of the dead letters that the first epoch feeds in again.
 	Replay []string `json:"replay,omitempty"`
 }
@@ -67,7 +65,7 @@ func (p Placement) nodeOf(a message.Address) string {
 	switch a.Role {
 	case message.RoleSupervisor, message.RoleCoordinator, message.RoleCommitter:
 		return p.Leader
-	case message.RoleMapper, message.RoleReducer:
+	case message.RoleRangeReader, message.RoleMapper, message.RoleReducer:
 		return p.Slots[a.Index]
 	}
 	if shares := p.Shares[a.Step]; shares != nil {

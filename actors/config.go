@@ -7,6 +7,7 @@
 //	coordinator  ends epochs, and decides what is committed and delivered
 //	committer    writes the commits
 //	receiver     reads chunks of input while it has credit
+//	range reader reads and cuts ranges of a large file ahead of the receiver
 //	mapper       decodes chunks, and runs the stateless steps
 //	reducer      keeps the state of a range of key groups
 //	outbox       stores a sink's rows for the next commit

@@ -48,7 +48,6 @@ func failureOf(node string, err error) message.Failure {
 		Cause:       fmt.Sprintf("on node %s: %v", node, err),
 		Fatal:       !isRecoverable(err),
 		Unavailable: errors.Is(err, persistence.ErrUnavailable),
-		Misread:     errors.Is(err, message.ErrMisread),
 	}
 	errors.As(err, &failure.Loss)
 	return failure
@@ -59,8 +58,6 @@ func errorOf(failure message.Failure) error {
 	switch {
 	case failure.Loss != nil:
 		return failure.Loss
-	case failure.Misread:
-		return remoteError{text: failure.Cause, kind: message.ErrMisread}
 	case failure.Unavailable:
 		return remoteError{text: failure.Cause, kind: persistence.ErrUnavailable}
 	case failure.Fatal:

@@ -3,6 +3,7 @@ package actors
 import (
 	"context"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -20,7 +21,7 @@ import (
 // generation is one life of a job's actors on one node, from a commit to the next fault or the end. Its actors and its
 // link to other nodes are named after it, so no message of an earlier generation can reach it.
 //
-// Nothing but the signals at its end changes once its actors have been spawned.
+// Nothing but its ranges and the signals at its end change once its actors have been spawned.
 type generation struct {
 	Assignment
 	host   *host
@@ -37,6 +38,8 @@ type generation struct {
 	// supervisor is this node's, once that is spawned. link is nil if no other node takes part.
 	supervisor *actor.PID
 	link       Link
+	// ranges has the chunks that this node's range readers have read, by [message.RangeID].
+	ranges sync.Map
 
 	ctx    context.Context
 	cancel context.CancelFunc

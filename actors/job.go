@@ -33,8 +33,6 @@ type Job struct {
 
 	// The rest belongs to the goroutine of run.
 
-	// rereads allows other nodes to read chunks from their source, until one finds other bytes there.
-	rereads bool
 	// loss is what the next generation has to make good, if anything.
 	loss *checkpoint.SinkLoss
 }
@@ -48,7 +46,6 @@ func (h *host) lead() (*Job, error) {
 		running: make(chan *generation),
 		replays: newReplayQueue(),
 		done:    make(chan struct{}),
-		rereads: true,
 	}
 	j.stopping, j.stop = context.WithCancel(context.Background())
 	j.leaving, j.leave = context.WithCancel(context.Background())

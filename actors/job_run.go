@@ -58,7 +58,6 @@ func (j *Job) runGenerations() error {
 		if tries == mostTries {
 			return err
 		}
-		j.rereads = j.rereads && !errors.Is(err, message.ErrMisread)
 		j.config.Log.Warn("restarting from the last commit", "cause", err)
 		wait.For(j.aborting, pause)
 	}
@@ -155,7 +154,6 @@ func (j *Job) nextGeneration(placement Placement) (*generation, error) {
 		Head:       ledger.Head(),
 		Now:        now,
 		Placement:  placement,
-		Rereads:    j.rereads,
 		Replay:     j.replays.next(saved),
 	}), nil
 }

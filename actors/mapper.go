@@ -1,15 +1,12 @@
 package actors
 
 import (
-	"slices"
-
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/weir/weir/actors/internal/message"
 	"github.com/weir/weir/internal/engine/dataflow"
 	"github.com/weir/weir/internal/engine/epoch"
 	"github.com/weir/weir/internal/engine/fault"
-	"github.com/weir/weir/internal/engine/job"
 )
 
 // mapper runs a [dataflow.Mapper]. It never waits for another actor, so credit cannot deadlock.
@@ -49,18 +46,13 @@ func (a *mapper) take(m any) {
 	if !isChunk {
 		return
 	}
-	if chunk.Reread != nil {
-		fault.Must(chunk.Reread.Fill(chunk.Input, a.receiverOf(chunk)))
+	if chunk.Range != nil {
+		a.g.fillFromRange(*chunk.Range, chunk.Input)
 	}
 	passedOn := a.work.Map(chunk.Epoch, chunk.ID, chunk.Input)
 	mapped := message.Mapped{Mapper: a.self.Index, Credit: dataflow.ChunkCost(chunk.Input) - passedOn}
 	a.g.send(message.ReceiverAt(chunk.ID.Receiver), mapped)
 	message.RecycleInput(chunk.Input)
-}
-
-func (a *mapper) receiverOf(chunk message.Chunk) *job.Receiver {
-	receivers := a.g.layout.Plan.Receivers
-	return receivers[slices.IndexFunc(receivers, func(r *job.Receiver) bool { return r.Index == chunk.ID.Receiver.Step })]
 }
 
 func (a *mapper) endEpoch(ended *epoch.Epoch) {

@@ -2,7 +2,6 @@ package actors
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -43,8 +42,7 @@ type receiver struct {
 	reading  bool
 	paused   bool
 	credit   int
-	// load counts the chunks at each mapper.
-	load []int
+	load     mapperLoad
 	// heldSince is the start of the back-pressure that is not in the status yet.
 	heldSince time.Time
 }
@@ -59,7 +57,7 @@ func newReceiver(g *generation, plan *job.Receiver, id epoch.ReceiverID) *receiv
 		id:        id,
 		spool:     g.host.spools.Of(plan),
 		positions: newPositions(plan, g.saved),
-		load:      make([]int, g.layout.Cores),
+		load:      make(mapperLoad, g.layout.Cores),
 	}
 	a.source = newSource(g, plan, id, a.spool)
 	// This keeps every core busy, and lets a barrier get through in milliseconds.
@@ -72,9 +70,10 @@ func newReceiver(g *generation, plan *job.Receiver, id epoch.ReceiverID) *receiv
 	for core, node := range g.Placement.Slots {
 		// Each node reads for itself, and passes chunks on only when it has more than it can handle.
 		if isSpread && node != g.host.node {
-			a.load[core] = 4
+			a.load[core].Store(4)
 		}
 	}
+	a.source.ranges = newRanges(g, plan, id, a.load, a.credit)
 	return a
 }
 
@@ -100,7 +99,7 @@ func (a *receiver) Receive(c actor.Context) {
 		a.paused = m.Paused
 	case message.Mapped:
 		a.credit += m.Credit
-		a.load[m.Mapper]--
+		a.load.release(m.Mapper)
 	case message.Credit:
 		a.credit += m.Bytes
 	case message.PositionsCommitted:
@@ -165,7 +164,7 @@ func (a *receiver) take(result readResult) {
 		a.g.send(message.Coordinator, message.InputEnded{Receiver: a.id})
 	}
 	// A chunk that comes after the last tick is dropped with its positions, so the next start reads it again.
-	if outcome != gotChunk || a.open == nil || !a.deal(result.chunk) {
+	if outcome != gotChunk || a.open == nil || !a.deal(result.chunk, result.taken) {
 		message.RecycleInput(result.chunk)
 	}
 }
@@ -177,29 +176,39 @@ func (a *receiver) noteHealth(outcome readOutcome, err error) {
 	a.g.host.status.SetHealth(a.plan.Step, err)
 }
 
-// deal notes a chunk's positions and, if it has records, sends it to the least busy mapper.
-func (a *receiver) deal(chunk *spi.Chunk) (sent bool) {
+// deal notes a chunk's positions and, if it has records, sends it to the least busy mapper, or to the one for which its
+// range was read.
+func (a *receiver) deal(chunk *spi.Chunk, taken *startedRange) (sent bool) {
+	dealt := message.Chunk{Epoch: a.open, ID: epoch.ChunkID{Receiver: a.id, Number: a.chunks}, Input: chunk}
+	bytesElsewhere := 0
+	if taken != nil && !taken.isLocal() {
+		dealt.Range = &taken.id
+		bytesElsewhere = taken.answer.Bytes
+	}
 	a.positions.move(chunk)
 	a.noteFlow(func(f *status.Flow) {
-		f.ReadBytes += int64(len(chunk.Data))
+		f.ReadBytes += int64(len(chunk.Data) + bytesElsewhere)
 		f.UnreadBytes = chunk.Unread
 		f.Unread = a.positions.unreadInAll()
 	})
-	if len(chunk.Data) == 0 && len(chunk.Refused) == 0 && chunk.Filtered == 0 {
+	if taken == nil && len(chunk.Data) == 0 && len(chunk.Refused) == 0 && chunk.Filtered == 0 {
 		return false
 	}
-	cost := dataflow.ChunkCost(chunk)
+	cost := dataflow.ChunkCost(chunk) + bytesElsewhere
 	a.credit -= cost
 	a.bytes += cost
 	// A spool is trimmed only by commits, so it needs them before it fills, however long the batch.
 	if a.spool != nil && a.bytes > spool.Limit/4 {
 		a.askForCut()
 	}
-	mapper := slices.Index(a.load, slices.Min(a.load))
-	a.load[mapper]++
-	id := epoch.ChunkID{Receiver: a.id, Number: a.chunks}
+	var mapper int
+	if taken != nil {
+		mapper = taken.mapper
+	} else {
+		mapper = a.load.take()
+	}
 	a.chunks++
-	a.g.send(message.MapperAt(mapper), message.Chunk{Epoch: a.open, ID: id, Input: chunk})
+	a.g.send(message.MapperAt(mapper), dealt)
 	return true
 }
 

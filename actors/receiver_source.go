@@ -26,6 +26,8 @@ type source struct {
 	id   epoch.ReceiverID
 	// spool, if set, is read in place of the receiver's own input.
 	spool *spool.Spool
+	// ranges is nil unless other cores read for the reader.
+	ranges *ranges
 
 	beside dispatcher
 	reads  sync.WaitGroup
@@ -40,6 +42,8 @@ type source struct {
 
 type readResult struct {
 	chunk *spi.Chunk
+	// taken is set if the chunk's data is that of a range.
+	taken *startedRange
 	err   error
 }
 
@@ -83,7 +87,7 @@ func (s *source) startRead(last readOutcome, positions map[string][]byte) {
 		defer s.reads.Done()
 		chunk := message.NewInput()
 		err := fault.Guard(func() error { return s.read(s.g.ctx, chunk, last, from) })
-		s.g.send(message.ReceiverAt(s.id), readResult{chunk: chunk, err: err})
+		s.g.send(message.ReceiverAt(s.id), readResult{chunk: chunk, taken: s.ranges.endRead(), err: err})
 	})
 }
 
@@ -112,6 +116,9 @@ func (s *source) open(ctx context.Context, from map[string][]byte) (spi.Reader, 
 	env := s.g.host.receiverEnv(s.plan)
 	env.Positions = from
 	env.Share = spi.Share{Index: s.id.Share, Count: len(s.g.layout.Receivers(s.plan))}
+	if s.ranges != nil {
+		env.Ranges = s.ranges
+	}
 	return s.plan.Open(ctx, env)
 }
 

@@ -8,7 +8,6 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/weir/weir/actors/internal/message"
-	"github.com/weir/weir/plugin/spi"
 )
 
 // An actor on another node has an ordinary PID. Its address names the generation and the node, and its ID is the one
@@ -97,15 +96,11 @@ func (n *remoteNode) SendUserMessage(to *actor.PID, m any) {
 	buffer := wireBuffers.Get().(*bytes.Buffer)
 	defer wireBuffers.Put(buffer)
 	buffer.Reset()
-	if err := envelope.Encode(buffer, n.canReread); err != nil {
+	if err := envelope.Encode(buffer); err != nil {
 		n.g.end(fmt.Errorf("cannot send a %T to another node: %w", m, err))
 		return
 	}
 	n.g.link.Send(n.node, buffer.Bytes())
-}
-
-func (n *remoteNode) canReread(receiver int) bool {
-	return n.g.Rereads && n.g.layout.Plan.Steps[receiver].Node == spi.AnyNode
 }
 
 // SendSystemMessage does nothing, since each node supervises its own actors.

@@ -16,7 +16,7 @@ func TestANodesFailureIsNotOvertakenByTheLossThatFollowsIt(t *testing.T) {
 
 	var encoded bytes.Buffer
 	failure := failureOf("b", spi.Fatal(errors.New("cannot listen")))
-	if err := (message.Envelope{To: g.name, Message: failure}).Encode(&encoded, nil); err != nil {
+	if err := (message.Envelope{To: g.name, Message: failure}).Encode(&encoded); err != nil {
 		t.Fatal(err)
 	}
 	// The link makes these two calls for consecutive frames.

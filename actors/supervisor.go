@@ -39,6 +39,9 @@ func (g *generation) children() []child {
 			all = append(all, child{message.ReceiverAt(id), func() actor.Actor { return newReceiver(g, r, id) }})
 		}
 	}
+	for _, self := range g.layout.RangeReaders() {
+		all = append(all, child{self, func() actor.Actor { return &rangeReader{g: g} }})
+	}
 	for _, self := range g.layout.Mappers() {
 		all = append(all, child{self, func() actor.Actor { return newMapper(g, self) }})
 	}

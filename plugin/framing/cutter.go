@@ -45,8 +45,6 @@ type Cutter struct {
 	offset   int64  // of pending: in the split, or in the transcoder's text
 	lines    int64  // before pending
 	readSize int
-	// removed says that the tidier took bytes out of the last chunk's byte range in the split.
-	removed bool
 }
 
 // NewCutter returns a cutter for one split. saved is nil at the start of the split. To resume, pass the offset and the

@@ -28,7 +28,6 @@ func (c *Cutter) frame(chunk *spi.Chunk, final bool) (records []byte, moved bool
 	}
 	start := c.offset
 	c.pending = c.tidier.tidy(c.pending, final, c.maxRecord)
-	c.removed = false
 	c.advance(0) // past a hole that comes first
 	chunk.Line = c.lines + 1
 	chunk.Dialect = c.framer.Dialect()
@@ -157,7 +156,6 @@ func (c *Cutter) advance(n int) {
 	removed := c.tidier.take(c.pending[:n])
 	c.pending = c.pending[n:]
 	c.offset += int64(n) + removed
-	c.removed = c.removed || removed > 0
 	if c.transcoder != nil {
 		c.transcoder.release(c.offset)
 	}

@@ -34,12 +34,6 @@ func (c *Cutter) Position() (offset int64, saved []byte) {
 	return from.source, append(saved, byte(c.tidier.ends), byte(c.tidier.first))
 }
 
-// Locate sets Verbatim and Offset in the chunk that was just cut. Verbatim is false if the cutter changed any bytes.
-func (c *Cutter) Locate(chunk *spi.Chunk) {
-	chunk.Verbatim = c.transcoder == nil && c.tidier.ends != endsWithCR && !c.removed
-	chunk.Offset = c.offset - int64(len(chunk.Data))
-}
-
 // resume restores the state that [Cutter.Position] saved, and returns the cutter.
 func (c *Cutter) resume(saved []byte) (*Cutter, error) {
 	state := record.NewReader(bytes.Clone(saved))

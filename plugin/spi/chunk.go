@@ -19,9 +19,6 @@ type Chunk struct {
 	// Source names the file or peer, and Line is the number, from 1, of Data's first line there.
 	Source string
 	Line   int64
-	// Verbatim says that Data is the very bytes at Offset in the source.
-	Verbatim bool
-	Offset   int64
 	// Meta holds fields to add to each record, and is never changed.
 	Meta []record.Field
 	// Refused is input that cannot be a record, such as a line that is too long. Each becomes a dead letter.

@@ -32,10 +32,10 @@ type ReceiverPlan struct {
 	// the engine closes the reader, waits, and opens a new reader at the positions of the last chunk that it got.
 	Open func(ctx context.Context, env *ReceiverEnv) (Reader, error)
 
-	// Reread, if set, fills data with the bytes at an offset of a chunk's Source. Another node that sees the
-	// same source can then read a Verbatim chunk from the source, and not over the network. The engine checks the
-	// bytes.
-	Reread func(source string, offset int64, data []byte) error
+	// ReadRange, if set, serves [ReceiverEnv.Ranges]. It puts the records that a reader's request names into the Data of
+	// chunk, which is empty, and returns a result for that reader. It runs on several cores at once and, if the step has
+	// `node: any`, on other nodes than the reader's. After an error, that node is passed over for a while.
+	ReadRange func(request []byte, chunk *Chunk) (result []byte, err error)
 
 	// Listen writes to spool until ctx ends, and returns only when none of its goroutines writes there any more. Listen
 	// returns nil when the input has ended for good. After an error that is not [Fatal], the engine shows the error in
@@ -68,6 +68,8 @@ type ReceiverEnv struct {
 	Projection Projection
 	// Share says which splits are this reader's.
 	Share Share
+	// Ranges is set if the plan has ReadRange, and the job has other cores that can run it.
+	Ranges RangeReaders
 	// Dir is a folder on this node that is the receiver's own, and is deleted with the receiver's state. The folder may
 	// not exist yet. Dir is empty where no later run will resume from this run.
 	Dir string

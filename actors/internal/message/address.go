@@ -2,6 +2,7 @@ package message
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/weir/weir/internal/engine/epoch"
 	"github.com/weir/weir/internal/engine/job"
@@ -16,6 +17,7 @@ const (
 	RoleCoordinator Role = "coordinator"
 	RoleCommitter   Role = "committer"
 	RoleReceiver    Role = "receiver"
+	RoleRangeReader Role = "range-reader"
 	RoleMapper      Role = "mapper"
 	RoleReducer     Role = "reducer"
 	RoleOutbox      Role = "outbox"
@@ -42,6 +44,9 @@ var (
 func ReceiverAt(id epoch.ReceiverID) Address {
 	return Address{Role: RoleReceiver, Step: id.Step, Index: id.Share}
 }
+
+// RangeReaderAt returns the address of the range reader on one of the job's cores.
+func RangeReaderAt(core int) Address { return Address{Role: RoleRangeReader, Index: core} }
 
 // MapperAt returns the address of the mapper on one of the job's cores.
 func MapperAt(core int) Address { return Address{Role: RoleMapper, Index: core} }
@@ -84,6 +89,23 @@ func (l Layout) Receivers(receivers ...*job.Receiver) []epoch.ReceiverID {
 		}
 	}
 	return ids
+}
+
+// Receiver returns the step of a receiver's actor.
+func (l Layout) Receiver(id epoch.ReceiverID) *job.Receiver {
+	return l.Plan.Receivers[slices.IndexFunc(l.Plan.Receivers, func(r *job.Receiver) bool { return r.Index == id.Step })]
+}
+
+// RangeReaders returns the addresses of the range readers: one on each core, if any receiver has ranges.
+func (l Layout) RangeReaders() []Address {
+	if !slices.ContainsFunc(l.Plan.Receivers, func(r *job.Receiver) bool { return r.ReadRange != nil }) {
+		return nil
+	}
+	readers := make([]Address, l.Cores)
+	for core := range readers {
+		readers[core] = RangeReaderAt(core)
+	}
+	return readers
 }
 
 // Mappers returns the addresses of all mappers.

@@ -47,6 +47,27 @@ type (
 	InputEnded struct{ Receiver epoch.ReceiverID }
 )
 
+// Between a receiver and a range reader.
+type (
+	// RangeID names a range within a generation.
+	RangeID struct {
+		Receiver epoch.ReceiverID
+		Number   uint64
+	}
+	// ReadRange is a request to call [spi.ReceiverPlan.ReadRange], and to keep the data.
+	ReadRange struct {
+		ID      RangeID
+		Request []byte
+	}
+	// RangeRead answers it. Bytes is the size of the data. Result is nil after a failure, and nothing is kept then.
+	RangeRead struct {
+		Result []byte
+		Bytes  int
+	}
+	// DropRange frees the data of a range that no mapper is to get.
+	DropRange struct{ ID RangeID }
+)
+
 // Along the stream, with [dataflow.ShuffleBatch].
 type (
 	// Chunk hands input to a mapper.
@@ -54,8 +75,8 @@ type (
 		Epoch *epoch.Epoch
 		ID    epoch.ChunkID
 		Input *spi.Chunk
-		// Reread, if set, stands for the input's data, which the mapper is to read from the source itself.
-		Reread *Reread
+		// Range, if set, stands for the input's data, which a range reader on the mapper's node has left there.
+		Range *RangeID
 	}
 	// Barrier says that the sender has nothing more for an epoch.
 	Barrier struct{ Epoch *epoch.Epoch }
@@ -108,7 +129,7 @@ type (
 // Failure tells the coordinator's node why another node's actors have stopped, and ends the generation as it arrives.
 // While they run, the supervisor there gets their [status.News].
 type Failure struct {
-	Cause                       string
-	Fatal, Unavailable, Misread bool
-	Loss                        *checkpoint.SinkLoss
+	Cause              string
+	Fatal, Unavailable bool
+	Loss               *checkpoint.SinkLoss
 }

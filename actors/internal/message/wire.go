@@ -8,13 +8,11 @@ import (
 	"slices"
 
 	"github.com/fxamacker/cbor/v2"
-	"github.com/zeebo/xxh3"
 
 	"github.com/weir/weir/internal/engine/dataflow"
 	"github.com/weir/weir/internal/engine/delivery"
 	"github.com/weir/weir/internal/engine/inspect"
 	"github.com/weir/weir/internal/engine/status"
-	"github.com/weir/weir/plugin/spi"
 )
 
 // Envelope is a message on its way to another node. It travels as a header and the message, both in CBOR, followed by
@@ -41,6 +39,9 @@ var kinds = []reflect.Type{
 	reflect.TypeFor[PositionsCommitted](),
 	reflect.TypeFor[Acknowledged](),
 	reflect.TypeFor[InputEnded](),
+	reflect.TypeFor[ReadRange](),
+	reflect.TypeFor[RangeRead](),
+	reflect.TypeFor[DropRange](),
 	reflect.TypeFor[Chunk](),
 	reflect.TypeFor[*dataflow.ShuffleBatch](),
 	reflect.TypeFor[Barrier](),
@@ -70,9 +71,8 @@ var decoding, _ = cbor.DecOptions{
 // ErrLocalOnly means that a kind of message is not meant for other nodes.
 var ErrLocalOnly = errors.New("the message cannot cross nodes")
 
-// Encode writes an envelope, and recycles a chunk or shuffle batch in it. canReread says whether the other node can read
-// a receiver's input for itself.
-func (e Envelope) Encode(w *bytes.Buffer, canReread func(receiver int) bool) error {
+// Encode writes an envelope, and recycles a chunk or shuffle batch in it.
+func (e Envelope) Encode(w *bytes.Buffer) error {
 	kind := slices.Index(kinds, reflect.TypeOf(e.Message))
 	if kind < 0 {
 		return ErrLocalOnly
@@ -87,7 +87,7 @@ func (e Envelope) Encode(w *bytes.Buffer, canReread func(receiver int) bool) err
 		body, data = &bare, m.Data
 	case Chunk:
 		defer RecycleInput(m.Input)
-		body, data = m.split(canReread(m.ID.Receiver.Step))
+		body, data = m.split()
 	}
 	if err := cbor.MarshalToBuffer(header{To: e.To, From: e.From, ReplyTo: e.ReplyTo, Kind: kind}, w); err != nil {
 		return err
@@ -100,17 +100,12 @@ func (e Envelope) Encode(w *bytes.Buffer, canReread func(receiver int) bool) err
 }
 
 // split returns the message without its data and what only a receiver needs, and the data that has to be sent.
-func (c Chunk) split(canReread bool) (Chunk, []byte) {
+func (c Chunk) split() (Chunk, []byte) {
 	data := c.Input.Data
 	c.Input = new(*c.Input)
 	c.Input.Data = nil
 	c.Input.Positions = nil
 	c.Input.Parts = nil
-	// A small chunk is the end of a live file, which may be renamed at any moment, and is cheap to send.
-	if canReread && c.Input.Verbatim && len(data) >= spi.ChunkBytes/2 {
-		c.Reread = &Reread{Bytes: len(data), Hash: xxh3.Hash(data)}
-		return c, nil
-	}
 	return c, data
 }
 

@@ -60,6 +60,8 @@ type file struct {
 	rest time.Time
 	// fetch is set while the file is queued, if it is being read ahead.
 	fetch *fetch
+	// ranged is the offset up to which [ranges] were started, while the file is queued or being read.
+	ranged int64
 }
 
 // catalog knows which file holds which split.

@@ -54,6 +54,8 @@ type job struct {
 	system     filesystem.System
 	positions  map[string][]byte
 	reader     *reader
+	// ranges is nil for a job on one core.
+	ranges *rangeReaders
 	// ahead is added to the reader's clock.
 	ahead       time.Duration
 	refused     []spi.Refused
@@ -70,6 +72,7 @@ func newJob(t testing.TB, path string) *job {
 	must(t, os.Mkdir(j.dir, 0o700))
 	j.options = Options{Path: j.at(path), Settle: new(time.Minute), ReadOptions: lineOptions}
 	j.projection = spi.Projection{All: true}
+	j.ranges = &rangeReaders{}
 	t.Cleanup(j.restart)
 	return j
 }
@@ -81,6 +84,9 @@ func (j *job) restart() {
 		must(j, j.reader.Close())
 		j.reader = nil
 	}
+	if j.ranges != nil && j.ranges.open != 0 {
+		j.Errorf("%d ranges were neither taken nor discarded", j.ranges.open)
+	}
 }
 
 func (j *job) start() {
@@ -89,10 +95,15 @@ func (j *job) start() {
 	}
 	plan, err := j.options.PlanReceiver(planner())
 	must(j, err)
-	opened, err := plan.Open(context.Background(), &spi.ReceiverEnv{
+	env := &spi.ReceiverEnv{
 		Mode: j.mode, Log: slog.New(slog.NewTextHandler(&j.log, nil)), Positions: maps.Clone(j.positions),
 		Projection: j.projection, Dir: j.data,
-	})
+	}
+	if j.ranges != nil && plan.ReadRange != nil {
+		j.ranges.read = plan.ReadRange
+		env.Ranges = j.ranges
+	}
+	opened, err := plan.Open(context.Background(), env)
 	must(j, err)
 	j.reader = opened.(*reader)
 	if j.system != nil {

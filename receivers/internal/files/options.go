@@ -59,7 +59,7 @@ func (f *Options) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
 		known.unpacks = reading.OpenFile == nil
 		r := &reader{
 			catalog: known, reading: reading, settle: settle, meta: f.Meta, stale: true,
-			partitions: partitions, unplanned: map[string]bool{},
+			partitions: partitions, unplanned: map[string]bool{}, ranges: ranges{readers: env.Ranges},
 		}
 		r.recallHeader()
 		if r.system, err = location.Connect(ctx); err != nil {
@@ -69,18 +69,8 @@ func (f *Options) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
 		r.pace = pace{fixed: f.Poll, remote: !location.Local(), store: r.store}
 		return r, nil
 	}
-	if location.Local() {
-		plan.Reread = reread
+	if location.Local() && reading.OpenFile == nil {
+		plan.ReadRange = func(request []byte, chunk *spi.Chunk) ([]byte, error) { return readRange(reading, request, chunk) }
 	}
 	return plan, nil
-}
-
-func reread(source string, offset int64, data []byte) error {
-	file, _, err := filesystem.Local().Open(source, filesystem.Info{})
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	_, err = file.ReadAt(data, offset)
-	return err
 }

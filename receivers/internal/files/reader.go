@@ -37,6 +37,7 @@ type reader struct {
 	// unread has the queued files that hold no split, by path.
 	unread  map[string]*file
 	current *visit
+	ranges  ranges
 	// stranded has the splits whose end is to be taken from memory.
 	stranded []*split
 	// missing says why the path names nothing.
@@ -126,6 +127,9 @@ func (r *reader) openNext() {
 	if err := r.open(next); err != nil {
 		r.fail(err)
 	}
+	if r.current == nil {
+		r.ranges.leave(next)
+	}
 	if next.fetch = nil; len(r.queue) == 0 {
 		r.queue, r.unread, r.queued = nil, nil, 0
 	}
@@ -163,6 +167,7 @@ func (r *reader) Wait(ctx context.Context) {
 // Close implements [spi.Reader].
 func (r *reader) Close() error {
 	r.leave()
+	r.ranges.discardAll()
 	return r.system.Close()
 }
 

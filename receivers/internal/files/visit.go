@@ -23,6 +23,8 @@ type visit struct {
 	// It has one of the two cutters, as its format needs.
 	cutter *framing.Cutter
 	whole  *framing.FileCutter
+	// projection is the cutter's.
+	projection spi.Projection
 	// meta is what each record gets, which includes the partitions.
 	meta, partitions []record.Field
 	// unchecked says that the next read has the first bytes, which may show that the file is not text.
@@ -69,7 +71,8 @@ func (r *reader) visitText(v *visit, from *split) error {
 // startCutter starts to cut where the content stands.
 func (r *reader) startCutter(v *visit, state []byte) (err error) {
 	v.finishing, v.unchecked = false, v.bytes.offset == v.bytes.start
-	v.cutter, err = framing.NewCutter(r.reading, lessPartitions(r.env.Projection, v.partitions), v.bytes.offset, state)
+	v.projection = lessPartitions(r.env.Projection, v.partitions)
+	v.cutter, err = framing.NewCutter(r.reading, v.projection, v.bytes.offset, state)
 	return err
 }
 
@@ -115,6 +118,7 @@ func (v *visit) position() (offset int64, state []byte) {
 
 func (r *reader) leave() {
 	if r.current != nil {
+		r.ranges.leave(r.current.file)
 		r.current.bytes.close()
 		r.current = nil
 	}
@@ -129,7 +133,7 @@ func (r *reader) cut(chunk *spi.Chunk) (filled bool, err error) {
 	if v.finishing {
 		err = v.cutter.Finish(chunk)
 	} else if err = v.leapHole(); err == nil {
-		err = v.cutter.Cut(v, chunk)
+		err = r.cutText(v, chunk)
 	}
 	r.label(v)
 	v.file.lingers = errors.Is(err, io.EOF) && v.cutter.Lingers()
@@ -146,9 +150,6 @@ func (r *reader) cut(chunk *spi.Chunk) (filled bool, err error) {
 	case err == nil:
 		v.suspect = v.suspect && len(chunk.Data) == 0
 		chunk.Source, chunk.Meta = v.name, v.meta
-		if v.bytes.decompress == nil && r.location.Local() {
-			v.cutter.Locate(chunk)
-		}
 		r.advance(v, v.bytes.decompress == nil && v.bytes.offset == v.bytes.limit && !v.cutter.Pending())
 		return true, nil
 	case errors.Is(err, errMemberEnd):

@@ -1,0 +1,22 @@
+package spi
+
+// RangeReaders runs [ReceiverPlan.ReadRange] on the job's other cores, so that a [Reader] only has to say what is to
+// be read, and to put the results in order. Only the reader's own methods may use it.
+type RangeReaders interface {
+	// Ahead returns how many ranges may be started and not yet taken or discarded.
+	Ahead() int
+	// Start returns at once, and the request is not changed afterwards.
+	Start(request []byte) Range
+}
+
+// Range is input that is being read ahead. It is no part of the job until it is taken. The reader ends each range with
+// one call of Take or Discard, at the latest in its Close.
+type Range interface {
+	// Wait returns the result of ReadRange, and may be called again. It returns nil if ReadRange has failed, or if the
+	// job is stopping. The reader must then read that input for itself.
+	Wait() (result []byte)
+	// Take follows a Wait with a result, and makes the range's data the Data of the chunk that Read is filling. Read
+	// must return that chunk. The data may stay on another node, so the reader must not look at Data.
+	Take(chunk *Chunk)
+	Discard()
+}
