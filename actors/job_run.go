@@ -97,7 +97,7 @@ func (j *Job) runGeneration() (wasProductive bool, err error) {
 // is asked to end while it waits for a node.
 func (j *Job) place(ctx context.Context) (Placement, context.Context, error) {
 	if j.config.Cluster == nil {
-		return Placement{Slots: make([]string, j.config.Cores)}, ctx, nil
+		return placeAlone(j.config.Plan, j.config.Cores), ctx, nil
 	}
 	for {
 		placement, outdated, obstacle := j.config.Cluster.(Leader).Place(ctx, j.config.Plan)

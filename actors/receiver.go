@@ -12,7 +12,6 @@ import (
 	"github.com/weir/weir/internal/engine/fault"
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/spool"
-	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/plugin/spi"
 )
 
@@ -27,6 +26,7 @@ type receiver struct {
 	plan   *job.Receiver
 	id     epoch.ReceiverID
 	source *source
+	status *receiverStatus
 	// spool is nil unless the receiver listens, or has done so on this node.
 	spool     *spool.Spool
 	positions positions
@@ -55,17 +55,20 @@ func newReceiver(g *generation, plan *job.Receiver, id epoch.ReceiverID) *receiv
 		g:         g,
 		plan:      plan,
 		id:        id,
+		status:    newReceiverStatus(g, plan),
 		spool:     g.host.spools.Of(plan),
 		positions: newPositions(plan, g.saved),
 		load:      make(mapperLoad, g.layout.Cores),
 	}
-	a.source = newSource(g, plan, id, a.spool)
+	a.source = newSource(g, plan, id, a.spool, a.status.trouble)
 	// This keeps every core busy, and lets a barrier get through in milliseconds.
 	a.credit = (4*g.layout.Cores + 2) * spi.ChunkBytes
 	if g.link != nil {
 		// Credit comes back from another node only after tens of milliseconds, when the cores on the way are busy.
 		a.credit = max(a.credit, min(48*g.layout.Cores*spi.ChunkBytes, int(g.host.config.Memory/4)))
 	}
+	// A node's shares divide its credit, but one that has all the input must still reach every core.
+	a.credit = max(a.credit/g.localShares(plan), (g.layout.Cores+2)*spi.ChunkBytes)
 	isSpread := plan.Spreads && g.Placement.Shares[plan.Index] != nil
 	for core, node := range g.Placement.Slots {
 		// Each node reads for itself, and passes chunks on only when it has more than it can handle.
@@ -88,10 +91,7 @@ func (a *receiver) Receive(c actor.Context) {
 		return
 	case *actor.Stopped:
 		a.source.close()
-		a.noteFlow(func(f *status.Flow) {
-			f.Unread = 0
-			f.UnreadBytes = 0
-		})
+		a.status.noteRead(0, 0, 0)
 		return
 	case message.Tick:
 		a.endEpoch(m)
@@ -124,12 +124,10 @@ func (a *receiver) proceed() {
 	a.noteHeld(isFree && isHeld)
 }
 
-func (a *receiver) noteFlow(change func(*status.Flow)) { a.g.host.status.NoteFlow(a.plan.Step, change) }
-
 func (a *receiver) noteHeld(isHeld bool) {
 	if !a.heldSince.IsZero() {
 		share := time.Since(a.heldSince).Seconds() / float64(len(a.g.layout.Receivers(a.plan)))
-		a.noteFlow(func(f *status.Flow) { f.HeldSeconds += share })
+		a.status.noteHeld(share)
 	}
 	a.heldSince = time.Time{}
 	if isHeld {
@@ -158,7 +156,7 @@ func (a *receiver) take(result readResult) {
 	a.positions.afterRead(outcome)
 	if outcome.foundNothing() {
 		a.caughtUp = true
-		a.noteFlow(func(f *status.Flow) { f.UnreadBytes = 0 })
+		a.status.noteRead(0, a.status.unread, 0)
 	}
 	if outcome == inputEnded {
 		a.g.send(message.Coordinator, message.InputEnded{Receiver: a.id})
@@ -173,7 +171,7 @@ func (a *receiver) noteHealth(outcome readOutcome, err error) {
 	if outcome != readFailed {
 		err = nil
 	}
-	a.g.host.status.SetHealth(a.plan.Step, err)
+	a.status.trouble(err)
 }
 
 // deal notes a chunk's positions and, if it has records, sends it to the least busy mapper, or to the one for which its
@@ -186,11 +184,7 @@ func (a *receiver) deal(chunk *spi.Chunk, taken *startedRange) (sent bool) {
 		bytesElsewhere = taken.answer.Bytes
 	}
 	a.positions.move(chunk)
-	a.noteFlow(func(f *status.Flow) {
-		f.ReadBytes += int64(len(chunk.Data) + bytesElsewhere)
-		f.UnreadBytes = chunk.Unread
-		f.Unread = a.positions.unreadInAll()
-	})
+	a.status.noteRead(len(chunk.Data)+bytesElsewhere, a.positions.unreadInAll(), chunk.Unread)
 	if taken == nil && len(chunk.Data) == 0 && len(chunk.Refused) == 0 && chunk.Filtered == 0 {
 		return false
 	}

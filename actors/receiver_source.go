@@ -27,7 +27,8 @@ type source struct {
 	// spool, if set, is read in place of the receiver's own input.
 	spool *spool.Spool
 	// ranges is nil unless other cores read for the reader.
-	ranges *ranges
+	ranges  *ranges
+	trouble func(error)
 
 	beside dispatcher
 	reads  sync.WaitGroup
@@ -72,8 +73,11 @@ func outcomeOf(err error) readOutcome {
 
 func (o readOutcome) foundNothing() bool { return o == caughtUp || o == inputEnded }
 
-func newSource(g *generation, plan *job.Receiver, id epoch.ReceiverID, from *spool.Spool) *source {
-	return &source{g: g, plan: plan, id: id, spool: from, beside: newDispatcher(g.stopped), pauses: wait.NewBackOff()}
+func newSource(g *generation, plan *job.Receiver, id epoch.ReceiverID, from *spool.Spool, trouble func(error)) *source {
+	return &source{
+		g: g, plan: plan, id: id, spool: from, trouble: trouble,
+		beside: newDispatcher(g.stopped), pauses: wait.NewBackOff(),
+	}
 }
 
 // startRead goes on from some positions if it has to open a reader.
@@ -115,6 +119,7 @@ func (s *source) open(ctx context.Context, from map[string][]byte) (spi.Reader, 
 	}
 	env := s.g.host.receiverEnv(s.plan)
 	env.Positions = from
+	env.Trouble = s.trouble
 	env.Share = spi.Share{Index: s.id.Share, Count: len(s.g.layout.Receivers(s.plan))}
 	if s.ranges != nil {
 		env.Ranges = s.ranges

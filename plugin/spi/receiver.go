@@ -24,8 +24,8 @@ type ReceiverPlan struct {
 	Reading *Reading
 	// Reach says where in a cluster the receiver can run.
 	Reach Reach
-	// Spreads says that the input has splits which different nodes can read. Each node then opens a reader, which takes
-	// the splits of its [ReceiverEnv.Share].
+	// Spreads says that the input has splits which different readers can read. Each node then opens a reader for every
+	// few of its cores, which takes the splits of its [ReceiverEnv.Share].
 	Spreads bool
 
 	// Open starts reading at the committed positions. After an error that is not [Fatal], here or from the reader,

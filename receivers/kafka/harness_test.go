@@ -30,6 +30,8 @@ type reading struct {
 	out     *suite.Output
 	// steps stand between the receiver and the sink.
 	steps string
+	// cores is 0 for the machine's.
+	cores int
 }
 
 // newRig has a topic t of so many partitions.
@@ -49,7 +51,7 @@ func newReading(t *testing.T, brokers string) *reading {
 func (r *reading) start(mode spi.Mode, options string) *suite.Running {
 	r.t.Helper()
 	text := fmt.Sprintf("batch: 20ms\nsteps:\n  - kafka: {brokers: %q, discover: 50ms, %s}\n%s  - json_lines\n", r.brokers, options, r.steps)
-	return suite.Start(r.t, r.dir, text, actors.Config{Mode: mode, Stdout: r.out})
+	return suite.Start(r.t, r.dir, text, actors.Config{Mode: mode, Stdout: r.out, Cores: r.cores})
 }
 
 func (r *reading) run(options string) *suite.Running { return r.start(spi.Follow, options) }

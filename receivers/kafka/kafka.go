@@ -40,6 +40,7 @@ type settings struct {
 	selection selection
 	startTime time.Time
 	reading   *spi.Reading
+	scout     *scout
 }
 
 // PlanReceiver implements [spi.Receiver].
@@ -61,7 +62,7 @@ func (r *Receiver) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
 	if err := errors.Join(problems...); err != nil {
 		return spi.ReceiverPlan{}, err
 	}
-	planned := settings{r, chosen, startTime, reading}
+	planned := settings{r, chosen, startTime, reading, new(scout)}
 	return spi.ReceiverPlan{
 		Source: r.String() + "/" + chosen.String(), Reading: reading, Reach: r.Reach(), Spreads: true,
 		Open: func(ctx context.Context, env *spi.ReceiverEnv) (spi.Reader, error) {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -18,8 +19,10 @@ import (
 // down from holding up the others.
 type reader struct {
 	settings
-	env      *spi.ReceiverEnv
-	client   *kgo.Client
+	env    *spi.ReceiverEnv
+	client *kgo.Client
+	// surveyor is the client for looking at the cluster: the scout's until the share has a partition, and then its own.
+	surveyor atomic.Pointer[kgo.Client]
 	reporter *reporter
 	origins  origins
 	filler   filler
@@ -98,14 +101,23 @@ func open(ctx context.Context, planned settings, env *spi.ReceiverEnv) (spi.Read
 	if err != nil {
 		return nil, err
 	}
+	scouting, err := planned.scout.acquire(planned.Cluster)
+	if err != nil {
+		client.Close()
+		return nil, err
+	}
 	r := &reader{
 		settings: planned, env: env, client: client,
 		filler: newFiller(planned, client, env.Projection),
 		known:  map[kafka.Partition]*partition{}, fetching: map[int32]int{},
 		events: make(chan event), resurvey: make(chan struct{}, 1),
 	}
+	r.surveyor.Store(scouting)
+	if env.Share.Count <= 1 {
+		r.surveyor.Store(client) // It is going to have all partitions.
+	}
 	if err := r.begin(ctx); err != nil {
-		client.Close()
+		r.disconnect()
 		return nil, planned.Explain(err)
 	}
 	r.life, r.stop = context.WithCancel(context.WithoutCancel(ctx))
@@ -234,8 +246,13 @@ func (r *reader) showTrouble() {
 func (r *reader) Close() error {
 	r.stop()
 	r.tasks.Wait()
-	r.client.Close()
+	r.disconnect()
 	return nil
+}
+
+func (r *reader) disconnect() {
+	r.client.Close()
+	r.scout.release()
 }
 
 func nudge(wake chan<- struct{}) {

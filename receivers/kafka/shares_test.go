@@ -2,17 +2,23 @@ package kafka_test
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"maps"
+	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
+	suite "github.com/weir/weir/internal/testing/conformance/receivers"
 	"github.com/weir/weir/internal/testing/testserver/kafkatest"
 	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/receivers/kafka"
@@ -92,6 +98,94 @@ func TestStartAtLatestHoldsForAShareThatNeverOpened(t *testing.T) {
 			t.Errorf("got %s again", got)
 		}
 	}
+}
+
+func TestPartitionsKeepTheirOrderWhenTheNumberOfReadersChanges(t *testing.T) {
+	const partitions, perRound = 6, 20
+	r := newRig(t, partitions)
+	var all []string
+	for round, cores := range []int{16, 1, 9} {
+		r.cores = cores
+		job := r.run("topics: t")
+		for partition := range partitions {
+			lines := numbered(fmt.Sprint(partition, ":"), round*perRound, (round+1)*perRound)
+			r.Put("t", partition, lines...)
+			all = append(all, lines...)
+		}
+		r.await(job, all...)
+		job.Kill()
+	}
+	next := map[int]int{}
+	for _, row := range r.out.Rows() {
+		var partition, n int
+		_, err := fmt.Sscanf(row, `{"line":"%d:%d"}`, &partition, &n)
+		if err != nil || n != next[partition] {
+			t.Fatalf("got %s where number %d was due: %v", row, next[partition], err)
+		}
+		next[partition]++
+	}
+}
+
+// countingListener counts the connections that a broker has taken.
+type countingListener struct {
+	net.Listener
+	count *atomic.Int32
+}
+
+func (l countingListener) Accept() (net.Conn, error) {
+	defer l.count.Add(1)
+	return l.Listener.Accept()
+}
+
+func TestReadersWithoutPartitionsShareAConnectionUntilTheyGetOne(t *testing.T) {
+	t.Parallel()
+	var connections atomic.Int32
+	listen := kfake.ListenFn(func(network, address string) (net.Listener, error) {
+		listener, err := net.Listen(network, address)
+		return countingListener{listener, &connections}, err
+	})
+	r := rigOn(t, kafkatest.Start(t, kfake.SeedTopics(1, "t"), listen))
+	r.cores = 32
+	r.Put("t", 0, "a")
+	before := connections.Load()
+	r.drain("topics: t")
+	// Each of two clients connects to the seed and to the broker that the seed names, and one of them also fetches.
+	if made := connections.Load() - before; made > 5 {
+		t.Errorf("eight readers of one partition made %d connections", made)
+	}
+
+	job := r.run("topics: t")
+	r.Put("t", 0, "b")
+	r.await(job, "a", "b")
+	r.addPartition()
+	r.Put("t", 1, "c")
+	r.await(job, "a", "b", "c")
+}
+
+func TestReaderThatRecoversLeavesTheOutageOfAnother(t *testing.T) {
+	r := newRig(t, 2)
+	r.cores = 8
+	var faults []*kfake.FaultHandle
+	for partition := range int32(2) {
+		hasPartition := func(request kmsg.Request) bool {
+			topics := request.(*kmsg.FetchRequest).Topics
+			return len(topics) == 1 && len(topics[0].Partitions) == 1 && topics[0].Partitions[0].Partition == partition
+		}
+		fault := kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Err: kerr.KafkaStorageError, Count: -1, When: hasPartition}
+		faults = append(faults, r.Fault(fault))
+	}
+	job := r.run("topics: t")
+	job.Await(func() string {
+		return suite.Unless(min(faults[0].Hits(), faults[1].Hits()) > 2, "a reader has not failed yet")
+	})
+	faults[0].Remove()
+	r.Put("t", 0, "a")
+	r.await(job, "a")
+	if health := job.Status().Steps[0].Health; health.DownSince.IsZero() {
+		t.Errorf("the health is %+v, though partition 1 cannot be read", health)
+	}
+	faults[1].Remove()
+	awaitTrouble(job, "kafka at", false)
 }
 
 func TestFiniteRunEndsWhereTheTopicDidAtItsStart(t *testing.T) {

@@ -164,11 +164,11 @@ func (r *reader) findStart(ctx context.Context, partitions []kafka.Partition) (m
 		return nil, spi.Fatal(fmt.Errorf("start: %s is still to come; give a time that has passed, or latest", r.Start))
 	}
 	// The ends come first, so that a record written between the two requests is not passed over.
-	offsets, err := kafka.Offsets(ctx, r.client, partitions, kafka.StableEnd)
+	offsets, err := kafka.Offsets(ctx, r.surveyor.Load(), partitions, kafka.StableEnd)
 	if err != nil || r.Start == clients.Latest {
 		return offsets, err
 	}
-	timed, err := kafka.Offsets(ctx, r.client, partitions, kafka.At(r.startTime.UnixMilli()))
+	timed, err := kafka.Offsets(ctx, r.surveyor.Load(), partitions, kafka.At(r.startTime.UnixMilli()))
 	for p, offset := range timed {
 		if offset >= 0 {
 			offsets[p] = offset
@@ -180,7 +180,7 @@ func (r *reader) findStart(ctx context.Context, partitions []kafka.Partition) (m
 func (r *reader) groupOffsets(ctx context.Context, partitions []kafka.Partition) (map[kafka.Partition]int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, kafka.Timeout)
 	defer cancel()
-	committed, err := kadm.NewClient(r.client).FetchOffsets(ctx, r.Group)
+	committed, err := kadm.NewClient(r.surveyor.Load()).FetchOffsets(ctx, r.Group)
 	if err == nil {
 		err = committed.Error()
 	}

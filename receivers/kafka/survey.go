@@ -21,7 +21,7 @@ const (
 
 // begin finds the share's partitions, and where this run starts and stops in each.
 func (r *reader) begin(ctx context.Context) error {
-	if err := kafka.CheckVersion(ctx, r.client, kafka.Reading); err != nil {
+	if err := kafka.CheckVersion(ctx, r.surveyor.Load(), kafka.Reading); err != nil {
 		return err
 	}
 	layout, err := r.survey(ctx)
@@ -57,9 +57,9 @@ func namesOf(partitions []*partition) []kafka.Partition {
 
 func (r *reader) survey(ctx context.Context) (kafka.Layout, error) {
 	if r.selection.pattern == nil {
-		return kafka.Survey(ctx, r.client, r.selection.topics, nil)
+		return kafka.Survey(ctx, r.surveyor.Load(), r.selection.topics, nil)
 	}
-	layout, err := kafka.Survey(ctx, r.client, nil, r.selection.has)
+	layout, err := kafka.Survey(ctx, r.surveyor.Load(), nil, r.selection.has)
 	layout.Missing = slices.DeleteFunc(slices.Clone(r.selection.topics), func(topic string) bool {
 		_, found := layout.Seats[kafka.Partition{Topic: topic}]
 		return found
@@ -115,6 +115,8 @@ func (r *reader) adopt(layout kafka.Layout) (err error) {
 			p.saved = p.at
 		}
 		r.known[name], r.partitions = p, append(r.partitions, p)
+		// A client learns from its own surveys where the brokers are.
+		r.surveyor.Store(r.client)
 	}
 	return nil
 }

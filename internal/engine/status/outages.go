@@ -11,8 +11,8 @@ import (
 // blockingAfter is how long records must have waited for a step before its health says so.
 const blockingAfter = time.Second
 
-// stepCopy is one actor's copy of a transform or reducer. It implements [spi.Outages]. A step is down, or blocking,
-// while any of its copies is.
+// stepCopy is one actor's copy of a transform, reducer or receiver. It implements [spi.Outages]. A step is down, or
+// blocking, while any of its copies is.
 type stepCopy struct {
 	tracker *Tracker
 	step    *job.Step

@@ -103,8 +103,7 @@ func place(plan *job.Plan, view cluster.View, leader, home string, listeners map
 	slices.Sort(p.Slots)
 	for _, r := range plan.Receivers {
 		if r.Spreads && isFree(r.Step, r.Reach) {
-			p.Shares[r.Index] = slices.Compact(slices.Clone(p.Slots))
-			delete(p.Steps, r.Index)
+			p.Spread(r)
 		}
 	}
 	return p, nil

@@ -28,18 +28,22 @@ func (o *partsOptions) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
 	reading, err := framing.PlanMessages(spi.ReadOptions{Format: "json"}, p)
 	r, _ := findRig(o.Name)
 	return spi.ReceiverPlan{Reading: reading, Spreads: true, Open: func(_ context.Context, env *spi.ReceiverEnv) (spi.Reader, error) {
-		return &partsReader{rig: r, packer: framing.NewPacker(reading, env.Projection), next: map[string]int{}, unread: map[string]int{"fast": -1, "slow": -1}}, nil
+		return &partsReader{rig: r, share: env.Share, packer: framing.NewPacker(reading, env.Projection), next: map[string]int{}, unread: map[string]int{"fast": -1, "slow": -1}}, nil
 	}}, err
 }
 
 type partsReader struct {
 	rig          *rig
+	share        spi.Share
 	packer       *framing.Packer
 	next, unread map[string]int
 }
 
 func (r *partsReader) Read(_ context.Context, chunk *spi.Chunk) error {
-	for _, name := range partNames {
+	for i, name := range partNames {
+		if !r.share.Has("parts", i) {
+			continue
+		}
 		lines, readable, _ := r.rig.feed(name).look()
 		if r.next[name] < readable && chunk.Part == "" {
 			r.packer.Add(chunk, 1, []byte(lines[r.next[name]]))
