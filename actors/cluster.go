@@ -59,6 +59,8 @@ type Placement struct {
 	// Shares has, in place of that, a node for each share of a receiver that is spread. A receiver that listens
 	// does so in its first share, and the others read the spools that it has left on other nodes.
 	Shares map[int][]string `json:"shares,omitempty"`
+	// SeenByAll has the receivers whose input every node can read.
+	SeenByAll []int `json:"seen_by_all,omitempty"`
 }
 
 func (p Placement) nodeOf(a message.Address) string {

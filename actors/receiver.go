@@ -178,17 +178,16 @@ func (a *receiver) noteHealth(outcome readOutcome, err error) {
 // range was read.
 func (a *receiver) deal(chunk *spi.Chunk, taken *startedRange) (sent bool) {
 	dealt := message.Chunk{Epoch: a.open, ID: epoch.ChunkID{Receiver: a.id, Number: a.chunks}, Input: chunk}
-	bytesElsewhere := 0
+	bytes, cost := len(chunk.Data), dataflow.ChunkCost(chunk)
 	if taken != nil && !taken.isLocal() {
 		dealt.Range = &taken.id
-		bytesElsewhere = taken.answer.Bytes
+		bytes, cost = taken.answer.Bytes, taken.answer.Cost
 	}
 	a.positions.move(chunk)
-	a.status.noteRead(len(chunk.Data)+bytesElsewhere, a.positions.unreadInAll(), chunk.Unread)
+	a.status.noteRead(bytes, a.positions.unreadInAll(), chunk.Unread)
 	if taken == nil && len(chunk.Data) == 0 && len(chunk.Refused) == 0 && chunk.Filtered == 0 {
 		return false
 	}
-	cost := dataflow.ChunkCost(chunk) + bytesElsewhere
 	a.credit -= cost
 	a.bytes += cost
 	// A spool is trimmed only by commits, so it needs them before it fills, however long the batch.
@@ -199,7 +198,7 @@ func (a *receiver) deal(chunk *spi.Chunk, taken *startedRange) (sent bool) {
 	if taken != nil {
 		mapper = taken.mapper
 	} else {
-		mapper = a.load.take()
+		mapper = a.load.take(0)
 	}
 	a.chunks++
 	a.g.send(message.MapperAt(mapper), dealt)

@@ -6,8 +6,9 @@ import "sync/atomic"
 // receiver's actor and its read both use it.
 type mapperLoad []atomic.Int32
 
-// take returns the least busy mapper, and counts one more chunk there.
-func (l mapperLoad) take() (mapper int) {
+// take returns the least busy mapper, and counts one more chunk there. A tie goes to the favourite.
+func (l mapperLoad) take(favourite int) (mapper int) {
+	mapper = favourite
 	for other := range l {
 		if l[other].Load() < l[mapper].Load() {
 			mapper = other

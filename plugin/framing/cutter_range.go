@@ -34,42 +34,40 @@ func (c *Cutter) standsIn(state []byte) bool {
 type RangeCut struct {
 	// Bytes and Lines measure the range, and Skipped counts its lines before the first record.
 	Bytes, Lines, Skipped int64
-	Dialect               []byte
 }
 
-// CutRange cuts some whole lines of a split as a cutter in a [Cutter.RangeState] would, and returns their records in
-// the same memory. It reports false unless they are one run of records that leaves the cutter in that state again.
-func CutRange(r *spi.Reading, projection spi.Projection, state, lines []byte) (records []byte, cut RangeCut, ok bool) {
+// CutRange cuts some whole lines of a split as a cutter in a [Cutter.RangeState] would. The lines are chunk's Data,
+// which it leaves with their records alone, and it sets the Dialect. It reports false, and the chunk is to be ignored,
+// unless the lines are one run of records that leaves the cutter in that state again.
+func CutRange(r *spi.Reading, projection spi.Projection, state []byte, chunk *spi.Chunk) (cut RangeCut, ok bool) {
 	c, err := NewCutter(r, projection, 0, state)
 	if err != nil {
-		return nil, cut, false
+		return cut, false
 	}
-	c.pending = lines
+	c.pending = chunk.Data
 	var first, rest spi.Chunk
-	records, _, err = c.frame(&first, false)
+	records, _, err := c.frame(&first, false)
 	if err != nil || len(records) == 0 {
-		return nil, cut, false
+		return cut, false
 	}
 	// A format may skip what follows its last record, such as the line's end.
 	more, _, err := c.frame(&rest, false)
 	if err != nil || len(more)+len(first.Refused)+len(rest.Refused) > 0 || !c.standsIn(state) {
-		return nil, cut, false
+		return cut, false
 	}
-	if &records[0] != &lines[0] {
-		records = lines[:copy(lines, records)]
-	}
-	return records, RangeCut{Bytes: c.offset, Lines: c.lines, Skipped: first.Line - 1, Dialect: first.Dialect}, true
+	c.deliver(chunk, records)
+	chunk.Dialect = first.Dialect
+	return RangeCut{Bytes: c.offset, Lines: c.lines, Skipped: first.Line - 1}, true
 }
 
 // SkipRange moves the position past a range that starts right after the last byte that the cutter has read, and sets
-// the Line and Dialect of its chunk. If the range was cut from another state than the cutter's, SkipRange does nothing
+// the Line of its chunk. If the range was cut from another state than the cutter's, SkipRange does nothing
 // and reports false.
 func (c *Cutter) SkipRange(state []byte, cut RangeCut, chunk *spi.Chunk) bool {
 	if !c.standsIn(state) {
 		return false
 	}
 	chunk.Line = c.lines + cut.Skipped + 1
-	chunk.Dialect = cut.Dialect
 	c.lines += cut.Lines
 	c.offset += cut.Bytes
 	return true

@@ -32,10 +32,13 @@ type ReceiverPlan struct {
 	// the engine closes the reader, waits, and opens a new reader at the positions of the last chunk that it got.
 	Open func(ctx context.Context, env *ReceiverEnv) (Reader, error)
 
-	// ReadRange, if set, serves [ReceiverEnv.Ranges]. It puts the records that a reader's request names into the Data of
-	// chunk, which is empty, and returns a result for that reader. It runs on several cores at once and, if the step has
-	// `node: any`, on other nodes than the reader's. After an error, that node is passed over for a while.
-	ReadRange func(request []byte, chunk *Chunk) (result []byte, err error)
+	// ReadRange, if set, serves [ReceiverEnv.Ranges]. It puts the records that a reader's request names into the Data,
+	// Dialect and Refused of chunk, which is empty, and returns a result for that reader. It runs on several cores at
+	// once and, where Reach or `node: any` allows, on other nodes than the reader's. After an error, that node is passed
+	// over for a while.
+	ReadRange func(ctx context.Context, request []byte, chunk *Chunk) (result []byte, err error)
+	// RangesWait says that ReadRange mostly waits for a server, so that a core does not take one range at a time.
+	RangesWait bool
 
 	// Listen writes to spool until ctx ends, and returns only when none of its goroutines writes there any more. Listen
 	// returns nil when the input has ended for good. After an error that is not [Fatal], the engine shows the error in

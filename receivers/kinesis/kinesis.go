@@ -53,9 +53,9 @@ func (r *Receiver) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
 	if err := errors.Join(readingErr, startErr, r.Check(), planned.nameStream()); err != nil {
 		return spi.ReceiverPlan{}, err
 	}
-	// It does not spread: a shard must wait for its parents, and one share cannot see another's progress.
 	return spi.ReceiverPlan{
 		Source: r.Stream, Reading: reading, Reach: r.Reach(),
+		ReadRange: (&rangeReader{settings: planned}).read, RangesWait: true,
 		Open: func(ctx context.Context, env *spi.ReceiverEnv) (spi.Reader, error) {
 			return open(ctx, planned, env)
 		},

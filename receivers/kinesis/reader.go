@@ -1,7 +1,6 @@
 package kinesis
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -13,9 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 
 	"github.com/weir/weir/internal/clients"
-	"github.com/weir/weir/plugin/framing"
 	"github.com/weir/weir/plugin/spi"
-	"github.com/weir/weir/record"
 )
 
 const (
@@ -47,9 +44,11 @@ type reader struct {
 	followers sync.WaitGroup
 	pages     chan page
 	slots     chan struct{}
+	// ranges is nil unless other nodes can fetch pages.
+	ranges spi.RangeReaders
 
 	// Only the reader's own methods touch what follows.
-	packer    *framing.Packer
+	unpacker  unpacker
 	positions map[string]position
 	// started has the shards that got a follower, active counts those still going, and behind has those with more to read.
 	started, behind map[string]bool
@@ -65,9 +64,13 @@ func open(ctx context.Context, planned settings, env *spi.ReceiverEnv) (spi.Read
 		return nil, err
 	}
 	r := &reader{
-		service: s, env: env, packer: framing.NewPacker(planned.reading, env.Projection),
+		service: s, env: env, unpacker: newUnpacker(planned, env.Projection),
 		pages: make(chan page), slots: make(chan struct{}, pagesAtOnce),
 		positions: map[string]position{}, started: map[string]bool{}, behind: map[string]bool{},
+	}
+	if env.Ranges != nil && env.Ranges.Nodes() > 1 {
+		r.ranges = env.Ranges
+		r.slots = make(chan struct{}, pagesAtOnce*env.Ranges.Nodes())
 	}
 	r.life, r.stop = context.WithCancel(context.WithoutCancel(ctx))
 	if err := r.begin(ctx); err != nil {
@@ -242,41 +245,24 @@ func (r *reader) setBehind(shard string, behind bool) {
 func (r *reader) fill(chunk *spi.Chunk, p *page) {
 	chunk.Source, chunk.Part = p.shard, p.shard
 	var last *types.Record
-	add := func(key string, body []byte) {
-		if !r.Meta {
-			r.packer.Add(chunk, 0, body)
-			return
-		}
-		r.packer.Add(chunk, 0, body, record.Text(r.origin.Stream), record.Text(p.shard),
-			record.Text(sdk.ToString(last.SequenceNumber)), record.Text(key), record.Time(arrival(*last).UnixNano()))
+	if p.unpacked != nil {
+		p.unpacked.Take(chunk)
+		p.unpacked = nil
+		last, p.records = &p.records[0], nil
 	}
 	for len(p.records) > 0 && !chunk.Full() {
 		last, p.records = &p.records[0], p.records[1:]
-		switch packed, isAggregate := parseAggregate(last.Data); {
-		case !isAggregate:
-			add(sdk.ToString(last.PartitionKey), last.Data)
-		case packed.belongsTo(p.hashKeys):
-			packed.eachRecord(func(user userRecord) { add(record.View(user.key), user.body) })
-		default:
-			r.refuse(chunk, packed, sdk.ToString(last.SequenceNumber))
-		}
+		r.unpacker.add(chunk, p.shard, p.hashKeys, last)
 	}
 	r.move(p.shard, position{Sequence: sdk.ToString(last.SequenceNumber), Through: arrival(*last)})
-}
-
-// refuse makes a dead letter of each record of an aggregate that is in the wrong shard. Not every producer sends them again.
-func (r *reader) refuse(chunk *spi.Chunk, packed aggregate, sequence string) {
-	reason := "the aggregate " + sequence + " has keys of another shard; the KPL sends such records again after a reshard, " +
-		"and any other producer must pack only one shard's keys together"
-	packed.eachRecord(func(user userRecord) {
-		start := user.body[:min(len(user.body), int(r.reading.Options.MaxRecord))]
-		chunk.Refused = append(chunk.Refused, spi.Refused{Bytes: bytes.Clone(start), Reason: reason})
-	})
 }
 
 // Close implements [spi.Reader].
 func (r *reader) Close() error {
 	r.stop()
 	r.followers.Wait()
+	if r.inHand != nil {
+		r.inHand.discard()
+	}
 	return nil
 }

@@ -49,12 +49,46 @@ func call[T any](ctx context.Context, request func(ctx context.Context) (T, erro
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
 		answer, err := request(ctx)
-		switch aws.Code(err) {
-		case "ProvisionedThroughputExceededException", "LimitExceededException", "KMSThrottlingException", "ThrottlingException":
+		if isThrottled(err) {
 			return answer, err
 		}
 		return answer, backoff.Permanent(err)
 	}, backoff.WithBackOff(waits), backoff.WithMaxElapsedTime(throttlePatience))
+}
+
+func isThrottled(err error) bool {
+	switch aws.Code(err) {
+	case "ProvisionedThroughputExceededException", "LimitExceededException", "KMSThrottlingException", "ThrottlingException":
+		return true
+	}
+	return false
+}
+
+// answer is the service's to a request for a shard's records.
+type answer struct {
+	*kinesis.GetRecordsOutput
+	size pageSize
+	// unpacked is set if the records are in a range. Records then has only the last one, without its data.
+	unpacked spi.Range
+}
+
+type pageSize struct{ Records, Bytes int }
+
+// isSmall reports whether an answer is well below the limits of 10,000 records and 10 MiB, and so was not cut short.
+func (s pageSize) isSmall() bool { return s.Records < 5000 && s.Bytes < 4<<20 }
+
+func (s service) getPage(ctx context.Context, iterator *string) (*answer, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	output, err := s.client.GetRecords(ctx, &kinesis.GetRecordsInput{ShardIterator: iterator, StreamARN: s.arn})
+	if err != nil {
+		return nil, err
+	}
+	got := &answer{GetRecordsOutput: output, size: pageSize{Records: len(output.Records)}}
+	for i := range output.Records {
+		got.size.Bytes += len(output.Records[i].Data)
+	}
+	return got, nil
 }
 
 // summary is what matters of a stream's description.

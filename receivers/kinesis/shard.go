@@ -17,7 +17,7 @@ import (
 const (
 	// callsPerSecond is the service's limit for a shard.
 	callsPerSecond = 5
-	// pagesAtOnce bounds the answers that are in flight or waiting to be read, each of which is up to 10 MiB.
+	// pagesAtOnce bounds, for each node, the answers that are in flight or waiting to be read. Each is up to 10 MiB.
 	pagesAtOnce = 6
 	// horizonMargin is how far inside the retention an empty stretch must end to be worth noting. A shard with no old
 	// records starts at the very edge, which passes at once and loses nothing.
@@ -39,6 +39,8 @@ type page struct {
 	shard    string
 	hashKeys hashRange
 	records  []types.Record
+	// unpacked is the answer's, until it is taken.
+	unpacked spi.Range
 	err      error
 	// through is for the position after the records.
 	through time.Time
@@ -46,6 +48,12 @@ type page struct {
 	behind, ended, last bool
 	// expiredAfter, if set, is the time after which records may have expired unread.
 	expiredAfter time.Time
+}
+
+func (p *page) discard() {
+	if p.unpacked != nil {
+		p.unpacked.Discard()
+	}
 }
 
 // follower asks for the records of one shard.
@@ -63,6 +71,8 @@ type follower struct {
 	pace     *rate.Limiter
 	// proving says that the next record should be the last one read, and proved that it was.
 	proving, proved bool
+	// isBusy says that the last page was large.
+	isBusy bool
 }
 
 func (f *follower) run(ctx context.Context) {
@@ -71,6 +81,7 @@ func (f *follower) run(ctx context.Context) {
 		select {
 		case f.pages <- p:
 		case <-ctx.Done():
+			p.discard()
 			return
 		}
 		if p.err != nil || p.last {
@@ -109,7 +120,7 @@ func (f *follower) mayHaveExpired() bool {
 	return !f.at.Through.IsZero() && f.at.Through.Before(f.now().Add(-f.stream.retention))
 }
 
-func (f *follower) getRecords(ctx context.Context) (*kinesis.GetRecordsOutput, error) {
+func (f *follower) getRecords(ctx context.Context) (*answer, error) {
 	if f.iterator == nil {
 		input := &kinesis.GetShardIteratorInput{StreamName: f.name, StreamARN: f.arn, ShardId: &f.shard}
 		switch {
@@ -122,17 +133,18 @@ func (f *follower) getRecords(ctx context.Context) (*kinesis.GetRecordsOutput, e
 		default:
 			input.ShardIteratorType = types.ShardIteratorTypeTrimHorizon
 		}
-		answer, err := call(ctx, func(ctx context.Context) (*kinesis.GetShardIteratorOutput, error) {
+		found, err := call(ctx, func(ctx context.Context) (*kinesis.GetShardIteratorOutput, error) {
 			return f.client.GetShardIterator(ctx, input)
 		})
 		if err != nil {
 			return nil, err
 		}
-		if f.iterator = answer.ShardIterator; f.iterator == nil {
-			return &kinesis.GetRecordsOutput{}, f.takeSlot(ctx) // the shard is closed, and has nothing more
+		if f.iterator = found.ShardIterator; f.iterator == nil {
+			// The shard is closed, and has nothing more.
+			return &answer{GetRecordsOutput: new(kinesis.GetRecordsOutput)}, f.takeSlot(ctx)
 		}
 	}
-	return call(ctx, func(context.Context) (*kinesis.GetRecordsOutput, error) {
+	return call(ctx, func(context.Context) (*answer, error) {
 		if err := f.pace.Wait(ctx); err != nil {
 			return nil, err
 		}
@@ -140,14 +152,27 @@ func (f *follower) getRecords(ctx context.Context) (*kinesis.GetRecordsOutput, e
 		if err := f.takeSlot(ctx); err != nil {
 			return nil, err
 		}
-		limited, cancel := context.WithTimeout(ctx, callTimeout)
-		defer cancel()
-		answer, err := f.client.GetRecords(limited, &kinesis.GetRecordsInput{ShardIterator: f.iterator, StreamARN: f.arn})
+		got, err := f.ask(ctx)
 		if err != nil {
 			<-f.slots
 		}
-		return answer, err
+		return got, err
 	})
+}
+
+// ask gets the page at the iterator, as a range where that pays.
+func (f *follower) ask(ctx context.Context) (*answer, error) {
+	if !f.wantsRange() {
+		return f.getPage(ctx, f.iterator)
+	}
+	got, err := f.getRange(ctx)
+	if got != nil || err != nil {
+		return got, err
+	}
+	if err := f.pace.Wait(ctx); err != nil {
+		return nil, err
+	}
+	return f.getPage(ctx, f.iterator)
 }
 
 func (f *follower) takeSlot(ctx context.Context) error {
@@ -159,14 +184,16 @@ func (f *follower) takeSlot(ctx context.Context) error {
 	}
 }
 
-func (f *follower) take(p *page, answer *kinesis.GetRecordsOutput) {
+func (f *follower) take(p *page, answer *answer) {
+	p.unpacked = answer.unpacked
+	f.isBusy = answer.size.Bytes >= busyPageBytes
 	records, lag := answer.Records, time.Duration(sdk.ToInt64(answer.MillisBehindLatest))*time.Millisecond
 	f.iterator, p.ended = answer.NextShardIterator, answer.NextShardIterator == nil
 	// Only an empty answer with no lag is sure to be at the tip. Empty ones also come from stretches with no records.
 	atTip := len(records) == 0 && lag == 0 && !f.closed
 	p.behind = !atTip && !p.ended
 	// A job that follows will ask again anyway, and need not spend a call on making sure.
-	if f.env.Mode == spi.Follow && lag == 0 && !f.closed && isSmall(records) {
+	if f.env.Mode == spi.Follow && lag == 0 && !f.closed && answer.size.isSmall() {
 		p.behind = false
 	}
 
@@ -203,15 +230,6 @@ func (f *follower) take(p *page, answer *kinesis.GetRecordsOutput) {
 
 func (f *follower) isProgress(passed time.Time) bool {
 	return passed.After(f.at.Through) && passed.After(f.now().Add(horizonMargin-f.stream.retention))
-}
-
-// isSmall reports whether an answer is well below the limits of 10,000 records and 10 MiB, and so was not cut short.
-func isSmall(records []types.Record) bool {
-	size := 0
-	for i := range records {
-		size += len(records[i].Data)
-	}
-	return len(records) < 5000 && size < 4<<20
 }
 
 func arrival(r types.Record) time.Time { return sdk.ToTime(r.ApproximateArrivalTimestamp) }

@@ -13,12 +13,12 @@ import (
 const day = 24 * time.Hour
 
 // survives reports whether a follower, given one answer, still trusts its position some time later.
-func survives(mode spi.Mode, at position, answer kinesis.GetRecordsOutput, later time.Duration) bool {
+func survives(mode spi.Mode, at position, output kinesis.GetRecordsOutput, later time.Duration) bool {
 	now := time.Now()
 	r := &reader{env: &spi.ReceiverEnv{Mode: mode}, described: now, stream: summary{retention: day, now: now, before: now.Add(time.Second)}}
 	f := &follower{reader: r, at: at}
-	answer.NextShardIterator = new("next")
-	f.take(&page{}, &answer)
+	output.NextShardIterator = new("next")
+	f.take(&page{}, &answer{GetRecordsOutput: &output})
 	r.described = now.Add(-later)
 	return !f.mayHaveExpired()
 }

@@ -54,17 +54,18 @@ type (
 		Receiver epoch.ReceiverID
 		Number   uint64
 	}
-	// ReadRange is a request to call [spi.ReceiverPlan.ReadRange], and to keep the data.
+	// ReadRange is a request to call [spi.ReceiverPlan.ReadRange], and to keep the records.
 	ReadRange struct {
 		ID      RangeID
 		Request []byte
 	}
-	// RangeRead answers it. Bytes is the size of the data. Result is nil after a failure, and nothing is kept then.
+	// RangeRead answers it. Result is nil after a failure, and nothing is kept then.
 	RangeRead struct {
 		Result []byte
-		Bytes  int
+		// Bytes is the size of the data, and Cost is the credit that the range takes as a chunk.
+		Bytes, Cost int
 	}
-	// DropRange frees the data of a range that no mapper is to get.
+	// DropRange frees the records of a range that no mapper is to get.
 	DropRange struct{ ID RangeID }
 )
 
@@ -75,7 +76,7 @@ type (
 		Epoch *epoch.Epoch
 		ID    epoch.ChunkID
 		Input *spi.Chunk
-		// Range, if set, stands for the input's data, which a range reader on the mapper's node has left there.
+		// Range, if set, stands for the input's records, which a range reader on the mapper's node has left there.
 		Range *RangeID
 	}
 	// Barrier says that the sender has nothing more for an epoch.

@@ -102,7 +102,11 @@ func place(plan *job.Plan, view cluster.View, leader, home string, listeners map
 	}
 	slices.Sort(p.Slots)
 	for _, r := range plan.Receivers {
-		if r.Spreads && isFree(r.Step, r.Reach) {
+		if !isFree(r.Step, r.Reach) {
+			continue
+		}
+		p.SeenByAll = append(p.SeenByAll, r.Index)
+		if r.Spreads {
 			p.Spread(r)
 		}
 	}

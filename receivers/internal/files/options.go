@@ -70,7 +70,9 @@ func (f *Options) PlanReceiver(p *spi.Planner) (spi.ReceiverPlan, error) {
 		return r, nil
 	}
 	if location.Local() && reading.OpenFile == nil {
-		plan.ReadRange = func(request []byte, chunk *spi.Chunk) ([]byte, error) { return readRange(reading, request, chunk) }
+		plan.ReadRange = func(_ context.Context, request []byte, chunk *spi.Chunk) ([]byte, error) {
+			return readRange(reading, request, chunk)
+		}
 	}
 	return plan, nil
 }

@@ -83,11 +83,11 @@ func (r *rangeRequest) read(c *content, reading *spi.Reading, chunk *spi.Chunk) 
 	}
 	lines = lines[:bytes.LastIndexByte(lines, '\n')+1]
 	tail := bytes.Clone(lines[max(0, len(lines)-markBytes):]) // Cutting may rewrite the lines.
-	records, cut, ok := framing.CutRange(reading, r.Guess.Projection, r.Guess.State, lines)
+	chunk.Data = lines
+	cut, ok := framing.CutRange(reading, r.Guess.Projection, r.Guess.State, chunk)
 	if !ok {
 		return rangeResult{}, nil
 	}
-	chunk.Data = records
 	return rangeResult{Start: start, Cut: cut, Before: xxh3.Hash(before[:]), Tail: tail}, nil
 }
 

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"context"
 	"errors"
 	"io"
 	"reflect"
@@ -43,13 +44,13 @@ type startedRange struct {
 }
 
 // cutText fills chunk from the current file, with a range if one fits, and otherwise as the cutter does.
-func (r *reader) cutText(v *visit, chunk *spi.Chunk) error {
+func (r *reader) cutText(ctx context.Context, v *visit, chunk *spi.Chunk) error {
 	rs := &r.ranges
 	rs.doubt = max(0, rs.doubt-1)
 	rs.startMore(v, r.queue)
 	for rs.hasOf(v.file) {
 		var next rangeResult
-		err := cbor.Unmarshal(rs.started[0].Wait(), &next)
+		err := cbor.Unmarshal(rs.started[0].Wait(ctx), &next)
 		if err != nil || next.Cut.Bytes == 0 || next.Start < v.bytes.offset || next.Start+next.Cut.Bytes > v.bytes.limit {
 			rs.miss()
 			continue

@@ -18,7 +18,7 @@ import (
 
 // rangeReaders stands in for the job's other cores.
 type rangeReaders struct {
-	read func(request []byte, chunk *spi.Chunk) ([]byte, error)
+	read func(ctx context.Context, request []byte, chunk *spi.Chunk) ([]byte, error)
 	// early, if set, says whether a range is read as it starts. Otherwise it is read when it is waited for.
 	early func() bool
 	// fails, if set, says whether a range cannot be read.
@@ -27,13 +27,14 @@ type rangeReaders struct {
 }
 
 func (*rangeReaders) Ahead() int { return 4 }
+func (*rangeReaders) Nodes() int { return 1 }
 
 func (r *rangeReaders) Start(request []byte) spi.Range {
 	r.started++
 	r.open++
 	started := &testRange{readers: r, request: request}
 	if r.early != nil && r.early() {
-		started.Wait()
+		started.Wait(context.Background())
 	}
 	return started
 }
@@ -44,9 +45,9 @@ type testRange struct {
 	chunk           spi.Chunk
 }
 
-func (t *testRange) Wait() []byte {
+func (t *testRange) Wait(ctx context.Context) []byte {
 	if t.request != nil && (t.readers.fails == nil || !t.readers.fails()) {
-		t.result, _ = t.readers.read(t.request, &t.chunk)
+		t.result, _ = t.readers.read(ctx, t.request, &t.chunk)
 	}
 	t.request = nil
 	return t.result
@@ -54,6 +55,7 @@ func (t *testRange) Wait() []byte {
 
 func (t *testRange) Take(chunk *spi.Chunk) {
 	chunk.Data = t.chunk.Data
+	chunk.Dialect = t.chunk.Dialect
 	t.readers.open--
 	t.readers.taken++
 }

@@ -79,7 +79,7 @@ func (r *reader) Read(ctx context.Context, chunk *spi.Chunk) error {
 		case r.outage != nil:
 			return r.outage
 		case r.current != nil:
-			filled, err := r.cut(chunk)
+			filled, err := r.cut(ctx, chunk)
 			if spi.IsFatal(err) {
 				return err
 			} else if err != nil {

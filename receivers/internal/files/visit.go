@@ -1,6 +1,7 @@
 package files
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -125,7 +126,7 @@ func (r *reader) leave() {
 }
 
 // cut takes one step in the current file, and reports whether that filled chunk.
-func (r *reader) cut(chunk *spi.Chunk) (filled bool, err error) {
+func (r *reader) cut(ctx context.Context, chunk *spi.Chunk) (filled bool, err error) {
 	v := r.current
 	if v.whole != nil {
 		return r.cutWhole(v, chunk)
@@ -133,7 +134,7 @@ func (r *reader) cut(chunk *spi.Chunk) (filled bool, err error) {
 	if v.finishing {
 		err = v.cutter.Finish(chunk)
 	} else if err = v.leapHole(); err == nil {
-		err = r.cutText(v, chunk)
+		err = r.cutText(ctx, v, chunk)
 	}
 	r.label(v)
 	v.file.lingers = errors.Is(err, io.EOF) && v.cutter.Lingers()
