@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/x509"
@@ -40,6 +41,8 @@ type member struct {
 	// listen is the address of its embedded NATS, and advertise that of the proxy before it.
 	listen, advertise string
 	flags             []string
+	// workDir, if set, is where the process runs.
+	workDir string
 	// away says that the test has ended, paused or cut off the node.
 	away bool
 	runs []*process
@@ -147,7 +150,7 @@ func (m *member) launch(flags ...string) *process {
 	if a := f.authority; a != nil {
 		usual = append(usual, "--tls-cert", a.cert, "--tls-key", a.key, "--tls-ca", a.ca)
 	}
-	m.process = newProcess(f.t, filepath.Dir(f.dir), f.env, slices.Concat(usual, m.flags, flags)...).start()
+	m.process = newProcess(f.t, cmp.Or(m.workDir, filepath.Dir(f.dir)), f.env, slices.Concat(usual, m.flags, flags)...).start()
 	m.runs = append(m.runs, m.process)
 	return m.process
 }

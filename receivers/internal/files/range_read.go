@@ -2,7 +2,6 @@ package files
 
 import (
 	"bytes"
-	"errors"
 	"slices"
 
 	"github.com/fxamacker/cbor/v2"
@@ -66,9 +65,12 @@ func readRange(reading *spi.Reading, encoded []byte, chunk *spi.Chunk) ([]byte, 
 }
 
 func (r *rangeRequest) read(c *content, reading *spi.Reading, chunk *spi.Chunk) (rangeResult, error) {
-	start, startErr := c.lineStart(r.From, r.To)
-	end, endErr := c.lineStart(r.To, min(r.To+rangeBytes, r.Stamp.Size))
-	if err := errors.Join(startErr, endErr); err != nil {
+	start, err := c.lineStart(r.From, r.To)
+	if err != nil || start == r.To {
+		return rangeResult{}, err
+	}
+	end, err := c.lineStart(r.To, min(r.To+rangeBytes, r.Stamp.Size))
+	if err != nil {
 		return rangeResult{}, err
 	}
 	chunk.Data = slices.Grow(chunk.Data, int(end-start))

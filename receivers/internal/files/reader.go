@@ -17,8 +17,9 @@ import (
 	"github.com/weir/weir/plugin/spi"
 )
 
-// reader lists its path, reads the files that have something new one after another, and lists again. It has one
-// file open at a time, and reads it no further than it was at the listing, so a busy file holds up no other.
+// reader lists its path, reads the files that have something new one after another, and lists again. It is in one
+// file at a time, and reads it no further than it was at the listing, so a busy file holds up no other. Other cores
+// may read [ranges] ahead of it.
 type reader struct {
 	*catalog
 	reading *spi.Reading
