@@ -57,6 +57,7 @@ type Ledger struct {
 	// names counts the entries that name each segment.
 	names map[string]int
 	*readers
+	puts puts
 }
 
 // readers counts the open views, and holds back the deletion of segments that those views may read. A ledger shares its
@@ -188,6 +189,9 @@ func (l *Ledger) Commit(changes []Change) error {
 	l.commits++
 	name := fmt.Sprintf("commit-%s-%010d", l.owner, l.commits)
 	if err := l.Put(name, data); err != nil {
+		return err
+	}
+	if err := l.AwaitPuts(); err != nil {
 		return err
 	}
 	if err := l.store.Commit(l.Head(), name); err != nil {

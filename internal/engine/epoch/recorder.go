@@ -18,6 +18,8 @@ type RecorderConfig struct {
 	Ledger *persistence.Ledger
 	// SegmentPrefix starts the name of each segment. No other recorder, in any generation, has the same.
 	SegmentPrefix string
+	// AwaitsPuts makes [Recorder.WriteSegment] wait until a [persistence.Remote] has the segment.
+	AwaitsPuts bool
 	// Now is the wall clock.
 	Now func() time.Time
 	// OnDeadLetter is told of each new dead letter. It calls describe only if it wants the text.
@@ -57,10 +59,20 @@ func (r *Recorder) Change(changes ...persistence.Change) {
 
 // WriteSegment stores data, and returns its name. The names sort in the order written. A segment that no committed
 // change names is deleted at the next start.
-func (r *Recorder) WriteSegment(data []byte) string {
+func (r *Recorder) WriteSegment(data []byte) string { return r.write(r.config.Ledger.Put, data) }
+
+// WriteOutput is [Recorder.WriteSegment] for output, which is deleted as soon as a sink has made it durable.
+func (r *Recorder) WriteOutput(data []byte) string {
+	return r.write(r.config.Ledger.PutTransient, data)
+}
+
+func (r *Recorder) write(put func(name string, data []byte) error, data []byte) string {
 	r.segments++
 	name := fmt.Sprintf("%s-%010d", r.config.SegmentPrefix, r.segments)
-	fault.Must(r.config.Ledger.Put(name, data))
+	fault.Must(put(name, data))
+	if r.config.AwaitsPuts {
+		fault.Must(r.config.Ledger.AwaitPuts())
+	}
 	return name
 }
 
