@@ -98,7 +98,7 @@ func (j *job) story(restarts func() bool) (records, letters, places []string) {
 	for _, saved := range j.positions {
 		var p position
 		must(j, p.decode(saved))
-		places = append(places, fmt.Sprint(p.path(), p.Offset, p.Read, p.state, p.Done))
+		places = append(places, fmt.Sprint(p.path(), p.Offset, p.Read, string(p.state), p.Done))
 	}
 	clear(j.positions)
 	slices.Sort(letters)
