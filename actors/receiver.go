@@ -2,7 +2,6 @@ package actors
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -13,7 +12,6 @@ import (
 	"github.com/weir/weir/internal/engine/fault"
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/internal/engine/spool"
-	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/plugin/spi"
 )
 
@@ -28,6 +26,7 @@ type receiver struct {
 	plan   *job.Receiver
 	id     epoch.ReceiverID
 	source *source
+	status *receiverStatus
 	// spool is nil unless the receiver listens, or has done so on this node.
 	spool     *spool.Spool
 	positions positions
@@ -43,8 +42,7 @@ type receiver struct {
 	reading  bool
 	paused   bool
 	credit   int
-	// load counts the chunks at each mapper.
-	load []int
+	load     mapperLoad
 	// heldSince is the start of the back-pressure that is not in the status yet.
 	heldSince time.Time
 }
@@ -57,24 +55,28 @@ func newReceiver(g *generation, plan *job.Receiver, id epoch.ReceiverID) *receiv
 		g:         g,
 		plan:      plan,
 		id:        id,
+		status:    newReceiverStatus(g, plan),
 		spool:     g.host.spools.Of(plan),
 		positions: newPositions(plan, g.saved),
-		load:      make([]int, g.layout.Cores),
+		load:      make(mapperLoad, g.layout.Cores),
 	}
-	a.source = newSource(g, plan, id, a.spool)
+	a.source = newSource(g, plan, id, a.spool, a.status.trouble)
 	// This keeps every core busy, and lets a barrier get through in milliseconds.
 	a.credit = (4*g.layout.Cores + 2) * spi.ChunkBytes
 	if g.link != nil {
 		// Credit comes back from another node only after tens of milliseconds, when the cores on the way are busy.
 		a.credit = max(a.credit, min(48*g.layout.Cores*spi.ChunkBytes, int(g.host.config.Memory/4)))
 	}
+	// A node's shares divide its credit, but one that has all the input must still reach every core.
+	a.credit = max(a.credit/g.localShares(plan), (g.layout.Cores+2)*spi.ChunkBytes)
 	isSpread := plan.Spreads && g.Placement.Shares[plan.Index] != nil
 	for core, node := range g.Placement.Slots {
 		// Each node reads for itself, and passes chunks on only when it has more than it can handle.
 		if isSpread && node != g.host.node {
-			a.load[core] = 4
+			a.load[core].Store(4)
 		}
 	}
+	a.source.ranges = newRanges(g, plan, id, a.load, a.credit)
 	return a
 }
 
@@ -89,10 +91,7 @@ func (a *receiver) Receive(c actor.Context) {
 		return
 	case *actor.Stopped:
 		a.source.close()
-		a.noteFlow(func(f *status.Flow) {
-			f.Unread = 0
-			f.UnreadBytes = 0
-		})
+		a.status.noteRead(0, 0, 0)
 		return
 	case message.Tick:
 		a.endEpoch(m)
@@ -100,7 +99,7 @@ func (a *receiver) Receive(c actor.Context) {
 		a.paused = m.Paused
 	case message.Mapped:
 		a.credit += m.Credit
-		a.load[m.Mapper]--
+		a.load.release(m.Mapper)
 	case message.Credit:
 		a.credit += m.Bytes
 	case message.PositionsCommitted:
@@ -125,12 +124,10 @@ func (a *receiver) proceed() {
 	a.noteHeld(isFree && isHeld)
 }
 
-func (a *receiver) noteFlow(change func(*status.Flow)) { a.g.host.status.NoteFlow(a.plan.Step, change) }
-
 func (a *receiver) noteHeld(isHeld bool) {
 	if !a.heldSince.IsZero() {
 		share := time.Since(a.heldSince).Seconds() / float64(len(a.g.layout.Receivers(a.plan)))
-		a.noteFlow(func(f *status.Flow) { f.HeldSeconds += share })
+		a.status.noteHeld(share)
 	}
 	a.heldSince = time.Time{}
 	if isHeld {
@@ -159,13 +156,13 @@ func (a *receiver) take(result readResult) {
 	a.positions.afterRead(outcome)
 	if outcome.foundNothing() {
 		a.caughtUp = true
-		a.noteFlow(func(f *status.Flow) { f.UnreadBytes = 0 })
+		a.status.noteRead(0, a.status.unread, 0)
 	}
 	if outcome == inputEnded {
 		a.g.send(message.Coordinator, message.InputEnded{Receiver: a.id})
 	}
 	// A chunk that comes after the last tick is dropped with its positions, so the next start reads it again.
-	if outcome != gotChunk || a.open == nil || !a.deal(result.chunk) {
+	if outcome != gotChunk || a.open == nil || !a.deal(result.chunk, result.taken) {
 		message.RecycleInput(result.chunk)
 	}
 }
@@ -174,32 +171,37 @@ func (a *receiver) noteHealth(outcome readOutcome, err error) {
 	if outcome != readFailed {
 		err = nil
 	}
-	a.g.host.status.SetHealth(a.plan.Step, err)
+	a.status.trouble(err)
 }
 
-// deal notes a chunk's positions and, if it has records, sends it to the least busy mapper.
-func (a *receiver) deal(chunk *spi.Chunk) (sent bool) {
+// deal notes a chunk's positions and, if it has records, sends it to the least busy mapper, or to the one for which its
+// range was read.
+func (a *receiver) deal(chunk *spi.Chunk, taken *startedRange) (sent bool) {
+	dealt := message.Chunk{Epoch: a.open, ID: epoch.ChunkID{Receiver: a.id, Number: a.chunks}, Input: chunk}
+	bytes, cost := len(chunk.Data), dataflow.ChunkCost(chunk)
+	if taken != nil && !taken.isLocal() {
+		dealt.Range = &taken.id
+		bytes, cost = taken.answer.Bytes, taken.answer.Cost
+	}
 	a.positions.move(chunk)
-	a.noteFlow(func(f *status.Flow) {
-		f.ReadBytes += int64(len(chunk.Data))
-		f.UnreadBytes = chunk.Unread
-		f.Unread = a.positions.unreadInAll()
-	})
-	if len(chunk.Data) == 0 && len(chunk.Refused) == 0 && chunk.Filtered == 0 {
+	a.status.noteRead(bytes, a.positions.unreadInAll(), chunk.Unread)
+	if taken == nil && len(chunk.Data) == 0 && len(chunk.Refused) == 0 && chunk.Filtered == 0 {
 		return false
 	}
-	cost := dataflow.ChunkCost(chunk)
 	a.credit -= cost
 	a.bytes += cost
 	// A spool is trimmed only by commits, so it needs them before it fills, however long the batch.
 	if a.spool != nil && a.bytes > spool.Limit/4 {
 		a.askForCut()
 	}
-	mapper := slices.Index(a.load, slices.Min(a.load))
-	a.load[mapper]++
-	id := epoch.ChunkID{Receiver: a.id, Number: a.chunks}
+	var mapper int
+	if taken != nil {
+		mapper = taken.mapper
+	} else {
+		mapper = a.load.take(0)
+	}
 	a.chunks++
-	a.g.send(message.MapperAt(mapper), message.Chunk{Epoch: a.open, ID: id, Input: chunk})
+	a.g.send(message.MapperAt(mapper), dealt)
 	return true
 }
 

@@ -17,8 +17,9 @@ import (
 	"github.com/weir/weir/plugin/spi"
 )
 
-// reader lists its path, reads the files that have something new one after another, and lists again. It has one
-// file open at a time, and reads it no further than it was at the listing, so a busy file holds up no other.
+// reader lists its path, reads the files that have something new one after another, and lists again. It is in one
+// file at a time, and reads it no further than it was at the listing, so a busy file holds up no other. Other cores
+// may read [ranges] ahead of it.
 type reader struct {
 	*catalog
 	reading *spi.Reading
@@ -37,6 +38,7 @@ type reader struct {
 	// unread has the queued files that hold no split, by path.
 	unread  map[string]*file
 	current *visit
+	ranges  ranges
 	// stranded has the splits whose end is to be taken from memory.
 	stranded []*split
 	// missing says why the path names nothing.
@@ -78,7 +80,7 @@ func (r *reader) Read(ctx context.Context, chunk *spi.Chunk) error {
 		case r.outage != nil:
 			return r.outage
 		case r.current != nil:
-			filled, err := r.cut(chunk)
+			filled, err := r.cut(ctx, chunk)
 			if spi.IsFatal(err) {
 				return err
 			} else if err != nil {
@@ -126,6 +128,9 @@ func (r *reader) openNext() {
 	if err := r.open(next); err != nil {
 		r.fail(err)
 	}
+	if r.current == nil {
+		r.ranges.leave(next)
+	}
 	if next.fetch = nil; len(r.queue) == 0 {
 		r.queue, r.unread, r.queued = nil, nil, 0
 	}
@@ -163,6 +168,7 @@ func (r *reader) Wait(ctx context.Context) {
 // Close implements [spi.Reader].
 func (r *reader) Close() error {
 	r.leave()
+	r.ranges.discardAll()
 	return r.system.Close()
 }
 
