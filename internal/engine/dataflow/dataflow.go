@@ -3,7 +3,7 @@
 //
 //   - A [Mapper] decodes chunks of input, and runs the stateless steps on them.
 //   - A [Reducer] applies records to keyed state, and runs the stateless steps on the rows that come out.
-//   - An [Outbox] writes the rows that are meant for a sink into segments.
+//   - An [Outbox] puts the rows that are meant for a sink in order, as segments.
 //
 // Each is used by one goroutine at a time, reaches the others only through an [Exchange], and puts its part of a commit
 // into an [epoch.Recorder]. Steps call back into it and cannot take an error, so it fails by a panic for [fault.Guard].
@@ -73,6 +73,8 @@ type ShuffleBatch struct {
 	Data  []byte
 	// Rows is counted only for an outbox.
 	Rows int
+	// Stored is set in place of Data if the sender has written the blocks as a segment.
+	Stored *checkpoint.OutputSegment
 }
 
 // Batches are reused, so that a busy job leaves the garbage collector almost nothing to do.

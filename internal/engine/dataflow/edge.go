@@ -32,6 +32,7 @@ type edge struct {
 	// credit is held by the batches that have gone since the chunk began, and routed counts the rows since then.
 	credit int
 	routed uint64
+	volume outputVolume
 
 	// current is being sent. Its event times are in eventTimes if arrival times have replaced them.
 	current    frame
@@ -44,7 +45,7 @@ type edge struct {
 	idBytes  []byte
 }
 
-// batchBytes is the size at which a batch goes without waiting for more.
+// batchBytes is the size at which a batch for a reducer goes without waiting for more.
 const batchBytes = 256 << 10
 
 func newEdge(n *node) *edge {
@@ -111,12 +112,7 @@ func (e *edge) send(in *frame, kind int) {
 		e.routed += uint64(block.Len)
 		return
 	}
-	batch := e.batch(kind)
-	batch.Rows += block.Len
-	batch.Data = record.AppendBlock(batch.Data, block)
-	if len(batch.Data) >= batchBytes && !e.ordered {
-		e.post(kind, epoch.NoReceiver)
-	}
+	e.output(block, kind)
 }
 
 // setTimes gives rows their arrival time, if they need a time and have none, or if their reducer goes by arrival.
@@ -167,6 +163,9 @@ func (e *edge) post(i int, creditor epoch.ReceiverID) {
 	batch := e.batch(i)
 	e.batches[i] = nil
 	batch.Epoch = e.pipeline.epoch
+	if e.Sink != nil {
+		e.storeOutput(batch)
+	}
 	batch.Chunk = epoch.ChunkID{Receiver: creditor, Number: e.pipeline.chunk.Number}
 	if creditor != epoch.NoReceiver {
 		e.credit += batch.Cost()
@@ -201,6 +200,7 @@ func (e *edge) endEpoch() {
 			e.post(i, epoch.NoReceiver)
 		}
 	}
+	e.volume.endEpoch()
 	for operator := range e.operators {
 		e.pipeline.env.Exchange.Barrier(e.Edge, operator, e.pipeline.epoch)
 	}

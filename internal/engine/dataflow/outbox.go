@@ -34,8 +34,8 @@ func kindOfRows(removed, former bool) int {
 // holds.
 const mostUncommitted = 64 << 20
 
-// Outbox writes the rows that are meant for one sink into segments, for the next commit. Within an epoch the removals
-// come first, so that a row which is removed and put again stays.
+// Outbox lists the segments of one sink's rows for the next commit, and writes those that their senders have not.
+// Within an epoch the removals come first, so that a row which is removed and put again stays.
 type Outbox struct {
 	env      *Env
 	recorder *epoch.Recorder
@@ -77,16 +77,19 @@ func (o *Outbox) Add(batch *ShuffleBatch) {
 		if o.withdrawal != nil {
 			o.withdrawal.Spare(batch.Data)
 		}
-		o.puts.add(batch.Data, batch.Rows)
+		o.puts.add(batch)
 	case removedRows:
 		o.noteRetraction()
-		o.removals.add(batch.Data, batch.Rows)
+		o.removals.add(batch)
 	case formerRows:
 		o.noteRetraction()
-		o.removals.write(batch.Data, batch.Rows).Former = true
+		o.removals.addFormer(batch)
 		return
 	}
 	o.uncommitted += len(batch.Data)
+	if batch.Stored != nil {
+		o.uncommitted += int(batch.Stored.Bytes)
+	}
 	if o.uncommitted > mostUncommitted {
 		o.uncommitted = 0
 		o.env.Exchange.Cut(batch.Epoch)
@@ -137,12 +140,27 @@ type segmentWriter struct {
 	rows    int
 }
 
-func (w *segmentWriter) add(blocks []byte, rows int) {
-	if len(w.pending)+len(blocks) > checkpoint.SegmentBytes {
+func (w *segmentWriter) add(batch *ShuffleBatch) {
+	if batch.Stored != nil {
+		w.flush()
+		w.segments = append(w.segments, *batch.Stored)
+		return
+	}
+	if len(w.pending)+len(batch.Data) > checkpoint.SegmentBytes {
 		w.flush()
 	}
-	w.pending = append(w.pending, blocks...)
-	w.rows += rows
+	w.pending = append(w.pending, batch.Data...)
+	w.rows += batch.Rows
+}
+
+// addFormer gives a batch of former rows a segment of its own.
+func (w *segmentWriter) addFormer(batch *ShuffleBatch) {
+	segment := batch.Stored
+	if segment == nil {
+		segment = new(writeOutput(w.recorder, batch.Data, batch.Rows))
+	}
+	segment.Former = true
+	w.segments = append(w.segments, *segment)
 }
 
 // absorb moves another writer's pending blocks behind its own, whatever their size.
@@ -155,17 +173,10 @@ func (w *segmentWriter) absorb(other *segmentWriter) {
 
 func (w *segmentWriter) flush() {
 	if len(w.pending) > 0 {
-		w.write(w.pending, w.rows)
+		w.segments = append(w.segments, writeOutput(w.recorder, w.pending, w.rows))
 		w.pending = w.pending[:0]
 		w.rows = 0
 	}
-}
-
-// write makes one segment, and returns its description for the caller to add to.
-func (w *segmentWriter) write(blocks []byte, rows int) *checkpoint.OutputSegment {
-	segment := checkpoint.OutputSegment{Name: w.recorder.WriteSegment(blocks), Bytes: int64(len(blocks)), Rows: int64(rows)}
-	w.segments = append(w.segments, segment)
-	return &w.segments[len(w.segments)-1]
 }
 
 func (w *segmentWriter) take() []checkpoint.OutputSegment {
@@ -173,4 +184,9 @@ func (w *segmentWriter) take() []checkpoint.OutputSegment {
 	segments := w.segments
 	w.segments = nil
 	return segments
+}
+
+// writeOutput makes one segment of encoded blocks.
+func writeOutput(recorder *epoch.Recorder, blocks []byte, rows int) checkpoint.OutputSegment {
+	return checkpoint.OutputSegment{Name: recorder.WriteSegment(blocks), Bytes: int64(len(blocks)), Rows: int64(rows)}
 }
