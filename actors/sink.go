@@ -50,6 +50,7 @@ func (a *sink) start() (err error) {
 		Coordinator: a,
 		Status:      h.status,
 		LookPause:   h.config.LookPause,
+		Lanes:       delivery.LanesFor(h.config.Cores, h.config.Memory/int64(len(h.config.Plan.Sinks))),
 		Log:         h.log(a.plan.Step),
 		Stdout:      h.stdout,
 		Kept:        kept,

@@ -67,8 +67,13 @@ func (o WriteOptions) PlanFiles(p *Planner) (*FileWriting, error) {
 	if err != nil {
 		return nil, err
 	}
+	_, canShare := writing.NewEncoder().(LaneEncoder)
 	return &FileWriting{Extension: writing.Extension, NewEncoder: func() FileEncoder {
-		return &streamFiles{newEncoder: writing.NewEncoder}
+		files := &streamFiles{newEncoder: writing.NewEncoder}
+		if canShare {
+			return laneFiles{files}
+		}
+		return files
 	}}, nil
 }
 
@@ -93,6 +98,16 @@ func (s *streamFiles) Spill(dst []byte) []byte { return dst }
 func (s *streamFiles) Finish(dst []byte) ([]byte, error) {
 	s.encoder = nil
 	return dst, nil
+}
+
+// laneFiles is [streamFiles] for a format whose encoder is a [LaneEncoder].
+type laneFiles struct{ *streamFiles }
+
+func (l laneFiles) Columns() []string {
+	if l.encoder == nil {
+		return nil
+	}
+	return l.encoder.(LaneEncoder).Columns()
 }
 
 // Plan checks the options of a step that writes a stream, and so refuses a format of whole files.

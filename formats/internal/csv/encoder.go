@@ -76,6 +76,7 @@ type encoder struct {
 	rowEnd           string
 	emptyRow         string // stands for a lone empty cell, since an empty line would not be a row
 
+	fields  []string // that the columns were made from
 	names   []string
 	places  map[string]bool
 	columns [][]record.Value
@@ -87,13 +88,18 @@ type encoder struct {
 func (e *encoder) setColumns(names []string) {
 	e.places = map[string]bool{}
 	for _, name := range names {
-		if name = strings.Clone(name); !e.marks || name != options.DeletedField {
+		name = strings.Clone(name)
+		if !e.marks || name != options.DeletedField {
 			e.names = append(e.names, name)
 		}
 		e.places[name] = true
+		e.fields = append(e.fields, name)
 	}
 	e.columns, e.scratch = make([][]record.Value, len(e.names)), make([][]record.Value, len(e.names))
 }
+
+// Columns implements [spi.LaneEncoder].
+func (e *encoder) Columns() []string { return e.fields }
 
 func (e *encoder) Append(dst []byte, block *record.Block, reject func(row int, reason error)) []byte {
 	if block.Removed && !e.marks {

@@ -19,6 +19,9 @@ type encoder struct {
 	keys [][]byte // each field's quoted name and colon
 }
 
+// Columns implements [spi.LaneEncoder].
+func (*encoder) Columns() []string { return nil }
+
 func (e *encoder) Append(dst []byte, block *record.Block, _ func(int, error)) []byte {
 	for i, name := range block.Fields {
 		if i == len(e.keys) {

@@ -69,6 +69,9 @@ var errLineBreak = errors.New("a value holds a line break, which would make two 
 
 type encoder struct{ zone *time.Location }
 
+// Columns implements [spi.LaneEncoder].
+func (encoder) Columns() []string { return nil }
+
 func (e encoder) Append(dst []byte, block *record.Block, reject func(row int, reason error)) []byte {
 	for row := range block.Len {
 		start := len(dst)

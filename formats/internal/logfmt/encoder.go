@@ -22,6 +22,9 @@ type encoder struct {
 	text []byte
 }
 
+// Columns implements [spi.LaneEncoder].
+func (*encoder) Columns() []string { return nil }
+
 func (e *encoder) Append(dst []byte, block *record.Block, reject func(row int, reason error)) []byte {
 	badName := slices.IndexFunc(block.Fields, isNoWord)
 	for row := range block.Len {

@@ -17,7 +17,6 @@ import (
 	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/wait"
 	"github.com/weir/weir/plugin/spi"
-	"github.com/weir/weir/record"
 )
 
 // Config is what a [Sink] needs.
@@ -31,6 +30,8 @@ type Config struct {
 	Status      *status.Tracker
 	// LookPause is how long the sink is idle before each look at its destination.
 	LookPause time.Duration
+	// Lanes is how many segments may be read and prepared at once. See [LanesFor].
+	Lanes int
 
 	// These are passed on in [spi.SinkEnv].
 	Log    *slog.Logger
@@ -52,7 +53,9 @@ type Sink struct {
 	plan   *job.Sink
 
 	// writer is nil until it is needed, and after a failure.
-	writer    spi.Writer
+	writer spi.Writer
+	// writers counts those that have been opened.
+	writers   int
 	newWriter func(context.Context, *spi.SinkEnv) (spi.Writer, error)
 	pauses    *backoff.ExponentialBackOff
 	columns   columns
@@ -66,10 +69,9 @@ type Sink struct {
 	note, inherited []byte
 	moved           bool
 
-	// writing is the delivery that the writer was last given. Its blocks and their bytes are in the buffers.
-	writing *spi.Delivery
-	blocks  []*record.Block
-	buffer  []byte
+	// writing is the delivery that the writer was last given. Its blocks are in a lane.
+	writing   *spi.Delivery
+	idleLanes []*lane
 }
 
 // NewSink returns a sink that goes on from a checkpoint. It does not reach the destination yet.
@@ -158,13 +160,8 @@ func (s *Sink) attempt(work Work) error {
 	if work.Hook != NoHook {
 		return s.call(work.Hook)
 	}
-	endsBatch := func(segment checkpoint.OutputSegment) bool { return segment.EndsBatch }
-	for i, segment := range work.Segments {
-		// Unless a batch ends in the output that is here, its end may be a whole interval away.
-		behind := slices.ContainsFunc(work.Segments[i+1:], endsBatch)
-		if err := s.deliverSegment(segment, behind); err != nil {
-			return err
-		}
+	if err := s.deliverSegments(work.Segments); err != nil {
+		return err
 	}
 	if err := s.open(s.ctx); err != nil {
 		return err
@@ -188,12 +185,30 @@ func (s *Sink) call(hook Hook) error {
 	return s.plan.After(s.ctx, s.env())
 }
 
-func (s *Sink) deliverSegment(segment checkpoint.OutputSegment, behind bool) error {
+func (s *Sink) deliverSegments(segments []checkpoint.OutputSegment) error {
+	for len(segments) > 0 && segments[0].Sequence <= s.durable {
+		segments = segments[1:]
+	}
+	ahead := readAhead{sink: s, segments: segments}
+	defer ahead.close()
+	endsBatch := func(segment checkpoint.OutputSegment) bool { return segment.EndsBatch }
+	for i, segment := range segments {
+		// Unless a batch ends in the output that is here, its end may be a whole interval away.
+		behind := slices.ContainsFunc(segments[i+1:], endsBatch)
+		if err := s.deliverSegment(segment, ahead.next(), behind); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Sink) deliverSegment(segment checkpoint.OutputSegment, l *lane, behind bool) error {
 	if segment.Sequence <= s.durable {
 		return nil
 	}
-	blocks := s.read(segment)
-	if err := s.fitColumns(segment, blocks); err != nil {
+	// That is the store's fault, and no outage of the destination.
+	fault.Must(l.err)
+	if err := s.fitColumns(segment, l.blocks); err != nil {
 		return err
 	}
 	if err := s.open(s.ctx); err != nil {
@@ -203,30 +218,17 @@ func (s *Sink) deliverSegment(segment checkpoint.OutputSegment, behind bool) err
 	if segment.Sequence <= s.durable {
 		return nil
 	}
-	return s.deliver(&spi.Delivery{
+	d := &spi.Delivery{
 		Sequence:  segment.Sequence,
-		Blocks:    blocks,
+		Blocks:    l.blocks,
 		Time:      segment.Time,
 		EndsBatch: segment.EndsBatch,
 		Behind:    behind,
-	})
-}
-
-// read panics for [fault.Guard] if it fails, since that is the store's fault and no outage of the destination.
-func (s *Sink) read(segment checkpoint.OutputSegment) []*record.Block {
-	var err error
-	s.buffer, err = s.config.Saved.Segment(segment.Name, s.buffer)
-	fault.Must(err)
-	reader := record.NewReader(s.buffer)
-	n := 0
-	for ; reader.Len() > 0; n++ {
-		if n == len(s.blocks) {
-			s.blocks = append(s.blocks, new(record.Block))
-		}
-		reader.Block(s.blocks[n])
 	}
-	fault.Must(reader.Err())
-	return s.blocks[:n]
+	if l.writer == s.writers {
+		d.Lane = l.preparer
+	}
+	return s.deliver(d)
 }
 
 func (s *Sink) deliver(d *spi.Delivery) error {
@@ -253,6 +255,7 @@ func (s *Sink) open(ctx context.Context) error {
 		return err
 	}
 	s.writer = writer
+	s.writers++
 	s.finished = s.durable
 	s.written = max(s.written, s.durable)
 	if s.moved {

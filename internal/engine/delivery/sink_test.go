@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin/spi"
+	"github.com/weir/weir/record"
 )
 
 // scriptedWriter makes durable what it is given, but for the sequence at which it fails once.
@@ -58,7 +59,8 @@ func newTestSink(t *testing.T, writer spi.Writer, endsBatch ...bool) (*Sink, Wor
 	var work Work
 	for i, ends := range endsBatch {
 		segment := checkpoint.OutputSegment{Name: fmt.Sprint(i), Sequence: uint64(i + 1), EndsBatch: ends}
-		fault.Must(ledger.Put(segment.Name, nil))
+		block := &record.Block{Len: 1, Fields: []string{"n"}, Columns: [][]record.Value{{record.Int(int64(i + 1))}}}
+		fault.Must(ledger.Put(segment.Name, record.AppendBlock(nil, block)))
 		work.Segments = append(work.Segments, segment)
 	}
 	return s, work

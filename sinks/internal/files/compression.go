@@ -1,6 +1,8 @@
 package files
 
 import (
+	"bytes"
+	"errors"
 	"io"
 
 	"github.com/klauspost/compress/gzip"
@@ -33,4 +35,24 @@ var compressions = map[string]*compression{
 		decoder, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1)) // Fails only on bad options.
 		return decoder.IOReadCloser(), decoder.Reset(packed)
 	}},
+}
+
+// packer compresses runs of text, one at a time.
+type packer struct {
+	compression *compression
+	// compressor is nil until it is needed.
+	compressor compressor
+	packed     bytes.Buffer
+}
+
+// pack returns a whole gzip member or zstd frame, which is valid until the next call.
+func (p *packer) pack(text []byte) ([]byte, error) {
+	if p.compressor == nil {
+		p.compressor = p.compression.newCompressor()
+	}
+	p.packed.Reset()
+	p.compressor.Reset(&p.packed)
+	_, err := p.compressor.Write(text)
+	err = errors.Join(err, p.compressor.Close())
+	return p.packed.Bytes(), err
 }

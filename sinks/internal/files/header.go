@@ -106,5 +106,7 @@ func (o *columnOrder) opening(first *record.Block) *record.Block {
 			o.names = append(o.names, strings.Clone(name))
 		}
 	}
-	return &record.Block{Fields: o.names, Columns: make([][]record.Value, len(o.names)), Removed: first.Removed}
+	opening := noRows(o.names)
+	opening.Removed = first.Removed
+	return opening
 }

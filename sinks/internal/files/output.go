@@ -38,11 +38,11 @@ func (o Output) Open(ctx context.Context, env *spi.SinkEnv) (spi.Writer, error) 
 	}
 	w := &filesWriter{
 		Output: o, folder: folder, extension: o.Writing.Extension, rollBytes: rollBytes,
-		partitioner: partitioner{fields: o.PartitionBy, zone: o.Zone, asHive: o.HiveNames},
-		parts:       map[string]*part{}, durable: folder.note.Sequence, newEncoder: o.Writing.NewEncoder,
+		partitioner: o.newPartitioner(), packer: packer{compression: o.compression},
+		parts: map[string]*part{}, durable: folder.note.Sequence, newEncoder: o.Writing.NewEncoder,
 	}
 	if o.compression != nil {
-		w.extension, w.compressor = w.extension+"."+o.compression.extension, o.compression.newCompressor()
+		w.extension += "." + o.compression.extension
 	}
 	defer filesystem.Obey(ctx, folder.system)()
 	if err := errors.Join(w.adoptSchema(), w.adoptOrder()); err != nil {
@@ -50,4 +50,8 @@ func (o Output) Open(ctx context.Context, env *spi.SinkEnv) (spi.Writer, error) 
 		return nil, err
 	}
 	return w, nil
+}
+
+func (o Output) newPartitioner() partitioner {
+	return partitioner{fields: o.PartitionBy, zone: o.Zone, asHive: o.HiveNames}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/clients/filesystem"
+	"github.com/weir/weir/plugin/spi"
 	"github.com/weir/weir/record"
 )
 
@@ -27,10 +28,22 @@ type partitioner struct {
 	rest, taken record.Block
 }
 
-// split calls write with each sub-folder's rows, less the fields that its name holds, and a way to refuse one of those.
-func (p *partitioner) split(block *record.Block, refuse func(row int, reason error),
-	write func(subfolder string, rows *record.Block, refuse func(row int, reason error)),
-) {
+// writeRows takes rows of one sub-folder, less the fields that its name holds, and a way to refuse one of those rows.
+type writeRows func(subfolder string, rows *record.Block, refuse func(row int, reason error))
+
+// splitAll splits the blocks of a delivery, and returns the rows that were refused.
+func (p *partitioner) splitAll(blocks []*record.Block, write writeRows) (refused []spi.RefusedRow) {
+	for i, block := range blocks {
+		refuse := func(row int, reason error) {
+			refused = append(refused, spi.RefusedRow{Block: i, Row: row, Reason: reason})
+		}
+		p.split(block, refuse, write)
+	}
+	return refused
+}
+
+// split calls write with each sub-folder's rows.
+func (p *partitioner) split(block *record.Block, refuse func(row int, reason error), write writeRows) {
 	if len(p.fields) == 0 {
 		write("", block, refuse)
 		return

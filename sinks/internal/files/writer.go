@@ -1,7 +1,6 @@
 package files
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -26,9 +25,7 @@ type filesWriter struct {
 	partitioner partitioner
 	extension   string
 	rollBytes   int
-	// compressor is nil where the encoder's bytes are written as they are.
-	compressor compressor
-	packed     bytes.Buffer
+	packer      packer
 
 	newEncoder func() spi.FileEncoder
 	// schema is nil for a format that has none. foundEmpty says that the folder had no file to take one from.
@@ -69,7 +66,7 @@ func (w *filesWriter) Write(ctx context.Context, d *spi.Delivery) (spi.Receipt, 
 		if w.empty() {
 			w.began = time.Now()
 		}
-		refused, err := w.encode(d.Blocks)
+		refused, err := w.add(d)
 		if err == nil {
 			err = w.folder.env.Refuse(ctx, refused)
 		}
@@ -106,19 +103,29 @@ func (w *filesWriter) isDue(d *spi.Delivery) bool {
 	}
 }
 
-func (w *filesWriter) encode(blocks []*record.Block) (refused []spi.RefusedRow, err error) {
-	for i, block := range blocks {
-		refuse := func(row int, reason error) {
-			refused = append(refused, spi.RefusedRow{Block: i, Row: row, Reason: reason})
-		}
-		w.partitioner.split(block, refuse, func(subfolder string, rows *record.Block, refuse func(int, error)) {
-			if w.learning() {
-				w.sample.add(subfolder, w.schema.Learn(rows, refuse))
-			} else if err == nil {
-				err = w.append(subfolder, rows, refuse)
-			}
-		})
+// add takes a delivery's rows, as its lane has encoded them if it can.
+func (w *filesWriter) add(d *spi.Delivery) (refused []spi.RefusedRow, err error) {
+	l, isPrepared := d.Lane.(*lane)
+	if isPrepared {
+		isPrepared, err = w.begin(l)
 	}
+	switch {
+	case err != nil:
+		return nil, err
+	case isPrepared:
+		return l.refused, w.take(l)
+	}
+	return w.encode(d.Blocks)
+}
+
+func (w *filesWriter) encode(blocks []*record.Block) (refused []spi.RefusedRow, err error) {
+	refused = w.partitioner.splitAll(blocks, func(subfolder string, rows *record.Block, refuse func(int, error)) {
+		if w.learning() {
+			w.sample.add(subfolder, w.schema.Learn(rows, refuse))
+		} else if err == nil {
+			err = w.append(subfolder, rows, refuse)
+		}
+	})
 	if spillErr := w.sample.spill(); spillErr != nil {
 		w.folder.warn("with no temporary file, the rows so far decide the folder's types", "error", spillErr)
 		err = w.settleSchema()
@@ -156,7 +163,7 @@ func (w *filesWriter) touch(subfolder string) *part {
 	if !p.touched {
 		p.touched, p.used, w.touched = true, true, append(w.touched, p)
 	}
-	if p.pending == nil && (w.compressor == nil || len(w.parts) == 1) { // A part that gathers would keep it for long.
+	if p.pending == nil && (w.compression == nil || len(w.parts) == 1) { // A part that gathers would keep it for long.
 		p.pending, w.spare = w.spare, nil
 	}
 	return p
@@ -165,7 +172,7 @@ func (w *filesWriter) touch(subfolder string) *part {
 // settle moves to the drafts what is ready, or everything if too much is in memory.
 func (w *filesWriter) settle() error {
 	for _, p := range w.touched {
-		if p.touched = false; w.compressor != nil && len(p.pending) < memberBytes {
+		if p.touched = false; w.compression != nil && len(p.pending) < memberBytes {
 			w.count(p)
 		} else if err := w.store(p); err != nil {
 			return err
@@ -198,14 +205,19 @@ func (w *filesWriter) store(p *part) (err error) {
 	if w.count(p); len(data) == 0 {
 		return nil
 	}
-	if w.compressor != nil {
-		w.packed.Reset()
-		w.compressor.Reset(&w.packed)
-		_, err := w.compressor.Write(data)
-		if err := errors.Join(err, w.compressor.Close()); err != nil {
+	if w.compression != nil {
+		data, err = w.packer.pack(data)
+		if err != nil {
 			return err
 		}
-		data = w.packed.Bytes()
+	}
+	return w.write(p, data)
+}
+
+// write appends bytes to a part's draft as they are.
+func (w *filesWriter) write(p *part, data []byte) (err error) {
+	if len(data) == 0 {
+		return nil
 	}
 	if p.draft == nil {
 		if p.draft, err = w.folder.create(p.subfolder, w.extension); err != nil {
