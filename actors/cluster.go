@@ -67,7 +67,7 @@ func (p Placement) nodeOf(a message.Address) string {
 	switch a.Role {
 	case message.RoleSupervisor, message.RoleCoordinator, message.RoleCommitter:
 		return p.Leader
-	case message.RoleMapper, message.RoleReducer:
+	case message.RoleMapper, message.RoleReducer, message.RoleLane:
 		return p.Slots[a.Index]
 	}
 	if shares := p.Shares[a.Step]; shares != nil {

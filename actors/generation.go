@@ -177,6 +177,7 @@ func (g *generation) newRecorder(self message.Address) *epoch.Recorder {
 		SegmentPrefix: fmt.Sprintf("%08d-%s-%s", g.identity.Generation, g.identity.Instance, self),
 		Now:           g.host.config.Now,
 		OnDeadLetter:  g.host.status.NoteDeadLetter,
+		Node:          g.host.node,
 	})
 }
 

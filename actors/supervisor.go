@@ -7,6 +7,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/weir/weir/actors/internal/message"
+	"github.com/weir/weir/internal/engine/delivery"
 	"github.com/weir/weir/internal/engine/fault"
 	"github.com/weir/weir/internal/engine/status"
 )
@@ -52,6 +53,9 @@ func (g *generation) children() []child {
 			child{message.OutboxOf(s), func() actor.Actor { return newOutbox(g, s) }},
 			child{message.SinkOf(s), func() actor.Actor { return &sink{g: g, plan: s} }},
 		)
+	}
+	for _, self := range g.layout.Lanes() {
+		all = append(all, child{self, func() actor.Actor { return &lane{work: delivery.NewLane(plan, g.saved)} }})
 	}
 	return all
 }

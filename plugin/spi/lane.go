@@ -2,26 +2,28 @@ package spi
 
 import "github.com/weir/weir/record"
 
-// LaneWriter is a [Writer] with work that need not be done in order, such as encoding. While several deliveries wait,
-// the engine has lanes do that work on other cores, ahead of the writer. The deliveries still come to Write one at a
-// time and in order, so lanes change no promise.
-type LaneWriter interface {
-	// NewLane returns one more lane, or nil if the writer has no use for lanes.
-	NewLane() Lane
+// Lane does the part of a sink's work that needs neither order nor the destination, such as encoding. While several
+// deliveries wait, the engine has lanes prepare them on all cores and nodes. They still come to one [LaneWriter], one at
+// a time and in order, so lanes change no promise. A lane is used by one goroutine at a time.
+type Lane interface {
+	// Prepare returns what the writer needs of a delivery, in the memory of buffer if that has room, and the rows that
+	// it has left out. It returns nil to leave the delivery to the writer. hint is the last that the writer has given,
+	// or nil. Prepare has no side effects, since its result may never be used.
+	Prepare(buffer []byte, blocks []*record.Block, hint []byte) (prepared []byte, refused []RefusedRow)
 }
 
-// Lane prepares one delivery at a time for the writer that made it, and keeps the result. See [Delivery.Lane].
-type Lane interface {
-	// Prepare runs at the same time as the writer's methods and other lanes, so it shares nothing that they change. It
-	// does not touch the destination, since the delivery may never come to this writer.
-	Prepare(blocks []*record.Block)
+// LaneWriter is a [Writer] whose plan has [SinkPlan.NewLane].
+type LaneWriter interface {
+	// Fits is called just before the Write of a delivery that a lane has prepared, and reports whether the writer can
+	// use that. If so, the delivery has [Delivery.Prepared], and the engine sees to the rows that the lane has refused.
+	// If not, the delivery has its blocks, and hint may help lanes to do better.
+	Fits(prepared []byte) (fits bool, hint []byte)
 }
 
 // LaneEncoder is an [Encoder] or a [FileEncoder] whose work can be shared among lanes. A first block that has fields
 // but no rows makes it append whatever starts the file, and fixes its columns. From then on, what it appends for a block
 // depends only on that block and on the columns.
 type LaneEncoder interface {
-	// Columns returns the fields from which the encoder has made its columns, or nil if it has none. The encoder
-	// never changes that list.
+	// Columns returns the fields from which the encoder has made its columns, or nil if it has none.
 	Columns() []string
 }

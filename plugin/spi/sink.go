@@ -76,6 +76,9 @@ type SinkPlan struct {
 	// Open makes a writer. After an error that is not [Fatal], here or from the writer, the engine shows the error in
 	// the job's status, closes the writer, waits, opens a new writer, and delivers again all that is not durable.
 	Open func(ctx context.Context, env *SinkEnv) (Writer, error)
+	// NewLane, if set, makes one of the lanes that work ahead of the writer, which must be a [LaneWriter]. It may be
+	// called on any node, whatever Reach says.
+	NewLane func() Lane
 }
 
 // SinkEnv is what a running sink is given.

@@ -37,8 +37,8 @@ type Delivery struct {
 	// has Times unless its rows are running totals. After an edit, rows may be of the job as it was, so a writer goes
 	// by what each block has, and not by its plan, for fields, Times, Starts and IDs.
 	Blocks []*record.Block
-	// Lane, if set, is one of this writer's lanes, and has prepared Blocks. It does nothing else until Write returns.
-	Lane Lane
+	// Prepared is set in place of Blocks only for a [LaneWriter], and only if that has said that it fits.
+	Prepared []byte
 	// Time is the end of the batch, in Unix nanoseconds.
 	Time int64
 	// EndsBatch says that this is the batch's last delivery. A batch with no rows is one such delivery, which is left

@@ -114,15 +114,22 @@ func (q *sinkQueue) unwritten() []checkpoint.OutputSegment {
 	return q.segments[sort.Search(len(q.segments), func(i int) bool { return q.segments[i].Sequence > q.written }):]
 }
 
+// mostSegments bounds a piece of work. The outbox is trimmed after each, so a kill repeats little. Lanes stand still
+// between two pieces, so they get longer ones.
+func (q *sinkQueue) mostSegments() int {
+	if q.plan.NewLane != nil {
+		return 256
+	}
+	return 16
+}
+
 // nextWork returns what the sink is to do now, if anything. isLast says that no more output will come.
 func (q *sinkQueue) nextWork(isLast bool) (work delivery.Work, hasWork bool) {
-	// The outbox is trimmed after each piece of work, so with this limit a kill repeats little.
-	const mostSegments = 16
 	if q.activity != idle || q.needsBefore {
 		return work, false
 	}
 	unwritten := q.unwritten()
-	work.Segments = slices.Clone(unwritten[:min(len(unwritten), mostSegments)])
+	work.Segments = slices.Clone(unwritten[:min(len(unwritten), q.mostSegments())])
 	if len(work.Segments) == len(unwritten) {
 		mustFlush := len(q.segments) > 0 && (isLast || q.bytes >= outboxLimit)
 		work.Flush = mustFlush && (len(unwritten) > 0 || !q.flushed)

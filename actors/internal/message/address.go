@@ -2,6 +2,7 @@ package message
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/weir/weir/internal/engine/epoch"
 	"github.com/weir/weir/internal/engine/job"
@@ -19,6 +20,7 @@ const (
 	RoleMapper      Role = "mapper"
 	RoleReducer     Role = "reducer"
 	RoleOutbox      Role = "outbox"
+	RoleLane        Role = "lane"
 	RoleSink        Role = "sink"
 )
 
@@ -102,6 +104,18 @@ func (l Layout) Operators(r *job.Reducer) []Address {
 		operators[i] = ReducerAt(r, i)
 	}
 	return operators
+}
+
+// Lanes returns the addresses of the lanes: one on each core, if there are several and some sink can use them.
+func (l Layout) Lanes() []Address {
+	if l.Cores < 2 || !slices.ContainsFunc(l.Plan.Sinks, func(s *job.Sink) bool { return s.NewLane != nil }) {
+		return nil
+	}
+	lanes := make([]Address, l.Cores)
+	for core := range lanes {
+		lanes[core] = Address{Role: RoleLane, Index: core}
+	}
+	return lanes
 }
 
 // Upstream returns the actors that send a barrier to a reducer or an outbox in each epoch, once for each edge.

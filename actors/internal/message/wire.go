@@ -18,7 +18,8 @@ import (
 )
 
 // Envelope is a message on its way to another node. It travels as a header and the message, both in CBOR, followed by
-// the data of a chunk or shuffle batch as it is. All nodes run one version of weir, so the form is free to change.
+// the data of a chunk, shuffle batch or prepared delivery as it is.
+// All nodes run one version of weir, so the form is free to change.
 type Envelope struct {
 	// To is the ID of a process on the other node.
 	To string
@@ -51,6 +52,8 @@ var kinds = []reflect.Type{
 	reflect.TypeFor[Report](),
 	reflect.TypeFor[delivery.Work](),
 	reflect.TypeFor[delivery.Result](),
+	reflect.TypeFor[delivery.LaneTask](),
+	reflect.TypeFor[*delivery.Prepared](),
 	reflect.TypeFor[LookDue](),
 	reflect.TypeFor[SinkCommit](),
 	reflect.TypeFor[Looking](),
@@ -80,6 +83,9 @@ func (e Envelope) Encode(w *bytes.Buffer, canReread func(receiver int) bool) err
 	body := e.Message
 	var data []byte
 	switch m := e.Message.(type) {
+	case *delivery.Prepared:
+		defer m.Recycle()
+		body, data = &delivery.Prepared{Refused: m.Refused}, m.Data
 	case *dataflow.ShuffleBatch:
 		defer m.Recycle()
 		bare := *m
@@ -135,6 +141,11 @@ func Decode(encoded []byte) (Envelope, error) {
 // withData copies the data of a chunk or shuffle batch into a recycled one.
 func withData(message any, data []byte) any {
 	switch m := message.(type) {
+	case *delivery.Prepared:
+		prepared := delivery.NewPrepared()
+		prepared.Data = append(prepared.Data, data...)
+		prepared.Refused = m.Refused
+		return prepared
 	case *dataflow.ShuffleBatch:
 		batch := dataflow.NewShuffleBatch()
 		m.Data = append(batch.Data, data...)

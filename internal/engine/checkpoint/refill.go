@@ -37,7 +37,7 @@ func (l *SinkLoss) Error() string { return l.Cause }
 // Refill returns the changes that fill a sink's destination again. If that cannot be done it returns the reason, and
 // the changes to commit before the job stops.
 func (c *Checkpoint) Refill(plan *job.Plan, loss *SinkLoss) ([]persistence.Change, error) {
-	sink := plan.Sinks[slices.IndexFunc(plan.Sinks, func(s *job.Sink) bool { return s.Index == loss.Sink })]
+	sink := plan.SinkAt(loss.Sink)
 	if obstacle := c.refillObstacle(plan, sink, loss); obstacle != "" {
 		stoppedAt := Set(lost.Key(sink.Number), c.DurableSequence(sink.Number))
 		return []persistence.Change{stoppedAt}, spi.Fatal(fmt.Errorf("%s: %s; %s", sink.Handle, loss.Cause, obstacle))

@@ -25,6 +25,8 @@ type OutputSegment struct {
 	EndsBatch bool   `json:"ends_batch,omitempty"`
 	// Former says that it removes rows of the job as it was before an edit, which do not fit the sink's columns now.
 	Former bool `json:"former,omitempty"`
+	// Node is the one that wrote it, and so has it at hand. It is not stored.
+	Node string `json:"-" cbor:"node"`
 }
 
 // Weight is what the segment counts for against the limit of a sink's outbox.

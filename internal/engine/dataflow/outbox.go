@@ -157,7 +157,7 @@ func (w *segmentWriter) add(batch *ShuffleBatch) {
 func (w *segmentWriter) addFormer(batch *ShuffleBatch) {
 	segment := batch.Stored
 	if segment == nil {
-		segment = new(writeOutput(w.recorder, batch.Data, batch.Rows))
+		segment = new(w.recorder.WriteOutput(batch.Data, batch.Rows))
 	}
 	segment.Former = true
 	w.segments = append(w.segments, *segment)
@@ -173,7 +173,7 @@ func (w *segmentWriter) absorb(other *segmentWriter) {
 
 func (w *segmentWriter) flush() {
 	if len(w.pending) > 0 {
-		w.segments = append(w.segments, writeOutput(w.recorder, w.pending, w.rows))
+		w.segments = append(w.segments, w.recorder.WriteOutput(w.pending, w.rows))
 		w.pending = w.pending[:0]
 		w.rows = 0
 	}
@@ -184,9 +184,4 @@ func (w *segmentWriter) take() []checkpoint.OutputSegment {
 	segments := w.segments
 	w.segments = nil
 	return segments
-}
-
-// writeOutput makes one segment of encoded blocks.
-func writeOutput(recorder *epoch.Recorder, blocks []byte, rows int) checkpoint.OutputSegment {
-	return checkpoint.OutputSegment{Name: recorder.WriteSegment(blocks), Bytes: int64(len(blocks)), Rows: int64(rows)}
 }

@@ -42,6 +42,6 @@ func (e *edge) storeOutput(batch *ShuffleBatch) {
 	if !e.volume.isLarge() || len(batch.Data) < leastStoredBytes || isWatched {
 		return
 	}
-	batch.Stored = new(writeOutput(e.pipeline.recorder, batch.Data, batch.Rows))
+	batch.Stored = new(e.pipeline.recorder.WriteOutput(batch.Data, batch.Rows))
 	batch.Data = batch.Data[:0]
 }

@@ -34,15 +34,12 @@ func (s *Sink) savedColumns() columns {
 
 // fitColumns closes the writer if it lacks the columns for a segment's rows, and plans one that has them.
 func (s *Sink) fitColumns(segment checkpoint.OutputSegment, blocks []*record.Block) error {
-	if s.plan.Replan == nil {
-		return nil
-	}
-	wanted := s.columnsFor(segment, blocks)
+	wanted := s.columns.fittedTo(s.plan, segment, blocks)
 	if wanted.equal(s.columns) {
 		return nil
 	}
 	if s.writer != nil && s.written > s.durable {
-		if err := s.deliver(&spi.Delivery{Sequence: s.written, Flush: true}); err != nil {
+		if err := s.deliver(&spi.Delivery{Sequence: s.written, Flush: true}, 0); err != nil {
 			return err
 		}
 	}
@@ -53,12 +50,16 @@ func (s *Sink) fitColumns(segment checkpoint.OutputSegment, blocks []*record.Blo
 	return s.planColumns(wanted)
 }
 
-func (s *Sink) columnsFor(segment checkpoint.OutputSegment, blocks []*record.Block) columns {
-	wanted := columns{marksRemovals: s.columns.marksRemovals}
+// fittedTo returns the columns that a sink which has these needs for a segment.
+func (c columns) fittedTo(sink *job.Sink, segment checkpoint.OutputSegment, blocks []*record.Block) columns {
+	if sink.Replan == nil {
+		return c
+	}
+	wanted := columns{marksRemovals: c.marksRemovals}
 	// A segment's removals come first.
 	hasRemovals := blocks[0].Removed
 	last := blocks[len(blocks)-1]
-	planned := s.plan.Inputs[0].Fields
+	planned := sink.Inputs[0].Fields
 	isUnplanned := func(field string) bool { return !slices.Contains(planned, field) }
 	// Output that waited while the job was edited may have fields that the columns now lack.
 	outlivedEdit := !last.Removed && planned != nil && slices.ContainsFunc(last.Fields, isUnplanned)
@@ -67,27 +68,32 @@ func (s *Sink) columnsFor(segment checkpoint.OutputSegment, blocks []*record.Blo
 			wanted.former = append(wanted.former, strings.Clone(name))
 		}
 		wanted.marksFormer = hasRemovals
-	} else if hasRemovals && !s.plan.Marks {
+	} else if hasRemovals && !sink.Marks {
 		wanted.marksRemovals = true
 	}
 	return wanted
 }
 
 func (s *Sink) planColumns(wanted columns) error {
-	s.columns = wanted
-	s.newWriter = s.plan.Open
-	if !wanted.marksRemovals && wanted.former == nil {
-		return nil
-	}
-	marks := wanted.marksRemovals || wanted.marksFormer || s.plan.Marks
-	plan, err := s.plan.Replan(wanted.former, marks)
-	if err != nil && wanted.former != nil {
-		// The sink's options name fields that only the new rows have.
-		plan, err = s.plan.Replan(nil, marks)
-	}
+	plan, err := wanted.plan(s.plan)
 	if err != nil {
 		return spi.Fatal(err)
 	}
+	s.columns = wanted
 	s.newWriter = plan.Open
 	return nil
+}
+
+// plan returns the plan of a sink that has these columns.
+func (c columns) plan(sink *job.Sink) (spi.SinkPlan, error) {
+	if !c.marksRemovals && c.former == nil {
+		return sink.SinkPlan, nil
+	}
+	marks := c.marksRemovals || c.marksFormer || sink.Marks
+	plan, err := sink.Replan(c.former, marks)
+	if err != nil && c.former != nil {
+		// The sink's options name fields that only the new rows have.
+		return sink.Replan(nil, marks)
+	}
+	return plan, err
 }

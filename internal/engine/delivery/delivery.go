@@ -1,5 +1,8 @@
 // Package delivery gives committed output to a sink's [spi.Writer], and keeps track of how much of it is durable.
 //
+// A sink has one writer and one sequence. Where its plan allows, a [Lane] on each core prepares its segments ahead of
+// that writer.
+//
 // The coordinator hands out one piece of [Work] at a time, and gets a [Result] for each. A failure of the destination
 // is no error here: the writer is closed, and the result tells the coordinator to start again from what is durable.
 package delivery

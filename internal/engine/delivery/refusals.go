@@ -57,14 +57,15 @@ func (r *refusals) load(saved *checkpoint.Checkpoint) error {
 	return nil
 }
 
-func (r *refusals) encode(d *spi.Delivery, rows []spi.RefusedRow) []byte {
+// encodeRefused returns a reason and a dead letter for each of some rows of a delivery.
+func encodeRefused(plan *job.Sink, d *spi.Delivery, rows []spi.RefusedRow) []byte {
 	var encoded []byte
 	for _, row := range rows {
 		block := d.Blocks[row.Block]
-		info := deadletter.ReplayInfo{After: r.plan.Handle}.WithRow(block, row.Row)
+		info := deadletter.ReplayInfo{After: plan.Handle}.WithRow(block, row.Row)
 		info.Final = info.Time < d.Time
 		encoded = record.AppendBytes(encoded, row.Reason.Error())
-		encoded = record.AppendValue(encoded, deadletter.New(r.plan.Destination, block.Record(row.Row), info))
+		encoded = record.AppendValue(encoded, deadletter.New(plan.Destination, block.Record(row.Row), info))
 	}
 	return encoded
 }
@@ -72,21 +73,20 @@ func (r *refusals) encode(d *spi.Delivery, rows []spi.RefusedRow) []byte {
 // add keeps the rows that a writer has named in its receipt.
 func (r *refusals) add(d *spi.Delivery, rows []spi.RefusedRow) {
 	if len(rows) > 0 {
-		r.bySequence[d.Sequence] = newRefusedRows(r.encode(d, rows), r.bySequence[d.Sequence].stored)
+		r.bySequence[d.Sequence] = newRefusedRows(encodeRefused(r.plan, d, rows), r.bySequence[d.Sequence].stored)
 	}
 }
 
 // replace returns the change that stores some rows as all that is refused of a delivery, unless they are that already.
-func (r *refusals) replace(d *spi.Delivery, rows []spi.RefusedRow) (change persistence.Change, changed bool) {
-	encoded := r.encode(d, rows)
+func (r *refusals) replace(sequence uint64, encoded []byte) (change persistence.Change, changed bool) {
 	switch {
-	case len(d.Blocks) == 0 || bytes.Equal(encoded, r.bySequence[d.Sequence].encoded):
+	case bytes.Equal(encoded, r.bySequence[sequence].encoded):
 		return change, false
-	case len(rows) == 0:
-		delete(r.bySequence, d.Sequence)
-		return checkpoint.Remove(r.key(d.Sequence)), true
+	case len(encoded) == 0:
+		delete(r.bySequence, sequence)
+		return checkpoint.Remove(r.key(sequence)), true
 	}
-	return r.store(d.Sequence, encoded), true
+	return r.store(sequence, encoded), true
 }
 
 func (r *refusals) store(sequence uint64, encoded []byte) persistence.Change {

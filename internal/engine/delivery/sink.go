@@ -30,8 +30,9 @@ type Config struct {
 	Status      *status.Tracker
 	// LookPause is how long the sink is idle before each look at its destination.
 	LookPause time.Duration
-	// Lanes is how many segments may be read and prepared at once. See [LanesFor].
-	Lanes int
+	// Lanes is nil unless the sink has some. Ahead is how many segments they may prepare ahead of the writer.
+	Lanes Lanes
+	Ahead int
 
 	// These are passed on in [spi.SinkEnv].
 	Log    *slog.Logger
@@ -53,9 +54,7 @@ type Sink struct {
 	plan   *job.Sink
 
 	// writer is nil until it is needed, and after a failure.
-	writer spi.Writer
-	// writers counts those that have been opened.
-	writers   int
+	writer    spi.Writer
 	newWriter func(context.Context, *spi.SinkEnv) (spi.Writer, error)
 	pauses    *backoff.ExponentialBackOff
 	columns   columns
@@ -69,9 +68,11 @@ type Sink struct {
 	note, inherited []byte
 	moved           bool
 
-	// writing is the delivery that the writer was last given. Its blocks are in a lane.
-	writing   *spi.Delivery
-	idleLanes []*lane
+	// writing is the delivery that the writer was last given.
+	writing  *spi.Delivery
+	segments segmentReader
+	// hint is the writer's last for the lanes.
+	hint []byte
 }
 
 // NewSink returns a sink that goes on from a checkpoint. It does not reach the destination yet.
@@ -174,7 +175,7 @@ func (s *Sink) attempt(work Work) error {
 		Time:      work.QuietBatch,
 		EndsBatch: work.QuietBatch != 0,
 		Flush:     work.Flush,
-	})
+	}, 0)
 }
 
 func (s *Sink) call(hook Hook) error {
@@ -189,26 +190,44 @@ func (s *Sink) deliverSegments(segments []checkpoint.OutputSegment) error {
 	for len(segments) > 0 && segments[0].Sequence <= s.durable {
 		segments = segments[1:]
 	}
-	ahead := readAhead{sink: s, segments: segments}
-	defer ahead.close()
+	lanes := ahead{sink: s, rest: segments}
+	defer lanes.close()
 	endsBatch := func(segment checkpoint.OutputSegment) bool { return segment.EndsBatch }
 	for i, segment := range segments {
-		// Unless a batch ends in the output that is here, its end may be a whole interval away.
-		behind := slices.ContainsFunc(segments[i+1:], endsBatch)
-		if err := s.deliverSegment(segment, ahead.next(), behind); err != nil {
+		d := &spi.Delivery{
+			Sequence:  segment.Sequence,
+			Time:      segment.Time,
+			EndsBatch: segment.EndsBatch,
+			// Unless a batch ends in the output that is here, its end may be a whole interval away.
+			Behind: slices.ContainsFunc(segments[i+1:], endsBatch),
+		}
+		if err := s.deliverSegment(segment, d, lanes.next()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *Sink) deliverSegment(segment checkpoint.OutputSegment, l *lane, behind bool) error {
-	if segment.Sequence <= s.durable {
-		return nil
+// deliverSegment gives d its rows, from prepared if that is set and fits, and writes it.
+func (s *Sink) deliverSegment(segment checkpoint.OutputSegment, d *spi.Delivery, prepared *Prepared) error {
+	if prepared != nil {
+		defer prepared.Recycle()
 	}
-	// That is the store's fault, and no outage of the destination.
-	fault.Must(l.err)
-	if err := s.fitColumns(segment, l.blocks); err != nil {
+	// A lane gives no answer once the generation has ended.
+	if segment.Sequence <= s.durable || s.ctx.Err() != nil {
+		return s.ctx.Err()
+	}
+	if prepared != nil && s.fits(prepared) {
+		d.Prepared = prepared.Data
+		if err := s.replaceRefused(d.Sequence, prepared.Refused); err != nil {
+			return err
+		}
+		return s.deliver(d, segment.Rows)
+	}
+	var err error
+	d.Blocks, err = s.segments.read(s.config.Saved, segment)
+	fault.Must(err) // That is the store's fault, and no outage of the destination.
+	if err := s.fitColumns(segment, d.Blocks); err != nil {
 		return err
 	}
 	if err := s.open(s.ctx); err != nil {
@@ -218,20 +237,22 @@ func (s *Sink) deliverSegment(segment checkpoint.OutputSegment, l *lane, behind 
 	if segment.Sequence <= s.durable {
 		return nil
 	}
-	d := &spi.Delivery{
-		Sequence:  segment.Sequence,
-		Blocks:    l.blocks,
-		Time:      segment.Time,
-		EndsBatch: segment.EndsBatch,
-		Behind:    behind,
-	}
-	if l.writer == s.writers {
-		d.Lane = l.preparer
-	}
-	return s.deliver(d)
+	return s.deliver(d, segment.Rows)
 }
 
-func (s *Sink) deliver(d *spi.Delivery) error {
+func (s *Sink) fits(prepared *Prepared) bool {
+	writer, takesPrepared := s.writer.(spi.LaneWriter)
+	if !takesPrepared {
+		return false
+	}
+	fits, hint := writer.Fits(prepared.Data)
+	if !fits {
+		s.hint = hint
+	}
+	return fits
+}
+
+func (s *Sink) deliver(d *spi.Delivery, rows int64) error {
 	s.writing = d
 	receipt, err := s.writer.Write(s.ctx, d)
 	if err != nil {
@@ -241,7 +262,7 @@ func (s *Sink) deliver(d *spi.Delivery) error {
 	s.written = d.Sequence
 	s.durable = max(s.durable, min(receipt.Durable, d.Sequence))
 	s.finished = s.durable
-	s.config.Status.NoteDelivery(s.plan.Step, d, len(receipt.Refused))
+	s.config.Status.NoteDelivery(s.plan.Step, rows, int64(len(receipt.Refused)))
 	return nil
 }
 
@@ -255,7 +276,6 @@ func (s *Sink) open(ctx context.Context) error {
 		return err
 	}
 	s.writer = writer
-	s.writers++
 	s.finished = s.durable
 	s.written = max(s.written, s.durable)
 	if s.moved {
@@ -300,7 +320,14 @@ func (s *Sink) commit(_ context.Context, sequence uint64, note []byte) error {
 
 // refuse is [spi.SinkEnv.Refuse].
 func (s *Sink) refuse(_ context.Context, rows []spi.RefusedRow) error {
-	change, changed := s.refusals.replace(s.writing, rows)
+	if len(s.writing.Blocks) == 0 {
+		return nil
+	}
+	return s.replaceRefused(s.writing.Sequence, encodeRefused(s.plan, s.writing, rows))
+}
+
+func (s *Sink) replaceRefused(sequence uint64, encoded []byte) error {
+	change, changed := s.refusals.replace(sequence, encoded)
 	if !changed {
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/epoch"
@@ -47,11 +48,12 @@ func newTestSink(t *testing.T, writer spi.Writer, endsBatch ...bool) (*Sink, Wor
 	sink.Open = func(context.Context, *spi.SinkEnv) (spi.Writer, error) { return writer, nil }
 	plan := &job.Plan{Spec: &job.Spec{}, Steps: []*job.Step{sink.Step}, Sinks: []*job.Sink{sink}}
 	log := slog.New(slog.DiscardHandler)
+	recording := epoch.RecorderConfig{Plan: plan, Ledger: ledger, Now: time.Now, OnDeadLetter: func(func() string) {}}
 	s, err := NewSink(Config{
 		Context:  t.Context(),
 		Plan:     sink,
 		Saved:    saved,
-		Recorder: epoch.NewRecorder(epoch.RecorderConfig{Plan: plan, Ledger: ledger}),
+		Recorder: epoch.NewRecorder(recording),
 		Status:   status.NewTracker(plan, log),
 		Log:      log,
 	})

@@ -18,6 +18,8 @@ type RecorderConfig struct {
 	Ledger *persistence.Ledger
 	// SegmentPrefix starts the name of each segment. No other recorder, in any generation, has the same.
 	SegmentPrefix string
+	// Node is where the recorder runs.
+	Node string
 	// Now is the wall clock.
 	Now func() time.Time
 	// OnDeadLetter is told of each new dead letter. It calls describe only if it wants the text.
@@ -57,9 +59,20 @@ func (r *Recorder) Change(changes ...persistence.Change) {
 
 // WriteSegment stores data, and returns its name. The names sort in the order written. A segment that no committed
 // change names is deleted at the next start.
-func (r *Recorder) WriteSegment(data []byte) string {
+func (r *Recorder) WriteSegment(data []byte) string { return r.write("-", data) }
+
+// OutputMark is in the name of every segment of output, whichever actor has written it.
+const OutputMark = "-outbox-"
+
+// WriteOutput stores encoded blocks for a sink.
+func (r *Recorder) WriteOutput(blocks []byte, rows int) checkpoint.OutputSegment {
+	name := r.write(OutputMark, blocks)
+	return checkpoint.OutputSegment{Name: name, Bytes: int64(len(blocks)), Rows: int64(rows), Node: r.config.Node}
+}
+
+func (r *Recorder) write(mark string, data []byte) string {
 	r.segments++
-	name := fmt.Sprintf("%s-%010d", r.config.SegmentPrefix, r.segments)
+	name := fmt.Sprintf("%s%s%010d", r.config.SegmentPrefix, mark, r.segments)
 	fault.Must(r.config.Ledger.Put(name, data))
 	return name
 }

@@ -2,6 +2,7 @@ package job
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/engine/keyed"
@@ -24,6 +25,11 @@ type Plan struct {
 	Watches   []*Watch
 
 	registry *spi.Registry
+}
+
+// SinkAt returns the sink with an index into Steps.
+func (p *Plan) SinkAt(step int) *Sink {
+	return p.Sinks[slices.IndexFunc(p.Sinks, func(s *Sink) bool { return s.Index == step })]
 }
 
 // Step is what all steps have in common.

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/job"
-	"github.com/weir/weir/plugin/spi"
 )
 
 // NoteFlow changes a step's flow on this node.
@@ -37,18 +36,14 @@ func (t *Tracker) BeginWriting(sink *job.Step) (end func()) {
 }
 
 // NoteDelivery counts a delivery that a sink has answered, and the rows that its destination took.
-func (t *Tracker) NoteDelivery(sink *job.Step, d *spi.Delivery, refused int) {
+func (t *Tracker) NoteDelivery(sink *job.Step, rows, refused int64) {
 	t.deliveries.Add(1)
-	if len(d.Blocks) == 0 {
+	if rows == 0 {
 		return
-	}
-	taken := -refused
-	for _, block := range d.Blocks {
-		taken += block.Len
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	f := &t.status.Steps[sink.Index].Flow
-	f.Sent += int64(taken)
+	f.Sent += rows - refused
 	f.SentBy = t.flow(sink.Index).BusySeconds
 }

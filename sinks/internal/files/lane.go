@@ -16,81 +16,62 @@ type lane struct {
 	newEncoder  func() spi.FileEncoder
 	partitioner partitioner
 	packer      packer
-	// columns, if set, are those that a file had when the lane last guessed wrong.
-	columns []string
-
-	// pieces has the partitions in the order of their first rows. It is empty if the delivery is left to the writer.
-	pieces  []*piece
-	places  map[string]*piece
-	refused []spi.RefusedRow
-	// spare is the memory of the last delivery's first piece.
-	spare []byte
 }
 
-// piece is what one delivery adds to one partition's file.
-type piece struct {
-	subfolder string
-	// fields are those of the first row.
-	fields  []string
-	encoder spi.FileEncoder
-	data    []byte
-	// isFinal says that data is as it goes into the file, and so compressed if the file is.
-	isFinal bool
-}
-
-// NewLane implements [spi.LaneWriter].
-func (w *filesWriter) NewLane() spi.Lane {
-	if _, canShare := w.Writing.NewEncoder().(spi.LaneEncoder); !canShare {
+// planLanes returns nil for a format whose work cannot be shared.
+func (o Output) planLanes() func() spi.Lane {
+	if _, canShare := o.Writing.NewEncoder().(spi.LaneEncoder); !canShare {
 		return nil
 	}
-	return &lane{
-		newEncoder:  w.Writing.NewEncoder,
-		partitioner: w.newPartitioner(),
-		packer:      packer{compression: w.compression},
-		places:      map[string]*piece{},
+	return func() spi.Lane {
+		return &lane{newEncoder: o.Writing.NewEncoder, partitioner: o.newPartitioner(), packer: packer{compression: o.compression}}
 	}
 }
 
-// Prepare implements [spi.Lane].
-func (l *lane) Prepare(blocks []*record.Block) {
-	if len(l.pieces) > 0 {
-		l.spare = l.pieces[0].data
-	}
-	l.pieces = nil
-	clear(l.places)
+// Prepare implements [spi.Lane]. A hint has the columns that a file had when a lane last guessed wrong.
+func (l *lane) Prepare(buffer []byte, blocks []*record.Block, hint []byte) ([]byte, []spi.RefusedRow) {
+	var pieces []piece
+	var encoders []spi.FileEncoder
+	places := map[string]int{}
 	// A file that starts with removals, or with rows that have no fields, takes its columns by other rules.
 	isPlain := true
-	l.refused = l.partitioner.splitAll(blocks, func(subfolder string, rows *record.Block, refuse func(int, error)) {
+	refused := l.partitioner.splitAll(blocks, func(subfolder string, rows *record.Block, refuse func(int, error)) {
 		isPlain = isPlain && !rows.Removed && len(rows.Fields) > 0
-		if isPlain {
-			p := l.pieceOf(subfolder, rows)
-			p.data, _ = p.encoder.Append(p.data, rows, 0, refuse)
+		if !isPlain {
+			return
 		}
+		i, hasBegun := places[subfolder]
+		if !hasBegun {
+			i = len(pieces)
+			places[subfolder] = i
+			encoders = append(encoders, l.encoderFor(rows.Fields, hint))
+			pieces = append(pieces, piece{
+				subfolder: subfolder,
+				fields:    slices.Clone(rows.Fields),
+				columns:   encoders[i].(spi.LaneEncoder).Columns(),
+				data:      buffer[:0],
+			})
+			buffer = nil
+		}
+		pieces[i].data, _ = encoders[i].Append(pieces[i].data, rows, 0, refuse)
 	})
-	if !isPlain {
-		l.pieces = nil
+	if !isPlain || len(pieces) == 0 {
+		return nil, nil
 	}
-	for _, p := range l.pieces {
-		l.pack(p)
+	for i := range pieces {
+		l.pack(&pieces[i])
 	}
+	return joinPieces(pieces), refused
 }
 
-func (l *lane) pieceOf(subfolder string, rows *record.Block) *piece {
-	if p := l.places[subfolder]; p != nil {
-		return p
+// encoderFor returns an encoder that is past its header, since the file has that from the writer.
+func (l *lane) encoderFor(fields []string, hint []byte) spi.FileEncoder {
+	if len(hint) > 0 {
+		fields = readNames(new(record.NewReader(hint)))
 	}
-	p := &piece{subfolder: subfolder, fields: slices.Clone(rows.Fields), encoder: l.newEncoder()}
-	columns := l.columns
-	if columns == nil {
-		columns = p.fields
-	}
-	// The file has its header from the writer.
-	header, _ := p.encoder.Append(l.spare[:0], noRows(columns), 0, nil)
-	p.data = header[:0]
-	l.spare = nil
-	l.pieces = append(l.pieces, p)
-	l.places[subfolder] = p
-	return p
+	encoder := l.newEncoder()
+	encoder.Append(nil, noRows(fields), 0, nil)
+	return encoder
 }
 
 // pack leaves a small piece as text, for the writer to gather with others.
@@ -110,25 +91,22 @@ func noRows(fields []string) *record.Block {
 	return &record.Block{Fields: fields, Columns: make([][]record.Value, len(fields))}
 }
 
-// begin starts the files for a lane's pieces, as the first rows of those would. It reports whether all have the
-// columns that the lane has guessed.
-func (w *filesWriter) begin(l *lane) (fits bool, err error) {
-	for _, piece := range l.pieces {
-		if err := w.append(piece.subfolder, noRows(piece.fields), nil); err != nil {
-			return false, err
-		}
-		columns := w.parts[piece.subfolder].encoder.(spi.LaneEncoder).Columns()
-		if !slices.Equal(columns, piece.encoder.(spi.LaneEncoder).Columns()) {
-			l.columns = columns
-			return false, nil
+// Fits implements [spi.LaneWriter]. It begins each piece's file as the piece's first row would, and compares the columns.
+func (w *filesWriter) Fits(prepared []byte) (fits bool, hint []byte) {
+	for _, piece := range splitPieces(prepared) {
+		opening := noRows(piece.fields)
+		p := w.begin(piece.subfolder, opening)
+		p.pending, _ = p.encoder.Append(p.pending, opening, 0, nil)
+		if columns := p.encoder.(spi.LaneEncoder).Columns(); !slices.Equal(columns, piece.columns) {
+			return false, appendNames(nil, columns)
 		}
 	}
-	return len(l.pieces) > 0, nil
+	return true, nil
 }
 
 // take adds a lane's pieces to their files, which have begun.
-func (w *filesWriter) take(l *lane) error {
-	for _, piece := range l.pieces {
+func (w *filesWriter) take(prepared []byte) error {
+	for _, piece := range splitPieces(prepared) {
 		p := w.parts[piece.subfolder]
 		if !piece.isFinal {
 			p.pending = append(p.pending, piece.data...)

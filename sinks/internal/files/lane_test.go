@@ -45,8 +45,9 @@ func mixedDeliveries(seed uint64) (deliveries []spi.Delivery) {
 	return deliveries
 }
 
-// writeAll returns the text of each file, and the rows that were refused. prepare may give a delivery a lane.
-func writeAll(t *testing.T, o Options, deliveries []spi.Delivery, prepare func(spi.Writer, *spi.Delivery)) []any {
+// writeAll returns the text of each file, and the rows that were refused. It counts the deliveries that a lane has
+// prepared, unless prepared is nil and so there is no lane.
+func writeAll(t *testing.T, o Options, deliveries []spi.Delivery, prepared *int) []any {
 	o.Path = t.TempDir()
 	saved := new(engine)
 	planner := sinktest.Planner()
@@ -55,8 +56,20 @@ func writeAll(t *testing.T, o Options, deliveries []spi.Delivery, prepare func(s
 	expect(t, err, nil)
 	w, err := plan.Open(t.Context(), saved.env())
 	expect(t, err, nil)
+	l := plan.NewLane()
+	var hint []byte
 	for _, d := range deliveries {
-		prepare(w, &d)
+		data, refused := l.Prepare(nil, d.Blocks, hint)
+		fits := false
+		if prepared != nil && data != nil {
+			fits, hint = w.(spi.LaneWriter).Fits(data)
+		}
+		if fits {
+			*prepared++
+			d.Blocks = nil
+			d.Prepared = data
+			saved.refused = append(saved.refused, refused...)
+		}
 		_, err := w.Write(t.Context(), &d)
 		expect(t, err, nil)
 	}
@@ -95,37 +108,35 @@ func TestLanesChangeNothingInTheFiles(t *testing.T) {
 				o.Columns = []string{"text", "n"}
 			}
 			deliveries := mixedDeliveries(uint64(i*3 + variant))
-			want := writeAll(t, o, deliveries, func(spi.Writer, *spi.Delivery) {})
-			var lanes [2]spi.Lane
-			got := writeAll(t, o, deliveries, func(w spi.Writer, d *spi.Delivery) {
-				l := &lanes[d.Sequence%2]
-				if *l == nil {
-					*l = w.(spi.LaneWriter).NewLane()
-				}
-				d.Lane = *l
-				d.Lane.Prepare(d.Blocks)
-			})
-			expect(t, got, want)
+			prepared := 0
+			expect(t, writeAll(t, o, deliveries, &prepared), writeAll(t, o, deliveries, nil))
+			if prepared == 0 {
+				t.Errorf("no lane had a part in %s, variant %d", format, variant)
+			}
 		}
 	}
 }
 
 func TestALaneLearnsTheColumnsOfTheFile(t *testing.T) {
-	dir := t.TempDir()
-	w := sinktest.Open(t, filesIn(dir, "csv", 0), new(engine).env())
+	o := filesIn(t.TempDir(), "csv", 0)
+	w := sinktest.Open(t, o, new(engine).env())
 	sinktest.Deliver(t, w, spi.Delivery{Sequence: 1, Blocks: sinktest.Blocks(`{"a":1,"b":2}`)}, 0)
-	l := w.(spi.LaneWriter).NewLane()
-	// The lane is shown other rows than the writer, so the file tells which of the two has encoded each delivery.
-	for sequence := range uint64(2) {
-		l.Prepare(sinktest.Blocks(`{"b":"lane","a":3}`))
-		sinktest.Deliver(t, w, spi.Delivery{Sequence: 2 + sequence, Lane: l, Blocks: sinktest.Blocks(`{"b":"writer","a":3}`)}, 0)
+	plan, err := o.PlanSink(sinktest.Planner())
+	expect(t, err, nil)
+	var prepared, hint []byte
+	for _, want := range []bool{false, true} {
+		var fits bool
+		prepared, _ = plan.NewLane().Prepare(nil, sinktest.Blocks(`{"b":4,"a":3}`), hint)
+		fits, hint = w.(spi.LaneWriter).Fits(prepared)
+		expect(t, fits, want)
 	}
-	sinktest.Deliver(t, w, spi.Delivery{Sequence: 3, Flush: true}, 3)
-	expectFiles(t, dir, map[string]string{"part-0000000001.csv": "a,b\n1,2\n3,writer\n3,lane\n"})
+	sinktest.Deliver(t, w, spi.Delivery{Sequence: 2, Prepared: prepared, EndsBatch: true}, 2)
+	expectFiles(t, o.Path, map[string]string{"part-0000000001.csv": "a,b\n1,2\n3,4\n"})
 }
 
 func TestAnotherTextEncodingHasNoLanes(t *testing.T) {
 	o := filesIn(t.TempDir(), "json", 0)
 	o.Encoding = "utf-16le"
-	expect(t, sinktest.Open(t, o, new(engine).env()).(spi.LaneWriter).NewLane(), nil)
+	plan, err := o.PlanSink(sinktest.Planner())
+	expect(t, []any{plan.NewLane == nil, err}, []any{true, nil})
 }

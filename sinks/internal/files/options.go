@@ -44,7 +44,7 @@ func (s *Options) PlanSink(p *spi.Planner) (spi.SinkPlan, error) {
 	return spi.SinkPlan{
 		Destination: location.String(), Reach: location.Reach(),
 		Promise: spi.ExactlyOnce, IgnoresIDs: true,
-		Required: s.PartitionBy,
+		Required: s.PartitionBy, NewLane: output.planLanes(),
 		Open: func(ctx context.Context, env *spi.SinkEnv) (spi.Writer, error) {
 			rolled := output
 			rolled.Roll = *s.Roll

@@ -66,14 +66,7 @@ func (w *filesWriter) Write(ctx context.Context, d *spi.Delivery) (spi.Receipt, 
 		if w.empty() {
 			w.began = time.Now()
 		}
-		refused, err := w.add(d)
-		if err == nil {
-			err = w.folder.env.Refuse(ctx, refused)
-		}
-		if err == nil && w.learning() {
-			err = w.keepDeclared(ctx)
-		}
-		if err != nil {
+		if err := w.add(ctx, d); err != nil {
 			return spi.Receipt{}, err
 		}
 		w.written = d.Sequence
@@ -103,19 +96,19 @@ func (w *filesWriter) isDue(d *spi.Delivery) bool {
 	}
 }
 
-// add takes a delivery's rows, as its lane has encoded them if it can.
-func (w *filesWriter) add(d *spi.Delivery) (refused []spi.RefusedRow, err error) {
-	l, isPrepared := d.Lane.(*lane)
-	if isPrepared {
-		isPrepared, err = w.begin(l)
+// add takes a delivery's rows.
+func (w *filesWriter) add(ctx context.Context, d *spi.Delivery) error {
+	if d.Prepared != nil {
+		return w.take(d.Prepared)
 	}
-	switch {
-	case err != nil:
-		return nil, err
-	case isPrepared:
-		return l.refused, w.take(l)
+	refused, err := w.encode(d.Blocks)
+	if err == nil {
+		err = w.folder.env.Refuse(ctx, refused)
 	}
-	return w.encode(d.Blocks)
+	if err == nil && w.learning() {
+		err = w.keepDeclared(ctx)
+	}
+	return err
 }
 
 func (w *filesWriter) encode(blocks []*record.Block) (refused []spi.RefusedRow, err error) {
@@ -138,11 +131,7 @@ func (w *filesWriter) encode(blocks []*record.Block) (refused []spi.RefusedRow, 
 
 // append gives rows to a partition's encoder, and starts another file wherever the encoder asks for one.
 func (w *filesWriter) append(subfolder string, rows *record.Block, refuse func(int, error)) error {
-	p := w.touch(subfolder)
-	if w.order != nil && !p.begun {
-		p.pending, _ = p.encoder.Append(p.pending, w.order.opening(rows), 0, refuse)
-		p.begun = !rows.Removed
-	}
+	p := w.begin(subfolder, rows)
 	for next := 0; ; {
 		p.pending, next = p.encoder.Append(p.pending, rows, next, refuse)
 		if next == rows.Len {
@@ -152,6 +141,16 @@ func (w *filesWriter) append(subfolder string, rows *record.Block, refuse func(i
 			return err
 		}
 	}
+}
+
+// begin returns a partition's file, and gives that the folder's columns if these are its first rows.
+func (w *filesWriter) begin(subfolder string, rows *record.Block) *part {
+	p := w.touch(subfolder)
+	if w.order != nil && !p.begun {
+		p.pending, _ = p.encoder.Append(p.pending, w.order.opening(rows), 0, nil)
+		p.begun = !rows.Removed
+	}
+	return p
 }
 
 func (w *filesWriter) touch(subfolder string) *part {

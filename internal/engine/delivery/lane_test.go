@@ -1,0 +1,111 @@
+package delivery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/weir/weir/internal/engine/fault"
+	"github.com/weir/weir/internal/engine/job"
+	"github.com/weir/weir/persistence"
+	"github.com/weir/weir/plugin/spi"
+	"github.com/weir/weir/record"
+)
+
+// numberLane prepares the one number of a test's segment as text. It leaves 2 to the writer, and refuses 5.
+type numberLane struct{}
+
+func (numberLane) Prepare(buffer []byte, blocks []*record.Block, hint []byte) ([]byte, []spi.RefusedRow) {
+	n, _ := blocks[0].Columns[0][0].AsInt()
+	prepared := fmt.Appendf(buffer[:0], "%d%s", n, hint)
+	switch n {
+	case 2:
+		return nil, nil
+	case 5:
+		return prepared, []spi.RefusedRow{{Reason: errors.New("unfit")}}
+	}
+	return prepared, nil
+}
+
+// laneWriter notes what it is given of each delivery. What a lane makes of 6 does not fit.
+type laneWriter struct {
+	scriptedWriter
+	given []string
+}
+
+func (*laneWriter) Fits(prepared []byte) (bool, []byte) { return prepared[0] != '6', []byte("!") }
+
+func (w *laneWriter) Write(ctx context.Context, d *spi.Delivery) (spi.Receipt, error) {
+	if d.Prepared != nil {
+		w.given = append(w.given, string(d.Prepared))
+	} else {
+		w.given = append(w.given, fmt.Sprint("rows of ", d.Blocks[0].Columns[0][0]))
+	}
+	return w.scriptedWriter.Write(ctx, d)
+}
+
+// testLanes has one lane, which works when its answer is awaited. It is also the coordinator, which takes any commit.
+type testLanes struct {
+	Coordinator
+	lane       *Lane
+	unanswered int
+	dead       int64
+}
+
+func (l *testLanes) Start(task LaneTask) func() *Prepared {
+	l.unanswered++
+	return func() *Prepared {
+		l.unanswered--
+		return l.lane.Prepare(task)
+	}
+}
+
+func (l *testLanes) Commit(outcome Outcome, _ persistence.Change) error {
+	for _, counts := range outcome.Report.Counts {
+		l.dead += counts.Dead
+	}
+	return nil
+}
+
+func withLanes(sink *Sink) *testLanes {
+	sink.plan.NewLane = func() spi.Lane { return numberLane{} }
+	lanes := &testLanes{lane: NewLane(&job.Plan{Sinks: []*job.Sink{sink.plan}}, sink.config.Saved)}
+	sink.config.Lanes = lanes
+	sink.config.Coordinator = lanes
+	sink.config.Ahead = 2
+	return lanes
+}
+
+func TestLanesKeepTheOrderAndTheDeadLettersThroughAnOutage(t *testing.T) {
+	writer := &laneWriter{scriptedWriter: scriptedWriter{failAt: 4}}
+	sink, work := newTestSink(t, writer, make([]bool, 9)...)
+	lanes := withLanes(sink)
+	for _, durable := range []uint64{3, 9} {
+		result, err := sink.Do(work)
+		if err != nil || result.Outcome.Durable != durable || lanes.unanswered != 0 {
+			t.Fatalf("got %+v, %v with %d tasks left; want durable up to %d", result, err, lanes.unanswered, durable)
+		}
+		fault.Must(lanes.Commit(result.Outcome, persistence.Change{}))
+	}
+	// The delivery that opens a writer has no lane.
+	want := []string{"rows of 1", "rows of 2", "3", "4", "rows of 4", "5", "rows of 6", "7", "8!", "9!"}
+	if !slices.Equal(writer.given, want) || lanes.dead != 1 {
+		t.Errorf("the writer was given %q, and there are %d dead letters", writer.given, lanes.dead)
+	}
+}
+
+func TestADamagedSegmentStopsTheSinkOnlyAtItsTurn(t *testing.T) {
+	writer := &laneWriter{}
+	sink, work := newTestSink(t, writer, make([]bool, 5)...)
+	withLanes(sink)
+	work.Segments[3].Name = "missing"
+	err := fault.Guard(func() error {
+		_, err := sink.Do(work)
+		return err
+	})
+	if !errors.Is(err, persistence.ErrDamaged) || !slices.Equal(writer.sequences, []uint64{1, 2, 3}) {
+		t.Errorf("it wrote %v and gave %v", writer.sequences, err)
+	}
+}
