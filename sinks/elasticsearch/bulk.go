@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"regexp"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -22,6 +23,10 @@ const (
 	patience = 5 * time.Second
 	// mostRaces is how often a document is sent again after another has mapped one of its new fields first.
 	mostRaces = 8
+	// A shard works on a request with one thread. So a large delivery goes in up to mostLanes requests at once, and
+	// has a lane for each laneActions.
+	mostLanes   = 4
+	laneActions = 1000
 )
 
 // bulk sends actions.
@@ -37,6 +42,8 @@ type bulk struct {
 type round struct {
 	version uint64
 	refuse  func(*action, error)
+	// lanes is how many requests may be under way at once.
+	lanes int
 	// again has the actions for the next round.
 	again []*action
 	// busy is why the server could not take some of them.
@@ -45,13 +52,17 @@ type round struct {
 	foreign uint64
 }
 
-// run returns nil once each action, of which no two are on one document, is applied or refused.
-func (b *bulk) run(ctx context.Context, sequence uint64, actions []*action, refuse func(*action, error)) error {
+// run returns nil once each action, of which no two are on one document, is applied or refused. Unless inOrder is
+// set, they may reach the server in any order.
+func (b *bulk) run(ctx context.Context, sequence uint64, actions []*action, inOrder bool, refuse func(*action, error)) error {
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval = 50 * time.Millisecond
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		for len(actions) > 0 {
-			r := round{version: b.ledger.versionOf(sequence), refuse: refuse}
+			r := round{version: b.ledger.versionOf(sequence), refuse: refuse, lanes: 1}
+			if !inOrder {
+				r.lanes = max(1, min(mostLanes, len(actions)/laneActions))
+			}
 			err := b.ledger.dismissWitnesses(ctx, actions)
 			if err == nil {
 				err = b.send(ctx, &r, actions)
@@ -80,37 +91,83 @@ type outcome struct {
 	Error  json.RawMessage
 }
 
+// bulkCall is one request, and what came of it.
+type bulkCall struct {
+	actions []*action
+	body    []byte
+	answer  bulkAnswer
+	err     error
+}
+
 func (b *bulk) send(ctx context.Context, r *round, actions []*action) error {
 	for len(actions) > 0 {
-		body, count := b.encode(actions, r.version)
-		var answer bulkAnswer
-		request := esapi.BulkRequest{Body: bytes.NewReader(body), FilterPath: []string{"items.*.status", "items.*.error"}}
-		err := b.server.call(ctx, "writing", request, &answer)
-		refusal := failureIn(err)
-		switch tooLarge := statusOf(err) == http.StatusRequestEntityTooLarge; {
-		case tooLarge && count > 1:
-			b.limit = len(body) / 2
-			continue
-		case tooLarge && actions[0].source != nil:
-			r.reject(actions[0], fmt.Errorf("the server takes no document of %d bytes: %w", len(actions[0].source), refusal))
-		case refusal != nil && refusal.isPassing():
-			r.again, r.busy = append(r.again, actions...), err
+		calls, rest := b.post(ctx, r, actions)
+		var unsent []*action
+		isBusy := false
+		for _, call := range calls {
+			refusal := failureIn(call.err)
+			switch tooLarge := statusOf(call.err) == http.StatusRequestEntityTooLarge; {
+			case tooLarge && len(call.actions) > 1:
+				b.limit = min(b.limit, len(call.body)/2)
+				unsent = append(unsent, call.actions...)
+			case tooLarge && call.actions[0].source != nil:
+				a := call.actions[0]
+				r.reject(a, fmt.Errorf("the server takes no document of %d bytes: %w", len(a.source), refusal))
+			case refusal != nil && refusal.isPassing():
+				isBusy = true
+				r.busy = call.err
+				unsent = append(unsent, call.actions...)
+			default:
+				if err := b.settleAll(r, call); err != nil {
+					return err
+				}
+			}
+		}
+		actions = rest
+		if unsent != nil {
+			actions = append(unsent, rest...)
+		}
+		if isBusy {
+			r.again = append(r.again, actions...)
 			return nil
-		case err != nil:
-			return err
-		case len(answer.Items) != count:
-			return fmt.Errorf("%s answered %d of %d actions", b.server.address, len(answer.Items), count)
 		}
-		for i, item := range answer.Items {
-			result := item.Index
-			if actions[i].source == nil {
-				result = item.Delete
-			}
-			if err := b.settle(r, actions[i], result); err != nil {
-				return err
-			}
-		}
+	}
+	return nil
+}
+
+// post makes one request in each lane, and returns the actions that were in none.
+func (b *bulk) post(ctx context.Context, r *round, actions []*action) (calls []*bulkCall, rest []*action) {
+	var posting sync.WaitGroup
+	share := (len(actions) + r.lanes - 1) / r.lanes
+	for len(calls) < r.lanes && len(actions) > 0 {
+		body, count := b.encode(actions[:min(share, len(actions))], r.version)
+		call := &bulkCall{actions: actions[:count], body: body}
+		calls = append(calls, call)
 		actions = actions[count:]
+		posting.Go(func() {
+			request := esapi.BulkRequest{Body: bytes.NewReader(body), FilterPath: []string{"items.*.status", "items.*.error"}}
+			call.err = b.server.call(ctx, "writing", request, &call.answer)
+		})
+	}
+	posting.Wait()
+	return calls, actions
+}
+
+func (b *bulk) settleAll(r *round, call *bulkCall) error {
+	if call.err != nil {
+		return call.err
+	}
+	if len(call.answer.Items) != len(call.actions) {
+		return fmt.Errorf("%s answered %d of %d actions", b.server.address, len(call.answer.Items), len(call.actions))
+	}
+	for i, item := range call.answer.Items {
+		result := item.Index
+		if call.actions[i].source == nil {
+			result = item.Delete
+		}
+		if err := b.settle(r, call.actions[i], result); err != nil {
+			return err
+		}
 	}
 	return nil
 }

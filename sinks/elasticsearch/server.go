@@ -73,7 +73,10 @@ func (s *Sink) connect(ctx context.Context, address *url.URL, inURL *url.Userinf
 			secrets = append(secrets, password, "***")
 		}
 	}
-	connections := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig, IdleConnTimeout: 30 * time.Second}
+	connections := &http.Transport{
+		Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig,
+		MaxIdleConnsPerHost: mostLanes, IdleConnTimeout: 30 * time.Second,
+	}
 	transport, err := elastictransport.NewClient(
 		elastictransport.WithURLs(&url.URL{Scheme: address.Scheme, Host: address.Host}),
 		elastictransport.WithHeader(header), elastictransport.WithUserAgent("weir"),

@@ -56,6 +56,7 @@ type writer struct {
 	ensured map[string]time.Time
 	// mapped has the indexes whose mappings were seen to, with the time fields that they were given.
 	mapped map[string][]string
+	typed  typedFields
 
 	// These belong to one delivery. Actions refer to the bytes in arena, which is only appended to.
 	arena    []byte
@@ -137,8 +138,12 @@ func (w *writer) apply(ctx context.Context, d *spi.Delivery) error {
 			w.chosen = append(w.chosen, a)
 		}
 	}
-	if err := w.bulk.run(ctx, d.Sequence, w.chosen, w.refuse); err != nil {
+	bringsField := !w.typed.hasAll(d.Blocks, w.chosen)
+	if err := w.bulk.run(ctx, d.Sequence, w.chosen, bringsField, w.refuse); err != nil {
 		return err
+	}
+	if bringsField {
+		w.typed.add(d.Blocks, w.chosen)
 	}
 	return w.watch.wrote(ctx, w.chosen)
 }
@@ -180,6 +185,7 @@ func (w *writer) ensureIndex(ctx context.Context, index string, times []string) 
 	switch found {
 	case created:
 		delete(w.mapped, index)
+		w.typed = typedFields{}
 	case forbidden:
 		w.ensured[index] = time.Now().Add(time.Hour)
 	}
