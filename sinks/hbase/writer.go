@@ -27,6 +27,8 @@ const (
 	requestBytes = 2 << 20
 	requestRows  = 2000
 	mostFields   = 256
+	// mostLanes is how many of a delivery's requests are under way at once.
+	mostLanes = 4
 )
 
 // put writes one row.
@@ -230,29 +232,56 @@ func lastOfEachKey(puts []put) (last, shadowed []put) {
 	return last, shadowed
 }
 
-// putAll adds the keys of the rows that are refused to failed.
+// putAll adds the keys of the rows that are refused to failed. No two puts have the same key, so their order is free.
 func (w *writer) putAll(ctx context.Context, puts []put, failed map[string]bool) error {
+	requests := requestsOf(puts)
+	answers := make([]error, len(requests))
+	lanes, running := errgroup.WithContext(ctx)
+	lanes.SetLimit(mostLanes)
+	for i, request := range requests {
+		lanes.Go(func() error {
+			answers[i] = w.putTogether(running, request)
+			if isTooLarge(answers[i]) {
+				return nil
+			}
+			return answers[i]
+		})
+	}
+	if err := lanes.Wait(); err != nil {
+		return err
+	}
+	for i, request := range requests {
+		if err := w.settle(ctx, request, answers[i], failed); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func requestsOf(puts []put) (requests [][]put) {
 	for len(puts) > 0 {
 		n, size := 0, 0
 		for ; n < min(len(puts), requestRows) && size < requestBytes; n++ {
 			size += len(puts[n].model)
 		}
-		if err := w.putTogether(ctx, puts[:n], failed); err != nil {
-			return err
-		}
+		requests = append(requests, puts[:n])
 		puts = puts[n:]
 	}
-	return nil
+	return requests
 }
 
-// putTogether halves a request that is too large, since the answer does not say which row is to blame.
-func (w *writer) putTogether(ctx context.Context, puts []put, failed map[string]bool) error {
+func (w *writer) putTogether(ctx context.Context, puts []put) error {
 	// The body is never reused: after an early answer, the transport may still be reading it.
 	body := append(make([]byte, 0, 128*len(puts)), `{"Row":[`...)
 	for _, p := range puts {
 		body = append(append(body, p.model...), ',')
 	}
-	err := w.gateway.put(ctx, append(body[:len(body)-1], "]}"...))
+	return w.gateway.put(ctx, append(body[:len(body)-1], "]}"...))
+}
+
+// settle takes the answer to a request. It halves one that is too large, since the answer does not say which row is to
+// blame.
+func (w *writer) settle(ctx context.Context, puts []put, err error, failed map[string]bool) error {
 	switch {
 	case err == nil:
 		for _, p := range puts {
@@ -269,10 +298,12 @@ func (w *writer) putTogether(ctx context.Context, puts []put, failed map[string]
 		failed[puts[0].key] = true
 		return nil
 	}
-	if err := w.putTogether(ctx, puts[:len(puts)/2], failed); err != nil {
-		return err
+	for _, half := range [][]put{puts[:len(puts)/2], puts[len(puts)/2:]} {
+		if err := w.settle(ctx, half, w.putTogether(ctx, half), failed); err != nil {
+			return err
+		}
 	}
-	return w.putTogether(ctx, puts[len(puts)/2:], failed)
+	return nil
 }
 
 // isTooLarge knows the words of a proxy, of the gateway's own client and of a region server. The status alone does not
