@@ -172,12 +172,12 @@ func (g *generation) request(ctx context.Context, to message.Address, m any) (aw
 // newRecorder returns where an actor gathers its part of each commit.
 func (g *generation) newRecorder(self message.Address) *epoch.Recorder {
 	return epoch.NewRecorder(epoch.RecorderConfig{
+		Node:          g.host.node,
 		Plan:          g.layout.Plan,
 		Ledger:        g.ledger,
 		SegmentPrefix: fmt.Sprintf("%08d-%s-%s", g.identity.Generation, g.identity.Instance, self),
 		Now:           g.host.config.Now,
 		OnDeadLetter:  g.host.status.NoteDeadLetter,
-		Node:          g.host.node,
 	})
 }
 

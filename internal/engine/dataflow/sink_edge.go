@@ -3,16 +3,23 @@ package dataflow
 import (
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/epoch"
+	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/record"
 )
 
-const (
-	// fullOutputBytes is the size at which a batch for a sink goes without waiting for more. It leaves room in the
-	// segment for the block that takes the batch past it.
-	fullOutputBytes = checkpoint.SegmentBytes * 3 / 4
-	// leastStoredBytes is the least that is worth a segment of its own.
-	leastStoredBytes = checkpoint.SegmentBytes / 4
-)
+// fullOutputBytes is the size at which a batch for a sink goes without waiting for more. It leaves room in the segment
+// for the block that takes the batch past it.
+const fullOutputBytes = checkpoint.SegmentBytes * 3 / 4
+
+// leastStoredBytes returns the least that is worth a segment, and so a delivery, of its own. A delivery may cost a
+// transaction, so only a batch that the outbox could not join with another like it is stored. A sink with lanes gains
+// more from having its segments on all nodes.
+func leastStoredBytes(sink *job.Sink) int {
+	if sink.NewLane != nil {
+		return checkpoint.SegmentBytes / 8
+	}
+	return checkpoint.SegmentBytes / 2
+}
 
 // outputVolume counts the bytes that an edge has sent to its sink, in the present epoch and in the one before.
 type outputVolume struct{ present, before int }
@@ -39,7 +46,7 @@ func (e *edge) storeOutput(batch *ShuffleBatch) {
 	e.volume.present += len(batch.Data)
 	// The outbox must see the rows that may spare others from a withdrawal.
 	isWatched := batch.Epoch.IsFirst() && len(e.Sink.Lost) > 0
-	if !e.volume.isLarge() || len(batch.Data) < leastStoredBytes || isWatched {
+	if !e.volume.isLarge() || len(batch.Data) < leastStoredBytes(e.Sink) || isWatched {
 		return
 	}
 	batch.Stored = new(e.pipeline.recorder.WriteOutput(batch.Data, batch.Rows))

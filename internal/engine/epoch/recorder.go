@@ -14,12 +14,12 @@ import (
 
 // RecorderConfig is what a [Recorder] needs.
 type RecorderConfig struct {
+	// Node is where the recorder runs.
+	Node   string
 	Plan   *job.Plan
 	Ledger *persistence.Ledger
 	// SegmentPrefix starts the name of each segment. No other recorder, in any generation, has the same.
 	SegmentPrefix string
-	// Node is where the recorder runs.
-	Node string
 	// Now is the wall clock.
 	Now func() time.Time
 	// OnDeadLetter is told of each new dead letter. It calls describe only if it wants the text.

@@ -77,7 +77,7 @@ func (l *lane) encoderFor(fields []string, hint []byte) spi.FileEncoder {
 // pack leaves a small piece as text, for the writer to gather with others.
 func (l *lane) pack(p *piece) {
 	p.isFinal = l.packer.compression == nil
-	if p.isFinal || len(p.data) < memberBytes/4 {
+	if p.isFinal || len(p.data) < memberBytes/8 {
 		return
 	}
 	// After an error the writer tries, and reports it.

@@ -38,7 +38,7 @@ func mixedDeliveries(seed uint64) (deliveries []spi.Delivery) {
 		}
 		d.Blocks[0].Removed = random.IntN(8) == 0
 		if sequence == 3 {
-			d.Blocks[3].Columns[0][0] = record.Text(strings.Repeat("z", memberBytes/4))
+			d.Blocks[3].Columns[0][0] = record.Text(strings.Repeat("z", memberBytes/8))
 		}
 		deliveries = append(deliveries, d)
 	}
