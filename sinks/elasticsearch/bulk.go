@@ -54,7 +54,9 @@ type round struct {
 
 // run returns nil once each action, of which no two are on one document, is applied or refused. Unless inOrder is
 // set, they may reach the server in any order.
-func (b *bulk) run(ctx context.Context, sequence uint64, actions []*action, inOrder bool, refuse func(*action, error)) error {
+func (b *bulk) run(
+	ctx context.Context, sequence uint64, actions []*action, inOrder bool, refuse func(*action, error),
+) error {
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval = 50 * time.Millisecond
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
@@ -144,10 +146,8 @@ func (b *bulk) post(ctx context.Context, r *round, actions []*action) (calls []*
 		call := &bulkCall{actions: actions[:count], body: body}
 		calls = append(calls, call)
 		actions = actions[count:]
-		posting.Go(func() {
-			request := esapi.BulkRequest{Body: bytes.NewReader(body), FilterPath: []string{"items.*.status", "items.*.error"}}
-			call.err = b.server.call(ctx, "writing", request, &call.answer)
-		})
+		request := esapi.BulkRequest{Body: bytes.NewReader(body), FilterPath: []string{"items.*.status", "items.*.error"}}
+		posting.Go(func() { call.err = b.server.call(ctx, "writing", request, &call.answer) })
 	}
 	posting.Wait()
 	return calls, actions

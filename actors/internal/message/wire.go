@@ -18,8 +18,8 @@ import (
 )
 
 // Envelope is a message on its way to another node. It travels as a header and the message, both in CBOR, followed by
-// the data of a chunk, shuffle batch or prepared delivery as it is.
-// All nodes run one version of weir, so the form is free to change.
+// the data of a chunk, shuffle batch or prepared delivery as it is. All nodes run one version of weir, so the form is
+// free to change.
 type Envelope struct {
 	// To is the ID of a process on the other node.
 	To string

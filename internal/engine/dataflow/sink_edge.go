@@ -44,9 +44,8 @@ func (e *edge) output(block *record.Block, kind int) {
 // outbox, which makes one segment of them.
 func (e *edge) storeOutput(batch *ShuffleBatch) {
 	e.volume.present += len(batch.Data)
-	// The outbox must see the rows that may spare others from a withdrawal.
-	isWatched := batch.Epoch.IsFirst() && len(e.Sink.Lost) > 0
-	if !e.volume.isLarge() || len(batch.Data) < leastStoredBytes(e.Sink) || isWatched {
+	// In the first epoch the outbox must see the rows, since they may spare others from a withdrawal.
+	if !e.volume.isLarge() || len(batch.Data) < leastStoredBytes(e.Sink) || batch.Epoch.IsFirst() {
 		return
 	}
 	batch.Stored = new(e.pipeline.recorder.WriteOutput(batch.Data, batch.Rows))

@@ -96,6 +96,30 @@ func TestLanesKeepTheOrderAndTheDeadLettersThroughAnOutage(t *testing.T) {
 	}
 }
 
+func TestWhatLanesHaveMadeForOtherColumnsIsNotUsed(t *testing.T) {
+	before, after := &laneWriter{}, &laneWriter{}
+	sink, work := newTestSink(t, before, make([]bool, 5)...)
+	withLanes(sink)
+	sink.plan.Inputs = []*job.Edge{{}}
+	sink.plan.Replan = func([]string, bool) (spi.SinkPlan, error) {
+		return spi.SinkPlan{
+			Open:    func(context.Context, *spi.SinkEnv) (spi.Writer, error) { return after, nil },
+			NewLane: func() spi.Lane { return markingLane{} },
+		}, nil
+	}
+	work.Segments[2].Name += " removed"
+	_, err := sink.Do(work)
+	if want := []string{"rows of 3", "rows of 4", "marked"}; err != nil || !slices.Equal(after.given, want) {
+		t.Errorf("the writer with a column for removals was given %q, and the sink gave %v", after.given, err)
+	}
+}
+
+type markingLane struct{}
+
+func (markingLane) Prepare([]byte, []*record.Block, []byte) ([]byte, []spi.RefusedRow) {
+	return []byte("marked"), nil
+}
+
 func TestADamagedSegmentStopsTheSinkOnlyAtItsTurn(t *testing.T) {
 	writer := &laneWriter{}
 	sink, work := newTestSink(t, writer, make([]bool, 5)...)

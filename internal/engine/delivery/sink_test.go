@@ -63,6 +63,8 @@ func newTestSink(t *testing.T, writer spi.Writer, endsBatch ...bool) (*Sink, Wor
 		segment := checkpoint.OutputSegment{Name: fmt.Sprint(i), Sequence: uint64(i + 1), EndsBatch: ends}
 		block := &record.Block{Len: 1, Fields: []string{"n"}, Columns: [][]record.Value{{record.Int(int64(i + 1))}}}
 		fault.Must(ledger.Put(segment.Name, record.AppendBlock(nil, block)))
+		block.Removed = true
+		fault.Must(ledger.Put(segment.Name+" removed", record.AppendBlock(nil, block)))
 		work.Segments = append(work.Segments, segment)
 	}
 	return s, work

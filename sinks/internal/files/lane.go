@@ -24,7 +24,11 @@ func (o Output) planLanes() func() spi.Lane {
 		return nil
 	}
 	return func() spi.Lane {
-		return &lane{newEncoder: o.Writing.NewEncoder, partitioner: o.newPartitioner(), packer: packer{compression: o.compression}}
+		return &lane{
+			newEncoder:  o.Writing.NewEncoder,
+			partitioner: o.newPartitioner(),
+			packer:      packer{compression: o.compression},
+		}
 	}
 }
 
