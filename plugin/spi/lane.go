@@ -1,6 +1,10 @@
 package spi
 
-import "github.com/weir/weir/record"
+import (
+	"iter"
+
+	"github.com/weir/weir/record"
+)
 
 // Lane does the part of a sink's work that needs neither order nor the destination, such as encoding. While several
 // deliveries wait, the engine has lanes prepare them on all cores and nodes. They still come to one [LaneWriter], one at
@@ -9,7 +13,9 @@ type Lane interface {
 	// Prepare returns what the writer needs of a delivery, in the memory of buffer if that has room, and the rows that
 	// it has left out. It returns nil to leave the delivery to the writer. hint is the last that the writer has given,
 	// or nil. Prepare has no side effects, since its result may never be used.
-	Prepare(buffer []byte, blocks []*record.Block, hint []byte) (prepared []byte, refused []RefusedRow)
+	//
+	// blocks can be looped over once. A block is valid until the next comes, and its text until Prepare returns.
+	Prepare(buffer []byte, blocks iter.Seq2[int, *record.Block], hint []byte) (prepared []byte, refused []RefusedRow)
 }
 
 // LaneWriter is a [Writer] whose plan has [SinkPlan.NewLane].

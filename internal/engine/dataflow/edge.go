@@ -32,7 +32,8 @@ type edge struct {
 	// credit is held by the batches that have gone since the chunk began, and routed counts the rows since then.
 	credit int
 	routed uint64
-	volume outputVolume
+	// output is only for a sink.
+	output output
 
 	// current is being sent. Its event times are in eventTimes if arrival times have replaced them.
 	current    frame
@@ -112,7 +113,7 @@ func (e *edge) send(in *frame, kind int) {
 		e.routed += uint64(block.Len)
 		return
 	}
-	e.output(block, kind)
+	e.gather(block, kind)
 }
 
 // setTimes gives rows their arrival time, if they need a time and have none, or if their reducer goes by arrival.
@@ -164,7 +165,7 @@ func (e *edge) post(i int, creditor epoch.ReceiverID) {
 	e.batches[i] = nil
 	batch.Epoch = e.pipeline.epoch
 	if e.Sink != nil {
-		e.storeOutput(batch)
+		e.fill(batch, i)
 	}
 	batch.Chunk = epoch.ChunkID{Receiver: creditor, Number: e.pipeline.chunk.Number}
 	if creditor != epoch.NoReceiver {
@@ -200,7 +201,7 @@ func (e *edge) endEpoch() {
 			e.post(i, epoch.NoReceiver)
 		}
 	}
-	e.volume.endEpoch()
+	e.output.endEpoch()
 	for operator := range e.operators {
 		e.pipeline.env.Exchange.Barrier(e.Edge, operator, e.pipeline.epoch)
 	}

@@ -21,33 +21,43 @@ func leastStoredBytes(sink *job.Sink) int {
 	return checkpoint.SegmentBytes / 2
 }
 
-// outputVolume counts the bytes that an edge has sent to its sink, in the present epoch and in the one before.
-type outputVolume struct{ present, before int }
+// output is what an edge to a sink gathers.
+type output struct {
+	// blocks has the encoded rows of each kind. They stay out of the batches, whose memory would grow to that of a
+	// segment and then be passed round to all edges.
+	blocks [kindsOfRows][]byte
+	// sent counts the bytes of the present epoch, and sentBefore those of the one before.
+	sent, sentBefore int
+}
 
 // isLarge reports whether the edge alone fills more than a segment in an epoch.
-func (v *outputVolume) isLarge() bool { return max(v.present, v.before) > checkpoint.SegmentBytes }
+func (o *output) isLarge() bool { return max(o.sent, o.sentBefore) > checkpoint.SegmentBytes }
 
-func (v *outputVolume) endEpoch() { *v = outputVolume{before: v.present} }
+func (o *output) endEpoch() {
+	o.sentBefore = o.sent
+	o.sent = 0
+}
 
-// output packs rows of one kind for the edge's sink.
-func (e *edge) output(block *record.Block, kind int) {
-	batch := e.batch(kind)
-	batch.Rows += block.Len
-	batch.Data = record.AppendBlock(batch.Data, block)
-	if len(batch.Data) >= fullOutputBytes && !e.ordered {
+// gather adds rows of one kind to the batch for the edge's sink.
+func (e *edge) gather(block *record.Block, kind int) {
+	e.batch(kind).Rows += block.Len
+	e.output.blocks[kind] = record.AppendBlock(e.output.blocks[kind], block)
+	if len(e.output.blocks[kind]) >= fullOutputBytes && !e.ordered {
 		e.post(kind, epoch.NoReceiver)
 	}
 }
 
-// storeOutput writes a large batch for a sink as a segment, and leaves only the segment's description in the batch. A
-// busy job's output is thus written on all cores, and the outbox only puts it in order. A small job's rows all go to the
-// outbox, which makes one segment of them.
-func (e *edge) storeOutput(batch *ShuffleBatch) {
-	e.volume.present += len(batch.Data)
+// fill gives a batch for a sink its rows. If they are many, it writes them as a segment and gives the batch only the
+// description of that. A busy job's output is thus written on all cores, and the outbox only puts it in order. A small
+// job's rows all go to the outbox, which makes one segment of them.
+func (e *edge) fill(batch *ShuffleBatch, kind int) {
+	blocks := e.output.blocks[kind]
+	e.output.blocks[kind] = blocks[:0]
+	e.output.sent += len(blocks)
 	// In the first epoch the outbox must see the rows, since they may spare others from a withdrawal.
-	if !e.volume.isLarge() || len(batch.Data) < leastStoredBytes(e.Sink) || batch.Epoch.IsFirst() {
+	if !e.output.isLarge() || len(blocks) < leastStoredBytes(e.Sink) || batch.Epoch.IsFirst() {
+		batch.Data = append(batch.Data, blocks...)
 		return
 	}
-	batch.Stored = new(e.pipeline.recorder.WriteOutput(batch.Data, batch.Rows))
-	batch.Data = batch.Data[:0]
+	batch.Stored = new(e.pipeline.recorder.WriteOutput(blocks, batch.Rows))
 }

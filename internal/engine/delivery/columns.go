@@ -34,7 +34,8 @@ func (s *Sink) savedColumns() columns {
 
 // fitColumns closes the writer if it lacks the columns for a segment's rows, and plans one that has them.
 func (s *Sink) fitColumns(segment checkpoint.OutputSegment, blocks []*record.Block) error {
-	wanted := s.columns.fittedTo(s.plan, segment, blocks)
+	// A segment's removals come first.
+	wanted := s.columns.fittedTo(s.plan, segment, blocks[0].Removed, blocks[len(blocks)-1])
 	if wanted.equal(s.columns) {
 		return nil
 	}
@@ -50,15 +51,12 @@ func (s *Sink) fitColumns(segment checkpoint.OutputSegment, blocks []*record.Blo
 	return s.planColumns(wanted)
 }
 
-// fittedTo returns the columns that a sink which has these needs for a segment.
-func (c columns) fittedTo(sink *job.Sink, segment checkpoint.OutputSegment, blocks []*record.Block) columns {
+// fittedTo returns the columns that a sink which has these needs for a segment, given its last block.
+func (c columns) fittedTo(sink *job.Sink, segment checkpoint.OutputSegment, hasRemovals bool, last *record.Block) columns {
 	if sink.Replan == nil {
 		return c
 	}
 	wanted := columns{marksRemovals: c.marksRemovals}
-	// A segment's removals come first.
-	hasRemovals := blocks[0].Removed
-	last := blocks[len(blocks)-1]
 	planned := sink.Inputs[0].Fields
 	isUnplanned := func(field string) bool { return !slices.Contains(planned, field) }
 	// Output that waited while the job was edited may have fields that the columns now lack.

@@ -1,11 +1,13 @@
 package delivery
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/job"
 	"github.com/weir/weir/plugin/spi"
+	"github.com/weir/weir/record"
 )
 
 // LaneTask asks a [Lane] to prepare a segment for a sink's writer.
@@ -45,6 +47,7 @@ type Lane struct {
 	plan     *job.Plan
 	saved    *checkpoint.Checkpoint
 	segments segmentReader
+	block    record.Block
 	opened   map[laneKind]spi.Lane
 }
 
@@ -65,14 +68,32 @@ func (l *Lane) Prepare(task LaneTask) *Prepared {
 	sink := l.plan.SinkAt(task.Sink)
 	present := columns{marksRemovals: task.MarksRemovals}
 	lane := l.open(sink, present)
-	blocks, err := l.segments.read(l.saved, task.Segment)
-	if lane == nil || err != nil || !present.fittedTo(sink, task.Segment, blocks).equal(present) {
+	if lane == nil || l.segments.load(l.saved, task.Segment) != nil {
 		return answer
 	}
+	// One block at a time stays in the core's cache, where all of a segment's would not.
+	reader := record.NewReader(l.segments.data)
+	hasRemovals := false
+	blocks := func(yield func(int, *record.Block) bool) {
+		for i := 0; reader.Len() > 0; i++ {
+			reader.Block(&l.block)
+			hasRemovals = hasRemovals || l.block.Removed
+			if !yield(i, &l.block) {
+				return
+			}
+		}
+	}
+	// Text is seldom over twice the size of its segment.
+	answer.Data = slices.Grow(answer.Data, 2*len(l.segments.data))
 	data, refused := lane.Prepare(answer.Data, blocks, task.Hint)
-	if data != nil {
-		answer.Data = data
-		answer.Refused = encodeRefused(sink, &spi.Delivery{Blocks: blocks, Time: task.Segment.Time}, refused)
+	isWhole := data != nil && reader.Len() == 0 && reader.Err() == nil
+	if !isWhole || !present.fittedTo(sink, task.Segment, hasRemovals, &l.block).equal(present) {
+		return answer
+	}
+	answer.Data = data
+	if len(refused) > 0 {
+		all, _ := l.segments.decode() // They have just been decoded with no error.
+		answer.Refused = encodeRefused(sink, &spi.Delivery{Blocks: all, Time: task.Segment.Time}, refused)
 	}
 	return answer
 }

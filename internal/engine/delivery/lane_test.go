@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"testing"
 
@@ -17,8 +18,11 @@ import (
 // numberLane prepares the one number of a test's segment as text. It leaves 2 to the writer, and refuses 5.
 type numberLane struct{}
 
-func (numberLane) Prepare(buffer []byte, blocks []*record.Block, hint []byte) ([]byte, []spi.RefusedRow) {
-	n, _ := blocks[0].Columns[0][0].AsInt()
+func (numberLane) Prepare(buffer []byte, blocks iter.Seq2[int, *record.Block], hint []byte) ([]byte, []spi.RefusedRow) {
+	var n int64
+	for _, block := range blocks {
+		n, _ = block.Columns[0][0].AsInt()
+	}
 	prepared := fmt.Appendf(buffer[:0], "%d%s", n, hint)
 	switch n {
 	case 2:
@@ -109,15 +113,15 @@ func TestWhatLanesHaveMadeForOtherColumnsIsNotUsed(t *testing.T) {
 	}
 	work.Segments[2].Name += " removed"
 	_, err := sink.Do(work)
-	if want := []string{"rows of 3", "rows of 4", "marked"}; err != nil || !slices.Equal(after.given, want) {
+	if want := []string{"rows of 3", "rows of 4", "5 marked"}; err != nil || !slices.Equal(after.given, want) {
 		t.Errorf("the writer with a column for removals was given %q, and the sink gave %v", after.given, err)
 	}
 }
 
 type markingLane struct{}
 
-func (markingLane) Prepare([]byte, []*record.Block, []byte) ([]byte, []spi.RefusedRow) {
-	return []byte("marked"), nil
+func (markingLane) Prepare(_ []byte, blocks iter.Seq2[int, *record.Block], _ []byte) ([]byte, []spi.RefusedRow) {
+	return numberLane{}.Prepare(nil, blocks, []byte(" marked"))
 }
 
 func TestADamagedSegmentStopsTheSinkOnlyAtItsTurn(t *testing.T) {

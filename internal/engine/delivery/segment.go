@@ -7,18 +7,18 @@ import (
 
 // segmentReader decodes segments of output, one at a time and into the same memory.
 type segmentReader struct {
-	buffer []byte
+	data   []byte
 	blocks []*record.Block
 }
 
-// read returns blocks that are valid until the next call.
-func (r *segmentReader) read(saved *checkpoint.Checkpoint, segment checkpoint.OutputSegment) ([]*record.Block, error) {
-	var err error
-	r.buffer, err = saved.Segment(segment.Name, r.buffer)
-	if err != nil {
-		return nil, err
-	}
-	reader := record.NewReader(r.buffer)
+func (r *segmentReader) load(saved *checkpoint.Checkpoint, segment checkpoint.OutputSegment) (err error) {
+	r.data, err = saved.Segment(segment.Name, r.data)
+	return err
+}
+
+// decode returns the blocks of the segment that was last loaded. They are valid until the next call of either.
+func (r *segmentReader) decode() ([]*record.Block, error) {
+	reader := record.NewReader(r.data)
 	n := 0
 	for ; reader.Len() > 0; n++ {
 		if n == len(r.blocks) {

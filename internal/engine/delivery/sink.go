@@ -17,6 +17,7 @@ import (
 	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/internal/wait"
 	"github.com/weir/weir/plugin/spi"
+	"github.com/weir/weir/record"
 )
 
 // Config is what a [Sink] needs.
@@ -224,9 +225,7 @@ func (s *Sink) deliverSegment(segment checkpoint.OutputSegment, d *spi.Delivery,
 		}
 		return s.deliver(d, segment.Rows)
 	}
-	var err error
-	d.Blocks, err = s.segments.read(s.config.Saved, segment)
-	fault.Must(err) // That is the store's fault, and no outage of the destination.
+	d.Blocks = s.read(segment)
 	if err := s.fitColumns(segment, d.Blocks); err != nil {
 		return err
 	}
@@ -238,6 +237,14 @@ func (s *Sink) deliverSegment(segment checkpoint.OutputSegment, d *spi.Delivery,
 		return nil
 	}
 	return s.deliver(d, segment.Rows)
+}
+
+// read panics for [fault.Guard] if it fails, since that is the store's fault and no outage of the destination.
+func (s *Sink) read(segment checkpoint.OutputSegment) []*record.Block {
+	fault.Must(s.segments.load(s.config.Saved, segment))
+	blocks, err := s.segments.decode()
+	fault.Must(err)
+	return blocks
 }
 
 func (s *Sink) fits(prepared *Prepared) bool {

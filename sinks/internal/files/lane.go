@@ -1,6 +1,7 @@
 package files
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/weir/weir/plugin/spi"
@@ -33,7 +34,7 @@ func (o Output) planLanes() func() spi.Lane {
 }
 
 // Prepare implements [spi.Lane]. A hint has the columns that a file had when a lane last guessed wrong.
-func (l *lane) Prepare(buffer []byte, blocks []*record.Block, hint []byte) ([]byte, []spi.RefusedRow) {
+func (l *lane) Prepare(buffer []byte, blocks iter.Seq2[int, *record.Block], hint []byte) ([]byte, []spi.RefusedRow) {
 	var pieces []piece
 	var encoders []spi.FileEncoder
 	places := map[string]int{}

@@ -59,7 +59,7 @@ func writeAll(t *testing.T, o Options, deliveries []spi.Delivery, prepared *int)
 	l := plan.NewLane()
 	var hint []byte
 	for _, d := range deliveries {
-		data, refused := l.Prepare(nil, d.Blocks, hint)
+		data, refused := l.Prepare(nil, slices.All(d.Blocks), hint)
 		fits := false
 		if prepared != nil && data != nil {
 			fits, hint = w.(spi.LaneWriter).Fits(data)
@@ -126,7 +126,7 @@ func TestALaneLearnsTheColumnsOfTheFile(t *testing.T) {
 	var prepared, hint []byte
 	for _, want := range []bool{false, true} {
 		var fits bool
-		prepared, _ = plan.NewLane().Prepare(nil, sinktest.Blocks(`{"b":4,"a":3}`), hint)
+		prepared, _ = plan.NewLane().Prepare(nil, slices.All(sinktest.Blocks(`{"b":4,"a":3}`)), hint)
 		fits, hint = w.(spi.LaneWriter).Fits(prepared)
 		expect(t, fits, want)
 	}

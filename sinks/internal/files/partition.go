@@ -3,6 +3,7 @@ package files
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"net/url"
 	"slices"
 	"strings"
@@ -32,7 +33,7 @@ type partitioner struct {
 type writeRows func(subfolder string, rows *record.Block, refuse func(row int, reason error))
 
 // splitAll splits the blocks of a delivery, and returns the rows that were refused.
-func (p *partitioner) splitAll(blocks []*record.Block, write writeRows) (refused []spi.RefusedRow) {
+func (p *partitioner) splitAll(blocks iter.Seq2[int, *record.Block], write writeRows) (refused []spi.RefusedRow) {
 	for i, block := range blocks {
 		refuse := func(row int, reason error) {
 			refused = append(refused, spi.RefusedRow{Block: i, Row: row, Reason: reason})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/clients/filesystem"
@@ -112,7 +113,7 @@ func (w *filesWriter) add(ctx context.Context, d *spi.Delivery) error {
 }
 
 func (w *filesWriter) encode(blocks []*record.Block) (refused []spi.RefusedRow, err error) {
-	refused = w.partitioner.splitAll(blocks, func(subfolder string, rows *record.Block, refuse func(int, error)) {
+	refused = w.partitioner.splitAll(slices.All(blocks), func(subfolder string, rows *record.Block, refuse func(int, error)) {
 		if w.learning() {
 			w.sample.add(subfolder, w.schema.Learn(rows, refuse))
 		} else if err == nil {
