@@ -1,7 +1,6 @@
 package reducers
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -29,8 +28,11 @@ type rig struct {
 	routers   [2]keyed.Router
 	states    []*state.State
 	operators []keyed.Operator
-	logs      [][][]byte // each operator's segments
+	storage   *state.MemoryStorage
+	restarts  int
 	progress  keyed.Progress
+	serial    bool  // there is one operator, whatever restart is asked for
+	memory    int64 // for the operators of the next restart
 
 	block  *record.Block
 	arena  []byte
@@ -129,33 +131,33 @@ func newRig(tb testing.TB, step keyed.Reducer, p *spi.Planner) *rig {
 	return r
 }
 
-// restart commits, and starts again from the log alone with another number of operators.
+// restart commits, and starts again from the storage alone with another number of operators.
 func (r *rig) restart(operators int) {
 	for _, s := range r.states {
 		s.Commit()
 	}
-	if r.plan.Serial {
+	if r.serial {
 		operators = 1
 	}
-	logs, env := r.logs, &keyed.ReducerEnv{Progress: r.progress}
-	r.states, r.operators, r.logs, r.queues = nil, nil, make([][][]byte, operators), make([][]keyed.Message, operators)
-	for i := range operators {
-		groups := state.Groups{From: i * keyed.KeyGroups / operators, To: (i + 1) * keyed.KeyGroups / operators}
-		s := state.New(state.Config{Groups: groups, Log: func(piece []byte) {
-			if !r.counting {
-				r.logs[i] = append(r.logs[i], bytes.Clone(piece))
-			}
-		}})
-		for _, log := range logs {
-			part := state.New(state.Config{Groups: groups})
-			for _, piece := range log {
-				if err := part.Replay(piece); err != nil {
-					r.tb.Fatal(err)
-				}
-			}
-			s.Absorb(part)
+	if r.storage == nil {
+		r.storage = state.NewMemoryStorage()
+	}
+	r.storage.Collect()
+	env := &keyed.ReducerEnv{Progress: r.progress, Memory: r.memory}
+	for slot := range r.plan.Parts {
+		env.Slots = append(env.Slots, slot)
+	}
+	r.states, r.operators, r.queues = nil, nil, make([][]keyed.Message, operators)
+	r.restarts++
+	for _, groups := range state.EvenRanges(operators) {
+		config := state.Config{Groups: groups, Reader: r.storage, Writer: r.storage}
+		if r.restarts%2 == 0 {
+			config.Budget = 2 << 10 // So little that operators work on evicted state.
 		}
-		s.Snapshot()
+		s, err := state.Open(config)
+		if err != nil {
+			r.tb.Fatal(err)
+		}
 		s.SetNow(r.progress.Now)
 		r.states, r.operators = append(r.states, s), append(r.operators, r.plan.NewOperator(env, s, rigEmitter{r, s}))
 	}
@@ -164,9 +166,10 @@ func (r *rig) restart(operators int) {
 	}
 }
 
-// shake sometimes restarts.
+// shake sometimes restarts, and may leave the operators no memory outside their state.
 func (r *rig) shake(random *rand.Rand) {
 	if random.IntN(6) == 0 {
+		r.memory = 1 - r.memory
 		r.restart(1 + random.IntN(3))
 	}
 }
@@ -218,7 +221,7 @@ func (r *rig) route(input int, blocks []*record.Block) {
 func (r *rig) Send(key keyed.Key, payload []byte) {
 	r.arena = append(append(r.arena, key.Text...), payload...)
 	own := r.arena[len(r.arena)-len(key.Text)-len(payload):]
-	i := slices.IndexFunc(r.states, func(s *state.State) bool { return s.Owns(key) })
+	i := r.ownerOf(key)
 	r.queues[i] = append(r.queues[i], keyed.Message{
 		Key: keyed.Key{Text: record.View(own[:len(key.Text)]), Hash: key.Hash}, Payload: own[len(key.Text):],
 	})
@@ -231,6 +234,23 @@ func (r *rig) Reject(row int, reason error) {
 func (r *rig) Filter(int)         { r.filtered++ }
 func (r *rig) Expiry() int64      { return r.progress.Expiry }
 func (r *rig) Order() keyed.Order { return r.order }
+
+func (r *rig) Owner(group uint8) uint8 {
+	owner := r.states[r.ownerOf(keyed.KeyIn(group, ""))]
+	for first := uint8(0); ; first++ {
+		if owner.Owns(keyed.KeyIn(first, "")) {
+			return first
+		}
+	}
+}
+
+func (r *rig) ownerOf(key keyed.Key) int {
+	return slices.IndexFunc(r.states, func(s *state.State) bool { return s.Owns(key) })
+}
+
+func (r *rig) AppendProvenances([]byte, []int32) []byte {
+	panic("no built-in step sends several rows at once")
+}
 
 func (r *rig) AppendProvenance(dst []byte, row int) []byte {
 	return codec.AppendValues(append(dst, 0), r.block.Columns, row)

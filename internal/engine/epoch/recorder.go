@@ -20,6 +20,8 @@ type RecorderConfig struct {
 	Ledger *persistence.Ledger
 	// SegmentPrefix starts the name of each segment. No other recorder, in any generation, has the same.
 	SegmentPrefix string
+	// AwaitsPuts makes [Recorder.WriteSegment] wait until a [persistence.Remote] has the segment.
+	AwaitsPuts bool
 	// Now is the wall clock.
 	Now func() time.Time
 	// OnDeadLetter is told of each new dead letter. It calls describe only if it wants the text.
@@ -59,23 +61,29 @@ func (r *Recorder) Change(changes ...persistence.Change) {
 
 // WriteSegment stores data, and returns its name. The names sort in the order written. A segment that no committed
 // change names is deleted at the next start.
-func (r *Recorder) WriteSegment(data []byte) string { return r.write("-", data) }
+func (r *Recorder) WriteSegment(data []byte) string { return r.write(r.config.Ledger.Put, "-", data) }
 
 // OutputMark is in the name of every segment of output, whichever actor has written it.
 const OutputMark = "-outbox-"
 
-// WriteOutput stores encoded blocks for a sink.
+// WriteOutput stores encoded blocks for a sink. The segment is deleted as soon as the sink has made it durable.
 func (r *Recorder) WriteOutput(blocks []byte, rows int) checkpoint.OutputSegment {
-	name := r.write(OutputMark, blocks)
+	name := r.write(r.config.Ledger.PutTransient, OutputMark, blocks)
 	return checkpoint.OutputSegment{Name: name, Bytes: int64(len(blocks)), Rows: int64(rows), Node: r.config.Node}
 }
 
-func (r *Recorder) write(mark string, data []byte) string {
+func (r *Recorder) write(put func(name string, data []byte) error, mark string, data []byte) string {
 	r.segments++
 	name := fmt.Sprintf("%s%s%010d", r.config.SegmentPrefix, mark, r.segments)
-	fault.Must(r.config.Ledger.Put(name, data))
+	fault.Must(put(name, data))
+	if r.config.AwaitsPuts {
+		fault.Must(r.config.Ledger.AwaitPuts())
+	}
 	return name
 }
+
+// Discard deletes a segment that was written, and that no change has named.
+func (r *Recorder) Discard(segment string) { fault.Must(r.config.Ledger.Discard(segment)) }
 
 // Count returns a step's counts, to add to until the report is taken.
 func (r *Recorder) Count(step *job.Step) *checkpoint.Counts {

@@ -89,6 +89,12 @@ func (d *doomed) held(view View) bool {
 	return len(readers) > 0
 }
 
+// isPutting reports whether one of the segments is still on its way, and would outlast its deletion.
+func (c *Cluster) isPutting(d doomed) bool {
+	local := c.local.find(d.state)
+	return local != nil && slices.ContainsFunc(d.names, local.isPending)
+}
+
 func (c *Cluster) sweep() {
 	// The wait lets the actors of a generation that has ended finish their reads.
 	const grace = 4 * beatEvery
@@ -99,16 +105,21 @@ func (c *Cluster) sweep() {
 		}
 		err := c.CatchUp(c.ctx)
 		view := c.View()
+		due := map[string][]string{}
 		for _, d := range queue {
-			if err == nil && !d.held(view) && time.Since(d.since) > grace {
-				for len(d.names) > 0 && err == nil {
-					if err = c.purge(c.ctx, &c.data, segmentSubject+d.state+"."+d.names[0]+".*", 0); err == nil {
-						d.names = d.names[1:]
-					}
-				}
-			}
-			if len(d.names) > 0 {
+			if err == nil && !d.held(view) && time.Since(d.since) > grace && !c.isPutting(d) {
+				due[d.state] = append(due[d.state], d.names...)
+			} else {
 				c.sweeper.add(d)
+			}
+		}
+		for state, names := range due {
+			c.announceDeleted(state, names)
+		}
+		for state, names := range due {
+			if left := c.deleteSegments(state, names); len(left) > 0 {
+				// They have been due, so no reader needs them.
+				c.sweeper.add(doomed{state: state, names: left, readers: []string{}})
 			}
 		}
 	}

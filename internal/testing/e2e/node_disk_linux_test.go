@@ -76,6 +76,47 @@ func TestLoneNodeShowsAFullDiskAndGoesOnWithRoom(t *testing.T) {
 	f.awaitState("demo", total("a", 2), total("b", 2))
 }
 
+func TestNodeGivesUpItsCopyOfTheStateWhenItsDiskIsFull(t *testing.T) {
+	testserver.Long(t, "is a long run of faults")
+	t.Parallel()
+	d, f := smallDisk(t, 320), newFleet(t, `name: demo
+batch: 50ms
+steps: [files: {path: in, node: any}, count: {by: line, over: all}, sum: {of: count, over: all}, stdout]`)
+	holder := f.startOne()
+	guest := f.addGuest()
+	guest.data = d.path
+	guest.start()
+	f.awaitMembers()
+	holder.weir("submit", "job.yaml").exits(0)
+	const keys = 20_000
+	countAgain := func(round int) {
+		f.write(fmt.Sprint("in/", round), fmt.Sprintln(round)+asFile(numbered("a-rather-long-name-for-key-%d", 1, keys)))
+		f.awaitState("demo", fmt.Sprintf(`{"sum":%d}`, round*(keys+1)))
+	}
+	awaitCopy := func(wanted bool) {
+		f.await(func(context.Context) error {
+			logs, err := filepath.Glob(filepath.Join(guest.data, ".state/*/commits/*.vlog"))
+			if (len(logs) > 0) != wanted {
+				return fmt.Errorf("the copy has %q", logs)
+			}
+			return err
+		})
+	}
+	countAgain(1)
+	awaitCopy(true)
+
+	d.fill()
+	countAgain(2)
+	awaitCopy(false)
+	d.makeRoom()
+	countAgain(3)
+	awaitCopy(true)
+	guest.leave()
+	if log := holder.stderr.String(); strings.Contains(log, "restarting") {
+		t.Error("the job has had a fault:", log)
+	}
+}
+
 func TestReplicaIsUnhealthyWhileItsDiskIsFullAndCountsAgainAfterwards(t *testing.T) {
 	testserver.Long(t, "is a long run of faults")
 	t.Parallel()
