@@ -100,15 +100,16 @@ func TestRowsThatAreTooLargeAreRefusedAlone(t *testing.T) {
 }
 
 func TestARowThatIsTooLargeForOneLaneIsRefusedAlone(t *testing.T) {
-	g := fakehbase.Start(t, fakehbase.Limits{Cell: 500})
-	j := st.New(t, &Sink{URL: g.URL, Key: []string{"k"}}, spi.Stream{}, "one")
-	rows := make([]string, 2*requestRows+1)
-	for n := range rows {
-		rows[n] = fmt.Sprintf(`{"k":%d,"v":1}`, n)
-	}
-	rows[requestRows+1] = `{"k":"unfit","v":"` + strings.Repeat("x", 600) + `"}`
-	j.Write(st.Rows(rows...))
-	st.Same(t, []int{len(siteOf(t, g).shown()), len(j.Refused)}, []int{2 * (len(rows) - 1), 1})
+	onBoth(t, func(t *testing.T, s site) {
+		j := s.job(Sink{Key: []string{"k"}}, spi.Stream{}, "one")
+		rows := make([]string, 2*requestRows+1)
+		for n := range rows {
+			rows[n] = fmt.Sprintf(`{"k":%d,"v":1}`, n)
+		}
+		rows[requestRows+1] = `{"k":"unfit","v":"` + strings.Repeat("x", realhbase.GatewayCell) + `"}`
+		j.Write(st.Rows(rows...))
+		st.Same(t, []int{len(s.shown()), len(j.Refused)}, []int{2 * (len(rows) - 1), 1})
+	})
 }
 
 func TestAWrongPasswordStopsTheJob(t *testing.T) {
