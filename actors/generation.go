@@ -206,7 +206,7 @@ func (g *generation) request(ctx context.Context, to message.Address, m any) (aw
 
 // IsOutput reports whether a segment holds a sink's rows, and so is read once and deleted soon.
 func IsOutput(segment string) bool {
-	return strings.Contains(segment, "-"+string(message.RoleOutbox)+"-")
+	return strings.Contains(segment, epoch.OutputMark)
 }
 
 // newRecorder returns where an actor gathers its part of each commit.
@@ -216,6 +216,7 @@ func (g *generation) newRecorder(self message.Address) *epoch.Recorder {
 	const unique = 1<<48 - 1
 	prefix := fmt.Sprintf("%08d-%012x-%s", g.identity.Generation, xxh3.HashString(g.Head)&unique, self)
 	return epoch.NewRecorder(epoch.RecorderConfig{
+		Node:          g.host.node,
 		Plan:          g.layout.Plan,
 		Ledger:        g.ledger,
 		SegmentPrefix: prefix,

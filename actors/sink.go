@@ -50,6 +50,8 @@ func (a *sink) start() (err error) {
 		Coordinator: a,
 		Status:      h.status,
 		LookPause:   h.config.LookPause,
+		Lanes:       newLanes(a.g, a.plan),
+		Ahead:       a.g.segmentsAhead(),
 		Log:         h.log(a.plan.Step),
 		Stdout:      h.stdout,
 		Kept:        kept,

@@ -31,6 +31,9 @@ type Config struct {
 	Status      *status.Tracker
 	// LookPause is how long the sink is idle before each look at its destination.
 	LookPause time.Duration
+	// Lanes is nil unless the sink has some. Ahead is how many segments they may prepare ahead of the writer.
+	Lanes Lanes
+	Ahead int
 
 	// These are passed on in [spi.SinkEnv].
 	Log    *slog.Logger
@@ -66,10 +69,11 @@ type Sink struct {
 	note, inherited []byte
 	moved           bool
 
-	// writing is the delivery that the writer was last given. Its blocks and their bytes are in the buffers.
-	writing *spi.Delivery
-	blocks  []*record.Block
-	buffer  []byte
+	// writing is the delivery that the writer was last given.
+	writing  *spi.Delivery
+	segments segmentReader
+	// hint is the writer's last for the lanes.
+	hint []byte
 }
 
 // NewSink returns a sink that goes on from a checkpoint. It does not reach the destination yet.
@@ -158,13 +162,8 @@ func (s *Sink) attempt(work Work) error {
 	if work.Hook != NoHook {
 		return s.call(work.Hook)
 	}
-	endsBatch := func(segment checkpoint.OutputSegment) bool { return segment.EndsBatch }
-	for i, segment := range work.Segments {
-		// Unless a batch ends in the output that is here, its end may be a whole interval away.
-		behind := slices.ContainsFunc(work.Segments[i+1:], endsBatch)
-		if err := s.deliverSegment(segment, behind); err != nil {
-			return err
-		}
+	if err := s.deliverSegments(work.Segments); err != nil {
+		return err
 	}
 	if err := s.open(s.ctx); err != nil {
 		return err
@@ -177,7 +176,7 @@ func (s *Sink) attempt(work Work) error {
 		Time:      work.QuietBatch,
 		EndsBatch: work.QuietBatch != 0,
 		Flush:     work.Flush,
-	})
+	}, 0)
 }
 
 func (s *Sink) call(hook Hook) error {
@@ -188,12 +187,46 @@ func (s *Sink) call(hook Hook) error {
 	return s.plan.After(s.ctx, s.env())
 }
 
-func (s *Sink) deliverSegment(segment checkpoint.OutputSegment, behind bool) error {
-	if segment.Sequence <= s.durable {
-		return nil
+func (s *Sink) deliverSegments(segments []checkpoint.OutputSegment) error {
+	for len(segments) > 0 && segments[0].Sequence <= s.durable {
+		segments = segments[1:]
 	}
-	blocks := s.read(segment)
-	if err := s.fitColumns(segment, blocks); err != nil {
+	lanes := ahead{sink: s, rest: segments}
+	defer lanes.close()
+	endsBatch := func(segment checkpoint.OutputSegment) bool { return segment.EndsBatch }
+	for i, segment := range segments {
+		d := &spi.Delivery{
+			Sequence:  segment.Sequence,
+			Time:      segment.Time,
+			EndsBatch: segment.EndsBatch,
+			// Unless a batch ends in the output that is here, its end may be a whole interval away.
+			Behind: slices.ContainsFunc(segments[i+1:], endsBatch),
+		}
+		if err := s.deliverSegment(segment, d, lanes.next()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// deliverSegment gives d its rows, from prepared if that is set and fits, and writes it.
+func (s *Sink) deliverSegment(segment checkpoint.OutputSegment, d *spi.Delivery, prepared *Prepared) error {
+	if prepared != nil {
+		defer prepared.Recycle()
+	}
+	// A lane gives no answer once the generation has ended.
+	if segment.Sequence <= s.durable || s.ctx.Err() != nil {
+		return s.ctx.Err()
+	}
+	if prepared != nil && s.fits(prepared) {
+		d.Prepared = prepared.Data
+		if err := s.replaceRefused(d.Sequence, prepared.Refused); err != nil {
+			return err
+		}
+		return s.deliver(d, segment.Rows)
+	}
+	d.Blocks = s.read(segment)
+	if err := s.fitColumns(segment, d.Blocks); err != nil {
 		return err
 	}
 	if err := s.open(s.ctx); err != nil {
@@ -203,33 +236,30 @@ func (s *Sink) deliverSegment(segment checkpoint.OutputSegment, behind bool) err
 	if segment.Sequence <= s.durable {
 		return nil
 	}
-	return s.deliver(&spi.Delivery{
-		Sequence:  segment.Sequence,
-		Blocks:    blocks,
-		Time:      segment.Time,
-		EndsBatch: segment.EndsBatch,
-		Behind:    behind,
-	})
+	return s.deliver(d, segment.Rows)
 }
 
 // read panics for [fault.Guard] if it fails, since that is the store's fault and no outage of the destination.
 func (s *Sink) read(segment checkpoint.OutputSegment) []*record.Block {
-	var err error
-	s.buffer, err = s.config.Saved.Segment(segment.Name, s.buffer)
+	fault.Must(s.segments.load(s.config.Saved, segment))
+	blocks, err := s.segments.decode()
 	fault.Must(err)
-	reader := record.NewReader(s.buffer)
-	n := 0
-	for ; reader.Len() > 0; n++ {
-		if n == len(s.blocks) {
-			s.blocks = append(s.blocks, new(record.Block))
-		}
-		reader.Block(s.blocks[n])
-	}
-	fault.Must(reader.Err())
-	return s.blocks[:n]
+	return blocks
 }
 
-func (s *Sink) deliver(d *spi.Delivery) error {
+func (s *Sink) fits(prepared *Prepared) bool {
+	writer, takesPrepared := s.writer.(spi.LaneWriter)
+	if !takesPrepared {
+		return false
+	}
+	fits, hint := writer.Fits(prepared.Data)
+	if !fits {
+		s.hint = hint
+	}
+	return fits
+}
+
+func (s *Sink) deliver(d *spi.Delivery, rows int64) error {
 	s.writing = d
 	receipt, err := s.writer.Write(s.ctx, d)
 	if err != nil {
@@ -239,7 +269,7 @@ func (s *Sink) deliver(d *spi.Delivery) error {
 	s.written = d.Sequence
 	s.durable = max(s.durable, min(receipt.Durable, d.Sequence))
 	s.finished = s.durable
-	s.config.Status.NoteDelivery(s.plan.Step, d, len(receipt.Refused))
+	s.config.Status.NoteDelivery(s.plan.Step, rows, int64(len(receipt.Refused)))
 	return nil
 }
 
@@ -297,7 +327,14 @@ func (s *Sink) commit(_ context.Context, sequence uint64, note []byte) error {
 
 // refuse is [spi.SinkEnv.Refuse].
 func (s *Sink) refuse(_ context.Context, rows []spi.RefusedRow) error {
-	change, changed := s.refusals.replace(s.writing, rows)
+	if len(s.writing.Blocks) == 0 {
+		return nil
+	}
+	return s.replaceRefused(s.writing.Sequence, encodeRefused(s.plan, s.writing, rows))
+}
+
+func (s *Sink) replaceRefused(sequence uint64, encoded []byte) error {
+	change, changed := s.refusals.replace(sequence, encoded)
 	if !changed {
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/epoch"
@@ -15,6 +16,7 @@ import (
 	"github.com/weir/weir/internal/engine/status"
 	"github.com/weir/weir/persistence"
 	"github.com/weir/weir/plugin/spi"
+	"github.com/weir/weir/record"
 )
 
 // scriptedWriter makes durable what it is given, but for the sequence at which it fails once.
@@ -46,11 +48,12 @@ func newTestSink(t *testing.T, writer spi.Writer, endsBatch ...bool) (*Sink, Wor
 	sink.Open = func(context.Context, *spi.SinkEnv) (spi.Writer, error) { return writer, nil }
 	plan := &job.Plan{Spec: &job.Spec{}, Steps: []*job.Step{sink.Step}, Sinks: []*job.Sink{sink}}
 	log := slog.New(slog.DiscardHandler)
+	recording := epoch.RecorderConfig{Plan: plan, Ledger: ledger, Now: time.Now, OnDeadLetter: func(func() string) {}}
 	s, err := NewSink(Config{
 		Context:  t.Context(),
 		Plan:     sink,
 		Saved:    saved,
-		Recorder: epoch.NewRecorder(epoch.RecorderConfig{Plan: plan, Ledger: ledger}),
+		Recorder: epoch.NewRecorder(recording),
 		Status:   status.NewTracker(plan, log),
 		Log:      log,
 	})
@@ -58,7 +61,10 @@ func newTestSink(t *testing.T, writer spi.Writer, endsBatch ...bool) (*Sink, Wor
 	var work Work
 	for i, ends := range endsBatch {
 		segment := checkpoint.OutputSegment{Name: fmt.Sprint(i), Sequence: uint64(i + 1), EndsBatch: ends}
-		fault.Must(ledger.Put(segment.Name, nil))
+		block := &record.Block{Len: 1, Fields: []string{"n"}, Columns: [][]record.Value{{record.Int(int64(i + 1))}}}
+		fault.Must(ledger.Put(segment.Name, record.AppendBlock(nil, block)))
+		block.Removed = true
+		fault.Must(ledger.Put(segment.Name+" removed", record.AppendBlock(nil, block)))
 		work.Segments = append(work.Segments, segment)
 	}
 	return s, work
