@@ -54,8 +54,10 @@ func TestGroupsGoBackToANodeThatReturns(t *testing.T) {
 func TestANodeWithOtherCoresKeepsWhatItCan(t *testing.T) {
 	before := assigned("aaaabbbb", Placement{})
 	after := assigned("aabb", before)
-	if groupsOn(after, "a") != groupsOn(before, "a") {
-		t.Errorf("node a had %x, and has %x", groupsOn(before, "a"), groupsOn(after, "a"))
+	for _, node := range []string{"a", "b"} {
+		if groupsOn(after, node) != groupsOn(before, node) {
+			t.Errorf("node %s had %x, and has %x", node, groupsOn(before, node), groupsOn(after, node))
+		}
 	}
 }
 

@@ -76,7 +76,7 @@ func (o readOutcome) foundNothing() bool { return o == caughtUp || o == inputEnd
 func newSource(g *generation, plan *job.Receiver, id epoch.ReceiverID, from *spool.Spool, trouble func(error)) *source {
 	return &source{
 		g: g, plan: plan, id: id, spool: from, trouble: trouble,
-		beside: newDispatcher(g.stopped), pauses: wait.NewBackOff(),
+		beside: newDispatcher(message.ReceiverAt(id), g.stopped), pauses: wait.NewBackOff(),
 	}
 }
 

@@ -89,7 +89,7 @@ func (s *supervisor) spawnChildren(c actor.Context) error {
 		}
 		props := actor.PropsFromProducer(child.produce,
 			actor.WithMailbox(actor.Unbounded(watchers...)),
-			actor.WithDispatcher(newDispatcher(s.g.stopped)),
+			actor.WithDispatcher(newDispatcher(child.address, s.g.stopped)),
 			actor.WithReceiverMiddleware(s.guard),
 		)
 		if _, err := c.SpawnNamed(props, child.address.String()); err != nil {
