@@ -33,7 +33,7 @@ func main() {
 	keys := flag.Int("keys", 50_000_000, "how many keys the large job has")
 	inMemory := flag.Int("in-memory", 5_000_000, "how many the job has that fits in memory")
 	flag.Parse()
-	fmt.Println("| Keys | Backlog | Records a second | Peak anonymous memory | Restart | Commit of 100 changed keys |")
+	fmt.Println("| Keys | Backlog | Records a second | Peak anonymous memory | First row after a restart | Commit of 100 changed keys |")
 	fmt.Println("|---|---|---|---|---|---|")
 	for _, n := range []int{1000, *inMemory, *keys} {
 		if err := measure(*weir, n); err != nil {
@@ -127,11 +127,7 @@ func (j job) drain() (took time.Duration, peak int, err error) {
 
 func (j job) check() error {
 	sums := make([]int32, j.keys)
-	parts, err := filepath.Glob(j.path("out/part-*"))
-	if err != nil {
-		return err
-	}
-	for _, part := range parts {
+	for _, part := range j.parts() {
 		data, err := os.ReadFile(part)
 		if err != nil {
 			return err
@@ -162,6 +158,7 @@ func (j job) check() error {
 // the median time in seconds from the end of a batch to its commit.
 func (j job) follow() (restart time.Duration, commit float64, err error) {
 	const changed, batches = 100, 9
+	parts := j.parts()
 	run, began := j.command("run", "--http", "127.0.0.1:0"), time.Now()
 	var commits []float64
 	for round := range batches + 1 {
@@ -177,14 +174,13 @@ func (j job) follow() (restart time.Duration, commit float64, err error) {
 				return 0, 0, err
 			}
 			defer func() { err = errors.Join(err, run.Process.Signal(os.Interrupt), run.Wait()) }()
+			restart = j.awaitPart(len(parts)).Sub(began)
 		}
 		status, err := j.awaitRead(int64((round + 1) * changed))
 		if err != nil {
 			return 0, 0, err
 		}
-		if round == 0 {
-			restart = time.Since(began)
-		} else if status.LastBatch.Read == changed { // a late look sees an empty batch, which would flatter the figure
+		if round > 0 && status.LastBatch.Read == changed { // a late look sees an empty batch, which would flatter the figure
 			commits = append(commits, status.LastBatch.Processing)
 		}
 	}
@@ -193,6 +189,19 @@ func (j job) follow() (restart time.Duration, commit float64, err error) {
 	}
 	slices.Sort(commits)
 	return restart, commits[len(commits)/2], nil
+}
+
+func (j job) parts() []string {
+	parts, _ := filepath.Glob(j.path("out/part-*")) // the pattern is valid
+	return parts
+}
+
+// awaitPart returns when the output has more files than before, or after five minutes.
+func (j job) awaitPart(before int) time.Time {
+	for deadline := time.Now().Add(5 * time.Minute); len(j.parts()) <= before && time.Now().Before(deadline); {
+		time.Sleep(10 * time.Millisecond)
+	}
+	return time.Now()
 }
 
 func (j job) awaitRead(records int64) (status status.Status, err error) {
