@@ -34,6 +34,8 @@ type Badger struct {
 	syncedNames []fs.DirEntry // the database's files when its folder was last synced
 	// failure is a write that failed in such a way that earlier writes may be lost. It fails the next commit.
 	failure error
+	// rolledBack is a failure that has been repaired before any commit has reported it. It fails the next commit too.
+	rolledBack error
 	// collectorWoken has room for one signal, and is closed with the store.
 	collectorWoken chan struct{}
 
@@ -134,14 +136,9 @@ func scan(db *badger.DB, prefix string, visit func(rest []byte, item *badger.Ite
 
 // Head implements [Store].
 func (s *Badger) Head() (head string, err error) {
-	s.mu.RLock()
-	lost := s.db == nil
-	s.mu.RUnlock()
-	if lost {
-		// A recovery starts by reading the head, so this is the time to try the database again.
-		if err := s.openAgain(); err != nil {
-			return "", err
-		}
+	// A recovery starts by reading the head, so this is the time to try the database again.
+	if err := s.repair(); err != nil {
+		return "", err
 	}
 	err = s.whileReading(func() error {
 		head = s.head

@@ -182,12 +182,17 @@ func (s *Badger) rollBack() error {
 	return s.reopen()
 }
 
-// openAgain recovers a store whose database has failed to reopen.
-func (s *Badger) openAgain() error {
+// repair recovers a store in which a write has failed, or whose database has failed to reopen. That cannot be left to
+// the next commit, whose own segment could not be put.
+func (s *Badger) repair() error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if s.closed || s.db != nil {
+	if s.closed || s.readOnly || s.failure == nil {
 		return nil
+	}
+	if s.db != nil {
+		s.rolledBack = s.failure
+		s.dropUncommitted()
 	}
 	return s.rollBack()
 }

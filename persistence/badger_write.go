@@ -135,7 +135,8 @@ func (s *Badger) Commit(previous, head string) error {
 	if s.head != previous {
 		return ErrFenced
 	}
-	err := s.failure
+	err := cmp.Or(s.failure, s.rolledBack)
+	s.rolledBack = nil
 	if err == nil {
 		err = s.commit(head)
 	}

@@ -282,6 +282,34 @@ func TestFailedSyncOfTheValueLogFailsTheCommit(t *testing.T) {
 	s.check()
 }
 
+// A ledger puts its commit's own segment first, so a store that only a commit repairs would never be repaired.
+func TestStoreRecoversFromAFailedWriteBetweenCommits(t *testing.T) {
+	if badgerSyncsWrites {
+		t.Skip("not every system can rename a file that is open")
+	}
+	b := openBooks(t, t.TempDir())
+	b.commit(b.piece("kept", "kept", largePiece))
+	lost := b.piece("lost", "lost", largePiece)
+	log := b.badger.log.path(b.badger.log.active.number)
+	must(t, errors.Join(os.Rename(log, log+".aside"), os.Mkdir(log, 0o700)))
+	if b.badger.whileWriting(func() error { return b.badger.flush() }) == nil {
+		t.Fatal("the flush succeeded")
+	}
+	must(t, errors.Join(os.Remove(log), os.Rename(log+".aside", log)))
+
+	large := value("large", strings.Repeat("x", largePiece))
+	restartWith := func(changes ...Change) (err error) {
+		b.Ledger, err = b.Reopen()
+		must(t, err)
+		return b.Commit(changes)
+	}
+	if restartWith(large, lost) == nil {
+		t.Fatal("a commit has named a segment that may be lost")
+	}
+	must(t, restartWith(large))
+	b.reopen().wantPiece("kept", largePiece)
+}
+
 func TestDamageToTheValueLogIsRefused(t *testing.T) {
 	flip := func(offset int) func(string) error {
 		return func(path string) error {
