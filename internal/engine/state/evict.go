@@ -13,6 +13,18 @@ func (s *State) makeRoom() {
 	}
 }
 
+// evictAfterWrite spares an entry that is itself much of what memory holds. One that has outgrown the budget would
+// otherwise be stored and loaded whole for every append.
+func (t *table) evictAfterWrite(key keyed.Key) {
+	s := t.state
+	p := t.page(key.Hash)
+	if _, ref := p.find(key); ref != 0 && int64(p.at(ref).size()) >= max(blockBytes, s.memory.held/8) {
+		p.pins++
+		defer func() { p.pins-- }()
+	}
+	s.evictColdest()
+}
+
 // evictColdest evicts the parts of the least recently used pages, until an eighth of the budget is free. Freeing that
 // much at once makes the sort rare. Closed windows go first, since nothing has used them for longest.
 func (s *State) evictColdest() {
@@ -40,7 +52,7 @@ func (s *State) evictColdest() {
 	s.unfinished--
 }
 
-// evict takes the parts that hold some hashes out of memory, unless a loop is in one of them.
+// evict takes the parts that hold some hashes out of memory, unless a page of theirs is pinned.
 func (t *table) evict(hashes Hashes) {
 	from, to := t.partsIn(hashes)
 	hashes = Hashes{From: t.hashesOf(from).From, To: t.hashesOf(to - 1).To}

@@ -18,8 +18,8 @@ import (
 //   - Each live entry, which may be a tombstone, has exactly one slot. The dirty set holds only live entries, and the
 //     marked set no tombstones.
 //   - The number of slots is a power of two. [table.tidy] adds slots when more than three quarters are in use.
-//   - While pins is above 0, the page is not split, compacted or evicted, so a loop's refs stay valid. Only a page whose
-//     parts are whole is pinned, so nothing is loaded into it either.
+//   - While pins is above 0, the page is not split, compacted or evicted, so a loop's refs stay valid. A loop pins only a
+//     page whose parts are whole, so nothing is loaded into it either.
 //   - An arena that a page gives up is not reused, so a slice of it stays readable.
 type page struct {
 	table  *table
@@ -34,7 +34,7 @@ type page struct {
 	marked refSet
 
 	used    uint64 // the memory's clock at the last use
-	pins    int    // loops that need the page to stay as it is
+	pins    int    // loops and writes that need the page to stay as it is
 	charged int64  // memory counted against the budget
 }
 

@@ -214,6 +214,29 @@ func TestAnUpdateOfEvictedStateReadsAFewBlocks(t *testing.T) {
 	}
 }
 
+func TestAValueLargerThanTheBudgetIsNotStoredAgainForEachAppend(t *testing.T) {
+	const budget, appends, tailBytes = 64 << 10, 1000, 500
+	m, list := newMeter(), keyed.NewKey("list")
+	s := m.open(t, AllGroups, budget)
+	lists := s.Table(keyed.TableID{Name: "lists"})
+	for i, key := range numberedKeys(appends) {
+		lists.Append(list, make([]byte, tailBytes))
+		lists.Mark(list)
+		s.Table(counts).Put(key, nil)
+		if i%100 == 99 {
+			s.Commit()
+		}
+	}
+	value, _ := lists.Get(list)
+	if len(value) != appends*tailBytes || m.read+m.written > 20*len(value) {
+		t.Errorf("a value of %d bytes took reads of %d and writes of %d", len(value), m.read, m.written)
+	}
+	fill(s, numberedKeys(50_000), 8)
+	if s.memory.held > 2*budget {
+		t.Errorf("%d bytes are held after the value has gone cold", s.memory.held)
+	}
+}
+
 func TestClosedWindowsAreEvictedFirst(t *testing.T) {
 	m, keys := newMeter(), numberedKeys(500)
 	s := m.open(t, AllGroups, 1<<20)

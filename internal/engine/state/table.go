@@ -112,15 +112,17 @@ func (t *table) write(key keyed.Key, data []byte, appending bool) {
 		t.resize(&t.parts[t.partAt(key.Hash)], added, grown)
 	}
 	t.tidy(p)
-	t.settle()
+	t.settle(key)
 }
 
-// settle ends a write. The caller must hold no ref, since entries may leave memory.
-func (t *table) settle() {
+// settle ends a write to a key. The caller must hold no ref, since entries may leave memory.
+func (t *table) settle(key keyed.Key) {
 	if t.live > dividedFrom && !t.isDivided() {
 		t.divide()
 	}
-	t.state.makeRoom()
+	if t.state.memory.isOverBudget() {
+		t.evictAfterWrite(key)
+	}
 }
 
 // noteStoredLen records the length of a long entry that is about to become dirty, so that the next commit logs only
@@ -165,7 +167,7 @@ func (t *table) Delete(key keyed.Key) {
 		p.remove(slot)
 	}
 	t.tidy(p)
-	t.settle()
+	t.settle(key)
 }
 
 func (t *table) Mark(key keyed.Key) {
