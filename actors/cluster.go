@@ -44,8 +44,6 @@ type Assignment struct {
 	Head      string    `json:"head"`
 	Now       int64     `json:"now"`
 	Placement Placement `json:"placement"`
-	// Rereads lets a mapper read from the source what a receiver on another node has read, if every node can.
-	Rereads bool `json:"rereads"`
 	// Replay has the keys of the dead letters that the first epoch feeds in again.
 	Replay []string `json:"replay,omitempty"`
 }
@@ -65,13 +63,15 @@ type Placement struct {
 	// Shares has, in place of that, a node for each share of a receiver that is spread. A receiver that listens
 	// does so in its first share, and the others read the spools that it has left on other nodes.
 	Shares map[int][]string `json:"shares,omitempty"`
+	// SeenByAll has the receivers whose input every node can read.
+	SeenByAll []int `json:"seen_by_all,omitempty"`
 }
 
 func (p Placement) nodeOf(a message.Address) string {
 	switch a.Role {
 	case message.RoleSupervisor, message.RoleCoordinator, message.RoleCommitter:
 		return p.Leader
-	case message.RoleMapper, message.RoleReducer:
+	case message.RoleRangeReader, message.RoleMapper, message.RoleReducer, message.RoleLane:
 		return p.Slots[a.Index]
 	}
 	if shares := p.Shares[a.Step]; shares != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -23,7 +24,7 @@ import (
 // generation is one life of a job's actors on one node, from a commit to the next fault or the end. Its actors and its
 // link to other nodes are named after it, so no message of an earlier generation can reach it.
 //
-// Nothing but the signals at its end changes once its actors have been spawned.
+// Nothing but its ranges and the signals at its end change once its actors have been spawned.
 type generation struct {
 	Assignment
 	host   *host
@@ -45,6 +46,8 @@ type generation struct {
 	// supervisor is this node's, once that is spawned. link is nil if no other node takes part.
 	supervisor *actor.PID
 	link       Link
+	// ranges has the chunks that this node's range readers have read, by [message.RangeID].
+	ranges sync.Map
 
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -203,7 +206,7 @@ func (g *generation) request(ctx context.Context, to message.Address, m any) (aw
 
 // IsOutput reports whether a segment holds a sink's rows, and so is read once and deleted soon.
 func IsOutput(segment string) bool {
-	return strings.Contains(segment, "-"+string(message.RoleOutbox)+"-")
+	return strings.Contains(segment, epoch.OutputMark)
 }
 
 // newRecorder returns where an actor gathers its part of each commit.
@@ -213,6 +216,7 @@ func (g *generation) newRecorder(self message.Address) *epoch.Recorder {
 	const unique = 1<<48 - 1
 	prefix := fmt.Sprintf("%08d-%012x-%s", g.identity.Generation, xxh3.HashString(g.Head)&unique, self)
 	return epoch.NewRecorder(epoch.RecorderConfig{
+		Node:          g.host.node,
 		Plan:          g.layout.Plan,
 		Ledger:        g.ledger,
 		SegmentPrefix: prefix,

@@ -58,7 +58,6 @@ func (j *Job) runGenerations() error {
 		if tries == mostTries {
 			return err
 		}
-		j.rereads = j.rereads && !errors.Is(err, message.ErrMisread)
 		j.config.Log.Warn("restarting from the last commit", "cause", err)
 		wait.For(j.aborting, pause)
 	}
@@ -98,7 +97,7 @@ func (j *Job) runGeneration() (wasProductive bool, err error) {
 // is asked to end while it waits for a node.
 func (j *Job) place(ctx context.Context) (Placement, context.Context, error) {
 	if j.config.Cluster == nil {
-		return Placement{Slots: make([]string, j.config.Cores)}, ctx, nil
+		return placeAlone(j.config.Plan, j.config.Cores), ctx, nil
 	}
 	for {
 		placement, outdated, obstacle := j.config.Cluster.(Leader).Place(ctx, j.config.Plan)
@@ -155,7 +154,6 @@ func (j *Job) nextGeneration(placement Placement) (*generation, error) {
 		Head:       ledger.Head(),
 		Now:        now,
 		Placement:  placement,
-		Rereads:    j.rereads,
 		Replay:     j.replays.next(saved),
 	}), nil
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/weir/weir/actors/internal/message"
+	"github.com/weir/weir/internal/engine/delivery"
 	"github.com/weir/weir/internal/engine/fault"
 	"github.com/weir/weir/internal/engine/status"
 )
@@ -39,6 +40,9 @@ func (g *generation) children() []child {
 			all = append(all, child{message.ReceiverAt(id), func() actor.Actor { return newReceiver(g, r, id) }})
 		}
 	}
+	for _, self := range g.layout.RangeReaders() {
+		all = append(all, child{self, func() actor.Actor { return &rangeReader{g: g} }})
+	}
 	for _, self := range g.layout.Mappers() {
 		all = append(all, child{self, func() actor.Actor { return newMapper(g, self) }})
 	}
@@ -52,6 +56,9 @@ func (g *generation) children() []child {
 			child{message.OutboxOf(s), func() actor.Actor { return newOutbox(g, s) }},
 			child{message.SinkOf(s), func() actor.Actor { return &sink{g: g, plan: s} }},
 		)
+	}
+	for _, self := range g.layout.Lanes() {
+		all = append(all, child{self, func() actor.Actor { return &lane{work: delivery.NewLane(plan, g.saved)} }})
 	}
 	return all
 }
@@ -82,7 +89,7 @@ func (s *supervisor) spawnChildren(c actor.Context) error {
 		}
 		props := actor.PropsFromProducer(child.produce,
 			actor.WithMailbox(actor.Unbounded(watchers...)),
-			actor.WithDispatcher(newDispatcher(s.g.stopped)),
+			actor.WithDispatcher(newDispatcher(child.address, s.g.stopped)),
 			actor.WithReceiverMiddleware(s.guard),
 		)
 		if _, err := c.SpawnNamed(props, child.address.String()); err != nil {

@@ -2,6 +2,7 @@ package message
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/weir/weir/internal/engine/epoch"
 	"github.com/weir/weir/internal/engine/job"
@@ -16,9 +17,11 @@ const (
 	RoleCoordinator Role = "coordinator"
 	RoleCommitter   Role = "committer"
 	RoleReceiver    Role = "receiver"
+	RoleRangeReader Role = "range-reader"
 	RoleMapper      Role = "mapper"
 	RoleReducer     Role = "reducer"
 	RoleOutbox      Role = "outbox"
+	RoleLane        Role = "lane"
 	RoleSink        Role = "sink"
 )
 
@@ -51,6 +54,9 @@ var (
 func ReceiverAt(id epoch.ReceiverID) Address {
 	return Address{Role: RoleReceiver, Step: id.Step, Index: id.Share}
 }
+
+// RangeReaderAt returns the address of the range reader on one of the job's cores.
+func RangeReaderAt(core int) Address { return Address{Role: RoleRangeReader, Index: core} }
 
 // MapperAt returns the address of the mapper on one of the job's cores.
 func MapperAt(core int) Address { return Address{Role: RoleMapper, Index: core} }
@@ -95,6 +101,23 @@ func (l Layout) Receivers(receivers ...*job.Receiver) []epoch.ReceiverID {
 	return ids
 }
 
+// Receiver returns the step of a receiver's actor.
+func (l Layout) Receiver(id epoch.ReceiverID) *job.Receiver {
+	return l.Plan.Receivers[slices.IndexFunc(l.Plan.Receivers, func(r *job.Receiver) bool { return r.Index == id.Step })]
+}
+
+// RangeReaders returns the addresses of the range readers: one on each core, if any receiver has ranges.
+func (l Layout) RangeReaders() []Address {
+	if !slices.ContainsFunc(l.Plan.Receivers, func(r *job.Receiver) bool { return r.ReadRange != nil }) {
+		return nil
+	}
+	readers := make([]Address, l.Cores)
+	for core := range readers {
+		readers[core] = RangeReaderAt(core)
+	}
+	return readers
+}
+
 // Mappers returns the addresses of all mappers.
 func (l Layout) Mappers() []Address {
 	mappers := make([]Address, l.Cores)
@@ -111,6 +134,18 @@ func (l Layout) Operators(r *job.Reducer) []Address {
 		operators[i] = ReducerAt(r, i)
 	}
 	return operators
+}
+
+// Lanes returns the addresses of the lanes: one on each core, if there are several and some sink can use them.
+func (l Layout) Lanes() []Address {
+	if l.Cores < 2 || !slices.ContainsFunc(l.Plan.Sinks, func(s *job.Sink) bool { return s.NewLane != nil }) {
+		return nil
+	}
+	lanes := make([]Address, l.Cores)
+	for core := range lanes {
+		lanes[core] = Address{Role: RoleLane, Index: core}
+	}
+	return lanes
 }
 
 // Upstream returns the actors that send a barrier to a reducer or an outbox in each epoch, once for each edge.

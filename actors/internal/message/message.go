@@ -50,6 +50,28 @@ type (
 	InputEnded struct{ Receiver epoch.ReceiverID }
 )
 
+// Between a receiver and a range reader.
+type (
+	// RangeID names a range within a generation.
+	RangeID struct {
+		Receiver epoch.ReceiverID
+		Number   uint64
+	}
+	// ReadRange is a request to call [spi.ReceiverPlan.ReadRange], and to keep the records.
+	ReadRange struct {
+		ID      RangeID
+		Request []byte
+	}
+	// RangeRead answers it. Result is nil after a failure, and nothing is kept then.
+	RangeRead struct {
+		Result []byte
+		// Bytes is the size of the data, and Cost is the credit that the range takes as a chunk.
+		Bytes, Cost int
+	}
+	// DropRange frees the records of a range that no mapper is to get.
+	DropRange struct{ ID RangeID }
+)
+
 // Along the stream, with [dataflow.ShuffleBatch].
 type (
 	// Chunk hands input to a mapper.
@@ -57,8 +79,8 @@ type (
 		Epoch *epoch.Epoch
 		ID    epoch.ChunkID
 		Input *spi.Chunk
-		// Reread, if set, stands for the input's data, which the mapper is to read from the source itself.
-		Reread *Reread
+		// Range, if set, stands for the input's records, which a range reader on the mapper's node has left there.
+		Range *RangeID
 	}
 	// Barrier says that the sender has nothing more for an epoch.
 	Barrier struct{ Epoch *epoch.Epoch }
@@ -121,7 +143,7 @@ type Barriers struct {
 // Failure tells the coordinator's node why another node's actors have stopped, and ends the generation as it arrives.
 // While they run, the supervisor there gets their [status.News].
 type Failure struct {
-	Cause                       string
-	Fatal, Unavailable, Misread bool
-	Loss                        *checkpoint.SinkLoss
+	Cause              string
+	Fatal, Unavailable bool
+	Loss               *checkpoint.SinkLoss
 }

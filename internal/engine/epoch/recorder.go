@@ -14,6 +14,8 @@ import (
 
 // RecorderConfig is what a [Recorder] needs.
 type RecorderConfig struct {
+	// Node is where the recorder runs.
+	Node   string
 	Plan   *job.Plan
 	Ledger *persistence.Ledger
 	// SegmentPrefix starts the name of each segment. No other recorder, in any generation, has the same.
@@ -59,16 +61,20 @@ func (r *Recorder) Change(changes ...persistence.Change) {
 
 // WriteSegment stores data, and returns its name. The names sort in the order written. A segment that no committed
 // change names is deleted at the next start.
-func (r *Recorder) WriteSegment(data []byte) string { return r.write(r.config.Ledger.Put, data) }
+func (r *Recorder) WriteSegment(data []byte) string { return r.write(r.config.Ledger.Put, "-", data) }
 
-// WriteOutput is [Recorder.WriteSegment] for output, which is deleted as soon as a sink has made it durable.
-func (r *Recorder) WriteOutput(data []byte) string {
-	return r.write(r.config.Ledger.PutTransient, data)
+// OutputMark is in the name of every segment of output, whichever actor has written it.
+const OutputMark = "-outbox-"
+
+// WriteOutput stores encoded blocks for a sink. The segment is deleted as soon as the sink has made it durable.
+func (r *Recorder) WriteOutput(blocks []byte, rows int) checkpoint.OutputSegment {
+	name := r.write(r.config.Ledger.PutTransient, OutputMark, blocks)
+	return checkpoint.OutputSegment{Name: name, Bytes: int64(len(blocks)), Rows: int64(rows), Node: r.config.Node}
 }
 
-func (r *Recorder) write(put func(name string, data []byte) error, data []byte) string {
+func (r *Recorder) write(put func(name string, data []byte) error, mark string, data []byte) string {
 	r.segments++
-	name := fmt.Sprintf("%s-%010d", r.config.SegmentPrefix, r.segments)
+	name := fmt.Sprintf("%s%s%010d", r.config.SegmentPrefix, mark, r.segments)
 	fault.Must(put(name, data))
 	if r.config.AwaitsPuts {
 		fault.Must(r.config.Ledger.AwaitPuts())
