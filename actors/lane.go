@@ -4,6 +4,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/weir/weir/actors/internal/message"
+	"github.com/weir/weir/internal/engine/checkpoint"
 	"github.com/weir/weir/internal/engine/delivery"
 	"github.com/weir/weir/internal/engine/job"
 )
@@ -59,11 +60,15 @@ func (l *lanes) Start(task delivery.LaneTask) func() *delivery.Prepared {
 	}
 }
 
+// bytesAhead returns each sink's memory for what lanes have prepared. All sinks together take an eighth.
+func (g *generation) bytesAhead() int64 {
+	return g.host.config.Memory / 8 / int64(len(g.layout.Plan.Sinks))
+}
+
 // segmentsAhead returns how many segments of each sink may be with lanes, or wait for the writer after that.
 func (g *generation) segmentsAhead() int {
-	// Text is seldom over twice the size of its segment, so all sinks together take an eighth of the memory.
-	const memoryForSegment = 16 << 20
-	affordable := int(g.host.config.Memory / memoryForSegment / int64(len(g.layout.Plan.Sinks)))
+	// Most text is under twice the size of its segment. The sink has fewer prepared where that is not so.
+	affordable := int(g.bytesAhead() / (2 * checkpoint.SegmentBytes))
 	if g.link != nil {
 		// An answer from another node takes tens of milliseconds, when the cores on the way are busy.
 		return max(2, affordable)

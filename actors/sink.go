@@ -52,6 +52,7 @@ func (a *sink) start() (err error) {
 		LookPause:   h.config.LookPause,
 		Lanes:       newLanes(a.g, a.plan),
 		Ahead:       a.g.segmentsAhead(),
+		AheadBytes:  a.g.bytesAhead(),
 		Log:         h.log(a.plan.Step),
 		Stdout:      h.stdout,
 		Kept:        kept,

@@ -35,11 +35,25 @@ func (a *ahead) next() *Prepared {
 	task := a.tasks[0]
 	a.tasks = a.tasks[1:]
 	prepared := task.await()
-	if prepared == nil || len(prepared.Data) > 0 && task.columns.equal(a.sink.columns) {
+	if prepared == nil {
+		return nil
+	}
+	a.sink.fitWindow(cap(prepared.Data))
+	if len(prepared.Data) > 0 && task.columns.equal(a.sink.columns) {
 		return prepared
 	}
 	prepared.Recycle()
 	return nil
+}
+
+// leastWindow lets a lane work on one segment while the writer has another.
+const leastWindow = 2
+
+// fitWindow goes by the memory of the last answer, since text can be many times the size of its segment: JSON repeats
+// each name in each row. The window widens by one at a time, so that one small answer does not let many large ones start.
+func (s *Sink) fitWindow(answerBytes int) {
+	affordable := int(s.config.AheadBytes / int64(max(answerBytes, 1)))
+	s.window = max(leastWindow, min(s.window+1, s.config.Ahead, affordable))
 }
 
 func (a *ahead) start() {
@@ -50,7 +64,7 @@ func (a *ahead) start() {
 	if s.config.Lanes == nil || !takesPrepared || s.columns.former != nil || isAlone {
 		return
 	}
-	for len(a.tasks) < s.config.Ahead && len(a.rest) > 0 {
+	for len(a.tasks) < s.window && len(a.rest) > 0 {
 		task := LaneTask{Sink: s.plan.Index, Segment: a.rest[0], MarksRemovals: s.columns.marksRemovals, Hint: s.hint}
 		a.tasks = append(a.tasks, startedTask{columns: s.columns, await: s.config.Lanes.Start(task)})
 		a.rest = a.rest[1:]

@@ -55,11 +55,14 @@ type testLanes struct {
 	Coordinator
 	lane       *Lane
 	unanswered int
-	dead       int64
+	// widest is the most that were unanswered at once.
+	widest int
+	dead   int64
 }
 
 func (l *testLanes) Start(task LaneTask) func() *Prepared {
 	l.unanswered++
+	l.widest = max(l.widest, l.unanswered)
 	return func() *Prepared {
 		l.unanswered--
 		return l.lane.Prepare(task)
@@ -122,6 +125,30 @@ type markingLane struct{}
 
 func (markingLane) Prepare(_ []byte, blocks iter.Seq2[int, *record.Block], _ []byte) ([]byte, []spi.RefusedRow) {
 	return numberLane{}.Prepare(nil, blocks, []byte(" marked"))
+}
+
+// swellingLane makes so many bytes of any segment.
+type swellingLane int
+
+func (l swellingLane) Prepare(_ []byte, blocks iter.Seq2[int, *record.Block], _ []byte) ([]byte, []spi.RefusedRow) {
+	numberLane{}.Prepare(nil, blocks, nil)
+	return make([]byte, l), nil
+}
+
+func TestLanesWorkOnlyAsFarAheadAsTheirAnswersFitInMemory(t *testing.T) {
+	for answerBytes, want := range map[swellingLane]int{100: 8, 300: 3, 5000: 2} {
+		writer := &laneWriter{}
+		sink, work := newTestSink(t, writer, make([]bool, 30)...)
+		lanes := withLanes(sink)
+		sink.plan.NewLane = func() spi.Lane { return answerBytes }
+		sink.config.Ahead = 8
+		sink.config.AheadBytes = 1000
+		_, err := sink.Do(work)
+		if err != nil || len(writer.sequences) != 30 || lanes.widest != want {
+			t.Errorf("with answers of %d bytes, %d were under way and not %d; it wrote %d and gave %v",
+				answerBytes, lanes.widest, want, len(writer.sequences), err)
+		}
+	}
 }
 
 func TestADamagedSegmentStopsTheSinkOnlyAtItsTurn(t *testing.T) {

@@ -31,9 +31,11 @@ type Config struct {
 	Status      *status.Tracker
 	// LookPause is how long the sink is idle before each look at its destination.
 	LookPause time.Duration
-	// Lanes is nil unless the sink has some. Ahead is how many segments they may prepare ahead of the writer.
-	Lanes Lanes
-	Ahead int
+	// Lanes is nil unless the sink has some. Ahead is how many segments they may prepare ahead of the writer, and
+	// AheadBytes is about how much memory their answers may take.
+	Lanes      Lanes
+	Ahead      int
+	AheadBytes int64
 
 	// These are passed on in [spi.SinkEnv].
 	Log    *slog.Logger
@@ -74,6 +76,8 @@ type Sink struct {
 	segments segmentReader
 	// hint is the writer's last for the lanes.
 	hint []byte
+	// window is how many segments may be with lanes now.
+	window int
 }
 
 // NewSink returns a sink that goes on from a checkpoint. It does not reach the destination yet.
@@ -84,6 +88,7 @@ func NewSink(config Config) (*Sink, error) {
 		ctx:       config.Context,
 		plan:      config.Plan,
 		pauses:    wait.NewBackOff(),
+		window:    leastWindow,
 		durable:   saved.DurableSequence(number),
 		note:      saved.Get(checkpoint.Note.Key(number)).Value,
 		inherited: saved.Get(checkpoint.Inherited.Key(number)).Value,
