@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"path/filepath"
 	"testing"
 
 	"github.com/weir/weir/internal/server/control"
@@ -51,8 +52,10 @@ func TestNodeOfAReleaseGoesOnWithItsJobs(t *testing.T) {
 	eachFixture(t, nodeFixture, func(t *testing.T, archive string) {
 		j := unpacked(t, archive)
 		node := addStoredNode(j)
-		// A job's first commit is the one that migrates.
-		node.command("--log-level=debug").killOnLog(logCommitting, 1).wait()
+		if needsMigration(filepath.Dir(archive)) {
+			// A job's first commit is the one that migrates.
+			node.command("--log-level=debug").killOnLog(logCommitting, 1).wait()
+		}
 		node.start().fleet.awaitMembers()
 		// The second start finds what the first has migrated.
 		for run := range 2 {

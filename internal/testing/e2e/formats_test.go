@@ -58,8 +58,10 @@ func TestWhatEveryReleaseStoredOpensWhole(t *testing.T) {
 		unpack(t, filepath.Join(fixture, "stored.zip"), resumed.dir)
 		unpack(t, filepath.Join(fixture, "stored.zip"), killed.dir)
 		// The first commit of a start is the one that migrates.
-		for _, moment := range []moment{beforeCommit, insideCommit, afterCommit} {
-			killed.killAround(moment, 1)
+		if needsMigration(fixture) {
+			for _, moment := range []moment{beforeCommit, insideCommit, afterCommit} {
+				killed.killAround(moment, 1)
+			}
 		}
 		for how, got := range map[string][]string{
 			"data folder":        finish(resumed),
@@ -73,6 +75,12 @@ func TestWhatEveryReleaseStoredOpensWhole(t *testing.T) {
 			}
 		}
 	}
+}
+
+// needsMigration reports whether a fixture's folder is of any format but the latest.
+func needsMigration(folder string) bool {
+	formats, _ := filepath.Glob("testdata/format-*")
+	return folder != formats[len(formats)-1]
 }
 
 func store(t *testing.T, j *job, file string) {
