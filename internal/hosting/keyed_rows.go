@@ -141,7 +141,7 @@ func (w *keyedRows) emit(entries iter.Seq2[keyed.Key, []byte]) (removed bool) {
 		for _, kind := range stored[:len(w.by)] {
 			w.kinds = append(w.kinds, record.Kind(kind))
 		}
-		// A table's memory may be paged out before the block is full, so the entry is copied.
+		// The block refers to the entry until it is full, and a table's bytes are valid only until its next write.
 		start := len(w.arena)
 		w.arena = append(append(w.arena, row.Text...), stored[len(w.by):]...)
 		r := record.NewReader(w.arena[start:])

@@ -45,7 +45,7 @@ func (c *Case) Run(log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir) //nolint:errcheck // it holds only paged-out state
+	defer os.RemoveAll(dir) //nolint:errcheck // it holds nothing that lasts
 	r := &run{Case: c, checked: map[string]int{}}
 	// One core keeps the order of records, and so of floating-point sums, the same in every run.
 	r.config = actors.Config{

@@ -37,7 +37,7 @@ type TableID struct {
 	Start, End int64
 }
 
-// State is an operator's tables. The engine commits what changes in them, and pages them out to stay within its
+// State is an operator's tables. The engine commits what changes in them, and evicts them to stay within its
 // memory. When the number of operators changes, the engine redistributes the entries by key group. Each new operator
 // then has every table that any of its predecessors had, even an empty table. Names that start with "@" are reserved
 // for the engine.
