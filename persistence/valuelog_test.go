@@ -395,6 +395,8 @@ func processFigure(t *testing.T, name string) (bytes int64) {
 
 func TestGigabytesTakeNeitherMemoryNorHandles(t *testing.T) {
 	testserver.Long(t, "writes gigabytes")
+	// Badger keeps its files open when it fails to open a database, as it has in the tests of damage.
+	before, _ := os.ReadDir("/proc/self/fd")
 	s := newShelf(t)
 	mapped := processFigure(t, "RssFile")
 	huge := make([]byte, 1<<30+1<<28)
@@ -411,8 +413,8 @@ func TestGigabytesTakeNeitherMemoryNorHandles(t *testing.T) {
 	if size := s.settle(); size > 40<<20 {
 		t.Errorf("the value log still has %d MiB", size>>20)
 	}
-	if handles, _ := os.ReadDir("/proc/self/fd"); len(handles) > 3*retiredSlack {
-		t.Errorf("%d files are open", len(handles))
+	if handles, _ := os.ReadDir("/proc/self/fd"); len(handles)-len(before) > 2*retiredSlack {
+		t.Errorf("%d more files are open", len(handles)-len(before))
 	}
 	s.check()
 }
