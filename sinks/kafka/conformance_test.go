@@ -36,9 +36,10 @@ func loser(b *kafkatest.Brokers, topic string) func(way string) error {
 			return nil
 		}
 		b.Settle(topic)
-		b.Delete(topic)
 		if way == "replace" {
-			b.Create(topic, 1)
+			b.Replace(topic, 1)
+		} else {
+			b.Delete(topic)
 		}
 		return nil
 	}

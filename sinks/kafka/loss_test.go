@@ -33,12 +33,9 @@ func (r *driver) wantLostAtOpen(text string) {
 func TestLostTopicIsNoticedByTheWriterAndTheNext(t *testing.T) {
 	kafkatest.OnEach(t, func(t *testing.T, b *kafkatest.Brokers) {
 		for what, lose := range map[string]func(topic string){
-			"has been deleted": b.Delete,
-			"has been emptied": b.Empty,
-			"has been deleted and created again": func(topic string) {
-				b.Delete(topic)
-				b.Create(topic, 2)
-			},
+			"has been deleted":                   b.Delete,
+			"has been emptied":                   b.Empty,
+			"has been deleted and created again": func(topic string) { b.Replace(topic, 2) },
 		} {
 			r := driverOn(t, b, 2)
 			w := r.open()

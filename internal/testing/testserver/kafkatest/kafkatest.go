@@ -3,6 +3,7 @@ package kafkatest
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"testing"
 
@@ -118,10 +119,29 @@ func (b *Brokers) Delete(topic string) {
 	old := b.Layout(topic).Seats[first].TopicID
 	_, err := b.Admin().DeleteTopic(b.t.Context(), topic)
 	b.must(err)
-	if old == (kafka.TopicID{}) { // such a broker answers only when it is done
+	if old == (kafka.TopicID{}) { // such a broker answers only when it no longer shows the topic
 		return
 	}
 	b.awaitAll(topic, func(layout kafka.Layout) bool { return layout.Seats[first].TopicID != old })
+}
+
+// Replace deletes a topic, and creates it again.
+//
+// Kafka 0.11 answers a deletion before its controller has finished with it, and a topic that is created in between may
+// never appear. The controller takes its work in order, so it has finished once it has made a later topic.
+func (b *Brokers) Replace(topic string, partitions int) {
+	b.t.Helper()
+	hasID := b.Layout(topic).Seats[kafka.Partition{Topic: topic}].TopicID != kafka.TopicID{}
+	b.Delete(topic)
+	if !hasID {
+		testserver.Wait(b.t, topic+" to be gone", func() bool {
+			answers, err := b.Admin().ValidateCreateTopics(b.t.Context(), 1, 1, nil, topic)
+			b.must(err)
+			return answers[topic].Err == nil
+		})
+		b.Create("after_"+rand.Text(), 1)
+	}
+	b.Create(topic, partitions)
 }
 
 // Layout returns what a broker says of some topics.
