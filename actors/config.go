@@ -11,6 +11,7 @@
 //	mapper       decodes chunks, and runs the stateless steps
 //	reducer      keeps the state of some key groups
 //	outbox       stores a sink's rows for the next commit
+//	lane         decodes and encodes committed rows for a sink
 //	sink         writes committed rows to their destination
 //
 // The actors do little beyond taking and sending messages. Their work is in the packages under internal/engine, and

@@ -111,20 +111,18 @@ func (l Layout) RangeReaders() []Address {
 	if !slices.ContainsFunc(l.Plan.Receivers, func(r *job.Receiver) bool { return r.ReadRange != nil }) {
 		return nil
 	}
-	readers := make([]Address, l.Cores)
-	for core := range readers {
-		readers[core] = RangeReaderAt(core)
-	}
-	return readers
+	return l.onEachCore(RoleRangeReader)
 }
 
 // Mappers returns the addresses of all mappers.
-func (l Layout) Mappers() []Address {
-	mappers := make([]Address, l.Cores)
-	for core := range mappers {
-		mappers[core] = MapperAt(core)
+func (l Layout) Mappers() []Address { return l.onEachCore(RoleMapper) }
+
+func (l Layout) onEachCore(role Role) []Address {
+	addresses := make([]Address, l.Cores)
+	for core := range addresses {
+		addresses[core] = Address{Role: role, Index: core}
 	}
-	return mappers
+	return addresses
 }
 
 // Operators returns the addresses of a reducer's operators.
@@ -141,11 +139,7 @@ func (l Layout) Lanes() []Address {
 	if l.Cores < 2 || !slices.ContainsFunc(l.Plan.Sinks, func(s *job.Sink) bool { return s.NewLane != nil }) {
 		return nil
 	}
-	lanes := make([]Address, l.Cores)
-	for core := range lanes {
-		lanes[core] = Address{Role: RoleLane, Index: core}
-	}
-	return lanes
+	return l.onEachCore(RoleLane)
 }
 
 // Upstream returns the actors that send a barrier to a reducer or an outbox in each epoch, once for each edge.

@@ -2,7 +2,6 @@ package node
 
 import (
 	"fmt"
-	"log/slog"
 	"strings"
 	"testing"
 
@@ -13,15 +12,9 @@ import (
 
 func TestNodesOfManyCoresSendEachOtherOneBarrierForEachStage(t *testing.T) {
 	t.Parallel()
-	start := func(o Options) *Node {
-		o.Dir, o.Token, o.Log = t.TempDir(), "token", slog.New(slog.DiscardHandler)
-		n := must(Start(t.Context(), o))
-		t.Cleanup(func() { _ = n.Close() })
-		return n
-	}
 	address := testserver.FreeAddress(t)
-	home := start(Options{Name: "home", Cores: 3, Listen: address})
-	guest := start(Options{Name: "guest", Cores: 4, NATS: address})
+	home := startNode(t, Options{Name: "home", Cores: 3, Listen: address})
+	guest := startNode(t, Options{Name: "guest", Cores: 4, NATS: address})
 	waitUntil(patience, func() bool { return len(home.cluster.View().Members) == 2 })
 
 	// Key k comes k%5+1 times, so each count is that of a fifth of the keys.

@@ -2,6 +2,7 @@ package node
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -26,7 +27,17 @@ const patience = time.Minute
 
 func startIn(t *testing.T, dir, token string) *Node {
 	t.Helper()
-	options := Options{Name: "lone", Dir: dir, Token: token, Cores: 1, Log: slog.New(slog.DiscardHandler)}
+	return startNode(t, Options{Name: "lone", Dir: dir, Token: token, Cores: 1})
+}
+
+// startNode starts a silent node until the test's end. It has a new folder and the usual token unless options has others.
+func startNode(t *testing.T, options Options) *Node {
+	t.Helper()
+	if options.Dir == "" {
+		options.Dir = t.TempDir()
+	}
+	options.Token = cmp.Or(options.Token, "token")
+	options.Log = slog.New(slog.DiscardHandler)
 	n := must(Start(t.Context(), options))
 	t.Cleanup(func() { _ = n.Close() })
 	return n

@@ -2,7 +2,6 @@ package node
 
 import (
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,14 +13,8 @@ import (
 
 func TestANodeThatJoinsFetchesItsShareAndTheOthersNothing(t *testing.T) {
 	t.Parallel()
-	start := func(o Options) *Node {
-		o.Dir, o.Token, o.Log = t.TempDir(), "token", slog.New(slog.DiscardHandler)
-		n := must(Start(t.Context(), o))
-		t.Cleanup(func() { _ = n.Close() })
-		return n
-	}
 	address := testserver.FreeAddress(t)
-	nodes := []*Node{start(Options{Name: "home", Cores: 2, Listen: address})}
+	nodes := []*Node{startNode(t, Options{Name: "home", Cores: 2, Listen: address})}
 	home := nodes[0]
 
 	// Each file is several chunks with all the keys, so that a node's mappers have partial sums to merge.
@@ -36,7 +29,7 @@ steps:
 	must(home.Submit(t.Context(), s))
 	for round, joiner := range []string{"", "b", "a"} {
 		if joiner != "" {
-			nodes = append(nodes, start(Options{Name: joiner, Cores: 2, NATS: address}))
+			nodes = append(nodes, startNode(t, Options{Name: joiner, Cores: 2, NATS: address}))
 		}
 		share := func() int {
 			return entryIn(home.cluster.View(), "job").owner.Placement.KeyGroups(nodes[round].Name())
